@@ -1,0 +1,440 @@
+//! Finds every function.
+//!
+//! Seeds come from the file. Each is walked, which finds its callees; then pointers to code are
+//! tried, then the gaps that are left. A function is walked again when something learnt later
+//! changes it, such as a new entry inside what seemed to be its body.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use program::{Address, Reference, ReferenceKind, Span, Switch, SymbolKind, Warning};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::flow::{Body, Callee, Fate, Kind, Wait, Walk, World};
+use crate::gaps::{self, Coverage};
+use crate::signature::Summary;
+
+const MAX_FUNCTIONS: usize = 2_000_000;
+/// Functions can share code, so a hostile file could make the work quadratic in its size.
+const MAX_INSTRUCTIONS_PER_BYTE: usize = 8;
+const MAX_ROUNDS: usize = 8;
+
+pub struct Found {
+    pub chunks: Vec<Span>,
+    pub references: Vec<Reference>,
+    pub switches: Vec<Switch>,
+    pub thunk_to: Option<Callee>,
+    pub summary: Summary,
+    pub warnings: Vec<Warning>,
+    guessed_tables: Vec<Span>,
+    /// The functions that it reaches by a conditional jump.
+    branches_to: Vec<Address>,
+}
+
+struct Active {
+    walk: Walk<'static>,
+    /// How many of its calls wait for a callee.
+    waiting: usize,
+}
+
+pub struct Discovery<'d, 'a> {
+    world: &'d mut World<'a>,
+    functions: BTreeMap<Address, Found>,
+    active: FxHashMap<Address, Box<Active>>,
+    /// For each undecided function, the callers that wait for it.
+    waiters: FxHashMap<Address, Vec<(Address, Wait)>>,
+    ready: Vec<Address>,
+    /// Entries added since bodies were last checked against them.
+    fresh: BTreeSet<Address>,
+    /// Entries that stand without a caller.
+    roots: FxHashSet<Address>,
+    coverage: Coverage,
+    budget: usize,
+}
+
+/// `pointed_to` are the addresses that data holds.
+pub fn discover(
+    world: &mut World,
+    pointed_to: &[Address],
+    warnings: &mut Vec<Warning>,
+) -> BTreeMap<Address, Found> {
+    let code_bytes: u64 = world.code.iter().map(|span| span.size()).sum();
+    let mut discovery = Discovery {
+        coverage: Coverage::new(&world.code),
+        world,
+        functions: BTreeMap::new(),
+        active: FxHashMap::default(),
+        waiters: FxHashMap::default(),
+        ready: Vec::new(),
+        fresh: BTreeSet::new(),
+        roots: FxHashSet::default(),
+        budget: (code_bytes as usize).saturating_mul(MAX_INSTRUCTIONS_PER_BYTE) + 1_000_000,
+    };
+    let stated = stated_entries(discovery.world);
+    let unwound = discovery.world.extents.iter().filter(|it| !it.fragment).map(|it| it.span.start);
+    discovery.add_roots(&stated.iter().copied().chain(unwound).collect::<Vec<_>>());
+    discovery.fresh.clear();
+    discovery.settle();
+    discovery.absorb_cold_parts(&stated.iter().chain(pointed_to).copied().collect());
+    for _ in 0..MAX_ROUNDS {
+        let before = discovery.roots.len();
+        discovery.try_pointers(pointed_to);
+        discovery.try_gaps();
+        if discovery.roots.len() == before {
+            break;
+        }
+    }
+    if discovery.is_spent() {
+        warnings.push(Warning::new("the search for functions stopped at its limit, so some are missing"));
+    }
+    discovery.functions
+}
+
+fn stated_entries(world: &World) -> Vec<Address> {
+    let (hints, memory) = (world.hints, world.memory);
+    let symbols = hints
+        .symbols
+        .iter()
+        .filter(|it| it.kind == SymbolKind::Function && !crate::names::is_cold_part(&it.name));
+    let word = usize::from(world.abi.word);
+    let tables = hints.entry_tables.iter().flat_map(|table| {
+        (0..table.size()).step_by(word).map_while(|offset| memory.pointer(table.start + offset))
+    });
+    let all =
+        symbols.map(|symbol| symbol.address).chain(memory.image.entry).chain(hints.entries.iter().copied());
+    all.chain(tables.filter(|entry| world.is_plausible(*entry))).collect()
+}
+
+impl Discovery<'_, '_> {
+    fn is_spent(&self) -> bool {
+        self.budget == 0 || self.world.entries.len() >= MAX_FUNCTIONS
+    }
+
+    /// Makes `entry` a function to be walked, and says whether it is one.
+    fn add(&mut self, entry: Address) -> bool {
+        if !self.world.entries.contains_key(&entry) && self.world.is_code(entry) && !self.is_spent() {
+            self.world.entries.insert(entry, Fate::Undecided);
+            self.fresh.insert(entry);
+        }
+        self.world.entries.contains_key(&entry)
+    }
+
+    fn add_roots(&mut self, entries: &[Address]) {
+        let mut entries: Vec<_> = entries.iter().copied().filter(|entry| self.add(*entry)).collect();
+        entries.sort_unstable_by(|a, b| b.cmp(a));
+        self.roots.extend(&entries);
+        self.ready.extend(entries);
+        self.run();
+    }
+
+    /// Walks until nothing is left to walk.
+    fn run(&mut self) {
+        loop {
+            while let Some(entry) = self.ready.pop() {
+                self.advance(entry);
+            }
+            // What is still active waits in a cycle. Switches may yet open a way out of it.
+            let mut stuck: Vec<_> = self.active.keys().copied().collect();
+            stuck.sort_unstable();
+            for entry in &stuck {
+                if self.active.get_mut(entry).is_some_and(|active| active.walk.resolve_jumps(self.world)) {
+                    self.ready.push(*entry);
+                }
+            }
+            if self.ready.is_empty() {
+                self.waiters.clear();
+                for entry in &stuck {
+                    self.world.entries.entry(*entry).and_modify(|fate| *fate = fate.or(Fate::Never));
+                }
+                stuck.into_iter().for_each(|entry| self.finish(entry));
+                if self.ready.is_empty() {
+                    return;
+                }
+            }
+        }
+    }
+
+    fn advance(&mut self, entry: Address) {
+        if self.functions.contains_key(&entry) {
+            return;
+        }
+        let start = || Box::new(Active { walk: Walk::new(self.world, entry, None), waiting: 0 });
+        let mut active = self.active.remove(&entry).unwrap_or_else(start);
+        loop {
+            if self.budget == 0 {
+                active.walk.give_up();
+            }
+            active.walk.advance(self.world);
+            for wait in std::mem::take(&mut active.walk.waits) {
+                if self.add(wait.callee) && self.world.entries[&wait.callee] == Fate::Undecided {
+                    if wait.callee != entry && !self.active.contains_key(&wait.callee) {
+                        self.ready.push(wait.callee);
+                    }
+                    self.waiters.entry(wait.callee).or_default().push((entry, wait));
+                    active.waiting += 1;
+                }
+            }
+            if active.waiting > 0 || !active.walk.resolve_jumps(self.world) {
+                break;
+            }
+        }
+        let (returns, is_done) = (active.walk.returns, active.waiting == 0);
+        self.active.insert(entry, active);
+        if returns || is_done {
+            self.decide(entry, if returns { Fate::Returns } else { Fate::Never });
+        }
+        if is_done {
+            self.finish(entry);
+        }
+    }
+
+    fn decide(&mut self, entry: Address, fate: Fate) {
+        self.world.entries.insert(entry, fate);
+        for (caller, wait) in self.waiters.remove(&entry).unwrap_or_default() {
+            let Some(active) = self.active.get_mut(&caller) else { continue };
+            active.waiting -= 1;
+            if fate == Fate::Returns {
+                active.walk.resume(wait);
+            }
+            self.ready.push(caller);
+        }
+    }
+
+    fn finish(&mut self, entry: Address) {
+        let Some(active) = self.active.remove(&entry) else { return };
+        let body = active.walk.finish(self.world);
+        self.budget = self.budget.saturating_sub(body.steps.len());
+        for step in &body.steps {
+            if let Kind::Call(Callee::Code(callee)) | Kind::TailCall(Callee::Code(callee)) = step.kind
+                && !self.world.entries.contains_key(&callee)
+                && self.add(callee)
+            {
+                self.ready.push(callee);
+            }
+        }
+        let found = summarise(self.world, body);
+        self.coverage.add(found.occupies());
+        self.functions.insert(entry, found);
+    }
+
+    /// Walks again each function that later findings contradict, until none does.
+    fn settle(&mut self) {
+        for _ in 0..MAX_ROUNDS {
+            let fresh = std::mem::take(&mut self.fresh);
+            let overrun = self.overrun_tables();
+            let is_stale = |entry: &Address, found: &Found| {
+                let holds_entry =
+                    |chunk: &Span| fresh.range(chunk.start..chunk.end).any(|other| other != entry);
+                let jumps_out = |case: &(u32, Address)| fresh.contains(&case.1);
+                overrun.contains(entry)
+                    || found.chunks.iter().any(holds_entry)
+                    || found.switches.iter().any(|switch| switch.cases.iter().any(jumps_out))
+            };
+            let stale: Vec<_> = self
+                .functions
+                .iter()
+                .filter(|(entry, found)| is_stale(entry, found))
+                .map(|it| *it.0)
+                .collect();
+            if stale.is_empty() {
+                return;
+            }
+            self.walk_again(stale);
+        }
+    }
+
+    /// The functions with a table of guessed length that runs into something that code mentions.
+    fn overrun_tables(&mut self) -> FxHashSet<Address> {
+        let guessed =
+            Span::merge(self.functions.values().flat_map(|found| found.guessed_tables.clone()).collect());
+        let mentioned = self.functions.values().flat_map(|found| &found.references);
+        let starts = mentioned.filter(|it| it.kind == ReferenceKind::Address).map(|it| it.to);
+        let limits = &mut self.world.table_limits;
+        limits.extend(starts.filter(|to| Span::find(&guessed, *to, |span| *span).is_some()));
+        let overruns =
+            |table: &Span| table.size() > 1 && limits.range(table.start + 1..table.end).next().is_some();
+        self.functions
+            .iter()
+            .filter(|(_, found)| found.guessed_tables.iter().any(overruns))
+            .map(|it| *it.0)
+            .collect()
+    }
+
+    fn walk_again(&mut self, mut stale: Vec<Address>) {
+        for _ in 0..MAX_ROUNDS {
+            let fates: Vec<_> =
+                stale.iter().map(|entry| self.world.entries.insert(*entry, Fate::Undecided)).collect();
+            for entry in &stale {
+                self.functions.remove(entry);
+            }
+            self.ready.extend(stale.iter().rev());
+            self.run();
+            let changed =
+                stale.iter().zip(fates).filter(|(entry, old)| self.world.entries.get(entry) != old.as_ref());
+            stale = self.callers_of(&changed.map(|it| *it.0).collect());
+            if stale.is_empty() {
+                break;
+            }
+        }
+        self.drop_orphans();
+        self.coverage = Coverage::new(&self.world.code);
+        self.coverage.add(self.functions.values().flat_map(Found::occupies));
+    }
+
+    fn callers_of(&self, callees: &FxHashSet<Address>) -> Vec<Address> {
+        let calls_one =
+            |found: &Found| !callees.is_empty() && found.callees().any(|callee| callees.contains(&callee));
+        self.functions.iter().filter(|(_, found)| calls_one(found)).map(|it| *it.0).collect()
+    }
+
+    /// Forgets functions that only code since disowned had called.
+    fn drop_orphans(&mut self) {
+        let mut alive = self.roots.clone();
+        let mut queue: Vec<_> = alive.iter().copied().collect();
+        while let Some(entry) = queue.pop() {
+            queue.extend(
+                self.functions
+                    .get(&entry)
+                    .into_iter()
+                    .flat_map(Found::callees)
+                    .filter(|it| alive.insert(*it)),
+            );
+        }
+        self.functions.retain(|entry, _| alive.contains(entry));
+        self.world.entries.retain(|entry, _| alive.contains(entry));
+    }
+
+    /// A cold part of a function that has no frame looks like a function in the unwind table. It is
+    /// given away by being reached only through one function's conditional branch.
+    fn absorb_cold_parts(&mut self, stated: &FxHashSet<Address>) {
+        let mut owners: FxHashMap<Address, Option<Address>> = FxHashMap::default();
+        for (entry, found) in &self.functions {
+            owners.extend(
+                found.branches_to.iter().filter(|it| !stated.contains(it)).map(|it| (*it, Some(*entry))),
+            );
+        }
+        for (entry, found) in &self.functions {
+            for reference in &found.references {
+                if let Some(owner) = owners.get_mut(&reference.to) {
+                    *owner = owner.filter(|owner| owner == entry && reference.kind == ReferenceKind::Jump);
+                }
+            }
+        }
+        let mut stale = BTreeSet::new();
+        for (part, owner) in owners.into_iter().filter_map(|(part, owner)| Some((part, owner?))) {
+            let index = self.world.extents.binary_search_by_key(&part, |extent| extent.span.start);
+            let is_own = self.functions.get(&part).is_some_and(|found| found.thunk_to.is_none());
+            // Linkers put cold parts before the ordinary code.
+            if let Some(index) = index.ok().filter(|_| is_own && part < owner) {
+                self.world.extents[index].fragment = true;
+                self.world.entries.remove(&part);
+                self.roots.remove(&part);
+                self.functions.remove(&part);
+                stale.insert(owner);
+            }
+        }
+        stale.retain(|owner| self.functions.contains_key(owner));
+        if !stale.is_empty() {
+            self.walk_again(stale.into_iter().collect());
+            self.settle();
+        }
+    }
+
+    fn try_pointers(&mut self, pointed_to: &[Address]) {
+        let references = self.functions.values().flat_map(|found| &found.references);
+        let taken = references.filter(|it| it.kind == ReferenceKind::Address).map(|it| it.to);
+        let candidates: BTreeSet<_> =
+            taken.chain(pointed_to.iter().copied()).filter(|it| self.world.is_code(*it)).collect();
+        let areas = gaps::code_areas(self.world);
+        for candidate in candidates {
+            if self.world.entries.contains_key(&candidate) {
+                self.roots.insert(candidate);
+            } else if !self.coverage.contains(candidate)
+                && (self.world.stub_target(candidate).is_some()
+                    || Span::find(&areas, candidate, |span| *span).is_some()
+                        && self.world.extent(candidate).is_none()
+                        && gaps::looks_like_function(self.world, &self.coverage, candidate))
+            {
+                self.add_roots(&[candidate]);
+            }
+        }
+        self.settle();
+    }
+
+    fn try_gaps(&mut self) {
+        for area in gaps::code_areas(self.world) {
+            let mut at = area.start;
+            while let Some(gap) =
+                self.coverage.next_gap(Span { start: at, end: area.end }).filter(|_| !self.is_spent())
+            {
+                at = gap.end;
+                if let Some(entry) = gaps::first_function(self.world, &self.coverage, gap) {
+                    self.add_roots(&[entry]);
+                    at = entry + 1;
+                }
+            }
+        }
+        self.settle();
+    }
+}
+
+impl Found {
+    fn callees(&self) -> impl Iterator<Item = Address> {
+        self.references
+            .iter()
+            .filter(|it| matches!(it.kind, ReferenceKind::Call | ReferenceKind::Jump))
+            .map(|it| it.to)
+    }
+
+    /// Its code, and the tables that lie among code.
+    pub fn occupies(&self) -> impl Iterator<Item = Span> {
+        self.chunks.iter().chain(self.switches.iter().flat_map(|switch| &switch.tables)).copied()
+    }
+}
+
+/// Keeps what later stages need of a body, which is far less than its instructions.
+fn summarise(world: &mut World, mut body: Body) -> Found {
+    let mut references: Vec<_> =
+        body.mentions.iter().map(|it| Reference { from: it.from, to: it.to, kind: it.kind }).collect();
+    references.sort_unstable();
+    references.dedup();
+    let branches_to = body.steps.iter().filter_map(|step| match step.kind {
+        Kind::TailCall(Callee::Code(target)) if step.conditional => Some(target),
+        _ => None,
+    });
+    let thunk_to = match body.steps[..body.reachable] {
+        [ref before @ .., last] if !last.conditional && before.len() < 6 => match last.kind {
+            Kind::TailCall(callee @ Callee::Import(_)) => world.stub_target(body.entry).map(|_| callee),
+            Kind::TailCall(callee @ Callee::Code(_)) => {
+                let does_nothing =
+                    |step: &crate::flow::Step| step.kind == Kind::Plain && step.writes | step.reads.any == 0;
+                (before.iter().all(does_nothing) && references.len() == 1).then_some(callee)
+            }
+            _ => None,
+        },
+        _ => None,
+    };
+    Found {
+        chunks: chunks_with_padding(world, &body),
+        references,
+        thunk_to,
+        branches_to: branches_to.collect(),
+        summary: Summary::of(world, &body),
+        switches: std::mem::take(&mut body.switches),
+        guessed_tables: body.guessed_tables,
+        warnings: body.warnings,
+    }
+}
+
+/// The body's code, joined across the padding that aligns its branch targets.
+fn chunks_with_padding(world: &mut World, body: &Body) -> Vec<Span> {
+    let mut chunks = body.chunks();
+    chunks.dedup_by(|next, kept| {
+        let is_padding = next.start - kept.end < 64 && world.decoder.skip_padding(kept.end) >= next.start;
+        let joins = is_padding && !world.entries.contains_key(&next.start);
+        if joins {
+            kept.end = next.end;
+        }
+        joins
+    });
+    chunks
+}

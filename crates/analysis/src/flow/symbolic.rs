@@ -1,0 +1,150 @@
+//! Expressions over the values that registers hold at the start of a path. Equal expressions get
+//! equal ids, so a value that is compared and then used as an index is recognised as one value.
+
+use program::Address;
+use rustc_hash::FxHashMap;
+
+use super::World;
+use crate::isa::ir::{self, OpKind};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Id(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub enum Node {
+    Number(u64),
+    /// Some value of this many bytes, unlike any other.
+    Opaque(u8, u32),
+    Load(u8, Id),
+    Op(OpKind, u8, Id, Id),
+}
+
+#[derive(Default)]
+pub struct Expressions {
+    nodes: Vec<Node>,
+    ids: FxHashMap<Node, Id>,
+}
+
+impl Expressions {
+    pub fn node(&self, id: Id) -> Node {
+        self.nodes[id.0 as usize]
+    }
+
+    fn intern(&mut self, node: Node) -> Id {
+        *self.ids.entry(node).or_insert_with(|| {
+            self.nodes.push(node);
+            Id(self.nodes.len() as u32 - 1)
+        })
+    }
+
+    pub fn number(&mut self, value: u64) -> Id {
+        self.intern(Node::Number(value))
+    }
+
+    pub fn opaque(&mut self, size: u8) -> Id {
+        self.intern(Node::Opaque(size, self.nodes.len() as u32))
+    }
+
+    pub fn value(&self, id: Id) -> Option<u64> {
+        match self.node(id) {
+            Node::Number(value) => Some(value),
+            _ => None,
+        }
+    }
+
+    /// How many bytes of it can be other than zero.
+    fn width(&self, id: Id) -> u8 {
+        match self.node(id) {
+            Node::Number(value) => (8 - value.leading_zeros() / 8) as u8,
+            Node::Op(OpKind::And, size, _, mask) => size.min(self.width(mask)),
+            Node::Opaque(size, _) | Node::Load(size, _) | Node::Op(_, size, _, _) => size,
+        }
+    }
+
+    /// The low `size` bytes.
+    pub fn cut(&mut self, id: Id, size: u8) -> Id {
+        match self.node(id) {
+            _ if self.width(id) <= size => id,
+            Node::Number(value) => self.number(value & ir::mask(size)),
+            Node::Op(OpKind::Copy, _, inner, _) => self.cut(inner, size),
+            Node::Op(OpKind::SignExtend, _, inner, from) if self.value(from) >= Some(size.into()) => {
+                self.cut(inner, size)
+            }
+            _ => {
+                let unused = self.number(0);
+                self.intern(Node::Op(OpKind::Copy, size, id, unused))
+            }
+        }
+    }
+
+    pub fn load(&mut self, world: &World, size: u8, address: Id) -> Id {
+        let image = world.memory.image;
+        let fixed = self
+            .value(address)
+            .map(Address)
+            .filter(|at| image.is_constant(*at) && image.import_at(*at).is_none());
+        match fixed.and_then(|at| world.memory.number(at, size)) {
+            Some(value) => self.number(value),
+            None => self.intern(Node::Load(size, address)),
+        }
+    }
+
+    /// `a kind b`, simplified, with any number on the right.
+    pub fn op(&mut self, world: &World, kind: OpKind, size: u8, a: Id, b: Id) -> Id {
+        use OpKind::{Add, And, Copy, Mul, Or, ShiftLeft, Sub, Xor};
+        match (kind, self.value(a), self.value(b)) {
+            (OpKind::Unknown, _, _) => self.opaque(size),
+            (_, Some(a), Some(b)) => self.number(kind.apply(size, a, b).unwrap_or_default()),
+            (Add | And | Mul | Or | Xor, Some(_), None) => self.op(world, kind, size, b, a),
+            (Copy, _, _) | (Add | Or | Xor | ShiftLeft, _, Some(0)) | (Mul, _, Some(1)) => self.cut(a, size),
+            (And, _, Some(mask @ (0xff | 0xffff | 0xffff_ffff))) => {
+                self.cut(a, size.min(mask.count_ones() as u8 / 8))
+            }
+            (Sub, _, Some(value)) => {
+                let negated = self.number(value.wrapping_neg() & ir::mask(size));
+                self.op(world, Add, size, a, negated)
+            }
+            (Add, _, Some(outer)) => match self.node(a) {
+                // A table's address stays apart from an adjustment to its index.
+                Node::Op(Add, inner_size, base, inner)
+                    if inner_size == size
+                        && self.value(inner).is_some()
+                        && !world.is_plausible(Address(outer)) =>
+                {
+                    let sum = self.op(world, Add, size, inner, b);
+                    self.op(world, Add, size, base, sum)
+                }
+                _ => self.intern(Node::Op(Add, size, a, b)),
+            },
+            _ => self.intern(Node::Op(kind, size, a, b)),
+        }
+    }
+
+    /// What is left once changes of size are peeled off.
+    pub fn core(&self, id: Id) -> Id {
+        match self.node(id) {
+            Node::Op(OpKind::Copy | OpKind::SignExtend, _, inner, _) => self.core(inner),
+            _ => id,
+        }
+    }
+
+    /// The value of `id` when `variable` is `value`, if it depends on nothing else. `fuel` bounds
+    /// the work, since shared subexpressions could make it exponential.
+    pub fn evaluate(
+        &self,
+        world: &World,
+        id: Id,
+        (variable, value): (Id, u64),
+        fuel: &mut u32,
+    ) -> Option<u64> {
+        *fuel = fuel.checked_sub(1)?;
+        let mut inner = |id| self.evaluate(world, id, (variable, value), fuel);
+        match self.node(id) {
+            _ if id == variable => Some(value),
+            Node::Number(number) => Some(number),
+            Node::Opaque(..) => None,
+            Node::Load(size, address) => world.memory.number(Address(inner(address)?), size),
+            Node::Op(kind, size, a, b) => kind.apply(size, inner(a)?, inner(b)?),
+        }
+    }
+}

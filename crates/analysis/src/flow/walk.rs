@@ -1,0 +1,406 @@
+//! Recursive descent through one function.
+//!
+//! A call to a function that is not yet known to return does not fall through: the walk reports a
+//! [`Wait`], and goes on there only if [`Walk::resume`] is called. Bytes after a call that never
+//! returns are therefore never taken for code, even through a cycle of such functions.
+
+use program::{Address, ReferenceKind, Span, Switch, Warning};
+
+use super::state::{Observer, State, Value};
+use super::switch::{self, Resolution};
+use super::{Body, Callee, Fate, Kind, Mention, Step, Tracer, World};
+use crate::isa::ir::{Control, FLOAT, Lifted, OpKind, Operand, Role, bit};
+
+const MAX_INSTRUCTIONS: usize = 1_000_000;
+const MAX_STACK_ARGUMENT_BYTES: i64 = 0x400;
+
+/// Library functions that exit when their first argument is not zero.
+const EXIT_ON_STATUS: &[&str] = &["error", "error_at_line"];
+
+/// A call that falls through, or a tail call that returns, only if `callee` returns.
+pub struct Wait {
+    pub callee: Address,
+    step: usize,
+    state: Box<State>,
+}
+
+pub struct Walk<'s> {
+    body: Body,
+    pending: Vec<(Address, State)>,
+    computed_jumps: Vec<(usize, State)>,
+    /// Switches that an earlier analysis settled. With these, no table is read again.
+    settled: Option<&'s [Switch]>,
+    /// The window of the last instruction.
+    window: Span,
+    lifted: Lifted,
+    /// Whether a way to a return has been found.
+    pub returns: bool,
+    pub waits: Vec<Wait>,
+}
+
+impl<'s> Walk<'s> {
+    pub fn new(world: &World, entry: Address, settled: Option<&'s [Switch]>) -> Self {
+        Self {
+            body: Body { entry, ..Body::default() },
+            pending: vec![(entry, State::at_entry(world))],
+            computed_jumps: Vec::new(),
+            settled,
+            window: Span::default(),
+            lifted: Lifted::default(),
+            returns: false,
+            waits: Vec::new(),
+        }
+    }
+
+    /// Walks a function from start to finish, taking every undecided callee to return.
+    pub fn alone(world: &mut World, entry: Address, settled: Option<&'s [Switch]>) -> Body {
+        let mut walk = Self::new(world, entry, settled);
+        walk.run_alone(world);
+        walk.finish(world)
+    }
+
+    /// Follows everything that does not wait for another function.
+    pub fn advance(&mut self, world: &mut World) {
+        self.window = Span::default();
+        while let Some((address, state)) = self.pending.pop() {
+            self.follow(world, address, state);
+        }
+    }
+
+    /// Resolves the computed jumps found so far, and says whether there were any. The more of the
+    /// function is known first, the better that goes.
+    pub fn resolve_jumps(&mut self, world: &mut World) -> bool {
+        let jumps = std::mem::take(&mut self.computed_jumps);
+        if jumps.is_empty() {
+            return false;
+        }
+        let mut tracer = Tracer::new(world, &self.body);
+        let resolve = |(step, _): &(usize, State)| {
+            let known =
+                self.settled.map(|all| all.iter().find(|it| it.jump == self.body.steps[*step].address));
+            match known {
+                Some(Some(switch)) => Resolution::Table { switch: switch.clone(), guessed: false },
+                _ => switch::resolve(&mut tracer, *step, known.is_none()),
+            }
+        };
+        let resolutions: Vec<_> = jumps.iter().map(resolve).collect();
+        for ((index, state), resolution) in jumps.into_iter().zip(resolutions) {
+            let from = self.body.steps[index].address;
+            match resolution {
+                Resolution::Table { switch, guessed } => {
+                    self.body.steps[index].kind = Kind::Switch(self.body.switches.len() as u32);
+                    let mut targets: Vec<_> = switch.cases.iter().map(|case| case.1).collect();
+                    targets.sort_unstable();
+                    targets.dedup();
+                    for to in targets.into_iter().rev() {
+                        self.body.mentions.push(Mention { from, to, kind: ReferenceKind::Jump, size: 0 });
+                        self.pending.push((to, state.clone()));
+                    }
+                    self.body.guessed_tables.extend(switch.tables.iter().filter(|_| guessed));
+                    self.body.switches.push(switch);
+                }
+                Resolution::Fixed(target) => self.jump(world, index, target, &state),
+                Resolution::Import(slot) => self.tail_call(world, index, Callee::Import(slot), &state),
+                Resolution::Pointer if self.body.steps[index].depth.is_none_or(|depth| depth >= 0) => {
+                    self.tail_call(world, index, Callee::Unknown, &state);
+                }
+                Resolution::Pointer | Resolution::Unknown => self.returns = true,
+            }
+        }
+        true
+    }
+
+    /// Drops all that is left to follow, and assumes that the function returns.
+    pub fn give_up(&mut self) {
+        self.pending.clear();
+        self.returns = true;
+    }
+
+    /// The callee has turned out to return.
+    pub fn resume(&mut self, wait: Wait) {
+        let step = &mut self.body.steps[wait.step];
+        if matches!(step.kind, Kind::Call(_)) {
+            step.falls = true;
+            self.pending.push((step.end(), *wait.state));
+        } else {
+            self.returns = true;
+        }
+    }
+
+    /// Ends the walk, after sweeping up the code in its extents that nothing leads to.
+    pub fn finish(mut self, world: &mut World) -> Body {
+        self.body.reachable = self.body.steps.len();
+        let is_stub = matches!(self.body.steps.last().map(|step| step.kind), Some(Kind::TailCall(_)))
+            && self.body.steps.len() <= 4;
+        if !is_stub {
+            self.sweep(world);
+        }
+        self.body
+    }
+
+    fn sweep(&mut self, world: &mut World) {
+        let chunks = self.body.chunks();
+        let own = chunks.iter().filter_map(|chunk| world.extent(chunk.start));
+        let own = own.filter(|extent| extent.fragment || extent.span.start == self.body.entry);
+        let extents = Span::merge(own.map(|extent| extent.span).collect());
+        let tables = self.body.switches.iter().flat_map(|switch| switch.tables.iter().copied());
+        for hole in Span::subtract(&extents, &Span::merge(chunks.into_iter().chain(tables).collect())) {
+            let mut at = world.decoder.skip_padding(hole.start);
+            while hole.contains(at) && !world.entries.contains_key(&at) {
+                if let Some(seen) = self.body.step_at(at) {
+                    at = self.body.steps[seen].end();
+                    if self.body.step_at(at).is_none() {
+                        at = world.decoder.skip_padding(at);
+                    }
+                } else if self.body.steps.len() < MAX_INSTRUCTIONS
+                    && crate::gaps::runs_cleanly(world, at, hole.end)
+                {
+                    self.pending.push((at, State::unknown()));
+                    self.run_alone(world);
+                } else {
+                    break;
+                }
+            }
+        }
+    }
+
+    fn run_alone(&mut self, world: &mut World) {
+        loop {
+            self.advance(world);
+            let waits = std::mem::take(&mut self.waits);
+            if waits.is_empty() && !self.resolve_jumps(world) {
+                return;
+            }
+            waits.into_iter().for_each(|wait| self.resume(wait));
+        }
+    }
+
+    /// Follows one straight run of instructions.
+    fn follow(&mut self, world: &mut World, mut address: Address, mut state: State) {
+        let first = self.body.steps.len();
+        while !self.body.index.contains_key(&address) {
+            let index = self.body.steps.len();
+            if index >= MAX_INSTRUCTIONS {
+                let message =
+                    format!("only the function's first {MAX_INSTRUCTIONS} instructions were followed");
+                self.body.warnings = vec![Warning::at(self.body.entry, message)];
+                return self.pending.clear();
+            }
+            if !self.window.contains(address) {
+                self.window = world.window(address);
+            }
+            let target = self.record(world, address, &mut state);
+            let is_direct = self.body.steps[index].direct;
+            match (self.lifted.control, target) {
+                // Nothing is known about what follows, so the function is not called one that never returns.
+                _ if self.body.steps[index].kind == Kind::Invalid => self.returns = true,
+                (Control::Next, _) => {}
+                (Control::Jump(_), Value::Pointer(target)) if is_direct => {
+                    self.jump(world, index, target, &state)
+                }
+                (Control::Jump(_), _) if matches!(self.lifted.role, Role::Dispatches(_)) => {
+                    self.tail_call(world, index, Callee::Unknown, &state);
+                }
+                (Control::Jump(_), _) => {
+                    self.body.steps[index].kind = Kind::Unresolved;
+                    self.computed_jumps.push((index, state.clone()));
+                }
+                (Control::Call(_), _) => self.call(world, index, first, target, &mut state),
+                (Control::Return, _) => {
+                    self.body.steps[index].kind = Kind::Return;
+                    self.returns = true;
+                }
+                (Control::Trap, _) => self.body.steps[index].kind = Kind::Trap,
+            }
+            let step = &self.body.steps[index];
+            if !step.falls {
+                return;
+            }
+            address = step.end();
+        }
+    }
+
+    /// Decodes an instruction, applies it to `state` and adds its step. Returns where it jumps or calls.
+    fn record(&mut self, world: &mut World, address: Address, state: &mut State) -> Value {
+        let valid = self.window.contains(address) && world.decoder.lift(address, &mut self.lifted);
+        if !valid {
+            self.lifted.clear();
+        }
+        let lifted = &self.lifted;
+        let depth = state.depth(world);
+        let mut notes = Notes { world, body: &mut self.body, from: address, slot: None };
+        let target = state.run(world, lifted, &mut notes);
+        let slot = notes.slot;
+        let result = lifted.ops.iter().rfind(|op| op.out < FLOAT && op.kind != OpKind::Store);
+        self.body.index.insert(address, self.body.steps.len() as u32);
+        self.body.steps.push(Step {
+            address,
+            length: lifted.length.max(1),
+            kind: if valid { Kind::Plain } else { Kind::Invalid },
+            conditional: lifted.condition.is_some(),
+            falls: valid && (lifted.control == Control::Next || lifted.condition.is_some()),
+            direct: matches!(
+                lifted.control,
+                Control::Jump(Operand::Relative(_)) | Control::Call(Operand::Relative(_))
+            ),
+            role: lifted.role,
+            reads: lifted.reads,
+            writes: lifted.writes,
+            narrow: result.is_some_and(|op| op.size <= 4),
+            depth,
+            value: result.and_then(|op| state.get(op.out).number()),
+            slot,
+        });
+        target
+    }
+
+    fn call(&mut self, world: &mut World, index: usize, run_start: usize, target: Value, state: &mut State) {
+        let callee = match (target, target.number().map(Address)) {
+            (Value::Import(slot), _) => Callee::Import(slot),
+            (Value::Pointer(target), _) if world.is_code(target) => Callee::Code(target),
+            (_, Some(target)) if world.is_plausible(target) && world.is_code(target) => Callee::Code(target),
+            _ => Callee::Unknown,
+        };
+        self.mention_callee(index, callee, ReferenceKind::Call);
+        let exits = self.exits_with_status(world, run_start, callee);
+        let step = &mut self.body.steps[index];
+        step.kind = Kind::Call(callee);
+        if step.callee().is_none() {
+            step.falls = true;
+            return;
+        }
+        state.forget(world.abi.volatile);
+        if step.conditional || exits || world.decoder.skip_padding(step.end()) >= self.window.end {
+            return;
+        }
+        match fate(world, callee) {
+            Fate::Returns => step.falls = true,
+            Fate::Never => {}
+            Fate::Undecided => self.wait(index, callee, state),
+        }
+    }
+
+    fn exits_with_status(&self, world: &mut World, run_start: usize, callee: Callee) -> bool {
+        let Some(&status) = world.abi.integer_arguments.first() else { return false };
+        let set =
+            self.body.steps[run_start..].iter().rev().take(12).find(|step| step.writes & bit(status) != 0);
+        if !set.is_some_and(|step| matches!(step.value, Some(1..256)) && step.reads.any == 0) {
+            return false;
+        }
+        let slot = match callee {
+            Callee::Code(stub) => world.stub_target(stub),
+            _ => callee.address(),
+        };
+        slot.and_then(|slot| world.import_in(slot))
+            .is_some_and(|import| EXIT_ON_STATUS.contains(&import.name.as_str()))
+    }
+
+    fn jump(&mut self, world: &mut World, index: usize, target: Address, state: &State) {
+        if self.leaves_function(world, &self.body.steps[index], target, state.depth(world)) {
+            return self.tail_call(world, index, Callee::Code(target), state);
+        }
+        self.body.steps[index].kind = Kind::Jump(target);
+        if !self.body.index.contains_key(&target) {
+            self.pending.push((target, state.clone()));
+        }
+    }
+
+    /// Whether a jump is a tail call. `depth` is the stack's once the jump is taken.
+    fn leaves_function(&self, world: &mut World, step: &Step, target: Address, depth: Option<i32>) -> bool {
+        let is_near =
+            self.window.contains(step.address) && self.window.start < target && target < self.window.end;
+        if is_near || target == self.body.entry || !world.is_code(target) {
+            return false;
+        }
+        let frame_is_gone = depth.is_none_or(|depth| depth >= 0);
+        match world.entries.get(&target).copied() {
+            Some(Fate::Never) => true,
+            Some(_) => frame_is_gone,
+            None if !frame_is_gone => false,
+            None if world.stub_target(target).is_some() => true,
+            None => {
+                let home = world.window(self.body.entry);
+                let in_own_code = home.contains(target) || world.window(step.address).contains(target);
+                depth.is_some() && !step.conditional && !in_own_code && world.extent(target).is_none()
+            }
+        }
+    }
+
+    fn tail_call(&mut self, world: &World, index: usize, callee: Callee, state: &State) {
+        self.body.steps[index].kind = Kind::TailCall(callee);
+        self.mention_callee(index, callee, ReferenceKind::Jump);
+        match fate(world, callee) {
+            Fate::Returns => self.returns = true,
+            Fate::Never => {}
+            Fate::Undecided => self.wait(index, callee, state),
+        }
+    }
+
+    fn wait(&mut self, step: usize, callee: Callee, state: &State) {
+        self.waits.extend(callee.address().map(|callee| Wait {
+            callee,
+            step,
+            state: Box::new(state.clone()),
+        }));
+    }
+
+    /// Records the call, in place of the reads that only fetched its target.
+    fn mention_callee(&mut self, index: usize, callee: Callee, kind: ReferenceKind) {
+        let Some(to) = callee.address() else { return };
+        let from = self.body.steps[index].address;
+        let mentions = &mut self.body.mentions;
+        match mentions.iter_mut().rev().take(64).find(|it| it.from == from && it.to == to) {
+            Some(fetch) => fetch.kind = kind,
+            None => mentions.push(Mention { from, to, kind, size: 0 }),
+        }
+    }
+}
+
+fn fate(world: &World, callee: Callee) -> Fate {
+    match callee {
+        Callee::Code(entry) => world.entries.get(&entry).copied().unwrap_or(Fate::Undecided),
+        Callee::Import(slot) if !world.import_returns(slot) => Fate::Never,
+        _ => Fate::Returns,
+    }
+}
+
+/// Records the memory that one instruction touches.
+struct Notes<'n, 'a> {
+    world: &'n World<'a>,
+    body: &'n mut Body,
+    from: Address,
+    slot: Option<(i32, ReferenceKind)>,
+}
+
+impl Observer for Notes<'_, '_> {
+    fn global(&mut self, to: Address, kind: ReferenceKind, size: u8) {
+        let image = self.world.memory.image;
+        // A pointer just past the end of an array is common, and worth keeping.
+        if image.is_mapped(to) || (kind == ReferenceKind::Address && image.is_mapped(to.offset(-1))) {
+            self.body.mentions.push(Mention { from: self.from, to, kind, size });
+        }
+    }
+
+    fn stack(&mut self, offset: i64, kind: ReferenceKind, size: u8, stored: Value) {
+        let Ok(place) = i32::try_from(offset) else { return };
+        let (abi, frame) = (self.world.abi, &mut self.body.frame);
+        let is_callers = (i64::from(abi.return_address_size)..MAX_STACK_ARGUMENT_BYTES).contains(&offset);
+        match (kind, stored) {
+            (ReferenceKind::Address, _) if is_callers => {
+                frame.address_taken = Some(frame.address_taken.map_or(place, |lowest| lowest.min(place)));
+            }
+            (ReferenceKind::Read, _) if is_callers && !frame.reads.contains(&(place, size)) => {
+                frame.reads.push((place, size));
+            }
+            (_, Value::Entry(register))
+                if abi.argument_registers() & bit(register) != 0 && frame.spills.len() < 64 =>
+            {
+                frame.spills.push((register, place));
+            }
+            _ => {}
+        }
+        if kind != ReferenceKind::Address {
+            self.slot = Some((place, kind));
+        }
+    }
+}

@@ -1,0 +1,193 @@
+//! Judges whether bytes that no function claims are code.
+
+use program::{Address, Span};
+
+use crate::flow::World;
+use crate::isa::ir::{Control, Lifted, Operand, Role};
+
+/// After this many good instructions in a row, the bytes are taken for code.
+const ENOUGH_INSTRUCTIONS: usize = 64;
+/// After bytes that are not code, the next try is at a multiple of this.
+const RESYNC_ALIGNMENT: u64 = 16;
+
+/// One bit for each byte of code: whether a function claims it.
+pub struct Coverage(Vec<(Span, Vec<u64>)>);
+
+impl Coverage {
+    pub fn new(code: &[Span]) -> Self {
+        Self(code.iter().map(|span| (*span, vec![0; span.size().div_ceil(64) as usize])).collect())
+    }
+
+    pub fn add(&mut self, spans: impl Iterator<Item = Span>) {
+        for span in spans {
+            let area = self.0.partition_point(|(area, _)| area.end <= span.start);
+            let Some((area, bits)) = self.0.get_mut(area) else { continue };
+            let Some(span) = span.overlap(*area) else { continue };
+            let (mut at, end) = (span.start - area.start, span.end - area.start);
+            while at < end {
+                let count = (64 - at % 64).min(end - at);
+                bits[at as usize / 64] |= u64::MAX >> (64 - count) << (at % 64);
+                at += count;
+            }
+        }
+    }
+
+    pub fn contains(&self, address: Address) -> bool {
+        self.first(Span::new(address, 1), true).is_some()
+    }
+
+    /// The first stretch of `within` that nothing claims.
+    pub fn next_gap(&self, within: Span) -> Option<Span> {
+        let start = self.first(within, false)?;
+        Some(Span { start, end: self.first(Span { start, end: within.end }, true).unwrap_or(within.end) })
+    }
+
+    fn first(&self, within: Span, claimed: bool) -> Option<Address> {
+        let (area, bits) = Span::find(&self.0, within.start, |(area, _)| *area)?;
+        let (mut at, end) = (within.start - area.start, within.end.min(area.end) - area.start);
+        while at < end {
+            let word = bits[at as usize / 64];
+            match (if claimed { word } else { !word }) >> (at % 64) {
+                0 => at += 64 - at % 64,
+                rest => {
+                    return Some(at + u64::from(rest.trailing_zeros()))
+                        .filter(|at| *at < end)
+                        .map(|at| area.start + at);
+                }
+            }
+        }
+        None
+    }
+}
+
+/// Where functions that nothing points to may be: the code sections if the file has any, less the
+/// linker's stubs and the format's own tables.
+pub fn code_areas(world: &World) -> Vec<Span> {
+    let sections = world.memory.image.sections.iter().filter(|section| section.permissions.execute);
+    let (stubs, own): (Vec<_>, Vec<_>) =
+        sections.partition(|it| it.name.starts_with(".plt") || it.name == ".iplt");
+    let stated = Span::merge(own.iter().map(|section| section.span).collect());
+    let areas = if stated.is_empty() {
+        world.code.clone()
+    } else {
+        Span::subtract(&world.code, &Span::subtract(&world.code, &stated))
+    };
+    let excluded = stubs.iter().map(|section| section.span).chain(world.hints.metadata.iter().copied());
+    Span::subtract(&areas, &Span::merge(excluded.collect()))
+}
+
+/// The first place in a gap where a function seems to start.
+pub fn first_function(world: &mut World, coverage: &Coverage, gap: Span) -> Option<Address> {
+    let mut at = world.decoder.skip_padding(gap.start);
+    let mut is_first = true;
+    while gap.contains(at) {
+        if let Some(extent) = world.extent(at) {
+            at = extent.span.end;
+        } else if !world.entries.contains_key(&at)
+            && probe(world, coverage, at).is_some_and(|it| is_first || it.is_convincing())
+        {
+            return Some(at);
+        } else {
+            is_first = false;
+            at = Address((at.0 | (RESYNC_ALIGNMENT - 1)).checked_add(1)?);
+        }
+        at = world.decoder.skip_padding(at);
+    }
+    None
+}
+
+pub fn looks_like_function(world: &mut World, coverage: &Coverage, entry: Address) -> bool {
+    probe(world, coverage, entry).is_some()
+}
+
+/// Whether the bytes decode as likely instructions, up to a jump or a return, or exactly to `end`.
+pub fn runs_cleanly(world: &mut World, mut at: Address, end: Address) -> bool {
+    let mut lifted = Lifted::default();
+    while at < end && world.decoder.lift(at, &mut lifted) && lifted.role != Role::Unlikely {
+        at = at + u64::from(lifted.length);
+        match lifted.control {
+            Control::Jump(Operand::Relative(target)) | Control::Call(Operand::Relative(target))
+                if !world.is_code(Address(target)) =>
+            {
+                return false;
+            }
+            Control::Jump(_) | Control::Return | Control::Trap | Control::Call(_)
+                if lifted.condition.is_none() =>
+            {
+                return at <= end;
+            }
+            _ => {}
+        }
+    }
+    at == end
+}
+
+#[derive(Default)]
+struct Evidence {
+    instructions: usize,
+    known_calls: usize,
+    returns: bool,
+}
+
+impl Evidence {
+    /// Whether it is too much to expect of data that happens to decode.
+    fn is_convincing(&self) -> bool {
+        self.known_calls > 0
+            || self.instructions >= ENOUGH_INSTRUCTIONS
+            || (self.returns && self.instructions >= 12)
+    }
+}
+
+/// Follows the start of a would-be function without committing to it. `None` if anything in it is
+/// unlike code, or if it is only a stray piece of another function.
+fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evidence> {
+    let (mut evidence, mut lifted) = (Evidence::default(), Lifted::default());
+    let (mut queue, mut seen) = (vec![entry], Vec::new());
+    while let Some(at) = queue.pop().filter(|_| evidence.instructions < ENOUGH_INSTRUCTIONS) {
+        if seen.contains(&at) {
+            continue;
+        }
+        seen.push(at);
+        if !world.is_code(at) || !world.decoder.lift(at, &mut lifted) || lifted.role == Role::Unlikely {
+            return None;
+        }
+        let next = at + u64::from(lifted.length);
+        if coverage.first(Span { start: at, end: next }, true).is_some() {
+            return None;
+        }
+        evidence.instructions += 1;
+        let mut falls = lifted.condition.is_some();
+        match lifted.control {
+            Control::Next => falls = true,
+            Control::Jump(Operand::Relative(target)) if world.entries.contains_key(&Address(target)) => {
+                evidence.known_calls += 1
+            }
+            Control::Jump(Operand::Relative(target)) if world.stub_target(Address(target)).is_some() => {
+                evidence.known_calls += 1
+            }
+            // A conditional branch into claimed code may lead to a shared or cold part.
+            Control::Jump(Operand::Relative(target)) if falls && coverage.contains(Address(target)) => {}
+            Control::Jump(Operand::Relative(target)) => queue.push(Address(target)),
+            Control::Call(target) => {
+                let direct =
+                    if let Operand::Relative(target) = target { Some(Address(target)) } else { None };
+                let fate = direct.and_then(|target| world.entries.get(&target).copied());
+                if fate.is_none()
+                    && direct.is_some_and(|target| !world.is_code(target) || coverage.contains(target))
+                {
+                    return None;
+                }
+                evidence.known_calls += usize::from(fate.is_some());
+                let after = world.decoder.skip_padding(next);
+                falls = fate != Some(crate::flow::Fate::Never)
+                    && world.is_code(after)
+                    && !coverage.contains(after);
+            }
+            Control::Return => evidence.returns = true,
+            Control::Trap if at == entry => return None,
+            Control::Jump(_) | Control::Trap => {}
+        }
+        queue.extend(falls.then_some(next));
+    }
+    Some(evidence)
+}

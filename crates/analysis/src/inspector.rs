@@ -1,0 +1,105 @@
+//! Looks at one function at a time, once the facts are known.
+
+use program::plan::Plan;
+use program::{Address, Facts, Function, Hints, Instruction, Memory, ReferenceKind};
+
+use crate::flow::{Body, Fate, Kind, Walk, World};
+use crate::isa::ir::{Control, Lifted, Operand};
+
+pub struct Inspector<'a> {
+    world: World<'a>,
+    facts: &'a Facts,
+}
+
+impl<'a> Inspector<'a> {
+    pub fn new(memory: Memory<'a>, hints: &'a Hints, facts: &'a Facts) -> Self {
+        let mut world = World::new(memory, hints, facts.extents.clone());
+        let fate = |function: &Function| {
+            (function.entry, if function.returns { Fate::Returns } else { Fate::Never })
+        };
+        world.entries = facts.functions.iter().map(fate).collect();
+        Self { world, facts }
+    }
+
+    fn body(&mut self, entry: Address) -> Body {
+        let switches = self.facts.function(entry).map(|function| &function.switches[..]);
+        Walk::alone(&mut self.world, entry, switches)
+    }
+
+    /// What the decompiler needs to know about the function at `entry`.
+    pub fn plan(&mut self, entry: Address) -> Plan {
+        let body = self.body(entry);
+        crate::plan::build(&mut self.world, self.facts, &body)
+    }
+
+    /// The instructions of the function at `entry`: from there on, then any parts that lie before it.
+    pub fn function_listing(&mut self, entry: Address) -> Vec<Instruction> {
+        let mut body = self.body(entry);
+        body.mentions.sort_unstable();
+        let chunks =
+            self.facts.function(entry).map_or_else(|| body.chunks(), |function| function.chunks.clone());
+        let mut addresses: Vec<_> = body.steps.iter().map(|step| step.address).collect();
+        // The padding between its blocks is listed too.
+        for step in body.steps.iter().filter(|step| !step.falls && step.kind != Kind::Invalid) {
+            let end = chunks
+                .iter()
+                .find(|chunk| chunk.contains(step.address))
+                .map_or(step.end(), |chunk| chunk.end);
+            let mut at = step.end();
+            while at < end && body.step_at(at).is_none() {
+                addresses.push(at);
+                at = at + self.instruction(at).bytes.len().max(1) as u64;
+            }
+        }
+        addresses.sort_unstable_by_key(|address| (*address < entry, *address));
+        addresses.dedup();
+        let listed = addresses.into_iter().map(|address| {
+            let own = &body.mentions[body.mentions.partition_point(|mention| mention.from < address)..];
+            let is_switch =
+                body.step_at(address).is_some_and(|index| matches!(body.steps[index].kind, Kind::Switch(_)));
+            let own = own
+                .iter()
+                .take_while(|it| it.from == address)
+                .filter(|it| !is_switch || it.kind != ReferenceKind::Jump);
+            let mut mentions: Vec<_> = own.map(|mention| mention.to).collect();
+            mentions.dedup();
+            Instruction { mentions, ..self.instruction(address) }
+        });
+        listed.collect()
+    }
+
+    /// Up to `count` instructions in a straight line, whatever the bytes are.
+    pub fn linear_listing(&mut self, mut address: Address, count: usize) -> Vec<Instruction> {
+        let mut listing = Vec::new();
+        while listing.len() < count && !self.world.memory.rest(address).is_empty() {
+            let instruction = self.instruction(address);
+            address = address + instruction.bytes.len() as u64;
+            listing.push(instruction);
+        }
+        listing
+    }
+
+    fn instruction(&mut self, address: Address) -> Instruction {
+        let mut lifted = Lifted::default();
+        let bytes = self.world.memory.rest(address);
+        if !self.world.decoder.lift(address, &mut lifted) {
+            return Instruction {
+                address,
+                bytes: bytes.iter().take(1).copied().collect(),
+                text: "(bad)".into(),
+                mentions: Vec::new(),
+            };
+        }
+        let call = if let Control::Call(target) = lifted.control { Some(target) } else { None };
+        let operands = lifted.ops.iter().map(|op| op.a).chain(call);
+        let mentions =
+            operands.filter_map(|it| if let Operand::Relative(to) = it { Some(Address(to)) } else { None });
+        let bytes = bytes.iter().take(lifted.length.into()).copied().collect();
+        Instruction {
+            address,
+            bytes,
+            mentions: mentions.take(1).collect(),
+            text: self.world.decoder.text(address),
+        }
+    }
+}

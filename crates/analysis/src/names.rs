@@ -1,0 +1,187 @@
+//! Chooses the name that each address goes by.
+
+use program::text::is_name_character;
+use program::{Address, Name, Span, SymbolKind, Unwind};
+
+use crate::flow::World;
+
+/// The longest mangled name that is demangled, and the longest name that is shown.
+const MAX_MANGLED: usize = 2048;
+const MAX_SHOWN: usize = 160;
+
+/// Operators, longest first, and the words that stand for them in a name.
+const OPERATORS: &[(&str, &str)] = &[
+    ("<=>", "compare"),
+    ("<<", "shl"),
+    (">>", "shr"),
+    ("==", "eq"),
+    ("!=", "ne"),
+    ("<=", "le"),
+    (">=", "ge"),
+    ("->", "arrow"),
+    ("++", "inc"),
+    ("--", "dec"),
+    ("()", "call"),
+    ("[]", "index"),
+    ("<", "lt"),
+    (">", "gt"),
+    ("=", "assign"),
+    ("+", "add"),
+    ("-", "sub"),
+    ("*", "mul"),
+    ("/", "div"),
+    ("%", "mod"),
+    ("&", "and"),
+    ("|", "or"),
+    ("^", "xor"),
+    ("!", "not"),
+];
+
+/// Whether the symbol marks the rarely run part of a function that the compiler moved away.
+pub fn is_cold_part(name: &str) -> bool {
+    name.ends_with(".cold") || name.contains(".cold.")
+}
+
+/// The unwind table's extents, with the sizes of function symbols filling in where it has none.
+pub fn extents(hints: &program::Hints) -> Vec<Unwind> {
+    let mut extents = hints.unwind.clone();
+    for symbol in hints.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
+        let (span, fragment) = (Span::new(symbol.address, symbol.size), is_cold_part(&symbol.name));
+        let next = hints.unwind.partition_point(|unwind| unwind.span.end <= span.start);
+        match hints.unwind.get(next) {
+            Some(unwind) if unwind.span.start == span.start => extents[next].fragment = fragment,
+            Some(unwind) if unwind.span.start < span.end => {}
+            _ if symbol.size > 0 => extents.push(Unwind { span, fragment }),
+            _ => {}
+        }
+    }
+    extents.sort_by_key(|extent| extent.span);
+    extents.dedup_by(|next, kept| next.span.start < kept.span.end);
+    extents
+}
+
+/// `recognised` are names that analysis found, which yield to the file's own.
+pub fn collect(world: &World, recognised: &[(Address, &str)]) -> Vec<Name> {
+    let image = world.memory.image;
+    let symbols = world.hints.symbols.iter().map(|symbol| {
+        let underscores = symbol.name.bytes().take_while(|byte| *byte == b'_').count().min(3);
+        let rank =
+            (0, symbol.kind == SymbolKind::Unknown, symbol.name != "main", !symbol.global, underscores);
+        (symbol.address, rank, symbol.name.as_str(), symbol.size)
+    });
+    let imports =
+        image.imports.iter().filter(|import| import.copied || world.import_in(import.slot).is_some());
+    let imports =
+        imports.map(|it| (it.slot, (-i8::from(!it.copied), true, true, true, 3), it.name.as_str(), 0));
+    let found = recognised.iter().map(|(address, name)| (*address, (1, true, true, true, 3), *name, 0));
+
+    let mut all: Vec<_> = symbols.chain(imports).chain(found).collect();
+    all.sort_unstable();
+    all.dedup_by_key(|(address, _, name, _)| (*address, *name));
+    let name = |(address, _, symbol, size): (Address, _, &str, u64)| {
+        let name = display_name(symbol);
+        Name { address, size, symbol: (name != symbol).then(|| symbol.to_owned()), name }
+    };
+    all.into_iter().map(name).collect()
+}
+
+/// A symbol as it is shown in code: demangled, without template arguments and parameters, and made
+/// only of characters that cannot be mistaken for more code.
+pub fn display_name(symbol: &str) -> String {
+    let text = demangle(symbol).map_or_else(|| symbol.to_owned(), |text| abridge(&text));
+    let mut name = String::with_capacity(text.len());
+    for part in text.split(|c| !is_name_character(c)).filter(|part| !part.is_empty()) {
+        if !name.is_empty() && !name.ends_with(':') && !part.starts_with(':') {
+            name.push('_');
+        }
+        name.push_str(part);
+    }
+    if name.chars().next().is_none_or(|first| first.is_numeric()) {
+        name.insert(0, '_');
+    }
+    name.truncate(name.floor_char_boundary(MAX_SHOWN));
+    name
+}
+
+fn demangle(symbol: &str) -> Option<String> {
+    if symbol.len() > MAX_MANGLED {
+        return None;
+    }
+    if symbol.starts_with('?') {
+        return msvc_demangler::demangle(symbol, msvc_demangler::DemangleFlags::NAME_ONLY).ok();
+    }
+    // Rust's older scheme is C++'s with a hash at the end.
+    let is_rust = symbol.starts_with("_R") || (symbol.starts_with("_ZN") && symbol.contains("17h"));
+    if let Some(rust) = rustc_demangle::try_demangle(symbol).ok().filter(|_| is_rust) {
+        let mut text = Capped(String::new());
+        return std::fmt::write(&mut text, format_args!("{rust:#}")).ok().map(|()| text.0);
+    }
+    let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
+    let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
+    let mut text = Capped(String::new());
+    parsed.structured_demangle(&mut text, &options).ok().map(|()| text.0)
+}
+
+/// Back-references let a short symbol demangle to gigabytes.
+struct Capped(String);
+
+impl std::fmt::Write for Capped {
+    fn write_str(&mut self, text: &str) -> std::fmt::Result {
+        self.0.push_str(text);
+        if self.0.len() > 16 * MAX_MANGLED { Err(std::fmt::Error) } else { Ok(()) }
+    }
+}
+
+/// Drops template arguments and ABI tags, and spells operators as words.
+fn abridge(demangled: &str) -> String {
+    let (mut short, mut rest) = (String::new(), demangled.replace("(anonymous namespace)::", ""));
+    rest = rest
+        .replace("[abi:cxx11]", "")
+        .replace("__cxx11::", "")
+        .replace("new[]", "new array")
+        .replace("delete[]", "delete array");
+    let (mut rest, mut depth) = (rest.as_str(), 0_usize);
+    while let Some(c) = rest.chars().next() {
+        let follows_operator =
+            depth == 0 && (short.ends_with("operator") || short.contains("operator_") && c == '=');
+        if let Some((sign, word)) =
+            OPERATORS.iter().find(|(sign, _)| follows_operator && rest.starts_with(sign))
+        {
+            short = format!("{short}_{word}");
+            rest = &rest[sign.len()..];
+            continue;
+        }
+        match c {
+            // Rust's `<Type as Trait>::method` opens with the bracket, and needs what is in it.
+            '<' if depth == 0 && short.is_empty() => {}
+            '<' => depth += 1,
+            '>' => depth = depth.saturating_sub(1),
+            _ if depth == 0 => short.push(c),
+            _ => {}
+        }
+        rest = &rest[c.len_utf8()..];
+    }
+    short.replace("::::", "::")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::display_name;
+
+    #[test]
+    fn names_are_short_and_cannot_pass_for_code() {
+        for (symbol, shown) in [
+            ("luaV_execute.part.0", "luaV_execute.part.0"),
+            ("_ZNSt6vectorIiSaIiEE9push_backERKi", "std::vector::push_back"),
+            ("_ZNSolsEi", "std::ostream::operator_shl"),
+            ("_ZN3FoopLERKS_", "Foo::operator_add_assign"),
+            ("_Znam", "operator_new_array"),
+            ("?run@Engine@@QEAAXH@Z", "Engine::run"),
+            ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
+            ("x); system(\"sh\"); /*\n\x1b", "x_system_sh"),
+            ("0x10", "_0x10"),
+        ] {
+            assert_eq!(display_name(symbol), shown);
+        }
+    }
+}

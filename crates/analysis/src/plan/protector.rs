@@ -1,0 +1,79 @@
+//! Finds the stack protector's code, so that it can be left out of the C.
+//!
+//! A function stores a secret in its frame, and before returning compares it and branches to a
+//! handler, or passes it to a checker. The comparison shows which slot holds the secret.
+
+use program::plan::Rewrite;
+use program::{Address, Facts, ReferenceKind};
+
+use crate::flow::{Kind, Tracer};
+use crate::isa::ir::Role;
+
+const HANDLERS: &[&str] = &["__stack_chk_fail", "__stack_chk_fail_local", "__stack_smash_handler"];
+/// How far apart the instructions of one check may be.
+const REACH: usize = 12;
+
+pub fn rewrites(tracer: &mut Tracer, facts: &Facts) -> Vec<(Address, Rewrite)> {
+    let steps = &tracer.body.steps[..tracer.body.reachable];
+    let (mut rewrites, mut slots) = (Vec::new(), Vec::new());
+    for (index, step) in steps.iter().enumerate() {
+        let verdict = match step.kind {
+            Kind::Jump(target) if step.conditional => {
+                let fails = |address| leads_to_handler(tracer, facts, address, index);
+                [(target, Rewrite::Never), (step.end(), Rewrite::Always)]
+                    .into_iter()
+                    .find(|(side, _)| fails(*side))
+                    .map(|it| it.1)
+            }
+            _ => None,
+        };
+        if verdict.is_some() || step.role == Role::ChecksCanary {
+            rewrites.extend(verdict.map(|rewrite| (step.address, rewrite)));
+            let before =
+                tracer.extend(vec![index]).into_iter().take(REACH).filter_map(|index| steps[index].slot);
+            slots.extend(before.filter(|slot| slot.1 == ReferenceKind::Read).map(|slot| slot.0).take(1));
+        }
+    }
+    // A function that never returns stores the secret and does not check it.
+    let first_read = steps.iter().position(|step| step.role == Role::ReadsCanary);
+    let stored = first_read.and_then(|read| {
+        steps[read..].iter().take(REACH).find(|step| step.reads.any & steps[read].writes != 0)?.slot
+    });
+    slots.extend(stored.map(|slot| slot.0));
+    slots.sort_unstable();
+    slots.dedup();
+    for slot in slots {
+        // A slot that is written twice holds something else.
+        let stores: Vec<_> =
+            steps.iter().filter(|step| step.slot == Some((slot, ReferenceKind::Write))).collect();
+        if let [only] = stores[..] {
+            rewrites.push((only.address, Rewrite::Canary));
+        }
+    }
+    rewrites
+}
+
+/// Whether the code at `address` only calls the handler. In a stripped static file the handler has
+/// no name, and is known by never returning and by the secret having just been read.
+fn leads_to_handler(tracer: &Tracer, facts: &Facts, address: Address, branch: usize) -> bool {
+    let body = tracer.body;
+    let next = |index: &usize| match body.steps[*index].kind {
+        Kind::Plain | Kind::Jump(_) if !body.steps[*index].conditional => body.successors(*index).next(),
+        _ => None,
+    };
+    let Some(call) =
+        std::iter::successors(body.step_at(address), next).take(4).last().map(|index| &body.steps[index])
+    else {
+        return false;
+    };
+    let Some(callee) = call.callee().filter(|_| !call.falls) else { return false };
+    match super::callee_name(facts, callee) {
+        Some(name) => HANDLERS.contains(&name),
+        None => {
+            let is_fatal =
+                callee.address().and_then(|it| facts.function(it)).is_some_and(|function| !function.returns);
+            let recent = tracer.extend(vec![branch]).into_iter().take(3);
+            is_fatal && recent.into_iter().any(|index| body.steps[index].role == Role::ReadsCanary)
+        }
+    }
+}

@@ -1,0 +1,118 @@
+//! A function boiled down to its blocks, and the registers that each reads and writes.
+
+use program::Address;
+
+use crate::flow::{Body, Callee, Frame, Kind, World};
+use crate::isa::ir::{Reads, bit};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Exit {
+    Onward,
+    Call(Callee),
+    TailCall(Callee),
+    Return,
+}
+
+pub struct Block {
+    /// Read before the block writes them.
+    pub reads: Reads,
+    pub writes: u64,
+    pub exit: Exit,
+    pub result: ResultWrite,
+    /// Where its successors end in [`Summary::successors`]; they start where the last block's end.
+    successors_end: u32,
+}
+
+/// What a block does with the register that integer results come back in.
+#[derive(Clone, Copy, Default)]
+pub struct ResultWrite {
+    /// The size of its last write, or zero.
+    pub size: u8,
+    /// It reads the register after that write, or at all if there is none.
+    pub read: bool,
+}
+
+pub struct Summary {
+    /// The entry's block is first.
+    pub blocks: Vec<Block>,
+    successors: Vec<u32>,
+    pub frame: Frame,
+}
+
+impl Summary {
+    pub fn of(world: &World, body: &Body) -> Self {
+        let steps = &body.steps[..body.reachable];
+        let mut starts = vec![false; steps.len()];
+        for (index, step) in steps.iter().enumerate() {
+            let runs_on = step.kind == Kind::Plain
+                && steps.get(index + 1).is_some_and(|next| next.address == step.end());
+            if !runs_on {
+                for next in body.successors(index).chain([index + 1]).filter(|next| *next < steps.len()) {
+                    starts[next] = true;
+                }
+            }
+        }
+        let numbers: Vec<u32> = starts
+            .iter()
+            .enumerate()
+            .scan(0, |number, (index, start)| {
+                *number += u32::from(*start && index > 0);
+                Some(*number)
+            })
+            .collect();
+
+        let mut summary = Self { blocks: Vec::new(), successors: Vec::new(), frame: body.frame.clone() };
+        let (mut reads, mut writes, mut result) = (Reads::default(), 0, ResultWrite::default());
+        for (index, step) in steps.iter().enumerate() {
+            reads |= step.reads.only(!writes);
+            writes |= step.writes;
+            result.read |= step.reads.any & bit(world.abi.result) != 0;
+            if step.writes & bit(world.abi.result) != 0 {
+                result = ResultWrite { size: if step.narrow { 4 } else { world.abi.word }, read: false };
+            }
+            if starts.get(index + 1) == Some(&false) {
+                continue;
+            }
+            let exit = match (step.kind, step.callee()) {
+                (Kind::Call(_), Some(callee)) => Exit::Call(callee),
+                (_, Some(callee)) => Exit::TailCall(callee),
+                (Kind::Unresolved | Kind::Invalid, _) => Exit::TailCall(Callee::Unknown),
+                (Kind::Return, _) => Exit::Return,
+                _ => Exit::Onward,
+            };
+            let mut next: Vec<u32> =
+                body.successors(index).filter_map(|next| numbers.get(next).copied()).collect();
+            next.sort_unstable();
+            next.dedup();
+            summary.successors.extend(next);
+            summary.blocks.push(Block {
+                reads,
+                writes,
+                exit,
+                result,
+                successors_end: summary.successors.len() as u32,
+            });
+            (reads, writes, result) = Default::default();
+        }
+        summary.blocks.shrink_to_fit();
+        summary
+    }
+
+    pub fn successors(&self, block: usize) -> impl Iterator<Item = usize> {
+        let start = block.checked_sub(1).map_or(0, |before| self.blocks[before].successors_end);
+        self.successors[start as usize..self.blocks[block].successors_end as usize]
+            .iter()
+            .map(|next| *next as usize)
+    }
+
+    pub fn callees(&self) -> impl Iterator<Item = Callee> {
+        self.blocks.iter().filter_map(|block| match block.exit {
+            Exit::Call(callee) | Exit::TailCall(callee) => Some(callee),
+            _ => None,
+        })
+    }
+
+    pub fn local_callees(&self) -> impl Iterator<Item = Address> {
+        self.callees().filter_map(|callee| if let Callee::Code(entry) = callee { Some(entry) } else { None })
+    }
+}

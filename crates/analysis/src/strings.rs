@@ -1,0 +1,195 @@
+//! Finds text in the parts of the image that are not code.
+
+use program::{Address, Encoding, Endian, FoundString, Memory, Span};
+
+const MIN_CHARACTERS: usize = 4;
+/// For a run that has no terminator, or lies among code, and that nothing refers to.
+const MIN_DOUBTFUL_CHARACTERS: usize = 8;
+/// Longer text is split.
+const MAX_BYTES: usize = 1 << 16;
+pub const MAX_STRINGS: usize = 4_000_000;
+
+fn is_text(c: char) -> bool {
+    match c {
+        '\t' | '\n' | '\r' | '\x1b' | ' '..='~' => true,
+        // Latin-1 signs, punctuation, arrows and box drawing, CJK punctuation, full-width forms, emoji.
+        '\u{a0}'..='\u{ff}' | '\u{2010}'..='\u{27bf}' | '\u{3000}'..='\u{303f}' | '\u{ff01}'..='\u{ff64}' => {
+            true
+        }
+        '\u{300}'..='\u{36f}' | '\u{fe0f}' | '\u{1f300}'..='\u{1faff}' => true,
+        _ => c.is_alphanumeric(),
+    }
+}
+
+/// How many bytes of UTF-8 text `bytes` starts with.
+fn narrow_length(bytes: &[u8]) -> usize {
+    let mut length = 0;
+    while let Some(&byte) = bytes.get(length).filter(|_| length < MAX_BYTES) {
+        let next = match byte {
+            ..0x80 => Some(char::from(byte)),
+            0xc2.. => bytes[length..bytes.len().min(length + 4)]
+                .utf8_chunks()
+                .next()
+                .and_then(|it| it.valid().chars().next()),
+            _ => None,
+        };
+        let Some(c) = next.filter(|c| is_text(*c)) else { break };
+        length += c.len_utf8();
+    }
+    length
+}
+
+/// The UTF-16 text that `bytes` starts with, as far as `accept` allows.
+fn wide_text(bytes: &[u8], endian: Endian, accept: fn(char) -> bool) -> String {
+    let unit = |pair: &[u8; 2]| {
+        if endian == Endian::Little { u16::from_le_bytes(*pair) } else { u16::from_be_bytes(*pair) }
+    };
+    let units = bytes.as_chunks().0.iter().take(MAX_BYTES / 2).map(unit);
+    char::decode_utf16(units).map_while(|c| c.ok().filter(|c| accept(*c))).collect()
+}
+
+/// Whether characters that are not all ASCII read as one language, which a table of numbers does not.
+fn is_one_language(text: &str, is_referenced: bool) -> bool {
+    let script = |c: char| match u32::from(c) {
+        0x3000..=0x30ff | 0x4e00..=0x9fff | 0xff00..=0xffef => 1,
+        0xac00..=0xd7af => 2,
+        0x370..=0x6ff => u32::from(c) >> 8,
+        _ => 0,
+    };
+    let characters: Vec<char> = text.chars().collect();
+    let ascii = characters.iter().filter(|c| c.is_ascii_alphabetic() || **c == ' ').count();
+    let mut scripts = characters.iter().filter(|c| !c.is_ascii()).map(|c| script(*c));
+    let is_one_script = scripts.next().is_some_and(|first| first != 0 && scripts.all(|other| other == first));
+    let counts_up = characters.is_sorted();
+    ascii * 2 > characters.len() || (is_referenced && is_one_script && !counts_up)
+}
+
+pub struct Scanner<'a> {
+    pub memory: Memory<'a>,
+    /// The addresses that code or data refers to. Sorted.
+    pub referenced: &'a [Address],
+    pub found: Vec<FoundString>,
+}
+
+impl Scanner<'_> {
+    fn is_referenced(&self, address: Address) -> bool {
+        self.referenced.binary_search(&address).is_ok()
+    }
+
+    /// Adds the strings in `area`, which must lie in one segment.
+    pub fn scan(&mut self, area: Span, among_code: bool) {
+        let all = self.memory.rest(area.start);
+        let end = all.len().min(area.size() as usize);
+        let mut at = 0;
+        while at < end && self.found.len() < MAX_STRINGS {
+            if all[at] == 0 && self.memory.image.arch.endian() == Endian::Little {
+                at += 1;
+                continue;
+            }
+            let address = area.start + at as u64;
+            let length = narrow_length(&all[at..end]);
+            let string = self.narrow(
+                address,
+                &all[at..],
+                length,
+                among_code,
+                at.checked_sub(1).map(|before| all[before]),
+            );
+            match string.or_else(|| self.wide(address, &all[at..end], among_code)) {
+                Some(string) => {
+                    at = (string.span().end - area.start) as usize;
+                    self.found.push(string);
+                }
+                // The run's last character may be the first of a wide string.
+                None => at += length.saturating_sub(1).max(1),
+            }
+        }
+    }
+
+    fn narrow(
+        &self,
+        address: Address,
+        bytes: &[u8],
+        length: usize,
+        among_code: bool,
+        before: Option<u8>,
+    ) -> Option<FoundString> {
+        if length < 2 {
+            return None;
+        }
+        // Binary data just before a string often ends in a few printable bytes.
+        let first_reference = self.referenced.get(self.referenced.partition_point(|it| *it < address));
+        let inside = first_reference.map(|it| (*it - address) as usize).filter(|inside| *inside < length);
+        let skipped = inside
+            .filter(|inside| *inside < MIN_CHARACTERS && before.is_some_and(|byte| byte != 0))
+            .unwrap_or(0);
+        let text = str::from_utf8(&bytes[skipped..length]).ok()?;
+        let least = match (inside.is_some(), bytes.get(length).is_none_or(|byte| *byte == 0)) {
+            (true, true)
+                if inside == Some(skipped) && text.is_ascii() && self.memory.image.is_constant(address) =>
+            {
+                2
+            }
+            (true, _) => MIN_CHARACTERS,
+            (false, true) if !among_code => MIN_CHARACTERS,
+            (false, _) => MIN_DOUBTFUL_CHARACTERS,
+        };
+        text.chars().nth(least - 1)?;
+        let encoding = if text.is_ascii() { Encoding::Ascii } else { Encoding::Utf8 };
+        Some(FoundString {
+            address: address + skipped as u64,
+            size: text.len() as u32,
+            encoding,
+            text: text.to_owned(),
+        })
+    }
+
+    fn wide(&self, address: Address, bytes: &[u8], among_code: bool) -> Option<FoundString> {
+        let endian = self.memory.image.arch.endian();
+        let starts_ascii =
+            matches!((bytes, endian), ([1..0x7f, 0, ..], Endian::Little) | ([0, 1..0x7f, ..], Endian::Big));
+        if !address.0.is_multiple_of(2) || !(starts_ascii || self.is_referenced(address)) {
+            return None;
+        }
+        let size = |text: &str| 2 * text.encode_utf16().count();
+        let is_terminated = |text: &str| bytes[size(text)..].starts_with(&[0, 0]);
+        let is_referenced = self.is_referenced(address);
+        let whole = Some(wide_text(bytes, endian, is_text))
+            .filter(|it| is_terminated(it) && is_one_language(it, is_referenced));
+        let text = whole.unwrap_or_else(|| wide_text(bytes, endian, |c| c.is_ascii() && is_text(c)));
+        let is_sure = is_terminated(&text) && (is_referenced || !among_code);
+        text.chars().nth(if is_sure { MIN_CHARACTERS } else { MIN_DOUBTFUL_CHARACTERS } - 1)?;
+        let encoding = if endian == Endian::Little { Encoding::Utf16Le } else { Encoding::Utf16Be };
+        Some(FoundString { address, size: size(&text) as u32, encoding, text })
+    }
+}
+
+/// What code that takes an address most likely sees there.
+#[derive(Debug, PartialEq, Eq)]
+pub enum Literal {
+    /// This many characters, with the terminator, of this size.
+    Text {
+        count: u32,
+        size: u8,
+    },
+    /// It could be a very short string, or a small number.
+    Ambiguous,
+    Other,
+}
+
+pub fn literal_at(memory: Memory, strings: &[FoundString], address: Address) -> Literal {
+    let bytes = memory.rest(address);
+    if let Some(string) = Span::find(strings, address, FoundString::span) {
+        let size = if string.encoding.is_wide() { 2 } else { 1 };
+        return Literal::Text { count: (string.span().end - address) as u32 / u32::from(size) + 1, size };
+    }
+    let length = narrow_length(bytes);
+    match &bytes[length..] {
+        _ if !memory.image.is_constant(address) => Literal::Other,
+        [0, next, ..] if length > 1 || (length == 1 && *next != 0 && bytes.get(3) != Some(&0)) => {
+            Literal::Text { count: length as u32 + 1, size: 1 }
+        }
+        [0, ..] => Literal::Ambiguous,
+        _ => Literal::Other,
+    }
+}

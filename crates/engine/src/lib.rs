@@ -1,0 +1,27 @@
+//! Open programs: their cached facts, the workers that compute more, and the knowledge laid over both.
+//!
+//! [`Engine::open`] gives a [`Program`], and [`Program::view`] a consistent [`View`] of it. Calls
+//! block, and any number of threads may make them.
+
+mod batch;
+mod cache;
+mod edits;
+mod names;
+mod open;
+mod opened;
+mod pool;
+mod references;
+mod resolve;
+mod settings;
+mod source;
+mod view;
+
+pub use worker::{Launcher, Probe, Probed};
+
+pub use crate::edits::Proposal;
+pub use crate::open::{Engine, VERSION};
+pub use crate::opened::Program;
+pub use crate::resolve::closest;
+pub use crate::settings::{Folders, Settings};
+pub use crate::source::Source;
+pub use crate::view::View;

@@ -1,0 +1,229 @@
+//! One open program: its facts, and the work that needs its bytes.
+
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
+use std::time::Duration;
+
+use parking_lot::Mutex;
+use program::{
+    Address, Arch, BinaryId, Decompiled, Error, ErrorCode, Facts, Function, Instruction, Knowledge,
+    OpenOptions, Reference, Result, Span,
+};
+use serde::de::DeserializeOwned;
+use store::{Record, Sample};
+use worker::{Analysed, Request, Worker};
+
+use crate::View;
+use crate::cache::{Cache, Part};
+use crate::open::Shared;
+use crate::pool::Lease;
+
+/// For anything but analysing and decompiling; it only has to catch a stuck worker.
+const QUICK: Duration = Duration::from_secs(60);
+/// How many chunks may start between an address and the start of the one that holds it.
+const MAX_NESTED_CHUNKS: usize = 64;
+
+pub struct Program {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) record: Record,
+    pub(crate) knowledge: Mutex<Arc<Knowledge>>,
+    key: String,
+    sample: PathBuf,
+    size: u64,
+    cache: Cache,
+    facts: Facts,
+    /// For handing to new workers.
+    encoded_facts: Vec<u8>,
+    was_cached: bool,
+    references: OnceLock<Vec<Reference>>,
+    /// Every function's chunks with its index, sorted.
+    chunks: OnceLock<Vec<(Span, usize)>>,
+}
+
+impl Program {
+    /// `register` is called once the file has proved to be a program.
+    pub(crate) fn open(
+        shared: Arc<Shared>,
+        mut sample: Sample,
+        options: &OpenOptions,
+        register: impl FnOnce(&mut Sample, Arch) -> Result<Record>,
+    ) -> Result<Self> {
+        let key = Cache::key(&sample.sha256, options);
+        let cache = Cache::new(&shared.settings.folders.cache, &key);
+        let lost = |_| {
+            Error::new(ErrorCode::Storage, "the store's copy of the file is gone")
+                .hint("open it by its path again")
+        };
+        let size = sample.path().metadata().map_err(lost)?.len();
+        let cached = cache.read(Part::Facts).and_then(|bytes| Some((worker::decode(&bytes)?, bytes)));
+        let was_cached = cached.is_some();
+        let (facts, encoded_facts): (Facts, _) = match cached {
+            Some(cached) => cached,
+            None => {
+                let (facts, encoded, _) = analyse(&shared, &key, &cache, (sample.path(), size), options)?;
+                (facts, encoded)
+            }
+        };
+        let record = register(&mut sample, facts.image.arch)?;
+        Ok(Self {
+            sample: sample.path().to_owned(),
+            knowledge: Mutex::default(),
+            references: OnceLock::new(),
+            chunks: OnceLock::new(),
+            shared,
+            record,
+            key,
+            size,
+            cache,
+            facts,
+            encoded_facts,
+            was_cached,
+        })
+    }
+
+    pub fn id(&self) -> &BinaryId {
+        &self.record.id
+    }
+
+    pub fn sha256(&self) -> &str {
+        &self.record.sha256
+    }
+
+    /// The name that the file had when it was first opened.
+    pub fn file_name(&self) -> &str {
+        &self.record.file_name
+    }
+
+    pub fn file_size(&self) -> u64 {
+        self.size
+    }
+
+    pub fn options(&self) -> &OpenOptions {
+        &self.record.options
+    }
+
+    pub fn facts(&self) -> &Facts {
+        &self.facts
+    }
+
+    /// Whether the facts were read from the cache, so that nothing was analysed.
+    pub fn was_cached(&self) -> bool {
+        self.was_cached
+    }
+
+    /// The program with all that is known about it now, by this process or any other.
+    pub fn view(self: &Arc<Self>) -> Result<View> {
+        let mut knowledge = self.knowledge.lock();
+        self.shared.store.refresh(self.record.main, &mut knowledge)?;
+        Ok(View { program: self.clone(), knowledge: knowledge.clone() })
+    }
+
+    /// Every reference, in the order of where it comes from.
+    pub fn references(&self) -> Result<&[Reference]> {
+        if let Some(references) = self.references.get() {
+            return Ok(references);
+        }
+        let again =
+            || analyse(&self.shared, &self.key, &self.cache, (&self.sample, self.size), self.options());
+        let encoded = self.cache.read(Part::References).map_or_else(|| again().map(|it| it.2), Ok)?;
+        let references: Vec<Reference> =
+            worker::decode(&encoded).filter(|all: &Vec<_>| all.is_sorted()).ok_or_else(malformed)?;
+        Ok(self.references.get_or_init(|| references))
+    }
+
+    /// The function that starts at `address`, or else the nearest one that contains it.
+    pub fn function_around(&self, address: Address) -> Option<&Function> {
+        let chunks = self.chunks.get_or_init(|| {
+            let functions = self.facts.functions.iter().enumerate();
+            let mut all: Vec<_> = functions
+                .flat_map(|(index, it)| it.chunks.iter().map(move |chunk| (*chunk, index)))
+                .collect();
+            all.sort_unstable();
+            all
+        });
+        self.facts.function(address).or_else(|| {
+            let before = chunks[..chunks.partition_point(|(chunk, _)| chunk.start <= address)].iter().rev();
+            let holding = before.take(MAX_NESTED_CHUNKS).filter(|(chunk, _)| chunk.contains(address));
+            holding
+                .map(|(_, index)| &self.facts.functions[*index])
+                .min_by_key(|function| address - function.entry)
+        })
+    }
+
+    /// A failure is never cached, so a later call with more time can succeed.
+    pub(crate) fn decompile(&self, entry: Address, timeout: Duration) -> Result<Decompiled> {
+        if let Some(function) = self.cache.function(entry) {
+            return Ok(function);
+        }
+        let mut worker = self.lease()?;
+        worker.ask::<()>(&Request::Prepare, QUICK)?;
+        let function = worker.ask(&Request::Decompile(entry), timeout)?;
+        drop(worker);
+        self.cache.keep_function(entry, &function);
+        Ok(function)
+    }
+
+    pub fn function_listing(&self, entry: Address) -> Result<Vec<Instruction>> {
+        self.ask(&Request::ListFunction(entry))
+    }
+
+    pub fn linear_listing(&self, start: Address, count: u32) -> Result<Vec<Instruction>> {
+        self.ask(&Request::ListFrom(start, count))
+    }
+
+    /// As many of the bytes as are mapped without a break, with relocations applied.
+    pub fn read(&self, start: Address, size: u32) -> Result<Vec<u8>> {
+        self.ask(&Request::Read(start, size))
+    }
+
+    fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        self.lease()?.ask(request, QUICK)
+    }
+
+    fn lease(&self) -> Result<Lease<'_>> {
+        self.shared.pool.lease(&self.key, || {
+            let mut worker = load(&self.shared, &self.sample, self.options())?;
+            worker.ask::<()>(&Request::Adopt(&self.encoded_facts), QUICK).map(|()| worker)
+        })
+    }
+}
+
+fn load(shared: &Shared, sample: &Path, options: &OpenOptions) -> Result<Worker> {
+    let mut worker = shared.settings.launcher.start(sample)?;
+    worker.ask::<()>(&Request::Load(options.clone()), QUICK).map(|()| worker)
+}
+
+/// Analyses in a new worker, which then joins the pool. Returns the facts, and them and the references encoded.
+fn analyse(
+    shared: &Shared,
+    key: &str,
+    cache: &Cache,
+    (sample, size): (&Path, u64),
+    options: &OpenOptions,
+) -> Result<(Facts, Vec<u8>, Vec<u8>)> {
+    let mut worker = shared.pool.lease_new(key, || load(shared, sample, options))?;
+    let deadline = QUICK + Duration::from_secs(4 * (size >> 20));
+    let hint = "if the file is very large, raise --worker-memory-mb";
+    let analysed: Analysed =
+        worker.ask(&Request::Analyse, deadline).map_err(|it| it.about("analysis failed").hint(hint))?;
+    let facts = worker::decode(analysed.facts).filter(is_sound).ok_or_else(malformed)?;
+    cache.drop_other_builds();
+    cache.write(Part::References, analysed.references);
+    cache.write(Part::Facts, analysed.facts);
+    Ok((facts, analysed.facts.to_vec(), analysed.references.to_vec()))
+}
+
+/// Whether facts keep the promises that look-ups and printing rely on. A sample may have subverted
+/// the worker that sent them.
+fn is_sound(facts: &Facts) -> bool {
+    facts.functions.is_sorted_by(|a, b| a.entry < b.entry)
+        && facts.names.is_sorted_by_key(|name| name.address)
+        && facts.names.iter().all(|name| name.name.chars().all(program::text::is_name_character))
+        && facts.strings.is_sorted_by_key(|string| string.address)
+        && facts.image.segments.is_sorted_by(|a, b| a.span.end <= b.span.start)
+        && facts.image.imports.is_sorted_by_key(|import| import.slot)
+}
+
+fn malformed() -> Error {
+    Error::new(ErrorCode::WorkerFailed, "the worker sent malformed facts")
+}

@@ -1,0 +1,32 @@
+//! Where the engine keeps things, and how much it may use.
+
+use std::path::{Path, PathBuf};
+use std::time::Duration;
+
+use worker::Launcher;
+
+#[derive(Clone, Debug)]
+pub struct Folders {
+    /// The store, which must not be lost.
+    pub data: PathBuf,
+    /// May be deleted at any time.
+    pub cache: PathBuf,
+}
+
+impl Folders {
+    /// Everything under one folder.
+    pub fn under(home: &Path) -> Self {
+        Self { data: home.to_owned(), cache: home.join("cache") }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub folders: Folders,
+    pub launcher: Launcher,
+    /// How many functions are decompiled at once.
+    pub jobs: usize,
+    /// How long one function may take, unless a call says otherwise.
+    pub timeout: Duration,
+    pub max_file_bytes: u64,
+}

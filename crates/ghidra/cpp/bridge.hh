@@ -1,0 +1,28 @@
+// The C++ side of src/ffi.rs. This header keeps Ghidra's own out of the generated code.
+#pragma once
+
+#include <memory>
+
+#include "rust/cxx.h"
+
+namespace reswarm {
+
+struct Host;
+struct Job;
+struct Output;
+struct Specification;
+class Machine;
+
+class Decompiler {
+public:
+  explicit Decompiler(const Specification &specification);
+  ~Decompiler();
+  Output decompile(const Host &host, const Job &job);
+
+private:
+  std::unique_ptr<Machine> machine;
+};
+
+std::unique_ptr<Decompiler> new_decompiler(const Specification &specification);
+
+} // namespace reswarm

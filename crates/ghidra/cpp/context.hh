@@ -1,0 +1,71 @@
+// What the parts of the bridge share while one function is decompiled.
+#pragma once
+
+#include <algorithm>
+#include <charconv>
+
+#include "architecture.hh"
+#include "funcdata.hh"
+#include "ghidra/src/ffi.rs.h"
+
+namespace reswarm {
+
+namespace g = ghidra;
+using std::string;
+using std::vector;
+
+// The marks that src/text.rs reads.
+enum class Mark : char { Global = 1, End, Variable, Anchor, Declares };
+
+inline string hex(uint64_t number) {
+  char digits[16];
+  return {digits, std::to_chars(digits, digits + sizeof digits, number, 16).ptr};
+}
+
+inline string mark(Mark kind, uint64_t number) {
+  return static_cast<char>(kind) + hex(number) + static_cast<char>(Mark::End);
+}
+
+struct Context {
+  const Host *host = nullptr;
+  const Job *job = nullptr;
+  g::Funcdata *function = nullptr;
+  // By the numbers that analysis uses.
+  vector<g::VarnodeData> registers;
+  Range standIns{};
+
+  // The low bytes of a register.
+  g::VarnodeData registerPart(size_t number, g::uint4 size) const {
+    g::VarnodeData part = registers.at(number);
+    size = std::min(size, part.size);
+    if (part.space->isBigEndian())
+      part.offset += part.size - size;
+    part.size = size;
+    return part;
+  }
+
+  // Calls `visit` with each rewrite of the instruction at `address`.
+  template <typename Visit> void eachRewrite(uint64_t address, Visit visit) const {
+    const Rewrite *end = job->rewrites.data() + job->rewrites.size();
+    auto isBefore = [](const Rewrite &rewrite, uint64_t at) { return rewrite.address < at; };
+    for (const Rewrite *it = std::lower_bound(job->rewrites.data(), end, address, isBefore);
+         it != end && it->address == address; ++it)
+      visit(*it);
+  }
+
+  const Function *callee(const g::Address &address) const {
+    for (const Function &candidate : job->functions)
+      if (!address.isInvalid() && candidate.address == address.getOffset())
+        return &candidate;
+    return nullptr;
+  }
+
+  const Switch *switchAt(uint64_t address) const {
+    for (const Switch &candidate : job->switches)
+      if (candidate.address == address)
+        return &candidate;
+    return nullptr;
+  }
+};
+
+} // namespace reswarm

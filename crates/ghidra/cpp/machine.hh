@@ -1,0 +1,151 @@
+// The core's idea of a whole program, built from memory instead of from files.
+#pragma once
+
+#include "actions.hh"
+#include "inject_sleigh.hh"
+#include "translator.hh"
+#include "variables.hh"
+
+namespace reswarm {
+
+class HostImage : public g::LoadImage {
+public:
+  explicit HostImage(const Context &context) : LoadImage("image"), context(context) {}
+
+  // SLEIGH reads ahead of an instruction, so only a read that starts unmapped is an error.
+  void loadFill(g::uint1 *buffer, g::int4 size, const g::Address &address) override {
+    size_t count = context.host->read(address.getOffset(), {buffer, static_cast<size_t>(size)});
+    if (count == 0)
+      throw g::DataUnavailError("nothing is mapped at 0x" + hex(address.getOffset()));
+    std::fill(buffer + count, buffer + size, 0);
+  }
+
+  string getArchType() const override { return ""; }
+  void adjustVma(long /*adjust*/) override {}
+
+private:
+  const Context &context;
+};
+
+class Machine : public g::Architecture {
+public:
+  explicit Machine(const Specification &specification) : specification(&specification) {
+    g::DocumentStorage documents;
+    print = printer = new Printer(this, shared);
+    printlist.push_back(printer);
+    init(documents);
+    this->specification = nullptr;
+
+    for (const rust::String &name : specification.registers)
+      shared.registers.push_back(name.empty() ? g::VarnodeData{} : translate->getRegister(string(name)));
+    shared.standIns = specification.stand_ins;
+    for (const Range &range : specification.constant)
+      symboltab->setPropertyRange(g::Varnode::readonly, g::Range(getDefaultDataSpace(), range.first, range.last));
+    readonlypropagate = true;
+    max_instructions = MAX_INSTRUCTIONS;
+    addActions(*this, shared);
+    ownJoins = splitlist.size();
+    ownJoinEnd = joinallocate;
+  }
+
+  Output decompile(const Host &host, const Job &job) {
+    forget();
+    shared.host = &host;
+    shared.job = &job;
+    g::Funcdata &function = *(shared.function = Symbols(*this, shared).install());
+    allacts.setCurrent("decompile");
+    allacts.getCurrent()->reset(function);
+    allacts.getCurrent()->perform(function);
+
+    Output output;
+    string text = printer->print(function, markVariables(function, *printer, output.variables));
+    output.text = rust::String::lossy(text);
+    for (auto it = commentdb->beginComment(function.getAddress()); it != commentdb->endComment(function.getAddress()); ++it)
+      output.notes.push_back({(*it)->getAddr().getOffset(), rust::String::lossy((*it)->getText())});
+    return output;
+  }
+
+  void printMessage(const string & /*message*/) const override {}
+
+protected:
+  void buildLoader(g::DocumentStorage &) override { loader = new HostImage(shared); }
+  void buildContext(g::DocumentStorage &) override { context = new g::ContextInternal(); }
+  void buildTypegrp(g::DocumentStorage &) override { types = new g::TypeFactory(this); }
+  void buildCommentDB(g::DocumentStorage &) override { commentdb = new g::CommentDatabaseInternal(); }
+  void buildConstantPool(g::DocumentStorage &) override { cpool = new g::ConstantPoolInternal(); }
+  void buildSymbols(g::DocumentStorage &) override {}
+  void modifySpaces(g::Translate *) override {}
+  void resolveArchitecture() override {}
+  g::PcodeInjectLibrary *buildPcodeInjectLibrary() override { return new g::PcodeInjectLibrarySleigh(this); }
+
+  void buildStringManager(g::DocumentStorage &) override {
+    stringManager = new g::StringManagerUnicode(this, MAX_LITERAL_BYTES);
+  }
+
+  g::Translate *buildTranslator(g::DocumentStorage &) override {
+    return new Translator(loader, context, shared, specification->sla);
+  }
+
+  void buildSpecFile(g::DocumentStorage &documents) override {
+    for (auto bytes : {specification->pspec, specification->cspec}) {
+      ByteStream stream(bytes);
+      documents.registerTag(documents.parseDocument(stream)->getRoot());
+    }
+  }
+
+  g::Scope *buildDatabase(g::DocumentStorage &) override {
+    symboltab = new g::Database(this, true);
+    auto *scope = new GlobalScope(this);
+    symboltab->attachScope(scope, nullptr);
+    return scope;
+  }
+
+  void buildCoreTypes(g::DocumentStorage &) override {
+    types->setCoreType("void", 1, g::TYPE_VOID, false);
+    types->setCoreType("bool", 1, g::TYPE_BOOL, false);
+    types->setCoreType("code", 1, g::TYPE_CODE, false);
+    types->setCoreType("char", 1, g::TYPE_INT, true);
+    types->setCoreType(types->getSizeOfWChar() == 2 ? "wchar_t" : "char16_t", 2, g::TYPE_INT, true);
+    types->setCoreType(types->getSizeOfWChar() == 4 ? "wchar_t" : "char32_t", 4, g::TYPE_INT, true);
+    types->setCoreType("float", 4, g::TYPE_FLOAT, false);
+    types->setCoreType("double", 8, g::TYPE_FLOAT, false);
+    types->setCoreType("long double", 10, g::TYPE_FLOAT, false);
+    types->setCoreType("__float128", 16, g::TYPE_FLOAT, false);
+    for (g::int4 size : {1, 2, 4, 8}) {
+      string name = "int" + std::to_string(8 * size) + "_t";
+      types->setCoreType(name, size, g::TYPE_INT, false);
+      types->setCoreType("u" + name, size, g::TYPE_UINT, false);
+      // A value of unknown type reads best as an unsigned one of its size.
+      types->setCoreType("unknown_" + name, size, g::TYPE_UNKNOWN, false);
+      types->findByName("unknown_" + name)->displayName = "u" + name;
+    }
+    types->cacheCoreTypes();
+  }
+
+private:
+  static constexpr g::uint4 MAX_INSTRUCTIONS = 250000;
+  static constexpr g::int4 MAX_LITERAL_BYTES = 8192;
+
+  const Specification *specification;
+  Context shared;
+  Printer *printer;
+  // The register pairs that the compiler's description defines, as opposed to one function.
+  size_t ownJoins;
+  g::uintb ownJoinEnd;
+
+  // Drops everything that the last function left behind, so that it cannot affect the next.
+  void forget() {
+    printer->clear();
+    symboltab->getGlobalScope()->clear();
+    commentdb->clear();
+    stringManager->clear();
+    types->clearNoncore();
+    for (; splitlist.size() > ownJoins; splitlist.pop_back()) {
+      splitset.erase(splitlist.back());
+      delete splitlist.back();
+    }
+    joinallocate = ownJoinEnd;
+  }
+};
+
+} // namespace reswarm

@@ -1,0 +1,204 @@
+// Prints C with marks in place of names, one statement to a line.
+#pragma once
+
+#include <unordered_map>
+
+#include "context.hh"
+#include "printc.hh"
+
+namespace reswarm {
+
+using VariableNumbers = std::unordered_map<const g::Symbol *, size_t>;
+
+class Emitter : public g::EmitNoMarkup {
+public:
+  string text;
+  const VariableNumbers *numbers = nullptr;
+
+  Emitter() { setIndentIncrement(2); }
+
+  void tagLine() override { tagLine(indentlevel); }
+  void tagLine(g::int4 indent) override {
+    emitPending();
+    text.append(1, '\n').append(indent == indentlevel || indent == 0 ? indent : indentlevel, ' ');
+    lastAnchor = 0;
+  }
+
+  g::int4 beginStatement(const g::PcodeOp *op) override {
+    anchor(op);
+    return 0;
+  }
+
+  g::int4 beginVarDecl(const g::Symbol *symbol) override {
+    if (symbol->getCategory() != g::Symbol::function_parameter && !inPrototype)
+      text += mark(Mark::Declares, numbers->at(symbol));
+    return 0;
+  }
+
+  g::int4 beginFuncProto() override {
+    inPrototype = true;
+    return 0;
+  }
+  void endFuncProto(g::int4 /*id*/) override { inPrototype = false; }
+
+  void tagVariable(const string &name, syntax_highlight, const g::Varnode *, const g::PcodeOp *op) override {
+    word(name, op);
+  }
+  void tagOp(const string &name, syntax_highlight, const g::PcodeOp *op) override { word(name, op); }
+  void tagFuncName(const string &name, syntax_highlight, const g::Funcdata *, const g::PcodeOp *op) override {
+    word(name, op);
+  }
+  void tagType(const string &name, syntax_highlight, const g::Datatype *) override { text += name; }
+  void tagField(const string &name, syntax_highlight, const g::Datatype *, g::int4, const g::PcodeOp *op) override {
+    word(name, op);
+  }
+  void tagComment(const string &, syntax_highlight, const g::AddrSpace *, g::uintb) override {}
+  void tagCaseLabel(const string &name, syntax_highlight, const g::PcodeOp *, g::uintb) override { text += name; }
+  void print(const string &data, syntax_highlight) override { word(data, nullptr); }
+
+  void tagLabel(const string &name, syntax_highlight, const g::AddrSpace *, g::uintb offset) override {
+    string kind = name.substr(0, name.find('_'));
+    text += (kind == "code" ? "label" : kind) + "_" + hex(offset);
+  }
+
+  g::int4 openParen(const string &paren, g::int4 id) override {
+    text += paren;
+    parenlevel += 1;
+    return id;
+  }
+
+  void closeParen(const string &paren, g::int4 /*id*/) override {
+    if (text.back() == ' ')
+      text.pop_back();
+    text += paren;
+    parenlevel -= 1;
+  }
+
+  // Never two in a row, and none after an opening bracket.
+  void spaces(g::int4 count, g::int4 /*bump*/) override {
+    if (count > 0 && !text.empty() && text.back() != ' ' && text.back() != '(')
+      text += ' ';
+  }
+
+private:
+  bool inPrototype = false;
+  g::uintb lastAnchor = 0;
+
+  void anchor(const g::PcodeOp *op) {
+    if (op != nullptr && op->getAddr().getOffset() != lastAnchor) {
+      lastAnchor = op->getAddr().getOffset();
+      // Marks go before any space, so that the space can still be seen and trimmed.
+      text.insert(text.find_last_not_of(" (") + 1, mark(Mark::Anchor, lastAnchor));
+    }
+  }
+
+  void word(const string &name, const g::PcodeOp *op) {
+    anchor(op);
+    text += name;
+    if (name == "," || name == "switch" || name == "while" || name == "for")
+      text += ' ';
+  }
+};
+
+class Printer : public g::PrintC {
+public:
+  Printer(g::Architecture *arch, const Context &context) : PrintC(arch, "c-language"), context(context) {
+    delete emit;
+    emit = emitter = new Emitter();
+    setNULLPrinting(true);
+    setInplaceOps(true);
+    setConvention(false);
+    setBraceFormatFunction(g::Emit::next_line);
+    // Warnings travel beside the text, not in it.
+    setInstructionComment(0);
+    setHeaderComment(0);
+  }
+
+  string print(const g::Funcdata &function, const VariableNumbers &numbers) {
+    emitter->text.clear();
+    emitter->numbers = &numbers;
+    docFunction(&function);
+    return std::move(emitter->text);
+  }
+
+  string typeName(const g::Datatype *type) {
+    emitter->text.clear();
+    pushType(type);
+    recurse();
+    return std::move(emitter->text);
+  }
+
+protected:
+  string genericFunctionName(const g::Address &address) override { return mark(Mark::Global, address.getOffset()); }
+
+  string genericTypeName(const g::Datatype *type) override {
+    string bits = std::to_string(8 * type->getSize());
+    switch (type->getMetatype()) {
+    case g::TYPE_INT:
+      return "int" + bits + "_t";
+    case g::TYPE_UINT:
+    case g::TYPE_UNKNOWN:
+      return "uint" + bits + "_t";
+    case g::TYPE_FLOAT:
+      return "float" + bits + "_t";
+    default:
+      return "void";
+    }
+  }
+
+  void pushUnnamedLocation(const g::Address &address, const g::Varnode *value, const g::PcodeOp *op) override {
+    string name;
+    if (address.getSpace() == glb->getDefaultDataSpace()) {
+      name = mark(Mark::Global, address.getOffset());
+    } else if (address.getSpace() == glb->getStackSpace()) {
+      g::intb offset = g::sign_extend(static_cast<g::intb>(address.getOffset()), address.getAddrSize() * 8 - 1);
+      name = offset < 0 ? "frame_" + hex(-offset) : "caller_frame_" + hex(offset);
+    } else {
+      name = glb->translate->getRegisterName(address.getSpace(), address.getOffset(), value ? value->getSize() : 1);
+    }
+    if (name.empty())
+      PrintC::pushUnnamedLocation(address, value, op);
+    else
+      pushAtom(Atom(name, vartoken, g::Emit::var_color, op, value));
+  }
+
+  // An access that is wider than the variable it starts at.
+  void pushMismatchSymbol(const g::Symbol *symbol, g::int4 offset, g::int4 size, const g::Varnode *value,
+                          const g::PcodeOp *op) override {
+    if (offset != 0)
+      return PrintC::pushMismatchSymbol(symbol, offset, size, value, op);
+    pushOp(&dereference, op);
+    pushOp(&typecast, op);
+    pushType(glb->types->getTypePointer(glb->types->getSizeOfPointer(), value->getHigh()->getType(), 1));
+    pushOp(&addressof, op);
+    pushSymbol(symbol, value, op);
+  }
+
+  // A number that is known to be an address is shown by name, unless it is shown as a string.
+  void pushConstant(g::uintb number, const g::Datatype *type, tagtype tag, const g::Varnode *value,
+                    const g::PcodeOp *op) override {
+    bool isPointer = type->getMetatype() == g::TYPE_PTR;
+    const rust::Vec<uint64_t> &mentioned = context.job->mentioned;
+    bool isAddress = (number >= context.standIns.first && number <= context.standIns.last) ||
+                     std::binary_search(mentioned.data(), mentioned.data() + mentioned.size(), number) ||
+                     (isPointer && number >= LOWEST_POINTER && context.host->is_mapped(number));
+    if (!isAddress || number == 0 || tag == casetoken || type->getSize() != glb->types->getSizeOfPointer() ||
+        type->getMetatype() == g::TYPE_FLOAT)
+      return PrintC::pushConstant(number, type, tag, value, op);
+    const auto *pointer = static_cast<const g::TypePointer *>(type);
+    if (isPointer && pointer->getPtrTo()->isCharPrint() && pushPtrCharConstant(number, pointer, value, op))
+      return;
+    if (context.callee(g::Address(glb->getDefaultCodeSpace(), number)) == nullptr)
+      pushOp(&addressof, op);
+    pushAtom(Atom(mark(Mark::Global, number), vartoken, g::Emit::global_color, op, value));
+  }
+
+private:
+  // Smaller numbers are more often offsets, even where a file's first page is mapped at zero.
+  static constexpr g::uintb LOWEST_POINTER = 0x2000;
+
+  const Context &context;
+  Emitter *emitter;
+};
+
+} // namespace reswarm

@@ -1,0 +1,240 @@
+// SLEIGH, loaded from memory, with the plan's rewrites applied to the p-code that it makes.
+#pragma once
+
+#include "context.hh"
+#include "sleigh.hh"
+
+namespace reswarm {
+
+// Reads bytes where they lie.
+class ByteStream : private std::streambuf, public std::istream {
+public:
+  explicit ByteStream(rust::Slice<const uint8_t> bytes) : std::istream(this) {
+    char *start = const_cast<char *>(reinterpret_cast<const char *>(bytes.data()));
+    setg(start, start, start + bytes.size());
+  }
+};
+
+// The p-code of one instruction, open to change.
+class Pcode : public g::PcodeEmit {
+public:
+  struct Op {
+    g::OpCode code;
+    g::VarnodeData out; // Its space is null if there is none.
+    size_t firstInput;
+    size_t inputCount;
+  };
+  vector<Op> ops;
+
+  void dump(const g::Address & /*address*/, g::OpCode code, g::VarnodeData *out, g::VarnodeData *in,
+            g::int4 count) override {
+    ops.push_back({code, out != nullptr ? *out : g::VarnodeData{}, inputs.size(), static_cast<size_t>(count)});
+    inputs.insert(inputs.end(), in, in + count);
+  }
+
+  Op make(g::OpCode code, std::initializer_list<g::VarnodeData> in, g::VarnodeData out = {}) {
+    inputs.insert(inputs.end(), in);
+    return {code, out, inputs.size() - in.size(), in.size()};
+  }
+
+  g::VarnodeData &input(const Op &op, size_t slot) { return inputs[op.firstInput + slot]; }
+
+  void clear() {
+    ops.clear();
+    inputs.clear();
+  }
+
+  void emit(const g::Address &address, g::PcodeEmit &to) {
+    for (Op &op : ops)
+      to.dump(address, op.code, op.out.space != nullptr ? &op.out : nullptr, inputs.data() + op.firstInput,
+              static_cast<g::int4>(op.inputCount));
+  }
+
+private:
+  vector<g::VarnodeData> inputs;
+};
+
+class Translator : public g::Sleigh {
+public:
+  Translator(g::LoadImage *image, g::ContextDatabase *modes, const Context &context, rust::Slice<const uint8_t> sla)
+      : Sleigh(image, modes), context(context) {
+    ByteStream stream(sla);
+    g::sla::FormatDecode decoder(this);
+    decoder.ingestStream(stream);
+    decode(decoder);
+  }
+
+  g::int4 oneInstruction(g::PcodeEmit &emit, const g::Address &address) const override {
+    pcode.clear();
+    const Switch *shared = context.switchAt(address.getOffset());
+    g::int4 length = 1;
+    if (shared != nullptr && isOnlyAnAddress(*shared)) {
+      pcode.ops.push_back(dispatch(*shared));
+    } else {
+      length = lift(address);
+      dropReturnAddress(address + length);
+      context.eachRewrite(address.getOffset(), [&](const Rewrite &rewrite) { apply(rewrite, address + length); });
+    }
+    pcode.emit(address, emit);
+    return length;
+  }
+
+private:
+  // Temporaries of our own lie just below those that the core allocates.
+  static constexpr g::uintb SCRATCH = 0x0ff00000;
+
+  const Context &context;
+  mutable Pcode pcode;
+
+  g::int4 lift(const g::Address &address) const {
+    try {
+      return Sleigh::oneInstruction(pcode, address);
+    } catch (const g::DataUnavailError &error) {
+      throw g::BadDataError(error.explain);
+    }
+  }
+
+  g::uint4 word() const { return getDefaultCodeSpace()->getAddrSize(); }
+  g::VarnodeData constant(g::uintb value, g::uint4 size) const { return {getConstantSpace(), value, size}; }
+  g::VarnodeData code(g::uintb address) const { return {getDefaultCodeSpace(), address, word()}; }
+
+  g::VarnodeData indexOf(const Switch &table) const {
+    return {getUniqueSpace(), SCRATCH + 16 * (1 + static_cast<g::uintb>(&table - context.job->switches.data())), word()};
+  }
+
+  bool isOnlyAnAddress(const Switch &table) const {
+    bool isJump = false;
+    context.eachRewrite(table.address, [&](const Rewrite &it) { isJump |= it.kind == RewriteKind::Dispatch; });
+    return !isJump;
+  }
+
+  // The op that passes control to another instruction, other than the next.
+  Pcode::Op *transfer(const g::Address &next) const {
+    for (auto op = pcode.ops.rbegin(); op != pcode.ops.rend(); ++op) {
+      if (op->code < g::CPUI_BRANCH || op->code > g::CPUI_RETURN || op->code == g::CPUI_CALLOTHER)
+        continue;
+      const g::VarnodeData &target = pcode.input(*op, 0);
+      bool isBranch = op->code == g::CPUI_BRANCH || op->code == g::CPUI_CBRANCH;
+      bool isLocal = target.space == getConstantSpace() || (target.getAddr() == next && op != pcode.ops.rbegin());
+      if (!isBranch || !isLocal)
+        return &*op;
+    }
+    return nullptr;
+  }
+
+  // A call's push of its return address would become a stack variable, at every call.
+  void dropReturnAddress(const g::Address &next) const {
+    size_t count = pcode.ops.size();
+    if (count < 2 || (pcode.ops.back().code != g::CPUI_CALL && pcode.ops.back().code != g::CPUI_CALLIND))
+      return;
+    const Pcode::Op &store = pcode.ops[count - 2];
+    if (store.code == g::CPUI_STORE && pcode.input(store, 2) == constant(next.getOffset(), word()))
+      pcode.ops.erase(pcode.ops.end() - 2);
+  }
+
+  void apply(const Rewrite &rewrite, const g::Address &next) const {
+    switch (rewrite.kind) {
+    case RewriteKind::Skip:
+      pcode.ops.clear();
+      return;
+    case RewriteKind::Trap:
+      pcode.ops = {pcode.make(g::CPUI_CALL, {code(rewrite.value)})};
+      return;
+    case RewriteKind::Canary:
+      for (const Pcode::Op &op : pcode.ops)
+        if (op.code == g::CPUI_STORE)
+          pcode.input(op, 2) = constant(0, pcode.input(op, 2).size);
+      return;
+    case RewriteKind::SaveIndex: {
+      g::VarnodeData index = context.registerPart(rewrite.register_number, rewrite.size);
+      g::OpCode copy = index.size == word() ? g::CPUI_COPY : g::CPUI_INT_ZEXT;
+      pcode.ops.insert(pcode.ops.begin(), pcode.make(copy, {index}, indexOf(context.job->switches[rewrite.value])));
+      return;
+    }
+    default:
+      if (Pcode::Op *op = transfer(next))
+        redirect(rewrite, *op, next);
+    }
+  }
+
+  void redirect(const Rewrite &rewrite, Pcode::Op &op, const g::Address &next) const {
+    bool isCall = op.code == g::CPUI_CALL || op.code == g::CPUI_CALLIND;
+    switch (rewrite.kind) {
+    case RewriteKind::Call:
+      op = pcode.make(isCall ? g::CPUI_CALL : g::CPUI_BRANCH, {code(rewrite.value)});
+      break;
+    case RewriteKind::CallRegister:
+      op = pcode.make(isCall ? g::CPUI_CALLIND : g::CPUI_BRANCHIND,
+                      {context.registerPart(rewrite.register_number, rewrite.size)});
+      break;
+    case RewriteKind::TailCall:
+      tailCall(op, next);
+      break;
+    case RewriteKind::NoReturn:
+      stopAfter(op, g::Address(next.getSpace(), rewrite.address));
+      break;
+    case RewriteKind::Always:
+      op = pcode.make(g::CPUI_BRANCH, {pcode.input(op, 0)});
+      break;
+    case RewriteKind::Never:
+      op = pcode.make(g::CPUI_COPY, {constant(0, 1)}, {getUniqueSpace(), SCRATCH, 1});
+      break;
+    case RewriteKind::Dispatch: {
+      const Switch &table = context.job->switches[rewrite.value];
+      if (table.address != rewrite.address)
+        op = pcode.make(g::CPUI_BRANCH, {code(table.address)});
+      else
+        op = dispatch(table, &op);
+      break;
+    }
+    default:
+      break;
+    }
+  }
+
+  void tailCall(Pcode::Op &op, const g::Address &next) const {
+    g::VarnodeData target = pcode.input(op, 0);
+    vector<Pcode::Op> call;
+    if (op.code == g::CPUI_CBRANCH) {
+      g::VarnodeData untaken{getUniqueSpace(), SCRATCH, 1};
+      call.push_back(pcode.make(g::CPUI_BOOL_NEGATE, {pcode.input(op, 1)}, untaken));
+      call.push_back(pcode.make(g::CPUI_CBRANCH, {code(next.getOffset()), untaken}));
+    }
+    bool isDirect = op.code == g::CPUI_BRANCH || op.code == g::CPUI_CBRANCH || op.code == g::CPUI_CALL;
+    call.push_back(pcode.make(isDirect ? g::CPUI_CALL : g::CPUI_CALLIND, {target}));
+    const Function *callee = isDirect ? context.callee(target.getAddr()) : nullptr;
+    if (callee == nullptr || callee->returns)
+      call.push_back(pcode.make(g::CPUI_RETURN, {constant(0, 1)}));
+    pcode.ops.insert(pcode.ops.erase(pcode.ops.begin() + (&op - pcode.ops.data())), call.begin(), call.end());
+  }
+
+  // Gives this one call a prototype that does not return.
+  void stopAfter(const Pcode::Op &call, const g::Address &at) const {
+    g::Architecture *arch = context.function->getArch();
+    g::Funcdata *callee = nullptr;
+    if (call.code == g::CPUI_CALL)
+      callee = arch->symboltab->getGlobalScope()->queryFunction(pcode.input(call, 0).getAddr());
+    if (callee != nullptr && callee->getFuncProto().isNoReturn())
+      return;
+    auto *prototype = new g::FuncProto();
+    if (callee != nullptr && callee != context.function)
+      prototype->copy(callee->getFuncProto());
+    else
+      prototype->setInternal(arch->defaultfp, arch->types->getTypeVoid());
+    prototype->setNoReturn(true);
+    context.function->getOverride().insertProtoOverride(at, prototype);
+  }
+
+  // Hands the table to the core, which would otherwise analyse the whole function again to find it.
+  // With an index, the jump is on that, so that the cases get their real values.
+  Pcode::Op dispatch(const Switch &table, const Pcode::Op *original = nullptr) const {
+    auto *known = new g::JumpTable(context.function->getArch(), code(table.address).getAddr());
+    context.function->jumpvec.push_back(known);
+    for (const Case &option : table.cases)
+      known->addresstable.push_back(code(option.target).getAddr());
+    bool keepsTarget = original != nullptr && !table.has_index;
+    return pcode.make(g::CPUI_BRANCHIND, {keepsTarget ? pcode.input(*original, 0) : indexOf(table)});
+  }
+};
+
+} // namespace reswarm

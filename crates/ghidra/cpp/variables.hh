@@ -1,0 +1,70 @@
+// Lists a decompiled function's variables, and puts marks in place of their names.
+#pragma once
+
+#include "printer.hh"
+
+namespace reswarm {
+
+inline Variable describeVariable(const g::Funcdata &data, const g::Symbol &symbol, const g::Varnode *first) {
+  const g::Architecture &arch = *data.getArch();
+  const g::SymbolEntry *entry = symbol.getFirstWholeMap();
+  g::Address storage = entry->isDynamic() && first != nullptr ? first->getAddr() : entry->getAddr();
+  Variable variable{};
+  variable.origin = Origin::Local;
+  if (symbol.getCategory() == g::Symbol::function_parameter) {
+    variable.origin = Origin::Parameter;
+    variable.name = symbol.isNameLocked() ? symbol.getName() : "";
+  } else if (first != nullptr && first->isInput()) {
+    variable.origin = Origin::Input;
+  } else if (symbol.getName().rfind("extraout_", 0) == 0) {
+    variable.origin = Origin::SideEffect;
+  }
+  if (first != nullptr && first->isWritten())
+    variable.defined_at = first->getDef()->getAddr().getOffset();
+  if (storage.getSpace() == arch.getStackSpace()) {
+    variable.on_stack = true;
+    variable.stack_offset = g::sign_extend(static_cast<g::intb>(storage.getOffset()), storage.getAddrSize() * 8 - 1);
+  } else if (!storage.isInvalid()) {
+    // By the whole register's name, so that a change of type does not change the id.
+    g::int4 size = std::max(entry->getSize(), arch.types->getSizeOfPointer());
+    variable.register_name = arch.translate->getRegisterName(storage.getSpace(), storage.getOffset(), size);
+    if (variable.register_name.empty())
+      variable.register_name = arch.translate->getRegisterName(storage.getSpace(), storage.getOffset(), 1);
+  }
+  return variable;
+}
+
+// Each variable's first value: an input, else the earliest that an instruction really computes.
+inline std::unordered_map<const g::Symbol *, const g::Varnode *> firstValues(const g::Funcdata &data) {
+  auto rank = [](const g::Varnode *value) {
+    const g::PcodeOp *op = value->getDef();
+    return std::make_tuple(op != nullptr, op != nullptr && op->isMarker(), op != nullptr ? op->getAddr().getOffset() : 0);
+  };
+  std::unordered_map<const g::Symbol *, const g::Varnode *> first;
+  for (auto it = data.beginLoc(); it != data.endLoc(); ++it) {
+    const g::Varnode *value = *it;
+    if (value->isFree() || value->isAnnotation() || value->getHigh()->getSymbol() == nullptr)
+      continue;
+    const g::Varnode *&best = first[value->getHigh()->getSymbol()];
+    if (best == nullptr || rank(value) < rank(best))
+      best = value;
+  }
+  return first;
+}
+
+inline VariableNumbers markVariables(g::Funcdata &data, Printer &printer, rust::Vec<Variable> &variables) {
+  auto first = firstValues(data);
+  VariableNumbers numbers;
+  for (g::Symbol *symbol : data.getScopeLocal()->nametree) {
+    if (symbol->numEntries() == 0)
+      continue;
+    Variable variable = describeVariable(data, *symbol, first[symbol]);
+    variable.type_name = printer.typeName(symbol->getType());
+    symbol->displayName = mark(Mark::Variable, variables.size());
+    numbers[symbol] = variables.size();
+    variables.push_back(std::move(variable));
+  }
+  return numbers;
+}
+
+} // namespace reswarm

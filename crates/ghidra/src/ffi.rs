@@ -1,0 +1,200 @@
+//! What crosses between Rust and C++.
+
+#![allow(unsafe_code)]
+
+pub use bridge::*;
+
+use crate::host::Host;
+
+#[cxx::bridge(namespace = "reswarm")]
+mod bridge {
+    struct Specification<'a> {
+        sla: &'a [u8],
+        pspec: &'a [u8],
+        cspec: &'a [u8],
+        /// SLEIGH's name for each register number that analysis uses. Unused numbers have none.
+        registers: Vec<String>,
+        constant: Vec<Range>,
+        /// Where the stand-ins for imports are.
+        stand_ins: Range,
+    }
+
+    #[derive(Clone, Copy)]
+    struct Range {
+        first: u64,
+        last: u64,
+    }
+
+    enum TypeKind {
+        Void,
+        Bool,
+        Char,
+        Signed,
+        Unsigned,
+        Float,
+        Unknown,
+        Code,
+        Opaque,
+        Pointer,
+        Array,
+        Typedef,
+    }
+
+    /// A type is a base followed by the steps that wrap it.
+    struct TypeStep {
+        kind: TypeKind,
+        size: u32,
+        name: String,
+    }
+
+    enum Place {
+        /// Wherever the calling convention puts it.
+        ByConvention,
+        Register,
+        Stack,
+    }
+
+    struct Value {
+        name: String,
+        steps: Vec<TypeStep>,
+        place: Place,
+        /// The register's number, or the offset on the stack.
+        position: i32,
+    }
+
+    enum FormatStyle {
+        None,
+        Print,
+        Scan,
+        Translate,
+    }
+
+    struct Function {
+        address: u64,
+        /// Whether `parameters` and `result` come from a declaration.
+        declared: bool,
+        /// Whether `parameters` says anything.
+        has_parameters: bool,
+        parameters: Vec<Value>,
+        variadic: bool,
+        /// Empty if unknown.
+        result: Vec<Value>,
+        returns_pair: bool,
+        returns: bool,
+        preserves: u64,
+        format_style: FormatStyle,
+        format_parameter: u8,
+    }
+
+    struct Global {
+        address: u64,
+        steps: Vec<TypeStep>,
+    }
+
+    enum RewriteKind {
+        Call,
+        CallRegister,
+        TailCall,
+        NoReturn,
+        Always,
+        Never,
+        Skip,
+        Trap,
+        Canary,
+        /// Copies a switch's index aside before the instruction runs.
+        SaveIndex,
+        /// Jumps through a switch.
+        Dispatch,
+    }
+
+    struct Rewrite {
+        address: u64,
+        kind: RewriteKind,
+        /// A callee's address, or a switch's number.
+        value: u64,
+        register_number: u8,
+        size: u8,
+    }
+
+    struct Case {
+        value: u32,
+        target: u64,
+    }
+
+    struct Switch {
+        /// The jump itself or, if several share the switch, a free address inside the first.
+        address: u64,
+        has_index: bool,
+        cases: Vec<Case>,
+    }
+
+    struct Job {
+        entry: u64,
+        functions: Vec<Function>,
+        globals: Vec<Global>,
+        /// Sorted.
+        mentioned: Vec<u64>,
+        /// Sorted by address.
+        rewrites: Vec<Rewrite>,
+        switches: Vec<Switch>,
+    }
+
+    enum Origin {
+        Parameter,
+        /// Holds a value at entry without being a parameter.
+        Input,
+        /// Left behind by a call without being its result.
+        SideEffect,
+        Local,
+    }
+
+    struct Variable {
+        origin: Origin,
+        /// The name that a prototype gave it, if any.
+        name: String,
+        type_name: String,
+        /// Empty for the stack and for temporaries.
+        register_name: String,
+        on_stack: bool,
+        stack_offset: i64,
+        /// The first instruction that defines it.
+        defined_at: u64,
+    }
+
+    struct Note {
+        address: u64,
+        text: String,
+    }
+
+    struct Output {
+        /// C, with the marks that `text.rs` describes.
+        text: String,
+        variables: Vec<Variable>,
+        notes: Vec<Note>,
+    }
+
+    extern "Rust" {
+        type Host<'a>;
+
+        /// Says how many bytes were mapped.
+        fn read(self: &Host, address: u64, buffer: &mut [u8]) -> usize;
+        fn is_mapped(self: &Host, address: u64) -> bool;
+        /// Appends the arguments that a format string asks for, and says whether it is one.
+        fn format_arguments(
+            self: &Host,
+            style: FormatStyle,
+            address: u64,
+            width: u8,
+            to: &mut Vec<Value>,
+        ) -> bool;
+    }
+
+    unsafe extern "C++" {
+        include!("ghidra/cpp/bridge.hh");
+
+        type Decompiler;
+
+        fn new_decompiler(specification: &Specification) -> Result<UniquePtr<Decompiler>>;
+        fn decompile(self: Pin<&mut Decompiler>, host: &Host, job: &Job) -> Result<Output>;
+    }
+}

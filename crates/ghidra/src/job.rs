@@ -1,0 +1,151 @@
+//! Turns a plan into the flat structures that cross to C++.
+
+use program::plan::{self, Plan, Rewrite};
+use program::{Address, Prototype, Returns, Slot, Storage, Type};
+
+use crate::ffi::{self, FormatStyle, Place, RewriteKind, TypeKind, TypeStep, Value};
+use crate::host::Host;
+
+pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
+    let global = |data: &plan::Data| ffi::Global { address: data.address.0, steps: steps(&data.ty) };
+    let mut job = ffi::Job {
+        entry: plan.entry.0,
+        functions: plan.functions.iter().map(|callee| function(host, callee)).collect(),
+        globals: plan.data.iter().map(global).collect(),
+        mentioned: plan.mentioned.iter().map(|address| address.0).collect(),
+        rewrites: plan.rewrites.iter().map(|(address, it)| rewrite(host, *address, *it)).collect(),
+        switches: Vec::new(),
+    };
+    add_switches(plan, &mut job);
+    job.rewrites.sort_by_key(|rewrite| rewrite.address);
+    job
+}
+
+/// Jumps that share a table, as the handlers of a threaded interpreter do, go through one switch.
+/// Left apart, their edges would number the square of the cases, and the core would never finish.
+fn add_switches(plan: &Plan, job: &mut ffi::Job) {
+    let mut firsts: Vec<&program::Switch> = Vec::new();
+    for switch in &plan.switches {
+        let has_index = !switch.index.is_empty();
+        let shared = firsts
+            .iter()
+            .position(|first| has_index && !first.index.is_empty() && first.cases == switch.cases);
+        let number = shared.unwrap_or(firsts.len());
+        if shared.is_some() {
+            job.switches[number].address = firsts[number].jump.0 + 1;
+        } else {
+            firsts.push(switch);
+            let cases =
+                switch.cases.iter().map(|&(value, target)| ffi::Case { value, target: target.0 }).collect();
+            job.switches.push(ffi::Switch { address: switch.jump.0, has_index, cases });
+        }
+        let at = |address: Address, kind, register_number, size| ffi::Rewrite {
+            address: address.0,
+            kind,
+            value: number as u64,
+            register_number,
+            size,
+        };
+        job.rewrites.extend(
+            switch.index.iter().map(|it| at(it.before, RewriteKind::SaveIndex, it.register, it.size)),
+        );
+        job.rewrites.push(at(switch.jump, RewriteKind::Dispatch, 0, 0));
+    }
+}
+
+fn rewrite(host: &Host, address: Address, rewrite: Rewrite) -> ffi::Rewrite {
+    let (kind, value, register_number) = match rewrite {
+        Rewrite::Call(callee) => (RewriteKind::Call, host.outward(callee), 0),
+        Rewrite::CallRegister(register) => (RewriteKind::CallRegister, 0, register),
+        Rewrite::TailCall => (RewriteKind::TailCall, 0, 0),
+        Rewrite::NoReturn => (RewriteKind::NoReturn, 0, 0),
+        Rewrite::Always => (RewriteKind::Always, 0, 0),
+        Rewrite::Never => (RewriteKind::Never, 0, 0),
+        Rewrite::Skip => (RewriteKind::Skip, 0, 0),
+        Rewrite::Trap => (RewriteKind::Trap, host.stand_ins.start.0, 0),
+        Rewrite::Canary => (RewriteKind::Canary, 0, 0),
+    };
+    ffi::Rewrite {
+        address: address.0,
+        kind,
+        value,
+        register_number,
+        size: host.memory.image.arch.pointer_size(),
+    }
+}
+
+fn function(host: &Host, callee: &plan::Callee) -> ffi::Function {
+    let mut function = ffi::Function {
+        address: host.outward(callee.address),
+        declared: false,
+        has_parameters: false,
+        parameters: Vec::new(),
+        variadic: false,
+        result: Vec::new(),
+        returns_pair: false,
+        returns: callee.returns,
+        preserves: callee.preserves,
+        format_style: FormatStyle::None,
+        format_parameter: 0,
+    };
+    match &callee.prototype {
+        Prototype::Declared { result, parameters, variadic, format } => {
+            (function.declared, function.has_parameters, function.variadic) = (true, true, *variadic);
+            function.parameters = parameters.iter().map(|it| by_convention(&it.name, &it.ty)).collect();
+            function.result.push(by_convention("", result));
+            if let Some(format) = format {
+                function.format_parameter = format.parameter;
+                function.format_style = match format.style {
+                    plan::FormatStyle::Print => FormatStyle::Print,
+                    plan::FormatStyle::Scan => FormatStyle::Scan,
+                    plan::FormatStyle::Translate => FormatStyle::Translate,
+                };
+            }
+        }
+        Prototype::Inferred { parameters, open, result } => {
+            function.has_parameters = !(*open && parameters.is_empty());
+            function.variadic = *open && function.has_parameters;
+            function.parameters = parameters.iter().map(placed).collect();
+            match result {
+                Returns::In(slot) => function.result.push(placed(slot)),
+                Returns::Pair => function.returns_pair = true,
+                Returns::Unknown => {}
+            }
+        }
+        Prototype::Unknown => {}
+    }
+    function
+}
+
+pub fn by_convention(name: &str, ty: &Type) -> Value {
+    Value { name: name.to_owned(), steps: steps(ty), place: Place::ByConvention, position: 0 }
+}
+
+fn placed(slot: &Slot) -> Value {
+    let (place, position) = match slot.storage {
+        Storage::Register(register) => (Place::Register, register.into()),
+        Storage::Stack(offset) => (Place::Stack, offset),
+    };
+    let ty = if slot.float { Type::Float(slot.size) } else { Type::Unknown(slot.size.into()) };
+    Value { place, position, ..by_convention("", &ty) }
+}
+
+fn steps(ty: &Type) -> Vec<TypeStep> {
+    let (kind, size, name, inner) = match ty {
+        Type::Void => (TypeKind::Void, 0, "", None),
+        Type::Bool => (TypeKind::Bool, 1, "", None),
+        Type::Char(size) => (TypeKind::Char, (*size).into(), "", None),
+        Type::Signed(size) => (TypeKind::Signed, (*size).into(), "", None),
+        Type::Unsigned(size) => (TypeKind::Unsigned, (*size).into(), "", None),
+        Type::Float(size) => (TypeKind::Float, (*size).into(), "", None),
+        Type::Unknown(size) => (TypeKind::Unknown, *size, "", None),
+        Type::Code => (TypeKind::Code, 0, "", None),
+        Type::Opaque(name) => (TypeKind::Opaque, 0, name.as_str(), None),
+        Type::Pointer(inner) => (TypeKind::Pointer, 0, "", Some(inner)),
+        Type::Array(inner, count) => (TypeKind::Array, *count, "", Some(inner)),
+        Type::Typedef(name, inner) => (TypeKind::Typedef, 0, name.as_str(), Some(inner)),
+    };
+    let mut all = inner.map(|inner| steps(inner)).unwrap_or_default();
+    all.push(TypeStep { kind, size, name: name.to_owned() });
+    all
+}

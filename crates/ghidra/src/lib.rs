@@ -1,0 +1,42 @@
+//! The bridge to Ghidra's decompiler core.
+//!
+//! The core has global state and can run for ever, so use one [`Decompiler`] a process, in a
+//! process that can be killed.
+
+mod ffi;
+mod format;
+mod host;
+mod job;
+mod processors;
+mod text;
+
+use ghidra_core as _;
+// `cpp/allocator.hh` calls it.
+use libmimalloc_sys as _;
+use program::plan::Plan;
+use program::{Decompiled, Error, ErrorCode, Memory, Result};
+
+use crate::host::Host;
+
+pub struct Decompiler<'a> {
+    core: cxx::UniquePtr<ffi::Decompiler>,
+    host: Host<'a>,
+}
+
+impl<'a> Decompiler<'a> {
+    pub fn new(memory: Memory<'a>) -> Result<Self> {
+        let host = Host::new(memory);
+        let core = ffi::new_decompiler(&processors::specification(&host)).map_err(failure)?;
+        Ok(Self { core, host })
+    }
+
+    pub fn decompile(&mut self, plan: &Plan) -> Result<Decompiled> {
+        let output =
+            self.core.pin_mut().decompile(&self.host, &job::build(&self.host, plan)).map_err(failure)?;
+        Ok(text::finish(&self.host, plan.entry, output))
+    }
+}
+
+fn failure(error: cxx::Exception) -> Error {
+    Error::new(ErrorCode::DecompileFailed, format!("the decompiler gave up: {}", error.what()))
+}

@@ -1,0 +1,221 @@
+//! ELF. Like the system's loader it believes the program headers; sections only add names.
+
+mod dynamic;
+mod relocations;
+mod symbols;
+
+use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use object::{Endianness, elf};
+use program::{
+    Address, Arch, FileKind, FileOffset, Format, Image, OpenOptions, Permissions, Platform, Result, Section,
+    Span, Warning,
+};
+
+use crate::builder::{Builder, MAX_SECTIONS, MAX_SEGMENTS, prefix, records, skip};
+use crate::eh_frame;
+
+/// The machine number, whether the file is 64-bit, and its byte order.
+const MACHINES: &[(elf::Machine, bool, Endianness, Arch)] =
+    &[(elf::EM_X86_64, true, Endianness::Little, Arch::X86_64)];
+
+/// Sections that hold the format's own tables.
+const METADATA: &[&str] = &[".eh_frame", ".eh_frame_hdr", ".gcc_except_table", ".ARM.exidx", ".ARM.extab"];
+
+trait Header: FileHeader<Endian = Endianness> {}
+impl<T: FileHeader<Endian = Endianness>> Header for T {}
+
+pub fn load<'a>(bytes: &'a [u8], options: &OpenOptions) -> Result<Builder<'a>> {
+    let (wide, endian) = layout(bytes);
+    if wide {
+        load_as::<elf::FileHeader64<Endianness>>(bytes, endian, options)
+    } else {
+        load_as::<elf::FileHeader32<Endianness>>(bytes, endian, options)
+    }
+}
+
+/// The word size and byte order. Linux ignores the bytes that state them, so some files lie there;
+/// the size of a program header cannot lie.
+fn layout(bytes: &[u8]) -> (bool, Endianness) {
+    let stated_order = if bytes.get(5) == Some(&2) { Endianness::Big } else { Endianness::Little };
+    match (bytes.get(54..56), bytes.get(42..44)) {
+        (Some([56, 0]), _) => (true, Endianness::Little),
+        (Some([0, 56]), _) => (true, Endianness::Big),
+        (_, Some([32, 0])) => (false, Endianness::Little),
+        (_, Some([0, 32])) => (false, Endianness::Big),
+        _ => (bytes.get(4) != Some(&1), stated_order),
+    }
+}
+
+struct File<'a, Elf: Header> {
+    endian: Endianness,
+    header: &'a Elf,
+    segments: &'a [Elf::ProgramHeader],
+    sections: &'a [Elf::SectionHeader],
+}
+
+fn load_as<'a, Elf: Header>(
+    bytes: &'a [u8],
+    endian: Endianness,
+    options: &OpenOptions,
+) -> Result<Builder<'a>> {
+    let Some(header) = records::<Elf>(bytes).first() else {
+        return Err(crate::unsupported(format!("the ELF header is cut off after {} bytes", bytes.len())));
+    };
+    let machine = header.e_machine(endian);
+    let known =
+        MACHINES.iter().find(|row| (row.0, row.1, row.2) == (machine, Elf::is_type_64_sized(), endian));
+    let arch = options.arch.or(known.map(|row| row.3));
+    let arch = arch.ok_or_else(|| crate::unsupported_processor(Format::Elf, machine))?;
+    if header.e_type(endian) == elf::ET_REL {
+        return Err(crate::unsupported("an ELF object file, which is not linked yet").hint("link it first"));
+    }
+
+    let table = skip(bytes, header.e_phoff(endian));
+    let stated = records::<Elf::ProgramHeader>(table).iter().take(header.e_phnum(endian).into());
+    let lowest =
+        stated.filter(|it| it.p_type(endian) == elf::PT_LOAD).map(|it| it.p_vaddr(endian).into()).min();
+    let mut image = Image::new(Format::Elf, arch, Platform::Unix);
+    image.base = Address(lowest.unwrap_or(0) & !0xfff);
+    image.fixed_address = header.e_type(endian) == elf::ET_EXEC;
+
+    let mut builder = Builder::new(bytes, image, options);
+    builder.hints.pointers_are_complete = !builder.image.fixed_address;
+    let segments = builder.table(table, header.e_phnum(endian).into(), "program headers");
+    let segments = builder.capped(segments, MAX_SEGMENTS, "program headers");
+    let sections = section_headers(&mut builder, header, endian);
+    let file = File { endian, header, segments, sections };
+    file.map_segments(&mut builder);
+    file.name_sections(&mut builder);
+    let dynamic = dynamic::read(&mut builder, &file);
+    symbols::read_static(&mut builder, &file);
+    file.read_unwind_tables(&mut builder);
+    file.read_initialisers(&mut builder);
+
+    let entry: u64 = header.e_entry(endian).into();
+    builder.image.entry = (entry != 0).then(|| builder.place(entry));
+    let runs_alone =
+        builder.image.fixed_address || dynamic.is_executable || file.segment(elf::PT_INTERP).is_some();
+    builder.image.kind =
+        if runs_alone && !dynamic.has_soname { FileKind::Executable } else { FileKind::Library };
+    Ok(builder)
+}
+
+fn section_headers<'a, Elf: Header>(
+    builder: &mut Builder<'a>,
+    header: &Elf,
+    endian: Endianness,
+) -> &'a [Elf::SectionHeader] {
+    if header.e_shoff(endian).into() == 0 {
+        return &[];
+    }
+    let count = header.shnum(endian, builder.bytes).unwrap_or(0);
+    let sections = builder.table(builder.file_at(header.e_shoff(endian)), count.into(), "section headers");
+    builder.capped(sections, MAX_SECTIONS, "sections")
+}
+
+impl<'a, Elf: Header> File<'a, Elf> {
+    fn segment(&self, kind: elf::ProgramType) -> Option<&'a Elf::ProgramHeader> {
+        self.segments.iter().find(|segment| segment.p_type(self.endian) == kind)
+    }
+
+    fn span_of(&self, builder: &Builder, segment: &Elf::ProgramHeader) -> Span {
+        Span::new(builder.place(segment.p_vaddr(self.endian)), segment.p_memsz(self.endian).into())
+    }
+
+    fn sections_of(&self, kind: elf::SectionType) -> impl Iterator<Item = &'a Elf::SectionHeader> {
+        self.sections.iter().filter(move |section| section.sh_type(self.endian) == kind)
+    }
+
+    fn contents(&self, builder: &Builder<'a>, section: &Elf::SectionHeader) -> &'a [u8] {
+        prefix(builder.file_at(section.sh_offset(self.endian)), section.sh_size(self.endian))
+    }
+
+    /// The contents of the section with this index.
+    fn linked(&self, builder: &Builder<'a>, index: u32) -> &'a [u8] {
+        self.sections.get(index as usize).map_or(&[], |section| self.contents(builder, section))
+    }
+
+    fn map_segments(&self, builder: &mut Builder<'a>) {
+        let endian = self.endian;
+        for segment in self.segments {
+            let span = self.span_of(builder, segment);
+            match segment.p_type(endian) {
+                elf::PT_LOAD => {
+                    let flags = segment.p_flags(endian).0;
+                    let permissions =
+                        Permissions { write: flags & elf::PF_W.0 != 0, execute: flags & elf::PF_X.0 != 0 };
+                    let offset = FileOffset(segment.p_offset(endian).into());
+                    builder.map(span, offset, segment.p_filesz(endian).into(), permissions);
+                }
+                elf::PT_GNU_RELRO => builder.image.constant.push(span),
+                elf::PT_DYNAMIC | elf::PT_PHDR | elf::PT_NOTE | elf::PT_GNU_EH_FRAME => {
+                    builder.hints.metadata.push(span)
+                }
+                _ => {}
+            }
+        }
+        if let Some(start) = builder.image.address_of(FileOffset(0)) {
+            builder.hints.metadata.push(Span::new(start, size_of::<Elf>() as u64));
+        }
+    }
+
+    fn name_sections(&self, builder: &mut Builder<'a>) {
+        let endian = self.endian;
+        let names =
+            self.header.shstrndx(endian, builder.bytes).map_or(&[][..], |index| self.linked(builder, index));
+        for section in self.sections {
+            let (kind, flags) = (section.sh_type(endian), section.sh_flags(endian).0);
+            let has = |flag: elf::SectionFlags| flags & flag.0 != 0;
+            let span = Span::new(builder.place(section.sh_addr(endian)), section.sh_size(endian).into());
+            // Zero-filled thread-local storage takes no addresses of its own.
+            if !has(elf::SHF_ALLOC) || span.size() == 0 || (has(elf::SHF_TLS) && kind == elf::SHT_NOBITS) {
+                continue;
+            }
+            let name = builder.name(skip(names, section.sh_name(endian)));
+            let offset = builder.image.file_offset(span.start);
+            if kind != elf::SHT_NOBITS && offset != Some(FileOffset(section.sh_offset(endian).into())) {
+                let message = format!("section `{name}` disagrees with the program headers, and is ignored");
+                builder.warn(Warning::at(span.start, message));
+                continue;
+            }
+            let holds_tables = matches!(
+                kind,
+                elf::SHT_DYNSYM
+                    | elf::SHT_STRTAB
+                    | elf::SHT_REL
+                    | elf::SHT_RELA
+                    | elf::SHT_RELR
+                    | elf::SHT_HASH
+            ) || name.starts_with(".gnu.");
+            if holds_tables || METADATA.contains(&name.as_str()) {
+                builder.hints.metadata.push(span);
+            }
+            if name == ".got" {
+                builder.image.constant.push(span);
+            }
+            let permissions = Permissions { write: has(elf::SHF_WRITE), execute: has(elf::SHF_EXECINSTR) };
+            builder.image.sections.push(Section { name, span, permissions });
+        }
+    }
+
+    fn read_unwind_tables(&self, builder: &mut Builder<'a>) {
+        let named = builder.image.sections.iter().find(|section| section.name == ".eh_frame");
+        let frames = named.map(|section| (section.span.start, section.span.size())).or_else(|| {
+            let header = self.span_of(builder, self.segment(elf::PT_GNU_EH_FRAME)?).start;
+            Some((eh_frame::locate(builder, header)?, u64::MAX))
+        });
+        if let Some((start, size)) = frames {
+            eh_frame::read(builder, start, size);
+        }
+    }
+
+    /// For static files, which have no dynamic section to list these.
+    fn read_initialisers(&self, builder: &mut Builder<'a>) {
+        for kind in [elf::SHT_INIT_ARRAY, elf::SHT_FINI_ARRAY, elf::SHT_PREINIT_ARRAY] {
+            if let Some(section) = self.sections_of(kind).next() {
+                let start = builder.place(section.sh_addr(self.endian));
+                builder.hints.entry_tables.push(Span::new(start, section.sh_size(self.endian).into()));
+            }
+        }
+    }
+}

@@ -1,0 +1,153 @@
+//! The relocations that the dynamic linker would apply.
+
+use object::read::elf::{Rela, RelrIterator, Sym};
+use object::{Endianness, elf};
+use program::{Address, Arch, Import, Span};
+
+use super::dynamic::Tags;
+use super::symbols::{self, Table};
+use super::{File, Header};
+use crate::builder::{Builder, MAX_IMPORTS, MAX_RELOCATIONS, records};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Effect {
+    /// The base plus the addend.
+    Relative,
+    /// A symbol plus the addend, in the program's own data.
+    Absolute,
+    /// A symbol, in a table that only the linker writes.
+    Slot,
+    /// The value of a library's variable.
+    Copy,
+    /// Whatever the function at the addend returns.
+    Resolved,
+}
+
+fn effects(arch: Arch) -> &'static [(elf::RelocationType, Effect)] {
+    match arch {
+        Arch::X86_64 => &[
+            (elf::R_X86_64_RELATIVE, Effect::Relative),
+            (elf::R_X86_64_64, Effect::Absolute),
+            (elf::R_X86_64_GLOB_DAT, Effect::Slot),
+            (elf::R_X86_64_JUMP_SLOT, Effect::Slot),
+            (elf::R_X86_64_COPY, Effect::Copy),
+            (elf::R_X86_64_IRELATIVE, Effect::Resolved),
+        ],
+    }
+}
+
+pub struct Linker<'l, 'a, Elf: Header> {
+    pub table: &'l Table<'a, Elf>,
+    /// The library that the symbol with this index comes from.
+    pub library: &'l dyn Fn(usize) -> Option<String>,
+}
+
+pub fn read_dynamic<'a, Elf: Header>(builder: &mut Builder<'a>, tags: &Tags, linker: &Linker<'_, 'a, Elf>) {
+    let plt_has_addends = tags.get(elf::DT_PLTREL) == Some(elf::DT_RELA.0 as u64);
+    let tables = [
+        (tags.span(elf::DT_RELA, elf::DT_RELASZ), true),
+        (tags.span(elf::DT_REL, elf::DT_RELSZ), false),
+        (tags.span(elf::DT_JMPREL, elf::DT_PLTRELSZ), plt_has_addends),
+    ];
+    for (span, has_addends) in tables {
+        match span {
+            Some(span) if has_addends => {
+                for relocation in table::<Elf::Rela>(builder, span) {
+                    linker.apply(builder, relocation, true);
+                }
+            }
+            Some(span) => {
+                for relocation in table::<Elf::Rel>(builder, span) {
+                    linker.apply(builder, &relocation.clone().into(), false);
+                }
+            }
+            None => {}
+        }
+    }
+    if let Some(span) = tags.span(elf::DT_RELR, elf::DT_RELRSZ) {
+        let packed = RelrIterator::<Elf>::new(linker.table.endian, table(builder, span));
+        for offset in packed.take(MAX_RELOCATIONS + 1) {
+            let place = builder.place(offset);
+            if let Some(stated) = builder.memory().pointer(place) {
+                builder.patch_pointer(place, builder.place(stated.0));
+            }
+        }
+    }
+}
+
+/// A static program applies its own relocations, to choose among versions of a function.
+pub fn read_static<'a, Elf: Header>(builder: &mut Builder<'a>, file: &File<'a, Elf>) {
+    let table = Table::<Elf> { endian: file.endian, symbols: &[], strings: &[] };
+    let linker = Linker { table: &table, library: &|_| None };
+    if let Some(section) = file.sections_of(elf::SHT_RELA).next() {
+        for relocation in records::<Elf::Rela>(file.contents(builder, section)) {
+            linker.apply(builder, relocation, true);
+        }
+    }
+}
+
+fn table<'a, T: object::Pod>(builder: &mut Builder<'a>, span: Span) -> &'a [T] {
+    builder.hints.metadata.push(span);
+    let all = builder.table(builder.at(span.start), span.size() / size_of::<T>() as u64, "relocations");
+    builder.capped(all, MAX_RELOCATIONS, "relocations")
+}
+
+impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
+    fn apply(&self, builder: &mut Builder<'a>, relocation: &Elf::Rela, has_addend: bool) {
+        let endian: Endianness = self.table.endian;
+        let place = builder.place(relocation.r_offset(endian));
+        let word = Span::new(place, builder.image.arch.pointer_size().into());
+        let kind = relocation.r_type(endian, false);
+        let Some(&(_, effect)) = effects(builder.image.arch).iter().find(|row| row.0 == kind) else {
+            return builder.filled_at_run_time.push(word);
+        };
+        let addend = match effect {
+            _ if has_addend => relocation.r_addend(endian).into(),
+            Effect::Slot | Effect::Copy => 0,
+            _ => builder.memory().pointer(place).map_or(0, |stored| stored.0 as i64),
+        };
+        let index = relocation.r_sym(endian, false) as usize;
+        match (effect, self.table.symbols.get(index).filter(|_| index != 0)) {
+            (Effect::Resolved, _) => {
+                builder.hints.entries.push(builder.place(addend as u64));
+                builder.filled_at_run_time.push(word);
+            }
+            (Effect::Relative, _) | (Effect::Absolute, None) => {
+                builder.patch_pointer(place, builder.place(addend as u64))
+            }
+            (_, None) => {}
+            (Effect::Copy, Some(symbol)) => {
+                builder.filled_at_run_time.push(Span::new(place, symbol.st_size(endian).into()));
+                self.import(builder, index, place, effect, 0);
+            }
+            (_, Some(symbol)) => {
+                if effect == Effect::Slot {
+                    builder.image.constant.push(word);
+                }
+                if symbol.is_undefined(endian) {
+                    builder.filled_at_run_time.extend((addend != 0).then_some(word));
+                    self.import(builder, index, place, effect, addend);
+                } else {
+                    builder.patch_pointer(place, builder.place(symbol.st_value(endian)).offset(addend));
+                }
+            }
+        }
+    }
+
+    fn import(&self, builder: &mut Builder<'a>, index: usize, slot: Address, effect: Effect, addend: i64) {
+        if builder.is_full(builder.image.imports.len(), MAX_IMPORTS, "imports") {
+            return;
+        }
+        let symbol = &self.table.symbols[index];
+        let (name, library) = (self.table.name(builder, symbol), (self.library)(index));
+        let copied = effect == Effect::Copy;
+        builder.image.imports.push(Import {
+            name,
+            library,
+            slot,
+            copied,
+            addend,
+            kind: symbols::kind(symbol),
+        });
+    }
+}

@@ -1,0 +1,68 @@
+//! ELF symbol tables, static and dynamic.
+
+use object::read::elf::{SectionHeader, Sym};
+use object::{Endianness, elf};
+use program::{Symbol, SymbolKind};
+
+use super::{File, Header};
+use crate::builder::{Builder, MAX_SYMBOLS, records, skip};
+
+pub struct Table<'a, Elf: Header> {
+    pub endian: Endianness,
+    pub symbols: &'a [Elf::Sym],
+    pub strings: &'a [u8],
+}
+
+impl<'a, Elf: Header> Table<'a, Elf> {
+    pub fn name(&self, builder: &mut Builder<'a>, symbol: &Elf::Sym) -> String {
+        let mut name = builder.name(skip(self.strings, symbol.st_name(self.endian)));
+        // A static table spells a versioned symbol `name@VERSION`.
+        name.truncate(name.find('@').unwrap_or(name.len()));
+        name
+    }
+
+    /// The symbol, if it names a place in the image.
+    pub fn definition(&self, builder: &mut Builder<'a>, symbol: &Elf::Sym) -> Option<Symbol> {
+        let endian = self.endian;
+        let is_place = matches!(
+            symbol.st_type(),
+            elf::STT_NOTYPE | elf::STT_OBJECT | elf::STT_FUNC | elf::STT_GNU_IFUNC
+        );
+        let address = builder.place(symbol.st_value(endian));
+        if !is_place
+            || symbol.is_undefined(endian)
+            || symbol.is_absolute(endian)
+            || !builder.image.is_mapped(address)
+        {
+            return None;
+        }
+        let name = self.name(builder, symbol);
+        let size = symbol.st_size(endian).into();
+        (!name.is_empty()).then(|| Symbol {
+            name,
+            address,
+            size,
+            kind: kind(symbol),
+            global: !symbol.is_local(),
+        })
+    }
+}
+
+pub fn kind(symbol: &impl Sym) -> SymbolKind {
+    match symbol.st_type() {
+        elf::STT_FUNC | elf::STT_GNU_IFUNC => SymbolKind::Function,
+        elf::STT_OBJECT | elf::STT_TLS => SymbolKind::Data,
+        _ => SymbolKind::Unknown,
+    }
+}
+
+pub fn read_static<'a, Elf: Header>(builder: &mut Builder<'a>, file: &File<'a, Elf>) {
+    let Some(section) = file.sections_of(elf::SHT_SYMTAB).next() else { return };
+    let symbols = builder.capped(records(file.contents(builder, section)), MAX_SYMBOLS, "symbols");
+    let strings = file.linked(builder, section.sh_link(file.endian));
+    let table = Table::<Elf> { endian: file.endian, symbols, strings };
+    for symbol in symbols {
+        let definition = table.definition(builder, symbol);
+        builder.hints.symbols.extend(definition);
+    }
+}

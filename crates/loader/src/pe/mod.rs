@@ -1,0 +1,145 @@
+//! PE, mapped by the rules of the Windows loader, which are laxer than the specification.
+
+mod directories;
+mod exports;
+mod imports;
+mod symbols;
+mod unwind;
+
+use object::read::pe::{ImageNtHeaders, ImageOptionalHeader};
+use object::{LittleEndian as LE, pe};
+use program::{
+    Address, Arch, FileKind, FileOffset, Format, Image, OpenOptions, Permissions, Platform, Result, Section,
+    Span, Warning,
+};
+
+use crate::builder::{Builder, MAX_SEGMENTS, records, skip};
+
+const MACHINES: &[(pe::Machine, Arch)] = &[(pe::IMAGE_FILE_MACHINE_AMD64, Arch::X86_64)];
+
+const PAGE: u64 = 0x1000;
+/// Windows rounds a section's place in the file down to this, whatever the stated alignment.
+const SECTOR: u64 = 0x200;
+
+pub fn load<'a>(bytes: &'a [u8], options: &OpenOptions) -> Result<Builder<'a>> {
+    let dos = records::<pe::ImageDosHeader>(bytes).first();
+    let headers = dos.map_or(&[][..], |dos| skip(bytes, dos.e_lfanew.get(LE)));
+    if !headers.starts_with(b"PE\0\0") {
+        return Err(crate::unsupported(
+            "the file starts like a Windows or DOS program, but has no PE header",
+        ));
+    }
+    if headers.get(24..26) == Some(&pe::IMAGE_NT_OPTIONAL_HDR64_MAGIC.to_le_bytes()) {
+        load_as::<pe::ImageNtHeaders64>(bytes, headers, options)
+    } else {
+        load_as::<pe::ImageNtHeaders32>(bytes, headers, options)
+    }
+}
+
+struct File<'a> {
+    header: &'a pe::ImageFileHeader,
+    directories: &'a [pe::ImageDataDirectory],
+    sections: &'a [pe::ImageSectionHeader],
+}
+
+fn load_as<'a, Pe: ImageNtHeaders>(
+    bytes: &'a [u8],
+    headers: &'a [u8],
+    options: &OpenOptions,
+) -> Result<Builder<'a>> {
+    let Some(nt) = records::<Pe>(headers).first() else {
+        return Err(crate::unsupported(format!("the PE header is cut off after {} bytes", headers.len())));
+    };
+    let (header, optional) = (nt.file_header(), nt.optional_header());
+    let machine = header.machine.get(LE);
+    let arch = options.arch.or(MACHINES.iter().find(|row| row.0 == machine).map(|row| row.1));
+    let arch = arch.ok_or_else(|| crate::unsupported_processor(Format::Pe, machine))?;
+
+    let mut image = Image::new(Format::Pe, arch, Platform::Windows);
+    image.base = Address(optional.image_base());
+    image.kind = match header.characteristics.get(LE).0 & pe::IMAGE_FILE_DLL.0 {
+        _ if optional.subsystem() == pe::IMAGE_SUBSYSTEM_NATIVE => FileKind::Driver,
+        0 => FileKind::Executable,
+        _ => FileKind::Library,
+    };
+    let mut builder = Builder::new(bytes, image, options);
+
+    let count = optional.number_of_rva_and_sizes().min(16);
+    let directories = builder.table(&headers[size_of::<Pe>()..], count.into(), "data directories");
+    let table = skip(headers, 24 + u32::from(header.size_of_optional_header.get(LE)));
+    let sections = builder.table(table, header.number_of_sections.get(LE).into(), "section headers");
+    let file = File { header, directories, sections: builder.capped(sections, MAX_SEGMENTS, "sections") };
+    file.map(&mut builder, optional);
+
+    let entry = optional.address_of_entry_point();
+    builder.image.entry = (entry != 0).then(|| rva(&builder, entry));
+    imports::read(&mut builder, &file);
+    exports::read(&mut builder, &file);
+    directories::read(&mut builder, &file);
+    unwind::read(&mut builder, &file);
+    symbols::read(&mut builder, &file);
+    if file.directory(&builder, pe::IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).is_some() {
+        builder.warn(Warning::new("this is a .NET assembly: its managed code is not analysed"));
+    }
+    Ok(builder)
+}
+
+fn rva(builder: &Builder, rva: u32) -> Address {
+    builder.image.base + u64::from(rva)
+}
+
+/// The bytes from a relative address to the end of its section.
+fn at<'a>(builder: &Builder<'a>, relative: u32) -> &'a [u8] {
+    builder.at(rva(builder, relative))
+}
+
+impl<'a> File<'a> {
+    fn directory(&self, builder: &Builder, index: usize) -> Option<Span> {
+        let directory = self.directories.get(index).filter(|it| it.virtual_address.get(LE) != 0)?;
+        Some(Span::new(rva(builder, directory.virtual_address.get(LE)), directory.size.get(LE).into()))
+    }
+
+    fn map(&self, builder: &mut Builder<'a>, optional: &impl ImageOptionalHeader) {
+        let base = builder.image.base;
+        let alignment = u64::from(optional.section_alignment()).max(1);
+        let is_flat = alignment < PAGE;
+        let headers = Span::new(base, u64::from(optional.size_of_headers()).min(builder.bytes.len() as u64));
+        if is_flat && self.sections.is_empty() {
+            let everything = Span::new(base, optional.size_of_image().into());
+            let size = everything.size().min(builder.bytes.len() as u64);
+            builder.map(everything, FileOffset(0), size, Permissions { write: true, execute: true });
+        } else {
+            builder.map(headers, FileOffset(0), headers.size(), Permissions::default());
+            builder.hints.metadata.push(headers);
+        }
+        for section in self.sections {
+            let has = |flag: pe::SectionFlags| section.characteristics.get(LE).0 & flag.0 != 0;
+            let permissions = Permissions {
+                write: has(pe::IMAGE_SCN_MEM_WRITE),
+                execute: has(pe::IMAGE_SCN_MEM_EXECUTE) || has(pe::IMAGE_SCN_CNT_CODE),
+            };
+            let stated_offset = u64::from(section.pointer_to_raw_data.get(LE));
+            let offset = if is_flat { stated_offset } else { stated_offset / SECTOR * SECTOR };
+            let stored = if stated_offset == 0 { 0 } else { u64::from(section.size_of_raw_data.get(LE)) };
+            let size = match section.virtual_size.get(LE) {
+                0 => stored,
+                size => size.into(),
+            };
+            let start = rva(builder, section.virtual_address.get(LE));
+            let file_size = if stored == 0 { 0 } else { stored + (stated_offset - offset) };
+            builder.map(
+                Span::new(start, size.next_multiple_of(alignment.min(PAGE))),
+                FileOffset(offset),
+                file_size,
+                permissions,
+            );
+
+            let name = symbols::section_name(builder, self, section);
+            let span = Span::new(start, size);
+            if name.starts_with(".debug") || name == ".xdata" {
+                builder.hints.metadata.push(span);
+            }
+            builder.image.sections.push(Section { name, span, permissions });
+        }
+    }
+}

@@ -1,0 +1,82 @@
+//! Decompiled and disassembled code with its names left open. Names are filled in when the text is
+//! shown, so a rename or a comment never needs the decompiler again.
+
+use std::borrow::Cow;
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, Warning};
+
+/// What a name in the text stands for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Referent {
+    Global(Address),
+    /// An index into [`Decompiled::variables`].
+    Variable(u32),
+}
+
+/// One line of text, and the byte positions at which names go into it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Linked {
+    pub text: String,
+    pub names: Vec<(u32, Referent)>,
+}
+
+impl Linked {
+    pub fn push_name(&mut self, referent: Referent) {
+        self.names.push((self.text.len() as u32, referent));
+    }
+
+    /// The line with its names filled in. A position that is not in the text is passed over.
+    pub fn fill<'a>(&self, mut name: impl FnMut(Referent) -> Cow<'a, str>) -> String {
+        let mut line = String::with_capacity(self.text.len() + 12 * self.names.len());
+        let mut done = 0;
+        for &(position, referent) in &self.names {
+            if let Some(before) = self.text.get(done..position as usize) {
+                line.push_str(before);
+                line.push_str(&name(referent));
+                done = position as usize;
+            }
+        }
+        line + &self.text[done..]
+    }
+}
+
+/// A variable's storage and the place that first defines it, such as `rdi@entry`, `eax@+0x1c` or
+/// `stack-0x28`. Places count from the function's entry. These are stored, so the form is fixed.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct VariableId(pub String);
+
+impl fmt::Display for VariableId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Variable {
+    pub id: VariableId,
+    /// The name it has until someone gives it one.
+    pub name: String,
+    pub type_name: String,
+    pub is_parameter: bool,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Decompiled {
+    pub lines: Vec<Linked>,
+    /// For each instruction that shows in the text, the first line it shows in. Sorted by address.
+    pub anchors: Vec<(Address, u32)>,
+    pub variables: Vec<Variable>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Instruction {
+    pub address: Address,
+    pub bytes: Vec<u8>,
+    pub text: String,
+    /// The addresses that it calls, reads, writes or takes.
+    pub mentions: Vec<Address>,
+}

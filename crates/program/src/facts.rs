@@ -1,0 +1,225 @@
+//! What analysis computes from the bytes. Facts are cached, and can always be computed again.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, Image, Span, Unwind, Warning};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Facts {
+    pub image: Image,
+    /// Sorted by entry.
+    pub functions: Vec<Function>,
+    /// Sorted by address; of several at one address, the one to show comes first.
+    pub names: Vec<Name>,
+    /// Sorted by address.
+    pub strings: Vec<FoundString>,
+    /// The extents that were trusted while functions were followed. Sorted.
+    pub extents: Vec<Unwind>,
+    pub warnings: Vec<Warning>,
+}
+
+impl Facts {
+    pub fn function(&self, entry: Address) -> Option<&Function> {
+        let index = self.functions.binary_search_by_key(&entry, |function| function.entry).ok()?;
+        Some(&self.functions[index])
+    }
+
+    /// The nearest name at or before `address` whose object reaches it.
+    pub fn name_around(&self, address: Address) -> Option<&Name> {
+        let last = self.names[..self.names.partition_point(|name| name.address <= address)].last()?;
+        let first = self.names.get(self.names.partition_point(|name| name.address < last.address))?;
+        (address - first.address < first.size.max(1)).then_some(first)
+    }
+
+    pub fn name_at(&self, address: Address) -> Option<&Name> {
+        self.name_around(address).filter(|name| name.address == address)
+    }
+
+    /// Where the program's own code starts, if that is known.
+    pub fn main(&self) -> Option<Address> {
+        let mains =
+            self.names.iter().filter(|name| ["main", "wmain", "WinMain"].contains(&name.name.as_str()));
+        mains.map(|name| name.address).find(|address| self.function(*address).is_some())
+    }
+
+    pub fn string_around(&self, address: Address) -> Option<&FoundString> {
+        Span::find(&self.strings, address, FoundString::span)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum FunctionKind {
+    Code,
+    Thunk,
+    Library,
+}
+
+impl fmt::Display for FunctionKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Code => "code",
+            Self::Thunk => "thunk",
+            Self::Library => "library",
+        })
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Function {
+    pub entry: Address,
+    /// The code that belongs to it, sorted. Two functions may share some.
+    pub chunks: Vec<Span>,
+    pub kind: FunctionKind,
+    /// The function or import slot that a thunk passes control to.
+    pub thunk_to: Option<Address>,
+    pub returns: bool,
+    pub signature: Signature,
+    pub switches: Vec<Switch>,
+}
+
+impl Function {
+    pub fn size(&self) -> u64 {
+        self.chunks.iter().fold(0, |total, chunk| total.saturating_add(chunk.size()))
+    }
+
+    pub fn contains(&self, address: Address) -> bool {
+        self.chunks.iter().any(|chunk| chunk.contains(address))
+    }
+}
+
+/// Where a value is passed. Registers are numbered as the processor's decoder numbers them.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Storage {
+    Register(u8),
+    /// Counted from the stack pointer at the function's entry.
+    Stack(i32),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Slot {
+    pub storage: Storage,
+    pub size: u8,
+    pub float: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Returns {
+    /// No caller is seen to use a result.
+    #[default]
+    Unknown,
+    In(Slot),
+    /// Callers read two registers.
+    Pair,
+}
+
+/// How a function is called, judged from which registers it and its callers read.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Signature {
+    pub parameters: Vec<Slot>,
+    /// It may take more than `parameters`.
+    pub open: bool,
+    pub result: Returns,
+    /// One bit for each register that the convention lets it change, but that it leaves alone.
+    pub preserves: u64,
+}
+
+/// A jump through a table.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Switch {
+    pub jump: Address,
+    /// The bytes of the tables that it reads.
+    pub tables: Vec<Span>,
+    /// Values of the index and where they lead, in order. A value that cannot occur is left out.
+    pub cases: Vec<(u32, Address)>,
+    /// One of these lies on every path to the jump. Empty if no single index selects the target.
+    pub index: Vec<IndexSite>,
+}
+
+/// An instruction before which the low `size` bytes of a register hold a switch's index.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct IndexSite {
+    pub before: Address,
+    pub register: u8,
+    pub size: u8,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Name {
+    pub address: Address,
+    /// Zero if unknown.
+    pub size: u64,
+    /// Safe to print inside code.
+    pub name: String,
+    /// The file's own spelling, where that differs.
+    pub symbol: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Encoding {
+    #[serde(rename = "ascii")]
+    Ascii,
+    #[serde(rename = "utf-8")]
+    Utf8,
+    #[serde(rename = "utf-16le")]
+    Utf16Le,
+    #[serde(rename = "utf-16be")]
+    Utf16Be,
+}
+
+impl Encoding {
+    pub fn is_wide(self) -> bool {
+        matches!(self, Self::Utf16Le | Self::Utf16Be)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FoundString {
+    pub address: Address,
+    /// In bytes, without a terminator.
+    pub size: u32,
+    pub encoding: Encoding,
+    pub text: String,
+}
+
+impl FoundString {
+    pub fn span(&self) -> Span {
+        Span::new(self.address, u64::from(self.size))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum ReferenceKind {
+    Call,
+    /// A tail call, or a jump through a table. Plain branches inside a function are not recorded.
+    Jump,
+    Read,
+    Write,
+    /// Code takes the address.
+    Address,
+    /// Data holds the address.
+    Pointer,
+}
+
+impl fmt::Display for ReferenceKind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(match self {
+            Self::Call => "call",
+            Self::Jump => "jump",
+            Self::Read => "read",
+            Self::Write => "write",
+            Self::Address => "address",
+            Self::Pointer => "pointer",
+        })
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Reference {
+    pub from: Address,
+    pub to: Address,
+    pub kind: ReferenceKind,
+}

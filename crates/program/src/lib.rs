@@ -1,0 +1,34 @@
+//! Plain data that describes a program. Nothing here does I/O.
+//!
+//! An [`Image`] is what the file states, [`Facts`] are what analysis computed from it, and
+//! [`Knowledge`] is what people and agents have added.
+
+mod address;
+mod arch;
+mod code;
+mod error;
+mod facts;
+mod identity;
+mod image;
+mod knowledge;
+mod memory;
+pub mod plan;
+pub mod text;
+mod types;
+
+pub use address::{Address, FileOffset, Rva, Span};
+pub use arch::{Arch, Endian, Platform};
+pub use code::{Decompiled, Instruction, Linked, Referent, Variable, VariableId};
+pub use error::{Error, ErrorCode, Result, Warning};
+pub use facts::{
+    Encoding, Facts, FoundString, Function, FunctionKind, IndexSite, Name, Reference, ReferenceKind, Returns,
+    Signature, Slot, Storage, Switch,
+};
+pub use identity::{BinaryId, OpenOptions};
+pub use image::{
+    CallGuards, Export, FileKind, Format, Hints, Image, Import, Permissions, Section, Segment, Symbol,
+    SymbolKind, Unwind,
+};
+pub use knowledge::{Author, Change, ChangeId, Edit, Entity, Knowledge};
+pub use memory::Memory;
+pub use types::{Parameter, Prototype, Type};

@@ -1,0 +1,68 @@
+//! Everything that the decompiler is told about one function. Its output depends on nothing else
+//! but the image's bytes, which is why the order of requests cannot change it.
+
+use crate::{Address, Prototype, Switch, Type};
+
+#[derive(Clone, Debug, Default)]
+pub struct Plan {
+    pub entry: Address,
+    /// The function itself, and each function that it calls or mentions.
+    pub functions: Vec<Callee>,
+    pub data: Vec<Data>,
+    /// Every address that it takes, sorted. For an import, that of its slot.
+    pub mentioned: Vec<Address>,
+    pub rewrites: Vec<(Address, Rewrite)>,
+    pub switches: Vec<Switch>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Callee {
+    pub address: Address,
+    pub prototype: Prototype,
+    pub returns: bool,
+    /// One bit for each register that it leaves alone although its convention need not.
+    pub preserves: u64,
+}
+
+#[derive(Clone, Debug)]
+pub struct Data {
+    pub address: Address,
+    pub ty: Type,
+}
+
+/// What an instruction means, where its p-code alone would mislead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Rewrite {
+    /// A call or tail call that is known to reach this function.
+    Call(Address),
+    /// A call to the address in this register.
+    CallRegister(u8),
+    /// A jump that leaves the function.
+    TailCall,
+    /// A call after which the function does not go on.
+    NoReturn,
+    /// A branch whose other side only reports a smashed stack.
+    Always,
+    Never,
+    /// Has no effect that a reader cares about.
+    Skip,
+    /// Faults on purpose.
+    Trap,
+    /// Stores the stack protector's value.
+    Canary,
+}
+
+/// A parameter that holds a format string, or passes one through.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Format {
+    pub style: FormatStyle,
+    pub parameter: u8,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FormatStyle {
+    Print,
+    Scan,
+    /// The function returns a translation of the parameter, as `gettext` does.
+    Translate,
+}

@@ -1,0 +1,89 @@
+//! Keeping text from a sample harmless, and reading numbers as people write them.
+
+use std::borrow::Cow;
+use std::fmt::Write;
+
+/// Whether a terminal or an editor would act on the character, or hide it, instead of showing it.
+fn is_active(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{61c}' | '\u{200b}'..='\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2060}'..='\u{2069}'
+            | '\u{feff}' | '\u{e0000}'..='\u{e007f}')
+}
+
+fn escape(text: &str, needs_it: impl Fn(char) -> bool) -> Cow<'_, str> {
+    if !text.contains(&needs_it) {
+        return Cow::Borrowed(text);
+    }
+    let mut escaped = String::with_capacity(text.len() + 8);
+    for c in text.chars() {
+        match c {
+            _ if !needs_it(c) => escaped.push(c),
+            '\n' | '\r' | '\t' | '"' | '\\' => escaped.extend(c.escape_default()),
+            '\0'..='\x7f' => write!(escaped, "\\x{:02x}", u32::from(c)).expect("writing to a string"),
+            _ => escaped.extend(c.escape_unicode()),
+        }
+    }
+    Cow::Owned(escaped)
+}
+
+/// Spells out line breaks, terminal controls and invisible characters.
+pub fn one_line(text: &str) -> Cow<'_, str> {
+    escape(text, is_active)
+}
+
+/// As [`one_line`], but line breaks stay.
+pub fn many_lines(text: &str) -> Cow<'_, str> {
+    escape(text, |c| c != '\n' && is_active(c))
+}
+
+/// The text between double quotes, such that nothing in it can close them.
+pub fn quoted(text: &str) -> String {
+    format!("\"{}\"", escape(text, |c| is_active(c) || c == '"' || c == '\\'))
+}
+
+/// JSON text with the same value, in which the characters that JSON allows raw but a terminal acts
+/// on are escaped as well.
+pub fn terminal_safe_json(json: &str) -> Cow<'_, str> {
+    let needs_it = |c: char| c >= '\x7f' && is_active(c);
+    if !json.contains(needs_it) {
+        return Cow::Borrowed(json);
+    }
+    let spell = |c: char| c.encode_utf16(&mut [0; 2]).iter().map(|unit| format!("\\u{unit:04x}")).collect();
+    json.chars().map(|c| if needs_it(c) { spell(c) } else { c.to_string() }).collect()
+}
+
+/// The first `limit` characters, with an ellipsis if there were more.
+pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
+    match text.char_indices().nth(limit) {
+        Some((end, _)) => Cow::Owned(format!("{}…", &text[..end])),
+        None => Cow::Borrowed(text),
+    }
+}
+
+/// Whether the character may be part of a name in code. None of these can end a statement, open a
+/// comment or start a literal.
+pub fn is_name_character(c: char) -> bool {
+    c.is_alphanumeric() || matches!(c, '_' | '.' | ':' | '$' | '@' | '~')
+}
+
+/// Hex with `0x`, else decimal.
+pub fn parse_number(text: &str) -> Option<u64> {
+    let text = text.trim();
+    match text.strip_prefix("0x").or_else(|| text.strip_prefix("0X")) {
+        Some(digits) => u64::from_str_radix(digits, 16).ok(),
+        None => text.parse().ok(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_and_direction_marks_are_spelled_out() {
+        assert_eq!(one_line("a\x1b[2J\n\u{202e}é"), "a\\x1b[2J\\n\\u{202e}é");
+        assert_eq!(many_lines("a\n\rb"), "a\n\\rb");
+        assert_eq!(quoted("say \"hi\" \\"), r#""say \"hi\" \\""#);
+        assert_eq!(terminal_safe_json("\"\u{9b}é\u{e0041}\""), r#""\u009bé\udb40\udc41""#);
+    }
+}

@@ -1,0 +1,65 @@
+//! Child processes that can compute, and talk to their parent, and nothing else.
+//!
+//! The parent starts one with [`spawn`]. The child opens what it was handed, then calls [`confine`]
+//! before it looks at any of it. Only Linux confines; elsewhere a child is a plain process, and
+//! [`Confinement`] says so.
+
+use std::ffi::OsStr;
+use std::io;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use serde::{Deserialize, Serialize};
+
+#[cfg(target_os = "linux")]
+mod linux;
+
+/// Which protections are in force.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Confinement {
+    /// Only a short list of system calls works, none of which opens a file or a socket.
+    pub system_calls: bool,
+    /// The kernel also denies every path, as a second line of defence.
+    pub files: bool,
+    pub memory: bool,
+}
+
+/// The path that starts this same executable, even after an upgrade has replaced the file.
+pub fn own_executable() -> io::Result<PathBuf> {
+    let link = Path::new("/proc/self/exe");
+    if cfg!(target_os = "linux") && link.exists() { Ok(link.to_owned()) } else { std::env::current_exe() }
+}
+
+/// Starts a child with pipes for its standard streams and an empty environment, so that it sees
+/// neither the parent's keys nor its terminal.
+pub fn spawn<S: AsRef<OsStr>>(program: &Path, arguments: impl IntoIterator<Item = S>) -> io::Result<Child> {
+    let mut command = Command::new(program);
+    #[cfg(unix)]
+    std::os::unix::process::CommandExt::arg0(&mut command, program_name());
+    command
+        .args(arguments)
+        .env_clear()
+        .stdin(Stdio::piped())
+        .stdout(Stdio::piped())
+        .stderr(Stdio::null())
+        .spawn()
+}
+
+/// What `ps` shows for the parent, so that its children are listed under the same name.
+#[cfg(unix)]
+fn program_name() -> std::ffi::OsString {
+    std::env::args_os().next().unwrap_or_default()
+}
+
+/// Confines the calling process for good. Call it before starting any thread.
+///
+/// It fails if system calls cannot be filtered on a platform where they should be.
+pub fn confine(memory_bytes: u64) -> io::Result<Confinement> {
+    #[cfg(target_os = "linux")]
+    return linux::confine(memory_bytes);
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = memory_bytes;
+        Ok(Confinement::default())
+    }
+}

@@ -1,0 +1,95 @@
+//! Confinement on Linux: resource limits, Landlock and a seccomp allow-list.
+
+#![allow(unsafe_code)]
+
+use std::collections::BTreeMap;
+use std::io;
+
+use landlock::{ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetError, RulesetStatus};
+use seccompiler::{
+    BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
+};
+
+use crate::Confinement;
+
+/// Decompiling recurses as deep as the code nests.
+const STACK_BYTES: u64 = 256 << 20;
+
+/// Everything else fails with `EPERM`, io_uring included. A call made through another
+/// architecture's numbering, such as `int 0x80`, kills the process.
+const ALLOWED: &[libc::c_long] = &[
+    libc::SYS_read,
+    libc::SYS_write,
+    libc::SYS_writev,
+    libc::SYS_close,
+    libc::SYS_brk,
+    libc::SYS_mmap,
+    libc::SYS_munmap,
+    libc::SYS_mremap,
+    libc::SYS_mprotect,
+    libc::SYS_madvise,
+    libc::SYS_futex,
+    libc::SYS_sched_yield,
+    libc::SYS_clock_gettime,
+    libc::SYS_getrandom,
+    libc::SYS_getpid,
+    libc::SYS_gettid,
+    libc::SYS_sigaltstack,
+    libc::SYS_rt_sigaction,
+    libc::SYS_rt_sigprocmask,
+    libc::SYS_rt_sigreturn,
+    libc::SYS_restart_syscall,
+    libc::SYS_exit,
+    libc::SYS_exit_group,
+];
+
+pub fn confine(memory_bytes: u64) -> io::Result<Confinement> {
+    // SAFETY: these calls take plain numbers, and no descriptor above the standard three is in use.
+    unsafe {
+        // Descriptors that the parent's own parent left open would otherwise be reachable.
+        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
+        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
+    }
+    let memory = limit(libc::RLIMIT_DATA as _, memory_bytes);
+    limit(libc::RLIMIT_STACK as _, STACK_BYTES);
+    limit(libc::RLIMIT_CORE as _, 0);
+    // Shared mappings escape the data limit. This one is looser, as allocators reserve ahead.
+    limit(libc::RLIMIT_AS as _, memory_bytes.saturating_mul(2).saturating_add(2 << 30));
+    let files = deny_all_paths().unwrap_or(false);
+    filter_system_calls().map_err(|error| io::Error::other(format!("seccomp is not available: {error}")))?;
+    Ok(Confinement { system_calls: true, files, memory })
+}
+
+/// Sets a limit, or the tightest one that is already in force if that is lower.
+fn limit(resource: libc::c_int, value: u64) -> bool {
+    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: both calls get a pointer to a live `rlimit`.
+    unsafe {
+        if libc::getrlimit(resource as _, &raw mut limits) != 0 {
+            return false;
+        }
+        limits.rlim_max = limits.rlim_max.min(value);
+        limits.rlim_cur = limits.rlim_max;
+        libc::setrlimit(resource as _, &raw const limits) == 0
+    }
+}
+
+fn deny_all_paths() -> Result<bool, RulesetError> {
+    let status = Ruleset::default()
+        .handle_access(AccessFs::from_all(ABI::V5))?
+        .handle_access(AccessNet::from_all(ABI::V5))?
+        .create()?
+        .restrict_self()?;
+    Ok(status.ruleset != RulesetStatus::NotEnforced)
+}
+
+fn filter_system_calls() -> Result<(), seccompiler::Error> {
+    let mut rules: BTreeMap<_, _> = ALLOWED.iter().map(|&call| (call, Vec::new())).collect();
+    // `abort` signals the process itself; no other process may be signalled.
+    let own = SeccompCondition::new(0, SeccompCmpArgLen::Dword, SeccompCmpOp::Eq, std::process::id().into())?;
+    rules.insert(libc::SYS_tgkill, vec![SeccompRule::new(vec![own])?]);
+    let otherwise = SeccompAction::Errno(libc::EPERM as u32);
+    let filter =
+        SeccompFilter::new(rules, otherwise, SeccompAction::Allow, std::env::consts::ARCH.try_into()?)?;
+    seccompiler::apply_filter_all_threads(&BpfProgram::try_from(filter)?)
+}

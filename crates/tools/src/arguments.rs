@@ -1,0 +1,74 @@
+//! Reads arguments as clients really send them: a number as a string, a list as JSON text, one
+//! item for a list of them, null for nothing.
+
+use program::text::parse_number;
+use program::{Error, Result};
+use serde_json::{Map, Value};
+
+use crate::schema::properties;
+
+/// Converts what can be converted to the schema's types. A misspelt argument is refused, because
+/// ignoring it would give a confident answer to another question.
+pub fn conform(value: Value, schema: &Map<String, Value>, owner: &str) -> Result<Value> {
+    let parsed =
+        |text: &str| serde_json::from_str::<Value>(text).ok().filter(|it| it.is_array() || it.is_object());
+    Ok(match (schema.get("type").and_then(Value::as_str), value) {
+        (Some("object" | "array"), Value::String(text)) => match parsed(&text) {
+            Some(inner) => return conform(inner, schema, owner),
+            None => text.into(),
+        },
+        (Some("object"), Value::Object(given)) => conform_object(given, schema, owner)?.into(),
+        (Some("object"), Value::Null) => conform_object(Map::new(), schema, owner)?.into(),
+        (Some("array"), value) => {
+            let items = if let Value::Array(items) = value { items } else { vec![value] };
+            let item = schema.get("items").and_then(Value::as_object).unwrap_or(schema);
+            let each = |(index, value)| conform(value, item, &format!("{owner}[{index}]"));
+            items.into_iter().enumerate().map(each).collect::<Result<Vec<_>>>()?.into()
+        }
+        (Some("integer"), Value::String(text)) => {
+            parse_number(&text).map_or_else(|| text.into(), Value::from)
+        }
+        (Some("integer"), Value::Number(number)) => match number.as_f64() {
+            Some(whole) if number.is_f64() && whole.fract() == 0.0 => (whole as i64).into(),
+            _ => number.into(),
+        },
+        (Some("number"), Value::String(text)) => {
+            text.trim().parse::<f64>().map_or_else(|_| text.into(), Value::from)
+        }
+        (Some("boolean"), Value::String(text)) => {
+            text.to_lowercase().parse::<bool>().map_or_else(|_| text.into(), Value::from)
+        }
+        (Some("string"), Value::Number(number)) => number.to_string().into(),
+        (_, value) => value,
+    })
+}
+
+fn conform_object(
+    mut given: Map<String, Value>,
+    schema: &Map<String, Value>,
+    owner: &str,
+) -> Result<Map<String, Value>> {
+    let takes =
+        || format!("it takes {}", properties(schema).map(|(name, ..)| name).collect::<Vec<_>>().join(", "));
+    if let Some(unknown) = given.keys().find(|key| properties(schema).all(|(name, ..)| name != *key)) {
+        return Err(Error::invalid(format!("{owner} has no argument `{unknown}`")).hint(takes()));
+    }
+    let mut conformed = Map::new();
+    for (name, property, is_required) in properties(schema) {
+        match (given.shift_remove(name).filter(|value| !value.is_null()), property.as_object()) {
+            (Some(value), Some(property)) => {
+                drop(conformed.insert(name.into(), conform(value, property, name)?))
+            }
+            _ if is_required => return Err(Error::invalid(format!("{owner} needs `{name}`")).hint(takes())),
+            _ => {}
+        }
+    }
+    Ok(conformed)
+}
+
+pub fn explain(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
+    match error.path().to_string().as_str() {
+        "." => Error::invalid(format!("bad arguments: {}", error.inner())),
+        path => Error::invalid(format!("bad argument `{path}`: {}", error.inner())),
+    }
+}

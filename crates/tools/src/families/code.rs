@@ -1,0 +1,207 @@
+//! Reading code, as C or as instructions.
+
+use std::fmt;
+use std::time::Duration;
+
+use engine::{Source, View};
+use program::text::{one_line, shorten};
+use program::{Address, Error, Instruction, Result, VariableId, Warning};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Target;
+use crate::page::{self, Item, Page, Paging};
+use crate::{Context, Effect, Reader, Tool};
+
+/// How many instructions are listed at an address that no function claims.
+const LOOSE_INSTRUCTIONS: usize = 32;
+const MAX_WARNINGS_SHOWN: usize = 10;
+/// A model's page cannot be cut inside a line, so longer lines are shortened.
+const MAX_LINE_FOR_MODEL: usize = 16_000;
+
+pub fn tools() -> Vec<Tool> {
+    let disassembles = "List instructions. A target in a function gives that function from there on; any other address \
+        is decoded in a straight line.";
+    vec![
+        Tool::new(
+            "decompile",
+            Effect::Read,
+            decompile,
+            "Decompile the function at or around the target to C, with current names and comments.",
+        ),
+        Tool::new("disassemble", Effect::Read, disassemble, disassembles).command(
+            "disassemble",
+            &["target"],
+            &["/bin/ls main", "/bin/ls 0x4720 --limit 20", "/bin/ls main --filter call"],
+        ),
+    ]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Decompile {
+    #[serde(flatten)]
+    at: Target,
+    /// The next_cursor of the previous page.
+    cursor: Option<String>,
+    /// The most lines to return.
+    limit: Option<usize>,
+    /// How many seconds the decompiler may take.
+    timeout_s: Option<f64>,
+}
+
+#[derive(Serialize)]
+pub struct Decompilation {
+    address: Address,
+    name: String,
+    language: &'static str,
+    code: String,
+    total_lines: usize,
+    next_cursor: Option<String>,
+    variables: Vec<VariableItem>,
+    warnings: Vec<Warning>,
+    #[serde(skip)]
+    shown: std::ops::Range<usize>,
+}
+
+#[derive(Serialize)]
+struct VariableItem {
+    id: VariableId,
+    name: String,
+    #[serde(rename = "type")]
+    type_name: String,
+    is_parameter: bool,
+}
+
+fn decompile(context: &Context, input: Decompile) -> Result<Decompilation> {
+    let seconds = |seconds: f64| {
+        let timeout = Duration::try_from_secs_f64(seconds.min(1e7)).ok().filter(|timeout| !timeout.is_zero());
+        timeout.ok_or_else(|| Error::invalid("`timeout_s` must be more than zero"))
+    };
+    let (timeout, start) =
+        (input.timeout_s.map(seconds).transpose()?, page::position(input.cursor.as_deref())?);
+    let view = context.view(&input.at.of.binary)?;
+    let mut source = view.decompile(view.resolve_function(&input.at.target)?, timeout)?;
+    if context.reader == Reader::Model {
+        let long = source.lines.iter_mut().filter(|line| line.len() > MAX_LINE_FOR_MODEL);
+        long.for_each(|line| *line = shorten(line, MAX_LINE_FOR_MODEL).into_owned());
+    }
+    let start = start.min(source.lines.len());
+    let count = page::fitting(source.lines[start..].iter().map(String::len), input.limit, context.reader)?;
+    Ok(part_of(source, start..start + count))
+}
+
+/// The whole of a function, as the `decompile` tool would return it.
+pub fn describe(source: Source) -> Decompilation {
+    let all = 0..source.lines.len();
+    part_of(source, all)
+}
+
+fn part_of(source: Source, shown: std::ops::Range<usize>) -> Decompilation {
+    let variable = |it: program::Variable| VariableItem {
+        id: it.id,
+        name: it.name,
+        type_name: it.type_name,
+        is_parameter: it.is_parameter,
+    };
+    Decompilation {
+        address: source.entry,
+        name: source.name,
+        language: "c",
+        code: source.lines[shown.clone()].iter().flat_map(|line| [line, "\n"]).collect(),
+        total_lines: source.lines.len(),
+        next_cursor: page::cursor(shown.end, source.lines.len()),
+        variables: source.variables.into_iter().map(variable).collect(),
+        warnings: source.warnings,
+        shown,
+    }
+}
+
+impl fmt::Display for Decompilation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "// {}", self.address)?;
+        for warning in self.warnings.iter().take(MAX_WARNINGS_SHOWN) {
+            writeln!(f, "{}", Source::comment(&format!("warning: {}", shorten(&warning.to_string(), 200))))?;
+        }
+        f.write_str(&self.code)?;
+        let (first, last, total) = (self.shown.start + 1, self.shown.end, self.total_lines);
+        self.next_cursor.iter().try_for_each(|next| {
+            write!(f, "// lines {first}-{last} of {total}; for more, pass cursor \"{next}\"")
+        })
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Disassemble {
+    #[serde(flatten)]
+    at: Target,
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+#[derive(Serialize)]
+struct InstructionItem {
+    address: Address,
+    bytes: String,
+    text: String,
+    /// The names and strings behind the addresses that it mentions.
+    note: Option<String>,
+    comment: Option<String>,
+    #[serde(skip)]
+    with_bytes: bool,
+}
+
+fn disassemble(context: &Context, input: Disassemble) -> Result<Page<InstructionItem>> {
+    let (view, address) = input.at.resolve(context)?;
+    let (program, paging) = (view.program(), &input.paging);
+    let function = program.function_around(address);
+    let mut listing =
+        function.map(|function| program.function_listing(function.entry)).transpose()?.unwrap_or_default();
+    match listing.iter().position(|instruction| instruction.address == address) {
+        Some(first) => drop(listing.drain(..first)),
+        None => {
+            let count = paging.limit.unwrap_or(LOOSE_INSTRUCTIONS).min(page::MAX_LIMIT);
+            listing = program.linear_listing(address, count as u32)?;
+        }
+    }
+    let items = listing.into_iter().map(|instruction| InstructionItem {
+        address: instruction.address,
+        bytes: hex::encode(&instruction.bytes),
+        note: note(&view, &instruction),
+        comment: view.comment(instruction.address).map(str::to_owned),
+        text: instruction.text,
+        with_bytes: context.reader != Reader::Model,
+    });
+    paging.page(
+        context.reader,
+        view.function_name(address).map_or("not in a function".into(), |name| format!("in {name}")),
+        items,
+    )
+}
+
+fn note(view: &View, instruction: &Instruction) -> Option<String> {
+    let notes: Vec<_> =
+        instruction.mentions.iter().map(|address| super::references::describe(view, *address)).collect();
+    (!notes.is_empty()).then(|| notes.join(", "))
+}
+
+impl Item for InstructionItem {
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        [Some(&self.text), self.note.as_ref(), self.comment.as_ref()]
+            .into_iter()
+            .flatten()
+            .map(String::as_str)
+    }
+}
+
+impl fmt::Display for InstructionItem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}  ", self.address)?;
+        if self.with_bytes {
+            write!(f, "{:20}  ", self.bytes)?;
+        }
+        f.write_str(&self.text)?;
+        let mut remarks = self.note.iter().chain(&self.comment);
+        remarks
+            .try_for_each(|remark| write!(f, "  ; {}", one_line(&shorten(remark, super::SHOWN_CHARACTERS))))
+    }
+}

@@ -1,0 +1,89 @@
+//! Cross-references.
+
+use std::fmt;
+
+use engine::View;
+use program::text::{quoted, shorten};
+use program::{Address, ReferenceKind, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Target;
+use crate::page::{Item, Page, Paging};
+use crate::{Context, Effect, Tool};
+
+const STRING_CHARACTERS: usize = 80;
+
+pub fn tools() -> Vec<Tool> {
+    let description = "List what refers to the target, or what it refers to. References through thunks and import slots \
+        count as references to the real thing. From a function's entry means from anywhere in that function.";
+    let examples = &["/bin/ls malloc", "/bin/ls main --direction from"];
+    vec![Tool::new("xrefs", Effect::Read, xrefs, description).command("xrefs", &["target"], examples)]
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Direction {
+    To,
+    From,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Xrefs {
+    #[serde(flatten)]
+    at: Target,
+    /// The default is to.
+    direction: Option<Direction>,
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+#[derive(Serialize)]
+struct ReferenceItem {
+    from: Address,
+    to: Address,
+    kind: ReferenceKind,
+    /// The name of the function that `from` is in.
+    function: Option<String>,
+    /// The name of `to`, or the string there.
+    to_name: String,
+}
+
+fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
+    let (view, address) = input.at.resolve(context)?;
+    let references = match input.direction.unwrap_or(Direction::To) {
+        Direction::To => view.references_to(address)?,
+        Direction::From => view.references_from(address)?,
+    };
+    let items = references.into_iter().map(|reference| ReferenceItem {
+        from: reference.from,
+        to: reference.to,
+        kind: reference.kind,
+        function: view.function_name(reference.from).map(Into::into),
+        to_name: describe(&view, reference.to),
+    });
+    input.paging.page(context.reader, "from, in function, kind, to", items)
+}
+
+/// The string at an address if there is one, else its name.
+pub fn describe(view: &View, address: Address) -> String {
+    let string =
+        view.facts().string_around(address).filter(|_| view.own_name(address).is_none()).and_then(|string| {
+            let skipped = (address - string.address) as usize / if string.encoding.is_wide() { 2 } else { 1 };
+            string.text.get(skipped..)
+        });
+    string.map_or_else(|| view.name(address).into_owned(), |text| quoted(&shorten(text, STRING_CHARACTERS)))
+}
+
+impl Item for ReferenceItem {
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        self.function.as_deref().into_iter().chain([self.to_name.as_str()])
+    }
+}
+
+impl fmt::Display for ReferenceItem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let function = self.function.as_deref().unwrap_or("(data)");
+        write!(f, "{} {function} {} {} {}", self.from, self.kind, self.to, self.to_name)
+    }
+}

@@ -1,0 +1,131 @@
+//! What a tool is, and the list of them.
+
+use std::fmt::Display;
+
+use program::{Error, Result};
+use schemars::JsonSchema;
+use serde::Serialize;
+use serde::de::DeserializeOwned;
+use serde_json::{Map, Value, json};
+
+use crate::{Context, arguments, families, schema};
+
+/// What calling a tool can do. Permissions are granted by effect.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Effect {
+    Read,
+    Annotate,
+}
+
+/// A tool's result, in both of its forms.
+pub trait Output: Send {
+    fn json(&self) -> Value;
+
+    /// Compact, for a person or a model. Text from a sample is escaped in it.
+    fn text(&self) -> String;
+}
+
+impl<T: Serialize + Display + Send> Output for T {
+    fn json(&self) -> Value {
+        serde_json::to_value(self).expect("results hold only what JSON can")
+    }
+
+    fn text(&self) -> String {
+        // Each result escapes what it takes from a sample; this is the net under that.
+        program::text::many_lines(self.to_string().trim_end()).into_owned()
+    }
+}
+
+/// How a failure looks in JSON.
+pub fn failure(error: &Error) -> Value {
+    json!({ "error": error })
+}
+
+/// How a tool appears as a command of its own.
+#[derive(Clone, Copy, Debug)]
+pub struct Command {
+    pub name: &'static str,
+    /// The arguments that follow the file without a flag.
+    pub positionals: &'static [&'static str],
+    /// What follows the command's name in each example.
+    pub examples: &'static [&'static str],
+}
+
+type Run = Box<dyn Fn(&Context, Value) -> Result<Box<dyn Output>> + Send + Sync>;
+
+pub struct Tool {
+    pub name: &'static str,
+    /// Its first sentence is a summary.
+    pub description: &'static str,
+    pub effect: Effect,
+    /// JSON Schema, in the subset that every model provider accepts.
+    pub schema: Map<String, Value>,
+    pub command: Option<Command>,
+    run: Run,
+}
+
+impl Tool {
+    pub fn new<I, O>(
+        name: &'static str,
+        effect: Effect,
+        run: fn(&Context, I) -> Result<O>,
+        description: &'static str,
+    ) -> Self
+    where
+        I: DeserializeOwned + JsonSchema + 'static,
+        O: Output + 'static,
+    {
+        let run: Run = Box::new(move |context, value| {
+            let input = serde_path_to_error::deserialize(value).map_err(arguments::explain)?;
+            Ok(Box::new(run(context, input)?))
+        });
+        Self { name, description, effect, schema: schema::of::<I>(), command: None, run }
+    }
+
+    #[must_use]
+    pub fn command(
+        self,
+        name: &'static str,
+        positionals: &'static [&'static str],
+        examples: &'static [&'static str],
+    ) -> Self {
+        Self { command: Some(Command { name, positionals, examples }), ..self }
+    }
+
+    pub fn summary(&self) -> &'static str {
+        self.description.split_once(". ").map_or(self.description, |(first, _)| first).trim_end_matches('.')
+    }
+
+    /// Each argument's name and schema, and whether it is required.
+    pub fn arguments(&self) -> impl Iterator<Item = (&str, &Value, bool)> {
+        schema::properties(&self.schema)
+    }
+
+    pub fn call(&self, context: &Context, arguments: Value) -> Result<Box<dyn Output>> {
+        (self.run)(context, arguments::conform(arguments, &self.schema, self.name)?)
+    }
+}
+
+pub struct Registry {
+    tools: Vec<Tool>,
+}
+
+impl Registry {
+    /// The tools that need nothing but the engine.
+    pub fn standard() -> Self {
+        Self { tools: families::ALL.iter().flat_map(|family| family()).collect() }
+    }
+
+    pub fn tools(&self) -> &[Tool] {
+        &self.tools
+    }
+
+    pub fn find(&self, name: &str) -> Result<&Tool> {
+        self.tools.iter().find(|tool| tool.name == name).ok_or_else(|| {
+            let names = || self.tools.iter().map(|tool| tool.name);
+            let hint = engine::closest(name, names()).map(|near| format!("closest: {near}"));
+            let all = || format!("the tools are {}", names().collect::<Vec<_>>().join(", "));
+            Error::not_found(format!("no tool `{name}`")).hint(hint.unwrap_or_else(all))
+        })
+    }
+}

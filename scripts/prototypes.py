@@ -1,0 +1,283 @@
+"""Generates the prototype tables in crates/analysis/data from C headers.
+
+Needs Debian's libc6-dev, clang-19 and gcc-mingw-w64-i686, and PyPI's libclang:
+
+    python3 scripts/prototypes.py
+
+Each table is sorted, so that it can be searched without being parsed. Its lines are
+
+    =NAME <tab> TYPE                                   a typedef
+    NAME <tab> FLAGS <tab> TYPE <tab> TYPE NAME,...    a function
+
+A TYPE is a base followed by a `*` for each pointer. A base is a typedef, `#TAG` for a structure,
+`void`, `bool`, `char`, `wchar`, `code`, or `i`, `u` or `f` with a size in bytes or `P` for a
+pointer's size. FLAGS, joined by commas: `noreturn`, `variadic`, `stdcall`, and `print=N`, `scan=N`
+or `translate=N` for the parameter that holds a format.
+"""
+
+import re
+import subprocess
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from clang.cindex import Cursor, CursorKind, Diagnostic, Index, Type, TypeKind, conf
+
+OUTPUT = Path(__file__).resolve().parent.parent / "crates" / "analysis" / "data"
+
+UNIX_HEADERS = """
+    assert ctype dirent dlfcn err errno error execinfo fcntl fenv fnmatch ftw getopt glob grp iconv
+    ifaddrs langinfo libgen libintl link locale malloc math mntent netdb poll pthread pty pwd regex
+    sched search semaphore setjmp shadow signal spawn stdio stdio_ext stdlib string strings syslog
+    termios time unistd utime utmp utmpx wchar wctype wordexp arpa/inet net/if sys/auxv sys/epoll
+    sys/eventfd sys/file sys/inotify sys/ioctl sys/mman sys/mount sys/msg sys/personality sys/prctl
+    sys/ptrace sys/random sys/reboot sys/resource sys/select sys/sem sys/sendfile sys/shm
+    sys/signalfd sys/socket sys/stat sys/statfs sys/statvfs sys/sysinfo sys/time sys/timerfd
+    sys/times sys/uio sys/utsname sys/wait sys/xattr
+"""
+WINDOWS_HEADERS = """
+    winsock2 ws2tcpip windows winternl bcrypt dbghelp iphlpapi psapi shellapi shlobj shlwapi
+    tlhelp32 urlmon userenv wincrypt winhttp wtsapi32
+    assert ctype direct errno fcntl io locale malloc math process setjmp signal stdio stdlib string
+    sys/stat time wchar
+"""
+# These two define the same names.
+WINDOWS_SECOND_UNIT = "windows wininet"
+
+# What compilers call but no header declares.
+UNIX_RUNTIME = """
+    int __libc_start_main(void (*main)(), int argc, char **argv, void (*init)(), void (*fini)(),
+                          void (*rtld_fini)(), void *stack_end);
+    int __cxa_atexit(void (*function)(), void *argument, void *dso);
+    void __cxa_finalize(void *dso);
+    void *__cxa_allocate_exception(size_t size);
+    void __cxa_free_exception(void *exception);
+    void *__cxa_begin_catch(void *exception);
+    void __cxa_end_catch(void);
+    int __cxa_guard_acquire(void *guard);
+    void __cxa_guard_release(void *guard);
+    void *__dynamic_cast(void *object, void *from, void *to, long hint);
+    void *__tls_get_addr(void *index);
+    void __gmon_start__(void);
+    _Noreturn void __stack_chk_fail(void);
+    _Noreturn void __cxa_throw(void *exception, void *type, void (*destructor)());
+    _Noreturn void __cxa_rethrow(void);
+    _Noreturn void __cxa_bad_cast(void);
+    _Noreturn void __cxa_bad_typeid(void);
+    _Noreturn void __cxa_pure_virtual(void);
+    _Noreturn void __cxa_call_unexpected(void *exception);
+    _Noreturn void __cxa_throw_bad_array_new_length(void);
+    _Noreturn void _Unwind_Resume(void *exception);
+    _Noreturn void __longjmp_chk(void *environment, int value);
+    void *_Znwm(size_t size);
+    void *_Znam(size_t size);
+    void _ZdlPv(void *pointer);
+    void _ZdaPv(void *pointer);
+    void _ZdlPvm(void *pointer, size_t size);
+    void _ZdaPvm(void *pointer, size_t size);
+    void *__memcpy_chk(void *dest, const void *src, size_t n, size_t room);
+    void *__memmove_chk(void *dest, const void *src, size_t n, size_t room);
+    void *__mempcpy_chk(void *dest, const void *src, size_t n, size_t room);
+    void *__memset_chk(void *dest, int c, size_t n, size_t room);
+    char *__strcpy_chk(char *dest, const char *src, size_t room);
+    char *__stpcpy_chk(char *dest, const char *src, size_t room);
+    char *__strcat_chk(char *dest, const char *src, size_t room);
+    char *__strncpy_chk(char *dest, const char *src, size_t n, size_t room);
+    char *__strncat_chk(char *dest, const char *src, size_t n, size_t room);
+    int __xstat(int version, const char *path, struct stat *buf);
+    int __lxstat(int version, const char *path, struct stat *buf);
+    int __fxstat(int version, int fd, struct stat *buf);
+"""
+WINDOWS_RUNTIME = """
+    _Noreturn void __stack_chk_fail(void);
+    _Noreturn void __stdcall _CxxThrowException(void *exception, void *type);
+    _Noreturn void _amsg_exit(int code);
+    _Noreturn void _invalid_parameter_noinfo_noreturn(void);
+    _Noreturn void terminate(void);
+    _Noreturn void __std_terminate(void);
+    void _initterm(void *first, void *last);
+    int _initterm_e(void *first, void *last);
+    int __stdio_common_vfprintf(unsigned long long options, FILE *stream, const char *format,
+                                void *locale, va_list arguments);
+    int __stdio_common_vsprintf(unsigned long long options, char *buffer, size_t size,
+                                const char *format, void *locale, va_list arguments);
+    int __stdio_common_vsscanf(unsigned long long options, const char *buffer, size_t size,
+                               const char *format, void *locale, va_list arguments);
+"""
+
+POINTER_SIZED = re.compile(r"(_PTR|^s?size_t|intptr_t|ptrdiff_t|^time_t)$")
+FIXED_WIDTH = re.compile(r"^_*u?int(8|16|32|64)_t$")
+PRINTS = re.compile(r"printf|^(__)?syslog|^(err|warn)x?$|^error(_at_line)?$")
+TRANSLATES = {"gettext": 0, "dgettext": 1, "dcgettext": 1, "ngettext": 0, "dngettext": 1, "dcngettext": 1}
+UNSIGNED = {TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG, TypeKind.ULONGLONG}
+SIGNED = {TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG, TypeKind.ENUM}
+ARRAYS = {TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY, TypeKind.VARIABLEARRAY}
+FUNCTIONS = {TypeKind.FUNCTIONPROTO, TypeKind.FUNCTIONNOPROTO}
+STDCALL = 2
+
+
+class UnsupportedError(Exception):
+    """A type that the table cannot express, such as a large structure passed by value."""
+
+
+def typedef_names(kind: Type) -> list[str]:
+    """The chain of typedefs that a type is spelled through."""
+    names = []
+    while kind.kind in (TypeKind.ELABORATED, TypeKind.TYPEDEF):
+        if kind.kind == TypeKind.ELABORATED:
+            kind = kind.get_named_type()
+        else:
+            names.append(kind.get_declaration().spelling)
+            kind = kind.get_declaration().underlying_typedef_type
+    return names
+
+
+@dataclass
+class Table:
+    """The lines for one platform."""
+
+    windows: bool
+    lines: dict[str, str] = field(default_factory=dict)
+
+    def spell(self, kind: Type, *, pointed_to: bool = False) -> str:
+        """A type as the table writes it. A typedef worth showing gets a line of its own."""
+        names = typedef_names(kind)
+        if any("va_list" in name for name in names):
+            return "void*"
+        plain = self.spell_plain(kind, names, pointed_to=pointed_to)
+        name = names[0].lstrip("_") if names else ""
+        is_telling = name.isupper() if self.windows else name.endswith("_t")
+        is_scalar = plain[0] != "#" and plain not in ("char", "wchar", "void")
+        if not (is_telling or name.endswith("size_t")) or not is_scalar or FIXED_WIDTH.match(name):
+            return plain
+        return name if self.lines.setdefault(f"={name}", plain) == plain else plain
+
+    def spell_plain(self, kind: Type, names: list[str], *, pointed_to: bool) -> str:
+        """A type without its outermost typedef."""
+        real = kind.get_canonical()
+        if "wchar_t" in names:
+            return "wchar"
+        if real.kind == TypeKind.POINTER or real.kind in ARRAYS:
+            while kind.kind in (TypeKind.ELABORATED, TypeKind.TYPEDEF):
+                is_typedef = kind.kind == TypeKind.TYPEDEF
+                kind = kind.get_declaration().underlying_typedef_type if is_typedef else kind.get_named_type()
+            written = kind if kind.kind == real.kind else real
+            inner = written.get_pointee() if real.kind == TypeKind.POINTER else written.element_type
+            return self.spell(inner, pointed_to=True) + "*"
+        if real.kind in UNSIGNED or real.kind in SIGNED:
+            return ("u" if real.kind in UNSIGNED else "i") + self.integer_size(real, names)
+        if real.kind == TypeKind.RECORD:
+            return self.spell_record(real, names, pointed_to=pointed_to)
+        simple = {
+            TypeKind.VOID: "void",
+            TypeKind.BOOL: "bool",
+            TypeKind.CHAR_S: "char",
+            TypeKind.FLOAT: "f4",
+            TypeKind.DOUBLE: "f8",
+        }
+        if real.kind in FUNCTIONS:
+            return "code"
+        if real.kind not in simple:
+            raise UnsupportedError
+        return simple[real.kind]
+
+    def integer_size(self, real: Type, names: list[str]) -> str:
+        """`P` for an integer that is as wide as a pointer on every processor."""
+        if self.windows:
+            follows_pointer = any(POINTER_SIZED.search(name) for name in names)
+        else:
+            is_long = real.kind in (TypeKind.LONG, TypeKind.ULONG)
+            follows_pointer = is_long and not any(re.search("64|max_t|dev_t", name) for name in names)
+        return "P" if follows_pointer else str(real.get_size())
+
+    def spell_record(self, real: Type, names: list[str], *, pointed_to: bool) -> str:
+        """A structure by name or, passed by value, as the integer that it travels as."""
+        if pointed_to:
+            tag = (names[0] if names else real.get_declaration().spelling).strip("_")
+            return f"#{tag}" if tag.isidentifier() else "void"
+        if any("SOCKADDR_ARG" in name for name in names):
+            return "#sockaddr*"
+        if real.get_size() not in (4, 8):
+            raise UnsupportedError
+        return f"u{real.get_size()}"
+
+    def add(self, function: Cursor) -> None:
+        """Adds a function, under the name that the linker knows it by too."""
+        kind = function.type.get_canonical()
+        if kind.kind != TypeKind.FUNCTIONPROTO:
+            return
+        arguments = list(function.get_arguments())
+        try:
+            result = self.spell(function.result_type)
+            types = [self.spell(argument.type) for argument in arguments]
+        except UnsupportedError:
+            return
+        parameters = ",".join(f"{ty} {it.spelling.lstrip('_')}".strip() for ty, it in zip(types, arguments, strict=True))
+        line = "\t".join([",".join(flags(function, kind)), result, parameters])
+        labels = [it.spelling for it in function.get_children() if it.kind == CursorKind.ASM_LABEL_ATTR]
+        for name in [function.spelling, *labels]:
+            if name not in self.lines or "noreturn" in line:
+                self.lines[name] = line
+
+    def read(self, headers: str, extra: str, options: list[str]) -> None:
+        """Adds every function that the headers declare."""
+        source = "".join(f"#include <{header}.h>\n" for header in headers.split()) + extra
+        builtins = subprocess.check_output(["clang-19", "-print-resource-dir"], text=True).strip()
+        options = [*options, "-fno-builtin", "-idirafter", f"{builtins}/include", "-ferror-limit=0"]
+        unit = Index.create().parse("all.c", args=options, unsaved_files=[("all.c", source)])
+        for problem in unit.diagnostics:
+            if problem.severity >= Diagnostic.Fatal:
+                sys.exit(str(problem))
+        for cursor in unit.cursor.get_children():
+            is_intrinsic = cursor.location.file and cursor.location.file.name.startswith(builtins)
+            if cursor.kind == CursorKind.FUNCTION_DECL and not is_intrinsic and not is_rpc_stub(cursor.spelling):
+                self.add(cursor)
+
+    def write(self, name: str) -> None:
+        """Writes the sorted table."""
+        text = "".join(f"{key}\t{line}".rstrip("\t") + "\n" for key, line in sorted(self.lines.items()))
+        (OUTPUT / name).write_text(text, encoding="ascii")
+
+
+def is_rpc_stub(name: str) -> bool:
+    """The COM headers declare thousands of these, and no library exports them."""
+    return bool(re.search(r"_(Proxy|Stub|User\w+)$", name))
+
+
+def flags(function: Cursor, kind: Type) -> list[str]:
+    """The function's FLAGS."""
+    name, found = function.spelling, []
+    first_token = next(function.get_tokens(), None)
+    if "noreturn" in function.type.spelling or (first_token and first_token.spelling == "_Noreturn"):
+        found.append("noreturn")
+    if conf.lib.clang_getFunctionTypeCallingConv(kind) == STDCALL:
+        found.append("stdcall")
+    if name in TRANSLATES:
+        found.append(f"translate={TRANSLATES[name]}")
+    if kind.is_function_variadic():
+        found.append("variadic")
+        parameters = list(kind.argument_types())
+        takes_format = bool(parameters) and parameters[-1].kind == TypeKind.POINTER and not name.endswith("_l")
+        if takes_format and PRINTS.search(name):
+            found.append(f"print={len(parameters) - 1}")
+        elif takes_format and name.endswith("scanf"):
+            found.append(f"scan={len(parameters) - 1}")
+    return found
+
+
+def main() -> None:
+    """Writes both tables."""
+    unix = Table(windows=False)
+    unix.read(UNIX_HEADERS, UNIX_RUNTIME, ["-D_GNU_SOURCE", "-O2", "-D_FORTIFY_SOURCE=2"])
+    unix.write("unix.tsv")
+
+    windows = Table(windows=True)
+    options = ["--target=i686-w64-mingw32", "-nostdinc", "-isystem", "/usr/share/mingw-w64/include"]
+    options += ["-D__USE_MINGW_ANSI_STDIO=0", "-D_WIN32_WINNT=0x0a00"]
+    windows.read(WINDOWS_HEADERS, WINDOWS_RUNTIME, options)
+    windows.read(WINDOWS_SECOND_UNIT, "", options)
+    windows.write("windows.tsv")
+
+
+if __name__ == "__main__":
+    main()

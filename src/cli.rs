@@ -1,0 +1,114 @@
+//! The command line's grammar. Everyday commands come from the tool registry; the rest are here.
+
+use std::process::ExitCode;
+
+use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
+use program::Result;
+use tools::Registry;
+
+use crate::commands::{self, Session, analyze, annotate, call, decompile, derived, verify};
+use crate::config::Limits;
+use crate::output::Printer;
+
+const EXAMPLES: &str = "Examples:
+  reswarm analyze /bin/ls                     what is it?
+  reswarm decompile /bin/ls main              read it as C
+  reswarm xrefs /bin/ls getenv                who calls this?
+  reswarm rename /bin/ls sub_6400 parse_mode  remember what you learnt
+  reswarm serve                               let an agent do all of that
+
+State is kept in RESWARM_HOME if that is set; `reswarm doctor` shows where.";
+
+/// A reverse-engineering workbench for AI agents and the analysts who direct them.
+#[derive(Parser)]
+#[command(name = "reswarm", version, arg_required_else_help = true, after_help = EXAMPLES, max_term_width = 110)]
+struct Cli {
+    /// Print the result as JSON
+    #[arg(long, global = true)]
+    json: bool,
+    #[command(flatten)]
+    limits: Limits,
+}
+
+#[derive(Subcommand)]
+enum Command {
+    /// Report on files: identity, sections, imports, and notable strings and functions
+    #[command(display_order = 0)]
+    Analyze(analyze::Arguments),
+    /// Print a function, or all of them, as C
+    #[command(display_order = 1)]
+    Decompile(decompile::Arguments),
+    /// Name a function, a piece of data or a variable
+    #[command(display_order = 50)]
+    Rename(annotate::Rename),
+    /// Write a comment on a function or an address
+    #[command(display_order = 50)]
+    Comment(annotate::Comment),
+    /// Replay every citation in a report
+    #[command(display_order = 100)]
+    Verify(verify::Arguments),
+    /// Run any tool, and print its result as JSON
+    #[command(display_order = 101)]
+    Call(call::Arguments),
+    /// Print the reference of every tool, as Markdown
+    #[command(display_order = 102)]
+    Tools,
+    /// Serve the tools to an MCP client on standard input and output
+    #[command(display_order = 103, after_help = "Example:\n  claude mcp add reswarm -- reswarm serve")]
+    Serve,
+    /// Check the store, the sandbox and the decompiler
+    #[command(display_order = 104)]
+    Doctor,
+    /// Print a shell's completion script
+    #[command(display_order = 105, after_help = "Example:\n  source <(reswarm completions bash)")]
+    Completions { shell: clap_complete::Shell },
+}
+
+fn grammar(registry: &Registry) -> clap::Command {
+    let cli = Cli::command();
+    let about = cli.get_about().cloned().unwrap_or_default();
+    Command::augment_subcommands(cli)
+        .about(about)
+        .subcommands(derived::commands(registry))
+        .subcommand_required(true)
+}
+
+pub fn run() -> ExitCode {
+    let registry = Registry::standard();
+    let matches = grammar(&registry).get_matches();
+    let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
+    let printer = Printer::new(cli.json || matches.subcommand_name() == Some("call"));
+    dispatch(Session { registry, printer, limits: cli.limits }, &matches)
+        .unwrap_or_else(|error| printer.failure(&error))
+}
+
+fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
+    if let Some((name, arguments)) = matches.subcommand().filter(|(name, _)| !Command::has_subcommand(name)) {
+        return derived::run(&session, name, arguments);
+    }
+    match Command::from_arg_matches(matches).unwrap_or_else(|error| error.exit()) {
+        Command::Analyze(arguments) => analyze::run(&session, &arguments),
+        Command::Decompile(arguments) => decompile::run(&session, &arguments),
+        Command::Rename(arguments) => annotate::rename(&session, arguments),
+        Command::Comment(arguments) => annotate::comment(&session, arguments),
+        Command::Verify(arguments) => verify::run(&session, &arguments),
+        Command::Call(arguments) => call::run(&session, &arguments),
+        Command::Tools => Ok(commands::reference::run(&session)),
+        Command::Serve => commands::serve(session),
+        Command::Doctor => commands::doctor::run(&session),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut grammar(&session.registry), "reswarm", &mut script);
+            session.printer.plain(&String::from_utf8_lossy(&script));
+            Ok(ExitCode::SUCCESS)
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn the_grammar_is_consistent() {
+        super::grammar(&tools::Registry::standard()).debug_assert();
+    }
+}

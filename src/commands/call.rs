@@ -1,0 +1,40 @@
+//! `reswarm call`: any tool, with JSON in and out.
+
+use std::io::{self, Read};
+use std::process::ExitCode;
+
+use program::{Error, Result};
+use tools::Reader;
+
+use super::{Session, context};
+use crate::config;
+
+#[derive(clap::Args)]
+#[command(after_help = r#"Examples:
+  reswarm call decompile '{"binary": "/bin/ls", "target": "main"}'
+  reswarm call annotate - < edits.json
+
+`reswarm tools` lists the tools and their arguments."#)]
+pub struct Arguments {
+    /// The tool's name
+    tool: String,
+    /// Its arguments as a JSON object, or - to read them from standard input
+    #[arg(value_name = "JSON")]
+    arguments: String,
+}
+
+pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
+    let tool = session.registry.find(&arguments.tool)?;
+    let mut bytes = arguments.arguments.clone().into_bytes();
+    if bytes == b"-" {
+        bytes.clear();
+        io::stdin()
+            .read_to_end(&mut bytes)
+            .map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
+    }
+    let text = config::decode(&bytes).map_err(|error| error.about("the arguments"))?;
+    let value = serde_json::from_str(&text)
+        .map_err(|error| Error::invalid(format!("the arguments are not JSON: {error}")))?;
+    session.printer.result(&*tool.call(&context(&session.engine()?, Reader::Script), value)?);
+    Ok(ExitCode::SUCCESS)
+}

@@ -1,0 +1,165 @@
+//! `reswarm doctor`: checks the installation by using it.
+
+use std::fmt;
+use std::net::TcpListener;
+use std::process::ExitCode;
+
+use engine::{Engine, Folders, Probe, Settings};
+use program::{Arch, Error, ErrorCode, OpenOptions, Result};
+use serde::Serialize;
+
+use super::Session;
+use crate::config;
+
+#[derive(Clone, Copy, PartialEq, Serialize)]
+#[serde(rename_all = "snake_case")]
+enum Status {
+    Ok,
+    Warning,
+    Failed,
+}
+
+#[derive(Serialize)]
+struct Check {
+    name: &'static str,
+    status: Status,
+    detail: String,
+}
+
+#[derive(Serialize)]
+struct Diagnosis {
+    version: &'static str,
+    ok: bool,
+    checks: Vec<Check>,
+}
+
+fn check(name: &'static str, outcome: Result<String>) -> Check {
+    match outcome {
+        Ok(detail) => Check { name, status: Status::Ok, detail },
+        Err(error) => Check { name, status: Status::Failed, detail: error.to_string() },
+    }
+}
+
+pub fn run(session: &Session) -> Result<ExitCode> {
+    let (folders, config_file) = config::places()?;
+    let settings = config::settings(&session.limits);
+    let presence = if config_file.exists() { "" } else { " (not present, and not needed)" };
+    let mut checks = vec![check(
+        "configuration",
+        settings.clone().map(|_| format!("{}{presence}", config_file.display())),
+    )];
+    if let Ok(settings) = settings {
+        checks.push(check("store", session.engine().map(|_| folders.data.display().to_string())));
+        checks.push(check("cache", cache(&folders)));
+        checks.extend(try_workers(settings).unwrap_or_else(|error| vec![check("workers", Err(error))]));
+    }
+    let ok = checks.iter().all(|check| check.status != Status::Failed);
+    session.printer.result(&Diagnosis { version: engine::VERSION, ok, checks });
+    Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn unwritable(error: std::io::Error) -> Error {
+    Error::new(ErrorCode::Storage, format!("cannot write a scratch file: {error}"))
+}
+
+fn cache(folders: &Folders) -> Result<String> {
+    let writable =
+        std::fs::create_dir_all(&folders.cache).and_then(|()| tempfile::tempfile_in(&folders.cache));
+    writable.map_err(|error| unwritable(error).about(folders.cache.display()))?;
+    Ok(format!("{} (safe to delete)", folders.cache.display()))
+}
+
+/// Uses a scratch store, so that the user's is left as it is.
+fn try_workers(settings: Settings) -> Result<Vec<Check>> {
+    let scratch = tempfile::tempdir().map_err(unwritable)?;
+    let memory_mb = settings.launcher.memory_bytes >> 20;
+    let engine = Engine::new(Settings { folders: Folders::under(scratch.path()), ..settings })?;
+    let file = scratch.path().join("program");
+    std::fs::write(&file, tiny_program()).map_err(unwritable)?;
+
+    let listener = TcpListener::bind("127.0.0.1:0").ok();
+    let probed = engine.probe(Probe {
+        file: file.clone(),
+        listener: listener.as_ref().and_then(|it| it.local_addr().ok()),
+    })?;
+    let confined = |name, escaped: bool, cannot: &str| match (escaped, cfg!(target_os = "linux")) {
+        (false, _) => {
+            Check { name, status: Status::Ok, detail: format!("a worker tried, and cannot {cannot}") }
+        }
+        (true, true) => Check {
+            name,
+            status: Status::Failed,
+            detail: format!("a worker can {cannot}; do not open hostile files here"),
+        },
+        (true, false) => Check {
+            name,
+            status: Status::Warning,
+            detail: format!("only Linux confines workers, so they can {cannot}"),
+        },
+    };
+    let landlock = match probed.confinement.files {
+        true => (Status::Ok, "denies every path, behind the filter on system calls"),
+        false => (
+            Status::Warning,
+            "not available, so only the filter on system calls guards files; it needs Linux 5.13",
+        ),
+    };
+    Ok(vec![
+        check("decompiler", decompile(&engine, &file)),
+        confined("network", probed.opened_socket, "open a socket"),
+        confined(
+            "files",
+            probed.read_file || probed.wrote_file,
+            "read or write a file that it was not given",
+        ),
+        confined("programs", probed.started_program, "start a program"),
+        confined("environment", probed.saw_environment, "see environment variables"),
+        confined("memory", probed.exceeded_memory, &format!("use more than {memory_mb} MB")),
+        Check { name: "landlock", status: landlock.0, detail: landlock.1.into() },
+    ])
+}
+
+fn decompile(engine: &Engine, file: &std::path::Path) -> Result<String> {
+    let view = engine.open(file, &OpenOptions::default())?.view()?;
+    let lines = view.decompile(view.resolve_function("entry")?, None)?.lines;
+    if !lines.iter().any(|line| line.contains("return a1 + a2;")) {
+        return Err(Error::new(
+            ErrorCode::DecompileFailed,
+            format!("a test function came out as `{}`", lines.concat()),
+        ));
+    }
+    Ok(format!("works, for {}", Arch::all().map(Arch::name).collect::<Vec<_>>().join(", ")))
+}
+
+/// An x86-64 ELF file whose one function adds two numbers.
+fn tiny_program() -> Vec<u8> {
+    const BASE: u64 = 0x40_0000;
+    const CODE: &[u8] = &[0x89, 0xf8, 0x01, 0xf0, 0xc3];
+    const HEADERS: u64 = 64 + 56;
+    let size = HEADERS + CODE.len() as u64;
+    // After the magic: type and machine, entry, where the one program header is and how long.
+    let file = [0x1_003e_0002, BASE + HEADERS, 64, 0, 0x0038_0040_0000_0000, 1];
+    // A readable, executable segment that holds the whole file.
+    let segment = [0x5_0000_0001, 0, BASE, BASE, size, size, 0x1000];
+    let words = file.into_iter().chain(segment).flat_map(u64::to_le_bytes);
+    b"\x7fELF\x02\x01\x01\0\0\0\0\0\0\0\0\0"
+        .iter()
+        .copied()
+        .chain(words)
+        .chain(CODE.iter().copied())
+        .collect()
+}
+
+impl fmt::Display for Diagnosis {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "reswarm {}", self.version)?;
+        self.checks.iter().try_for_each(|check| {
+            let status = match check.status {
+                Status::Ok => "ok",
+                Status::Warning => "warning",
+                Status::Failed => "FAILED",
+            };
+            writeln!(f, "{status:8}{:15}{}", check.name, check.detail)
+        })
+    }
+}

@@ -1,0 +1,100 @@
+//! What each command does, and what they share.
+
+pub mod analyze;
+pub mod annotate;
+pub mod call;
+pub mod decompile;
+pub mod derived;
+pub mod doctor;
+pub mod reference;
+pub mod verify;
+
+use std::path::Path;
+use std::process::ExitCode;
+
+use engine::{Engine, View};
+use program::{Address, Arch, Error, OpenOptions, Result};
+use serde_json::{Map, Value};
+use tools::{Context, Reader, Registry};
+
+use crate::config::{self, Limits};
+use crate::output::{self, Printer};
+
+pub struct Session {
+    pub registry: Registry,
+    pub printer: Printer,
+    pub limits: Limits,
+}
+
+impl Session {
+    fn engine(&self) -> Result<Engine> {
+        Engine::new(config::settings(&self.limits)?)
+    }
+
+    /// Runs a tool on a file for the person at the command line, and prints the result.
+    fn run_tool(
+        &self,
+        engine: &Engine,
+        tool: &str,
+        file: &Path,
+        mut arguments: Map<String, Value>,
+    ) -> Result<ExitCode> {
+        let work = || {
+            // JSON cannot hold every path, but it can hold the id of the program there.
+            let by_id = || engine.open(file, &OpenOptions::default()).map(|program| program.id().0.clone());
+            arguments
+                .insert("binary".into(), file.to_str().map_or_else(by_id, |path| Ok(path.into()))?.into());
+            self.registry.find(tool)?.call(&context(engine, Reader::Person), arguments.into())
+        };
+        self.printer.result(&*output::while_waiting(format!("reading {}", file.display()), work)?);
+        Ok(ExitCode::SUCCESS)
+    }
+}
+
+fn context(engine: &Engine, reader: Reader) -> Context<'_> {
+    Context { engine, author: config::user(), reader }
+}
+
+fn object(value: Value) -> Map<String, Value> {
+    if let Value::Object(fields) = value { fields } else { Map::new() }
+}
+
+#[derive(clap::Args)]
+#[command(next_help_heading = "Loading (remembered for the file)")]
+pub struct Loading {
+    /// The processor, if the file does not say or says wrongly
+    #[arg(long)]
+    arch: Option<Arch>,
+    /// The address to load the file at
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    base: Option<Address>,
+    /// The address at which execution starts
+    #[arg(long, value_name = "ADDRESS", value_parser = address)]
+    entry: Option<Address>,
+    /// Which program to take from a file that holds several
+    #[arg(long)]
+    slice: Option<String>,
+}
+
+fn address(text: &str) -> std::result::Result<Address, &'static str> {
+    program::text::parse_number(text).map(Address).ok_or("give an address such as 0x401000")
+}
+
+impl Loading {
+    fn open(&self, engine: &Engine, file: &Path) -> Result<View> {
+        let options =
+            OpenOptions { arch: self.arch, base: self.base, entry: self.entry, slice: self.slice.clone() };
+        output::while_waiting(format!("analysing {}", file.display()), || engine.open(file, &options))?.view()
+    }
+}
+
+pub fn serve(session: Session) -> Result<ExitCode> {
+    if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
+        output::remark(
+            "Waiting for an MCP client on standard input. Have your client run this command; Ctrl-D ends it.",
+        );
+    }
+    server::serve_stdio(session.engine()?, session.registry)
+        .map_err(|error| Error::invalid(format!("MCP: {error}")))?;
+    Ok(ExitCode::SUCCESS)
+}

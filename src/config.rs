@@ -1,0 +1,113 @@
+//! Settings: a flag beats an environment variable, which beats `config.toml`.
+
+use std::num::NonZero;
+use std::path::PathBuf;
+use std::time::Duration;
+use std::{env, fs, io};
+
+use engine::{Folders, Launcher, Settings};
+use program::{Author, Error, Result};
+use serde::Deserialize;
+
+const DEFAULT_TIMEOUT: f64 = 60.0;
+const DEFAULT_MAX_FILE_MB: u64 = 1024;
+const DEFAULT_WORKER_MEMORY_MB: u64 = 4096;
+
+/// One definition serves the flags, the variables and the file.
+#[derive(Clone, Debug, Default, clap::Args, Deserialize)]
+#[serde(deny_unknown_fields)]
+#[command(next_help_heading = "Limits")]
+pub struct Limits {
+    /// How many functions to decompile at once [default: one a core]
+    #[arg(short, long, global = true, env = "RESWARM_JOBS", value_name = "N")]
+    jobs: Option<NonZero<u16>>,
+    /// How long one function may take to decompile [default: 60]
+    #[arg(long, alias = "timeout-s", global = true, env = "RESWARM_TIMEOUT", value_name = "SECONDS", value_parser = seconds)]
+    timeout: Option<f64>,
+    /// The largest file to open [default: 1024]
+    #[arg(long, global = true, env = "RESWARM_MAX_FILE_MB", value_name = "MB")]
+    max_file_mb: Option<NonZero<u32>>,
+    /// How much memory each worker may use [default: 4096]
+    #[arg(long, global = true, env = "RESWARM_WORKER_MEMORY_MB", value_name = "MB")]
+    worker_memory_mb: Option<NonZero<u32>>,
+}
+
+fn seconds(text: &str) -> std::result::Result<f64, String> {
+    text.parse()
+        .ok()
+        .filter(|seconds| is_timeout(*seconds))
+        .ok_or_else(|| "give a number of seconds above zero".into())
+}
+
+fn is_timeout(seconds: f64) -> bool {
+    seconds > 0.0 && seconds <= 1e7
+}
+
+/// The folders, and the path of the configuration file.
+pub fn places() -> Result<(Folders, PathBuf)> {
+    if let Some(home) = env::var_os("RESWARM_HOME").filter(|home| !home.is_empty()).map(PathBuf::from) {
+        return Ok((Folders::under(&home), home.join("config.toml")));
+    }
+    let platform = directories::ProjectDirs::from("", "", "reswarm");
+    let platform = platform
+        .ok_or_else(|| Error::invalid("there is no home folder to keep state in").hint("set RESWARM_HOME"))?;
+    let folders = Folders { data: platform.data_local_dir().into(), cache: platform.cache_dir().into() };
+    Ok((folders, platform.config_dir().join("config.toml")))
+}
+
+pub fn settings(given: &Limits) -> Result<Settings> {
+    let (folders, path) = places()?;
+    let file = match fs::read(&path) {
+        Ok(bytes) => parse(&bytes).map_err(|error| error.about(path.display()))?,
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Limits::default()
+        }
+        Err(error) => return Err(Error::invalid(format!("cannot read {}: {error}", path.display()))),
+    };
+    let bytes =
+        |megabytes: Option<NonZero<u32>>, default: u64| megabytes.map_or(default, |it| it.get().into()) << 20;
+    let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
+    Ok(Settings {
+        folders,
+        launcher: Launcher::own(bytes(
+            given.worker_memory_mb.or(file.worker_memory_mb),
+            DEFAULT_WORKER_MEMORY_MB,
+        ))?,
+        jobs: given.jobs.or(file.jobs).map_or_else(cores, |jobs| jobs.get().into()),
+        timeout: Duration::from_secs_f64(given.timeout.or(file.timeout).unwrap_or(DEFAULT_TIMEOUT)),
+        max_file_bytes: bytes(given.max_file_mb.or(file.max_file_mb), DEFAULT_MAX_FILE_MB),
+    })
+}
+
+fn parse(bytes: &[u8]) -> Result<Limits> {
+    let text = decode(bytes)?;
+    let limits: Limits = toml::from_str(&text).map_err(|error| {
+        let line = error
+            .span()
+            .map_or(1, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
+        Error::invalid(format!("line {line}: {}", error.message()))
+    })?;
+    if limits.timeout.is_none_or(is_timeout) {
+        Ok(limits)
+    } else {
+        Err(Error::invalid("`timeout` must be above zero"))
+    }
+}
+
+/// Text as editors and shells save it: UTF-8, or whatever a byte order mark says.
+pub fn decode(bytes: &[u8]) -> Result<String> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    if is_damaged {
+        Err(Error::invalid("it is not UTF-8 text").hint("save it as UTF-8"))
+    } else {
+        Ok(text.into_owned())
+    }
+}
+
+/// The person at the command line.
+pub fn user() -> Author {
+    let name = ["USER", "USERNAME", "LOGNAME"]
+        .iter()
+        .find_map(|name| env::var(name).ok().filter(|it| !it.is_empty()));
+    Author::named(name.map_or_else(|| "user".into(), |name| format!("user:{name}")))
+}

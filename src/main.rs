@@ -1,0 +1,20 @@
+//! The `reswarm` executable: the command line, or a worker if its first argument says so.
+
+mod cli;
+mod commands;
+mod config;
+mod highlight;
+mod output;
+
+use std::process::ExitCode;
+
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
+fn main() -> ExitCode {
+    let mut arguments = std::env::args_os().skip(1);
+    if arguments.next().is_some_and(|first| first == worker::COMMAND) {
+        return worker::run(arguments);
+    }
+    cli::run()
+}
