@@ -1,6 +1,8 @@
 // Steps of our own in the core's sequence of actions.
 #pragma once
 
+#include "lean.hh"
+#include "readable.hh"
 #include "symbols.hh"
 
 namespace reswarm {
@@ -125,21 +127,6 @@ inline int labelSwitches(const Context &context, g::Funcdata &data) {
   return changes;
 }
 
-// The protector's slot stays a variable to the end, because it bounds the buffer below it.
-inline int hideCanary(const Context &context, g::Funcdata &data) {
-  for (const Rewrite &rewrite : context.job->rewrites) {
-    if (rewrite.kind != RewriteKind::Canary)
-      continue;
-    g::Address address(data.getAddress().getSpace(), rewrite.address);
-    for (auto it = data.beginOp(address); it != data.endOp(address); ++it) {
-      g::PcodeOp *op = it->second;
-      if (!op->isDead() && op->code() == g::CPUI_COPY && op->getOut()->getSpace() == data.getArch()->getStackSpace())
-        data.opMarkNonPrinting(op);
-    }
-  }
-  return 0;
-}
-
 // Puts `action` before the first one with this name, at any depth, and says whether there was one.
 inline bool insertBefore(g::ActionGroup &group, const string &name, g::Action *action) {
   for (auto it = group.list.begin(); it != group.list.end(); ++it) {
@@ -154,17 +141,30 @@ inline bool insertBefore(g::ActionGroup &group, const string &name, g::Action *a
   return false;
 }
 
+template <typename Rule> void replaceRule(g::ActionGroup &root) {
+  auto &pool = dynamic_cast<g::ActionPool &>(*root.getSubAction("oppool2"));
+  auto *replacement = new StackOnly<Rule>("stackvars");
+  pool.getSubRule(replacement->getName())->setDisable();
+  pool.addRule(replacement);
+}
+
 inline void addActions(g::Architecture &arch, const Context &context) {
   const std::pair<const char *, Step::Run> steps[] = {
+      {"constbase", slimRawCode},
       {"defaultparams", describeRecursiveCalls},
+      {"heritage", shieldPrivateSlots},
       {"activeparam", applyFormats},
       {"switchnorm", labelSwitches},
+      {"namevars", orderParameters},
       {"stop", hideCanary},
+      {"stop", inlineCalls},
   };
   auto &root = dynamic_cast<g::ActionGroup &>(*arch.allacts.getCurrent());
   for (const auto &[before, run] : steps)
     if (!insertBefore(root, before, new Step(context, run)))
       throw g::LowlevelError(string("the core has no action named ") + before);
+  replaceRule<g::RuleLoadVarnode>(root);
+  replaceRule<g::RuleStoreVarnode>(root);
 }
 
 } // namespace reswarm

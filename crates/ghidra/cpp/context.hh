@@ -26,6 +26,8 @@ inline string mark(Mark kind, uint64_t number) {
   return static_cast<char>(kind) + hex(number) + static_cast<char>(Mark::End);
 }
 
+constexpr size_t FIRST_FLOAT_REGISTER = 32;
+
 struct Context {
   const Host *host = nullptr;
   const Job *job = nullptr;
@@ -33,6 +35,14 @@ struct Context {
   // By the numbers that analysis uses.
   vector<g::VarnodeData> registers;
   Range standIns{};
+  bool positionalArguments = false;
+
+  bool isStandIn(uint64_t address) const { return address >= standIns.first && address <= standIns.last; }
+
+  bool isFloatRegister(const g::Address &address) const {
+    auto holds = [&](const g::VarnodeData &it) { return address.overlap(0, it.getAddr(), static_cast<g::int4>(it.size)) >= 0; };
+    return std::any_of(registers.begin() + FIRST_FLOAT_REGISTER, registers.end(), holds);
+  }
 
   // The low bytes of a register.
   g::VarnodeData registerPart(size_t number, g::uint4 size) const {

@@ -38,6 +38,7 @@ public:
 
     for (const rust::String &name : specification.registers)
       shared.registers.push_back(name.empty() ? g::VarnodeData{} : translate->getRegister(string(name)));
+    shared.positionalArguments = specification.positional_arguments;
     shared.standIns = specification.stand_ins;
     for (const Range &range : specification.constant)
       symboltab->setPropertyRange(g::Varnode::readonly, g::Range(getDefaultDataSpace(), range.first, range.last));
@@ -61,7 +62,8 @@ public:
     string text = printer->print(function, markVariables(function, *printer, output.variables));
     output.text = rust::String::lossy(text);
     for (auto it = commentdb->beginComment(function.getAddress()); it != commentdb->endComment(function.getAddress()); ++it)
-      output.notes.push_back({(*it)->getAddr().getOffset(), rust::String::lossy((*it)->getText())});
+      if (!isOurOwnDoing(**it))
+        output.notes.push_back({(*it)->getAddr().getOffset(), rust::String::lossy((*it)->getText())});
     return output;
   }
 
@@ -132,6 +134,14 @@ private:
   // The register pairs that the compiler's description defines, as opposed to one function.
   size_t ownJoins;
   g::uintb ownJoinEnd;
+
+  // The place where several jumps share a switch lies inside an instruction.
+  bool isOurOwnDoing(const g::Comment &warning) const {
+    const string &text = warning.getText();
+    auto isNamed = [&](const Switch &table) { return text.find(hex(table.address) + ")") != string::npos; };
+    return text.find("overlaps instruction") != string::npos &&
+           std::any_of(shared.job->switches.begin(), shared.job->switches.end(), isNamed);
+  }
 
   // Drops everything that the last function left behind, so that it cannot affect the next.
   void forget() {

@@ -128,7 +128,50 @@ public:
     return std::move(emitter->text);
   }
 
+  void opLoad(const g::PcodeOp *op) override {
+    if (!pushGlobal(op))
+      PrintC::opLoad(op);
+  }
+
+  void opStore(const g::PcodeOp *op) override {
+    if (untypedGlobal(op->getIn(1)) == 0)
+      return PrintC::opStore(op);
+    pushOp(&assignment, op);
+    pushGlobal(op);
+    pushVn(op->getIn(2), op, mods);
+  }
+
+  // A plain cast between a float and an integer would read as a conversion of its value.
+  void opCast(const g::PcodeOp *op) override {
+    const g::Datatype *to = op->getOut()->getHighTypeDefFacing(), *from = op->getIn(0)->getHighTypeReadFacing(op);
+    if ((to->getMetatype() == g::TYPE_FLOAT) == (from->getMetatype() == g::TYPE_FLOAT))
+      return PrintC::opCast(op);
+    pushOp(&function_call, op);
+    pushAtom(Atom("bit_cast", optoken, g::Emit::funcname_color, op));
+    pushOp(&comma, op);
+    pushType(to);
+    pushVn(op->getIn(0), op, mods);
+  }
+
+  void opIntLess(const g::PcodeOp *op) override { compare(less_than, greater_than, op); }
+  void opIntSless(const g::PcodeOp *op) override { compare(less_than, greater_than, op); }
+  void opFloatLess(const g::PcodeOp *op) override { compare(less_than, greater_than, op); }
+  void opIntLessEqual(const g::PcodeOp *op) override { compare(less_equal, greater_equal, op); }
+  void opIntSlessEqual(const g::PcodeOp *op) override { compare(less_equal, greater_equal, op); }
+  void opFloatLessEqual(const g::PcodeOp *op) override { compare(less_equal, greater_equal, op); }
+
 protected:
+  // A hex escape would swallow any hex digits that follow it.
+  void printUnicode(std::ostream &to, g::int4 character) const override {
+    bool hasShortEscape = character == 0 || (character >= '\a' && character <= '\r');
+    if (hasShortEscape || !unicodeNeedsEscape(character) || (character >= ' ' && character < 0x7f))
+      return PrintC::printUnicode(to, character);
+    char escape[16];
+    const char *form = character < 0x80 ? "\\%03o" : character <= 0xffff ? "\\u%04x" : "\\U%08x";
+    std::snprintf(escape, sizeof escape, form, character);
+    to << escape;
+  }
+
   string genericFunctionName(const g::Address &address) override { return mark(Mark::Global, address.getOffset()); }
 
   string genericTypeName(const g::Datatype *type) override {
@@ -179,12 +222,12 @@ protected:
                     const g::PcodeOp *op) override {
     bool isPointer = type->getMetatype() == g::TYPE_PTR;
     const rust::Vec<uint64_t> &mentioned = context.job->mentioned;
-    bool isAddress = (number >= context.standIns.first && number <= context.standIns.last) ||
+    bool isAddress = context.isStandIn(number) ||
                      std::binary_search(mentioned.data(), mentioned.data() + mentioned.size(), number) ||
                      (isPointer && number >= LOWEST_POINTER && context.host->is_mapped(number));
     if (!isAddress || number == 0 || tag == casetoken || type->getSize() != glb->types->getSizeOfPointer() ||
         type->getMetatype() == g::TYPE_FLOAT)
-      return PrintC::pushConstant(number, type, tag, value, op);
+      return pushNumber(number, type, tag, value, op);
     const auto *pointer = static_cast<const g::TypePointer *>(type);
     if (isPointer && pointer->getPtrTo()->isCharPrint() && pushPtrCharConstant(number, pointer, value, op))
       return;
@@ -197,8 +240,51 @@ private:
   // Smaller numbers are more often offsets, even where a file's first page is mapped at zero.
   static constexpr g::uintb LOWEST_POINTER = 0x2000;
 
+  static constexpr g::uintb SMALL = 1000;
+
   const Context &context;
   Emitter *emitter;
+
+  void pushNumber(g::uintb number, const g::Datatype *type, tagtype tag, const g::Varnode *value, const g::PcodeOp *op) {
+    bool isNegative = type->getSize() >= 4 && type->getSize() <= 8 && g::calc_mask(type->getSize()) - number < SMALL;
+    if (type->getMetatype() == g::TYPE_UNKNOWN && isNegative)
+      return push_integer(number, type->getSize(), true, tag, value, op);
+    pushMod();
+    if (tag == casetoken && number < SMALL)
+      setMod(force_dec);
+    PrintC::pushConstant(number, type, tag, value, op);
+    popMod();
+  }
+
+  // Writes `3 < x` as `x > 3`.
+  void compare(const g::OpToken &forward, const g::OpToken &backward, const g::PcodeOp *op) {
+    if (!op->getIn(0)->isConstant())
+      return opBinary(&forward, op);
+    pushOp(isSet(negatetoken) ? backward.negate : &backward, op);
+    unsetMod(negatetoken);
+    pushVn(op->getIn(0), op, mods);
+    pushVn(op->getIn(1), op, mods);
+  }
+
+  // The fixed address that a pointer is, unless a variable with a type of its own is there; or zero.
+  g::uintb untypedGlobal(const g::Varnode *pointer) const {
+    if (pointer->isConstant())
+      return context.host->is_mapped(pointer->getOffset()) || context.isStandIn(pointer->getOffset()) ? pointer->getOffset() : 0;
+    const g::PcodeOp *op = pointer->isImplied() ? pointer->getDef() : nullptr;
+    if (op != nullptr && op->code() == g::CPUI_CAST)
+      return untypedGlobal(op->getIn(0));
+    if (op == nullptr || op->code() != g::CPUI_PTRSUB || !op->getIn(0)->isConstant() || op->getIn(0)->getOffset() != 0)
+      return 0;
+    const g::Symbol *symbol = op->getIn(1)->getHigh()->getSymbol();
+    return symbol != nullptr && symbol->isTypeLocked() ? 0 : op->getIn(1)->getOffset();
+  }
+
+  bool pushGlobal(const g::PcodeOp *access) {
+    g::uintb address = untypedGlobal(access->getIn(1));
+    if (address != 0)
+      pushAtom(Atom(mark(Mark::Global, address), vartoken, g::Emit::global_color, access, access->getIn(1)));
+    return address != 0;
+  }
 };
 
 } // namespace reswarm

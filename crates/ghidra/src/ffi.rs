@@ -17,6 +17,8 @@ mod bridge {
         constant: Vec<Range>,
         /// Where the stand-ins for imports are.
         stand_ins: Range,
+        /// Whether each argument uses up both an integer and a floating-point register.
+        positional_arguments: bool,
     }
 
     #[derive(Clone, Copy)]

@@ -14,7 +14,7 @@ use ghidra_core as _;
 // `cpp/allocator.hh` calls it.
 use libmimalloc_sys as _;
 use program::plan::Plan;
-use program::{Decompiled, Error, ErrorCode, Memory, Result};
+use program::{Decompiled, Error, ErrorCode, Memory, Prototype, Result, Warning};
 
 use crate::host::Host;
 
@@ -31,6 +31,23 @@ impl<'a> Decompiler<'a> {
     }
 
     pub fn decompile(&mut self, plan: &Plan) -> Result<Decompiled> {
+        self.attempt(plan).or_else(|error| {
+            // What analysis guessed about callees can contradict the code in ways that the core refuses.
+            let mut modest = plan.clone();
+            for callee in
+                modest.functions.iter_mut().filter(|it| matches!(it.prototype, Prototype::Inferred { .. }))
+            {
+                (callee.prototype, callee.preserves) = (Prototype::Unknown, 0);
+            }
+            let mut function = self.attempt(&modest).map_err(|_| error)?;
+            function
+                .warnings
+                .push(Warning::at(plan.entry, "the arguments of calls were guessed one call at a time"));
+            Ok(function)
+        })
+    }
+
+    fn attempt(&mut self, plan: &Plan) -> Result<Decompiled> {
         let output =
             self.core.pin_mut().decompile(&self.host, &job::build(&self.host, plan)).map_err(failure)?;
         Ok(text::finish(&self.host, plan.entry, output))

@@ -36,5 +36,14 @@ pub fn specification(host: &Host) -> Specification<'static> {
     registers.extend((0..float.1).map(|number| float.0.replace('#', &number.to_string())));
     let range = |span: &program::Span| Range { first: span.start.0, last: span.end.0 - 1 };
     let constant = image.constant.iter().filter(|span| span.size() > 0).map(range).collect();
-    Specification { sla, pspec, cspec, registers, constant, stand_ins: range(&host.stand_ins) }
+    let positional_arguments = (image.arch, image.platform) == (Arch::X86_64, Platform::Windows);
+    Specification {
+        sla,
+        pspec,
+        cspec,
+        registers,
+        constant,
+        stand_ins: range(&host.stand_ins),
+        positional_arguments,
+    }
 }

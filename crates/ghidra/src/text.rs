@@ -178,5 +178,5 @@ fn name_variables<'v>(entry: Address, variables: impl Iterator<Item = &'v ffi::V
 fn warning(note: &ffi::Note) -> Option<Warning> {
     let text = note.text.split_once(": ").map_or(note.text.as_str(), |(_, text)| text);
     let is_noise = NOISE.iter().any(|start| text.starts_with(start));
-    (!is_noise).then(|| Warning::at(Address(note.address), text.replace([GLOBAL, END], "")))
+    (!is_noise).then(|| Warning::at(Address(note.address), text.trim().replace([GLOBAL, END], "")))
 }

@@ -48,6 +48,10 @@ impl Store {
             |bytes| copy.write_all(bytes).map_err(|error| self.failed(error)),
             unreadable,
         )?;
+        // Starts the trip to the disk now, so that `keep` has little left to wait for.
+        if let Ok(early) = copy.as_file().try_clone() {
+            std::thread::spawn(move || early.sync_all());
+        }
         Ok(Sample { staged: Some(copy), ..self.sample(&sha256) })
     }
 

@@ -42,6 +42,15 @@ pub trait Observer {
 
 impl Observer for () {}
 
+/// Room for an instruction's temporaries. It needs no clearing between instructions.
+pub struct Temporaries([Value; TEMPORARIES]);
+
+impl Default for Temporaries {
+    fn default() -> Self {
+        Self([Value::Unknown; TEMPORARIES])
+    }
+}
+
 #[derive(Clone)]
 pub struct State {
     registers: [Value; FLOAT as usize],
@@ -77,8 +86,14 @@ impl State {
     }
 
     /// Carries out an instruction's operations, and returns where it jumps or calls.
-    pub fn run(&mut self, world: &World, lifted: &Lifted, observer: &mut impl Observer) -> Value {
-        let mut machine = Machine { world, state: self, temporaries: [Value::Unknown; TEMPORARIES] };
+    pub fn run(
+        &mut self,
+        world: &World,
+        lifted: &Lifted,
+        room: &mut Temporaries,
+        observer: &mut impl Observer,
+    ) -> Value {
+        let mut machine = Machine { world, state: self, temporaries: &mut room.0 };
         for op in &lifted.ops {
             machine.run(op, observer);
         }
@@ -92,7 +107,7 @@ impl State {
 struct Machine<'m, 'a> {
     world: &'m World<'a>,
     state: &'m mut State,
-    temporaries: [Value; TEMPORARIES],
+    temporaries: &'m mut [Value; TEMPORARIES],
 }
 
 impl Machine<'_, '_> {

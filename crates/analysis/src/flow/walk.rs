@@ -6,7 +6,7 @@
 
 use program::{Address, ReferenceKind, Span, Switch, Warning};
 
-use super::state::{Observer, State, Value};
+use super::state::{Observer, State, Temporaries, Value};
 use super::switch::{self, Resolution};
 use super::{Body, Callee, Fate, Kind, Mention, Step, Tracer, World};
 use crate::isa::ir::{Control, FLOAT, Lifted, OpKind, Operand, Role, bit};
@@ -33,6 +33,7 @@ pub struct Walk<'s> {
     /// The window of the last instruction.
     window: Span,
     lifted: Lifted,
+    room: Temporaries,
     /// Whether a way to a return has been found.
     pub returns: bool,
     pub waits: Vec<Wait>,
@@ -40,13 +41,18 @@ pub struct Walk<'s> {
 
 impl<'s> Walk<'s> {
     pub fn new(world: &World, entry: Address, settled: Option<&'s [Switch]>) -> Self {
+        let mut body = Body { entry, ..Body::default() };
+        let expected = world.extent(entry).map_or(0, |extent| extent.span.size().min(1 << 16) as usize / 3);
+        body.steps.reserve(expected);
+        body.index.reserve(expected);
         Self {
-            body: Body { entry, ..Body::default() },
+            body,
             pending: vec![(entry, State::at_entry(world))],
             computed_jumps: Vec::new(),
             settled,
             window: Span::default(),
             lifted: Lifted::default(),
+            room: Temporaries::default(),
             returns: false,
             waits: Vec::new(),
         }
@@ -229,7 +235,7 @@ impl<'s> Walk<'s> {
         let lifted = &self.lifted;
         let depth = state.depth(world);
         let mut notes = Notes { world, body: &mut self.body, from: address, slot: None };
-        let target = state.run(world, lifted, &mut notes);
+        let target = state.run(world, lifted, &mut self.room, &mut notes);
         let slot = notes.slot;
         let result = lifted.ops.iter().rfind(|op| op.out < FLOAT && op.kind != OpKind::Store);
         self.body.index.insert(address, self.body.steps.len() as u32);

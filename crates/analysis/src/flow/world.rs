@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use program::{Address, Hints, Import, Memory, Span, Unwind};
 
-use super::state::{State, Value};
+use super::state::{State, Temporaries, Value};
 use crate::isa::ir::{Control, Lifted};
 use crate::isa::{self, Abi, Decoder};
 use crate::prototypes;
@@ -109,7 +109,8 @@ impl<'a> World<'a> {
 
     /// The slot of the import that the code at `address` does nothing but jump to.
     pub fn stub_target(&mut self, mut address: Address) -> Option<Address> {
-        let (mut state, mut lifted) = (State::at_entry(self), Lifted::default());
+        let (mut state, mut lifted, mut room) =
+            (State::at_entry(self), Lifted::default(), Temporaries::default());
         for _ in 0..MAX_STUB_INSTRUCTIONS {
             let touches_arguments = |lifted: &Lifted| lifted.writes & self.abi.argument_registers() != 0;
             if !self.decoder.lift(address, &mut lifted)
@@ -118,7 +119,7 @@ impl<'a> World<'a> {
             {
                 return None;
             }
-            match (lifted.control, state.run(self, &lifted, &mut ())) {
+            match (lifted.control, state.run(self, &lifted, &mut room, &mut ())) {
                 (Control::Next, _) => address = address + u64::from(lifted.length),
                 (Control::Jump(_), Value::Import(slot)) => return Some(slot),
                 _ => return None,

@@ -20,6 +20,8 @@ pub struct Abi {
     /// Holds the other half of a result that takes two registers.
     pub second_result: Register,
     pub float_result: Register,
+    /// Tells a variadic function how many floating-point registers hold arguments.
+    pub float_count: Option<Register>,
     /// The registers that a callee may change.
     pub volatile: u64,
 }
@@ -45,6 +47,7 @@ const SYSTEM_V: Abi = Abi {
     result: RAX,
     second_result: RDX,
     float_result: FLOAT,
+    float_count: Some(RAX),
     volatile: set(&[RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11]) | 0xffff << FLOAT,
 };
 
@@ -52,6 +55,7 @@ const WIN64: Abi = Abi {
     integer_arguments: &[RCX, RDX, R8, R9],
     float_arguments: FLOATS.split_at(4).0,
     positional: true,
+    float_count: None,
     first_stack_argument: 0x28,
     volatile: set(&[RAX, RCX, RDX, R8, R9, R10, R11]) | 0x3f << FLOAT,
     ..SYSTEM_V

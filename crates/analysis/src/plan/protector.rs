@@ -29,9 +29,22 @@ pub fn rewrites(tracer: &mut Tracer, facts: &Facts) -> Vec<(Address, Rewrite)> {
         };
         if verdict.is_some() || step.role == Role::ChecksCanary {
             rewrites.extend(verdict.map(|rewrite| (step.address, rewrite)));
-            let before =
-                tracer.extend(vec![index]).into_iter().take(REACH).filter_map(|index| steps[index].slot);
-            slots.extend(before.filter(|slot| slot.1 == ReferenceKind::Read).map(|slot| slot.0).take(1));
+            let before: Vec<_> =
+                tracer.extend(vec![index]).into_iter().take(REACH).map(|index| &steps[index]).collect();
+            // Other values may be reloaded from the stack nearby, but only the secret is compared.
+            let is_compared = |position: usize| {
+                let (fetch, later) = (before[position], &before[..position]);
+                fetch.writes == 0 || later.iter().any(|it| it.reads.any & fetch.writes != 0)
+            };
+            let is_fetch = |position: &usize| {
+                matches!(before[*position].slot, Some((_, ReferenceKind::Read))) && is_compared(*position)
+            };
+            let Some(position) = (1..before.len()).find(is_fetch) else { continue };
+            let fetch = before[position];
+            slots.extend(fetch.slot.map(|slot| slot.0));
+            // Left in, the comparison's difference could pass for the function's result.
+            let compares = before[1..position].iter().rev().find(|it| it.reads.any & fetch.writes != 0);
+            rewrites.extend(compares.into_iter().chain([&fetch]).map(|it| (it.address, Rewrite::Skip)));
         }
     }
     // A function that never returns stores the secret and does not check it.

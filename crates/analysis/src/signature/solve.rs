@@ -1,14 +1,12 @@
 //! Solves liveness over all functions, and reads their signatures off it.
 
-use std::collections::VecDeque;
-
 use program::{Address, Prototype, Returns, Signature, Slot, Storage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::summary::{Exit, Summary};
+use super::summary::{Block, Exit, Summary};
 use crate::flow::{Callee, Fate, Frame, World};
 use crate::isa::Abi;
-use crate::isa::ir::{Reads, Register, bit};
+use crate::isa::ir::{Reads, Register, bit, registers};
 use crate::prototypes;
 
 const MAX_STACK_PARAMETERS: i32 = 32;
@@ -18,6 +16,8 @@ const MAX_STACK_PARAMETERS: i32 = 32;
 struct Effect {
     reads: Reads,
     clobbers: u64,
+    /// The result registers that it can leave with nothing meaningful in them.
+    spoils: u64,
     /// The size of the integer that it leaves as a result, going by its own code.
     yields: Yield,
 }
@@ -38,6 +38,8 @@ struct Node<'s> {
     callers: Vec<usize>,
     /// The argument registers that may hold named parameters: all, unless it is variadic.
     named: u64,
+    /// The argument registers that its callers leave undefined, so that it cannot depend on them.
+    refuted: u64,
 }
 
 struct Solver<'s> {
@@ -56,7 +58,14 @@ pub fn solve(
     let abi = world.abi;
     let nodes = functions.iter().map(|(_, summary)| {
         let named = named_registers(abi, summary);
-        Node { summary, effect: Effect::default(), wanted: Reads::default(), callers: Vec::new(), named }
+        Node {
+            summary,
+            effect: Effect::default(),
+            wanted: Reads::default(),
+            callers: Vec::new(),
+            named,
+            refuted: 0,
+        }
     });
     let imports = world.memory.image.imports.iter().filter(|import| world.import_in(import.slot).is_some());
     let mut solver = Solver {
@@ -76,6 +85,7 @@ pub fn solve(
     let order = solver.callees_first();
     solver.fixpoint(&order, Solver::update_clobbers);
     for &function in &order {
+        solver.nodes[function].effect.spoils = solver.judge_spoils(function);
         solver.nodes[function].effect.yields = solver.judge_yield(function);
         let node = &mut solver.nodes[function];
         if let Yield::Integer(size) = node.effect.yields
@@ -84,6 +94,7 @@ pub fn solve(
             node.wanted = Reads::of(abi.result, size);
         }
     }
+    solver.refute_arguments();
     solver.fixpoint(&order, Solver::update_liveness);
     let returns = |entry| world.entries.get(entry) != Some(&Fate::Never);
     solver
@@ -98,6 +109,7 @@ fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
     let mut effect = Effect {
         reads: Reads::maybe(abi.argument_registers()),
         clobbers: abi.volatile,
+        spoils: 0,
         yields: Yield::Unknown,
     };
     if let Prototype::Declared { result, parameters, variadic, .. } = prototype {
@@ -107,6 +119,10 @@ fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
                 effect.reads |= Reads::of(register, slot.size);
             }
         }
+        let returned = abi
+            .result_slot(result)
+            .map_or(0, |slot| bit(if slot.float { abi.float_result } else { abi.result }));
+        effect.spoils = abi.result_registers() & !returned;
         effect.yields = abi
             .result_slot(result)
             .filter(|slot| !slot.float)
@@ -163,13 +179,14 @@ impl Solver<'_> {
 
     /// Runs `update` on every function, and again on those that it reports as affected.
     fn fixpoint(&mut self, order: &[usize], update: fn(&mut Self, usize) -> Vec<usize>) {
-        let mut queue: VecDeque<_> = order.iter().copied().collect();
-        let mut queued = vec![true; self.nodes.len()];
-        while let Some(function) = queue.pop_front() {
-            queued[function] = false;
-            queue.extend(
-                update(self, function).into_iter().filter(|it| !std::mem::replace(&mut queued[*it], true)),
-            );
+        let mut stale = vec![true; self.nodes.len()];
+        while stale.contains(&true) {
+            // Arguments travel up the call graph and results down, so it is swept both ways.
+            for &function in order.iter().chain(order.iter().rev()) {
+                if std::mem::take(&mut stale[function]) {
+                    update(self, function).into_iter().for_each(|affected| stale[affected] = true);
+                }
+            }
         }
     }
 
@@ -184,6 +201,95 @@ impl Solver<'_> {
         } else {
             node.callers.clone()
         }
+    }
+
+    /// Carries a value forward through a function's blocks until it settles, and merges what reaches
+    /// the returns. `across` gives the value after a block's instructions, `called` after a callee's.
+    /// Also returns the value before each block.
+    fn forward<T: Copy + Default + PartialEq>(
+        &self,
+        function: usize,
+        (at_entry, merge): (T, fn(T, T) -> T),
+        across: impl Fn(&Block, T) -> T,
+        called: impl Fn(Effect, T) -> T,
+    ) -> (T, Vec<Option<T>>) {
+        let summary = self.nodes[function].summary;
+        let mut before: Vec<Option<T>> = vec![None; summary.blocks.len()];
+        before.iter_mut().take(1).for_each(|entry| *entry = Some(at_entry));
+        let (mut returned, mut stale) = (T::default(), Vec::from_iter(before.iter().map(Option::is_some)));
+        while stale.contains(&true) {
+            for index in summary.postorder().rev() {
+                let (block, true) = (&summary.blocks[index], std::mem::take(&mut stale[index])) else {
+                    continue;
+                };
+                let mut value = across(block, before[index].unwrap_or_default());
+                match block.exit {
+                    Exit::Call(callee) => value = called(self.effect(callee), value),
+                    Exit::TailCall(callee) => returned = merge(returned, called(self.effect(callee), value)),
+                    Exit::Return => returned = merge(returned, value),
+                    Exit::Onward => {}
+                }
+                for next in summary.successors(index) {
+                    let merged = Some(merge(before[next].unwrap_or_default(), value));
+                    stale[next] |= std::mem::replace(&mut before[next], merged) != merged;
+                }
+            }
+        }
+        (returned, before)
+    }
+
+    /// A register can also seem live at an entry, where a variable is set on just the paths that use
+    /// it. Every caller would inherit that argument, so the callers vote: one that sets the register
+    /// for, one that leaves an earlier call's rubbish in it against.
+    fn refute_arguments(&mut self) {
+        let (arguments, results) = (self.abi.argument_registers(), self.abi.result_registers());
+        // For each call to a function: the registers that may be defined, and may have been set.
+        let mut calls = vec![Vec::new(); self.nodes.len()];
+        for (caller, node) in
+            self.nodes.iter().enumerate().filter(|(_, node)| node.summary.local_callees().next().is_some())
+        {
+            let across =
+                |block: &Block, (defined, set): (u64, u64)| (defined | block.writes, set | block.writes);
+            let called = |effect: Effect, (defined, set): (u64, u64)| {
+                (
+                    defined & !effect.clobbers | effect.clobbers & results & !effect.spoils,
+                    set & !effect.clobbers,
+                )
+            };
+            let (_, before) =
+                self.forward(caller, ((arguments, 0), |a, b| (a.0 | b.0, a.1 | b.1)), across, called);
+            for (block, before) in node.summary.blocks.iter().zip(before) {
+                if let (Exit::Call(callee) | Exit::TailCall(callee), Some(before)) = (block.exit, before)
+                    && let Some(callee) = self.local(callee)
+                {
+                    calls[callee].push(across(block, before));
+                }
+            }
+        }
+        for (node, calls) in self.nodes.iter_mut().zip(calls).filter(|(node, _)| node.named == u64::MAX) {
+            let doubted = arguments & calls.iter().fold(0, |all, (defined, _)| all | !defined);
+            let is_outvoted = |register: &u64| {
+                let against = calls.iter().filter(|(defined, _)| defined & register == 0).count();
+                against > calls.iter().filter(|(_, set)| set & register != 0).count()
+            };
+            node.refuted = registers(doubted).map(bit).filter(is_outvoted).sum();
+        }
+    }
+
+    /// A register can seem live after a call on a path that never runs. Believing that would give the
+    /// callee a result, its callees the same, and so on through the program. So a register counts as
+    /// a result only if every way to a return fills it.
+    fn judge_spoils(&self, function: usize) -> u64 {
+        let abi = self.abi;
+        let looked_at =
+            self.nodes[function].summary.blocks.iter().fold(0, |all, block| all | block.reads.any);
+        let at_entry =
+            abi.result_registers() & !(looked_at & abi.argument_registers() & !bit(abi.second_result));
+        let called = |effect: Effect, spoilt| spoilt & !effect.clobbers | effect.spoils & effect.clobbers;
+        let (spoilt, _) =
+            self.forward(function, (at_entry, |a, b| a | b), |block, spoilt| spoilt & !block.writes, called);
+        // Where results have a register to themselves, nothing else can make it seem live.
+        spoilt & abi.argument_registers()
     }
 
     /// Looks at every last write of the result register before a return. It is a result if one of
@@ -202,36 +308,18 @@ impl Solver<'_> {
             other: a.other || b.other,
             size: a.size.max(b.size),
         };
-        let after_call = |callee, before| match self.effect(callee) {
-            effect if effect.clobbers & bit(self.abi.result) == 0 => before,
-            Effect { yields: Yield::Integer(size), .. } => Holds { size, ..Holds::default() },
-            Effect { yields: Yield::Nothing, .. } => Holds { nothing: true, ..Holds::default() },
-            _ => Holds { other: true, size: self.abi.word, ..Holds::default() },
+        let across = |block: &Block, holds: Holds| match block.result.size {
+            0 => Holds { unread: holds.unread && !block.result.read, ..holds },
+            size => Holds { nothing: false, unread: !block.result.read, other: true, size },
         };
-        let summary = self.nodes[function].summary;
-        let mut before: Vec<Option<Holds>> = vec![None; summary.blocks.len()];
-        let mut queue = Vec::from_iter(before.first_mut().map(|entry| {
-            *entry = Some(Holds { nothing: true, ..Holds::default() });
-            0
-        }));
-        let mut returned = Holds::default();
-        while let Some(index) = queue.pop() {
-            let (block, mut holds) = (&summary.blocks[index], before[index].unwrap_or_default());
-            if block.result.size > 0 {
-                holds = Holds { nothing: false, unread: true, other: true, size: block.result.size };
-            }
-            holds.unread &= !block.result.read;
-            match block.exit {
-                Exit::Call(callee) => holds = after_call(callee, holds),
-                Exit::TailCall(callee) => returned = merge(returned, after_call(callee, holds)),
-                Exit::Return => returned = merge(returned, holds),
-                Exit::Onward => {}
-            }
-            for next in summary.successors(index) {
-                let merged = Some(merge(before[next].unwrap_or_default(), holds));
-                queue.extend((std::mem::replace(&mut before[next], merged) != merged).then_some(next));
-            }
-        }
+        let called = |effect: Effect, before| match effect.yields {
+            _ if effect.clobbers & bit(self.abi.result) == 0 => before,
+            Yield::Integer(size) => Holds { size, ..Holds::default() },
+            Yield::Nothing => Holds { nothing: true, ..Holds::default() },
+            Yield::Unknown => Holds { other: true, size: self.abi.word, ..Holds::default() },
+        };
+        let (returned, _) =
+            self.forward(function, (Holds { nothing: true, ..Holds::default() }, merge), across, called);
         match returned {
             Holds { nothing: true, .. } => Yield::Nothing,
             Holds { size: size @ 1.., unread, other, .. } if unread || !other => Yield::Integer(size),
@@ -240,7 +328,7 @@ impl Solver<'_> {
     }
 
     fn update_liveness(&mut self, function: usize) -> Vec<usize> {
-        let Node { summary, wanted, named, .. } = self.nodes[function];
+        let Node { summary, wanted, named, refuted, .. } = self.nodes[function];
         let certain = |reads: Reads| Reads { maybe: 0, ..reads };
         let across = |after: Reads, effect: Effect| certain(after).only(!effect.clobbers) | effect.reads;
         let effects: Vec<_> = summary
@@ -258,7 +346,8 @@ impl Solver<'_> {
         };
         let mut changed = true;
         while std::mem::take(&mut changed) {
-            for (index, block) in summary.blocks.iter().enumerate().rev() {
+            for index in summary.postorder() {
+                let block = &summary.blocks[index];
                 let after = after(&live, index);
                 let at_end = match block.exit {
                     Exit::Onward => after,
@@ -267,7 +356,8 @@ impl Solver<'_> {
                     Exit::TailCall(_) => after | across(wanted, effects[index]),
                 };
                 let at_start = block.reads | at_end.only(!block.writes);
-                changed |= std::mem::replace(&mut live[index], at_start) != at_start;
+                // Only the head of a loop can change what was worked out before it.
+                changed |= std::mem::replace(&mut live[index], at_start) != at_start && block.heads_loop;
             }
         }
 
@@ -280,12 +370,13 @@ impl Solver<'_> {
             };
             let Some(callee) = self.local(callee) else { continue };
             let node = &mut self.nodes[callee];
-            let more = node.wanted | used.only(self.abi.result_registers() & node.effect.clobbers);
+            let more = node.wanted
+                | used.only(self.abi.result_registers() & node.effect.clobbers & !node.effect.spoils);
             affected.extend((std::mem::replace(&mut node.wanted, more) != more).then_some(callee));
         }
         let arguments = self.abi.argument_registers();
         let at_entry = live.first().copied().unwrap_or_default();
-        let reads = at_entry.only(arguments & named) | Reads::maybe(arguments & !named);
+        let reads = at_entry.only(arguments & named & !refuted) | Reads::maybe(arguments & !named);
         let node = &mut self.nodes[function];
         if std::mem::replace(&mut node.effect.reads, reads) != reads {
             affected.extend(&node.callers);
@@ -346,8 +437,7 @@ fn signature(abi: &Abi, node: &Node, returns: bool) -> Signature {
         Storage::Stack(_) => set,
     });
     // Arguments fill registers in order, so only the next one of each kind matters.
-    let next =
-        |registers: &[Register]| registers.iter().find(|it| listed & bit(**it) == 0).map_or(0, |it| bit(*it));
+    let next = |all: &[Register]| all.iter().find(|it| listed & bit(**it) == 0).map_or(0, |it| bit(*it));
     let may_take_more = reads.maybe & next(abi.integer_arguments) != 0;
     let open =
         may_take_more || frame.address_taken >= Some(abi.first_stack_argument) || node.named != u64::MAX;

@@ -2,8 +2,8 @@
 
 use program::Address;
 
-use crate::flow::{Body, Callee, Frame, Kind, World};
-use crate::isa::ir::{Reads, bit};
+use crate::flow::{Body, Callee, Frame, Kind, Step, World};
+use crate::isa::ir::{Reads, Role, bit};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -19,6 +19,7 @@ pub struct Block {
     pub writes: u64,
     pub exit: Exit,
     pub result: ResultWrite,
+    pub heads_loop: bool,
     /// Where its successors end in [`Summary::successors`]; they start where the last block's end.
     successors_end: u32,
 }
@@ -36,6 +37,7 @@ pub struct Summary {
     /// The entry's block is first.
     pub blocks: Vec<Block>,
     successors: Vec<u32>,
+    postorder: Vec<u32>,
     pub frame: Frame,
 }
 
@@ -61,14 +63,22 @@ impl Summary {
             })
             .collect();
 
-        let mut summary = Self { blocks: Vec::new(), successors: Vec::new(), frame: body.frame.clone() };
+        let mut summary = Self {
+            blocks: Vec::new(),
+            successors: Vec::new(),
+            postorder: Vec::new(),
+            frame: body.frame.clone(),
+        };
         let (mut reads, mut writes, mut result) = (Reads::default(), 0, ResultWrite::default());
         for (index, step) in steps.iter().enumerate() {
-            reads |= step.reads.only(!writes);
+            reads |= (step.reads | counted_floats(world, &steps[..=index])).only(!writes);
             writes |= step.writes;
             result.read |= step.reads.any & bit(world.abi.result) != 0;
             if step.writes & bit(world.abi.result) != 0 {
-                result = ResultWrite { size: if step.narrow { 4 } else { world.abi.word }, read: false };
+                result = ResultWrite {
+                    size: if step.narrow { 4 } else { world.abi.word },
+                    read: step.role == Role::ReadsCanary,
+                };
             }
             if starts.get(index + 1) == Some(&false) {
                 continue;
@@ -90,15 +100,47 @@ impl Summary {
                 writes,
                 exit,
                 result,
+                heads_loop: false,
                 successors_end: summary.successors.len() as u32,
             });
             (reads, writes, result) = Default::default();
         }
         summary.blocks.shrink_to_fit();
+        summary.order_blocks();
         summary
     }
 
-    pub fn successors(&self, block: usize) -> impl Iterator<Item = usize> {
+    fn order_blocks(&mut self) {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Visit {
+            New,
+            Open,
+            Done,
+        }
+        let mut visits = vec![Visit::New; self.blocks.len()];
+        let mut stack = Vec::from_iter((!visits.is_empty()).then_some((0, 0)));
+        while let Some((block, taken)) = stack.pop() {
+            visits[block] = Visit::Open;
+            let Some(next) = self.successors(block).nth(taken) else {
+                visits[block] = Visit::Done;
+                self.postorder.push(block as u32);
+                continue;
+            };
+            stack.push((block, taken + 1));
+            match visits[next] {
+                Visit::New => stack.push((next, 0)),
+                Visit::Open => self.blocks[next].heads_loop = true,
+                Visit::Done => {}
+            }
+        }
+    }
+
+    /// Each block after its successors, loops aside.
+    pub fn postorder(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.postorder.iter().map(|block| *block as usize)
+    }
+
+    pub fn successors(&self, block: usize) -> impl Iterator<Item = usize> + use<'_> {
         let start = block.checked_sub(1).map_or(0, |before| self.blocks[before].successors_end);
         self.successors[start as usize..self.blocks[block].successors_end as usize]
             .iter()
@@ -115,4 +157,18 @@ impl Summary {
     pub fn local_callees(&self) -> impl Iterator<Item = Address> {
         self.callees().filter_map(|callee| if let Callee::Code(entry) = callee { Some(entry) } else { None })
     }
+}
+
+/// The floating-point arguments of the last step, if it is a call that is told how many there are.
+fn counted_floats(world: &World, steps: &[Step]) -> Reads {
+    let (Some(counter), [before @ .., call]) = (world.abi.float_count, steps) else {
+        return Reads::default();
+    };
+    if call.callee().is_none() {
+        return Reads::default();
+    }
+    let mut recent = before.iter().rev().take(12).take_while(|step| step.kind == Kind::Plain);
+    let set = recent.find(|step| step.writes & bit(counter) != 0).filter(|step| step.reads.any == 0);
+    let floats = world.abi.float_arguments.get(..set.and_then(|step| step.value).unwrap_or(0) as usize);
+    floats.unwrap_or_default().iter().fold(Reads::default(), |all, register| all | Reads::of(*register, 8))
 }
