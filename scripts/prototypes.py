@@ -212,7 +212,9 @@ class Table:
             types = [self.spell(argument.type) for argument in arguments]
         except UnsupportedError:
             return
-        parameters = ",".join(f"{ty} {it.spelling.lstrip('_')}".strip() for ty, it in zip(types, arguments, strict=True))
+        parameters = ",".join(
+            f"{ty} {it.spelling.lstrip('_')}".strip() for ty, it in zip(types, arguments, strict=True)
+        )
         line = "\t".join([",".join(flags(function, kind)), result, parameters])
         labels = [it.spelling for it in function.get_children() if it.kind == CursorKind.ASM_LABEL_ATTR]
         for name in [function.spelling, *labels]:
@@ -230,7 +232,11 @@ class Table:
                 sys.exit(str(problem))
         for cursor in unit.cursor.get_children():
             is_intrinsic = cursor.location.file and cursor.location.file.name.startswith(builtins)
-            if cursor.kind == CursorKind.FUNCTION_DECL and not is_intrinsic and not is_rpc_stub(cursor.spelling):
+            if (
+                cursor.kind == CursorKind.FUNCTION_DECL
+                and not is_intrinsic
+                and not is_rpc_stub(cursor.spelling)
+            ):
                 self.add(cursor)
 
     def write(self, name: str) -> None:
@@ -257,7 +263,9 @@ def flags(function: Cursor, kind: Type) -> list[str]:
     if kind.is_function_variadic():
         found.append("variadic")
         parameters = list(kind.argument_types())
-        takes_format = bool(parameters) and parameters[-1].kind == TypeKind.POINTER and not name.endswith("_l")
+        takes_format = (
+            bool(parameters) and parameters[-1].kind == TypeKind.POINTER and not name.endswith("_l")
+        )
         if takes_format and PRINTS.search(name):
             found.append(f"print={len(parameters) - 1}")
         elif takes_format and name.endswith("scanf"):

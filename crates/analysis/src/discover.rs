@@ -28,6 +28,8 @@ pub struct Found {
     guessed_tables: Vec<Span>,
     /// The functions that it reaches by a conditional jump.
     branches_to: Vec<Address>,
+    /// The entries that it runs straight into.
+    falls_into: Vec<Address>,
 }
 
 struct Active {
@@ -211,6 +213,13 @@ impl Discovery<'_, '_> {
                 self.ready.push(callee);
             }
         }
+        if self.world.extent(entry).is_none() {
+            for tail in crate::tails::hidden_in(self.world, &body) {
+                if !self.world.labels.contains(&tail) && self.add(tail) {
+                    self.ready.push(tail);
+                }
+            }
+        }
         let found = summarise(self.world, body);
         self.coverage.add(found.occupies());
         self.functions.insert(entry, found);
@@ -225,7 +234,10 @@ impl Discovery<'_, '_> {
                 let holds_entry =
                     |chunk: &Span| fresh.range(chunk.start..chunk.end).any(|other| other != entry);
                 let jumps_out = |case: &(u32, Address)| fresh.contains(&case.1);
+                // Without an extent, a jump over the new entry was a tail call after all.
+                let reach = found.chunks.last().map(|last| Span { start: *entry, end: last.end.max(*entry) });
                 overrun.contains(entry)
+                    || (reach.as_ref().is_some_and(holds_entry) && self.world.extent(*entry).is_none())
                     || found.chunks.iter().any(holds_entry)
                     || found.switches.iter().any(|switch| switch.cases.iter().any(jumps_out))
             };
@@ -235,11 +247,40 @@ impl Discovery<'_, '_> {
                 .filter(|(entry, found)| is_stale(entry, found))
                 .map(|it| *it.0)
                 .collect();
+            let stale = if stale.is_empty() { self.demote_labels() } else { stale };
             if stale.is_empty() {
                 return;
             }
             self.walk_again(stale);
         }
+    }
+
+    /// Takes back the entries that only jumps lead to and that another function runs straight into,
+    /// such as where a cold part jumps back. Returns the functions that this affects.
+    fn demote_labels(&mut self) -> Vec<Address> {
+        let run_into = self.functions.values().flat_map(|found| &found.falls_into);
+        let mut labels: FxHashSet<_> =
+            run_into.filter(|entry| !self.roots.contains(entry)).copied().collect();
+        if labels.is_empty() {
+            return Vec::new();
+        }
+        for call in self
+            .functions
+            .values()
+            .flat_map(|found| &found.references)
+            .filter(|it| it.kind == ReferenceKind::Call)
+        {
+            labels.remove(&call.to);
+        }
+        for label in &labels {
+            self.functions.remove(label);
+            self.world.entries.remove(label);
+        }
+        self.world.labels.extend(&labels);
+        let is_affected = |found: &Found| {
+            found.callees().chain(found.falls_into.iter().copied()).any(|it| labels.contains(&it))
+        };
+        self.functions.iter().filter(|(_, found)| is_affected(found)).map(|it| *it.0).collect()
     }
 
     /// The functions with a table of guessed length that runs into something that code mentions.
@@ -418,11 +459,24 @@ fn summarise(world: &mut World, mut body: Body) -> Found {
         references,
         thunk_to,
         branches_to: branches_to.collect(),
+        falls_into: falls_into(world, &body),
         summary: Summary::of(world, &body),
         switches: std::mem::take(&mut body.switches),
         guessed_tables: body.guessed_tables,
         warnings: body.warnings,
     }
+}
+
+fn falls_into(world: &mut World, body: &Body) -> Vec<Address> {
+    if world.extent(body.entry).is_some() {
+        return Vec::new();
+    }
+    let runs_on =
+        body.steps.iter().filter(|step| step.falls && step.callee().is_none() && step.end() != body.entry);
+    let into_entry: Vec<_> = runs_on.filter(|step| world.entries.contains_key(&step.end())).collect();
+    // Padding that follows a call which does not come back is no way in.
+    let is_real = |step: &&crate::flow::Step| world.decoder.skip_padding(step.address) == step.address;
+    into_entry.into_iter().filter(is_real).map(|step| step.end()).collect()
 }
 
 /// The body's code, joined across the padding that aligns its branch targets.

@@ -79,21 +79,35 @@ pub fn code_areas(world: &World) -> Vec<Span> {
 /// The first place in a gap where a function seems to start.
 pub fn first_function(world: &mut World, coverage: &Coverage, gap: Span) -> Option<Address> {
     let mut at = world.decoder.skip_padding(gap.start);
-    let mut is_first = true;
+    let mut follows_code = true;
     while gap.contains(at) {
         if let Some(extent) = world.extent(at) {
             at = extent.span.end;
         } else if !world.entries.contains_key(&at)
-            && probe(world, coverage, at).is_some_and(|it| is_first || it.is_convincing())
+            && probe(world, coverage, at).is_some_and(|it| follows_code || it.is_convincing())
         {
             return Some(at);
         } else {
-            is_first = false;
-            at = Address((at.0 | (RESYNC_ALIGNMENT - 1)).checked_add(1)?);
+            let aligned = Address((at.0 | (RESYNC_ALIGNMENT - 1)).checked_add(1)?);
+            let after_run = end_of_run(world, at, gap.end);
+            follows_code &= after_run.is_some();
+            at = after_run.unwrap_or(aligned);
         }
         at = world.decoder.skip_padding(at);
     }
     None
+}
+
+/// Where the first jump or return from `at` on ends, if the bytes up to there read as code.
+fn end_of_run(world: &mut World, mut at: Address, end: Address) -> Option<Address> {
+    let mut lifted = Lifted::default();
+    while at < end && world.decoder.lift(at, &mut lifted) && lifted.role != Role::Unlikely {
+        at = at + u64::from(lifted.length);
+        if lifted.condition.is_none() && !matches!(lifted.control, Control::Next | Control::Call(_)) {
+            return Some(at);
+        }
+    }
+    (at == end).then_some(end)
 }
 
 pub fn looks_like_function(world: &mut World, coverage: &Coverage, entry: Address) -> bool {
@@ -165,6 +179,8 @@ fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evide
             Control::Jump(Operand::Relative(target)) if world.stub_target(Address(target)).is_some() => {
                 evidence.known_calls += 1
             }
+            Control::Jump(Operand::Relative(target))
+                if world.frameless_targets.contains(&Address(target)) => {}
             // A conditional branch into claimed code may lead to a shared or cold part.
             Control::Jump(Operand::Relative(target)) if falls && coverage.contains(Address(target)) => {}
             Control::Jump(Operand::Relative(target)) => queue.push(Address(target)),

@@ -18,6 +18,7 @@ impl<'a> Inspector<'a> {
             (function.entry, if function.returns { Fate::Returns } else { Fate::Never })
         };
         world.entries = facts.functions.iter().map(fate).collect();
+        world.is_complete = true;
         Self { world, facts }
     }
 

@@ -15,6 +15,7 @@ mod prototypes;
 mod signature;
 mod start_up;
 mod strings;
+mod tails;
 
 use std::collections::BTreeMap;
 

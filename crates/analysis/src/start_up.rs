@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 
 use program::{Address, FileKind, Platform};
 
-use crate::flow::{Body, Callee, Node, Tracer, Walk, World};
+use crate::flow::{Callee, Node, Tracer, Walk, World};
 
 /// How many calls deep, and through how many functions, the runtime is followed.
 const MAX_DEPTH: usize = 3;
@@ -34,7 +34,7 @@ fn find_main(world: &mut World, entry: Address) -> Option<(Address, &'static str
         let mut tracer = Tracer::new(world, &body);
         let found = calls.iter().find_map(|(index, callee)| match tracer.world.memory.image.platform {
             Platform::Unix => passed_to_libc(&mut tracer, *index).filter(|_| depth < 2),
-            Platform::Windows => called_like_main(&mut tracer, &body, *index, *callee),
+            Platform::Windows => called_like_main(&mut tracer, *index, *callee),
         });
         if found.is_some() {
             return found;
@@ -60,15 +60,10 @@ fn passed_to_libc(tracer: &mut Tracer, call: usize) -> Option<(Address, &'static
 }
 
 /// Windows runtimes call `main` with a count and two arrays that they have fetched, and `WinMain`
-/// with the image's base and a null. They then pass the result to `exit`, so the call is not last.
-fn called_like_main(
-    tracer: &mut Tracer,
-    body: &Body,
-    call: usize,
-    callee: Callee,
-) -> Option<(Address, &'static str)> {
+/// with the image's base and a null.
+fn called_like_main(tracer: &mut Tracer, call: usize, callee: Callee) -> Option<(Address, &'static str)> {
     let Callee::Code(main) = callee else { return None };
-    if !body.steps[call].falls || tracer.world.stub_target(main).is_some() {
+    if tracer.world.stub_target(main).is_some() {
         return None;
     }
     let image = tracer.world.memory.image;

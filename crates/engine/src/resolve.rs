@@ -198,6 +198,9 @@ pub fn closest<'c>(wanted: &str, choices: impl Iterator<Item = &'c str>) -> Opti
     let mut near: Vec<_> = choices.filter_map(|choice| Some((distance(choice)?, choice))).collect();
     near.sort_unstable();
     near.dedup();
+    // Beside a near miss, remoter ones are noise.
+    let best = near.first()?.0;
+    near.retain(|(distance, _)| best > most || *distance == best);
     let names: Vec<_> = near.iter().take(MAX_SUGGESTIONS).map(|(_, name)| format!("`{name}`")).collect();
-    (!names.is_empty()).then(|| names.join(", "))
+    Some(names.join(", "))
 }

@@ -36,7 +36,8 @@ inline int describeRecursiveCalls(const Context &context, g::Funcdata &data) {
 }
 
 // The constant that a call's format parameter holds, looking through copies and translation.
-inline const g::Varnode *formatOf(const Context &context, const g::FuncCallSpecs &call, const Function &callee) {
+inline const g::Varnode *formatOf(const Context &context, const g::FuncCallSpecs &call,
+                                  const Function &callee) {
   const g::PcodeOp *op = call.getOp();
   if (callee.format_parameter + 1 >= op->numInput())
     return nullptr;
@@ -57,8 +58,10 @@ inline int applyFormats(const Context &context, g::Funcdata &data) {
   g::Architecture &arch = *data.getArch();
   for (g::int4 index = 0; index < data.numCalls(); ++index) {
     g::FuncCallSpecs &call = *data.getCallSpecs(index);
-    const Function *callee = call.isDotdotdot() && call.isInputActive() ? context.callee(call.getEntryAddress()) : nullptr;
-    if (callee == nullptr || (callee->format_style != FormatStyle::Print && callee->format_style != FormatStyle::Scan))
+    const Function *callee =
+        call.isDotdotdot() && call.isInputActive() ? context.callee(call.getEntryAddress()) : nullptr;
+    if (callee == nullptr ||
+        (callee->format_style != FormatStyle::Print && callee->format_style != FormatStyle::Scan))
       continue;
     const g::Varnode *format = formatOf(context, call, *callee);
     auto width = static_cast<uint8_t>(callee->parameters[callee->format_parameter].steps[0].size);
@@ -118,6 +121,10 @@ inline int labelSwitches(const Context &context, g::Funcdata &data) {
       table.jmodel = model.release();
     } else {
       table.jmodel = new g::JumpModelTrivial(&table);
+      g::Varnode *value = table.indirect->getIn(0);
+      if (value->isWritten() && value->getDef()->code() == g::CPUI_INT_ZEXT &&
+          value->getDef()->getIn(0)->isHeritageKnown())
+        data.opSetInput(table.indirect, value->getDef()->getIn(0), 0);
     }
     for (const Case &option : known->cases)
       table.label.push_back(labels.empty() ? option.value : labels[option.value]);
@@ -159,7 +166,9 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"stop", hideCanary},
       {"stop", inlineCalls},
   };
-  auto &root = dynamic_cast<g::ActionGroup &>(*arch.allacts.getCurrent());
+  auto &root = dynamic_cast<g::ActionRestartGroup &>(*arch.allacts.getCurrent());
+  // A format that is found late starts the function again, and so can what that in turn reveals.
+  root.maxrestarts = 4;
   for (const auto &[before, run] : steps)
     if (!insertBefore(root, before, new Step(context, run)))
       throw g::LowlevelError(string("the core has no action named ") + before);

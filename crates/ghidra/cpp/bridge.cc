@@ -37,7 +37,8 @@ void startCore() {
 
 } // namespace
 
-Decompiler::Decompiler(const Specification &specification) : machine(std::make_unique<Machine>(specification)) {}
+Decompiler::Decompiler(const Specification &specification)
+    : machine(std::make_unique<Machine>(specification)) {}
 
 Decompiler::~Decompiler() = default;
 

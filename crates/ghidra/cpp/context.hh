@@ -40,7 +40,9 @@ struct Context {
   bool isStandIn(uint64_t address) const { return address >= standIns.first && address <= standIns.last; }
 
   bool isFloatRegister(const g::Address &address) const {
-    auto holds = [&](const g::VarnodeData &it) { return address.overlap(0, it.getAddr(), static_cast<g::int4>(it.size)) >= 0; };
+    auto holds = [&](const g::VarnodeData &it) {
+      return address.overlap(0, it.getAddr(), static_cast<g::int4>(it.size)) >= 0;
+    };
     return std::any_of(registers.begin() + FIRST_FLOAT_REGISTER, registers.end(), holds);
   }
 

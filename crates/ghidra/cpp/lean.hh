@@ -43,10 +43,11 @@ private:
       g::Address address = (*it)->getAddr();
       it = data.endLoc(address);
       g::int4 widest = (*std::prev(it))->getSize();
-      bool isWhole = widest == 1 && address.getOffset() >= coveredUntil &&
-                     !data.getArch()->translate->getExactRegisterName(registers, address.getOffset(), 1).empty() &&
-                     prototype.hasEffect(address, 1) != g::EffectRecord::unaffected &&
-                     !prototype.possibleInputParam(address, 1) && !prototype.possibleOutputParam(address, 1);
+      bool isWhole =
+          widest == 1 && address.getOffset() >= coveredUntil &&
+          !data.getArch()->translate->getExactRegisterName(registers, address.getOffset(), 1).empty() &&
+          prototype.hasEffect(address, 1) != g::EffectRecord::unaffected &&
+          !prototype.possibleInputParam(address, 1) && !prototype.possibleOutputParam(address, 1);
       if (isWhole && flags.size() < 64)
         flags.emplace(address.getOffset(), uint64_t{1} << flags.size());
       coveredUntil = std::max(coveredUntil, address.getOffset() + widest);
@@ -60,7 +61,9 @@ private:
     return found == flags.end() ? 0 : found->second;
   }
 
-  static bool isTemporary(const g::Varnode *value) { return value->getSpace()->getType() == g::IPTR_INTERNAL; }
+  static bool isTemporary(const g::Varnode *value) {
+    return value->getSpace()->getType() == g::IPTR_INTERNAL;
+  }
 
   static uint64_t liveAfter(const g::FlowBlock &block, const vector<uint64_t> &liveIn) {
     uint64_t live = 0;
@@ -96,18 +99,22 @@ private:
         g::Varnode *input = op->getIn(slot);
         if (!input->isFree() || (flag(input) == 0 && !isTemporary(input)))
           continue;
-        auto last = std::find_if(defined.rbegin(), defined.rend(), [&](g::Varnode *it) { return it->intersects(*input); });
-        if (last != defined.rend() && (*last)->getAddr() == input->getAddr() && (*last)->getSize() == input->getSize()) {
+        auto last = std::find_if(defined.rbegin(), defined.rend(),
+                                 [&](g::Varnode *it) { return it->intersects(*input); });
+        if (last != defined.rend() && (*last)->getAddr() == input->getAddr() &&
+            (*last)->getSize() == input->getSize()) {
           data.opSetInput(op, *last, slot);
           data.deleteVarnode(input);
         } else if (isTemporary(input)) {
-          escaping.insertRange(input->getSpace(), input->getOffset(), input->getOffset() + input->getSize() - 1);
+          escaping.insertRange(input->getSpace(), input->getOffset(),
+                               input->getOffset() + input->getSize() - 1);
         }
       }
       // A callee may set a flag as its answer.
       if (op->isCall())
-        defined.erase(std::remove_if(defined.begin(), defined.end(), [&](g::Varnode *it) { return flag(it) != 0; }),
-                      defined.end());
+        defined.erase(
+            std::remove_if(defined.begin(), defined.end(), [&](g::Varnode *it) { return flag(it) != 0; }),
+            defined.end());
       if (op->getOut() != nullptr && (flag(op->getOut()) != 0 || isTemporary(op->getOut())))
         defined.push_back(op->getOut());
     }
@@ -156,7 +163,9 @@ inline g::Varnode *insertOp(g::Funcdata &data, g::PcodeOp *user, g::OpCode code,
 // The value of constant memory, if that is what lies there.
 inline g::Varnode *constantAt(g::Funcdata &data, const g::Address &address, g::int4 size, g::PcodeOp *user) {
   g::Architecture &arch = *data.getArch();
-  auto isFixed = [&](const g::Address &at) { return (arch.symboltab->getProperty(at) & g::Varnode::readonly) != 0; };
+  auto isFixed = [&](const g::Address &at) {
+    return (arch.symboltab->getProperty(at) & g::Varnode::readonly) != 0;
+  };
   if ((size > 8 && size != 16) || !isFixed(address) || !isFixed(address + (size - 1)))
     return nullptr;
   if (size == 16) {
@@ -226,7 +235,8 @@ public:
     if (op->code() != g::CPUI_LOAD)
       return 0;
     op->getOut()->clearAutoLiveHold();
-    g::Varnode *value = constantAt(data, g::Address(space, pointer->getOffset()), op->getOut()->getSize(), op);
+    g::Varnode *value =
+        constantAt(data, g::Address(space, pointer->getOffset()), op->getOut()->getSize(), op);
     if (value == nullptr)
       return 0;
     data.opSetOpcode(op, g::CPUI_COPY);
@@ -237,9 +247,9 @@ public:
 
 // Tells the core, just before it tracks the stack, that no call can change the slots below the
 // lowest one whose address is taken. It would come to that itself, after building a node for each.
-inline int shieldPrivateSlots(const Context & /*context*/, g::Funcdata &data) {
+inline int shieldPrivateSlots(const Context &context, g::Funcdata &data) {
   g::AddrSpace *stack = data.getArch()->getStackSpace();
-  if (data.getHeritagePass() != 1)
+  if (data.getHeritagePass() != 1 || context.job->cautious)
     return 0;
   g::AliasChecker aliases;
   aliases.gather(&data, stack, false);

@@ -41,7 +41,8 @@ public:
     shared.positionalArguments = specification.positional_arguments;
     shared.standIns = specification.stand_ins;
     for (const Range &range : specification.constant)
-      symboltab->setPropertyRange(g::Varnode::readonly, g::Range(getDefaultDataSpace(), range.first, range.last));
+      symboltab->setPropertyRange(g::Varnode::readonly,
+                                  g::Range(getDefaultDataSpace(), range.first, range.last));
     readonlypropagate = true;
     max_instructions = MAX_INSTRUCTIONS;
     addActions(*this, shared);
@@ -54,6 +55,9 @@ public:
     shared.host = &host;
     shared.job = &job;
     g::Funcdata &function = *(shared.function = Symbols(*this, shared).install());
+    // Stack accesses that resolve late can meet the remains of ones that were removed as dead.
+    if (job.cautious)
+      function.getOverride().insertDeadcodeDelay(getStackSpace(), CAUTIOUS_PASSES);
     allacts.setCurrent("decompile");
     allacts.getCurrent()->reset(function);
     allacts.getCurrent()->perform(function);
@@ -61,7 +65,8 @@ public:
     Output output;
     string text = printer->print(function, markVariables(function, *printer, output.variables));
     output.text = rust::String::lossy(text);
-    for (auto it = commentdb->beginComment(function.getAddress()); it != commentdb->endComment(function.getAddress()); ++it)
+    for (auto it = commentdb->beginComment(function.getAddress());
+         it != commentdb->endComment(function.getAddress()); ++it)
       if (!isOurOwnDoing(**it))
         output.notes.push_back({(*it)->getAddr().getOffset(), rust::String::lossy((*it)->getText())});
     return output;
@@ -126,6 +131,7 @@ protected:
 
 private:
   static constexpr g::uint4 MAX_INSTRUCTIONS = 250000;
+  static constexpr g::int4 CAUTIOUS_PASSES = 5;
   static constexpr g::int4 MAX_LITERAL_BYTES = 8192;
 
   const Specification *specification;

@@ -49,11 +49,14 @@ public:
     word(name, op);
   }
   void tagType(const string &name, syntax_highlight, const g::Datatype *) override { text += name; }
-  void tagField(const string &name, syntax_highlight, const g::Datatype *, g::int4, const g::PcodeOp *op) override {
+  void tagField(const string &name, syntax_highlight, const g::Datatype *, g::int4,
+                const g::PcodeOp *op) override {
     word(name, op);
   }
   void tagComment(const string &, syntax_highlight, const g::AddrSpace *, g::uintb) override {}
-  void tagCaseLabel(const string &name, syntax_highlight, const g::PcodeOp *, g::uintb) override { text += name; }
+  void tagCaseLabel(const string &name, syntax_highlight, const g::PcodeOp *, g::uintb) override {
+    text += name;
+  }
   void print(const string &data, syntax_highlight) override { word(data, nullptr); }
 
   void tagLabel(const string &name, syntax_highlight, const g::AddrSpace *, g::uintb offset) override {
@@ -143,7 +146,10 @@ public:
 
   // A plain cast between a float and an integer would read as a conversion of its value.
   void opCast(const g::PcodeOp *op) override {
-    const g::Datatype *to = op->getOut()->getHighTypeDefFacing(), *from = op->getIn(0)->getHighTypeReadFacing(op);
+    const g::Datatype *to = op->getOut()->getHighTypeDefFacing(),
+                      *from = op->getIn(0)->getHighTypeReadFacing(op);
+    if (onlyPassesOnGlobal(op))
+      return pushVn(op->getIn(0), op, mods);
     if ((to->getMetatype() == g::TYPE_FLOAT) == (from->getMetatype() == g::TYPE_FLOAT))
       return PrintC::opCast(op);
     pushOp(&function_call, op);
@@ -172,7 +178,9 @@ protected:
     to << escape;
   }
 
-  string genericFunctionName(const g::Address &address) override { return mark(Mark::Global, address.getOffset()); }
+  string genericFunctionName(const g::Address &address) override {
+    return mark(Mark::Global, address.getOffset());
+  }
 
   string genericTypeName(const g::Datatype *type) override {
     string bits = std::to_string(8 * type->getSize());
@@ -189,15 +197,18 @@ protected:
     }
   }
 
-  void pushUnnamedLocation(const g::Address &address, const g::Varnode *value, const g::PcodeOp *op) override {
+  void pushUnnamedLocation(const g::Address &address, const g::Varnode *value,
+                           const g::PcodeOp *op) override {
     string name;
     if (address.getSpace() == glb->getDefaultDataSpace()) {
       name = mark(Mark::Global, address.getOffset());
     } else if (address.getSpace() == glb->getStackSpace()) {
-      g::intb offset = g::sign_extend(static_cast<g::intb>(address.getOffset()), address.getAddrSize() * 8 - 1);
+      g::intb offset =
+          g::sign_extend(static_cast<g::intb>(address.getOffset()), address.getAddrSize() * 8 - 1);
       name = offset < 0 ? "frame_" + hex(-offset) : "caller_frame_" + hex(offset);
     } else {
-      name = glb->translate->getRegisterName(address.getSpace(), address.getOffset(), value ? value->getSize() : 1);
+      name = glb->translate->getRegisterName(address.getSpace(), address.getOffset(),
+                                             value ? value->getSize() : 1);
     }
     if (name.empty())
       PrintC::pushUnnamedLocation(address, value, op);
@@ -245,8 +256,10 @@ private:
   const Context &context;
   Emitter *emitter;
 
-  void pushNumber(g::uintb number, const g::Datatype *type, tagtype tag, const g::Varnode *value, const g::PcodeOp *op) {
-    bool isNegative = type->getSize() >= 4 && type->getSize() <= 8 && g::calc_mask(type->getSize()) - number < SMALL;
+  void pushNumber(g::uintb number, const g::Datatype *type, tagtype tag, const g::Varnode *value,
+                  const g::PcodeOp *op) {
+    bool isNegative =
+        type->getSize() >= 4 && type->getSize() <= 8 && g::calc_mask(type->getSize()) - number < SMALL;
     if (type->getMetatype() == g::TYPE_UNKNOWN && isNegative)
       return push_integer(number, type->getSize(), true, tag, value, op);
     pushMod();
@@ -256,12 +269,19 @@ private:
     popMod();
   }
 
-  // Writes `3 < x` as `x > 3`.
+  // Writes `3 < x` as `x > 3`, and `-1 < x` as `x >= 0`.
   void compare(const g::OpToken &forward, const g::OpToken &backward, const g::PcodeOp *op) {
     if (!op->getIn(0)->isConstant())
       return opBinary(&forward, op);
-    pushOp(isSet(negatetoken) ? backward.negate : &backward, op);
+    g::int4 size = op->getIn(0)->getSize();
+    bool testsSign = op->code() == g::CPUI_INT_SLESS && op->getIn(0)->getOffset() == g::calc_mask(size);
+    const g::OpToken &token = testsSign ? greater_equal : backward;
+    pushOp(isSet(negatetoken) ? token.negate : &token, op);
     unsetMod(negatetoken);
+    if (testsSign) {
+      pushVn(op->getIn(1), op, mods);
+      return push_integer(0, size, true, vartoken, nullptr, op);
+    }
     pushVn(op->getIn(0), op, mods);
     pushVn(op->getIn(1), op, mods);
   }
@@ -269,14 +289,27 @@ private:
   // The fixed address that a pointer is, unless a variable with a type of its own is there; or zero.
   g::uintb untypedGlobal(const g::Varnode *pointer) const {
     if (pointer->isConstant())
-      return context.host->is_mapped(pointer->getOffset()) || context.isStandIn(pointer->getOffset()) ? pointer->getOffset() : 0;
+      return context.host->is_mapped(pointer->getOffset()) || context.isStandIn(pointer->getOffset())
+                 ? pointer->getOffset()
+                 : 0;
     const g::PcodeOp *op = pointer->isImplied() ? pointer->getDef() : nullptr;
     if (op != nullptr && op->code() == g::CPUI_CAST)
       return untypedGlobal(op->getIn(0));
-    if (op == nullptr || op->code() != g::CPUI_PTRSUB || !op->getIn(0)->isConstant() || op->getIn(0)->getOffset() != 0)
+    if (op == nullptr || op->code() != g::CPUI_PTRSUB || !op->getIn(0)->isConstant() ||
+        op->getIn(0)->getOffset() != 0)
       return 0;
     const g::Symbol *symbol = op->getIn(1)->getHigh()->getSymbol();
     return symbol != nullptr && symbol->isTypeLocked() ? 0 : op->getIn(1)->getOffset();
+  }
+
+  // A global with no type of its own needs no cast to be passed, returned or assigned.
+  bool onlyPassesOnGlobal(const g::PcodeOp *cast) const {
+    const g::Varnode *value = cast->getIn(0), *result = cast->getOut();
+    if (!value->isImplied() || value->getDef()->code() != g::CPUI_LOAD ||
+        untypedGlobal(value->getDef()->getIn(1)) == 0)
+      return false;
+    const g::PcodeOp *user = result->isImplied() ? result->loneDescend() : cast;
+    return user == cast || (user != nullptr && (user->isCall() || user->code() == g::CPUI_RETURN));
   }
 
   bool pushGlobal(const g::PcodeOp *access) {

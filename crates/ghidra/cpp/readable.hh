@@ -13,7 +13,8 @@ inline int hideCanary(const Context &context, g::Funcdata &data) {
     g::Address address(data.getAddress().getSpace(), rewrite.address);
     for (auto it = data.beginOp(address); it != data.endOp(address); ++it) {
       g::PcodeOp *op = it->second;
-      if (!op->isDead() && op->code() == g::CPUI_COPY && op->getOut()->getSpace() == data.getArch()->getStackSpace())
+      if (!op->isDead() && op->code() == g::CPUI_COPY &&
+          op->getOut()->getSpace() == data.getArch()->getStackSpace())
         data.opMarkNonPrinting(op);
     }
   }
@@ -31,9 +32,11 @@ inline int orderParameters(const Context &context, g::Funcdata &data) {
     return symbol == nullptr || !context.isFloatRegister(symbol->getFirstWholeMap()->getAddr());
   };
   auto isOnStack = [&](const g::Symbol *symbol) {
-    return symbol == nullptr || symbol->getFirstWholeMap()->getAddr().getSpace() == data.getArch()->getStackSpace();
+    return symbol == nullptr ||
+           symbol->getFirstWholeMap()->getAddr().getSpace() == data.getArch()->getStackSpace();
   };
-  std::stable_partition(parameters.begin(), std::find_if(parameters.begin(), parameters.end(), isOnStack), isInteger);
+  std::stable_partition(parameters.begin(), std::find_if(parameters.begin(), parameters.end(), isOnStack),
+                        isInteger);
   for (size_t index = 0; index < parameters.size(); ++index)
     if (parameters[index] != nullptr)
       parameters[index]->catindex = static_cast<g::uint2>(index);
@@ -41,7 +44,8 @@ inline int orderParameters(const Context &context, g::Funcdata &data) {
 }
 
 inline bool isStatement(const g::PcodeOp &op) {
-  return !op.notPrinted() && op.code() != g::CPUI_BRANCH && (op.getOut() == nullptr || !op.getOut()->isImplied());
+  return !op.notPrinted() && op.code() != g::CPUI_BRANCH &&
+         (op.getOut() == nullptr || !op.getOut()->isImplied());
 }
 
 // Whether an expression, `result` aside, could read anything that a call changes.
@@ -50,9 +54,10 @@ inline bool dependsOnMemory(const g::PcodeOp &op, const g::Varnode *result) {
     const g::Varnode *input = op.getIn(slot);
     if (input == result || input->isConstant() || input->isAnnotation())
       continue;
-    if (!input->isImplied() ? input->getHigh()->isAddrTied()
-                            : input->getDef()->isCall() || dependsOnMemory(*input->getDef(), result) ||
-                                  (input->getDef()->code() == g::CPUI_LOAD && input->getDef()->getIn(1) != result))
+    if (!input->isImplied()
+            ? input->getHigh()->isAddrTied()
+            : input->getDef()->isCall() || dependsOnMemory(*input->getDef(), result) ||
+                  (input->getDef()->code() == g::CPUI_LOAD && input->getDef()->getIn(1) != result))
       return true;
   }
   return false;

@@ -10,8 +10,8 @@ class GlobalScope : public g::ScopeInternal {
 public:
   explicit GlobalScope(g::Architecture *arch) : ScopeInternal(0, "", arch) {}
 
-  string buildVariableName(const g::Address &address, const g::Address &use, g::Datatype *type, g::int4 &index,
-                           g::uint4 flags) const override {
+  string buildVariableName(const g::Address &address, const g::Address &use, g::Datatype *type,
+                           g::int4 &index, g::uint4 flags) const override {
     if (address.getSpace() == glb->getDefaultDataSpace())
       return mark(Mark::Global, address.getOffset());
     return ScopeInternal::buildVariableName(address, use, type, index, flags);
@@ -74,7 +74,8 @@ public:
     g::Scope &scope = *arch.symboltab->getGlobalScope();
     g::Funcdata *own = nullptr;
     for (const Function &function : context.job->functions) {
-      g::Funcdata *data = scope.addFunction(at(function.address), mark(Mark::Global, function.address))->getFunction();
+      g::Funcdata *data =
+          scope.addFunction(at(function.address), mark(Mark::Global, function.address))->getFunction();
       if (function.address == context.job->entry) {
         own = data;
         describeOwn(function, data->getFuncProto());
@@ -84,11 +85,13 @@ public:
     }
     for (const Global &global : context.job->globals) {
       g::Datatype *type = buildType(arch, global.steps);
-      g::SymbolEntry *entry = scope.addSymbol(mark(Mark::Global, global.address), type, at(global.address), {});
+      g::SymbolEntry *entry =
+          scope.addSymbol(mark(Mark::Global, global.address), type, at(global.address), {});
       if (type->getMetatype() != g::TYPE_UNKNOWN)
         scope.setAttribute(entry->getSymbol(), g::Varnode::typelock);
     }
-    g::FuncProto &trap = scope.addFunction(at(context.standIns.first), "__builtin_trap")->getFunction()->getFuncProto();
+    g::FuncProto &trap =
+        scope.addFunction(at(context.standIns.first), "__builtin_trap")->getFunction()->getFuncProto();
     trap.setInputLock(true);
     trap.setOutputLock(true);
     trap.setNoReturn(true);

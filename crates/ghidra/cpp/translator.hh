@@ -28,7 +28,8 @@ public:
 
   void dump(const g::Address & /*address*/, g::OpCode code, g::VarnodeData *out, g::VarnodeData *in,
             g::int4 count) override {
-    ops.push_back({code, out != nullptr ? *out : g::VarnodeData{}, inputs.size(), static_cast<size_t>(count)});
+    ops.push_back(
+        {code, out != nullptr ? *out : g::VarnodeData{}, inputs.size(), static_cast<size_t>(count)});
     inputs.insert(inputs.end(), in, in + count);
   }
 
@@ -56,7 +57,8 @@ private:
 
 class Translator : public g::Sleigh {
 public:
-  Translator(g::LoadImage *image, g::ContextDatabase *modes, const Context &context, rust::Slice<const uint8_t> sla)
+  Translator(g::LoadImage *image, g::ContextDatabase *modes, const Context &context,
+             rust::Slice<const uint8_t> sla)
       : Sleigh(image, modes), context(context) {
     ByteStream stream(sla);
     g::sla::FormatDecode decoder(this);
@@ -73,7 +75,8 @@ public:
     } else {
       length = lift(address);
       dropReturnAddress(address + length);
-      context.eachRewrite(address.getOffset(), [&](const Rewrite &rewrite) { apply(rewrite, address + length); });
+      context.eachRewrite(address.getOffset(),
+                          [&](const Rewrite &rewrite) { apply(rewrite, address + length); });
     }
     pcode.emit(address, emit);
     return length;
@@ -99,12 +102,14 @@ private:
   g::VarnodeData code(g::uintb address) const { return {getDefaultCodeSpace(), address, word()}; }
 
   g::VarnodeData indexOf(const Switch &table) const {
-    return {getUniqueSpace(), SCRATCH + 16 * (1 + static_cast<g::uintb>(&table - context.job->switches.data())), word()};
+    return {getUniqueSpace(),
+            SCRATCH + 16 * (1 + static_cast<g::uintb>(&table - context.job->switches.data())), word()};
   }
 
   bool isOnlyAnAddress(const Switch &table) const {
     bool isJump = false;
-    context.eachRewrite(table.address, [&](const Rewrite &it) { isJump |= it.kind == RewriteKind::Dispatch; });
+    context.eachRewrite(table.address,
+                        [&](const Rewrite &it) { isJump |= it.kind == RewriteKind::Dispatch; });
     return !isJump;
   }
 
@@ -115,7 +120,8 @@ private:
         continue;
       const g::VarnodeData &target = pcode.input(*op, 0);
       bool isBranch = op->code == g::CPUI_BRANCH || op->code == g::CPUI_CBRANCH;
-      bool isLocal = target.space == getConstantSpace() || (target.getAddr() == next && op != pcode.ops.rbegin());
+      bool isLocal =
+          target.space == getConstantSpace() || (target.getAddr() == next && op != pcode.ops.rbegin());
       if (!isBranch || !isLocal)
         return &*op;
     }
@@ -148,7 +154,8 @@ private:
     case RewriteKind::SaveIndex: {
       g::VarnodeData index = context.registerPart(rewrite.register_number, rewrite.size);
       g::OpCode copy = index.size == word() ? g::CPUI_COPY : g::CPUI_INT_ZEXT;
-      pcode.ops.insert(pcode.ops.begin(), pcode.make(copy, {index}, indexOf(context.job->switches[rewrite.value])));
+      pcode.ops.insert(pcode.ops.begin(),
+                       pcode.make(copy, {index}, indexOf(context.job->switches[rewrite.value])));
       return;
     }
     default:
@@ -181,10 +188,14 @@ private:
       break;
     case RewriteKind::Dispatch: {
       const Switch &table = context.job->switches[rewrite.value];
-      if (table.address != rewrite.address)
-        op = pcode.make(g::CPUI_BRANCH, {code(table.address)});
-      else
-        op = dispatch(table, &op);
+      g::VarnodeData target = pcode.input(op, 0);
+      op = table.address == rewrite.address ? dispatch(table, &op)
+                                            : pcode.make(g::CPUI_BRANCH, {code(table.address)});
+      // A register that seems set and unused would pass for an argument of the next call.
+      if (table.has_index && target.space == context.registers[0].space && &op == &pcode.ops.back()) {
+        g::VarnodeData nothing{getUniqueSpace(), SCRATCH - 16, target.size};
+        pcode.ops.insert(pcode.ops.end() - 1, pcode.make(g::CPUI_COPY, {nothing}, target));
+      }
       break;
     }
     default:

@@ -23,7 +23,8 @@ inline Variable describeVariable(const g::Funcdata &data, const g::Symbol &symbo
     variable.defined_at = first->getDef()->getAddr().getOffset();
   if (storage.getSpace() == arch.getStackSpace()) {
     variable.on_stack = true;
-    variable.stack_offset = g::sign_extend(static_cast<g::intb>(storage.getOffset()), storage.getAddrSize() * 8 - 1);
+    variable.stack_offset =
+        g::sign_extend(static_cast<g::intb>(storage.getOffset()), storage.getAddrSize() * 8 - 1);
   } else if (!storage.isInvalid()) {
     // By the whole register's name, so that a change of type does not change the id.
     g::int4 size = std::max(entry->getSize(), arch.types->getSizeOfPointer());
@@ -38,7 +39,8 @@ inline Variable describeVariable(const g::Funcdata &data, const g::Symbol &symbo
 inline std::unordered_map<const g::Symbol *, const g::Varnode *> firstValues(const g::Funcdata &data) {
   auto rank = [](const g::Varnode *value) {
     const g::PcodeOp *op = value->getDef();
-    return std::make_tuple(op != nullptr, op != nullptr && op->isMarker(), op != nullptr ? op->getAddr().getOffset() : 0);
+    return std::make_tuple(op != nullptr, op != nullptr && op->isMarker(),
+                           op != nullptr ? op->getAddr().getOffset() : 0);
   };
   std::unordered_map<const g::Symbol *, const g::Varnode *> first;
   for (auto it = data.beginLoc(); it != data.endLoc(); ++it) {

@@ -132,6 +132,8 @@ mod bridge {
 
     struct Job {
         entry: u64,
+        /// Take none of our short cuts: a first attempt has failed.
+        cautious: bool,
         functions: Vec<Function>,
         globals: Vec<Global>,
         /// Sorted.

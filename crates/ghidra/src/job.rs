@@ -10,6 +10,7 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
     let global = |data: &plan::Data| ffi::Global { address: data.address.0, steps: steps(&data.ty) };
     let mut job = ffi::Job {
         entry: plan.entry.0,
+        cautious: false,
         functions: plan.functions.iter().map(|callee| function(host, callee)).collect(),
         globals: plan.data.iter().map(global).collect(),
         mentioned: plan.mentioned.iter().map(|address| address.0).collect(),

@@ -31,7 +31,7 @@ impl<'a> Decompiler<'a> {
     }
 
     pub fn decompile(&mut self, plan: &Plan) -> Result<Decompiled> {
-        self.attempt(plan).or_else(|error| {
+        self.attempt(plan, false).or_else(|error| {
             // What analysis guessed about callees can contradict the code in ways that the core refuses.
             let mut modest = plan.clone();
             for callee in
@@ -39,7 +39,7 @@ impl<'a> Decompiler<'a> {
             {
                 (callee.prototype, callee.preserves) = (Prototype::Unknown, 0);
             }
-            let mut function = self.attempt(&modest).map_err(|_| error)?;
+            let mut function = self.attempt(&modest, true).map_err(|_| error)?;
             function
                 .warnings
                 .push(Warning::at(plan.entry, "the arguments of calls were guessed one call at a time"));
@@ -47,9 +47,9 @@ impl<'a> Decompiler<'a> {
         })
     }
 
-    fn attempt(&mut self, plan: &Plan) -> Result<Decompiled> {
-        let output =
-            self.core.pin_mut().decompile(&self.host, &job::build(&self.host, plan)).map_err(failure)?;
+    fn attempt(&mut self, plan: &Plan, cautious: bool) -> Result<Decompiled> {
+        let job = ffi::Job { cautious, ..job::build(&self.host, plan) };
+        let output = self.core.pin_mut().decompile(&self.host, &job).map_err(failure)?;
         Ok(text::finish(&self.host, plan.entry, output))
     }
 }

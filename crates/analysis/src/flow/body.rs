@@ -52,7 +52,7 @@ pub struct Step {
     pub writes: u64,
     /// It writes at most four bytes of a register.
     pub narrow: bool,
-    /// The stack pointer before it, from the one at entry.
+    /// The stack pointer after it, from the one at entry.
     pub depth: Option<i32>,
     /// The number that it left in a register, on the path that reached it first.
     pub value: Option<u64>,

@@ -68,6 +68,12 @@ impl State {
         state
     }
 
+    pub fn at_depth(world: &World, depth: i32) -> Self {
+        let mut state = Self::unknown();
+        state.registers[usize::from(world.abi.stack_pointer)] = Value::Stack(depth.into());
+        state
+    }
+
     pub fn get(&self, register: Register) -> Value {
         self.registers.get(usize::from(register)).copied().unwrap_or(Value::Unknown)
     }

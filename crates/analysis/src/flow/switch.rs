@@ -4,7 +4,7 @@
 //! an index, the index is tried from zero upwards for as long as the path's branches allow. Nothing
 //! here knows one compiler's or one processor's idiom.
 
-use program::{Address, IndexSite, Span, Switch};
+use program::{Address, IndexSite, ReferenceKind, Span, Switch};
 
 use super::symbolic::{Id, Node};
 use super::trace::Trace;
@@ -57,12 +57,15 @@ enum Outcome {
 
 /// With `read_tables` off, a jump through a table is left unknown.
 pub fn resolve(tracer: &mut Tracer, jump: usize, read_tables: bool) -> Resolution {
+    let path = tracer.extend(vec![jump]);
     match tracer.proven_callee(jump) {
-        Callee::Code(target) => return Resolution::Fixed(target),
+        Callee::Code(target) => {
+            let table = read_tables.then(|| table_with_fixed_index(tracer, &path)).flatten();
+            return table.unwrap_or(Resolution::Fixed(target));
+        }
         Callee::Import(slot) => return Resolution::Import(slot),
         Callee::Unknown => {}
     }
-    let path = tracer.extend(vec![jump]);
     for certainty in [Certainty::Likely, Certainty::Possible].into_iter().filter(|_| read_tables) {
         let mut outcomes = Vec::new();
         explore(tracer, &path, certainty, MAX_JOINS, &mut outcomes);
@@ -76,6 +79,16 @@ pub fn resolve(tracer: &mut Tracer, jump: usize, read_tables: bool) -> Resolutio
         Some(Node::Op(OpKind::Add, ..)) => Resolution::Unknown,
         _ => Resolution::Pointer,
     }
+}
+
+/// A state machine's first state is a constant, and the paths that bring the others are not known
+/// until the table is. So the path is shortened until the constant is no longer on it.
+fn table_with_fixed_index(tracer: &mut Tracer, path: &[usize]) -> Option<Resolution> {
+    (1..path.len()).rev().find_map(|length| {
+        let trace = tracer.replay(&path[..length], Certainty::Likely);
+        let outcome = examine(tracer, &trace);
+        combine(tracer, path[0], &[outcome])
+    })
 }
 
 fn explore(
@@ -183,7 +196,8 @@ fn bound(tracer: &Tracer, trace: &Trace, index: Id) -> Option<u64> {
 /// The last instruction that reads the index from a register.
 fn site(tracer: &Tracer, trace: &Trace, index: Id) -> Option<IndexSite> {
     let expressions = &tracer.expressions;
-    let (mut wanted, mut size) = (index, tracer.world.abi.word);
+    let (mut wanted, mut size) =
+        (index, expressions.width(index).next_power_of_two().clamp(4, tracer.world.abi.word));
     loop {
         if let Some(&(before, register, _)) = trace.uses.iter().rfind(|used| used.2 == wanted) {
             return Some(IndexSite { before, register, size });
@@ -256,7 +270,13 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
     let mut end = base + stride * table.guarded.unwrap_or_else(|| capacity(tracer, index));
     if table.guarded.is_none() {
         end = end.min(*world.table_limits.range(base + 1..).next().unwrap_or(&end));
-        let own = tracer.body.mentions.iter().map(|mention| mention.to).filter(|to| *to > base);
+        let own = tracer
+            .body
+            .mentions
+            .iter()
+            .filter(|it| it.kind == ReferenceKind::Address)
+            .map(|it| it.to)
+            .filter(|to| *to > base);
         end = end.min(own.min().unwrap_or(end));
     }
     let (first_case, mut count, mut outer_count) = (switch.cases.len(), 0, 0);

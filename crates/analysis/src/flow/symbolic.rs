@@ -53,7 +53,7 @@ impl Expressions {
     }
 
     /// How many bytes of it can be other than zero.
-    fn width(&self, id: Id) -> u8 {
+    pub fn width(&self, id: Id) -> u8 {
         match self.node(id) {
             Node::Number(value) => (8 - value.leading_zeros() / 8) as u8,
             Node::Op(OpKind::And, size, _, mask) => size.min(self.width(mask)),

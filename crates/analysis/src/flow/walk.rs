@@ -12,6 +12,8 @@ use super::{Body, Callee, Fate, Kind, Mention, Step, Tracer, World};
 use crate::isa::ir::{Control, FLOAT, Lifted, OpKind, Operand, Role, bit};
 
 const MAX_INSTRUCTIONS: usize = 1_000_000;
+/// How far the code after a call that never returns is examined.
+const MAX_DEAD_RUN: usize = 200;
 const MAX_STACK_ARGUMENT_BYTES: i64 = 0x400;
 
 /// Library functions that exit when their first argument is not zero.
@@ -140,8 +142,62 @@ impl<'s> Walk<'s> {
             && self.body.steps.len() <= 4;
         if !is_stub {
             self.sweep(world);
+            self.take_up_dead_code(world);
         }
         self.body
+    }
+
+    /// A compiler that did not know that a call never returns put code after it. Without an extent,
+    /// that code is known by using the frame that the call left.
+    fn take_up_dead_code(&mut self, world: &mut World) {
+        let mut index = 0;
+        while let Some(&step) = self.body.steps.get(index) {
+            index += 1;
+            let is_cut =
+                matches!(step.kind, Kind::Call(_)) && !step.falls && self.body.step_at(step.end()).is_none();
+            if let Some(depth) =
+                step.depth.filter(|depth| is_cut && *depth < 0 && world.extent(step.address).is_none())
+                && self.carries_on(world, &step, depth)
+            {
+                self.pending.push((step.end(), State::at_depth(world, depth)));
+                self.run_alone(world);
+            }
+        }
+    }
+
+    /// Whether the code after a call rejoins the body or takes its frame down, where another function
+    /// would first build one of its own.
+    fn carries_on(&mut self, world: &mut World, call: &Step, depth: i32) -> bool {
+        let (window, mut at, mut state) =
+            (world.window(call.address), call.end(), State::at_depth(world, depth));
+        let mut has_grown = false;
+        for _ in 0..MAX_DEAD_RUN {
+            if self.body.index.contains_key(&at) {
+                return world.decoder.skip_padding(call.end()) < at;
+            }
+            if !window.contains(at) || !world.decoder.lift(at, &mut self.lifted) {
+                return false;
+            }
+            let target = state.run(world, &self.lifted, &mut self.room, &mut ()).number().map(Address);
+            has_grown |= state.depth(world).is_some_and(|now| now < depth);
+            match (self.lifted.control, state.depth(world)) {
+                (_, None) if has_grown => return false,
+                (_, now) if now.is_none_or(|now| now > depth) => return true,
+                (Control::Jump(_), _)
+                    if target
+                        .is_some_and(|to| to != self.body.entry && self.body.index.contains_key(&to)) =>
+                {
+                    return true;
+                }
+                (Control::Jump(_) | Control::Return | Control::Trap, _)
+                    if self.lifted.condition.is_none() =>
+                {
+                    return false;
+                }
+                _ => at = at + u64::from(self.lifted.length),
+            }
+        }
+        false
     }
 
     fn sweep(&mut self, world: &mut World) {
@@ -233,7 +289,6 @@ impl<'s> Walk<'s> {
             self.lifted.clear();
         }
         let lifted = &self.lifted;
-        let depth = state.depth(world);
         let mut notes = Notes { world, body: &mut self.body, from: address, slot: None };
         let target = state.run(world, lifted, &mut self.room, &mut notes);
         let slot = notes.slot;
@@ -253,7 +308,7 @@ impl<'s> Walk<'s> {
             reads: lifted.reads,
             writes: lifted.writes,
             narrow: result.is_some_and(|op| op.size <= 4),
-            depth,
+            depth: state.depth(world),
             value: result.and_then(|op| state.get(op.out).number()),
             slot,
         });
@@ -302,7 +357,7 @@ impl<'s> Walk<'s> {
     }
 
     fn jump(&mut self, world: &mut World, index: usize, target: Address, state: &State) {
-        if self.leaves_function(world, &self.body.steps[index], target, state.depth(world)) {
+        if self.leaves_function(world, &self.body.steps[index], target) {
             return self.tail_call(world, index, Callee::Code(target), state);
         }
         self.body.steps[index].kind = Kind::Jump(target);
@@ -311,8 +366,9 @@ impl<'s> Walk<'s> {
         }
     }
 
-    /// Whether a jump is a tail call. `depth` is the stack's once the jump is taken.
-    fn leaves_function(&self, world: &mut World, step: &Step, target: Address, depth: Option<i32>) -> bool {
+    /// Whether a jump is a tail call.
+    fn leaves_function(&self, world: &mut World, step: &Step, target: Address) -> bool {
+        let depth = step.depth;
         let is_near =
             self.window.contains(step.address) && self.window.start < target && target < self.window.end;
         if is_near || target == self.body.entry || !world.is_code(target) {
@@ -322,12 +378,13 @@ impl<'s> Walk<'s> {
         match world.entries.get(&target).copied() {
             Some(Fate::Never) => true,
             Some(_) => frame_is_gone,
-            None if !frame_is_gone => false,
+            None if !frame_is_gone || world.is_complete => false,
             None if world.stub_target(target).is_some() => true,
             None => {
                 let home = world.window(self.body.entry);
                 let in_own_code = home.contains(target) || world.window(step.address).contains(target);
-                depth.is_some() && !step.conditional && !in_own_code && world.extent(target).is_none()
+                let is_free = world.extent(target).is_none() && !world.labels.contains(&target);
+                depth.is_some() && !in_own_code && is_free
             }
         }
     }

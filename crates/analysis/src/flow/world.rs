@@ -40,6 +40,12 @@ pub struct World<'a> {
     pub extents: Vec<Unwind>,
     /// Addresses that code mentions, at which a jump table of unknown length must therefore end.
     pub table_limits: BTreeSet<Address>,
+    /// Where functions without an extent jump when they have no frame. Each may be a tail call.
+    pub frameless_targets: BTreeSet<Address>,
+    /// Targets of jumps that were taken for tail calls, and proved to be inside a function.
+    pub labels: BTreeSet<Address>,
+    /// Whether every function is known, so that no jump can lead to a new one.
+    pub is_complete: bool,
 }
 
 impl<'a> World<'a> {
@@ -58,6 +64,9 @@ impl<'a> World<'a> {
             entries: BTreeMap::new(),
             extents,
             table_limits: BTreeSet::new(),
+            labels: BTreeSet::new(),
+            is_complete: false,
+            frameless_targets: BTreeSet::new(),
         }
     }
 

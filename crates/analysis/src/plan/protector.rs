@@ -44,7 +44,9 @@ pub fn rewrites(tracer: &mut Tracer, facts: &Facts) -> Vec<(Address, Rewrite)> {
             slots.extend(fetch.slot.map(|slot| slot.0));
             // Left in, the comparison's difference could pass for the function's result.
             let compares = before[1..position].iter().rev().find(|it| it.reads.any & fetch.writes != 0);
-            rewrites.extend(compares.into_iter().chain([&fetch]).map(|it| (it.address, Rewrite::Skip)));
+            let secret = before.iter().filter(|it| it.role == Role::ReadsCanary);
+            let check = secret.chain(compares).chain([&fetch]).filter(|it| it.kind == Kind::Plain);
+            rewrites.extend(check.map(|it| (it.address, Rewrite::Skip)));
         }
     }
     // A function that never returns stores the secret and does not check it.

@@ -20,6 +20,8 @@ struct Effect {
     spoils: u64,
     /// The size of the integer that it leaves as a result, going by its own code.
     yields: Yield,
+    /// On some path its result is a library's 32-bit one, so the register's upper half is rubbish.
+    narrow: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -86,8 +88,9 @@ pub fn solve(
     solver.fixpoint(&order, Solver::update_clobbers);
     for &function in &order {
         solver.nodes[function].effect.spoils = solver.judge_spoils(function);
-        solver.nodes[function].effect.yields = solver.judge_yield(function);
+        let judged = solver.judge_yield(function);
         let node = &mut solver.nodes[function];
+        (node.effect.yields, node.effect.narrow) = judged;
         if let Yield::Integer(size) = node.effect.yields
             && (node.callers.is_empty() || escaping.contains(&functions[function].0))
         {
@@ -110,6 +113,7 @@ fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
         reads: Reads::maybe(abi.argument_registers()),
         clobbers: abi.volatile,
         spoils: 0,
+        narrow: false,
         yields: Yield::Unknown,
     };
     if let Prototype::Declared { result, parameters, variadic, .. } = prototype {
@@ -123,6 +127,7 @@ fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
             .result_slot(result)
             .map_or(0, |slot| bit(if slot.float { abi.float_result } else { abi.result }));
         effect.spoils = abi.result_registers() & !returned;
+        effect.narrow = abi.result_slot(result).is_some_and(|slot| !slot.float && slot.size <= 4);
         effect.yields = abi
             .result_slot(result)
             .filter(|slot| !slot.float)
@@ -294,37 +299,40 @@ impl Solver<'_> {
 
     /// Looks at every last write of the result register before a return. It is a result if one of
     /// them serves no other purpose, or if all are the results of calls.
-    fn judge_yield(&self, function: usize) -> Yield {
+    fn judge_yield(&self, function: usize) -> (Yield, bool) {
         #[derive(Clone, Copy, Default, PartialEq)]
         struct Holds {
             nothing: bool,
             unread: bool,
             other: bool,
+            narrow: bool,
             size: u8,
         }
         let merge = |a: Holds, b: Holds| Holds {
             nothing: a.nothing || b.nothing,
             unread: a.unread || b.unread,
             other: a.other || b.other,
+            narrow: a.narrow || b.narrow,
             size: a.size.max(b.size),
         };
         let across = |block: &Block, holds: Holds| match block.result.size {
             0 => Holds { unread: holds.unread && !block.result.read, ..holds },
-            size => Holds { nothing: false, unread: !block.result.read, other: true, size },
+            size => Holds { nothing: false, unread: !block.result.read, other: true, narrow: false, size },
         };
         let called = |effect: Effect, before| match effect.yields {
             _ if effect.clobbers & bit(self.abi.result) == 0 => before,
-            Yield::Integer(size) => Holds { size, ..Holds::default() },
+            Yield::Integer(size) => Holds { size, narrow: effect.narrow, ..Holds::default() },
             Yield::Nothing => Holds { nothing: true, ..Holds::default() },
             Yield::Unknown => Holds { other: true, size: self.abi.word, ..Holds::default() },
         };
         let (returned, _) =
             self.forward(function, (Holds { nothing: true, ..Holds::default() }, merge), across, called);
-        match returned {
+        let yields = match returned {
             Holds { nothing: true, .. } => Yield::Nothing,
             Holds { size: size @ 1.., unread, other, .. } if unread || !other => Yield::Integer(size),
             _ => Yield::Unknown,
-        }
+        };
+        (yields, returned.narrow)
     }
 
     fn update_liveness(&mut self, function: usize) -> Vec<usize> {
@@ -442,10 +450,15 @@ fn signature(abi: &Abi, node: &Node, returns: bool) -> Signature {
     let open =
         may_take_more || frame.address_taken >= Some(abi.first_stack_argument) || node.named != u64::MAX;
 
+    let wanted = if node.effect.narrow {
+        Reads { wide: node.wanted.wide & !bit(abi.result), ..node.wanted }
+    } else {
+        node.wanted
+    };
     let is_wanted = |register| returns && node.wanted.any & bit(register) != 0;
     let result = match (is_wanted(abi.result), is_wanted(abi.float_result)) {
         (true, false) if is_wanted(abi.second_result) && !abi.positional => Returns::Pair,
-        (true, false) => Returns::In(slot(node.wanted, abi.result, false)),
+        (true, false) => Returns::In(slot(wanted, abi.result, false)),
         (false, true) => Returns::In(slot(node.wanted, abi.float_result, true)),
         _ => Returns::Unknown,
     };

@@ -58,7 +58,7 @@ pub fn read_dynamic<'a, Elf: Header>(builder: &mut Builder<'a>, tags: &Tags, lin
             }
             Some(span) => {
                 for relocation in table::<Elf::Rel>(builder, span) {
-                    linker.apply(builder, &relocation.clone().into(), false);
+                    linker.apply(builder, &(*relocation).into(), false);
                 }
             }
             None => {}

@@ -1,0 +1,35 @@
+//! Prints our figures beside our peers', as Markdown. `scripts/bench` runs it, and
+//! `docs/benchmarks.md` explains the method. A peer that is not installed is "not run".
+
+mod measure;
+mod speed;
+mod tools;
+
+use std::process::ExitCode;
+
+const PARTS: &[(&str, fn())] =
+    &[("open", speed::open), ("first", speed::first_function), ("all", speed::whole_program)];
+
+fn main() -> ExitCode {
+    let chosen: Vec<_> = std::env::args().skip(1).collect();
+    if let Some(unknown) = chosen.iter().find(|name| PARTS.iter().all(|(part, _)| part != name)) {
+        let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
+        eprintln!("no part `{unknown}`; choose from {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    PARTS
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
+        .for_each(|(_, run)| run());
+    ExitCode::SUCCESS
+}
+
+fn heading(title: &str, columns: &[&str]) {
+    println!("\n## {title}\n");
+    row(columns.iter().map(|column| (*column).to_owned()));
+    row(columns.iter().map(|_| "---".to_owned()));
+}
+
+fn row(cells: impl IntoIterator<Item = String>) {
+    println!("| {} |", Vec::from_iter(cells).join(" | "));
+}

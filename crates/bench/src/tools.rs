@@ -1,0 +1,55 @@
+//! How each contender is run, and how its answers are read.
+
+use std::path::Path;
+use std::process::Command;
+
+use serde_json::Value;
+use tempfile::TempDir;
+
+use crate::measure::{self, Run};
+
+/// reswarm with a store that starts empty.
+pub struct Reswarm(TempDir);
+
+impl Reswarm {
+    pub fn new() -> Self {
+        Self(tempfile::tempdir().expect("there is a folder for temporary files"))
+    }
+
+    pub fn command(&self, name: &str, file: &Path, rest: &[&str]) -> Command {
+        let mut command = Command::new(fixtures::target_folder().join("release/reswarm"));
+        command.env("RESWARM_HOME", self.0.path()).arg(name).arg(file).args(rest);
+        command
+    }
+
+    pub fn cold(name: &str, file: &Path, rest: &[&str]) -> Option<Run> {
+        measure::once(&mut Self::new().command(name, file, rest))
+    }
+}
+
+pub fn peer(program: &str, name: &str, file: &Path, rest: &[&str]) -> Command {
+    let mut command = Command::new(program);
+    command.arg(name).arg(file).args(rest);
+    command
+}
+
+pub fn angr(file: &Path) -> Command {
+    let mut command = Command::new(fixtures::target_folder().join("angr/bin/python"));
+    command.arg(fixtures::root().join("scripts/angr_functions.py")).arg(file);
+    command
+}
+
+/// The list in one field of what a run printed.
+pub fn list(run: &Run, field: &str) -> Vec<Value> {
+    let mut printed: Value = serde_json::from_str(&run.printed).unwrap_or_default();
+    serde_json::from_value(printed[field].take()).unwrap_or_default()
+}
+
+/// Whether a result of `decompile --all` is a whole function. One that a bad instruction or an
+/// unrecovered switch cut short is not.
+pub fn is_whole(result: &Value) -> bool {
+    const CUT_SHORT: &[&str] =
+        &["Truncating", "Treating indirect jump as call", "Could not recover", "out of bounds"];
+    let warnings = result["warnings"].to_string();
+    result["code"].is_string() && !CUT_SHORT.iter().any(|sign| warnings.contains(sign))
+}

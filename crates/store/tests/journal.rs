@@ -1,0 +1,87 @@
+//! The journal against a plain map, and what branches see.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use program::{Arch, Author, ChangeId, Entity, ErrorCode, Knowledge, OpenOptions, Rva};
+use store::{BranchId, Proposal, Store};
+
+fn open(folder: &tempfile::TempDir) -> (Store, BranchId) {
+    let store = Store::open(folder.path()).unwrap();
+    let main = store.register("00", Arch::X86_64, "file", &OpenOptions::default()).unwrap().main;
+    (store, main)
+}
+
+fn commit(store: &Store, branch: BranchId, proposals: Vec<Proposal>) -> Option<ChangeId> {
+    store
+        .commit((branch, &mut Arc::default()), &Author::named("test"), proposals, false, |_| Ok(()))
+        .unwrap()
+        .0
+}
+
+fn values(store: &Store, branch: BranchId) -> BTreeMap<Entity, String> {
+    let mut knowledge = Arc::<Knowledge>::default();
+    store.refresh(branch, &mut knowledge).unwrap();
+    knowledge.iter().map(|(entity, value)| (entity.clone(), value.to_owned())).collect()
+}
+
+#[test]
+fn a_branch_sees_its_ancestors_only_up_to_where_it_left_them() {
+    let folder = tempfile::tempdir().unwrap();
+    let (store, main) = open(&folder);
+    let name = |branch, rva, name: &str| {
+        commit(&store, branch, vec![(Entity::Name { rva: Rva(rva) }, Some(name.into()))])
+    };
+    name(main, 1, "early");
+    let child = store.fork(main, "child").unwrap();
+    name(main, 2, "late");
+    name(child, 3, "own");
+    let grandchild = store.fork(child, "grandchild").unwrap();
+    name(child, 1, "renamed");
+    let seen = |branch| values(&store, branch).into_values().collect::<Vec<_>>();
+    assert_eq!(
+        [seen(main), seen(child), seen(grandchild)],
+        [["early", "late"], ["renamed", "own"], ["early", "own"]]
+    );
+}
+
+#[test]
+fn random_edits_and_undos_agree_with_a_model() {
+    for seed in 0..4 {
+        let (mut random, folder) = (fastrand::Rng::with_seed(seed), tempfile::tempdir().unwrap());
+        let (store, main) = open(&folder);
+        // Each change, with the whole state before and after it.
+        let mut past = Vec::new();
+        let mut model = BTreeMap::new();
+        for _ in 0..60 {
+            let before = model.clone();
+            let mut set = |entity: Entity, value: Option<String>| match value {
+                Some(value) => model.insert(entity, value),
+                None => model.remove(&entity),
+            };
+            let id = if past.is_empty() || random.bool() {
+                let entity = Entity::Comment { rva: Rva(u64::MAX - random.u64(..4)) };
+                let value = random.choice([None, Some("a'\0".to_owned()), Some("b".to_owned())]).unwrap();
+                set(entity.clone(), value.clone());
+                commit(&store, main, vec![(entity, value)])
+            } else {
+                let (id, then, since): &(_, BTreeMap<_, _>, BTreeMap<_, _>) =
+                    &past[random.usize(..past.len())];
+                let entity: &Entity =
+                    then.keys().chain(since.keys()).find(|it| then.get(*it) != since.get(*it)).unwrap();
+                let undone = store.undo((main, &mut Arc::default()), &Author::named("test"), Some(*id));
+                if before.get(entity) != since.get(entity) {
+                    assert_eq!(undone.unwrap_err().code, ErrorCode::Conflict);
+                    continue;
+                }
+                set(entity.clone(), then.get(entity).cloned());
+                Some(undone.unwrap().0)
+            };
+            assert_eq!(id.is_some(), model != before, "seed {seed}");
+            assert_eq!(values(&store, main), model, "seed {seed}");
+            past.extend(id.map(|id| (id, before, model.clone())));
+        }
+        drop(store);
+        assert_eq!(values(&open(&folder).0, main), model);
+    }
+}

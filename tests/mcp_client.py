@@ -1,0 +1,94 @@
+"""Drives `reswarm serve` with the official MCP client. `tests/reswarm/mcp.rs` runs each scenario."""
+
+import asyncio
+import json
+import os
+import re
+import signal
+import sys
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from pathlib import Path
+
+from mcp import ClientSession, StdioServerParameters, stdio_client
+from mcp.types import Implementation, TextContent
+
+SCENARIO, EXECUTABLE, HOME, BINARY, LARGE_FUNCTION = sys.argv[1:]
+PID_FILE = Path(HOME).with_name("server.pid")
+MAX_CHARACTERS = 40_000
+
+
+@asynccontextmanager
+async def server() -> AsyncIterator[ClientSession]:
+    """Starts a server that leaves its process id in PID_FILE."""
+    script = 'echo $$ > "$1"; exec "$0" serve'
+    parameters = StdioServerParameters(
+        command="sh", args=["-c", script, EXECUTABLE, str(PID_FILE)], env={"RESWARM_HOME": HOME}
+    )
+    client = Implementation(name="test-client", version="1")
+    async with stdio_client(parameters) as streams, ClientSession(*streams, client_info=client) as session:
+        await session.initialize()
+        yield session
+
+
+async def call(session: ClientSession, tool: str, *, fails: bool = False, **arguments: object) -> str:
+    """The text of a tool's result."""
+    result = await session.call_tool(tool, {"binary": BINARY, **arguments})
+    [content] = result.content
+    assert isinstance(content, TextContent)
+    assert result.is_error == fails, content.text
+    return content.text
+
+
+def first(pattern: str, text: str) -> str:
+    """The first group of a pattern that must be in the text."""
+    found = re.search(pattern, text)
+    assert found, f"{pattern} is not in {text}"
+    return found[1]
+
+
+async def rename() -> None:
+    """Renames a callee of main, kills the server, and finds the name in a new one."""
+    async with server() as session:
+        binary_id = first(r"id +(\w+)", await call(session, "open_binary"))
+        callee = first(r"(sub_\w+)\(", await call(session, "decompile", target="main"))
+        await call(session, "annotate", edits=[{"action": "rename", "target": callee, "value": "new_state"}])
+        assert "new_state(" in await call(session, "decompile", target="main")
+        os.kill(int(PID_FILE.read_text()), signal.SIGKILL)
+    async with server() as session:
+        code = await call(session, "decompile", binary=binary_id, target="main")
+        assert "new_state(" in code
+        assert callee not in code
+        assert "mcp:test-client" in await call(session, "history")
+        await call(session, "undo")
+        assert callee in await call(session, "decompile", target="main")
+
+
+async def manners() -> None:
+    """Checks hints, errors, paging, and that a slow call holds up no other."""
+    async with server() as session:
+        tools = (await session.list_tools()).tools
+        writers = {tool.name for tool in tools if tool.annotations and not tool.annotations.read_only_hint}
+        assert writers == {"annotate", "undo"}
+
+        error = json.loads(await call(session, "decompile", fails=True, target="mian"))["error"]
+        assert (error["code"], error["hint"]) == ("not_found", "closest: `main`")
+
+        slow = asyncio.create_task(call(session, "decompile", target=LARGE_FUNCTION))
+        await asyncio.sleep(0)
+        await session.send_ping()
+        assert not slow.done()
+
+        pages = [await slow]
+        while more := re.search(r'pass cursor "(\w+)"$', pages[-1]):
+            pages.append(await call(session, "decompile", target=LARGE_FUNCTION, cursor=more[1]))
+        assert len(pages) > 1
+        assert pages[-1].endswith("\n}")
+        pages += [await call(session, tool) for tool in ("list_functions", "list_strings")]
+        pages.append(await call(session, "read_memory", target="main", size=1_000_000))
+        assert all(len(page) < MAX_CHARACTERS for page in pages)
+
+
+if __name__ == "__main__":
+    asyncio.run(asyncio.wait_for({"rename": rename, "manners": manners}[SCENARIO](), timeout=300))
+    print("passed")

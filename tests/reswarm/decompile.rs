@@ -1,0 +1,125 @@
+//! How the C reads, and that it is the same however it is asked for.
+
+use fixtures::{Subject, Target};
+use serde_json::{Value, json};
+
+use crate::support::{Home, assert_has, assert_lacks, column, hex, lua, text, tour};
+
+#[test]
+fn the_c_reads_like_its_source() {
+    for target in [Target::Gcc, Target::Clang, Target::Mingw] {
+        let (home, fixture) = (Home::new(), tour(target));
+        let open = home.open(&fixture.stripped);
+        let code = |name| open.code(&hex(fixture.address_of(name)));
+        let callee = |name| format!("sub_{:x}", fixture.address_of(name));
+
+        let main = code("main");
+        assert_has(
+            &main,
+            &["int32_t main(int32_t argc, char **argv", "qsort(argv, ", "getenv(\"TOUR_DETAILS\")"],
+        );
+        assert_has(&main, &["puts(\"Grüße aus Köln\");", "L\"Wide greeting\"", "\\033[2J", " * 0.5);"]);
+        // Nothing follows a call that never returns, and a tail call is a call.
+        assert!(
+            main.contains("(\"usage: tour NAME\");\n}") || main.contains("(\"usage: tour NAME\");\n  }"),
+            "{main}"
+        );
+        assert_has(&code("seeded_checksum"), &[&format!("return {}(a1, 0x1505);", callee("checksum"))]);
+        assert_has(&code("calculate"), &["switch (a1)", "case 100:", "case 107:", "a2 - a3;"]);
+
+        let greet = code("greet");
+        assert_has(
+            &greet,
+            &["(char *a1, ", " a2, double a3)", "\"hello %s, visit %d, score %f\"", "puts(var_"]
+                [usize::from(target.is_windows())..],
+        );
+        assert_lacks(&greet, &["stack_chk", "fs_offset", "if (", "return"]);
+        assert_lacks(
+            &[main, greet, code("calculate")].concat(),
+            &["unknown", "in_", "out_", "frame_", "CONCAT"],
+        );
+    }
+}
+
+#[test]
+fn formats_decide_the_arguments() {
+    let (home, fixture) = (Home::new(), tour(Target::Gcc));
+    let open = home.open(&fixture.stripped);
+    assert_has(
+        &open.code(&hex(fixture.address_of("greet"))),
+        &["0x40, \"hello %s, visit %d, score %f\", a1, a2, a3);"],
+    );
+    assert_has(
+        &open.code(&hex(fixture.address_of("give_up"))),
+        &["fprintf(stderr, \"giving up: %s\\n\", a1);", "exit(3);"],
+    );
+}
+
+#[test]
+fn variables_have_ids_that_say_where_they_live() {
+    let (home, fixture) = (Home::new(), tour(Target::Gcc));
+    let result = home
+        .open(&fixture.stripped)
+        .call("decompile", json!({ "target": hex(fixture.address_of("greet") + 8) }));
+    let variables = result["variables"].as_array().unwrap();
+    assert_eq!(column(variables, "id")[..2], ["rdi@entry", "rsi@entry"]);
+    assert_eq!(
+        variables[0],
+        json!({ "id": "rdi@entry", "name": "a1", "type": "char *", "is_parameter": true })
+    );
+    assert!(
+        variables[3]["id"].as_str().unwrap().starts_with("stack-0x") && variables[3]["is_parameter"] == false
+    );
+}
+
+#[test]
+fn all_of_lua_decompiles_to_the_same_text_for_any_jobs_and_order() {
+    let fixture = lua();
+    let all =
+        |jobs| Home::new().printed("decompile", &fixture.stripped, &["--all", "--json", "--jobs", jobs]);
+    let (alone, together) = (all("1"), all("3"));
+    assert!(alone == together, "the text depends on --jobs");
+
+    let results: Vec<Value> = alone.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    let troubled: Vec<_> =
+        results.iter().filter(|it| it["warnings"] != json!([])).map(|it| &it["address"]).collect();
+    assert!(results.len() > 700 && troubled.is_empty(), "{troubled:?}");
+
+    // The interpreter's loop is a computed goto in each of its 83 handlers.
+    let address = hex(fixture.address_of("luaV_execute"));
+    let interpreter = results.iter().find(|it| it["address"] == address).unwrap();
+    assert_has(interpreter["code"].as_str().unwrap(), &["case 0:", "case 82:"]);
+    // Here it is the first function that its worker sees.
+    assert!(
+        Home::new().open(&fixture.stripped).call("decompile", json!({ "target": address })) == *interpreter
+    );
+}
+
+#[test]
+fn a_late_function_fails_alone_and_is_not_cached() {
+    let (home, fixture) = (Home::new(), lua());
+    let (open, address) = (home.open(&fixture.stripped), hex(fixture.address_of("luaV_execute")));
+    let (code, message) = open.refusal("decompile", json!({ "target": address, "timeout_s": 0.001 }));
+    assert_eq!(code, "timeout");
+    assert_has(&message, &["`disassemble`", &address]);
+
+    let page = open.call("decompile", json!({ "target": address, "limit": 10 }));
+    let rest = open.call("decompile", json!({ "target": address, "cursor": page["next_cursor"] }));
+    assert_eq!(
+        [page["code"].as_str().unwrap(), rest["code"].as_str().unwrap()].concat(),
+        open.code(&address)
+    );
+    assert_eq!(rest["next_cursor"], Value::Null);
+}
+
+#[test]
+fn with_all_each_failure_takes_its_functions_place() {
+    let fixture = fixtures::build(Subject::Own("tour.c"), Target::Gcc, "-O2");
+    let output =
+        Home::new().run("decompile", &fixture.stripped, &["--all", "--json", "--timeout", "0.000001"]);
+    let results: Vec<Value> =
+        text(&output.stdout).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
+    assert!(output.status.success() && results.len() > 20);
+    assert!(results.iter().any(|it| it["address"].is_string() && it["error"]["code"] == "timeout"));
+    assert_has(text(&output.stderr), &["could not be decompiled"]);
+}

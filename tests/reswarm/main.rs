@@ -1,0 +1,14 @@
+//! Tests through the doors that users take: the executable's commands, and MCP. They are one crate
+//! so that they link once.
+
+mod bad_input;
+mod cli;
+mod decompile;
+mod discovery;
+mod edits;
+mod loading;
+mod mcp;
+mod project;
+mod report;
+mod sandbox;
+mod support;

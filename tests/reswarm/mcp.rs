@@ -1,0 +1,44 @@
+//! The MCP server, driven by the official Python client in `tests/mcp_client.py`.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::{EXECUTABLE, Home, hex, lua};
+
+fn scenario(name: &str) {
+    let (home, fixture) = (Home::new(), lua());
+    let mut python = Command::new(fixtures::python_tool("python"));
+    python
+        .arg(fixtures::root().join("tests/mcp_client.py"))
+        .args([name, EXECUTABLE])
+        .arg(home.store())
+        .arg(&fixture.stripped);
+    assert_eq!(fixtures::run(python.arg(hex(fixture.address_of("luaV_execute")))), "passed\n");
+}
+
+#[test]
+fn a_rename_survives_kill_9() {
+    scenario("rename");
+}
+
+#[test]
+fn results_are_bounded_and_errors_are_marked() {
+    scenario("manners");
+}
+
+#[test]
+fn schemas_use_only_what_every_provider_accepts() {
+    fn check(schema: &Value) {
+        let allowed = ["type", "description", "properties", "required", "items", "enum"];
+        assert!(schema.as_object().unwrap().keys().all(|key| allowed.contains(&key.as_str())), "{schema}");
+        match schema["type"].as_str().unwrap_or_else(|| panic!("{schema} has no single type")) {
+            "object" => schema["properties"].as_object().unwrap().values().for_each(check),
+            "array" => check(&schema["items"]),
+            _ => {}
+        }
+    }
+    let tools: Vec<Value> = serde_json::from_str(&Home::new().printed("tools", "--json", &[])).unwrap();
+    assert!(tools.len() > 10);
+    tools.iter().for_each(|tool| check(&tool["input_schema"]));
+}

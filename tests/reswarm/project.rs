@@ -1,0 +1,55 @@
+//! Rules about the project itself.
+
+use std::process::Command;
+
+use serde_json::Value;
+
+use crate::support::Home;
+
+/// A crate may depend only on those in later rows.
+const LAYERS: &[&[&str]] = &[
+    &["reswarm", "bench"],
+    &["server"],
+    &["triage"],
+    &["tools"],
+    &["engine"],
+    &["worker"],
+    &["analysis"],
+    &["loader", "ghidra", "store"],
+    &["program", "sandbox", "ghidra-core", "ghidra-processors", "fixtures"],
+];
+
+/// Crates that read a sample's bytes, and so may be used only inside a worker.
+const CONFINED: &[&str] = &["analysis", "loader", "ghidra"];
+
+#[test]
+fn crates_depend_only_downwards() {
+    let metadata = fixtures::run(
+        Command::new(env!("CARGO"))
+            .args(["metadata", "--no-deps", "--format-version=1"])
+            .current_dir(fixtures::root()),
+    );
+    let metadata: Value = serde_json::from_str(&metadata).unwrap();
+    let layer = |name: &str| {
+        LAYERS.iter().position(|row| row.contains(&name)).unwrap_or_else(|| panic!("{name} has no layer"))
+    };
+    for package in metadata["packages"].as_array().unwrap() {
+        let name = package["name"].as_str().unwrap();
+        assert_eq!(package["publish"], serde_json::json!([]), "{name} can be published");
+        let own = package["dependencies"].as_array().unwrap().iter().filter(|it| it["path"].is_string());
+        for dependency in own.map(|it| it["name"].as_str().unwrap()) {
+            assert!(layer(dependency) > layer(name), "{name} depends on {dependency}");
+            assert!(
+                !CONFINED.contains(&dependency) || layer(name) >= layer("worker"),
+                "{name} reaches past the worker"
+            );
+        }
+    }
+}
+
+#[test]
+fn the_tool_reference_is_current() {
+    let printed = fixtures::run(Home::new().command().arg("tools"));
+    let written = std::fs::read_to_string(fixtures::root().join("docs/tools.md")).unwrap();
+    assert!(printed == written, "run `cargo run -- tools > docs/tools.md`");
+}
