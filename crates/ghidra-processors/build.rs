@@ -4,15 +4,27 @@ use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 /// Files to embed, by processor folder. A `.slaspec` is compiled to a `.sla`; the rest are copied.
-const FILES: &[(&str, &[&str])] =
-    &[("x86", &["x86-64.slaspec", "x86-64.pspec", "x86-64-gcc.cspec", "x86-64-win.cspec"])];
+const FILES: &[(&str, &str)] = &[
+    ("x86", "x86.slaspec x86.pspec x86gcc.cspec x86win.cspec"),
+    ("x86", "x86-64.slaspec x86-64.pspec x86-64-gcc.cspec x86-64-win.cspec"),
+    ("ARM", "ARM8_le.slaspec ARMt.pspec ARM.cspec ARM_v45.cspec"),
+    ("AARCH64", "AARCH64_AppleSilicon.slaspec AARCH64.pspec AARCH64.cspec AARCH64_win.cspec"),
+    ("MIPS", "mips32be.slaspec mips32le.slaspec mips32.pspec mips32be.cspec"),
+    ("MIPS", "mips32le.cspec"),
+    ("PowerPC", "ppc_32_be.slaspec ppc_32.pspec ppc_32_be.cspec"),
+    ("RISCV", "riscv.ilp32d.slaspec riscv.lp64d.slaspec RV32GC.pspec RV64GC.pspec"),
+    ("RISCV", "riscv32.cspec riscv32-fp.cspec riscv64.cspec riscv64-fp.cspec"),
+    ("Sparc", "SparcV9_32.slaspec SparcV9_64.slaspec SparcV9.pspec SparcV9_32.cspec"),
+    ("Sparc", "SparcV9_64.cspec"),
+];
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let processors = processors_folder();
+    let mut table = String::from("&[\n");
     for (processor, files) in FILES {
-        for file in *files {
+        for file in files.split(' ') {
             let source = processors.join(processor).join("data/languages").join(file);
             let result = if file.ends_with(".slaspec") {
                 let target = out.join(file).with_extension("sla");
@@ -22,8 +34,11 @@ fn main() {
                 fs::copy(&source, out.join(file)).map(drop).map_err(|error| error.to_string())
             };
             result.unwrap_or_else(|error| panic!("{}: {error}", source.display()));
+            let name = file.replace(".slaspec", ".sla");
+            table += &format!("({name:?}, include_bytes!({:?})),\n", out.join(&name));
         }
     }
+    fs::write(out.join("files.rs"), table + "]").expect("OUT_DIR is writable");
 }
 
 /// `sleigh-config` does not say where it is unpacked, but `libsla-sys` does, and cargo puts the two

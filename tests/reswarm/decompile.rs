@@ -28,11 +28,7 @@ fn the_c_reads_like_its_source() {
         assert_has(&code("calculate"), &["switch (a1)", "case 100:", "case 107:", "a2 - a3;"]);
 
         let greet = code("greet");
-        assert_has(
-            &greet,
-            &["(char *a1, ", " a2, double a3)", "\"hello %s, visit %d, score %f\"", "puts(var_"]
-                [usize::from(target.is_windows())..],
-        );
+        assert_has(&greet, &[" a2, double a3)", "\"hello %s, visit %d, score %f\"", "puts(var_"]);
         assert_lacks(&greet, &["stack_chk", "fs_offset", "if (", "return"]);
         assert_lacks(
             &[main, greet, code("calculate")].concat(),

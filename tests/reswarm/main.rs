@@ -8,6 +8,7 @@ mod discovery;
 mod edits;
 mod loading;
 mod mcp;
+mod processors;
 mod project;
 mod report;
 mod sandbox;

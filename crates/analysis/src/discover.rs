@@ -26,6 +26,8 @@ pub struct Found {
     pub summary: Summary,
     pub warnings: Vec<Warning>,
     guessed_tables: Vec<Span>,
+    /// The constants that it reads from among the code.
+    literals: Vec<Span>,
     /// The functions that it reaches by a conditional jump.
     branches_to: Vec<Address>,
     /// The entries that it runs straight into.
@@ -49,6 +51,8 @@ pub struct Discovery<'d, 'a> {
     fresh: BTreeSet<Address>,
     /// Entries that stand without a caller.
     roots: FxHashSet<Address>,
+    /// Where switches lead.
+    cases: FxHashSet<Address>,
     coverage: Coverage,
     budget: usize,
 }
@@ -69,6 +73,7 @@ pub fn discover(
         ready: Vec::new(),
         fresh: BTreeSet::new(),
         roots: FxHashSet::default(),
+        cases: FxHashSet::default(),
         budget: (code_bytes as usize).saturating_mul(MAX_INSTRUCTIONS_PER_BYTE) + 1_000_000,
     };
     let stated = stated_entries(discovery.world);
@@ -91,7 +96,7 @@ pub fn discover(
     discovery.functions
 }
 
-fn stated_entries(world: &World) -> Vec<Address> {
+fn stated_entries(world: &mut World) -> Vec<Address> {
     let (hints, memory) = (world.hints, world.memory);
     let symbols = hints
         .symbols
@@ -103,7 +108,8 @@ fn stated_entries(world: &World) -> Vec<Address> {
     });
     let all =
         symbols.map(|symbol| symbol.address).chain(memory.image.entry).chain(hints.entries.iter().copied());
-    all.chain(tables.filter(|entry| world.is_plausible(*entry))).collect()
+    let pointers: Vec<_> = tables.filter(|pointer| world.is_plausible(*pointer)).collect();
+    all.chain(pointers.into_iter().map(|pointer| world.entry_from(pointer))).collect()
 }
 
 impl Discovery<'_, '_> {
@@ -195,7 +201,7 @@ impl Discovery<'_, '_> {
             let Some(active) = self.active.get_mut(&caller) else { continue };
             active.waiting -= 1;
             if fate == Fate::Returns {
-                active.walk.resume(wait);
+                active.walk.resume(self.world, wait);
             }
             self.ready.push(caller);
         }
@@ -222,6 +228,7 @@ impl Discovery<'_, '_> {
         }
         let found = summarise(self.world, body);
         self.coverage.add(found.occupies());
+        self.cases.extend(found.switches.iter().flat_map(|switch| &switch.cases).map(|case| case.1));
         self.functions.insert(entry, found);
     }
 
@@ -385,36 +392,48 @@ impl Discovery<'_, '_> {
         let taken = references.filter(|it| it.kind == ReferenceKind::Address).map(|it| it.to);
         let candidates: BTreeSet<_> =
             taken.chain(pointed_to.iter().copied()).filter(|it| self.world.is_code(*it)).collect();
-        let areas = gaps::code_areas(self.world);
-        for candidate in candidates {
+        let mut searched = Address(0);
+        for pointer in candidates {
+            let candidate = self.world.entry_from(pointer);
+            self.world.enter(candidate);
             if self.world.entries.contains_key(&candidate) {
                 self.roots.insert(candidate);
             } else if !self.coverage.contains(candidate)
                 && (self.world.stub_target(candidate).is_some()
-                    || Span::find(&areas, candidate, |span| *span).is_some()
+                    || Span::find(&self.world.areas, candidate, |span| *span).is_some()
                         && self.world.extent(candidate).is_none()
                         && gaps::looks_like_function(self.world, &self.coverage, candidate))
             {
-                self.add_roots(&[candidate]);
+                // It may be a case in the table of a function that is still to be found before it.
+                if let Some(&area) = Span::find(&self.world.areas, candidate, |span| *span) {
+                    self.search(Span { start: searched.clamp(area.start, candidate), end: candidate });
+                    searched = candidate;
+                }
+                if !self.cases.contains(&candidate) {
+                    self.world.entry_from(pointer);
+                    self.add_roots(&[candidate]);
+                }
             }
         }
         self.settle();
     }
 
     fn try_gaps(&mut self) {
-        for area in gaps::code_areas(self.world) {
-            let mut at = area.start;
-            while let Some(gap) =
-                self.coverage.next_gap(Span { start: at, end: area.end }).filter(|_| !self.is_spent())
-            {
-                at = gap.end;
-                if let Some(entry) = gaps::first_function(self.world, &self.coverage, gap) {
-                    self.add_roots(&[entry]);
-                    at = entry + 1;
-                }
-            }
+        for area in self.world.areas.clone() {
+            self.search(area);
         }
         self.settle();
+    }
+
+    /// Adds the functions in the parts of `rest` that nothing claims.
+    fn search(&mut self, mut rest: Span) {
+        while let Some(gap) = self.coverage.next_gap(rest).filter(|_| !self.is_spent()) {
+            rest.start = gap.end;
+            if let Some(entry) = gaps::first_function(self.world, &self.coverage, gap) {
+                self.add_roots(&[entry]);
+                rest.start = entry + 1;
+            }
+        }
     }
 }
 
@@ -428,7 +447,11 @@ impl Found {
 
     /// Its code, and the tables that lie among code.
     pub fn occupies(&self) -> impl Iterator<Item = Span> {
-        self.chunks.iter().chain(self.switches.iter().flat_map(|switch| &switch.tables)).copied()
+        self.chunks
+            .iter()
+            .chain(&self.literals)
+            .chain(self.switches.iter().flat_map(|switch| &switch.tables))
+            .copied()
     }
 }
 
@@ -438,6 +461,12 @@ fn summarise(world: &mut World, mut body: Body) -> Found {
         body.mentions.iter().map(|it| Reference { from: it.from, to: it.to, kind: it.kind }).collect();
     references.sort_unstable();
     references.dedup();
+    let areas = &world.areas;
+    let literals = body
+        .mentions
+        .iter()
+        .filter(|it| it.kind == ReferenceKind::Read && Span::find(areas, it.to, |span| *span).is_some());
+    let literals = Span::merge(literals.map(|it| Span::new(it.to, it.size.into())).collect());
     let branches_to = body.steps.iter().filter_map(|step| match step.kind {
         Kind::TailCall(Callee::Code(target)) if step.conditional => Some(target),
         _ => None,
@@ -458,6 +487,7 @@ fn summarise(world: &mut World, mut body: Body) -> Found {
         chunks: chunks_with_padding(world, &body),
         references,
         thunk_to,
+        literals,
         branches_to: branches_to.collect(),
         falls_into: falls_into(world, &body),
         summary: Summary::of(world, &body),

@@ -2,13 +2,15 @@
 
 use program::{Address, Span};
 
-use crate::flow::World;
+use crate::flow::{Fate, World};
 use crate::isa::ir::{Control, Lifted, Operand, Role};
 
 /// After this many good instructions in a row, the bytes are taken for code.
 const ENOUGH_INSTRUCTIONS: usize = 64;
 /// After bytes that are not code, the next try is at a multiple of this.
 const RESYNC_ALIGNMENT: u64 = 16;
+
+const STUB_SECTIONS: &[&str] = &[".iplt", ".MIPS.stubs", ".glink", "__stubs", "__stub_helper"];
 
 /// One bit for each byte of code: whether a function claims it.
 pub struct Coverage(Vec<(Span, Vec<u64>)>);
@@ -65,7 +67,7 @@ impl Coverage {
 pub fn code_areas(world: &World) -> Vec<Span> {
     let sections = world.memory.image.sections.iter().filter(|section| section.permissions.execute);
     let (stubs, own): (Vec<_>, Vec<_>) =
-        sections.partition(|it| it.name.starts_with(".plt") || it.name == ".iplt");
+        sections.partition(|it| it.name.starts_with(".plt") || STUB_SECTIONS.contains(&it.name.as_str()));
     let stated = Span::merge(own.iter().map(|section| section.span).collect());
     let areas = if stated.is_empty() {
         world.code.clone()
@@ -81,6 +83,7 @@ pub fn first_function(world: &mut World, coverage: &Coverage, gap: Span) -> Opti
     let mut at = world.decoder.skip_padding(gap.start);
     let mut follows_code = true;
     while gap.contains(at) {
+        guess_mode(world, at);
         if let Some(extent) = world.extent(at) {
             at = extent.span.end;
         } else if !world.entries.contains_key(&at)
@@ -96,6 +99,16 @@ pub fn first_function(world: &mut World, coverage: &Coverage, gap: Span) -> Opti
         at = world.decoder.skip_padding(at);
     }
     None
+}
+
+/// Nearly every ARM instruction starts with the condition "always", and few Thumb ones do.
+fn guess_mode(world: &mut World, at: Address) {
+    let is_unconditional =
+        |word: &u64| world.memory.number(at + 4 * word, 4).is_some_and(|bits| bits >> 28 == 0xe);
+    let looks_like_arm =
+        at.0.is_multiple_of(4) && is_unconditional(&0) && (0..4).filter(is_unconditional).count() >= 2;
+    world.note_mode(at, !(looks_like_arm || (world.thumb.is_empty() && at.0.is_multiple_of(4))));
+    world.enter(at);
 }
 
 /// Where the first jump or return from `at` on ends, if the bytes up to there read as code.
@@ -152,6 +165,18 @@ impl Evidence {
     }
 }
 
+/// Whether a callee returns, if it is a known function or the stub of an import.
+fn fate_of(world: &mut World, callee: Address, switches_mode: bool) -> Option<Fate> {
+    if let Some(fate) = world.entries.get(&callee) {
+        return Some(*fate);
+    }
+    let thumb = world.decoder.set_thumb(false);
+    world.decoder.set_thumb(thumb);
+    world.note_mode(callee, thumb != switches_mode);
+    let slot = world.import_in(callee).map(|_| callee).or_else(|| world.stub_target(callee))?;
+    Some(if world.import_returns(slot) { Fate::Returns } else { Fate::Never })
+}
+
 /// Follows the start of a would-be function without committing to it. `None` if anything in it is
 /// unlike code, or if it is only a stray piece of another function.
 fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evidence> {
@@ -187,7 +212,7 @@ fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evide
             Control::Call(target) => {
                 let direct =
                     if let Operand::Relative(target) = target { Some(Address(target)) } else { None };
-                let fate = direct.and_then(|target| world.entries.get(&target).copied());
+                let fate = direct.and_then(|target| fate_of(world, target, lifted.switches_mode));
                 if fate.is_none()
                     && direct.is_some_and(|target| !world.is_code(target) || coverage.contains(target))
                 {
@@ -195,9 +220,7 @@ fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evide
                 }
                 evidence.known_calls += usize::from(fate.is_some());
                 let after = world.decoder.skip_padding(next);
-                falls = fate != Some(crate::flow::Fate::Never)
-                    && world.is_code(after)
-                    && !coverage.contains(after);
+                falls = fate != Some(Fate::Never) && world.is_code(after) && !coverage.contains(after);
             }
             Control::Return => evidence.returns = true,
             Control::Trap if at == entry => return None,

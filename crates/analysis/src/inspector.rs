@@ -1,7 +1,7 @@
 //! Looks at one function at a time, once the facts are known.
 
 use program::plan::Plan;
-use program::{Address, Facts, Function, Hints, Instruction, Memory, ReferenceKind};
+use program::{Address, Facts, Function, Hints, Instruction, Memory, ReferenceKind, Result};
 
 use crate::flow::{Body, Fate, Kind, Walk, World};
 use crate::isa::ir::{Control, Lifted, Operand};
@@ -12,19 +12,30 @@ pub struct Inspector<'a> {
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(memory: Memory<'a>, hints: &'a Hints, facts: &'a Facts) -> Self {
-        let mut world = World::new(memory, hints, facts.extents.clone());
+    pub fn new(memory: Memory<'a>, hints: &'a Hints, facts: &'a Facts) -> Result<Self> {
+        let mut world = World::new(memory, hints, facts.extents.clone())?;
         let fate = |function: &Function| {
             (function.entry, if function.returns { Fate::Returns } else { Fate::Never })
         };
         world.entries = facts.functions.iter().map(fate).collect();
         world.is_complete = true;
-        Self { world, facts }
+        for function in &facts.functions {
+            world.thumb.extend(function.thumb.then_some(function.entry));
+            world
+                .pops
+                .extend((function.signature.pops > 0).then_some((function.entry, function.signature.pops)));
+            let slot = function.thunk_to.filter(|to| world.import_in(*to).is_some());
+            world.stubs.extend(slot.map(|slot| (function.entry, slot)));
+        }
+        Ok(Self { world, facts })
     }
 
     fn body(&mut self, entry: Address) -> Body {
         let switches = self.facts.function(entry).map(|function| &function.switches[..]);
-        Walk::alone(&mut self.world, entry, switches)
+        let mut body = Walk::alone(&mut self.world, entry, switches);
+        self.world.enter(entry);
+        body.mentions.sort_unstable();
+        body
     }
 
     /// What the decompiler needs to know about the function at `entry`.
@@ -35,11 +46,16 @@ impl<'a> Inspector<'a> {
 
     /// The instructions of the function at `entry`: from there on, then any parts that lie before it.
     pub fn function_listing(&mut self, entry: Address) -> Vec<Instruction> {
-        let mut body = self.body(entry);
-        body.mentions.sort_unstable();
+        let body = self.body(entry);
         let chunks =
             self.facts.function(entry).map_or_else(|| body.chunks(), |function| function.chunks.clone());
         let mut addresses: Vec<_> = body.steps.iter().map(|step| step.address).collect();
+        // A delay slot is part of its branch's step.
+        for step in
+            body.steps.iter().filter(|step| step.length == 8 && self.world.abi.return_address_size == 0)
+        {
+            addresses.push(step.address + 4);
+        }
         // The padding between its blocks is listed too.
         for step in body.steps.iter().filter(|step| !step.falls && step.kind != Kind::Invalid) {
             let end = chunks
@@ -71,6 +87,8 @@ impl<'a> Inspector<'a> {
 
     /// Up to `count` instructions in a straight line, whatever the bytes are.
     pub fn linear_listing(&mut self, mut address: Address, count: usize) -> Vec<Instruction> {
+        let nearest = self.world.entries.range(..=address).next_back().map(|(entry, _)| *entry);
+        self.world.enter(nearest.unwrap_or(address));
         let mut listing = Vec::new();
         while listing.len() < count && !self.world.memory.rest(address).is_empty() {
             let instruction = self.instruction(address);
@@ -83,24 +101,14 @@ impl<'a> Inspector<'a> {
     fn instruction(&mut self, address: Address) -> Instruction {
         let mut lifted = Lifted::default();
         let bytes = self.world.memory.rest(address);
-        if !self.world.decoder.lift(address, &mut lifted) {
-            return Instruction {
-                address,
-                bytes: bytes.iter().take(1).copied().collect(),
-                text: "(bad)".into(),
-                mentions: Vec::new(),
-            };
-        }
+        let unit = if self.world.abi.return_address_size == 0 { 2 } else { 1 };
+        let (text, length) = self.world.decoder.text(address).unwrap_or_else(|| ("(bad)".into(), unit));
+        self.world.decoder.lift(address, &mut lifted);
         let call = if let Control::Call(target) = lifted.control { Some(target) } else { None };
         let operands = lifted.ops.iter().map(|op| op.a).chain(call);
         let mentions =
             operands.filter_map(|it| if let Operand::Relative(to) = it { Some(Address(to)) } else { None });
-        let bytes = bytes.iter().take(lifted.length.into()).copied().collect();
-        Instruction {
-            address,
-            bytes,
-            mentions: mentions.take(1).collect(),
-            text: self.world.decoder.text(address),
-        }
+        let bytes = bytes.iter().take(length.into()).copied().collect();
+        Instruction { address, bytes, mentions: mentions.take(1).collect(), text }
     }
 }

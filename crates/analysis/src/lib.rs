@@ -20,8 +20,8 @@ mod tails;
 use std::collections::BTreeMap;
 
 use program::{
-    Address, Facts, FoundString, Function, FunctionKind, Hints, Memory, Reference, ReferenceKind, Span,
-    Warning,
+    Address, Facts, FoundString, Function, FunctionKind, Hints, Memory, Reference, ReferenceKind, Result,
+    Span, Warning,
 };
 use rustc_hash::FxHashSet;
 
@@ -32,8 +32,8 @@ pub use crate::inspector::Inspector;
 const MAX_WARNINGS: usize = 100;
 
 /// Returns the facts, and every reference in the order of where it comes from.
-pub fn analyse(memory: Memory, hints: &Hints, mut warnings: Vec<Warning>) -> (Facts, Vec<Reference>) {
-    let mut world = World::new(memory, hints, names::extents(hints));
+pub fn analyse(memory: Memory, hints: &Hints, mut warnings: Vec<Warning>) -> Result<(Facts, Vec<Reference>)> {
+    let mut world = World::new(memory, hints, names::extents(hints))?;
     let mut references = pointers::in_data(&world);
     let pointed_to: Vec<_> = references.iter().map(|reference| reference.to).collect();
     let mut found = discover::discover(&mut world, &pointed_to, &mut warnings);
@@ -45,6 +45,10 @@ pub fn analyse(memory: Memory, hints: &Hints, mut warnings: Vec<Warning>) -> (Fa
     for function in found.values_mut() {
         references.append(&mut std::mem::take(&mut function.references));
         warnings.append(&mut function.warnings);
+    }
+    for reference in references.iter_mut().filter(|it| world.thumb.contains(&it.to.offset(-1))) {
+        reference.to =
+            Some(reference.to.offset(-1)).filter(|entry| found.contains_key(entry)).unwrap_or(reference.to);
     }
     references.sort();
     references.dedup();
@@ -65,10 +69,10 @@ pub fn analyse(memory: Memory, hints: &Hints, mut warnings: Vec<Warning>) -> (Fa
     let recognised = start_up::recognise(&mut world);
     let names = names::collect(&world, &recognised);
     let functions = describe(&world, found, &taken);
-    (
+    Ok((
         Facts { image: memory.image.clone(), functions, names, strings, extents: world.extents, warnings },
         references,
-    )
+    ))
 }
 
 fn describe(world: &World, found: BTreeMap<Address, Found>, taken: &[Address]) -> Vec<Function> {
@@ -83,6 +87,7 @@ fn describe(world: &World, found: BTreeMap<Address, Found>, taken: &[Address]) -
         kind: if found.thunk_to.is_some() { FunctionKind::Thunk } else { FunctionKind::Code },
         thunk_to: found.thunk_to.and_then(Callee::address),
         returns: world.entries.get(&entry) != Some(&Fate::Never),
+        thumb: world.thumb.contains(&entry),
         signature,
         switches: found.switches,
     };
@@ -94,11 +99,11 @@ fn find_strings(world: &World, occupied: &[Span], referenced: &[Address]) -> Vec
     let excluded =
         Span::merge(occupied.iter().chain(&world.hints.metadata).copied().chain(pointers).collect());
     let has_sections = !world.memory.image.sections.is_empty();
-    let code = if has_sections { gaps::code_areas(world) } else { Vec::new() };
+    let code = if has_sections { &world.areas[..] } else { &[] };
     let mut scanner = strings::Scanner { memory: world.memory, referenced, found: Vec::new() };
     for segment in &world.memory.image.segments {
         for area in Span::subtract(&[segment.backed()], &excluded) {
-            let among_code = Span::find(&code, area.end.offset(-1), |span| *span).is_some();
+            let among_code = Span::find(code, area.end.offset(-1), |span| *span).is_some();
             scanner.scan(area, among_code);
         }
     }

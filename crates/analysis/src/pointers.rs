@@ -3,7 +3,6 @@
 use program::{Address, Reference, ReferenceKind, Segment, Span};
 
 use crate::flow::World;
-use crate::gaps;
 
 /// Relocations say where pointers are. A file that needs none is searched for numbers that could be.
 pub fn in_data(world: &World) -> Vec<Reference> {
@@ -13,7 +12,7 @@ pub fn in_data(world: &World) -> Vec<Reference> {
         let word = u64::from(world.abi.word);
         let mapped = Span::merge(memory.image.segments.iter().map(Segment::backed).collect());
         let has_sections = !memory.image.sections.is_empty();
-        let code = if has_sections { gaps::code_areas(world) } else { Vec::new() };
+        let code = if has_sections { world.areas.clone() } else { Vec::new() };
         for area in Span::subtract(
             &mapped,
             &Span::merge(code.into_iter().chain(hints.metadata.iter().copied()).collect()),

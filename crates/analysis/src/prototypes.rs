@@ -45,7 +45,7 @@ fn lookup(table: &'static str, key: &str) -> Option<&'static str> {
 
 fn table(image: &Image) -> &'static str {
     match image.platform {
-        Platform::Unix => UNIX,
+        Platform::Unix | Platform::Apple => UNIX,
         Platform::Windows => WINDOWS,
     }
 }
@@ -65,6 +65,11 @@ pub fn returns(image: &Image, name: &str) -> bool {
     let is_declared_so =
         function(image, name).is_some_and(|fields| flags(fields).any(|flag| flag == "noreturn"));
     !(throws || is_declared_so || NEVER_RETURN.iter().any(|start| name.starts_with(start)))
+}
+
+/// Whether a function that we have a declaration of takes its own arguments off the stack.
+pub fn pops_arguments(image: &Image, name: &str) -> Option<bool> {
+    function(image, name).map(|fields| flags(fields).any(|flag| flag == "stdcall"))
 }
 
 pub fn of_import(image: &Image, name: &str) -> Prototype {

@@ -16,7 +16,7 @@ pub fn recognise(world: &mut World) -> Vec<(Address, &'static str)> {
     let Some(entry) = image.entry.filter(|entry| world.entries.contains_key(entry)) else {
         return Vec::new();
     };
-    let mut names = vec![(entry, if image.platform == Platform::Unix { "_start" } else { "entry" })];
+    let mut names = vec![(entry, if image.platform == Platform::Windows { "entry" } else { "_start" })];
     let is_named =
         world.hints.symbols.iter().any(|symbol| ["main", "wmain", "WinMain"].contains(&symbol.name.as_str()));
     if image.kind == FileKind::Executable && !is_named {
@@ -33,7 +33,7 @@ fn find_main(world: &mut World, entry: Address) -> Option<(Address, &'static str
             body.steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.callee()?))).collect();
         let mut tracer = Tracer::new(world, &body);
         let found = calls.iter().find_map(|(index, callee)| match tracer.world.memory.image.platform {
-            Platform::Unix => passed_to_libc(&mut tracer, *index).filter(|_| depth < 2),
+            Platform::Unix | Platform::Apple => passed_to_libc(&mut tracer, *index).filter(|_| depth < 2),
             Platform::Windows => called_like_main(&mut tracer, *index, *callee),
         });
         if found.is_some() {
@@ -55,8 +55,15 @@ fn find_main(world: &mut World, entry: Address) -> Option<(Address, &'static str
 
 /// Every Unix C library has its entry point pass `main` as the first argument of a call.
 fn passed_to_libc(tracer: &mut Tracer, call: usize) -> Option<(Address, &'static str)> {
-    let Some(Node::Number(main)) = tracer.arguments(call, 1)[0] else { return None };
-    tracer.world.entries.contains_key(&Address(main)).then_some((Address(main), "main"))
+    let main = match tracer.arguments(call, 6)[..] {
+        [Some(Node::Number(main)), ..] => tracer.world.without_mode(Address(main)),
+        // Except glibc on PowerPC, where the sixth points to a record that has it second.
+        [.., Some(Node::Number(record))] if tracer.world.memory.image.arch == program::Arch::PowerPc => {
+            tracer.world.memory.pointer(Address(record) + 4)?
+        }
+        _ => return None,
+    };
+    tracer.world.entries.contains_key(&main).then_some((main, "main"))
 }
 
 /// Windows runtimes call `main` with a count and two arrays that they have fetched, and `WinMain`

@@ -1,6 +1,8 @@
 // Steps of our own in the core's sequence of actions.
 #pragma once
 
+#include <optional>
+
 #include "lean.hh"
 #include "readable.hh"
 #include "symbols.hh"
@@ -35,21 +37,71 @@ inline int describeRecursiveCalls(const Context &context, g::Funcdata &data) {
   return 0;
 }
 
-// The constant that a call's format parameter holds, looking through copies and translation.
-inline const g::Varnode *formatOf(const Context &context, const g::FuncCallSpecs &call,
-                                  const Function &callee) {
+// A value made of sums and of loads from constant memory, which the core folds too late for a format.
+inline std::optional<g::uintb> constantOf(g::Architecture &arch, const g::Varnode &value, int depth = 8) {
+  if (value.isConstant())
+    return value.getOffset();
+  auto read = [&](g::uintb offset) -> std::optional<g::uintb> {
+    g::Address place(arch.getDefaultDataSpace(), offset);
+    if ((arch.symboltab->getProperty(place) & g::Varnode::readonly) == 0 || value.getSize() > 8)
+      return std::nullopt;
+    return g::MemoryImage(place.getSpace(), 4, 16, arch.loader).getValue(offset, value.getSize());
+  };
+  if (!value.isWritten())
+    return value.getSpace() == arch.getDefaultDataSpace() ? read(value.getOffset()) : std::nullopt;
+  const g::PcodeOp &op = *value.getDef();
+  auto input = [&](int slot) {
+    return depth > 0 ? constantOf(arch, *op.getIn(slot), depth - 1) : std::nullopt;
+  };
+  if (op.code() == g::CPUI_COPY)
+    return input(0);
+  if (op.code() != g::CPUI_LOAD && op.code() != g::CPUI_INT_ADD)
+    return std::nullopt;
+  auto left = input(0), right = input(1);
+  if (!left || !right)
+    return std::nullopt;
+  return op.code() == g::CPUI_LOAD ? read(*right) : (*left + *right) & g::calc_mask(value.getSize());
+}
+
+// The address that a call's format parameter holds, looking through copies and translation.
+inline std::optional<g::uintb> formatOf(const Context &context, const g::FuncCallSpecs &call,
+                                        const Function &callee) {
   const g::PcodeOp *op = call.getOp();
   if (callee.format_parameter + 1 >= op->numInput())
-    return nullptr;
+    return std::nullopt;
   const g::Varnode *value = op->getIn(callee.format_parameter + 1);
   while (value->isWritten() && value->getDef()->code() == g::CPUI_COPY)
     value = value->getDef()->getIn(0);
   if (!value->isWritten() || value->getDef()->code() != g::CPUI_CALL)
-    return value->isConstant() ? value : nullptr;
+    return constantOf(*context.function->getArch(), *value);
   const g::FuncCallSpecs *inner = context.function->getCallSpecs(value->getDef());
   const Function *source = inner != nullptr ? context.callee(inner->getEntryAddress()) : nullptr;
   bool translates = source != nullptr && source->format_style == FormatStyle::Translate;
-  return translates ? formatOf(context, *inner, *source) : nullptr;
+  return translates ? formatOf(context, *inner, *source) : std::nullopt;
+}
+
+// The prototype of one call to a variadic function, with these arguments after the declared ones.
+inline void spellOut(const Context &context, g::Architecture &arch, const Function &callee,
+                     const rust::Vec<Value> &arguments, g::FuncProto &prototype) {
+  g::PrototypePieces pieces = Symbols(arch, context).pieces(callee, false);
+  auto first = static_cast<g::int4>(pieces.intypes.size());
+  for (const Value &argument : arguments) {
+    g::Datatype *type = buildType(arch, argument.steps);
+    bool travelsAsInteger =
+        type->getMetatype() == g::TYPE_FLOAT && context.variadics == Variadics::AsIntegers;
+    pieces.intypes.push_back(travelsAsInteger ? arch.types->getBase(type->getSize(), g::TYPE_UINT) : type);
+  }
+  prototype.setInternal(arch.defaultfp, arch.types->getTypeVoid());
+  prototype.setPieces(pieces);
+  prototype.setDotdotdot(false);
+  for (g::int4 slot = first; slot < prototype.numParams(); ++slot) {
+    g::Address place = prototype.getParam(slot)->getAddress();
+    if (context.variadics == Variadics::OnStack)
+      place = g::Address(arch.getStackSpace(),
+                         static_cast<g::uintb>(slot - first) * arch.types->getSizeOfPointer());
+    prototype.setParam(slot, "",
+                       {place, buildType(arch, arguments[slot - first].steps), g::ParameterPieces::typelock});
+  }
 }
 
 // Gives each call to a `printf` or `scanf` the arguments that its format asks for.
@@ -63,19 +115,15 @@ inline int applyFormats(const Context &context, g::Funcdata &data) {
     if (callee == nullptr ||
         (callee->format_style != FormatStyle::Print && callee->format_style != FormatStyle::Scan))
       continue;
-    const g::Varnode *format = formatOf(context, call, *callee);
+    auto format = formatOf(context, call, *callee);
     auto width = static_cast<uint8_t>(callee->parameters[callee->format_parameter].steps[0].size);
     rust::Vec<Value> arguments;
-    if (format == nullptr || width == 0 ||
-        !context.host->format_arguments(callee->format_style, format->getOffset(), width, arguments))
+    if (!format || width == 0 ||
+        !context.host->format_arguments(callee->format_style, *format, width, arguments))
       continue;
-    g::PrototypePieces pieces = Symbols(arch, context).pieces(*callee, false);
-    for (const Value &argument : arguments)
-      pieces.intypes.push_back(buildType(arch, argument.steps));
     g::FuncProto exact;
-    exact.setInternal(arch.defaultfp, arch.types->getTypeVoid());
-    exact.setPieces(pieces);
-    exact.setDotdotdot(false);
+    spellOut(context, arch, *callee, arguments, exact);
+    exact.setExtraPop(call.getExtraPop());
     exact.setNoReturn(call.isNoReturn());
     call.setDotdotdot(false);
     call.forceSet(data, exact);

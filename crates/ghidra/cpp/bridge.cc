@@ -26,6 +26,15 @@ template <typename Work> auto guarded(Work work) {
   }
 }
 
+// Bytes that are no instruction are common, and no error.
+template <typename Work> uint8_t lengthOrZero(Work work) {
+  try {
+    return static_cast<uint8_t>(work());
+  } catch (...) {
+    return 0;
+  }
+}
+
 void startCore() {
   static std::once_flag once;
   std::call_once(once, [] {
@@ -44,6 +53,18 @@ Decompiler::~Decompiler() = default;
 
 Output Decompiler::decompile(const Host &host, const Job &job) {
   return guarded([&] { return machine->decompile(host, job); });
+}
+
+uint8_t Decompiler::lift(const Host &host, uint64_t address, bool thumb, rust::Vec<PcodeOp> &ops) {
+  return lengthOrZero([&] { return machine->lift(host, address, thumb, ops); });
+}
+
+uint8_t Decompiler::text(const Host &host, uint64_t address, bool thumb, rust::String &text) {
+  return lengthOrZero([&] { return machine->text(host, address, thumb, text); });
+}
+
+uint64_t Decompiler::register_offset(rust::Str name) const {
+  return guarded([&] { return machine->translate->getRegister(string(name)).offset; });
 }
 
 std::unique_ptr<Decompiler> new_decompiler(const Specification &specification) {

@@ -10,6 +10,7 @@ namespace reswarm {
 struct Host;
 struct Job;
 struct Output;
+struct PcodeOp;
 struct Specification;
 class Machine;
 
@@ -18,6 +19,9 @@ public:
   explicit Decompiler(const Specification &specification);
   ~Decompiler();
   Output decompile(const Host &host, const Job &job);
+  uint8_t lift(const Host &host, uint64_t address, bool thumb, rust::Vec<PcodeOp> &ops);
+  uint8_t text(const Host &host, uint64_t address, bool thumb, rust::String &text);
+  uint64_t register_offset(rust::Str name) const;
 
 private:
   std::unique_ptr<Machine> machine;

@@ -35,7 +35,9 @@ struct Context {
   // By the numbers that analysis uses.
   vector<g::VarnodeData> registers;
   Range standIns{};
+  bool hasThumb = false;
   bool positionalArguments = false;
+  Variadics variadics = Variadics::AsDeclared;
 
   bool isStandIn(uint64_t address) const { return address >= standIns.first && address <= standIns.last; }
 
@@ -70,6 +72,12 @@ struct Context {
       if (!address.isInvalid() && candidate.address == address.getOffset())
         return &candidate;
     return nullptr;
+  }
+
+  // A pointer to Thumb code is odd.
+  const Function *pointedTo(g::AddrSpace *space, uint64_t pointer) const {
+    const Function *exact = callee(g::Address(space, pointer));
+    return exact != nullptr || !hasThumb ? exact : callee(g::Address(space, pointer & ~uint64_t{1}));
   }
 
   const Switch *switchAt(uint64_t address) const {

@@ -216,7 +216,36 @@ inline void untrackGlobals(g::Funcdata &data) {
   }
 }
 
-inline int slimRawCode(const Context & /*context*/, g::Funcdata &data) {
+// Puts in the registers whose values the calling convention, not the code, decides.
+inline void supplyKnownRegisters(const Context &context, g::Funcdata &data) {
+  g::uint4 word = data.getAddress().getAddrSize();
+  for (const RegisterValue &known : context.job->pinned) {
+    g::Address place = context.registerPart(known.number, word).getAddr();
+    auto size = static_cast<g::int4>(word);
+    for (g::Varnode *use : vector<g::Varnode *>(data.beginLoc(size, place), data.endLoc(size, place))) {
+      g::PcodeOp *op = use->isWritten() ? use->getDef() : use->loneDescend();
+      if (op == nullptr)
+        continue;
+      if (use->isWritten()) {
+        data.opUnsetOutput(op);
+        data.newUniqueOut(size, op);
+      } else {
+        data.opSetInput(op, data.newConstant(size, known.value), op->getSlot(use));
+      }
+      data.deleteVarnode(use);
+    }
+  }
+  for (const RegisterValue &known : context.job->at_entry) {
+    g::PcodeOp *op = data.newOp(1, data.getAddress());
+    data.opSetOpcode(op, g::CPUI_COPY);
+    data.opSetInput(op, data.newConstant(static_cast<g::int4>(word), known.value), 0);
+    data.newVarnodeOut(static_cast<g::int4>(word), context.registerPart(known.number, word).getAddr(), op);
+    data.opInsertBegin(op, static_cast<g::BlockBasic *>(data.getBasicBlocks().getBlock(0)));
+  }
+}
+
+inline int slimRawCode(const Context &context, g::Funcdata &data) {
+  supplyKnownRegisters(context, data);
   LocalValues(data).run();
   untrackGlobals(data);
   return 0;

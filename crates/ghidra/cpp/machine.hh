@@ -2,6 +2,8 @@
 #pragma once
 
 #include "actions.hh"
+#include "cells.hh"
+#include "flow.hh"
 #include "inject_sleigh.hh"
 #include "translator.hh"
 #include "variables.hh"
@@ -39,11 +41,20 @@ public:
     for (const rust::String &name : specification.registers)
       shared.registers.push_back(name.empty() ? g::VarnodeData{} : translate->getRegister(string(name)));
     shared.positionalArguments = specification.positional_arguments;
+    modes->settle(g::Address(getDefaultCodeSpace(), 0));
+    shared.hasThumb = modes->hasThumb();
+    shared.variadics = specification.variadics;
     shared.standIns = specification.stand_ins;
     for (const Range &range : specification.constant)
       symboltab->setPropertyRange(g::Varnode::readonly,
                                   g::Range(getDefaultDataSpace(), range.first, range.last));
+    // Some conventions leave this out, and the result of a call to an unknown function goes missing.
+    for (auto &[name, model] : protoModels)
+      if (auto *results = dynamic_cast<g::ParamListStandard *>(model->output))
+        results->autoKilledByCall = true;
     readonlypropagate = true;
+    // An instruction that SLEIGH knows but has no p-code for is passed over, with a warning.
+    flowoptions |= g::FlowInfo::ignore_unimplemented;
     max_instructions = MAX_INSTRUCTIONS;
     addActions(*this, shared);
     ownJoins = splitlist.size();
@@ -54,6 +65,8 @@ public:
     forget();
     shared.host = &host;
     shared.job = &job;
+    modes->thumb = job.thumb;
+    translator->startAfresh();
     g::Funcdata &function = *(shared.function = Symbols(*this, shared).install());
     // Stack accesses that resolve late can meet the remains of ones that were removed as dead.
     if (job.cautious)
@@ -72,11 +85,39 @@ public:
     return output;
   }
 
+  g::int4 lift(const Host &host, uint64_t address, bool thumb, rust::Vec<PcodeOp> &ops) {
+    shared.host = &host;
+    if (std::exchange(modes->thumb, thumb) != thumb)
+      translator->startAfresh();
+    CellWriter writer(shared, *translator, ops);
+    try {
+      return translator->plainInstruction(writer, g::Address(getDefaultCodeSpace(), address));
+    } catch (const g::UnimplError &error) {
+      // It is an instruction all the same, though nobody has written down what it does.
+      return error.instruction_length;
+    }
+  }
+
+  g::int4 text(const Host &host, uint64_t address, bool thumb, rust::String &text) {
+    struct Writer : g::AssemblyEmit {
+      string text;
+      void dump(const g::Address & /*address*/, const string &mnemonic, const string &body) override {
+        text = body.empty() ? mnemonic : mnemonic + " " + body;
+      }
+    } writer;
+    // Lifting sets up the state that the instruction's predecessor left, and passes it on.
+    rust::Vec<PcodeOp> unused;
+    lift(host, address, thumb, unused);
+    g::int4 length = translator->printAssembly(writer, g::Address(getDefaultCodeSpace(), address));
+    text = rust::String::lossy(writer.text);
+    return length;
+  }
+
   void printMessage(const string & /*message*/) const override {}
 
 protected:
   void buildLoader(g::DocumentStorage &) override { loader = new HostImage(shared); }
-  void buildContext(g::DocumentStorage &) override { context = new g::ContextInternal(); }
+  void buildContext(g::DocumentStorage &) override { context = modes = new Modes(); }
   void buildTypegrp(g::DocumentStorage &) override { types = new g::TypeFactory(this); }
   void buildCommentDB(g::DocumentStorage &) override { commentdb = new g::CommentDatabaseInternal(); }
   void buildConstantPool(g::DocumentStorage &) override { cpool = new g::ConstantPoolInternal(); }
@@ -90,7 +131,7 @@ protected:
   }
 
   g::Translate *buildTranslator(g::DocumentStorage &) override {
-    return new Translator(loader, context, shared, specification->sla);
+    return translator = new Translator(loader, modes, shared, specification->sla);
   }
 
   void buildSpecFile(g::DocumentStorage &documents) override {
@@ -137,6 +178,8 @@ private:
   const Specification *specification;
   Context shared;
   Printer *printer;
+  Modes *modes = nullptr;
+  Translator *translator = nullptr;
   // The register pairs that the compiler's description defines, as opposed to one function.
   size_t ownJoins;
   g::uintb ownJoinEnd;

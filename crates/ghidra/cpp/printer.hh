@@ -242,7 +242,9 @@ protected:
     const auto *pointer = static_cast<const g::TypePointer *>(type);
     if (isPointer && pointer->getPtrTo()->isCharPrint() && pushPtrCharConstant(number, pointer, value, op))
       return;
-    if (context.callee(g::Address(glb->getDefaultCodeSpace(), number)) == nullptr)
+    if (const Function *function = context.pointedTo(glb->getDefaultCodeSpace(), number))
+      number = function->address;
+    else
       pushOp(&addressof, op);
     pushAtom(Atom(mark(Mark::Global, number), vartoken, g::Emit::global_color, op, value));
   }

@@ -105,12 +105,11 @@ public:
     if (function.declared) {
       fresh.setPieces(pieces(function, false));
     } else {
-      for (size_t slot = 0; slot < function.parameters.size(); ++slot)
-        fresh.setParam(static_cast<g::int4>(slot), "", place(function.parameters[slot]));
-      fresh.setInputLock(function.has_parameters);
-      fresh.setDotdotdot(function.variadic);
+      lockParameters(function, fresh);
       lockResult(function, fresh);
     }
+    if (function.pops >= 0)
+      fresh.setExtraPop(arch.types->getSizeOfPointer() + function.pops);
     fresh.setNoReturn(!function.returns);
     preserve(function.preserves, fresh);
     prototype.copy(fresh);
@@ -133,13 +132,25 @@ private:
 
   g::Address at(uint64_t address) const { return {arch.getDefaultCodeSpace(), address}; }
 
-  // Inferred parameters are left to the core, which finds their types as well.
+  // Inferred parameters are left to the core, which finds their types as well, unless some are floats:
+  // it cannot tell those from the vector registers that they arrive in.
   void describeOwn(const Function &function, g::FuncProto &prototype) {
-    if (function.declared)
+    auto isFloat = [](const Value &parameter) { return parameter.steps[0].kind == TypeKind::Float; };
+    if (function.declared) {
       prototype.setPieces(pieces(function, true));
-    else
+    } else {
+      if (!function.variadic && std::any_of(function.parameters.begin(), function.parameters.end(), isFloat))
+        lockParameters(function, prototype);
       lockResult(function, prototype);
+    }
     prototype.setNoReturn(!function.returns);
+  }
+
+  void lockParameters(const Function &function, g::FuncProto &prototype) {
+    for (size_t slot = 0; slot < function.parameters.size(); ++slot)
+      prototype.setParam(static_cast<g::int4>(slot), "", place(function.parameters[slot]));
+    prototype.setInputLock(function.has_parameters);
+    prototype.setDotdotdot(function.variadic);
   }
 
   void lockResult(const Function &function, g::FuncProto &prototype) {

@@ -1,7 +1,7 @@
 // SLEIGH, loaded from memory, with the plan's rewrites applied to the p-code that it makes.
 #pragma once
 
-#include "context.hh"
+#include "modes.hh"
 #include "sleigh.hh"
 
 namespace reswarm {
@@ -57,9 +57,8 @@ private:
 
 class Translator : public g::Sleigh {
 public:
-  Translator(g::LoadImage *image, g::ContextDatabase *modes, const Context &context,
-             rust::Slice<const uint8_t> sla)
-      : Sleigh(image, modes), context(context) {
+  Translator(g::LoadImage *image, Modes *modes, const Context &context, rust::Slice<const uint8_t> sla)
+      : Sleigh(image, modes), context(context), modes(*modes) {
     ByteStream stream(sla);
     g::sla::FormatDecode decoder(this);
     decoder.ingestStream(stream);
@@ -82,16 +81,36 @@ public:
     return length;
   }
 
+  // SLEIGH's own p-code, with no rewrites.
+  g::int4 plainInstruction(g::PcodeEmit &emit, const g::Address &address) const {
+    if (address != lastEnd && address != lastStart)
+      startAfresh();
+    g::int4 length = Sleigh::oneInstruction(emit, address);
+    lastStart = address;
+    lastEnd = address + length;
+    return length;
+  }
+
+  void startAfresh() const {
+    modes.forget();
+    lastStart = lastEnd = g::Address(g::Address::m_minimal);
+    for (g::int4 index = 0; index < discache->minimumreuse; ++index)
+      discache->list[index]->addr = g::Address(g::Address::m_minimal);
+  }
+
 private:
   // Temporaries of our own lie just below those that the core allocates.
   static constexpr g::uintb SCRATCH = 0x0ff00000;
 
   const Context &context;
+  Modes &modes;
   mutable Pcode pcode;
+  // Where the instruction that was read last starts and ends.
+  mutable g::Address lastStart, lastEnd;
 
   g::int4 lift(const g::Address &address) const {
     try {
-      return Sleigh::oneInstruction(pcode, address);
+      return plainInstruction(pcode, address);
     } catch (const g::DataUnavailError &error) {
       throw g::BadDataError(error.explain);
     }
@@ -122,7 +141,12 @@ private:
       bool isBranch = op->code == g::CPUI_BRANCH || op->code == g::CPUI_CBRANCH;
       bool isLocal =
           target.space == getConstantSpace() || (target.getAddr() == next && op != pcode.ops.rbegin());
-      if (!isBranch || !isLocal)
+      // A SPARC call ends in a return that applies only if its delay slot restores the window.
+      bool followsCall =
+          op->code == g::CPUI_RETURN && std::any_of(op, pcode.ops.rend(), [](const Pcode::Op &it) {
+            return it.code == g::CPUI_CALL || it.code == g::CPUI_CALLIND;
+          });
+      if ((!isBranch || !isLocal) && !followsCall)
         return &*op;
     }
     return nullptr;
@@ -142,6 +166,10 @@ private:
     switch (rewrite.kind) {
     case RewriteKind::Skip:
       pcode.ops.clear();
+      return;
+    case RewriteKind::Assign:
+      pcode.ops = {pcode.make(g::CPUI_COPY, {constant(rewrite.value, word())},
+                              context.registerPart(rewrite.register_number, word()))};
       return;
     case RewriteKind::Trap:
       pcode.ops = {pcode.make(g::CPUI_CALL, {code(rewrite.value)})};
@@ -181,10 +209,8 @@ private:
       stopAfter(op, g::Address(next.getSpace(), rewrite.address));
       break;
     case RewriteKind::Always:
-      op = pcode.make(g::CPUI_BRANCH, {pcode.input(op, 0)});
-      break;
     case RewriteKind::Never:
-      op = pcode.make(g::CPUI_COPY, {constant(0, 1)}, {getUniqueSpace(), SCRATCH, 1});
+      decide(op, rewrite.kind == RewriteKind::Always);
       break;
     case RewriteKind::Dispatch: {
       const Switch &table = context.job->switches[rewrite.value];
@@ -201,6 +227,15 @@ private:
     default:
       break;
     }
+  }
+
+  // Settles a conditional branch: either one op, or one that skips a plain branch.
+  void decide(Pcode::Op &branch, bool isTaken) const {
+    Pcode::Op nothing = pcode.make(g::CPUI_COPY, {constant(0, 1)}, {getUniqueSpace(), SCRATCH, 1});
+    if (branch.code != g::CPUI_CBRANCH)
+      for (Pcode::Op &skip : pcode.ops)
+        skip = skip.code == g::CPUI_CBRANCH ? nothing : skip;
+    branch = isTaken ? pcode.make(g::CPUI_BRANCH, {pcode.input(branch, 0)}) : nothing;
   }
 
   void tailCall(Pcode::Op &op, const g::Address &next) const {

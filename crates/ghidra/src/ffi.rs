@@ -19,6 +19,51 @@ mod bridge {
         stand_ins: Range,
         /// Whether each argument uses up both an integer and a floating-point register.
         positional_arguments: bool,
+        variadics: Variadics,
+    }
+
+    /// How the arguments after `...` are passed.
+    enum Variadics {
+        AsDeclared,
+        /// Floating-point values too go where integers do.
+        AsIntegers,
+        OnStack,
+    }
+
+    #[derive(Debug)]
+    enum CellKind {
+        None,
+        Constant,
+        Temporary,
+        Memory,
+        /// The low bytes of the numbered register.
+        Register,
+        /// Other bytes of it.
+        Part,
+        /// A register that analysis has no number for, by its offset.
+        Other,
+    }
+
+    #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+    struct Cell {
+        kind: CellKind,
+        size: u8,
+        value: u64,
+    }
+
+    /// One operation, without the input that names an address space or a user-defined operation.
+    #[derive(Clone, Copy, Debug)]
+    struct PcodeOp {
+        /// Ghidra's number for it.
+        code: u8,
+        out: Cell,
+        a: Cell,
+        b: Cell,
+    }
+
+    struct RegisterValue {
+        number: u8,
+        value: u64,
     }
 
     #[derive(Clone, Copy)]
@@ -84,6 +129,8 @@ mod bridge {
         returns_pair: bool,
         returns: bool,
         preserves: u64,
+        /// Negative if it is left to the calling convention.
+        pops: i32,
         format_style: FormatStyle,
         format_parameter: u8,
     }
@@ -101,6 +148,7 @@ mod bridge {
         Always,
         Never,
         Skip,
+        Assign,
         Trap,
         Canary,
         /// Copies a switch's index aside before the instruction runs.
@@ -134,6 +182,9 @@ mod bridge {
         entry: u64,
         /// Take none of our short cuts: a first attempt has failed.
         cautious: bool,
+        thumb: bool,
+        pinned: Vec<RegisterValue>,
+        at_entry: Vec<RegisterValue>,
         functions: Vec<Function>,
         globals: Vec<Global>,
         /// Sorted.
@@ -200,5 +251,15 @@ mod bridge {
 
         fn new_decompiler(specification: &Specification) -> Result<UniquePtr<Decompiler>>;
         fn decompile(self: Pin<&mut Decompiler>, host: &Host, job: &Job) -> Result<Output>;
+        /// These two return the instruction's length, or zero if there is none.
+        fn lift(
+            self: Pin<&mut Decompiler>,
+            host: &Host,
+            address: u64,
+            thumb: bool,
+            ops: &mut Vec<PcodeOp>,
+        ) -> u8;
+        fn text(self: Pin<&mut Decompiler>, host: &Host, address: u64, thumb: bool, text: &mut String) -> u8;
+        fn register_offset(self: &Decompiler, name: &str) -> Result<u64>;
     }
 }

@@ -8,9 +8,13 @@ use crate::host::Host;
 
 pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
     let global = |data: &plan::Data| ffi::Global { address: data.address.0, steps: steps(&data.ty) };
+    let value = |&(number, value): &(u8, Address)| ffi::RegisterValue { number, value: value.0 };
     let mut job = ffi::Job {
         entry: plan.entry.0,
         cautious: false,
+        thumb: plan.thumb,
+        pinned: plan.pinned.iter().map(value).collect(),
+        at_entry: plan.at_entry.iter().map(value).collect(),
         functions: plan.functions.iter().map(|callee| function(host, callee)).collect(),
         globals: plan.data.iter().map(global).collect(),
         mentioned: plan.mentioned.iter().map(|address| address.0).collect(),
@@ -63,6 +67,7 @@ fn rewrite(host: &Host, address: Address, rewrite: Rewrite) -> ffi::Rewrite {
         Rewrite::Always => (RewriteKind::Always, 0, 0),
         Rewrite::Never => (RewriteKind::Never, 0, 0),
         Rewrite::Skip => (RewriteKind::Skip, 0, 0),
+        Rewrite::Assign(register, value) => (RewriteKind::Assign, value.0, register),
         Rewrite::Trap => (RewriteKind::Trap, host.stand_ins.start.0, 0),
         Rewrite::Canary => (RewriteKind::Canary, 0, 0),
     };
@@ -86,6 +91,7 @@ fn function(host: &Host, callee: &plan::Callee) -> ffi::Function {
         returns_pair: false,
         returns: callee.returns,
         preserves: callee.preserves,
+        pops: callee.pops.map_or(-1, i32::from),
         format_style: FormatStyle::None,
         format_parameter: 0,
     };

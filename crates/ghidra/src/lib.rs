@@ -7,6 +7,7 @@ mod ffi;
 mod format;
 mod host;
 mod job;
+pub mod lifter;
 mod processors;
 mod text;
 

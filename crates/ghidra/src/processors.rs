@@ -1,49 +1,97 @@
 //! Which of Ghidra's descriptions goes with each processor and platform.
 
-use ghidra_processors as files;
-use program::{Arch, Platform};
+use ghidra_processors::file;
+use program::{Arch, Image, Platform, Span};
 
-use crate::ffi::{Range, Specification};
+use crate::ffi::{Range, Specification, Variadics};
 use crate::host::Host;
 
-struct Processor {
-    sla: &'static [u8],
-    pspec: &'static [u8],
-    cspec: &'static [u8],
-    /// SLEIGH's names, in the order that analysis numbers the registers.
-    general: &'static str,
-    /// The name of a floating-point register, with `#` for its number, and how many there are.
-    float: (&'static str, usize),
+/// SLEIGH's names for the general and the floating-point registers, in the order that analysis
+/// numbers them. `r0..13` is short for `r0` to `r12`, and `-` leaves a number unused.
+fn registers(arch: Arch) -> (&'static str, &'static str) {
+    match arch {
+        Arch::X86_64 => ("RAX RCX RDX RBX RSP RBP RSI RDI R8..16", "XMM0..16"),
+        Arch::X86 => ("EAX ECX EDX EBX ESP EBP ESI EDI", "XMM0..8"),
+        Arch::Arm => ("r0..13 sp lr", "d0..16"),
+        Arch::AArch64 => ("x0..31 sp", "q0..32"),
+        Arch::Mips | Arch::Mipsel => (
+            "- at v0 v1 a0..4 t0..8 s0..8 t8 t9 k0 k1 gp sp s8 ra",
+            "f0_1 f2_3 f4_5 f6_7 f8_9 f10_11 f12_13 f14_15",
+        ),
+        Arch::PowerPc => ("r0..32", "f0..32"),
+        Arch::RiscV32 | Arch::RiscV64 => {
+            ("- ra sp gp tp t0..3 s0 s1 a0..8 s2..12 t3..7", "ft0..8 fs0 fs1 fa0..8 fs2..12 ft8..12")
+        }
+        Arch::Sparc | Arch::Sparc64 => ("- g1..8 o0..6 sp o7 l0..8 i0..6 fp i7", "fd0 fd2 fd4 fd6"),
+    }
 }
 
-fn processor(arch: Arch, platform: Platform) -> Processor {
-    match arch {
-        Arch::X86_64 => Processor {
-            sla: files::X86_64_SLA,
-            pspec: files::X86_64_PSPEC,
-            cspec: if platform == Platform::Windows { files::X86_64_WINDOWS } else { files::X86_64_GCC },
-            general: "RAX RCX RDX RBX RSP RBP RSI RDI R8 R9 R10 R11 R12 R13 R14 R15",
-            float: ("XMM#", 16),
-        },
+/// The stems of the `.sla`, `.pspec` and `.cspec` files.
+fn files(image: &Image) -> [&'static str; 3] {
+    match (image.arch, image.platform == Platform::Windows, image.soft_float) {
+        (Arch::X86_64, true, _) => ["x86-64", "x86-64", "x86-64-win"],
+        (Arch::X86_64, ..) => ["x86-64", "x86-64", "x86-64-gcc"],
+        (Arch::X86, true, _) => ["x86", "x86", "x86win"],
+        (Arch::X86, ..) => ["x86", "x86", "x86gcc"],
+        (Arch::Arm, _, true) => ["ARM8_le", "ARMt", "ARM_v45"],
+        (Arch::Arm, ..) => ["ARM8_le", "ARMt", "ARM"],
+        (Arch::AArch64, true, _) => ["AARCH64_AppleSilicon", "AARCH64", "AARCH64_win"],
+        (Arch::AArch64, ..) => ["AARCH64_AppleSilicon", "AARCH64", "AARCH64"],
+        (Arch::Mips, ..) => ["mips32be", "mips32", "mips32be"],
+        (Arch::Mipsel, ..) => ["mips32le", "mips32", "mips32le"],
+        (Arch::PowerPc, ..) => ["ppc_32_be", "ppc_32", "ppc_32_be"],
+        (Arch::RiscV32, _, true) => ["riscv.ilp32d", "RV32GC", "riscv32"],
+        (Arch::RiscV32, ..) => ["riscv.ilp32d", "RV32GC", "riscv32-fp"],
+        (Arch::RiscV64, _, true) => ["riscv.lp64d", "RV64GC", "riscv64"],
+        (Arch::RiscV64, ..) => ["riscv.lp64d", "RV64GC", "riscv64-fp"],
+        (Arch::Sparc, ..) => ["SparcV9_32", "SparcV9", "SparcV9_32"],
+        (Arch::Sparc64, ..) => ["SparcV9_64", "SparcV9", "SparcV9_64"],
     }
+}
+
+fn variadics(image: &Image) -> Variadics {
+    match (image.arch, image.platform) {
+        (Arch::AArch64, Platform::Apple) => Variadics::OnStack,
+        (Arch::X86_64 | Arch::AArch64, Platform::Windows) => Variadics::AsIntegers,
+        (Arch::X86_64 | Arch::X86 | Arch::AArch64 | Arch::PowerPc, _) => Variadics::AsDeclared,
+        _ => Variadics::AsIntegers,
+    }
+}
+
+fn expand(list: &str) -> Vec<String> {
+    let names = |item: &str| match item.split_once("..") {
+        Some((first, end)) => {
+            let (stem, start) = first.split_at(first.find(|c: char| c.is_ascii_digit()).unwrap_or(0));
+            (start.parse().unwrap_or(0)..end.parse().unwrap_or(0_u8))
+                .map(|number| format!("{stem}{number}"))
+                .collect()
+        }
+        None => vec![item.replace('-', "")],
+    };
+    list.split(' ').flat_map(names).collect()
 }
 
 pub fn specification(host: &Host) -> Specification<'static> {
     let image = host.memory.image;
-    let Processor { sla, pspec, cspec, general, float } = processor(image.arch, image.platform);
-    let mut registers: Vec<_> = general.split(' ').map(str::to_owned).collect();
+    let ([sla, pspec, cspec], (general, floats)) = (files(image), registers(image.arch));
+    let mut registers = expand(general);
     registers.resize(32, String::new());
-    registers.extend((0..float.1).map(|number| float.0.replace('#', &number.to_string())));
-    let range = |span: &program::Span| Range { first: span.start.0, last: span.end.0 - 1 };
-    let constant = image.constant.iter().filter(|span| span.size() > 0).map(range).collect();
-    let positional_arguments = (image.arch, image.platform) == (Arch::X86_64, Platform::Windows);
+    registers.extend(expand(floats));
+    let top = u64::MAX >> (64 - 8 * image.arch.pointer_size());
+    let range = |span: &Span| Range { first: span.start.0, last: (span.end.0 - 1).min(top) };
     Specification {
-        sla,
-        pspec,
-        cspec,
+        sla: file(&format!("{sla}.sla")),
+        pspec: file(&format!("{pspec}.pspec")),
+        cspec: file(&format!("{cspec}.cspec")),
         registers,
-        constant,
+        constant: image
+            .constant
+            .iter()
+            .filter(|span| span.size() > 0 && span.start.0 <= top)
+            .map(range)
+            .collect(),
         stand_ins: range(&host.stand_ins),
-        positional_arguments,
+        positional_arguments: (image.arch, image.platform) == (Arch::X86_64, Platform::Windows),
+        variadics: variadics(image),
     }
 }

@@ -2,8 +2,8 @@
 
 use object::pod::{self, Pod};
 use program::{
-    Address, Endian, Error, FileOffset, Hints, Image, Memory, OpenOptions, Permissions, Result, Segment,
-    Span, Warning,
+    Address, Arch, Endian, Error, FileOffset, Hints, Image, Memory, OpenOptions, Permissions, Result,
+    Segment, Span, SymbolKind, Warning,
 };
 
 use crate::Loaded;
@@ -171,6 +171,9 @@ impl<'a> Builder<'a> {
             }
             self.image.entry = Some(entry);
         }
+        if self.image.arch == Arch::Arm {
+            self.take_off_thumb_bits();
+        }
         if let Some(entry) = self.image.entry.filter(|entry| self.at(*entry).is_empty()) {
             self.warn(Warning::at(entry, "the entry point has no bytes in the file"));
         }
@@ -191,6 +194,29 @@ impl<'a> Builder<'a> {
         self.hints.unwind.dedup_by(|next, kept| next.span.start < kept.span.end);
         self.hints.metadata = Span::merge(self.hints.metadata);
         Ok((Loaded { image: self.image, hints: self.hints, warnings: self.warnings }, self.patches))
+    }
+
+    /// An odd address of ARM code means Thumb code at the even one.
+    fn take_off_thumb_bits(&mut self) {
+        let (hints, image) = (&mut self.hints, &mut self.image);
+        let functions =
+            hints.symbols.iter_mut().filter(|it| it.kind == SymbolKind::Function).map(|it| &mut it.address);
+        let extents = hints.unwind.iter_mut().map(|unwind| &mut unwind.span.start);
+        for address in functions
+            .chain(extents)
+            .chain(&mut hints.entries)
+            .chain(&mut image.entry)
+            .filter(|it| it.0 & 1 == 1)
+        {
+            address.0 -= 1;
+            hints.thumb.push(*address);
+        }
+        hints.thumb.sort_unstable();
+        for export in
+            image.exports.iter_mut().filter(|it| hints.thumb.binary_search(&it.address.offset(-1)).is_ok())
+        {
+            export.address.0 -= 1;
+        }
     }
 
     fn settle_constants(&mut self) {

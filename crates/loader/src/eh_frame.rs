@@ -60,7 +60,7 @@ fn starts_inside_a_frame(mut rules: gimli::CallFrameInstructionIter<'_, Bytes<'_
         match rule {
             Rule::AdvanceLoc { delta: 1.. } | Rule::SetLoc { .. } => return false,
             Rule::DefCfaOffset { .. } | Rule::DefCfaExpression { .. } | Rule::Offset { .. } => return true,
-            Rule::DefCfa { offset, .. } if offset > 8 => return true,
+            Rule::DefCfa { offset: 9..2047, .. } => return true,
             _ => {}
         }
     }

@@ -15,39 +15,50 @@ pub enum Endian {
 #[serde(into = "&str", try_from = "String")]
 pub enum Arch {
     X86_64,
+    X86,
+    /// With Thumb.
+    Arm,
+    AArch64,
+    Mips,
+    Mipsel,
+    PowerPc,
+    RiscV32,
+    RiscV64,
+    Sparc,
+    Sparc64,
 }
 
-struct Row {
-    arch: Arch,
-    /// The name that we print and store, then other spellings that we accept.
-    names: &'static [&'static str],
-    pointer_size: u8,
-    endian: Endian,
-}
-
-/// In the order of the enum.
-const ARCHES: &[Row] = &[Row {
-    arch: Arch::X86_64,
-    names: &["x86_64", "x86-64", "amd64", "x64"],
-    pointer_size: 8,
-    endian: Endian::Little,
-}];
+/// In the order of the enum: the name that we print and store, then other spellings that we accept;
+/// the size of a pointer; the byte order.
+const ARCHES: &[(Arch, &[&str], u8, Endian)] = &[
+    (Arch::X86_64, &["x86_64", "x86-64", "amd64", "x64"], 8, Endian::Little),
+    (Arch::X86, &["x86", "i386", "i686"], 4, Endian::Little),
+    (Arch::Arm, &["arm", "thumb", "armv7", "arm32"], 4, Endian::Little),
+    (Arch::AArch64, &["aarch64", "arm64", "arm64e"], 8, Endian::Little),
+    (Arch::Mips, &["mips", "mipseb"], 4, Endian::Big),
+    (Arch::Mipsel, &["mipsel"], 4, Endian::Little),
+    (Arch::PowerPc, &["powerpc", "ppc"], 4, Endian::Big),
+    (Arch::RiscV32, &["riscv32"], 4, Endian::Little),
+    (Arch::RiscV64, &["riscv64", "riscv"], 8, Endian::Little),
+    (Arch::Sparc, &["sparc"], 4, Endian::Big),
+    (Arch::Sparc64, &["sparc64", "sparcv9"], 8, Endian::Big),
+];
 
 impl Arch {
     pub fn all() -> impl Iterator<Item = Self> {
-        ARCHES.iter().map(|row| row.arch)
+        ARCHES.iter().map(|row| row.0)
     }
 
     pub fn name(self) -> &'static str {
-        ARCHES[self as usize].names[0]
+        ARCHES[self as usize].1[0]
     }
 
     pub fn pointer_size(self) -> u8 {
-        ARCHES[self as usize].pointer_size
+        ARCHES[self as usize].2
     }
 
     pub fn endian(self) -> Endian {
-        ARCHES[self as usize].endian
+        ARCHES[self as usize].3
     }
 }
 
@@ -61,8 +72,8 @@ impl FromStr for Arch {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let row = ARCHES.iter().find(|row| row.names.iter().any(|name| name.eq_ignore_ascii_case(text)));
-        row.map(|row| row.arch).ok_or_else(|| {
+        let row = ARCHES.iter().find(|row| row.1.iter().any(|name| name.eq_ignore_ascii_case(text)));
+        row.map(|row| row.0).ok_or_else(|| {
             let known: Vec<_> = Self::all().map(Self::name).collect();
             format!("unknown processor `{text}`; choose from {}", known.join(", "))
         })
@@ -88,4 +99,5 @@ impl TryFrom<String> for Arch {
 pub enum Platform {
     Unix,
     Windows,
+    Apple,
 }

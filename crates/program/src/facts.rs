@@ -76,6 +76,7 @@ pub struct Function {
     /// The function or import slot that a thunk passes control to.
     pub thunk_to: Option<Address>,
     pub returns: bool,
+    pub thumb: bool,
     pub signature: Signature,
     pub switches: Vec<Switch>,
 }
@@ -124,6 +125,8 @@ pub struct Signature {
     pub result: Returns,
     /// One bit for each register that the convention lets it change, but that it leaves alone.
     pub preserves: u64,
+    /// How many bytes of arguments it takes off the stack.
+    pub pops: u16,
 }
 
 /// A jump through a table.

@@ -117,6 +117,10 @@ pub struct Image {
     /// What cannot change once the program runs. Sorted and merged.
     pub constant: Vec<Span>,
     pub call_guards: CallGuards,
+    /// What code reaches its global data through: MIPS's and RISC-V's `gp`, or x86's offset table.
+    pub global_pointer: Option<Address>,
+    /// Floating-point values travel in integer registers.
+    pub soft_float: bool,
 }
 
 /// The pointers through which Control Flow Guard sends indirect calls.
@@ -146,6 +150,8 @@ impl Image {
             exports: Vec::new(),
             constant: Vec::new(),
             call_guards: CallGuards::default(),
+            global_pointer: None,
+            soft_float: false,
         }
     }
 
@@ -245,6 +251,8 @@ pub struct Hints {
     pub unwind: Vec<Unwind>,
     /// Code that the system calls: initialisers, finalisers and the like.
     pub entries: Vec<Address>,
+    /// The symbols and entries that are Thumb code. Sorted.
+    pub thumb: Vec<Address>,
     /// Arrays of pointers to such code.
     pub entry_tables: Vec<Span>,
     /// Places that a relocation marks as holding a pointer into the image. Sorted.

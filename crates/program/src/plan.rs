@@ -6,6 +6,10 @@ use crate::{Address, Prototype, Switch, Type};
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
     pub entry: Address,
+    pub thumb: bool,
+    /// Registers that hold one value throughout the function, and those that hold one at its entry.
+    pub pinned: Vec<(u8, Address)>,
+    pub at_entry: Vec<(u8, Address)>,
     /// The function itself, and each function that it calls or mentions.
     pub functions: Vec<Callee>,
     pub data: Vec<Data>,
@@ -22,6 +26,8 @@ pub struct Callee {
     pub returns: bool,
     /// One bit for each register that it leaves alone although its convention need not.
     pub preserves: u64,
+    /// How many bytes of arguments it takes off the stack, where that varies and is known.
+    pub pops: Option<u16>,
 }
 
 #[derive(Clone, Debug)]
@@ -46,6 +52,8 @@ pub enum Rewrite {
     Never,
     /// Has no effect that a reader cares about.
     Skip,
+    /// Does nothing but put this address in this register.
+    Assign(u8, Address),
     /// Faults on purpose.
     Trap,
     /// Stores the stack protector's value.

@@ -91,7 +91,10 @@ fn serve(
 
     let facts: Facts = match decode(&parent.receive()?) {
         Some(Request::Analyse) => {
-            let (facts, references) = analysis::analyse(memory, &hints, warnings);
+            let (facts, references) = match analysis::analyse(memory, &hints, warnings) {
+                Ok(found) => found,
+                Err(error) => return parent.answer::<()>(Err(error)),
+            };
             parent.answer(Ok(Analysed { facts: &encode(&facts), references: &encode(&references) }))?;
             facts
         }
@@ -101,7 +104,10 @@ fn serve(
         },
         _ => return parent.out_of_order(),
     };
-    inspect(parent, memory, Inspector::new(memory, &hints, &facts))
+    match Inspector::new(memory, &hints, &facts) {
+        Ok(inspector) => inspect(parent, memory, inspector),
+        Err(error) => parent.receive().and_then(|_| parent.refuse(error.message)),
+    }
 }
 
 fn inspect(parent: &mut Parent, memory: Memory, mut inspector: Inspector) -> io::Result<()> {

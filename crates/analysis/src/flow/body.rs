@@ -56,6 +56,8 @@ pub struct Step {
     pub depth: Option<i32>,
     /// The number that it left in a register, on the path that reached it first.
     pub value: Option<u64>,
+    /// That number is a base for addresses, though it may not be one itself.
+    pub anchors: bool,
     /// The place on the stack that it reads or writes.
     pub slot: Option<(i32, ReferenceKind)>,
 }
@@ -68,7 +70,7 @@ impl Step {
     /// Whom it calls by the calling convention.
     pub fn callee(&self) -> Option<Callee> {
         match (self.kind, self.role) {
-            (_, Role::Helper | Role::ChecksCanary) => None,
+            (_, Role::Helper | Role::ChecksCanary | Role::FetchesAddress(_)) => None,
             (Kind::Call(callee) | Kind::TailCall(callee), _) => Some(callee),
             _ => None,
         }
@@ -93,6 +95,12 @@ pub struct Frame {
     pub address_taken: Option<i32>,
     /// Argument registers that it stores untouched, and where.
     pub spills: Vec<(u8, i32)>,
+    /// Where it saves the registers that it must preserve.
+    pub saves: Vec<i32>,
+    /// How many bytes of it its returns take off the stack.
+    pub pops: u16,
+    /// The stack pointer was lost track of, so it may read more.
+    pub is_unsure: bool,
 }
 
 #[derive(Default)]

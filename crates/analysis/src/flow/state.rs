@@ -6,10 +6,9 @@
 use program::{Address, ReferenceKind};
 
 use super::World;
-use crate::isa::ir::{self, Control, FLOAT, Lifted, Op, OpKind, Operand, Register, SCRATCH};
+use crate::isa::ir::{self, Control, FLOAT, Lifted, Op, OpKind, Operand, Register, Role, SCRATCH};
 
-/// Temporaries beyond this many are never known.
-const TEMPORARIES: usize = 32;
+const TEMPORARIES: usize = 256 - SCRATCH as usize;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Value {
@@ -17,6 +16,8 @@ pub enum Value {
     Number(u64),
     /// A number that is known to be an address.
     Pointer(Address),
+    /// A base that addresses are made from, such as a page or the instruction's own place.
+    Anchor(Address),
     /// This far from the stack pointer at entry.
     Stack(i64),
     /// The address of the import in this slot.
@@ -28,7 +29,9 @@ pub enum Value {
 impl Value {
     pub fn number(self) -> Option<u64> {
         match self {
-            Self::Number(number) | Self::Pointer(Address(number)) => Some(number),
+            Self::Number(number) | Self::Pointer(Address(number)) | Self::Anchor(Address(number)) => {
+                Some(number)
+            }
             _ => None,
         }
     }
@@ -54,22 +57,56 @@ impl Default for Temporaries {
 #[derive(Clone)]
 pub struct State {
     registers: [Value; FLOAT as usize],
+    /// Position-independent code spills its anchor, and cannot be followed without it. These are the
+    /// first copy and the latest.
+    spilled: [Option<(i64, Address)>; 2],
 }
 
 impl State {
-    pub fn unknown() -> Self {
-        Self { registers: [Value::Unknown; FLOAT as usize] }
+    pub fn unknown(world: &World) -> Self {
+        let mut state = Self { registers: [Value::Unknown; FLOAT as usize], spilled: [None; 2] };
+        state.pin(world);
+        state
     }
 
-    pub fn at_entry(world: &World) -> Self {
-        let mut state =
-            Self { registers: std::array::from_fn(|register| Value::Entry(register as Register)) };
+    fn pin(&mut self, world: &World) {
+        if let Some((register, value)) = world.pinned {
+            self.set(register, Value::Anchor(value));
+        }
+    }
+
+    fn spill(&mut self, world: &World, offset: i64, value: Value) {
+        self.spilled = self.spilled.map(|spilled| spilled.filter(|spilled| spilled.0 != offset));
+        if let Value::Anchor(anchor) = value
+            && world.pinned.is_none_or(|pinned| pinned.1 != anchor)
+        {
+            self.spilled[usize::from(self.spilled[0].is_some())] = Some((offset, anchor));
+        }
+    }
+
+    pub fn set(&mut self, register: Register, value: Value) {
+        self.registers[usize::from(register)] = value;
+    }
+
+    pub fn move_stack(&mut self, world: &World, distance: i64) {
+        if let Some(depth) = self.depth(world) {
+            self.set(world.abi.stack_pointer, Value::Stack(i64::from(depth) + distance));
+        }
+    }
+
+    pub fn at_entry(world: &World, entry: Address) -> Self {
+        let mut state = Self {
+            registers: std::array::from_fn(|register| Value::Entry(register as Register)),
+            spilled: [None; 2],
+        };
+        state.pin(world);
+        world.abi.own_address.into_iter().for_each(|register| state.set(register, Value::Anchor(entry)));
         state.registers[usize::from(world.abi.stack_pointer)] = Value::Stack(0);
         state
     }
 
     pub fn at_depth(world: &World, depth: i32) -> Self {
-        let mut state = Self::unknown();
+        let mut state = Self::unknown(world);
         state.registers[usize::from(world.abi.stack_pointer)] = Value::Stack(depth.into());
         state
     }
@@ -99,10 +136,11 @@ impl State {
         room: &mut Temporaries,
         observer: &mut impl Observer,
     ) -> Value {
-        let mut machine = Machine { world, state: self, temporaries: &mut room.0 };
+        let mut machine = Machine { world, state: self, temporaries: &mut room.0, made: None, lifted };
         for op in &lifted.ops {
             machine.run(op, observer);
         }
+        machine.state.pin(world);
         match lifted.control {
             Control::Jump(target) | Control::Call(target) => machine.read(target),
             _ => Value::Unknown,
@@ -114,12 +152,16 @@ struct Machine<'m, 'a> {
     world: &'m World<'a>,
     state: &'m mut State,
     temporaries: &'m mut [Value; TEMPORARIES],
+    lifted: &'m Lifted,
+    /// An address that this instruction has just finished making.
+    made: Option<Address>,
 }
 
 impl Machine<'_, '_> {
     fn read(&self, operand: Operand) -> Value {
         let (register, size) = match operand {
             Operand::Relative(address) => return Value::Pointer(Address(address)),
+            Operand::Anchor(address) => return Value::Anchor(Address(address)),
             Operand::Number(number) => return Value::Number(number),
             Operand::Register(register, size) => (register, size),
         };
@@ -152,7 +194,10 @@ impl Machine<'_, '_> {
             OpKind::Store => {
                 match self.as_address(op.a, a) {
                     Value::Pointer(address) => observer.global(address, ReferenceKind::Write, op.size),
-                    Value::Stack(offset) => observer.stack(offset, ReferenceKind::Write, op.size, b),
+                    Value::Stack(offset) => {
+                        observer.stack(offset, ReferenceKind::Write, op.size, b);
+                        self.state.spill(self.world, offset, b);
+                    }
                     _ => {}
                 }
                 return;
@@ -161,6 +206,9 @@ impl Machine<'_, '_> {
             _ => self.compute(op, a, b, observer),
         };
         if op.out < FLOAT {
+            if let Some(made) = self.made.take_if(|made| result == Value::Pointer(*made)) {
+                observer.global(made, ReferenceKind::Address, 0);
+            }
             if let Value::Stack(offset) = result
                 && op.out != self.world.abi.stack_pointer
             {
@@ -175,6 +223,9 @@ impl Machine<'_, '_> {
     /// Reports an address that is spelled out in the instruction.
     fn note_literal(&self, operand: Operand, op: &Op, observer: &mut impl Observer) {
         let could_be_address = matches!(op.kind, OpKind::Copy | OpKind::Add | OpKind::Store) && op.size >= 4;
+        // Where addresses are made in pieces, a large number is more likely one piece than a whole.
+        let could_be_address =
+            could_be_address && (self.world.abi.return_address_size > 0 || op.kind == OpKind::Store);
         match operand {
             Operand::Relative(address) => observer.global(Address(address), ReferenceKind::Address, 0),
             Operand::Number(number @ 0x1000..) if could_be_address && self.is_absolute_address(number) => {
@@ -197,6 +248,7 @@ impl Machine<'_, '_> {
                 Value::Pointer(Address(number))
             }
             Value::Number(number) if self.is_absolute_address(number) => Value::Pointer(Address(number)),
+            Value::Anchor(address) => Value::Pointer(address),
             _ => value,
         }
     }
@@ -207,7 +259,8 @@ impl Machine<'_, '_> {
             Value::Pointer(address) => address,
             Value::Stack(offset) => {
                 observer.stack(offset, ReferenceKind::Read, size, Value::Unknown);
-                return Value::Unknown;
+                let spilled = self.state.spilled.into_iter().flatten().find(|spilled| spilled.0 == offset);
+                return spilled.map_or(Value::Unknown, |spilled| Value::Anchor(spilled.1));
             }
             _ => return Value::Unknown,
         };
@@ -219,6 +272,10 @@ impl Machine<'_, '_> {
             return world.import_in(address).map_or(Value::Unknown, |_| Value::Import(address));
         }
         let Some(stored) = world.memory.pointer(address) else { return Value::Unknown };
+        // MIPS keeps the addresses of whole pages in its offset table.
+        if world.abi.own_address.is_some() && stored.0.is_multiple_of(0x10000) {
+            return Value::Anchor(stored);
+        }
         if world.hints.pointers.binary_search(&address).is_ok() || self.is_absolute_address(stored.0) {
             observer.global(stored, ReferenceKind::Address, 0);
             return Value::Pointer(stored);
@@ -226,7 +283,37 @@ impl Machine<'_, '_> {
         Value::Number(stored.0)
     }
 
-    fn compute(&self, op: &Op, a: Value, b: Value, observer: &mut impl Observer) -> Value {
+    /// The sum of a base and an offset, on a processor that makes addresses in pieces.
+    fn build(&mut self, op: &Op, base: Value, offset: u64) -> Option<Value> {
+        let sum = Address(op.kind.apply(op.size, base.number()?, offset)?);
+        let is_upper_half =
+            offset != 0 && offset.is_multiple_of(0x1000) && self.world.abi.return_address_size == 0;
+        let is_base = matches!(self.lifted.role, Role::FetchesAddress(_))
+            || self.world.memory.image.global_pointer == Some(sum);
+        // A base may lie past the end of what it serves, to make use of negative offsets.
+        let is_base = is_base || !self.world.memory.image.is_mapped(sum.offset(-1));
+        let steps_itself = self.lifted.reads.any & self.lifted.writes != 0;
+        match base {
+            Value::Anchor(_) if is_upper_half || is_base => return Some(Value::Anchor(sum)),
+            Value::Pointer(_) if steps_itself => return Some(Value::Pointer(sum)),
+            Value::Number(_) if !self.is_absolute_address(sum.0) => return None,
+            _ => self.made = Some(sum),
+        }
+        Some(Value::Pointer(sum))
+    }
+
+    fn compute(&mut self, op: &Op, a: Value, b: Value, observer: &mut impl Observer) -> Value {
+        if self.world.abi.builds_addresses && op.size >= self.world.abi.word {
+            let built = match (op.kind, a, b) {
+                (OpKind::Add | OpKind::Sub, base, Value::Number(offset))
+                | (OpKind::Add, Value::Number(offset), base) => self.build(op, base, offset),
+                (OpKind::Or, Value::Number(_), Value::Number(offset)) => self.build(op, a, offset),
+                _ => None,
+            };
+            if let Some(built) = built {
+                return built;
+            }
+        }
         let signed = |number| ir::sign_extend(number, op.size);
         let is_whole = op.size >= self.world.abi.word;
         match (op.kind, a, b) {

@@ -36,6 +36,8 @@ struct Lookup {
     base: Address,
     stride: u64,
     index: Id,
+    /// It is not read but jumped into.
+    is_code: bool,
 }
 
 /// What one path to the jump shows.
@@ -77,6 +79,9 @@ pub fn resolve(tracer: &mut Tracer, jump: usize, read_tables: bool) -> Resolutio
     let target = tracer.replay(&path, Certainty::Likely).target;
     match target.map(|target| tracer.expressions.node(tracer.expressions.core(target))) {
         Some(Node::Op(OpKind::Add, ..)) => Resolution::Unknown,
+        Some(Node::Number(_)) if read_tables => {
+            table_with_fixed_index(tracer, &path).unwrap_or(Resolution::Pointer)
+        }
         _ => Resolution::Pointer,
     }
 }
@@ -133,9 +138,16 @@ fn is_field(tracer: &Tracer, target: Id) -> bool {
 fn examine(tracer: &Tracer, trace: &Trace) -> Outcome {
     let Some(target) = trace.target else { return Outcome::Unknown };
     if let Some(address) = tracer.expressions.value(target) {
-        return Outcome::Fixed(Address(address));
+        return Outcome::Fixed(tracer.world.without_mode(Address(address)));
     }
-    let Some(outer) = find_lookup(tracer, target) else { return Outcome::Unknown };
+    // ARM also jumps straight into a row of branches.
+    let row =
+        || indexed(tracer, target).filter(|row| row.stride == 4 && bound(tracer, trace, row.index).is_some());
+    let Some(outer) =
+        find_lookup(tracer, target).or_else(|| row().map(|row| Lookup { is_code: true, ..row }))
+    else {
+        return Outcome::Unknown;
+    };
     let table = |lookup: Lookup, outer| {
         let (guarded, site) = (bound(tracer, trace, lookup.index), site(tracer, trace, lookup.index));
         Table { target, lookup, outer, guarded, site }
@@ -155,23 +167,45 @@ fn find_lookup(tracer: &Tracer, id: Id) -> Option<Lookup> {
     match expressions.node(id) {
         Node::Op(_, _, a, b) if a == b || expressions.value(b).is_some() => find_lookup(tracer, a),
         Node::Load(size, address) => {
-            let Node::Op(OpKind::Add, _, scaled, base) = expressions.node(address) else { return None };
-            let base = Address(expressions.value(base)?);
-            let (index, stride) = match expressions.node(scaled) {
-                Node::Op(OpKind::Mul, _, index, by) => (index, expressions.value(by)?),
-                Node::Op(OpKind::ShiftLeft, _, index, by) => {
-                    (index, 1_u64.checked_shl(expressions.value(by)? as u32)?)
-                }
-                Node::Op(OpKind::Add, _, index, same) if index == same => (index, 2),
-                _ => (scaled, 1),
-            };
-            (stride == u64::from(size) && tracer.world.is_plausible(base)).then_some(Lookup {
-                base,
-                stride,
-                index,
-            })
+            indexed(tracer, address).filter(|lookup| lookup.stride == u64::from(size))
         }
         _ => None,
+    }
+}
+
+/// An address, read as a place in an array.
+fn indexed(tracer: &Tracer, address: Id) -> Option<Lookup> {
+    let expressions = &tracer.expressions;
+    let Node::Op(OpKind::Add, _, scaled, base) = expressions.node(address) else { return None };
+    let base = Some(Address(expressions.value(base)?)).filter(|base| tracer.world.is_plausible(*base))?;
+    let (index, stride) = scale(tracer, scaled);
+    Some(Lookup { base, stride, index, is_code: false })
+}
+
+/// What is multiplied, and by how much.
+fn scale(tracer: &Tracer, id: Id) -> (Id, u64) {
+    let expressions = &tracer.expressions;
+    match expressions.node(id) {
+        Node::Op(OpKind::Add, _, index, same) if index == same => (index, 2),
+        Node::Op(kind, _, inner, by) => match (kind, expressions.value(by), expressions.node(inner)) {
+            (OpKind::Mul, Some(by), _) => (inner, by),
+            (OpKind::ShiftLeft, Some(by @ ..8), _) => (inner, 1 << by),
+            // Two shifts extend an index with zeros as they scale it.
+            (OpKind::ShiftRight, Some(right), Node::Op(OpKind::ShiftLeft, _, index, left)) => expressions
+                .value(left)
+                .and_then(|left| left.checked_sub(right))
+                .filter(|by| *by < 8)
+                .map_or((id, 1), |by| (index, 1 << by)),
+            // PowerPC shifts by rotating and masking.
+            (OpKind::And, _, Node::Op(OpKind::Or, _, shifted, _)) => {
+                Some(scale(tracer, shifted)).filter(|it| it.1 > 1).unwrap_or((id, 1))
+            }
+            (OpKind::And | OpKind::Copy | OpKind::SignExtend, ..) => {
+                Some(scale(tracer, inner)).filter(|it| it.1 > 1).unwrap_or((id, 1))
+            }
+            _ => (id, 1),
+        },
+        _ => (id, 1),
     }
 }
 
@@ -255,7 +289,7 @@ fn combine(tracer: &mut Tracer, jump: usize, outcomes: &[Outcome]) -> Option<Res
 
 /// Adds a table's cases to `switch`, unless they turn out to be other functions.
 fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option<()> {
-    let Lookup { base, stride, index } = table.lookup;
+    let Lookup { base, stride, index, is_code } = table.lookup;
     let world = &*tracer.world;
     let variable = tracer.expressions.core(index);
     let evaluate = |id, value| tracer.expressions.evaluate(world, id, (variable, value), &mut { FUEL });
@@ -281,10 +315,13 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
     }
     let (first_case, mut count, mut outer_count) = (switch.cases.len(), 0, 0);
     while base + stride * (count + 1) <= end {
-        let Some(target) = evaluate(table.target, count).map(Address) else { break };
+        let Some(target) = evaluate(table.target, count).map(|it| world.without_mode(Address(it))) else {
+            break;
+        };
         let is_function = target != tracer.body.entry && world.entries.contains_key(&target);
-        let is_case =
-            world.is_code(target) && !is_function && !(base..base + stride * (count + 1)).contains(&target);
+        let is_case = world.is_code(target)
+            && !is_function
+            && (is_code || !(base..base + stride * (count + 1)).contains(&target));
         if is_case && !is_hole(target) && (is_home(target) || table.guarded.is_some()) {
             switch.cases.push((count as u32, target));
             // A table among the code ends where the first case after it starts.
@@ -301,7 +338,7 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
     if !is_whole || !cases.iter().any(|case| is_home(case.1)) {
         return None;
     }
-    switch.tables.push(Span::new(base, stride * count));
+    switch.tables.extend((!is_code).then(|| Span::new(base, stride * count)));
     switch
         .tables
         .extend(table.outer.map(|outer| Span::new(outer.base, outer.stride.saturating_mul(outer_count))));

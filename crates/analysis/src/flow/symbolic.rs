@@ -108,11 +108,27 @@ impl Expressions {
                 // A table's address stays apart from an adjustment to its index.
                 Node::Op(Add, inner_size, base, inner)
                     if inner_size == size
-                        && self.value(inner).is_some()
-                        && !world.is_plausible(Address(outer)) =>
+                        && self.value(inner).is_some_and(|inner| {
+                            !world.is_plausible(Address(outer))
+                                || (ir::sign_extend(inner, size).unsigned_abs() >= 0x1000
+                                    && world
+                                        .is_plausible(Address(inner.wrapping_add(outer) & ir::mask(size))))
+                        }) =>
                 {
                     let sum = self.op(world, Add, size, inner, b);
                     self.op(world, Add, size, base, sum)
+                }
+                _ => self.intern(Node::Op(Add, size, a, b)),
+            },
+            // A number that is part of one side moves outward, where a table's address is looked for.
+            (Add, None, None) => match [(a, b), (b, a)].map(|(sum, other)| (self.node(sum), other)) {
+                [(Node::Op(Add, inner, rest, base), other), _]
+                | [_, (Node::Op(Add, inner, rest, base), other)]
+                    if inner == size
+                        && self.value(base).is_some_and(|base| world.is_plausible(Address(base))) =>
+                {
+                    let sum = self.op(world, Add, size, rest, other);
+                    self.op(world, Add, size, sum, base)
                 }
                 _ => self.intern(Node::Op(Add, size, a, b)),
             },

@@ -94,10 +94,19 @@ impl<'t, 'a> Tracer<'t, 'a> {
             let step = &self.body.steps[index];
             self.world.decoder.lift(step.address, &mut lifted);
             self.run(&mut trace, step.address, &lifted);
+            // The walk has followed an anchor through the stack, which a short path cannot.
+            if let (Some(value), Some(op)) = (step.value, lifted.result())
+                && step.anchors
+                && certainty != Certainty::Proven
+            {
+                trace.registers[usize::from(op.out)] = Some(self.expressions.number(value));
+            }
             let next = position.checked_sub(1).map(|later| self.body.steps[path[later]].address);
             match (next, lifted.control, lifted.condition) {
                 (None, Control::Jump(target) | Control::Call(target), _) => {
                     trace.target = Some(self.read(&mut trace, target));
+                    let condition = lifted.condition.map(|condition| self.read(&mut trace, condition));
+                    trace.guards.extend(condition.map(|condition| (condition, true)));
                 }
                 (Some(next), Control::Jump(_) | Control::Return, Some(condition)) => {
                     let condition = self.read(&mut trace, condition);
@@ -135,6 +144,8 @@ impl<'t, 'a> Tracer<'t, 'a> {
                 OpKind::Load => self.load(trace, op.size, a),
                 kind => self.expressions.op(self.world, kind, op.size, a, b),
             };
+            let is_unsure = lifted.predicated && op.out < FLOAT && lifted.control == Control::Next;
+            let result = if is_unsure { self.expressions.opaque(op.size) } else { result };
             written |= bit(op.out);
             trace.registers[usize::from(op.out)] = Some(result);
         }
@@ -151,7 +162,9 @@ impl<'t, 'a> Tracer<'t, 'a> {
 
     fn read(&mut self, trace: &mut Trace, operand: Operand) -> Id {
         match operand {
-            Operand::Number(value) | Operand::Relative(value) => self.expressions.number(value),
+            Operand::Number(value) | Operand::Relative(value) | Operand::Anchor(value) => {
+                self.expressions.number(value)
+            }
             Operand::Register(register, size) => {
                 let value = self.register(trace, register);
                 self.expressions.cut(value, size)
@@ -160,6 +173,9 @@ impl<'t, 'a> Tracer<'t, 'a> {
     }
 
     fn register(&mut self, trace: &mut Trace, register: Register) -> Id {
+        if let Some((_, value)) = self.world.pinned.filter(|pinned| pinned.0 == register) {
+            return self.expressions.number(value.0);
+        }
         if let Some(value) = trace.registers[usize::from(register)] {
             return value;
         }
@@ -208,9 +224,10 @@ impl<'t, 'a> Tracer<'t, 'a> {
                     let is_address = |value: &u64| {
                         Address(*value) == self.world.memory.image.base
                             || self.world.is_plausible(Address(*value))
+                            || step.anchors
                     };
                     step.value
-                        .filter(|value| *value != 0)
+                        .filter(|value| *value != 0 || step.anchors)
                         .filter(is_address)
                         .map(|value| self.expressions.number(value))
                 }
@@ -235,7 +252,7 @@ impl<'t, 'a> Tracer<'t, 'a> {
 
     pub fn as_callee(&self, value: Id) -> Callee {
         match self.expressions.node(value) {
-            Node::Number(address) => Callee::Code(Address(address)),
+            Node::Number(address) => self.world.callee_at(Address(address)),
             Node::Load(_, slot) => match self.expressions.value(slot).map(Address) {
                 Some(slot) if self.world.import_in(slot).is_some() => Callee::Import(slot),
                 _ => Callee::Unknown,

@@ -4,12 +4,12 @@
 //! [`Wait`], and goes on there only if [`Walk::resume`] is called. Bytes after a call that never
 //! returns are therefore never taken for code, even through a cycle of such functions.
 
-use program::{Address, ReferenceKind, Span, Switch, Warning};
+use program::{Address, Arch, ReferenceKind, Span, Switch, Warning};
 
 use super::state::{Observer, State, Temporaries, Value};
 use super::switch::{self, Resolution};
 use super::{Body, Callee, Fate, Kind, Mention, Step, Tracer, World};
-use crate::isa::ir::{Control, FLOAT, Lifted, OpKind, Operand, Role, bit};
+use crate::isa::ir::{Control, Lifted, Operand, Role, bit};
 
 const MAX_INSTRUCTIONS: usize = 1_000_000;
 /// How far the code after a call that never returns is examined.
@@ -49,7 +49,7 @@ impl<'s> Walk<'s> {
         body.index.reserve(expected);
         Self {
             body,
-            pending: vec![(entry, State::at_entry(world))],
+            pending: vec![(entry, State::at_entry(world, entry))],
             computed_jumps: Vec::new(),
             settled,
             window: Span::default(),
@@ -70,6 +70,7 @@ impl<'s> Walk<'s> {
     /// Follows everything that does not wait for another function.
     pub fn advance(&mut self, world: &mut World) {
         self.window = Span::default();
+        world.enter(self.body.entry);
         while let Some((address, state)) = self.pending.pop() {
             self.follow(world, address, state);
         }
@@ -82,6 +83,7 @@ impl<'s> Walk<'s> {
         if jumps.is_empty() {
             return false;
         }
+        world.enter(self.body.entry);
         let mut tracer = Tracer::new(world, &self.body);
         let resolve = |(step, _): &(usize, State)| {
             let known =
@@ -125,11 +127,10 @@ impl<'s> Walk<'s> {
     }
 
     /// The callee has turned out to return.
-    pub fn resume(&mut self, wait: Wait) {
-        let step = &mut self.body.steps[wait.step];
-        if matches!(step.kind, Kind::Call(_)) {
-            step.falls = true;
-            self.pending.push((step.end(), *wait.state));
+    pub fn resume(&mut self, world: &mut World, mut wait: Wait) {
+        if matches!(self.body.steps[wait.step].kind, Kind::Call(_)) {
+            self.come_back(world, wait.step, &mut wait.state);
+            self.pending.push((self.body.steps[wait.step].end(), *wait.state));
         } else {
             self.returns = true;
         }
@@ -138,6 +139,7 @@ impl<'s> Walk<'s> {
     /// Ends the walk, after sweeping up the code in its extents that nothing leads to.
     pub fn finish(mut self, world: &mut World) -> Body {
         self.body.reachable = self.body.steps.len();
+        world.enter(self.body.entry);
         let is_stub = matches!(self.body.steps.last().map(|step| step.kind), Some(Kind::TailCall(_)))
             && self.body.steps.len() <= 4;
         if !is_stub {
@@ -217,7 +219,7 @@ impl<'s> Walk<'s> {
                 } else if self.body.steps.len() < MAX_INSTRUCTIONS
                     && crate::gaps::runs_cleanly(world, at, hole.end)
                 {
-                    self.pending.push((at, State::unknown()));
+                    self.pending.push((at, State::unknown(world)));
                     self.run_alone(world);
                 } else {
                     break;
@@ -233,7 +235,7 @@ impl<'s> Walk<'s> {
             if waits.is_empty() && !self.resolve_jumps(world) {
                 return;
             }
-            waits.into_iter().for_each(|wait| self.resume(wait));
+            waits.into_iter().for_each(|wait| self.resume(world, wait));
         }
     }
 
@@ -252,11 +254,30 @@ impl<'s> Walk<'s> {
                 self.window = world.window(address);
             }
             let target = self.record(world, address, &mut state);
+            if let Some(pointer) =
+                target.number().map(Address).filter(|_| world.memory.image.arch == Arch::Arm)
+            {
+                let own = world.thumb.contains(&self.body.entry);
+                let thumb = if self.body.steps[index].direct {
+                    own != self.lifted.switches_mode
+                } else {
+                    pointer.0 & 1 == 1
+                };
+                world.note_mode(world.without_mode(pointer), thumb);
+            }
             let is_direct = self.body.steps[index].direct;
             match (self.lifted.control, target) {
                 // Nothing is known about what follows, so the function is not called one that never returns.
                 _ if self.body.steps[index].kind == Kind::Invalid => self.returns = true,
                 (Control::Next, _) => {}
+                (Control::Jump(_), Value::Pointer(to))
+                    if is_direct && (self.lifted.switches_mode || world.import_in(to).is_some()) =>
+                {
+                    self.tail_call(world, index, world.callee_at(to), &state);
+                }
+                (Control::Jump(_), _) if world.stubs.contains_key(&self.body.entry) => {
+                    self.tail_call(world, index, Callee::Import(world.stubs[&self.body.entry]), &state);
+                }
                 (Control::Jump(_), Value::Pointer(target)) if is_direct => {
                     self.jump(world, index, target, &state)
                 }
@@ -270,6 +291,12 @@ impl<'s> Walk<'s> {
                 (Control::Call(_), _) => self.call(world, index, first, target, &mut state),
                 (Control::Return, _) => {
                     self.body.steps[index].kind = Kind::Return;
+                    self.body.frame.is_unsure |=
+                        self.body.steps[index].depth != Some(0) && world.abi.registers_are_optional;
+                    if self.lifted.pops > 0 {
+                        self.body.frame.pops = self.lifted.pops;
+                        world.pops.insert(self.body.entry, self.lifted.pops);
+                    }
                     self.returns = true;
                 }
                 (Control::Trap, _) => self.body.steps[index].kind = Kind::Trap,
@@ -292,7 +319,7 @@ impl<'s> Walk<'s> {
         let mut notes = Notes { world, body: &mut self.body, from: address, slot: None };
         let target = state.run(world, lifted, &mut self.room, &mut notes);
         let slot = notes.slot;
-        let result = lifted.ops.iter().rfind(|op| op.out < FLOAT && op.kind != OpKind::Store);
+        let result = lifted.result();
         self.body.index.insert(address, self.body.steps.len() as u32);
         self.body.steps.push(Step {
             address,
@@ -310,6 +337,7 @@ impl<'s> Walk<'s> {
             narrow: result.is_some_and(|op| op.size <= 4),
             depth: state.depth(world),
             value: result.and_then(|op| state.get(op.out).number()),
+            anchors: result.is_some_and(|op| matches!(state.get(op.out), Value::Anchor(_))),
             slot,
         });
         target
@@ -318,11 +346,14 @@ impl<'s> Walk<'s> {
     fn call(&mut self, world: &mut World, index: usize, run_start: usize, target: Value, state: &mut State) {
         let callee = match (target, target.number().map(Address)) {
             (Value::Import(slot), _) => Callee::Import(slot),
-            (Value::Pointer(target), _) if world.is_code(target) => Callee::Code(target),
-            (_, Some(target)) if world.is_plausible(target) && world.is_code(target) => Callee::Code(target),
+            (Value::Pointer(target), _) if world.is_code(target) => world.callee_at(target),
+            (_, Some(target)) if world.is_plausible(target) && world.is_code(target) => {
+                world.callee_at(target)
+            }
             _ => Callee::Unknown,
         };
         self.mention_callee(index, callee, ReferenceKind::Call);
+        self.resolve_stub(world, callee, state);
         let exits = self.exits_with_status(world, run_start, callee);
         let step = &mut self.body.steps[index];
         step.kind = Kind::Call(callee);
@@ -331,14 +362,64 @@ impl<'s> Walk<'s> {
             return;
         }
         state.forget(world.abi.volatile);
-        if step.conditional || exits || world.decoder.skip_padding(step.end()) >= self.window.end {
+        let (next, conditional) = (step.end(), step.conditional);
+        // Constants that the function reads may lie straight after a call that does not return.
+        let mut recent =
+            self.body.mentions.iter().rev().take(256).filter(|_| world.abi.return_address_size == 0);
+        let after = world.decoder.skip_padding(next);
+        if conditional
+            || exits
+            || after >= self.window.end
+            || recent.any(|it| it.kind == ReferenceKind::Read && (next..=after).contains(&it.to))
+        {
             return;
         }
         match fate(world, callee) {
-            Fate::Returns => step.falls = true,
+            Fate::Returns => self.come_back(world, index, state),
             Fate::Never => {}
             Fate::Undecided => self.wait(index, callee, state),
         }
+    }
+
+    /// PowerPC's stubs find their slot through a register that each caller sets.
+    fn resolve_stub(&self, world: &mut World, callee: Callee, state: &State) {
+        if let Callee::Code(entry) = callee
+            && !world.entries.contains_key(&entry)
+            && world.stub_target(entry).is_none()
+            && world.memory.image.arch == Arch::PowerPc
+        {
+            world.stub_target_from(entry, state.clone());
+        }
+    }
+
+    /// Lets a call fall through, with its arguments off the stack if the callee takes them.
+    fn come_back(&mut self, world: &mut World, index: usize, state: &mut State) {
+        let step = &mut self.body.steps[index];
+        step.falls = true;
+        if let Some(callee) = step.callee().filter(|_| world.abi.registers_are_optional) {
+            let popped = world.popped_by(callee).map_or_else(|| self.guess_popped(world, index), i64::from);
+            state.move_stack(world, popped);
+        }
+    }
+
+    /// An unknown callee takes what was pushed for it, unless the caller then does so itself.
+    fn guess_popped(&mut self, world: &mut World, call: usize) -> i64 {
+        let (mut at, mut probe) = (self.body.steps[call].end(), State::at_depth(world, 0));
+        for _ in 0..8 {
+            if !world.decoder.lift(at, &mut self.lifted) || self.lifted.control != Control::Next {
+                break;
+            }
+            probe.run(world, &self.lifted, &mut self.room, &mut ());
+            at = at + u64::from(self.lifted.length);
+        }
+        let is_push = |step: &&Step| {
+            step.writes & bit(world.abi.stack_pointer) != 0
+                && matches!(step.slot, Some((_, ReferenceKind::Write)))
+        };
+        let before = self.body.steps[..call].iter().rev().take_while(|step| step.kind == Kind::Plain);
+        let saved = |step: &&Step| step.slot.is_some_and(|slot| self.body.frame.saves.contains(&slot.0));
+        let pushed = 4 * before.filter(is_push).filter(|step| !saved(step)).count() as i64;
+        if probe.depth(world).is_some_and(|released| i64::from(released) >= pushed) { 0 } else { pushed }
     }
 
     fn exits_with_status(&self, world: &mut World, run_start: usize, callee: Callee) -> bool {
@@ -357,6 +438,9 @@ impl<'s> Walk<'s> {
     }
 
     fn jump(&mut self, world: &mut World, index: usize, target: Address, state: &State) {
+        if !self.window.contains(target) && world.memory.image.arch == Arch::PowerPc {
+            self.resolve_stub(world, Callee::Code(target), state);
+        }
         if self.leaves_function(world, &self.body.steps[index], target) {
             return self.tail_call(world, index, Callee::Code(target), state);
         }
@@ -377,7 +461,8 @@ impl<'s> Walk<'s> {
         let frame_is_gone = depth.is_none_or(|depth| depth >= 0);
         match world.entries.get(&target).copied() {
             Some(Fate::Never) => true,
-            Some(_) => frame_is_gone,
+            // ARM takes its frame down under the same condition as the jump, which the depth does not show.
+            Some(_) => frame_is_gone || world.memory.image.arch == Arch::Arm,
             None if !frame_is_gone || world.is_complete => false,
             None if world.stub_target(target).is_some() => true,
             None => {
@@ -459,6 +544,9 @@ impl Observer for Notes<'_, '_> {
                 if abi.argument_registers() & bit(register) != 0 && frame.spills.len() < 64 =>
             {
                 frame.spills.push((register, place));
+            }
+            (_, Value::Entry(_)) if abi.registers_are_optional && frame.saves.len() < 8 => {
+                frame.saves.push(place)
             }
             _ => {}
         }

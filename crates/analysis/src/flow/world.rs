@@ -2,10 +2,13 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use program::{Address, Hints, Import, Memory, Span, Unwind};
+use program::{Address, Arch, Hints, Import, Memory, Platform, Prototype, Result, Span, Unwind};
 
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::Callee;
 use super::state::{State, Temporaries, Value};
-use crate::isa::ir::{Control, Lifted};
+use crate::isa::ir::{Control, Lifted, Register};
 use crate::isa::{self, Abi, Decoder};
 use crate::prototypes;
 
@@ -35,6 +38,8 @@ pub struct World<'a> {
     pub decoder: Box<dyn Decoder + 'a>,
     /// Where code may run. Sorted.
     pub code: Vec<Span>,
+    /// Where functions that nothing points to may be. Sorted.
+    pub areas: Vec<Span>,
     pub entries: BTreeMap<Address, Fate>,
     /// Sorted, and none overlaps another.
     pub extents: Vec<Unwind>,
@@ -46,27 +51,123 @@ pub struct World<'a> {
     pub labels: BTreeSet<Address>,
     /// Whether every function is known, so that no jump can lead to a new one.
     pub is_complete: bool,
+    /// The entries that are Thumb code.
+    pub thumb: FxHashSet<Address>,
+    /// How many bytes of arguments functions take off the stack, for those that take any.
+    pub pops: FxHashMap<Address, u16>,
+    /// A register that holds one address throughout the program.
+    pub pinned: Option<(Register, Address)>,
+    /// The slots of the stubs that only a caller's registers could resolve.
+    pub stubs: FxHashMap<Address, Address>,
 }
 
 impl<'a> World<'a> {
-    pub fn new(memory: Memory<'a>, hints: &'a Hints, extents: Vec<Unwind>) -> Self {
+    pub fn new(memory: Memory<'a>, hints: &'a Hints, extents: Vec<Unwind>) -> Result<Self> {
         let image = memory.image;
         // Without hardware protection, code runs in whatever segment the entry point is in.
         let runs = |segment: &&program::Segment| {
             segment.permissions.execute || image.entry.is_some_and(|entry| segment.span.contains(entry))
         };
-        Self {
+        let mut world = Self {
             memory,
             hints,
             abi: Abi::of(image),
-            decoder: isa::decoder(memory),
+            decoder: isa::decoder(memory)?,
             code: Span::merge(image.segments.iter().filter(runs).map(program::Segment::backed).collect()),
+            areas: Vec::new(),
             entries: BTreeMap::new(),
             extents,
             table_limits: BTreeSet::new(),
             labels: BTreeSet::new(),
             is_complete: false,
             frameless_targets: BTreeSet::new(),
+            thumb: hints.thumb.iter().copied().collect(),
+            pops: FxHashMap::default(),
+            pinned: None,
+            stubs: FxHashMap::default(),
+        };
+        world.areas = crate::gaps::code_areas(&world);
+        if let Some(register) = world.abi.global_pointer.filter(|_| world.abi.pins_global_pointer) {
+            world.pinned =
+                image.global_pointer.or_else(|| world.set_at_start(register)).map(|value| (register, value));
+        }
+        Ok(world)
+    }
+
+    /// The address that the first instructions, or the first function that they call, put in a register.
+    fn set_at_start(&mut self, register: Register) -> Option<Address> {
+        let mut address = self.memory.image.entry?;
+        let (mut state, mut lifted, mut room) =
+            (State::unknown(self), Lifted::default(), Temporaries::default());
+        for _ in 0..2 * MAX_STUB_INSTRUCTIONS {
+            self.decoder.lift(address, &mut lifted).then_some(())?;
+            let target = state.run(self, &lifted, &mut room, &mut ());
+            if let Value::Pointer(value) = state.get(register) {
+                return Some(value);
+            }
+            address = target.number().map_or(address + u64::from(lifted.length), Address);
+        }
+        None
+    }
+
+    /// A pointer to code without the bit that says Thumb.
+    pub fn without_mode(&self, pointer: Address) -> Address {
+        if self.memory.image.arch == Arch::Arm { Address(pointer.0 & !1) } else { pointer }
+    }
+
+    /// The entry that a pointer means. If it is no function yet, its mode is noted for when it becomes one.
+    pub fn entry_from(&mut self, pointer: Address) -> Address {
+        let entry = self.without_mode(pointer);
+        self.note_mode(entry, entry != pointer);
+        entry
+    }
+
+    pub fn note_mode(&mut self, entry: Address, thumb: bool) {
+        if self.memory.image.arch == Arch::Arm && !self.entries.contains_key(&entry) {
+            if thumb {
+                self.thumb.insert(entry)
+            } else {
+                self.thumb.remove(&entry)
+            };
+        }
+    }
+
+    /// Makes the decoder read code as the function at `entry` is.
+    pub fn enter(&mut self, entry: Address) {
+        self.decoder.set_thumb(self.thumb.contains(&entry));
+    }
+
+    /// What a call to this address reaches. SPARC's slots are themselves the code that is called.
+    pub fn callee_at(&self, pointer: Address) -> Callee {
+        if self.import_in(pointer).is_some() {
+            Callee::Import(pointer)
+        } else {
+            Callee::Code(self.without_mode(pointer))
+        }
+    }
+
+    /// How many bytes of arguments a callee takes off the stack, if that is known.
+    pub fn popped_by(&self, callee: Callee) -> Option<u16> {
+        let image = self.memory.image;
+        match callee {
+            _ if (image.arch, image.platform) != (Arch::X86, Platform::Windows)
+                && !matches!(callee, Callee::Code(_)) =>
+            {
+                Some(0)
+            }
+            Callee::Code(entry) => match self.stubs.get(&entry) {
+                Some(slot) => self.popped_by(Callee::Import(*slot)),
+                None => Some(self.pops.get(&entry).copied().unwrap_or(0)),
+            },
+            Callee::Import(slot) => {
+                let name = &self.import_in(slot)?.name;
+                let Prototype::Declared { parameters, .. } = prototypes::of_import(image, name) else {
+                    return None;
+                };
+                let bytes = self.abi.stack_bytes(parameters.iter().map(|parameter| &parameter.ty));
+                prototypes::pops_arguments(image, name).map(|pops| if pops { bytes } else { 0 })
+            }
+            Callee::Unknown => None,
         }
     }
 
@@ -117,14 +218,33 @@ impl<'a> World<'a> {
     }
 
     /// The slot of the import that the code at `address` does nothing but jump to.
-    pub fn stub_target(&mut self, mut address: Address) -> Option<Address> {
-        let (mut state, mut lifted, mut room) =
-            (State::at_entry(self), Lifted::default(), Temporaries::default());
+    pub fn stub_target(&mut self, address: Address) -> Option<Address> {
+        let mut state = State::at_entry(self, address);
+        if let (Some(register), Some(value)) = (self.abi.global_pointer, self.memory.image.global_pointer) {
+            state.set(register, Value::Anchor(value));
+        }
+        self.stub_target_from(address, state)
+    }
+
+    /// As [`Self::stub_target`], for a stub that is entered with these registers.
+    pub fn stub_target_from(&mut self, address: Address, state: State) -> Option<Address> {
+        if let Some(slot) = self.stubs.get(&address) {
+            return Some(*slot);
+        }
+        let mode = self.decoder.set_thumb(self.thumb.contains(&address));
+        let slot = self.follow_stub(address, state);
+        self.decoder.set_thumb(mode);
+        self.stubs.extend(slot.map(|slot| (address, slot)));
+        slot
+    }
+
+    fn follow_stub(&mut self, mut address: Address, mut state: State) -> Option<Address> {
+        let (mut lifted, mut room) = (Lifted::default(), Temporaries::default());
         for _ in 0..MAX_STUB_INSTRUCTIONS {
-            let touches_arguments = |lifted: &Lifted| lifted.writes & self.abi.argument_registers() != 0;
+            let changes = self.abi.argument_registers() | crate::isa::ir::bit(self.abi.stack_pointer);
             if !self.decoder.lift(address, &mut lifted)
                 || lifted.condition.is_some()
-                || touches_arguments(&lifted)
+                || lifted.writes & changes != 0
             {
                 return None;
             }

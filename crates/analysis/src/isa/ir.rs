@@ -36,6 +36,8 @@ pub enum Operand {
     Number(u64),
     /// A number that the instruction computes from its own address.
     Relative(u64),
+    /// Likewise, but only a base that an offset will be added to, such as a page's address.
+    Anchor(u64),
     /// The low bytes of a register, and how many.
     Register(Register, u8),
 }
@@ -170,6 +172,8 @@ pub enum Role {
     ReadsCanary,
     /// Calls a helper that changes nothing a reader would see, such as a stack probe.
     Helper,
+    /// Calls a helper that only puts the return address in this register.
+    FetchesAddress(Register),
     /// Calls a helper that checks the stack protector's value.
     ChecksCanary,
     /// Calls or jumps to the address in this register, by way of a dispatcher.
@@ -189,9 +193,20 @@ pub struct Lifted {
     pub reads: Reads,
     pub writes: u64,
     pub role: Role,
+    /// Some of `ops` take effect only under a condition.
+    pub predicated: bool,
+    /// Its target is Thumb code and it is not, or the other way round.
+    pub switches_mode: bool,
+    /// How many bytes of arguments a return takes off the stack.
+    pub pops: u16,
 }
 
 impl Lifted {
+    /// The last operation that sets a general register.
+    pub fn result(&self) -> Option<&Op> {
+        self.ops.iter().rfind(|op| op.out < FLOAT && op.kind != OpKind::Store)
+    }
+
     pub fn clear(&mut self) {
         let mut ops = std::mem::take(&mut self.ops);
         ops.clear();

@@ -3,10 +3,11 @@
 
 mod abi;
 pub mod ir;
+mod sleigh;
 mod x86;
 
 pub use abi::Abi;
-use program::{Address, Arch, Memory};
+use program::{Address, Arch, Memory, Result};
 
 use self::ir::Lifted;
 
@@ -14,15 +15,21 @@ pub trait Decoder {
     /// Lifts the instruction at `address` into `out`, or says that there is no valid one.
     fn lift(&mut self, address: Address, out: &mut Lifted) -> bool;
 
-    /// The instruction's assembly text.
-    fn text(&mut self, address: Address) -> String;
+    /// The instruction's assembly text, and its length without any delay slot.
+    fn text(&mut self, address: Address) -> Option<(String, u8)>;
 
     /// The first address from `address` on that is not filler between functions.
     fn skip_padding(&mut self, address: Address) -> Address;
+
+    /// Chooses between ARM and Thumb for what follows, and returns the choice so far.
+    fn set_thumb(&mut self, _thumb: bool) -> bool {
+        false
+    }
 }
 
-pub fn decoder<'a>(memory: Memory<'a>) -> Box<dyn Decoder + 'a> {
-    match memory.image.arch {
-        Arch::X86_64 => Box::new(x86::X86::new(memory)),
-    }
+pub fn decoder<'a>(memory: Memory<'a>) -> Result<Box<dyn Decoder + 'a>> {
+    Ok(match memory.image.arch {
+        Arch::X86_64 | Arch::X86 => Box::new(x86::X86::new(memory)),
+        _ => Box::new(sleigh::Sleigh::new(memory)?),
+    })
 }

@@ -19,6 +19,9 @@ const MAX_THUNKS: usize = 8;
 pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     let mut tracer = Tracer::new(world, body);
     let mut plan = Plan { entry: body.entry, switches: body.switches.clone(), ..Plan::default() };
+    (plan.thumb, plan.pinned) =
+        (tracer.world.thumb.contains(&body.entry), Vec::from_iter(tracer.world.pinned));
+    plan.at_entry.extend(tracer.world.abi.own_address.map(|register| (register, body.entry)));
     plan.rewrites = protector::rewrites(&mut tracer, facts);
     for index in 0..body.reachable {
         let address = body.steps[index].address;
@@ -37,8 +40,11 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
     let is_tail_call = matches!(step.kind, Kind::TailCall(_));
     let target = match step.role {
         Role::Helper | Role::ChecksCanary => return [Some(Rewrite::Skip), None],
+        Role::FetchesAddress(register) => {
+            return [step.value.map(|value| Rewrite::Assign(register, Address(value))), None];
+        }
         Role::Dispatches(register) => Some(Rewrite::CallRegister(register)),
-        _ if step.direct => None,
+        _ if step.direct && !matches!(seen, Callee::Import(_)) => None,
         _ if is_tail_call => seen.address().map(Rewrite::Call),
         // The walk saw the target on one path only.
         _ => {
@@ -60,6 +66,12 @@ fn add_symbols(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
     // For each piece of data: whether its address is taken, and the widest access to it.
     let mut data = BTreeMap::<Address, (bool, u8)>::new();
     for mention in &body.mentions {
+        let entry = world.without_mode(mention.to);
+        if entry != mention.to && facts.function(entry).is_some_and(|function| function.thumb) {
+            functions.insert(entry);
+            plan.mentioned.push(mention.to);
+            continue;
+        }
         let import = world.import_in(mention.to);
         let is_call = matches!(mention.kind, ReferenceKind::Call | ReferenceKind::Jump);
         let is_function = |import: &program::Import| {
@@ -95,6 +107,7 @@ fn add_symbols(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
         plan.mentioned.push(address);
         plan.data.extend(ty.map(|ty| Data { address, ty }));
     }
+    plan.mentioned.sort_unstable();
 }
 
 /// Follows thunks to the function or import that does the work.
@@ -105,12 +118,20 @@ fn behind_thunks(facts: &Facts, address: Address) -> Address {
 
 fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
     let real = behind_thunks(facts, address);
+    let varies = world.abi.registers_are_optional;
     if let Some(import) = world.import_in(real) {
+        let pops = world.popped_by(Callee::Import(real)).filter(|_| varies);
         let prototype = prototypes::of_import(&facts.image, &import.name);
-        return plan::Callee { address, prototype, returns: world.import_returns(real), preserves: 0 };
+        return plan::Callee { address, prototype, returns: world.import_returns(real), preserves: 0, pops };
     }
     let Some(function) = facts.function(real) else {
-        return plan::Callee { address, prototype: Prototype::Unknown, returns: true, preserves: 0 };
+        return plan::Callee {
+            address,
+            prototype: Prototype::Unknown,
+            returns: true,
+            preserves: 0,
+            pops: None,
+        };
     };
     let signature = &function.signature;
     let inferred = || Prototype::Inferred {
@@ -124,6 +145,7 @@ fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
         prototype: declared.unwrap_or_else(inferred),
         returns: function.returns,
         preserves: signature.preserves,
+        pops: varies.then_some(signature.pops),
     }
 }
 

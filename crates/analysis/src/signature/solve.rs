@@ -126,12 +126,14 @@ fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
         let returned = abi
             .result_slot(result)
             .map_or(0, |slot| bit(if slot.float { abi.float_result } else { abi.result }));
+        let is_pair = abi.result_slot(result).is_some_and(|slot| slot.size > abi.word);
+        let returned = returned | if is_pair { bit(abi.result) | bit(abi.second_result) } else { 0 };
         effect.spoils = abi.result_registers() & !returned;
         effect.narrow = abi.result_slot(result).is_some_and(|slot| !slot.float && slot.size <= 4);
         effect.yields = abi
             .result_slot(result)
             .filter(|slot| !slot.float)
-            .map_or(Yield::Nothing, |it| Yield::Integer(it.size));
+            .map_or(Yield::Nothing, |it| Yield::Integer(it.size.min(abi.word)));
     }
     effect
 }
@@ -139,14 +141,17 @@ fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
 /// A variadic function stores the registers of its unnamed arguments side by side, and takes the
 /// address of where the rest are.
 fn named_registers(abi: &Abi, summary: &Summary) -> u64 {
-    let Frame { address_taken: Some(taken), spills, .. } = &summary.frame else { return u64::MAX };
+    let Frame { address_taken, spills, .. } = &summary.frame;
     let word = i32::from(abi.word);
     let place_of =
         |register: &Register| spills.iter().find(|spill| spill.0 == *register).map(|spill| spill.1);
-    let Some(top) = abi.integer_arguments.last().and_then(place_of) else { return u64::MAX };
+    let Some(top) = abi.declared_arguments().last().and_then(place_of) else { return u64::MAX };
+    // Some conventions store them just below the arguments on the stack, which makes one array of all.
+    let adjoins = abi.return_address_size == 0 && top + word == abi.first_stack_argument;
+    let Some(taken) = address_taken.or(adjoins.then_some(0)) else { return u64::MAX };
     let is_unnamed = |(back, register): &(usize, &Register)| {
         let place = top - *back as i32 * word;
-        spills.contains(&(**register, place)) && (place < 0 || place >= *taken)
+        spills.contains(&(**register, place)) && (place < 0 || place >= taken)
     };
     let unnamed = abi.integer_arguments.iter().rev().enumerate().take_while(is_unnamed).count();
     if unnamed == 0 {
@@ -294,7 +299,7 @@ impl Solver<'_> {
         let (spoilt, _) =
             self.forward(function, (at_entry, |a, b| a | b), |block, spoilt| spoilt & !block.writes, called);
         // Where results have a register to themselves, nothing else can make it seem live.
-        spoilt & abi.argument_registers()
+        spoilt & (abi.argument_registers() | bit(abi.second_result))
     }
 
     /// Looks at every last write of the result register before a return. It is a result if one of
@@ -395,11 +400,15 @@ impl Solver<'_> {
 
 fn signature(abi: &Abi, node: &Node, returns: bool) -> Signature {
     let (reads, frame) = (node.effect.reads, &node.summary.frame);
+    if !abi.shows_arguments {
+        return Signature { open: true, ..Signature::default() };
+    }
     let slot = |reads: Reads, register: Register, float: bool| {
         // Narrow arguments are passed as whole words, and a float of unknown size is most often a double.
         let size = match (reads.size(register), float) {
             (Some(4), _) => 4,
-            (Some(1), false) => 1,
+            (Some(1), false) if abi.return_address_size > 0 => 1,
+            (Some(1), false) => 4,
             (_, true) => 8,
             _ => abi.word,
         };
@@ -414,6 +423,7 @@ fn signature(abi: &Abi, node: &Node, returns: bool) -> Signature {
         .map(|(place, _)| (place - abi.first_stack_argument) / i32::from(abi.word) + 1)
         .max()
         .unwrap_or(0);
+    let stack_count = stack_count.max(i32::from(frame.pops) / i32::from(abi.word));
     let (mut integers, floats) = (used(abi.integer_arguments), used(abi.float_arguments));
 
     let mut parameters = Vec::new();
@@ -446,7 +456,14 @@ fn signature(abi: &Abi, node: &Node, returns: bool) -> Signature {
     });
     // Arguments fill registers in order, so only the next one of each kind matters.
     let next = |all: &[Register]| all.iter().find(|it| listed & bit(**it) == 0).map_or(0, |it| bit(*it));
-    let may_take_more = reads.maybe & next(abi.integer_arguments) != 0;
+    let may_take_more = if abi.registers_are_optional {
+        // A tail call passes the stack on as it is.
+        frame.pops == 0
+            && (frame.is_unsure
+                || node.summary.blocks.iter().any(|block| matches!(block.exit, Exit::TailCall(_))))
+    } else {
+        reads.maybe & next(abi.integer_arguments) != 0
+    };
     let open =
         may_take_more || frame.address_taken >= Some(abi.first_stack_argument) || node.named != u64::MAX;
 
@@ -462,5 +479,5 @@ fn signature(abi: &Abi, node: &Node, returns: bool) -> Signature {
         (false, true) => Returns::In(slot(node.wanted, abi.float_result, true)),
         _ => Returns::Unknown,
     };
-    Signature { parameters, open, result, preserves: abi.volatile & !node.effect.clobbers }
+    Signature { parameters, open, result, preserves: abi.volatile & !node.effect.clobbers, pops: frame.pops }
 }

@@ -15,11 +15,26 @@ use crate::builder::{Builder, MAX_SECTIONS, MAX_SEGMENTS, prefix, records, skip}
 use crate::eh_frame;
 
 /// The machine number, whether the file is 64-bit, and its byte order.
-const MACHINES: &[(elf::Machine, bool, Endianness, Arch)] =
-    &[(elf::EM_X86_64, true, Endianness::Little, Arch::X86_64)];
+const MACHINES: &[(elf::Machine, bool, Endianness, Arch)] = &[
+    (elf::EM_X86_64, true, Endianness::Little, Arch::X86_64),
+    (elf::EM_386, false, Endianness::Little, Arch::X86),
+    (elf::EM_ARM, false, Endianness::Little, Arch::Arm),
+    (elf::EM_AARCH64, true, Endianness::Little, Arch::AArch64),
+    (elf::EM_MIPS, false, Endianness::Big, Arch::Mips),
+    (elf::EM_MIPS, false, Endianness::Little, Arch::Mipsel),
+    (elf::EM_PPC, false, Endianness::Big, Arch::PowerPc),
+    (elf::EM_RISCV, false, Endianness::Little, Arch::RiscV32),
+    (elf::EM_RISCV, true, Endianness::Little, Arch::RiscV64),
+    (elf::EM_SPARC, false, Endianness::Big, Arch::Sparc),
+    (elf::EM_SPARC32PLUS, false, Endianness::Big, Arch::Sparc),
+    (elf::EM_SPARCV9, true, Endianness::Big, Arch::Sparc64),
+];
 
 /// Sections that hold the format's own tables.
 const METADATA: &[&str] = &[".eh_frame", ".eh_frame_hdr", ".gcc_except_table", ".ARM.exidx", ".ARM.extab"];
+
+const ARM_HARD_FLOAT: u32 = 0x400;
+const RISCV_FLOAT_ABI: u32 = 0x6;
 
 trait Header: FileHeader<Endian = Endianness> {}
 impl<T: FileHeader<Endian = Endianness>> Header for T {}
@@ -77,6 +92,11 @@ fn load_as<'a, Elf: Header>(
     let mut image = Image::new(Format::Elf, arch, Platform::Unix);
     image.base = Address(lowest.unwrap_or(0) & !0xfff);
     image.fixed_address = header.e_type(endian) == elf::ET_EXEC;
+    image.soft_float = match (arch, header.e_flags(endian).0) {
+        (Arch::Arm, flags) => flags & ARM_HARD_FLOAT == 0,
+        (Arch::RiscV32 | Arch::RiscV64, flags) => flags & RISCV_FLOAT_ABI == 0,
+        _ => false,
+    };
 
     let mut builder = Builder::new(bytes, image, options);
     builder.hints.pointers_are_complete = !builder.image.fixed_address;
@@ -147,6 +167,15 @@ impl<'a, Elf: Header> File<'a, Elf> {
                     let offset = FileOffset(segment.p_offset(endian).into());
                     builder.map(span, offset, segment.p_filesz(endian).into(), permissions);
                 }
+                elf::PT_MIPS_REGINFO if matches!(builder.image.arch, Arch::Mips | Arch::Mipsel) => {
+                    // The value of `gp` follows five masks.
+                    let fields =
+                        records::<object::U32<Endianness>>(builder.file_at(segment.p_offset(endian)));
+                    builder.image.global_pointer =
+                        fields.get(5).map(|value| builder.place(value.get(endian)));
+                    builder.hints.metadata.push(span);
+                }
+                elf::PT_ARM_EXIDX if builder.image.arch == Arch::Arm => builder.hints.metadata.push(span),
                 elf::PT_GNU_RELRO => builder.image.constant.push(span),
                 elf::PT_DYNAMIC | elf::PT_PHDR | elf::PT_NOTE | elf::PT_GNU_EH_FRAME => {
                     builder.hints.metadata.push(span)

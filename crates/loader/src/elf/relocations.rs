@@ -9,6 +9,9 @@ use super::symbols::{self, Table};
 use super::{File, Header};
 use crate::builder::{Builder, MAX_IMPORTS, MAX_RELOCATIONS, records};
 
+/// How far into the offset table `gp` points.
+const MIPS_TABLE_BIAS: u64 = 0x7ff0;
+
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
     /// The base plus the addend.
@@ -32,6 +35,58 @@ fn effects(arch: Arch) -> &'static [(elf::RelocationType, Effect)] {
             (elf::R_X86_64_JUMP_SLOT, Effect::Slot),
             (elf::R_X86_64_COPY, Effect::Copy),
             (elf::R_X86_64_IRELATIVE, Effect::Resolved),
+        ],
+        Arch::X86 => &[
+            (elf::R_386_RELATIVE, Effect::Relative),
+            (elf::R_386_32, Effect::Absolute),
+            (elf::R_386_GLOB_DAT, Effect::Slot),
+            (elf::R_386_JMP_SLOT, Effect::Slot),
+            (elf::R_386_COPY, Effect::Copy),
+            (elf::R_386_IRELATIVE, Effect::Resolved),
+        ],
+        Arch::Arm => &[
+            (elf::R_ARM_RELATIVE, Effect::Relative),
+            (elf::R_ARM_ABS32, Effect::Absolute),
+            (elf::R_ARM_GLOB_DAT, Effect::Slot),
+            (elf::R_ARM_JUMP_SLOT, Effect::Slot),
+            (elf::R_ARM_COPY, Effect::Copy),
+            (elf::R_ARM_IRELATIVE, Effect::Resolved),
+        ],
+        Arch::AArch64 => &[
+            (elf::R_AARCH64_RELATIVE, Effect::Relative),
+            (elf::R_AARCH64_ABS64, Effect::Absolute),
+            (elf::R_AARCH64_GLOB_DAT, Effect::Slot),
+            (elf::R_AARCH64_JUMP_SLOT, Effect::Slot),
+            (elf::R_AARCH64_COPY, Effect::Copy),
+            (elf::R_AARCH64_IRELATIVE, Effect::Resolved),
+        ],
+        Arch::Mips | Arch::Mipsel => &[
+            (elf::R_MIPS_REL32, Effect::Absolute),
+            (elf::R_MIPS_JUMP_SLOT, Effect::Slot),
+            (elf::R_MIPS_COPY, Effect::Copy),
+        ],
+        Arch::PowerPc => &[
+            (elf::R_PPC_RELATIVE, Effect::Relative),
+            (elf::R_PPC_ADDR32, Effect::Absolute),
+            (elf::R_PPC_GLOB_DAT, Effect::Slot),
+            (elf::R_PPC_JMP_SLOT, Effect::Slot),
+            (elf::R_PPC_COPY, Effect::Copy),
+        ],
+        Arch::RiscV32 | Arch::RiscV64 => &[
+            (elf::R_RISCV_RELATIVE, Effect::Relative),
+            (elf::R_RISCV_32, Effect::Absolute),
+            (elf::R_RISCV_64, Effect::Absolute),
+            (elf::R_RISCV_JUMP_SLOT, Effect::Slot),
+            (elf::R_RISCV_COPY, Effect::Copy),
+            (elf::R_RISCV_IRELATIVE, Effect::Resolved),
+        ],
+        Arch::Sparc | Arch::Sparc64 => &[
+            (elf::R_SPARC_RELATIVE, Effect::Relative),
+            (elf::R_SPARC_32, Effect::Absolute),
+            (elf::R_SPARC_64, Effect::Absolute),
+            (elf::R_SPARC_GLOB_DAT, Effect::Slot),
+            (elf::R_SPARC_JMP_SLOT, Effect::Slot),
+            (elf::R_SPARC_COPY, Effect::Copy),
         ],
     }
 }
@@ -63,6 +118,11 @@ pub fn read_dynamic<'a, Elf: Header>(builder: &mut Builder<'a>, tags: &Tags, lin
             }
             None => {}
         }
+    }
+    match builder.image.arch {
+        Arch::Mips | Arch::Mipsel => linker.fill_mips_table(builder, tags),
+        Arch::X86 => builder.image.global_pointer = tags.address(elf::DT_PLTGOT),
+        _ => {}
     }
     if let Some(span) = tags.span(elf::DT_RELR, elf::DT_RELRSZ) {
         let packed = RelrIterator::<Elf>::new(linker.table.endian, table(builder, span));
@@ -129,6 +189,32 @@ impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
                     self.import(builder, index, place, effect, addend);
                 } else {
                     builder.patch_pointer(place, builder.place(symbol.st_value(endian)).offset(addend));
+                }
+            }
+        }
+    }
+
+    /// MIPS lists no relocations for its offset table: local addresses come first, then one entry for
+    /// each of the last symbols.
+    fn fill_mips_table(&self, builder: &mut Builder<'a>, tags: &Tags) {
+        let Some(table) = tags.address(elf::DT_PLTGOT) else { return };
+        let number = |tag| tags.get(tag).unwrap_or(0);
+        let (locals, first) = (number(elf::DT_MIPS_LOCAL_GOTNO), number(elf::DT_MIPS_GOTSYM));
+        let count = locals.saturating_add(number(elf::DT_MIPS_SYMTABNO).saturating_sub(first));
+        let count = count.min(builder.at(table).len() as u64 / 4);
+        builder.image.global_pointer.get_or_insert(table + MIPS_TABLE_BIAS);
+        builder.image.constant.push(Span::new(table, 4 * count));
+        // The first two are the dynamic linker's own.
+        for entry in 2..count {
+            let (slot, index) =
+                (table + 4 * entry, entry.checked_sub(locals).map(|it| first.saturating_add(it) as usize));
+            match index.and_then(|index| Some((index, self.table.symbols.get(index)?))) {
+                Some((index, symbol)) if symbol.is_undefined(self.table.endian) => {
+                    self.import(builder, index, slot, Effect::Slot, 0)
+                }
+                _ => {
+                    let stated = builder.memory().pointer(slot).unwrap_or_default();
+                    builder.patch_pointer(slot, builder.place(stated.0));
                 }
             }
         }

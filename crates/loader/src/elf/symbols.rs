@@ -38,7 +38,8 @@ impl<'a, Elf: Header> Table<'a, Elf> {
         }
         let name = self.name(builder, symbol);
         let size = symbol.st_size(endian).into();
-        (!name.is_empty()).then(|| Symbol {
+        // `$a`, `$t`, `$d` and `$x` only mark where code and data begin.
+        (!name.is_empty() && !name.starts_with('$') && !name.starts_with(".L")).then(|| Symbol {
             name,
             address,
             size,

@@ -15,7 +15,12 @@ use program::{
 
 use crate::builder::{Builder, MAX_SEGMENTS, records, skip};
 
-const MACHINES: &[(pe::Machine, Arch)] = &[(pe::IMAGE_FILE_MACHINE_AMD64, Arch::X86_64)];
+const MACHINES: &[(pe::Machine, Arch)] = &[
+    (pe::IMAGE_FILE_MACHINE_AMD64, Arch::X86_64),
+    (pe::IMAGE_FILE_MACHINE_I386, Arch::X86),
+    (pe::IMAGE_FILE_MACHINE_ARM64, Arch::AArch64),
+    (pe::IMAGE_FILE_MACHINE_ARMNT, Arch::Arm),
+];
 
 const PAGE: u64 = 0x1000;
 /// Windows rounds a section's place in the file down to this, whatever the stated alignment.

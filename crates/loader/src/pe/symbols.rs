@@ -46,6 +46,11 @@ pub fn read<'a>(builder: &mut Builder<'a>, file: &File<'a>) {
             }
             short => builder.name(&short),
         };
+        // 32-bit Windows puts an underscore before each C name, and the size of its arguments after.
+        let name = match name.strip_prefix('_').filter(|_| builder.image.arch == program::Arch::X86) {
+            Some(plain) => plain.split('@').next().unwrap_or(plain).to_owned(),
+            None => name,
+        };
         // Sections of the object files that were linked in are listed too.
         if name.is_empty() || name.starts_with('.') {
             continue;

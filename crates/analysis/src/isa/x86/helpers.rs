@@ -1,10 +1,10 @@
 //! Recognises calls to the compiler's own helpers, which do not follow the calling convention.
 
-use iced_x86::{Instruction, Register};
+use iced_x86::{CodeSize, Instruction, Register};
 use program::{Address, Memory};
 
 use super::RAX;
-use crate::isa::ir::{Control, Lifted, Operand, Reads, Role};
+use crate::isa::ir::{Control, Lifted, OpKind, Operand, Reads, Role, bit};
 
 /// Stands for any byte in a pattern.
 const ANY: u16 = 0x100;
@@ -20,6 +20,11 @@ const HELPERS: &[(&[u16], Role)] = &[
     // __security_check_cookie, with and without a `bnd` prefix.
     (&[0x48, 0x3b, 0x0d, ANY, ANY, ANY, ANY, 0x75, ANY, 0x48, 0xc1, 0xc1, 0x10], Role::ChecksCanary),
     (&[0x48, 0x3b, 0x0d, ANY, ANY, ANY, ANY, 0xf2, 0x75, ANY, 0x48, 0xc1, 0xc1, 0x10], Role::ChecksCanary),
+    // The same two for 32 bits.
+    (&[0x51, 0x50, 0x3d, 0x00, 0x10, 0x00, 0x00], Role::Helper),
+    (&[0x3b, 0x0d, ANY, ANY, ANY, ANY, 0x75, ANY, 0xc3], Role::ChecksCanary),
+    (&[0x3b, 0x0d, ANY, ANY, ANY, ANY, 0x75, ANY, 0xf3, 0xc3], Role::ChecksCanary),
+    (&[0x3b, 0x0d, ANY, ANY, ANY, ANY, 0xf2, 0x75, ANY, 0xf2, 0xc3], Role::ChecksCanary),
 ];
 
 pub fn recognise(memory: Memory, instruction: &Instruction, lifted: &mut Lifted) {
@@ -32,6 +37,21 @@ pub fn recognise(memory: Memory, instruction: &Instruction, lifted: &mut Lifted)
             };
             if let Some((_, role)) = HELPERS.iter().find(|(pattern, _)| matches(pattern)) {
                 lifted.role = *role;
+            } else if let [0x8b, form, 0x24, 0xc3, ..] = code
+                && form & 0xc7 == 0x04
+                && instruction.code_size() == CodeSize::Code32
+            {
+                // `mov REGISTER, [esp]; ret`
+                let register = form >> 3;
+                lifted.push(
+                    OpKind::Copy,
+                    4,
+                    register,
+                    Operand::Anchor(instruction.next_ip()),
+                    Operand::Number(0),
+                );
+                (lifted.role, lifted.writes) =
+                    (Role::FetchesAddress(register), lifted.writes | bit(register));
             }
         }
         Control::Call(_) | Control::Jump(_)

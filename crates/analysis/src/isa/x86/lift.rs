@@ -150,10 +150,21 @@ impl Lifter<'_> {
                 self.out.condition = Some(self.unknown());
                 Control::Jump(direct)
             }
+            // Code that wants its own address calls the next instruction.
+            FlowControl::Call
+                if instruction.near_branch_target() == instruction.next_ip() && self.word == 4 =>
+            {
+                let stack = self.out.push(OpKind::Sub, 4, RSP, Operand::Register(RSP, 4), Operand::Number(4));
+                self.out.push(OpKind::Store, 4, VALUE, stack, Operand::Anchor(instruction.next_ip()));
+                Control::Next
+            }
             FlowControl::Call | FlowControl::IndirectCall if instruction.mnemonic() == M::Call => {
                 Control::Call(self.target())
             }
-            FlowControl::Return => Control::Return,
+            FlowControl::Return => {
+                self.out.pops = instruction.try_immediate(0).unwrap_or(0) as u16;
+                Control::Return
+            }
             FlowControl::Exception => Control::Trap,
             // `int 0x29` is Windows' fast fail.
             _ if instruction.mnemonic() == M::Int && instruction.immediate8() == 0x29 => Control::Trap,

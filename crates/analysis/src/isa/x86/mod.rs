@@ -15,6 +15,7 @@ use super::ir::{Lifted, Register};
 pub const RAX: Register = 0;
 pub const RCX: Register = 1;
 pub const RDX: Register = 2;
+pub const RBX: Register = 3;
 pub const RSP: Register = 4;
 pub const RBP: Register = 5;
 pub const RSI: Register = 6;
@@ -68,11 +69,11 @@ impl Decoder for X86<'_> {
         valid
     }
 
-    fn text(&mut self, address: Address) -> String {
+    fn text(&mut self, address: Address) -> Option<(String, u8)> {
         let mut text = String::new();
-        self.decode(address);
+        self.decode(address).then_some(())?;
         self.formatter.get_or_insert_with(formatter).format(&self.instruction, &mut text);
-        text
+        Some((text, self.instruction.len() as u8))
     }
 
     fn skip_padding(&mut self, mut address: Address) -> Address {

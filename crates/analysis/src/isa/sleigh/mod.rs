@@ -1,0 +1,66 @@
+//! Every processor but x86, decoded by SLEIGH.
+
+mod quirks;
+mod translate;
+
+use ghidra::lifter::{Lifter, PcodeOp};
+use program::{Address, Arch, Memory, Result};
+
+use self::quirks::Word;
+use self::translate::Translator;
+use super::ir::Lifted;
+use super::{Abi, Decoder};
+
+pub struct Sleigh<'a> {
+    memory: Memory<'a>,
+    lifter: Lifter<'a>,
+    translator: Translator,
+    ops: Vec<PcodeOp>,
+    thumb: bool,
+}
+
+impl<'a> Sleigh<'a> {
+    pub fn new(memory: Memory<'a>) -> Result<Self> {
+        let lifter = Lifter::new(memory)?;
+        let translator = Translator::new(Abi::of(memory.image), memory.image.arch, &lifter);
+        Ok(Self { memory, lifter, translator, ops: Vec::new(), thumb: false })
+    }
+
+    fn word(&self, address: Address) -> Option<Word> {
+        Word::at(self.memory, address, self.thumb)
+    }
+}
+
+impl Decoder for Sleigh<'_> {
+    fn lift(&mut self, address: Address, out: &mut Lifted) -> bool {
+        out.clear();
+        let Some(word) = self.word(address) else { return false };
+        if word.lift(address, out) {
+            return true;
+        }
+        let Some(length) = self.lifter.lift(address, self.thumb, &mut self.ops) else { return false };
+        out.length = length;
+        self.translator.translate(address, &self.ops, out);
+        word.correct(self.memory, address, out);
+        true
+    }
+
+    fn text(&mut self, address: Address) -> Option<(String, u8)> {
+        let (text, length) = self.lifter.text(address, self.thumb)?;
+        Some((text.replace(", ", ",").replace(',', ", "), length))
+    }
+
+    fn skip_padding(&mut self, mut address: Address) -> Address {
+        let has_halves = matches!(self.memory.image.arch, Arch::Arm | Arch::RiscV32 | Arch::RiscV64);
+        address =
+            Address(address.0.checked_next_multiple_of(if has_halves { 2 } else { 4 }).unwrap_or(address.0));
+        while let Some(length) = quirks::filler(self.memory, address) {
+            address = address + length;
+        }
+        address
+    }
+
+    fn set_thumb(&mut self, thumb: bool) -> bool {
+        std::mem::replace(&mut self.thumb, thumb)
+    }
+}

@@ -1,0 +1,189 @@
+//! What p-code does not say, read from the instruction's bits: which constants are addresses, which
+//! instructions are traps, and which are filler.
+
+use program::{Address, Arch, Memory};
+
+use crate::isa::ir::{self, Control, Lifted, OpKind, Operand, Register, Role, bit};
+
+#[derive(Clone, Copy, PartialEq)]
+enum Set {
+    Arm,
+    Thumb,
+    AArch64,
+    Mips,
+    PowerPc,
+    RiscV,
+    Sparc,
+}
+
+/// An instruction's first 32 bits, or 16 if that is all of it.
+pub struct Word {
+    set: Set,
+    bits: u32,
+    length: u8,
+    pointer_size: u8,
+}
+
+/// Instructions that fault on purpose, as a mask and a value.
+const TRAPS: &[(Set, u32, u32)] = &[
+    (Set::Arm, 0xfff0_00f0, 0xe7f0_00f0),
+    (Set::Thumb, 0xffff_ff00, 0xde00),
+    (Set::AArch64, 0xffe0_001f, 0xd420_0000),
+    (Set::Mips, 0xfc00_003f, 0x0000_000d),
+    (Set::PowerPc, u32::MAX, 0x7fe0_0008),
+    (Set::RiscV, u32::MAX, 0x9002),
+    (Set::RiscV, u32::MAX, 0x0010_0073),
+    (Set::RiscV, u32::MAX, 0xc000_1073),
+    (Set::RiscV, u32::MAX, 0),
+    (Set::Sparc, u32::MAX, 0x91d0_2005),
+    (Set::Sparc, 0xc1c0_0000, 0),
+];
+
+/// How many bytes of filler are at `address`. On ARM that of either mode counts.
+pub fn filler(memory: Memory, address: Address) -> Option<u64> {
+    let (half, whole) = (memory.number(address, 2)?, memory.number(address, 4));
+    let is_aligned = address.0.is_multiple_of(4);
+    match (memory.image.arch, half, whole) {
+        (Arch::Arm, _, Some(0xe320_f000 | 0xe1a0_0000)) if is_aligned => Some(4),
+        (Arch::Arm, _, Some(0 | 0x8000_f3af | 0xd4d4_d4d4)) => Some(4),
+        // ARM instructions can start with these bits, but only at a multiple of four.
+        (Arch::Arm, 0 | 0xd4d4, _) if !is_aligned => Some(2),
+        (Arch::Arm, 0xbf00 | 0x46c0, _) => Some(2),
+        (Arch::RiscV32 | Arch::RiscV64, 0 | 1, _) => Some(2),
+        (Arch::RiscV32 | Arch::RiscV64, _, Some(0x13))
+        | (Arch::AArch64, _, Some(0xd503_201f))
+        | (Arch::PowerPc, _, Some(0x6000_0000))
+        | (Arch::Mips | Arch::Mipsel, _, Some(0xefef_efef | 0x0417_0001))
+        | (Arch::Sparc | Arch::Sparc64, _, Some(0x0100_0000))
+        | (_, _, Some(0)) => Some(4),
+        _ => None,
+    }
+}
+
+/// Whether this is one of PowerPC's shared epilogues, which restore registers from below `r11`.
+fn is_epilogue(memory: Memory, start: Address) -> bool {
+    let mut words = (0..32).map_while(|index| memory.number(start + 4 * index, 4));
+    let restores = |word: &u64| matches!(word & 0xfc1f_ff00, 0x800b_ff00 | 0xc80b_ff00);
+    words.find(|word| !restores(word)) == Some(0x800b_0004) && words.take(4).any(|word| word == 0x7d61_5b78)
+}
+
+impl Word {
+    pub fn at(memory: Memory, address: Address, thumb: bool) -> Option<Self> {
+        let set = match memory.image.arch {
+            Arch::Arm if thumb => Set::Thumb,
+            Arch::Arm => Set::Arm,
+            Arch::Mips | Arch::Mipsel => Set::Mips,
+            Arch::PowerPc => Set::PowerPc,
+            Arch::RiscV32 | Arch::RiscV64 => Set::RiscV,
+            Arch::Sparc | Arch::Sparc64 => Set::Sparc,
+            Arch::AArch64 | Arch::X86 | Arch::X86_64 => Set::AArch64,
+        };
+        let half = memory.number(address, 2)?;
+        let (bits, length) = match set {
+            Set::Thumb if half < 0xe800 => (half, 2),
+            Set::Thumb => (half << 16 | memory.number(address + 2, 2)?, 4),
+            Set::RiscV if half & 3 != 3 => (half, 2),
+            _ => (memory.number(address, 4)?, 4),
+        };
+        let alignment = if matches!(set, Set::Thumb | Set::RiscV) { 2 } else { 4 };
+        let pointer_size = memory.image.arch.pointer_size();
+        address.0.is_multiple_of(alignment).then_some(Self { set, bits: bits as u32, length, pointer_size })
+    }
+
+    fn is(&self, mask: u32, value: u32) -> bool {
+        self.bits & mask == value
+    }
+
+    fn field(&self, low: u32, width: u32) -> u64 {
+        u64::from(self.bits >> low & ((1 << width) - 1))
+    }
+
+    /// Lifts the instruction if it is one whose meaning SLEIGH would hide, and says whether it was.
+    pub fn lift(&self, address: Address, out: &mut Lifted) -> bool {
+        out.length = self.length;
+        if TRAPS.iter().any(|&(set, mask, value)| set == self.set && self.is(mask, value)) {
+            out.control = Control::Trap;
+        } else if self.set == Set::Thumb && self.bits == 0x4778 {
+            // `bx pc` goes on in ARM mode.
+            (out.control, out.switches_mode) = (Control::Jump(Operand::Relative((address + 4).0 & !3)), true);
+        } else if let Some((register, value)) = self.address_formed(address) {
+            out.push(OpKind::Copy, self.pointer_size, register, value, Operand::Number(0));
+            out.writes = bit(register);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// The register and the value, for an instruction that makes an address from its own.
+    fn address_formed(&self, address: Address) -> Option<(Register, Operand)> {
+        let within = |value: Address| value.0 & ir::mask(self.pointer_size);
+        let aligned = Address((address + 4).0 & !3);
+        let (register, value) = match self.set {
+            Set::AArch64 if self.is(0x1f00_0000, 0x1000_0000) && self.field(0, 5) != 31 => {
+                let distance = ((self.field(5, 19) << 2 | self.field(29, 2)) << 43) as i64 >> 43;
+                let page = Operand::Anchor(Address(address.0 & !0xfff).offset(distance << 12).0);
+                (
+                    self.field(0, 5),
+                    if self.field(31, 1) == 1 { page } else { Operand::Relative(address.offset(distance).0) },
+                )
+            }
+            Set::RiscV if self.is(0x7f, 0x17) && self.field(7, 5) != 0 => (
+                self.field(7, 5),
+                Operand::Anchor(within(address.offset(i64::from((self.bits & 0xffff_f000) as i32)))),
+            ),
+            Set::Thumb if self.is(0xffff_f800, 0xa000) => {
+                (self.field(8, 3), Operand::Relative((aligned + 4 * self.field(0, 8)).0))
+            }
+            Set::Thumb if self.is(0xfbff_8000, 0xf20f_0000) || self.is(0xfbff_8000, 0xf2af_0000) => {
+                let distance = (self.field(26, 1) << 11 | self.field(12, 3) << 8 | self.field(0, 8)) as i64;
+                (
+                    self.field(8, 4),
+                    Operand::Relative(
+                        aligned.offset(if self.field(23, 1) == 1 { -distance } else { distance }).0,
+                    ),
+                )
+            }
+            _ => return None,
+        };
+        Some((register as Register, value))
+    }
+
+    /// Corrects what was made of SLEIGH's p-code.
+    pub fn correct(&self, memory: Memory, address: Address, out: &mut Lifted) {
+        match (self.set, out.control) {
+            // A `jalr` that links to another register than `ra` does not come back.
+            (Set::RiscV, Control::Call(target)) if self.is(0x707f, 0x67) && self.field(7, 5) != 1 => {
+                out.control = Control::Jump(target);
+            }
+            (Set::PowerPc, Control::Jump(Operand::Relative(target)))
+                if out.condition.is_none() && is_epilogue(memory, Address(target)) =>
+            {
+                out.control = Control::Return;
+            }
+            // `blx`
+            (Set::Thumb, Control::Call(_)) => out.switches_mode = self.is(0xf800_d000, 0xf000_c000),
+            (Set::Arm, Control::Call(_)) => out.switches_mode = self.is(0xfe00_0000, 0xfa00_0000),
+            // A `jmpl` that links is a call, unless its delay slot holds `restore`.
+            (Set::Sparc, Control::Jump(target))
+                if self.is(0xfff8_0000, 0x9fc0_0000)
+                    && memory.number(address + 4, 4).is_none_or(|next| next & 0xc1f8_0000 != 0x81e8_0000) =>
+            {
+                out.control = Control::Call(target);
+            }
+            // `retl; add %o7, REGISTER, REGISTER` turns an offset from the call into an address.
+            (Set::Sparc, Control::Call(Operand::Relative(callee))) => {
+                let code = memory.number(Address(callee), 8).unwrap_or(0);
+                let register = (code & 31) as Register;
+                if code == 0x81c3_e008_8003_c000 | u64::from(register) << 25 | u64::from(register) {
+                    let offset = Operand::Register(register, self.pointer_size);
+                    out.push(OpKind::Add, self.pointer_size, register, Operand::Anchor(address.0), offset);
+                    (out.role, out.writes) = (Role::FetchesAddress(register), out.writes | bit(register));
+                }
+            }
+            // Data is often zeros, and these decode as valid instructions.
+            (Set::Arm | Set::Thumb | Set::AArch64, _) if self.bits == 0 => out.role = Role::Unlikely,
+            _ => {}
+        }
+    }
+}

@@ -1,0 +1,40 @@
+//! SLEIGH on its own: the p-code and the text of single instructions.
+
+use program::{Address, Memory, Result};
+
+pub use crate::ffi::{Cell, CellKind, PcodeOp};
+use crate::host::Host;
+use crate::{failure, ffi, processors};
+
+pub struct Lifter<'a> {
+    core: cxx::UniquePtr<ffi::Decompiler>,
+    host: Host<'a>,
+}
+
+impl<'a> Lifter<'a> {
+    pub fn new(memory: Memory<'a>) -> Result<Self> {
+        let host = Host::new(memory);
+        Ok(Self { core: ffi::new_decompiler(&processors::specification(&host)).map_err(failure)?, host })
+    }
+
+    /// Replaces `ops` with the instruction's, and returns its length with any delay slot.
+    ///
+    /// An instruction that governs the next ones, like Thumb's `it`, does so only if they are asked
+    /// for straight after it.
+    pub fn lift(&mut self, address: Address, thumb: bool, ops: &mut Vec<PcodeOp>) -> Option<u8> {
+        ops.clear();
+        Some(self.core.pin_mut().lift(&self.host, address.0, thumb, ops)).filter(|length| *length > 0)
+    }
+
+    /// The text of the instruction, and its own length.
+    pub fn text(&mut self, address: Address, thumb: bool) -> Option<(String, u8)> {
+        let mut text = String::new();
+        let length = self.core.pin_mut().text(&self.host, address.0, thumb, &mut text);
+        (length > 0).then_some((text, length))
+    }
+
+    /// The offset of the register with this name, as a [`CellKind::Other`] has it.
+    pub fn register(&self, name: &str) -> Option<u64> {
+        self.core.register_offset(name).ok()
+    }
+}
