@@ -52,6 +52,12 @@ fn formats_decide_the_arguments() {
 }
 
 #[test]
+fn a_windows_type_may_be_used_by_value_and_behind_a_pointer() {
+    let (home, fixture) = (Home::new(), fixtures::build(Subject::Own("seek.c"), Target::Mingw, "-O2"));
+    assert_has(&home.open(&fixture.stripped).code("main"), &["GetFileSizeEx(", "SetFilePointerEx("]);
+}
+
+#[test]
 fn variables_have_ids_that_say_where_they_live() {
     let (home, fixture) = (Home::new(), tour(Target::Gcc));
     let result = home

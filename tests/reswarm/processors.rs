@@ -45,6 +45,15 @@ fn main_its_strings_and_its_calls_are_recovered() {
             &open.code("main"),
             &["qsort(argv, ", "getenv(\"TOUR_DETAILS\")", "\"checksum %08x\\n\", "],
         );
+        // MinGW links its own `snprintf`, which has no name.
+        if !triple.ends_with("mingw32") {
+            let greet = open.code(&address("greet"));
+            let call = greet
+                .split_once("score %f\", ")
+                .and_then(|(_, rest)| rest.lines().next())
+                .unwrap_or_default();
+            assert!(call.matches(", ").count() >= 2 && !call.contains("in_"), "{triple}:\n{greet}");
+        }
         assert_has(&open.code(&address("calculate")), &[" ^", " << ", "division"]);
     }
 }

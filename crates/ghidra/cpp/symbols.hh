@@ -18,6 +18,15 @@ public:
   }
 };
 
+// One name can stand for two types, such as a union that is an integer by value and opaque behind a
+// pointer. The first to be used keeps the name.
+inline g::Datatype *named(g::TypeFactory &types, g::Datatype *type, const TypeStep &step) {
+  g::Datatype *taken = types.findByName(string(step.name));
+  if (taken == nullptr)
+    return types.getTypedef(type, string(step.name), 0, 0);
+  return taken->getTypedef() == type || step.kind == TypeKind::Opaque ? taken : type;
+}
+
 inline g::Datatype *buildType(g::Architecture &arch, const rust::Vec<TypeStep> &steps) {
   g::TypeFactory &types = *arch.types;
   g::Datatype *type = nullptr;
@@ -49,7 +58,7 @@ inline g::Datatype *buildType(g::Architecture &arch, const rust::Vec<TypeStep> &
       type = types.getTypeCode();
       break;
     case TypeKind::Opaque:
-      type = types.getTypedef(types.getTypeVoid(), string(step.name), 0, 0);
+      type = named(types, types.getTypeVoid(), step);
       break;
     case TypeKind::Pointer:
       type = types.getTypePointer(types.getSizeOfPointer(), type, 1);
@@ -58,7 +67,7 @@ inline g::Datatype *buildType(g::Architecture &arch, const rust::Vec<TypeStep> &
       type = types.getTypeArray(size, type);
       break;
     case TypeKind::Typedef:
-      type = types.getTypedef(type, string(step.name), 0, 0);
+      type = named(types, type, step);
       break;
     }
   }

@@ -74,6 +74,7 @@ public:
     } else {
       length = lift(address);
       dropReturnAddress(address + length);
+      mendFloatMove();
       context.eachRewrite(address.getOffset(),
                           [&](const Rewrite &rewrite) { apply(rewrite, address + length); });
     }
@@ -160,6 +161,20 @@ private:
     const Pcode::Op &store = pcode.ops[count - 2];
     if (store.code == g::CPUI_STORE && pcode.input(store, 2) == constant(next.getOffset(), word()))
       pcode.ops.erase(pcode.ops.end() - 2);
+  }
+
+  // RISC-V's `fmv` copies its source to a temporary, and then loads from the temporary's offset in the
+  // space of registers, which holds something else.
+  void mendFloatMove() const {
+    if (pcode.ops.size() < 2 || pcode.ops[1].code != g::CPUI_LOAD)
+      return;
+    Pcode::Op &load = pcode.ops[1];
+    g::VarnodeData source = pcode.ops[0].out, place = pcode.input(load, 1);
+    // SLEIGH sets bits in a temporary's offset to tell instructions apart.
+    g::uintb offset = source.offset & ~(static_cast<g::uintb>(unique_allocatemask) << 4);
+    if (source.space == getUniqueSpace() && place == constant(offset, place.size) &&
+        load.out.size == source.size && pcode.input(load, 0).getSpaceFromConst()->getName() == "register")
+      load = pcode.make(g::CPUI_COPY, {source}, load.out);
   }
 
   void apply(const Rewrite &rewrite, const g::Address &next) const {
