@@ -73,7 +73,12 @@ fn one_bad_file_does_not_stop_the_others() {
 #[test]
 fn mutated_files_open_or_are_refused_but_never_break_a_worker() {
     let home = Home::new();
-    for target in [Target::Gcc, Target::Mingw] {
+    let others = [
+        Target::Apple("aarch64-macos"),
+        Target::Cross("arm-linux-gnueabihf"),
+        Target::Cross("mips-linux-gnu"),
+    ];
+    for target in [Target::Gcc, Target::Mingw].into_iter().chain(others) {
         let original = fs::read(tour(target).with_symbols).unwrap();
         let mutants: Vec<_> =
             (0..60).map(|seed| home.write(format!("{seed}"), fixtures::mutate(&original, seed))).collect();

@@ -7,6 +7,7 @@ mod decompile;
 mod discovery;
 mod edits;
 mod loading;
+mod macho;
 mod mcp;
 mod processors;
 mod project;

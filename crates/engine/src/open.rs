@@ -74,17 +74,28 @@ impl Engine {
                 .or(stored.entry.filter(|_| given.base.is_none_or(|base| stored.base == Some(base)))),
         };
         let is_current = record == records.first() && options == stored;
-        let register = |sample: &mut Sample, arch| {
+        let register = |sample: &mut Sample, image: &program::Image| {
             self.shared.store.keep(sample)?;
             let name = binary.file_name().unwrap_or_default().to_string_lossy();
             let unchanged = record.filter(|_| is_current).cloned();
-            unchanged.map_or_else(|| self.shared.store.register(&sample.sha256, arch, &name, &options), Ok)
+            unchanged.map_or_else(
+                || {
+                    self.shared.store.register(
+                        &sample.sha256,
+                        image.arch,
+                        image.slice.as_deref(),
+                        &name,
+                        &options,
+                    )
+                },
+                Ok,
+            )
         };
 
         let slot = self.slot(Cache::key(&sample.sha256, &options));
         let mut slot = slot.lock();
         if let Some(program) = &*slot {
-            return register(&mut sample, program.facts().image.arch).map(|_| program.clone());
+            return register(&mut sample, &program.facts().image).map(|_| program.clone());
         }
         let program = Program::open(self.shared.clone(), sample, &options, register);
         Ok(slot.insert(Arc::new(program.map_err(|error| error.about(binary.display()))?)).clone())

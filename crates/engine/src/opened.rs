@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use program::{
-    Address, Arch, BinaryId, Decompiled, Error, ErrorCode, Facts, Function, Instruction, Knowledge,
-    OpenOptions, Reference, Result, Span,
+    Address, BinaryId, Decompiled, Error, ErrorCode, Facts, Function, Instruction, Knowledge, OpenOptions,
+    Reference, Result, Span,
 };
 use serde::de::DeserializeOwned;
 use store::{Record, Sample};
@@ -46,7 +46,7 @@ impl Program {
         shared: Arc<Shared>,
         mut sample: Sample,
         options: &OpenOptions,
-        register: impl FnOnce(&mut Sample, Arch) -> Result<Record>,
+        register: impl FnOnce(&mut Sample, &program::Image) -> Result<Record>,
     ) -> Result<Self> {
         let key = Cache::key(&sample.sha256, options);
         let cache = Cache::new(&shared.settings.folders.cache, &key);
@@ -64,7 +64,7 @@ impl Program {
                 (facts, encoded)
             }
         };
-        let record = register(&mut sample, facts.image.arch)?;
+        let record = register(&mut sample, &facts.image)?;
         Ok(Self {
             sample: sample.path().to_owned(),
             knowledge: Mutex::default(),

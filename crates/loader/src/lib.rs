@@ -5,6 +5,7 @@
 mod builder;
 mod eh_frame;
 mod elf;
+mod macho;
 mod pe;
 mod unknown;
 
@@ -21,17 +22,25 @@ pub struct Loaded {
 type Load = for<'a> fn(&'a [u8], &OpenOptions) -> Result<Builder<'a>>;
 
 /// Each format's first bytes, and its loader.
-const FORMATS: &[(&[u8], Load)] = &[(b"\x7fELF", elf::load), (b"MZ", pe::load)];
+const FORMATS: &[(&[u8], Load)] = &[
+    (b"\x7fELF", elf::load),
+    (b"MZ", pe::load),
+    (b"\xcf\xfa\xed\xfe", macho::load),
+    (b"\xce\xfa\xed\xfe", macho::load),
+    (b"\xca\xfe\xba\xbe", macho::load_universal),
+    (b"\xca\xfe\xba\xbf", macho::load_universal),
+];
 
 /// Reads a file and applies its relocations to `bytes`.
 pub fn load(bytes: &mut [u8], options: &OpenOptions) -> Result<Loaded> {
     let Some((_, load)) = FORMATS.iter().find(|(magic, _)| bytes.starts_with(magic)) else {
         return Err(unknown::explain(bytes));
     };
-    if options.slice.is_some() {
+    let builder = load(bytes, options)?;
+    if options.slice.is_some() && builder.image.slice.is_none() {
         return Err(Error::invalid("`slice` was given, but the file holds only one program"));
     }
-    let (loaded, patches) = load(bytes, options)?.finish(options)?;
+    let (loaded, patches) = builder.finish(options)?;
     builder::apply(&patches, &loaded.image, bytes);
     Ok(loaded)
 }

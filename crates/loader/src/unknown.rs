@@ -12,7 +12,7 @@ const LOOKALIKES: &[(&[u8], &str)] = &[
     (b"%PDF", "a PDF document"),
     (b"\0asm", "WebAssembly"),
     (b"dex\n", "an Android DEX file"),
-    (b"\xcf\xfa\xed\xfe", "a Mach-O file"),
+    (b"\xfe\xed\xfa", "a big-endian Mach-O file"),
 ];
 
 pub fn explain(bytes: &[u8]) -> Error {
@@ -26,5 +26,5 @@ pub fn explain(bytes: &[u8]) -> Error {
             format!("it starts with {}", first.join(" "))
         }
     };
-    crate::unsupported(format!("not an ELF or PE executable ({detail})"))
+    crate::unsupported(format!("not an ELF, PE or Mach-O executable ({detail})"))
 }

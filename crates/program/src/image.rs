@@ -11,6 +11,8 @@ use crate::{Address, Arch, FileOffset, Platform, Rva, Span};
 pub enum Format {
     Elf,
     Pe,
+    #[serde(rename = "macho")]
+    MachO,
 }
 
 impl fmt::Display for Format {
@@ -18,6 +20,7 @@ impl fmt::Display for Format {
         f.pad(match self {
             Self::Elf => "ELF",
             Self::Pe => "PE",
+            Self::MachO => "Mach-O",
         })
     }
 }
@@ -101,6 +104,8 @@ pub struct Export {
 pub struct Image {
     pub format: Format,
     pub kind: FileKind,
+    /// Which of the file's programs this is, if it can hold several.
+    pub slice: Option<String>,
     pub arch: Arch,
     pub platform: Platform,
     pub base: Address,
@@ -138,6 +143,7 @@ impl Image {
         Self {
             format,
             kind: FileKind::Executable,
+            slice: None,
             arch,
             platform,
             base: Address(0),

@@ -33,10 +33,11 @@ impl Store {
         &self,
         sha256: &str,
         arch: Arch,
+        slice: Option<&str>,
         file_name: &str,
         options: &OpenOptions,
     ) -> Result<Record> {
-        let slice = options.slice.as_deref().unwrap_or_default();
+        let slice = slice.unwrap_or_default();
         let hash = hex::encode(Sha256::digest(format!("{sha256}/{slice}/{arch}")));
         let json = serde_json::to_string(options).map_err(|error| self.failed(error))?;
         let register = |connection: &mut Connection| {

@@ -8,7 +8,7 @@ use store::{BranchId, Proposal, Store};
 
 fn open(folder: &tempfile::TempDir) -> (Store, BranchId) {
     let store = Store::open(folder.path()).unwrap();
-    let main = store.register("00", Arch::X86_64, "file", &OpenOptions::default()).unwrap().main;
+    let main = store.register("00", Arch::X86_64, None, "file", &OpenOptions::default()).unwrap().main;
     (store, main)
 }
 
