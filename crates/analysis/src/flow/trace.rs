@@ -1,7 +1,7 @@
 //! Works out what registers hold at an instruction, by replaying the path that leads to it.
 
 use program::{Address, Storage};
-use rustc_hash::FxHashSet;
+use rustc_hash::FxHashMap;
 
 use super::body::Edges;
 use super::symbolic::{Expressions, Id, Node};
@@ -31,6 +31,9 @@ pub struct Tracer<'t, 'a> {
     pub body: &'t Body,
     pub edges: Edges,
     pub expressions: Expressions,
+    /// For each step, the number of the last search that passed it.
+    visits: Vec<usize>,
+    searched: FxHashMap<(usize, Register), Vec<Option<usize>>>,
     work: usize,
     nested: bool,
 }
@@ -51,7 +54,16 @@ pub struct Trace {
 
 impl<'t, 'a> Tracer<'t, 'a> {
     pub fn new(world: &'t mut World<'a>, body: &'t Body) -> Self {
-        Self { world, body, edges: body.edges(), expressions: Expressions::default(), work: 0, nested: false }
+        Self {
+            world,
+            body,
+            edges: body.edges(),
+            expressions: Expressions::default(),
+            visits: Vec::new(),
+            searched: FxHashMap::default(),
+            work: 0,
+            nested: false,
+        }
     }
 
     pub fn is_exhausted(&self) -> bool {
@@ -188,17 +200,31 @@ impl<'t, 'a> Tracer<'t, 'a> {
     /// The instructions that last write a register before `step`; `None` stands for the entry or
     /// for a search that was given up.
     pub fn definitions(&mut self, step: usize, register: Register) -> Vec<Option<usize>> {
-        let (mut found, mut seen, mut queue) = (Vec::new(), FxHashSet::default(), vec![step]);
+        if let Some(known) = self.searched.get(&(step, register)) {
+            return known.clone();
+        }
+        let found = self.search(step, register);
+        self.searched.insert((step, register), found.clone());
+        found
+    }
+
+    fn search(&mut self, step: usize, register: Register) -> Vec<Option<usize>> {
+        let (mut found, mut queue) = (Vec::new(), vec![step]);
+        let (number, limit) = (self.searched.len() + 1, self.work + MAX_SEARCH);
+        self.visits.resize(self.body.steps.len(), 0);
         let is_volatile = self.world.abi.volatile & bit(register) != 0;
         while let Some(later) = queue.pop() {
             self.work += 1;
-            if seen.len() > MAX_SEARCH || self.is_exhausted() {
+            if self.work > limit || self.is_exhausted() {
                 return vec![None];
             }
             if later == 0 || self.edges.predecessors(later).len() == 0 {
                 found.push(None);
             }
-            for index in self.edges.predecessors(later).filter(|index| seen.insert(*index)) {
+            for index in self.edges.predecessors(later) {
+                if std::mem::replace(&mut self.visits[index], number) == number {
+                    continue;
+                }
                 let step = &self.body.steps[index];
                 if step.writes & bit(register) != 0 || (is_volatile && step.callee().is_some()) {
                     found.push(Some(index));

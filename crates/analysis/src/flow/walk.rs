@@ -271,7 +271,9 @@ impl<'s> Walk<'s> {
                 _ if self.body.steps[index].kind == Kind::Invalid => self.returns = true,
                 (Control::Next, _) => {}
                 (Control::Jump(_), Value::Pointer(to))
-                    if is_direct && (self.lifted.switches_mode || world.import_in(to).is_some()) =>
+                    if is_direct
+                        && (self.lifted.switches_mode
+                            || matches!(world.callee_at(to), Callee::Import(_))) =>
                 {
                     self.tail_call(world, index, world.callee_at(to), &state);
                 }
@@ -381,9 +383,11 @@ impl<'s> Walk<'s> {
         }
     }
 
-    /// PowerPC's stubs find their slot through a register that each caller sets.
+    /// Finds the import behind a stub that takes more than one instruction to read. PowerPC's stubs find
+    /// their slot through a register that each caller sets.
     fn resolve_stub(&self, world: &mut World, callee: Callee, state: &State) {
         if let Callee::Code(entry) = callee
+            && world.memory.image.arch != Arch::X86_64
             && !world.entries.contains_key(&entry)
             && world.stub_target(entry).is_none()
             && world.memory.image.arch == Arch::PowerPc

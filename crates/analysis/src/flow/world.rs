@@ -139,7 +139,8 @@ impl<'a> World<'a> {
 
     /// What a call to this address reaches. SPARC's slots are themselves the code that is called.
     pub fn callee_at(&self, pointer: Address) -> Callee {
-        if self.import_in(pointer).is_some() {
+        if matches!(self.memory.image.arch, Arch::Sparc | Arch::Sparc64) && self.import_in(pointer).is_some()
+        {
             Callee::Import(pointer)
         } else {
             Callee::Code(self.without_mode(pointer))
