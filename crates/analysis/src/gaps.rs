@@ -2,7 +2,7 @@
 
 use program::{Address, Span};
 
-use crate::flow::{Fate, World};
+use crate::flow::{Callee, Fate, World};
 use crate::isa::ir::{Control, Lifted, Operand, Role};
 
 /// After this many good instructions in a row, the bytes are taken for code.
@@ -170,11 +170,9 @@ fn fate_of(world: &mut World, callee: Address, switches_mode: bool) -> Option<Fa
     if let Some(fate) = world.entries.get(&callee) {
         return Some(*fate);
     }
-    let thumb = world.decoder.set_thumb(false);
-    world.decoder.set_thumb(thumb);
-    world.note_mode(callee, thumb != switches_mode);
+    world.note_mode(callee, world.decoder.is_thumb() != switches_mode);
     let slot = world.import_in(callee).map(|_| callee).or_else(|| world.stub_target(callee))?;
-    Some(if world.import_returns(slot) { Fate::Returns } else { Fate::Never })
+    Some(world.fate(Callee::Import(slot)))
 }
 
 /// Follows the start of a would-be function without committing to it. `None` if anything in it is

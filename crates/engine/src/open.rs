@@ -77,19 +77,16 @@ impl Engine {
         let register = |sample: &mut Sample, image: &program::Image| {
             self.shared.store.keep(sample)?;
             let name = binary.file_name().unwrap_or_default().to_string_lossy();
-            let unchanged = record.filter(|_| is_current).cloned();
-            unchanged.map_or_else(
-                || {
-                    self.shared.store.register(
-                        &sample.sha256,
-                        image.arch,
-                        image.slice.as_deref(),
-                        &name,
-                        &options,
-                    )
-                },
-                Ok,
-            )
+            match record.filter(|_| is_current) {
+                Some(unchanged) => Ok(unchanged.clone()),
+                None => self.shared.store.register(
+                    &sample.sha256,
+                    image.arch,
+                    image.slice.as_deref(),
+                    &name,
+                    &options,
+                ),
+            }
         };
 
         let slot = self.slot(Cache::key(&sample.sha256, &options));

@@ -87,7 +87,7 @@ pub fn resolve(tracer: &mut Tracer, jump: usize, read_tables: bool) -> Resolutio
 }
 
 /// A state machine's first state is a constant, and the paths that bring the others are not known
-/// until the table is. So the path is shortened until the constant is no longer on it.
+/// until the table is. So the path is shortened until it leaves the constant out.
 fn table_with_fixed_index(tracer: &mut Tracer, path: &[usize]) -> Option<Resolution> {
     (1..path.len()).rev().find_map(|length| {
         let trace = tracer.replay(&path[..length], Certainty::Likely);

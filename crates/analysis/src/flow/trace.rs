@@ -199,7 +199,7 @@ impl<'t, 'a> Tracer<'t, 'a> {
 
     /// The instructions that last write a register before `step`; `None` stands for the entry or
     /// for a search that was given up.
-    pub fn definitions(&mut self, step: usize, register: Register) -> Vec<Option<usize>> {
+    fn definitions(&mut self, step: usize, register: Register) -> Vec<Option<usize>> {
         if let Some(known) = self.searched.get(&(step, register)) {
             return known.clone();
         }

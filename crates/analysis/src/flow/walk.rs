@@ -366,17 +366,17 @@ impl<'s> Walk<'s> {
         state.forget(world.abi.volatile);
         let (next, conditional) = (step.end(), step.conditional);
         // Constants that the function reads may lie straight after a call that does not return.
-        let mut recent =
-            self.body.mentions.iter().rev().take(256).filter(|_| world.abi.return_address_size == 0);
+        let mut recent = self.body.mentions.iter().rev().take(256);
         let after = world.decoder.skip_padding(next);
         if conditional
             || exits
             || after >= self.window.end
-            || recent.any(|it| it.kind == ReferenceKind::Read && (next..=after).contains(&it.to))
+            || (world.abi.return_address_size == 0
+                && recent.any(|it| it.kind == ReferenceKind::Read && (next..=after).contains(&it.to)))
         {
             return;
         }
-        match fate(world, callee) {
+        match world.fate(callee) {
             Fate::Returns => self.come_back(world, index, state),
             Fate::Never => {}
             Fate::Undecided => self.wait(index, callee, state),
@@ -386,12 +386,12 @@ impl<'s> Walk<'s> {
     /// Finds the import behind a stub that takes more than one instruction to read. PowerPC's stubs find
     /// their slot through a register that each caller sets.
     fn resolve_stub(&self, world: &mut World, callee: Callee, state: &State) {
-        if let Callee::Code(entry) = callee
-            && world.memory.image.arch != Arch::X86_64
-            && !world.entries.contains_key(&entry)
-            && world.stub_target(entry).is_none()
-            && world.memory.image.arch == Arch::PowerPc
-        {
+        let (Callee::Code(entry), arch) = (callee, world.memory.image.arch) else { return };
+        if arch == Arch::X86_64 || world.entries.contains_key(&entry) {
+            return;
+        }
+        let slot = world.stub_target(entry);
+        if slot.is_none() && arch == Arch::PowerPc {
             world.stub_target_from(entry, state.clone());
         }
     }
@@ -481,7 +481,7 @@ impl<'s> Walk<'s> {
     fn tail_call(&mut self, world: &World, index: usize, callee: Callee, state: &State) {
         self.body.steps[index].kind = Kind::TailCall(callee);
         self.mention_callee(index, callee, ReferenceKind::Jump);
-        match fate(world, callee) {
+        match world.fate(callee) {
             Fate::Returns => self.returns = true,
             Fate::Never => {}
             Fate::Undecided => self.wait(index, callee, state),
@@ -505,14 +505,6 @@ impl<'s> Walk<'s> {
             Some(fetch) => fetch.kind = kind,
             None => mentions.push(Mention { from, to, kind, size: 0 }),
         }
-    }
-}
-
-fn fate(world: &World, callee: Callee) -> Fate {
-    match callee {
-        Callee::Code(entry) => world.entries.get(&entry).copied().unwrap_or(Fate::Undecided),
-        Callee::Import(slot) if !world.import_returns(slot) => Fate::Never,
-        _ => Fate::Returns,
     }
 }
 

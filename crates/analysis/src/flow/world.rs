@@ -57,7 +57,7 @@ pub struct World<'a> {
     pub pops: FxHashMap<Address, u16>,
     /// A register that holds one address throughout the program.
     pub pinned: Option<(Register, Address)>,
-    /// The slots of the stubs that only a caller's registers could resolve.
+    /// The slot of each stub that has been resolved.
     pub stubs: FxHashMap<Address, Address>,
 }
 
@@ -214,6 +214,14 @@ impl<'a> World<'a> {
         image.import_at(slot).filter(|import| !import.copied && import.addend == 0 && image.is_constant(slot))
     }
 
+    pub fn fate(&self, callee: Callee) -> Fate {
+        match callee {
+            Callee::Code(entry) => self.entries.get(&entry).copied().unwrap_or(Fate::Undecided),
+            Callee::Import(slot) if !self.import_returns(slot) => Fate::Never,
+            _ => Fate::Returns,
+        }
+    }
+
     pub fn import_returns(&self, slot: Address) -> bool {
         self.import_in(slot).is_none_or(|import| prototypes::returns(self.memory.image, &import.name))
     }
@@ -232,7 +240,8 @@ impl<'a> World<'a> {
         if let Some(slot) = self.stubs.get(&address) {
             return Some(*slot);
         }
-        let mode = self.decoder.set_thumb(self.thumb.contains(&address));
+        let mode = self.decoder.is_thumb();
+        self.enter(address);
         let slot = self.follow_stub(address, state);
         self.decoder.set_thumb(mode);
         self.stubs.extend(slot.map(|slot| (address, slot)));

@@ -21,8 +21,10 @@ pub trait Decoder {
     /// The first address from `address` on that is not filler between functions.
     fn skip_padding(&mut self, address: Address) -> Address;
 
-    /// Chooses between ARM and Thumb for what follows, and returns the choice so far.
-    fn set_thumb(&mut self, _thumb: bool) -> bool {
+    /// Only ARM has two modes.
+    fn set_thumb(&mut self, _thumb: bool) {}
+
+    fn is_thumb(&self) -> bool {
         false
     }
 }

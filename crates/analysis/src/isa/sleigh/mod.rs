@@ -60,7 +60,11 @@ impl Decoder for Sleigh<'_> {
         address
     }
 
-    fn set_thumb(&mut self, thumb: bool) -> bool {
-        std::mem::replace(&mut self.thumb, thumb)
+    fn set_thumb(&mut self, thumb: bool) {
+        self.thumb = thumb;
+    }
+
+    fn is_thumb(&self) -> bool {
+        self.thumb
     }
 }
