@@ -1,15 +1,19 @@
 """Generates the prototype tables in crates/analysis/data from C headers.
 
-Needs Debian's libc6-dev, clang-19 and gcc-mingw-w64-i686, and PyPI's libclang:
+It needs what `scripts/setup test` installs:
 
-    python3 scripts/prototypes.py
+    target/python/bin/python scripts/prototypes.py
 
 Each table is sorted, so that it can be searched without being parsed. Its lines are
 
     =NAME <tab> TYPE                                   a typedef
-    NAME <tab> FLAGS <tab> TYPE <tab> TYPE NAME,...    a function
+    #TAG <tab> TARGETS:SIZE:TYPE NAME OFFSET,... ...   a structure, or with `u` before SIZE a union
+    %GROUP <tab> TARGETS:NAME=VALUE/MASK,... ...       named constants, in hex; a flag has no mask
+    NAME <tab> FLAGS <tab> TYPE <tab> TYPE NAME,...    a function; a `%GROUP` may follow a NAME
 
-A TYPE is a base followed by a `*` for each pointer. A base is a typedef, `#TAG` for a structure,
+The middle two have a field for each set of TARGETS that agree, whose names are joined by `+`.
+
+A TYPE is a base, then `*` for each pointer and `[N]` for each array. A base is a typedef, `#TAG` for a structure,
 `void`, `bool`, `char`, `wchar`, `code`, or `i`, `u` or `f` with a size in bytes or `P` for a
 pointer's size. FLAGS, joined by commas: `noreturn`, `variadic`, `stdcall`, and `print=N`, `scan=N`
 or `translate=N` for the parameter that holds a format.
@@ -18,10 +22,13 @@ or `translate=N` for the parameter that holds a format.
 import re
 import subprocess
 import sys
+import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import layouts
 from clang.cindex import Cursor, CursorKind, Diagnostic, Index, Type, TypeKind, conf
+from layouts import SIGNED, SIMPLE, UNSIGNED
 
 OUTPUT = Path(__file__).resolve().parent.parent / "crates" / "analysis" / "data"
 
@@ -32,7 +39,7 @@ UNIX_HEADERS = """
     termios time unistd utime utmp utmpx wchar wctype wordexp arpa/inet net/if sys/auxv sys/epoll
     sys/eventfd sys/file sys/inotify sys/ioctl sys/mman sys/mount sys/msg sys/personality sys/prctl
     sys/ptrace sys/random sys/reboot sys/resource sys/select sys/sem sys/sendfile sys/shm
-    sys/signalfd sys/socket sys/stat sys/statfs sys/statvfs sys/sysinfo sys/time sys/timerfd
+    sys/signalfd sys/socket sys/stat sys/statfs sys/statvfs sys/syscall sys/sysinfo sys/time sys/timerfd
     sys/times sys/uio sys/utsname sys/wait sys/xattr
 """
 WINDOWS_HEADERS = """
@@ -41,6 +48,16 @@ WINDOWS_HEADERS = """
     assert ctype direct errno fcntl io locale malloc math process setjmp signal stdio stdlib string
     sys/stat time wchar
 """
+# Where Debian keeps each processor's headers, by our name for it.
+UNIX_TARGETS = {
+    "x86": "i686-linux-gnu",
+    "arm": "arm-linux-gnueabihf",
+    "aarch64": "aarch64-linux-gnu",
+    "mips": "mips-linux-gnu",
+    "powerpc": "powerpc-linux-gnu",
+    "riscv64": "riscv64-linux-gnu",
+    "sparc64": "sparc64-linux-gnu",
+}
 # These two define the same names.
 WINDOWS_SECOND_UNIT = "windows wininet"
 
@@ -109,11 +126,10 @@ POINTER_SIZED = re.compile(r"(_PTR|^s?size_t|intptr_t|ptrdiff_t|^time_t)$")
 FIXED_WIDTH = re.compile(r"^_*u?int(8|16|32|64)_t$")
 PRINTS = re.compile(r"printf|^(__)?syslog|^(err|warn)x?$|^error(_at_line)?$")
 TRANSLATES = {"gettext": 0, "dgettext": 1, "dcgettext": 1, "ngettext": 0, "dngettext": 1, "dcngettext": 1}
-UNSIGNED = {TypeKind.UCHAR, TypeKind.USHORT, TypeKind.UINT, TypeKind.ULONG, TypeKind.ULONGLONG}
-SIGNED = {TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.LONGLONG, TypeKind.ENUM}
 ARRAYS = {TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY, TypeKind.VARIABLEARRAY}
-FUNCTIONS = {TypeKind.FUNCTIONPROTO, TypeKind.FUNCTIONNOPROTO}
 STDCALL = 2
+BUILTINS = subprocess.check_output(["clang-19", "-print-resource-dir"], text=True).strip()
+COMMON = ["-fno-builtin", "-idirafter", f"{BUILTINS}/include", "-ferror-limit=0"]
 
 
 class UnsupportedError(Exception):
@@ -137,6 +153,7 @@ class Table:
     """The lines for one platform."""
 
     windows: bool
+    groups: dict[tuple[str, int], str]
     lines: dict[str, str] = field(default_factory=dict)
 
     def spell(self, kind: Type, *, pointed_to: bool = False) -> str:
@@ -168,18 +185,9 @@ class Table:
             return ("u" if real.kind in UNSIGNED else "i") + self.integer_size(real, names)
         if real.kind == TypeKind.RECORD:
             return self.spell_record(real, names, pointed_to=pointed_to)
-        simple = {
-            TypeKind.VOID: "void",
-            TypeKind.BOOL: "bool",
-            TypeKind.CHAR_S: "char",
-            TypeKind.FLOAT: "f4",
-            TypeKind.DOUBLE: "f8",
-        }
-        if real.kind in FUNCTIONS:
-            return "code"
-        if real.kind not in simple:
+        if real.kind not in SIMPLE:
             raise UnsupportedError
-        return simple[real.kind]
+        return SIMPLE[real.kind]
 
     def integer_size(self, real: Type, names: list[str]) -> str:
         """`P` for an integer that is as wide as a pointer on every processor."""
@@ -212,8 +220,10 @@ class Table:
             types = [self.spell(argument.type) for argument in arguments]
         except UnsupportedError:
             return
+        groups = [self.groups.get((function.spelling, number)) for number in range(len(arguments))]
         parameters = ",".join(
-            f"{ty} {it.spelling.lstrip('_')}".strip() for ty, it in zip(types, arguments, strict=True)
+            f"{ty} {it.spelling.lstrip('_')}{f' %{group}' if group else ''}".strip()
+            for ty, it, group in zip(types, arguments, groups, strict=True)
         )
         line = "\t".join([",".join(flags(function, kind)), result, parameters])
         labels = [it.spelling for it in function.get_children() if it.kind == CursorKind.ASM_LABEL_ATTR]
@@ -223,15 +233,13 @@ class Table:
 
     def read(self, headers: str, extra: str, options: list[str]) -> None:
         """Adds every function that the headers declare."""
-        source = "".join(f"#include <{header}.h>\n" for header in headers.split()) + extra
-        builtins = subprocess.check_output(["clang-19", "-print-resource-dir"], text=True).strip()
-        options = [*options, "-fno-builtin", "-idirafter", f"{builtins}/include", "-ferror-limit=0"]
-        unit = Index.create().parse("all.c", args=options, unsaved_files=[("all.c", source)])
+        source = including(headers) + extra
+        unit = Index.create().parse("all.c", args=[*options, *COMMON], unsaved_files=[("all.c", source)])
         for problem in unit.diagnostics:
             if problem.severity >= Diagnostic.Fatal:
                 sys.exit(str(problem))
         for cursor in unit.cursor.get_children():
-            is_intrinsic = cursor.location.file and cursor.location.file.name.startswith(builtins)
+            is_intrinsic = cursor.location.file and cursor.location.file.name.startswith(BUILTINS)
             if (
                 cursor.kind == CursorKind.FUNCTION_DECL
                 and not is_intrinsic
@@ -239,10 +247,19 @@ class Table:
             ):
                 self.add(cursor)
 
+    def named(self, sign: str) -> set[str]:
+        """The structures or the groups that its lines mention."""
+        return {name for line in self.lines.values() for name in re.findall(rf"{sign}([\w+]+)", line)}
+
     def write(self, name: str) -> None:
         """Writes the sorted table."""
         text = "".join(f"{key}\t{line}".rstrip("\t") + "\n" for key, line in sorted(self.lines.items()))
         (OUTPUT / name).write_text(text, encoding="ascii")
+
+
+def including(headers: str) -> str:
+    """Source that includes those of the headers that there are."""
+    return "".join(f"#if __has_include(<{it}.h>)\n#include <{it}.h>\n#endif\n" for it in headers.split())
 
 
 def is_rpc_stub(name: str) -> bool:
@@ -273,19 +290,39 @@ def flags(function: Cursor, kind: Type) -> list[str]:
     return found
 
 
-def main() -> None:
-    """Writes both tables."""
-    unix = Table(windows=False)
-    unix.read(UNIX_HEADERS, UNIX_RUNTIME, ["-D_GNU_SOURCE", "-O2", "-D_FORTIFY_SOURCE=2"])
-    unix.write("unix.tsv")
+def write_unix() -> None:
+    """The prototypes are those of x86-64, with sizes that suit any processor."""
+    table = Table(windows=False, groups=layouts.uses({key: it.parameters for key, it in layouts.UNIX_GROUPS.items()}))
+    table.read(UNIX_HEADERS, UNIX_RUNTIME, ["-D_GNU_SOURCE", "-O2", "-D_FORTIFY_SOURCE=2"])
+    targets = {"x86_64": []} | {name: [f"--target={it}", "-nostdinc", "-isystem", f"/usr/{it}/include"] for name, it in UNIX_TARGETS.items()}
+    apple = next(Path(sysconfig.get_path("purelib")).glob("ziglang/lib/libc/include/any-darwin-any"))
+    targets["apple"] = ["--target=arm64-apple-macos13", "-nostdinc", "-isystem", str(apple)]
+    by_target = {}
+    for name, own in targets.items():
+        source, options = including(UNIX_HEADERS), [*own, "-D_GNU_SOURCE", *COMMON]
+        unit = layouts.parse(source, options)
+        by_target[name] = layouts.Records(unit, table.named("#")).lines | layouts.unix_groups(source, options, unit)
+    table.lines |= layouts.merge(by_target)
+    table.write("unix.tsv")
 
-    windows = Table(windows=True)
-    options = ["--target=i686-w64-mingw32", "-nostdinc", "-isystem", "/usr/share/mingw-w64/include"]
-    options += ["-D__USE_MINGW_ANSI_STDIO=0", "-D_WIN32_WINNT=0x0a00"]
-    windows.read(WINDOWS_HEADERS, WINDOWS_RUNTIME, options)
-    windows.read(WINDOWS_SECOND_UNIT, "", options)
-    windows.write("windows.tsv")
+
+def write_windows() -> None:
+    """The prototypes are those of x86, which has the calling conventions."""
+    groups, used = layouts.windows_groups()
+    table = Table(windows=True, groups=used)
+    options = ["-nostdinc", "-isystem", "/usr/share/mingw-w64/include", "-D__USE_MINGW_ANSI_STDIO=0", "-D_WIN32_WINNT=0x0a00"]
+    table.read(WINDOWS_HEADERS, WINDOWS_RUNTIME, ["--target=i686-w64-mingw32", *options])
+    table.read(WINDOWS_SECOND_UNIT, "", ["--target=i686-w64-mingw32", *options])
+    by_target = {}
+    for name, triple in {"32": "i686-w64-mingw32", "64": "x86_64-w64-mingw32"}.items():
+        by_target[name] = {f"%{group}": groups[f"%{group}"] for group in sorted(table.named("%"))}
+        for headers in (WINDOWS_SECOND_UNIT, WINDOWS_HEADERS):
+            unit = layouts.parse(including(headers), [f"--target={triple}", *options, *COMMON])
+            by_target[name] |= layouts.Records(unit, table.named("#")).lines
+    table.lines |= layouts.merge(by_target)
+    table.write("windows.tsv")
 
 
 if __name__ == "__main__":
-    main()
+    write_unix()
+    write_windows()

@@ -6,12 +6,16 @@ use std::{env, fs};
 /// Files to embed, by processor folder. A `.slaspec` is compiled to a `.sla`; the rest are copied.
 const FILES: &[(&str, &str)] = &[
     ("x86", "x86.slaspec x86.pspec x86gcc.cspec x86win.cspec"),
-    ("x86", "x86-64.slaspec x86-64.pspec x86-64-gcc.cspec x86-64-win.cspec"),
+    ("x86", "x86-64.slaspec x86-64.pspec x86-64-gcc.cspec x86-64-win.cspec x86-64-golang.cspec"),
     ("ARM", "ARM8_le.slaspec ARMt.pspec ARM.cspec ARM_v45.cspec"),
-    ("AARCH64", "AARCH64_AppleSilicon.slaspec AARCH64.pspec AARCH64.cspec AARCH64_win.cspec"),
+    (
+        "AARCH64",
+        "AARCH64_AppleSilicon.slaspec AARCH64.pspec AARCH64.cspec AARCH64_win.cspec AARCH64_golang.cspec",
+    ),
     ("MIPS", "mips32be.slaspec mips32le.slaspec mips32.pspec mips32be.cspec"),
-    ("MIPS", "mips32le.cspec"),
+    ("MIPS", "mips32le.cspec mips64be.slaspec mips64le.slaspec mips64.pspec mips64.cspec"),
     ("PowerPC", "ppc_32_be.slaspec ppc_32.pspec ppc_32_be.cspec"),
+    ("PowerPC", "ppc_64_isa_altivec_be.slaspec ppc_64_isa_altivec_le.slaspec ppc_64.pspec ppc_64.cspec"),
     ("RISCV", "riscv.ilp32d.slaspec riscv.lp64d.slaspec RV32GC.pspec RV64GC.pspec"),
     ("RISCV", "riscv32.cspec riscv32-fp.cspec riscv64.cspec riscv64-fp.cspec"),
     ("Sparc", "SparcV9_32.slaspec SparcV9_64.slaspec SparcV9.pspec SparcV9_32.cspec"),

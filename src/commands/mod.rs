@@ -9,11 +9,11 @@ pub mod doctor;
 pub mod reference;
 pub mod verify;
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
-use engine::{Engine, View};
-use program::{Address, Arch, Error, OpenOptions, Result};
+use engine::{Companions, Engine, View};
+use program::{Address, Arch, Error, Layout, OpenOptions, Result};
 use serde_json::{Map, Value};
 use tools::{Context, Reader, Registry};
 
@@ -74,6 +74,45 @@ pub struct Loading {
     /// Which program to take from a file that holds several
     #[arg(long)]
     slice: Option<String>,
+    /// How the bytes are arranged: as a `file`, as a PE is in `memory`, or `raw`
+    #[arg(long, value_parser = layout)]
+    layout: Option<Layout>,
+    #[command(flatten)]
+    side_files: SideFiles,
+}
+
+#[derive(clap::Args)]
+pub struct SideFiles {
+    /// Its DWARF or PDB file, if that is not beside it
+    #[arg(long, value_name = "FILE")]
+    debug_file: Option<PathBuf>,
+    /// A FLIRT .sig file, or a folder of them
+    #[arg(long, value_name = "PATH", value_parser = path)]
+    signatures: Option<PathBuf>,
+    /// A folder that has its libraries
+    #[arg(long, value_name = "FOLDER", value_parser = path)]
+    root: Option<PathBuf>,
+}
+
+impl SideFiles {
+    fn companions(&self) -> Companions {
+        let Self { debug_file, signatures, root } = self;
+        Companions {
+            debug_file: debug_file.clone(),
+            signatures: signatures.clone(),
+            root: root.clone(),
+            only: None,
+        }
+    }
+}
+
+/// Unlike clap's own parser, this takes the empty path.
+fn path(text: &str) -> std::result::Result<PathBuf, std::convert::Infallible> {
+    Ok(text.into())
+}
+
+fn layout(text: &str) -> std::result::Result<Layout, &'static str> {
+    serde_json::from_value(text.into()).map_err(|_| "choose from file, memory and raw")
 }
 
 fn address(text: &str) -> std::result::Result<Address, &'static str> {
@@ -82,9 +121,16 @@ fn address(text: &str) -> std::result::Result<Address, &'static str> {
 
 impl Loading {
     fn open(&self, engine: &Engine, file: &Path) -> Result<View> {
-        let options =
-            OpenOptions { arch: self.arch, base: self.base, entry: self.entry, slice: self.slice.clone() };
-        output::while_waiting(format!("analysing {}", file.display()), || engine.open(file, &options))?.view()
+        let options = OpenOptions {
+            arch: self.arch,
+            base: self.base,
+            entry: self.entry,
+            slice: self.slice.clone(),
+            layout: self.layout,
+            side_files: Vec::new(),
+        };
+        let open = || engine.open_with(file, &options, &self.side_files.companions());
+        output::while_waiting(format!("analysing {}", file.display()), open)?.view()
     }
 }
 

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use program::{Error, Result};
 
-use super::Session;
+use super::{Session, SideFiles};
 use crate::{config, output};
 
 #[derive(clap::Args)]
@@ -17,6 +17,8 @@ pub struct Arguments {
     report: PathBuf,
     /// The file that it is about
     file: PathBuf,
+    #[command(flatten)]
+    side_files: SideFiles,
 }
 
 pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
@@ -28,7 +30,15 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
     };
     let report = read().map_err(|error| error.about(arguments.report.display()))?;
     let settings = config::settings(&session.limits)?;
-    let replay = || triage::verify(&session.registry, &settings, &report, &arguments.file);
+    let replay = || {
+        triage::verify(
+            &session.registry,
+            &settings,
+            &report,
+            &arguments.file,
+            arguments.side_files.companions(),
+        )
+    };
     let verification = output::while_waiting("replaying".into(), replay)?;
     session.printer.result(&verification);
     Ok(if verification.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })

@@ -1,7 +1,7 @@
 //! Looks at one function at a time, once the facts are known.
 
 use program::plan::Plan;
-use program::{Address, Facts, Function, Hints, Instruction, Memory, ReferenceKind, Result};
+use program::{Address, Declarations, Facts, Function, Hints, Instruction, Memory, ReferenceKind, Result};
 
 use crate::flow::{Body, Fate, Kind, Walk, World};
 use crate::isa::ir::{Control, Lifted, Operand};
@@ -12,8 +12,15 @@ pub struct Inspector<'a> {
 }
 
 impl<'a> Inspector<'a> {
-    pub fn new(memory: Memory<'a>, hints: &'a Hints, facts: &'a Facts) -> Result<Self> {
-        let mut world = World::new(memory, hints, facts.extents.clone())?;
+    pub fn new(
+        memory: Memory<'a>,
+        hints: &'a Hints,
+        facts: &'a Facts,
+        declarations: &'a Declarations,
+    ) -> Result<Self> {
+        let mut world = World::new(memory, hints, declarations, facts.extents.clone())?;
+        world.helpers =
+            crate::go::helpers(memory.image, facts.names.iter().map(|it| (it.address, it.name.as_str())));
         let fate = |function: &Function| {
             (function.entry, if function.returns { Fate::Returns } else { Fate::Never })
         };
@@ -42,6 +49,11 @@ impl<'a> Inspector<'a> {
     pub fn plan(&mut self, entry: Address) -> Plan {
         let body = self.body(entry);
         crate::plan::build(&mut self.world, self.facts, &body)
+    }
+
+    /// How a program that imports these functions calls them, with the types that this takes.
+    pub fn offer(&self, names: &[(String, Address)]) -> Declarations {
+        crate::plan::offer(&self.world, self.facts, names)
     }
 
     /// The instructions of the function at `entry`: from there on, then any parts that lie before it.

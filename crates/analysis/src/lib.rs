@@ -3,11 +3,15 @@
 //! Nothing here decompiles. [`analyse`] runs once for a file; an [`Inspector`] then looks at single
 //! functions, to list their instructions or to brief the decompiler.
 
+mod classes;
 mod discover;
+mod flirt;
 mod flow;
 mod gaps;
+mod go;
 mod inspector;
 mod isa;
+mod leftovers;
 mod names;
 mod plan;
 mod pointers;
@@ -20,8 +24,8 @@ mod tails;
 use std::collections::BTreeMap;
 
 use program::{
-    Address, Facts, FoundString, Function, FunctionKind, Hints, Memory, Reference, ReferenceKind, Result,
-    Span, Warning,
+    Address, Declarations, Facts, FileKind, FoundString, Function, FunctionKind, Hints, Language, Memory,
+    Reference, ReferenceKind, Result, Span, Warning,
 };
 use rustc_hash::FxHashSet;
 
@@ -31,20 +35,83 @@ pub use crate::inspector::Inspector;
 
 const MAX_WARNINGS: usize = 100;
 
-/// Returns the facts, and every reference in the order of where it comes from.
-pub fn analyse(memory: Memory, hints: &Hints, mut warnings: Vec<Warning>) -> Result<(Facts, Vec<Reference>)> {
-    let mut world = World::new(memory, hints, names::extents(hints))?;
-    let mut references = pointers::in_data(&world);
-    let pointed_to: Vec<_> = references.iter().map(|reference| reference.to).collect();
+/// Returns the facts, and every reference in the order of where it comes from. `signatures` are the
+/// names and bytes of FLIRT files.
+pub fn analyse(
+    memory: Memory,
+    (hints, declarations): (&Hints, &Declarations),
+    signatures: &[(&str, &[u8])],
+    mut warnings: Vec<Warning>,
+) -> Result<(Facts, Vec<Reference>)> {
+    let signatures = flirt::parse(signatures)?;
+    let mut world = World::new(memory, hints, declarations, names::extents(hints))?;
+    world.helpers = go::helpers(memory.image, hints.symbols.iter().map(|it| (it.address, it.name.as_str())));
+    let in_data = pointers::in_data(&world);
+    let pointed_to: Vec<_> = in_data.iter().map(|reference| reference.to).collect();
     let mut found = discover::discover(&mut world, &pointed_to, &mut warnings);
-
     let occupied = Span::merge(found.values().flat_map(Found::occupies).collect());
+    let references = all_references(&world, &mut found, in_data);
+    warnings.extend(found.values_mut().flat_map(|function| std::mem::take(&mut function.warnings)));
+
+    let is_taken = |it: &&Reference| matches!(it.kind, ReferenceKind::Address | ReferenceKind::Pointer);
+    let mut taken: Vec<_> = references.iter().filter(is_taken).map(|reference| reference.to).collect();
+    taken.sort_unstable();
+    taken.dedup();
+
+    let (mut image, strings) =
+        (memory.image.clone(), strings::find(&world, &occupied, &taken, &mut warnings));
+    if image.language == Language::C && strings::is_rust(&strings) {
+        image.language = Language::Rust;
+    }
+    let strings = strings::separate(&mut world, image.language, strings, &references);
+    if image.kind == FileKind::Firmware {
+        image.constant = firmware_constants(&occupied, &strings, &references);
+    }
+    if warnings.len() > MAX_WARNINGS {
+        let more = warnings.drain(MAX_WARNINGS..).count();
+        warnings.push(Warning::new(format!("{more} more warnings are left out")));
+    }
+
+    let classes = classes::find(&world, &references);
+    let mut library = start_up::recognise(&mut world, &found);
+    let own = found.iter().filter(|(_, function)| function.thunk_to.is_none()).map(|(entry, _)| *entry);
+    for (entry, name) in flirt::recognise(&world, signatures, own, &references) {
+        let known = library.functions.entry(entry).or_default();
+        *known = known.take().or(name);
+    }
+    let mut recognised = classes::names(&classes);
+    recognised.retain(|(address, _)| !library.functions.contains_key(address));
+    recognised.extend(
+        library
+            .functions
+            .iter()
+            .filter_map(|(entry, name)| Some((*entry, name.clone()?)))
+            .chain(library.main),
+    );
+    let facts = Facts {
+        names: names::collect(&world, &recognised),
+        gaps: leftovers::list(&mut world, &occupied, &strings),
+        functions: describe(&world, found, &taken, |entry| library.functions.contains_key(entry)),
+        debug_format: hints.debug_format,
+        extents: world.extents,
+        image,
+        strings,
+        classes,
+        warnings,
+    };
+    Ok((facts, references))
+}
+
+fn all_references(
+    world: &World,
+    found: &mut BTreeMap<Address, Found>,
+    mut references: Vec<Reference>,
+) -> Vec<Reference> {
     // A relocation inside an instruction is that instruction's own reference.
     let code = Span::merge(found.values().flat_map(|it| it.chunks.iter().copied()).collect());
     references.retain(|reference| Span::find(&code, reference.from, |span| *span).is_none());
     for function in found.values_mut() {
         references.append(&mut std::mem::take(&mut function.references));
-        warnings.append(&mut function.warnings);
     }
     for reference in references.iter_mut().filter(|it| world.thumb.contains(&it.to.offset(-1))) {
         reference.to =
@@ -52,30 +119,27 @@ pub fn analyse(memory: Memory, hints: &Hints, mut warnings: Vec<Warning>) -> Res
     }
     references.sort();
     references.dedup();
-
-    let is_taken = |it: &&Reference| matches!(it.kind, ReferenceKind::Address | ReferenceKind::Pointer);
-    let mut taken: Vec<_> = references.iter().filter(is_taken).map(|reference| reference.to).collect();
-    taken.sort_unstable();
-    taken.dedup();
-
-    let strings = find_strings(&world, &occupied, &taken);
-    if strings.len() >= strings::MAX_STRINGS {
-        warnings.push(Warning::new(format!("only the first {} strings were kept", strings.len())));
-    }
-    if warnings.len() > MAX_WARNINGS {
-        let more = warnings.drain(MAX_WARNINGS..).count();
-        warnings.push(Warning::new(format!("{more} more warnings are left out")));
-    }
-    let recognised = start_up::recognise(&mut world);
-    let names = names::collect(&world, &recognised);
-    let functions = describe(&world, found, &taken);
-    Ok((
-        Facts { image: memory.image.clone(), functions, names, strings, extents: world.extents, warnings },
-        references,
-    ))
+    references
 }
 
-fn describe(world: &World, found: BTreeMap<Address, Found>, taken: &[Address]) -> Vec<Function> {
+/// Firmware does not say what is writable, and a variable taken for a constant would hide code. So
+/// only the code, what lies beside it and the strings are trusted, unless something writes them.
+fn firmware_constants(occupied: &[Span], strings: &[FoundString], references: &[Reference]) -> Vec<Span> {
+    let written =
+        references.iter().filter(|it| it.kind == ReferenceKind::Write).map(|it| Span::new(it.to, 4));
+    let texts = strings.iter().map(|string| Span::new(string.address, u64::from(string.size) + 1));
+    Span::subtract(
+        &Span::merge(occupied.iter().copied().chain(texts).collect()),
+        &Span::merge(written.collect()),
+    )
+}
+
+fn describe(
+    world: &World,
+    found: BTreeMap<Address, Found>,
+    taken: &[Address],
+    is_library: impl Fn(&Address) -> bool,
+) -> Vec<Function> {
     let exported = world.memory.image.exports.iter().map(|export| &export.address);
     let escaping: FxHashSet<_> =
         taken.iter().chain(exported).copied().filter(|it| found.contains_key(it)).collect();
@@ -84,7 +148,11 @@ fn describe(world: &World, found: BTreeMap<Address, Found>, taken: &[Address]) -
     let describe = |((entry, found), signature): ((Address, Found), _)| Function {
         entry,
         chunks: found.chunks,
-        kind: if found.thunk_to.is_some() { FunctionKind::Thunk } else { FunctionKind::Code },
+        kind: match found.thunk_to {
+            Some(_) => FunctionKind::Thunk,
+            None if is_library(&entry) => FunctionKind::Library,
+            None => FunctionKind::Code,
+        },
         thunk_to: found.thunk_to.and_then(Callee::address),
         returns: world.entries.get(&entry) != Some(&Fate::Never),
         thumb: world.thumb.contains(&entry),
@@ -92,20 +160,4 @@ fn describe(world: &World, found: BTreeMap<Address, Found>, taken: &[Address]) -
         switches: found.switches,
     };
     found.into_iter().zip(signatures).map(describe).collect()
-}
-
-fn find_strings(world: &World, occupied: &[Span], referenced: &[Address]) -> Vec<FoundString> {
-    let pointers = world.hints.pointers.iter().map(|place| Span::new(*place, world.abi.word.into()));
-    let excluded =
-        Span::merge(occupied.iter().chain(&world.hints.metadata).copied().chain(pointers).collect());
-    let has_sections = !world.memory.image.sections.is_empty();
-    let code = if has_sections { &world.areas[..] } else { &[] };
-    let mut scanner = strings::Scanner { memory: world.memory, referenced, found: Vec::new() };
-    for segment in &world.memory.image.segments {
-        for area in Span::subtract(&[segment.backed()], &excluded) {
-            let among_code = Span::find(code, area.end.offset(-1), |span| *span).is_some();
-            scanner.scan(area, among_code);
-        }
-    }
-    scanner.found
 }

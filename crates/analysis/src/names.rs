@@ -61,7 +61,7 @@ pub fn extents(hints: &program::Hints) -> Vec<Unwind> {
 }
 
 /// `recognised` are names that analysis found, which yield to the file's own.
-pub fn collect(world: &World, recognised: &[(Address, &str)]) -> Vec<Name> {
+pub fn collect(world: &World, recognised: &[(Address, String)]) -> Vec<Name> {
     let image = world.memory.image;
     let symbols = world.hints.symbols.iter().map(|symbol| {
         let underscores = symbol.name.bytes().take_while(|byte| *byte == b'_').count().min(3);
@@ -73,7 +73,8 @@ pub fn collect(world: &World, recognised: &[(Address, &str)]) -> Vec<Name> {
         image.imports.iter().filter(|import| import.copied || world.import_in(import.slot).is_some());
     let imports =
         imports.map(|it| (it.slot, (-i8::from(!it.copied), true, true, true, 3), it.name.as_str(), 0));
-    let found = recognised.iter().map(|(address, name)| (*address, (1, true, true, true, 3), *name, 0));
+    let found =
+        recognised.iter().map(|(address, name)| (*address, (1, true, true, true, 3), name.as_str(), 0));
 
     let mut all: Vec<_> = symbols.chain(imports).chain(found).collect();
     all.sort_unstable();
@@ -89,6 +90,8 @@ pub fn collect(world: &World, recognised: &[(Address, &str)]) -> Vec<Name> {
 /// only of characters that cannot be mistaken for more code.
 pub fn display_name(symbol: &str) -> String {
     let text = demangle(symbol).map_or_else(|| symbol.to_owned(), |text| abridge(&text));
+    // Go writes a method as `package.(*Type).name`.
+    let text = if text.contains(".(*") { text.replace(".(*", ".").replace(").", ".") } else { text };
     let mut name = String::with_capacity(text.len());
     for part in text.split(|c| !is_name_character(c)).filter(|part| !part.is_empty()) {
         if !name.is_empty() && !name.ends_with(':') && !part.starts_with(':') {
@@ -179,6 +182,7 @@ mod tests {
             ("?run@Engine@@QEAAXH@Z", "Engine::run"),
             ("_ZN4core3fmt5write17h0123456789abcdefE", "core::fmt::write"),
             ("x); system(\"sh\"); /*\n\x1b", "x_system_sh"),
+            ("net/http.(*Client).Get", "net_http.Client.Get"),
             ("0x10", "_0x10"),
         ] {
             assert_eq!(display_name(symbol), shown);

@@ -1,10 +1,10 @@
-//! The prototypes of system libraries. `scripts/prototypes.py` generates the tables and describes
+//! The prototypes, structures and constants of system libraries. `scripts/prototypes.py` generates the tables and describes
 //! their format.
 
 use std::cmp::Ordering;
 
 use program::plan::{Format, FormatStyle};
-use program::{Image, Parameter, Platform, Prototype, Type};
+use program::{Arch, Constant, Definition, Field, Image, Parameter, Platform, Prototype, Type};
 
 const UNIX: &str = include_str!("../data/unix.tsv");
 const WINDOWS: &str = include_str!("../data/windows.tsv");
@@ -53,7 +53,7 @@ fn table(image: &Image) -> &'static str {
 fn function(image: &Image, name: &str) -> Option<&'static str> {
     // Newer glibc renames the functions that C23 changed.
     let name = name.strip_prefix("__isoc23_").unwrap_or(name);
-    lookup(table(image), name).filter(|_| !name.starts_with('='))
+    lookup(table(image), name).filter(|_| !name.starts_with(['=', '#', '%']))
 }
 
 fn flags(fields: &str) -> impl Iterator<Item = &str> {
@@ -72,7 +72,7 @@ pub fn pops_arguments(image: &Image, name: &str) -> Option<bool> {
     function(image, name).map(|fields| flags(fields).any(|flag| flag == "stdcall"))
 }
 
-pub fn of_import(image: &Image, name: &str) -> Prototype {
+pub fn by_name(image: &Image, name: &str) -> Prototype {
     function(image, name).and_then(|fields| parse(image, fields)).unwrap_or(Prototype::Unknown)
 }
 
@@ -93,8 +93,10 @@ fn parse(image: &Image, fields: &str) -> Option<Prototype> {
     let mut columns = fields.split('\t').skip(1);
     let result = parse_type(image, columns.next()?)?;
     let parameter = |text: &str| {
-        let (ty, name) = text.split_once(' ').unwrap_or((text, ""));
-        Some(Parameter { name: name.to_owned(), ty: parse_type(image, ty)? })
+        let mut words = text.split(' ');
+        let (ty, name) = (parse_type(image, words.next()?)?, words.next().unwrap_or_default());
+        let constants = words.next().and_then(|group| constants(image, group)).unwrap_or_default();
+        Some(Parameter { constants, ..Parameter::new(name, ty) })
     };
     let parameters = columns.flat_map(|list| list.split(',')).map(parameter).collect::<Option<_>>()?;
     let format = flags(fields).find_map(|flag| {
@@ -114,7 +116,51 @@ fn parse(image: &Image, fields: &str) -> Option<Prototype> {
     })
 }
 
+/// The field of a structure's or a group's line that is for this program's target.
+fn variant(image: &Image, key: &str) -> Option<&'static str> {
+    let is_64_bit = image.arch.pointer_size() == 8;
+    let has = |library: &str| image.libraries.iter().any(|name| name == library);
+    let target = match (image.platform, image.arch) {
+        (Platform::Windows, _) if is_64_bit => "64",
+        (Platform::Windows, _) => "32",
+        (Platform::Apple, _) if is_64_bit => "apple",
+        // FreeBSD has numbers of its own, and other C libraries have their own 32-bit structures.
+        _ if has("libc.so.7") || (key.starts_with('#') && !is_64_bit && !has("libc.so.6")) => return None,
+        (_, Arch::Mipsel) => "mips",
+        (_, arch) => arch.name(),
+    };
+    let mut variants = lookup(table(image), key)?.split('\t').filter_map(|variant| variant.split_once(':'));
+    variants.find(|(targets, _)| targets.split('+').any(|it| it == target)).map(|(_, rest)| rest)
+}
+
+fn constants(image: &Image, group: &str) -> Option<Vec<Constant>> {
+    let constant = |text: &str| {
+        let (name, value) = text.split_once('=')?;
+        let (value, mask) = value.split_once('/').unwrap_or((value, value));
+        let [value, mask] = [value, mask].map(|digits| u64::from_str_radix(digits, 16).ok());
+        Some(Constant { name: name.into(), mask: mask?, value: value? })
+    };
+    variant(image, group)?.split(',').map(constant).collect()
+}
+
+pub fn definition(image: &Image, name: &str) -> Option<Definition> {
+    let (size, fields) = variant(image, &format!("#{name}"))?.split_once(':')?;
+    let field = |text: &str| {
+        let mut words = text.split(' ');
+        let (ty, name) = (parse_type(image, words.next()?)?, words.next()?.into());
+        Some(Field { name, offset: words.next()?.parse().ok()?, ty })
+    };
+    Some(Definition::Record {
+        size: size.trim_start_matches('u').parse().ok()?,
+        is_union: size.starts_with('u'),
+        fields: fields.split(',').filter_map(field).collect(),
+    })
+}
+
 fn parse_type(image: &Image, text: &str) -> Option<Type> {
+    if let Some((inner, count)) = text.strip_suffix(']').and_then(|text| text.rsplit_once('[')) {
+        return Some(Type::Array(Box::new(parse_type(image, inner)?), count.parse().ok()?));
+    }
     if let Some(inner) = text.strip_suffix('*') {
         return parse_type(image, inner).map(Type::pointer);
     }
@@ -128,7 +174,7 @@ fn parse_type(image: &Image, text: &str) -> Option<Type> {
         [b'i', digit @ (b'1'..=b'8' | b'P')] => Type::Signed(size(*digit)),
         [b'u', digit @ (b'1'..=b'8' | b'P')] => Type::Unsigned(size(*digit)),
         [b'f', digit @ (b'4' | b'8')] => Type::Float(size(*digit)),
-        [b'#', ..] => Type::Opaque(text[1..].to_owned()),
+        [b'#', ..] => Type::Record(text[1..].to_owned()),
         _ => Type::Typedef(
             text.to_owned(),
             Box::new(parse_type(image, lookup(table(image), &format!("={text}"))?)?),
@@ -138,8 +184,6 @@ fn parse_type(image: &Image, text: &str) -> Option<Type> {
 
 #[cfg(test)]
 mod tests {
-    use program::Arch;
-
     use super::*;
 
     #[test]
@@ -147,12 +191,16 @@ mod tests {
         for platform in [Platform::Unix, Platform::Windows] {
             let image = Image::new(program::Format::Elf, Arch::X86_64, platform);
             let names = table(&image).lines().filter_map(|line| line.split('\t').next());
-            let functions: Vec<_> = names.filter(|name| !name.starts_with('=')).collect();
+            let functions: Vec<_> = names.filter(|name| !name.starts_with(['=', '#', '%'])).collect();
             assert!(functions.len() > 1000);
             for name in functions {
-                assert_ne!(of_import(&image, name), Prototype::Unknown, "{name}");
+                assert_ne!(by_name(&image, name), Prototype::Unknown, "{name}");
             }
-            assert_eq!(of_import(&image, "no_such_function"), Prototype::Unknown);
+            let keys = table(&image).lines().filter_map(|line| line.split('\t').next());
+            for key in keys.filter(|key| key.starts_with(['#', '%']) && variant(&image, key).is_some()) {
+                assert!(definition(&image, &key[1..]).is_some() || constants(&image, key).is_some(), "{key}");
+            }
+            assert_eq!(by_name(&image, "no_such_function"), Prototype::Unknown);
             assert!(!returns(&image, "exit") && returns(&image, "puts"));
         }
     }

@@ -1,28 +1,107 @@
-//! Finds `main` by following the C runtime's start-up code from the entry point.
+//! Finds the code that a runtime adds to every program, and `main` by following it.
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 
-use program::{Address, FileKind, Platform};
+use program::{Address, FileKind, Language, Platform};
 
+use crate::discover::Found;
 use crate::flow::{Callee, Node, Tracer, Walk, World};
 
 /// How many calls deep, and through how many functions, the runtime is followed.
 const MAX_DEPTH: usize = 3;
 const MAX_FUNCTIONS: usize = 48;
 
-/// The entry point and the program's main function, with their usual names.
-pub fn recognise(world: &mut World) -> Vec<(Address, &'static str)> {
-    let image = world.memory.image;
-    let Some(entry) = image.entry.filter(|entry| world.entries.contains_key(entry)) else {
-        return Vec::new();
-    };
-    let mut names = vec![(entry, if image.platform == Platform::Windows { "entry" } else { "_start" })];
-    let is_named =
-        world.hints.symbols.iter().any(|symbol| ["main", "wmain", "WinMain"].contains(&symbol.name.as_str()));
-    if image.kind == FileKind::Executable && !is_named {
-        names.extend(find_main(world, entry));
+/// GCC's helpers are no larger than this.
+const MAX_HELPER_BYTES: u64 = 256;
+
+#[derive(Default)]
+pub struct Runtime {
+    /// The functions that are not the program's own, with their usual names where those are known.
+    pub functions: BTreeMap<Address, Option<String>>,
+    /// The entry point, if nothing shows it to be the runtime's, and `main`.
+    pub main: Vec<(Address, String)>,
+}
+
+pub fn recognise(world: &mut World, found: &BTreeMap<Address, Found>) -> Runtime {
+    let (image, symbols, mut runtime) = (world.memory.image, &world.hints.symbols, Runtime::default());
+    if let Language::Go { .. } = image.language {
+        // Unrolled loops are entered part of the way through.
+        let mut outer = None;
+        let names: BTreeMap<_, _> =
+            symbols.iter().map(|symbol| (symbol.address, symbol.name.as_str())).collect();
+        for entry in found.keys() {
+            outer = names
+                .get(entry)
+                .map(|name| (*entry, *name))
+                .or(outer.filter(|_| world.extent(*entry).is_some()));
+            if let Some((start, name)) = outer.filter(|(_, name)| crate::go::is_standard(name)) {
+                runtime
+                    .functions
+                    .insert(*entry, (start != *entry).then(|| format!("{name}_{:#x}", *entry - start)));
+            }
+        }
+        return runtime;
     }
-    names
+    runtime
+        .functions
+        .extend(gcc_helpers(world, found).into_iter().map(|(entry, name)| (entry, Some(name.into()))));
+    let Some(entry) = image.entry.filter(|entry| world.entries.contains_key(entry)) else { return runtime };
+    runtime.main.push((entry, if image.platform == Platform::Windows { "entry" } else { "_start" }.into()));
+    let named = symbols.iter().find(|symbol| ["main", "wmain", "WinMain"].contains(&symbol.name.as_str()));
+    let mut main = named.map(|symbol| symbol.address);
+    if image.kind == FileKind::Executable
+        && main.is_none()
+        && let Some((address, name)) = find_main(world, entry)
+    {
+        runtime.main.push((address, name.into()));
+        main = Some(address);
+    }
+    // The program's own code is reached only through `main`, or through tables.
+    let mut queue = Vec::from_iter(main.map(|_| entry));
+    while let Some(function) = queue.pop() {
+        if let Some(body) = found
+            .get(&function)
+            .filter(|_| Some(function) != main && !runtime.functions.contains_key(&function))
+        {
+            runtime.functions.insert(function, None);
+            queue.extend(body.summary.local_callees());
+        }
+    }
+    runtime
+}
+
+/// `_init`, `_fini`, and the four functions in a row that GCC links into everything.
+fn gcc_helpers(world: &World, found: &BTreeMap<Address, Found>) -> Vec<(Address, &'static str)> {
+    let sections = [(".init", "_init"), (".fini", "_fini")].into_iter().filter_map(|(section, name)| {
+        Some((world.memory.image.sections.iter().find(|it| it.name == section)?.span.start, name))
+    });
+    let words = world.hints.entry_tables.iter().flat_map(|table| {
+        (0..table.size().min(64)).step_by(world.abi.word.into()).map(|offset| table.start + offset)
+    });
+    let listed: Vec<_> =
+        words.filter_map(|place| world.memory.pointer(place)).map(|to| world.without_mode(to)).collect();
+    let is_small =
+        |function: &Found| function.chunks.iter().map(|chunk| chunk.size()).sum::<u64>() <= MAX_HELPER_BYTES;
+    let calls = |(_, from): (&Address, &Found), (to, _): (&Address, &Found)| {
+        from.summary.local_callees().any(|it| it == *to)
+    };
+    let in_a_row = listed.iter().find_map(|last| {
+        let four: Vec<_> = found
+            .range(..=*last)
+            .rev()
+            .filter(|it| it.1.summary.blocks.len() > 1 || it.0 == last)
+            .take(4)
+            .collect();
+        let [dummy, destructors, register, deregister] = four[..] else { return None };
+        let fits = listed.contains(destructors.0) && calls(dummy, register) && calls(destructors, deregister);
+        (fits && four.iter().all(|it| is_small(it.1))).then_some([
+            (*dummy.0, "frame_dummy"),
+            (*destructors.0, "__do_global_dtors_aux"),
+            (*register.0, "register_tm_clones"),
+            (*deregister.0, "deregister_tm_clones"),
+        ])
+    });
+    sections.filter(|(entry, _)| found.contains_key(entry)).chain(in_a_row.into_iter().flatten()).collect()
 }
 
 fn find_main(world: &mut World, entry: Address) -> Option<(Address, &'static str)> {

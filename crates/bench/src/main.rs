@@ -2,13 +2,19 @@
 //! `docs/benchmarks.md` explains the method. A peer that is not installed is "not run".
 
 mod measure;
+mod recovery;
 mod speed;
 mod tools;
 
 use std::process::ExitCode;
 
-const PARTS: &[(&str, fn())] =
-    &[("open", speed::open), ("first", speed::first_function), ("all", speed::whole_program)];
+const PARTS: &[(&str, fn())] = &[
+    ("open", speed::open),
+    ("first", speed::first_function),
+    ("all", speed::whole_program),
+    ("discovery", recovery::discovery),
+    ("decompilation", recovery::decompilation),
+];
 
 fn main() -> ExitCode {
     let chosen: Vec<_> = std::env::args().skip(1).collect();

@@ -3,22 +3,28 @@
 //! [`Engine::open`] gives a [`Program`], and [`Program::view`] a consistent [`View`] of it. Calls
 //! block, and any number of threads may make them.
 
+mod analysis;
 mod batch;
 mod cache;
+mod companions;
 mod edits;
+mod libraries;
 mod names;
 mod open;
 mod opened;
 mod pool;
 mod references;
 mod resolve;
+mod root;
 mod settings;
 mod source;
 mod view;
 
 pub use worker::{Launcher, Probe, Probed};
 
+pub use crate::companions::Companions;
 pub use crate::edits::Proposal;
+pub use crate::libraries::Provider;
 pub use crate::open::{Engine, VERSION};
 pub use crate::opened::Program;
 pub use crate::resolve::closest;

@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use program::{Error, ErrorCode, OpenOptions, Result};
+use program::{Error, ErrorCode, OpenOptions, Result, Role, SideFile};
 use store::{Record, Sample, Store};
-use worker::{Probe, Probed, Request};
+use worker::{Outline, Probe, Probed, Request, Worker};
 
 use crate::cache::Cache;
+use crate::libraries::Libraries;
 use crate::pool::Pool;
-use crate::{Program, Settings};
+use crate::{Companions, Program, Settings};
 
 /// The engine's version, as reports state it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
@@ -33,7 +34,7 @@ pub(crate) struct Shared {
 type Slot = Arc<Mutex<Option<Arc<Program>>>>;
 
 pub struct Engine {
-    shared: Arc<Shared>,
+    pub(crate) shared: Arc<Shared>,
     /// By cache key, the most recently used last.
     open: Mutex<Vec<(String, Slot)>>,
     hashes: Mutex<Vec<(Stamp, String)>>,
@@ -58,53 +59,99 @@ impl Engine {
     /// Opens a file, or a program that the store has by its id or SHA-256. Options that are given
     /// replace the stored ones, and are stored in turn.
     pub fn open(&self, binary: &Path, given: &OpenOptions) -> Result<Arc<Program>> {
-        let (mut sample, records) = self.identify(binary)?;
+        self.open_with(binary, given, &Companions::default())
+    }
+
+    /// As [`Self::open`], with other files that go with this one.
+    pub fn open_with(
+        &self,
+        binary: &Path,
+        given: &OpenOptions,
+        companions: &Companions,
+    ) -> Result<Arc<Program>> {
+        let about = |error: Error| error.about(binary.display());
+        let (sample, records) = self.identify(binary)?;
         let fits = |record: &&Record| {
             given.arch.is_none_or(|arch| arch.name() == record.arch)
                 && given.slice.as_ref().is_none_or(|it| *it == record.slice)
         };
         let record = records.iter().find(fits);
         let stored = record.map(|record| record.options.clone()).unwrap_or_default();
-        let options = OpenOptions {
-            arch: stored.arch.or(given.arch.filter(|_| record.is_none())),
+        let mut options = OpenOptions {
+            arch: stored.arch.or(given.arch.filter(|_| record.is_none() || given.layout.is_some())),
             slice: stored.slice.clone().or(given.slice.clone()),
             base: given.base.or(stored.base),
             entry: given
                 .entry
                 .or(stored.entry.filter(|_| given.base.is_none_or(|base| stored.base == Some(base)))),
+            layout: given.layout.or(stored.layout),
+            side_files: stored.side_files.clone(),
         };
-        let is_current = record == records.first() && options == stored;
+        let mut started = None;
+        if record.is_none() || *companions != Companions::default() {
+            let (worker, outline) = Program::load(&self.shared, sample.path(), &options).map_err(about)?;
+            self.gather(binary, &outline, companions, &mut options.side_files)?;
+            started = Some((worker, outline));
+        }
+        let (has_looked, name) =
+            (started.is_some(), binary.file_name().unwrap_or_default().to_string_lossy());
+        let unchanged = record.filter(|_| record == records.first() && options == stored);
+        let program = self.program(sample, &options, started, unchanged, &name).map_err(about)?;
+        match self.late_debug_file(binary, &program).filter(|_| !has_looked) {
+            Some(file) => {
+                self.open_with(binary, given, &Companions { debug_file: Some(file), ..Companions::default() })
+            }
+            None => Ok(program),
+        }
+    }
+
+    /// Opens a library for a program that imports from it. Its own libraries are left out, since
+    /// they could lead back.
+    pub(crate) fn library(&self, file: &SideFile) -> Result<Arc<Program>> {
+        let record = self.shared.store.find(&file.sha256)?.into_iter().next();
+        let mut options = record.as_ref().map(|record| record.options.clone()).unwrap_or_default();
+        options.side_files.retain(|side| side.role != Role::Library);
+        let sample = self.shared.store.sample(&file.sha256);
+        self.program(sample, &options, None, record.as_ref(), &file.name)
+            .map_err(|error| error.about(&file.name))
+    }
+
+    /// Without a `record`, the program is registered with these options.
+    fn program(
+        &self,
+        mut sample: Sample,
+        options: &OpenOptions,
+        started: Option<(Worker, Outline)>,
+        record: Option<&Record>,
+        name: &str,
+    ) -> Result<Arc<Program>> {
+        let store = &self.shared.store;
         let register = |sample: &mut Sample, image: &program::Image| {
-            self.shared.store.keep(sample)?;
-            let name = binary.file_name().unwrap_or_default().to_string_lossy();
-            match record.filter(|_| is_current) {
-                Some(unchanged) => Ok(unchanged.clone()),
-                None => self.shared.store.register(
-                    &sample.sha256,
-                    image.arch,
-                    image.slice.as_deref(),
-                    &name,
-                    &options,
-                ),
+            store.keep(sample)?;
+            match record {
+                Some(record) => Ok(Record { options: options.clone(), ..record.clone() }),
+                None => store.register(&sample.sha256, image.arch, image.slice.as_deref(), name, options),
             }
         };
-
-        let slot = self.slot(Cache::key(&sample.sha256, &options));
+        let slot = self.slot(Cache::key(&sample.sha256, options));
         let mut slot = slot.lock();
         if let Some(program) = &*slot {
             return register(&mut sample, &program.facts().image).map(|_| program.clone());
         }
-        let program = Program::open(self.shared.clone(), sample, &options, register);
-        Ok(slot.insert(Arc::new(program.map_err(|error| error.about(binary.display()))?)).clone())
+        let libraries = options.side_files.iter().filter(|file| file.role == Role::Library);
+        let libraries =
+            libraries.map(|file| Ok((file.name.clone(), self.library(file)?))).collect::<Result<_>>()?;
+        let program =
+            Program::open(self.shared.clone(), sample, options, (started, Libraries(libraries)), register)?;
+        Ok(slot.insert(Arc::new(program)).clone())
     }
 
     fn identify(&self, binary: &Path) -> Result<(Sample, Vec<Record>)> {
         let store = &self.shared.store;
-        let stamp = Stamp::of(binary);
         let id = binary
             .to_str()
             .filter(|text| text.len() >= 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit()));
-        if let (Some(id), None) = (id, &stamp) {
+        if let Some(id) = id.filter(|_| !binary.exists()) {
             let records = store.find(&id.to_lowercase())?;
             let missing = || {
                 Error::not_found(format!("no file or stored program `{id}`"))
@@ -112,26 +159,30 @@ impl Engine {
             };
             return Ok((store.sample(&records.first().ok_or_else(missing)?.sha256), records));
         }
+        let sample = self.take_in(binary)?;
+        let records = store.find(&sample.sha256)?;
+        Ok((sample, records))
+    }
+
+    /// The store's copy of a file, which is not read again while it is unchanged.
+    pub(crate) fn take_in(&self, path: &Path) -> Result<Sample> {
+        let (store, stamp) = (&self.shared.store, Stamp::of(path));
         let remembered = self
             .hashes
             .lock()
             .iter()
             .find(|(seen, _)| Some(seen) == stamp.as_ref())
             .map(|it| store.sample(&it.1));
-        let sample = match remembered.filter(|sample| sample.path().exists()) {
-            Some(sample) => sample,
-            None => {
-                let sample = store.take_in(binary, self.settings().max_file_bytes)?;
-                let mut hashes = self.hashes.lock();
-                if hashes.len() >= MAX_REMEMBERED {
-                    hashes.clear();
-                }
-                hashes.extend(stamp.filter(Stamp::is_settled).map(|stamp| (stamp, sample.sha256.clone())));
-                sample
-            }
-        };
-        let records = store.find(&sample.sha256)?;
-        Ok((sample, records))
+        if let Some(sample) = remembered.filter(|sample| sample.path().exists()) {
+            return Ok(sample);
+        }
+        let sample = store.take_in(path, self.settings().max_file_bytes)?;
+        let mut hashes = self.hashes.lock();
+        if hashes.len() >= MAX_REMEMBERED {
+            hashes.clear();
+        }
+        hashes.extend(stamp.filter(Stamp::is_settled).map(|stamp| (stamp, sample.sha256.clone())));
+        Ok(sample)
     }
 
     fn slot(&self, key: String) -> Slot {

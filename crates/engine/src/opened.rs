@@ -6,20 +6,22 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use program::{
-    Address, BinaryId, Decompiled, Error, ErrorCode, Facts, Function, Instruction, Knowledge, OpenOptions,
-    Reference, Result, Span,
+    Address, BinaryId, Decompiled, Error, ErrorCode, Facts, FileOffset, Function, Instruction, Knowledge,
+    OpenOptions, Reference, Result, Span,
 };
 use serde::de::DeserializeOwned;
 use store::{Record, Sample};
-use worker::{Analysed, Request, Worker};
+use worker::{Outline, Request, Worker};
 
 use crate::View;
+use crate::analysis::{Analysis, malformed};
 use crate::cache::{Cache, Part};
+use crate::libraries::Libraries;
 use crate::open::Shared;
 use crate::pool::Lease;
 
 /// For anything but analysing and decompiling; it only has to catch a stuck worker.
-const QUICK: Duration = Duration::from_secs(60);
+pub(crate) const QUICK: Duration = Duration::from_secs(60);
 /// How many chunks may start between an address and the start of the one that holds it.
 const MAX_NESTED_CHUNKS: usize = 64;
 
@@ -27,6 +29,7 @@ pub struct Program {
     pub(crate) shared: Arc<Shared>,
     pub(crate) record: Record,
     pub(crate) knowledge: Mutex<Arc<Knowledge>>,
+    pub(crate) libraries: Libraries,
     key: String,
     sample: PathBuf,
     size: u64,
@@ -36,16 +39,20 @@ pub struct Program {
     encoded_facts: Vec<u8>,
     was_cached: bool,
     references: OnceLock<Vec<Reference>>,
+    /// The indices of its exports, by name.
+    pub(crate) exports: OnceLock<Vec<usize>>,
     /// Every function's chunks with its index, sorted.
     chunks: OnceLock<Vec<(Span, usize)>>,
 }
 
 impl Program {
-    /// `register` is called once the file has proved to be a program.
+    /// `register` is called once the file has proved to be a program. `started` is a worker that has
+    /// loaded the file already, if there is one.
     pub(crate) fn open(
         shared: Arc<Shared>,
         mut sample: Sample,
         options: &OpenOptions,
+        (started, libraries): (Option<(Worker, Outline)>, Libraries),
         register: impl FnOnce(&mut Sample, &program::Image) -> Result<Record>,
     ) -> Result<Self> {
         let key = Cache::key(&sample.sha256, options);
@@ -60,7 +67,16 @@ impl Program {
         let (facts, encoded_facts): (Facts, _) = match cached {
             Some(cached) => cached,
             None => {
-                let (facts, encoded, _) = analyse(&shared, &key, &cache, (sample.path(), size), options)?;
+                let (facts, encoded, _) = Analysis {
+                    shared: &shared,
+                    key: &key,
+                    cache: &cache,
+                    sample: sample.path(),
+                    size,
+                    options,
+                    libraries: &libraries,
+                }
+                .run(started)?;
                 (facts, encoded)
             }
         };
@@ -70,8 +86,10 @@ impl Program {
             knowledge: Mutex::default(),
             references: OnceLock::new(),
             chunks: OnceLock::new(),
+            exports: OnceLock::new(),
             shared,
             record,
+            libraries,
             key,
             size,
             cache,
@@ -123,8 +141,11 @@ impl Program {
         if let Some(references) = self.references.get() {
             return Ok(references);
         }
-        let again =
-            || analyse(&self.shared, &self.key, &self.cache, (&self.sample, self.size), self.options());
+        let Self { shared, key, cache, sample, libraries, .. } = self;
+        let again = || {
+            Analysis { shared, key, cache, sample, size: self.size, options: self.options(), libraries }
+                .run(None)
+        };
         let encoded = self.cache.read(Part::References).map_or_else(|| again().map(|it| it.2), Ok)?;
         let references: Vec<Reference> =
             worker::decode(&encoded).filter(|all: &Vec<_>| all.is_sorted()).ok_or_else(malformed)?;
@@ -176,54 +197,26 @@ impl Program {
         self.ask(&Request::Read(start, size))
     }
 
-    fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+    /// As many of the file's bytes as there are, whether or not they are mapped.
+    pub fn read_file(&self, start: FileOffset, size: u32) -> Result<Vec<u8>> {
+        self.ask(&Request::ReadFile(start, size))
+    }
+
+    pub(crate) fn ask<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
         self.lease()?.ask(request, QUICK)
     }
 
     fn lease(&self) -> Result<Lease<'_>> {
         self.shared.pool.lease(&self.key, || {
-            let mut worker = load(&self.shared, &self.sample, self.options())?;
+            let (mut worker, _) = Self::load(&self.shared, &self.sample, self.options())?;
             worker.ask::<()>(&Request::Adopt(&self.encoded_facts), QUICK).map(|()| worker)
         })
     }
-}
 
-fn load(shared: &Shared, sample: &Path, options: &OpenOptions) -> Result<Worker> {
-    let mut worker = shared.settings.launcher.start(sample)?;
-    worker.ask::<()>(&Request::Load(options.clone()), QUICK).map(|()| worker)
-}
-
-/// Analyses in a new worker, which then joins the pool. Returns the facts, and them and the references encoded.
-fn analyse(
-    shared: &Shared,
-    key: &str,
-    cache: &Cache,
-    (sample, size): (&Path, u64),
-    options: &OpenOptions,
-) -> Result<(Facts, Vec<u8>, Vec<u8>)> {
-    let mut worker = shared.pool.lease_new(key, || load(shared, sample, options))?;
-    let deadline = QUICK + Duration::from_secs(4 * (size >> 20));
-    let hint = "if the file is very large, raise --worker-memory-mb";
-    let analysed: Analysed =
-        worker.ask(&Request::Analyse, deadline).map_err(|it| it.about("analysis failed").hint(hint))?;
-    let facts = worker::decode(analysed.facts).filter(is_sound).ok_or_else(malformed)?;
-    cache.drop_other_builds();
-    cache.write(Part::References, analysed.references);
-    cache.write(Part::Facts, analysed.facts);
-    Ok((facts, analysed.facts.to_vec(), analysed.references.to_vec()))
-}
-
-/// Whether facts keep the promises that look-ups and printing rely on. A sample may have subverted
-/// the worker that sent them.
-fn is_sound(facts: &Facts) -> bool {
-    facts.functions.is_sorted_by(|a, b| a.entry < b.entry)
-        && facts.names.is_sorted_by_key(|name| name.address)
-        && facts.names.iter().all(|name| name.name.chars().all(program::text::is_name_character))
-        && facts.strings.is_sorted_by_key(|string| string.address)
-        && facts.image.segments.is_sorted_by(|a, b| a.span.end <= b.span.start)
-        && facts.image.imports.is_sorted_by_key(|import| import.slot)
-}
-
-fn malformed() -> Error {
-    Error::new(ErrorCode::WorkerFailed, "the worker sent malformed facts")
+    /// Starts a worker on a file.
+    pub(crate) fn load(shared: &Shared, sample: &Path, options: &OpenOptions) -> Result<(Worker, Outline)> {
+        let mut worker = shared.settings.launcher.start(sample)?;
+        let outline = worker.ask(&Request::Load(options.clone()), QUICK)?;
+        Ok((worker, outline))
+    }
 }

@@ -36,7 +36,7 @@ impl Pool {
         self.take(key, true, start)
     }
 
-    /// As [`Self::lease`], but always a new worker.
+    /// As [`Self::lease`], but always the worker that `start` gives.
     pub fn lease_new(&self, key: &str, start: impl FnOnce() -> Result<Worker>) -> Result<Lease<'_>> {
         self.take(key, false, start)
     }

@@ -86,7 +86,7 @@ inline void spellOut(const Context &context, g::Architecture &arch, const Functi
   g::PrototypePieces pieces = Symbols(arch, context).pieces(callee, false);
   auto first = static_cast<g::int4>(pieces.intypes.size());
   for (const Value &argument : arguments) {
-    g::Datatype *type = buildType(arch, argument.steps);
+    g::Datatype *type = Types(arch, context).build(argument.steps);
     bool travelsAsInteger =
         type->getMetatype() == g::TYPE_FLOAT && context.variadics == Variadics::AsIntegers;
     pieces.intypes.push_back(travelsAsInteger ? arch.types->getBase(type->getSize(), g::TYPE_UINT) : type);
@@ -99,8 +99,9 @@ inline void spellOut(const Context &context, g::Architecture &arch, const Functi
     if (context.variadics == Variadics::OnStack)
       place = g::Address(arch.getStackSpace(),
                          static_cast<g::uintb>(slot - first) * arch.types->getSizeOfPointer());
-    prototype.setParam(slot, "",
-                       {place, buildType(arch, arguments[slot - first].steps), g::ParameterPieces::typelock});
+    prototype.setParam(
+        slot, "",
+        {place, Types(arch, context).build(arguments[slot - first].steps), g::ParameterPieces::typelock});
   }
 }
 

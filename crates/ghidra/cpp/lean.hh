@@ -220,11 +220,15 @@ inline void untrackGlobals(g::Funcdata &data) {
 inline void supplyKnownRegisters(const Context &context, g::Funcdata &data) {
   g::uint4 word = data.getAddress().getAddrSize();
   for (const RegisterValue &known : context.job->pinned) {
+    const g::VarnodeData &whole = context.registers[known.number];
     g::Address place = context.registerPart(known.number, word).getAddr();
-    auto size = static_cast<g::int4>(word);
-    for (g::Varnode *use : vector<g::Varnode *>(data.beginLoc(size, place), data.endLoc(size, place))) {
+    for (g::Varnode *use :
+         vector<g::Varnode *>(data.beginLoc(whole.getAddr()), data.beginLoc(whole.getAddr() + whole.size))) {
       g::PcodeOp *op = use->isWritten() ? use->getDef() : use->loneDescend();
-      if (op == nullptr)
+      g::int4 size = use->getSize();
+      // Every part of zero is zero.
+      if (op == nullptr ||
+          (known.value != 0 && (use->getAddr() != place || size != static_cast<g::int4>(word))))
         continue;
       if (use->isWritten()) {
         data.opUnsetOutput(op);

@@ -135,7 +135,8 @@ protected:
   }
 
   void buildSpecFile(g::DocumentStorage &documents) override {
-    for (auto bytes : {specification->pspec, specification->cspec}) {
+    rust::Slice<const uint8_t> cspec(specification->cspec.data(), specification->cspec.size());
+    for (auto bytes : {specification->pspec, cspec}) {
       ByteStream stream(bytes);
       documents.registerTag(documents.parseDocument(stream)->getRoot());
     }

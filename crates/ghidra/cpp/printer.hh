@@ -44,7 +44,11 @@ public:
   void tagVariable(const string &name, syntax_highlight, const g::Varnode *, const g::PcodeOp *op) override {
     word(name, op);
   }
-  void tagOp(const string &name, syntax_highlight, const g::PcodeOp *op) override { word(name, op); }
+  void tagOp(const string &name, syntax_highlight, const g::PcodeOp *op) override {
+    if (name == "." || name == "->")
+      unwrapMember();
+    word(name, op);
+  }
   void tagFuncName(const string &name, syntax_highlight, const g::Funcdata *, const g::PcodeOp *op) override {
     word(name, op);
   }
@@ -93,6 +97,23 @@ private:
       // Marks go before any space, so that the space can still be seen and trimmed.
       text.insert(text.find_last_not_of(" (") + 1, mark(Mark::Anchor, lastAnchor));
     }
+  }
+
+  // The core writes `(a->b).c`.
+  void unwrapMember() {
+    size_t open = text.rfind('(');
+    if (text.back() != ')' || open == string::npos || open == 0 ||
+        text.find_first_of(" *&)[\"", open) != text.size() - 1)
+      return;
+    size_t before = open - 1;
+    while (text[before] == static_cast<char>(Mark::End)) {
+      size_t start = text.find_last_not_of("0123456789abcdef", before - 1);
+      if (text[start] != static_cast<char>(Mark::Anchor) || start == 0)
+        return;
+      before = start - 1;
+    }
+    if (string(" \n(&*!-~[").find(text[before]) != string::npos)
+      text.erase(text.size() - 1).erase(open, 1);
   }
 
   void word(const string &name, const g::PcodeOp *op) {
@@ -231,6 +252,8 @@ protected:
   // A number that is known to be an address is shown by name, unless it is shown as a string.
   void pushConstant(g::uintb number, const g::Datatype *type, tagtype tag, const g::Varnode *value,
                     const g::PcodeOp *op) override {
+    if (tag != casetoken && (pushNames(number, value, op) || pushLiteral(number, value, op)))
+      return;
     bool isPointer = type->getMetatype() == g::TYPE_PTR;
     const rust::Vec<uint64_t> &mentioned = context.job->mentioned;
     bool isAddress = context.isStandIn(number) ||
@@ -257,6 +280,34 @@ private:
 
   const Context &context;
   Emitter *emitter;
+
+  // An argument, as the constants that its parameter takes.
+  bool pushNames(g::uintb number, const g::Varnode *value, const g::PcodeOp *op) {
+    const Function *callee = op != nullptr && value != nullptr && op->code() == g::CPUI_CALL
+                                 ? context.callee(context.function->getCallSpecs(op)->getEntryAddress())
+                                 : nullptr;
+    if (callee == nullptr || static_cast<size_t>(op->getSlot(value) - 1) >= callee->parameters.size())
+      return false;
+    const rust::Vec<Constant> &constants = callee->parameters[op->getSlot(value) - 1].constants;
+    rust::Vec<rust::String> names = spell({constants.data(), constants.size()}, number);
+    for (size_t count = 1; count < names.size(); ++count)
+      pushOp(&bitwise_or, op);
+    for (const rust::String &name : names)
+      pushAtom(Atom(string(name), vartoken, g::Emit::const_color, op, value));
+    return !names.empty();
+  }
+
+  bool pushLiteral(g::uintb number, const g::Varnode *value, const g::PcodeOp *op) {
+    for (const Literal &literal : context.job->literals) {
+      if (literal.address != number)
+        continue;
+      if (literal.is_header)
+        pushOp(&addressof, op);
+      pushAtom(Atom(string(literal.text), vartoken, g::Emit::const_color, op, value));
+      return true;
+    }
+    return false;
+  }
 
   void pushNumber(g::uintb number, const g::Datatype *type, tagtype tag, const g::Varnode *value,
                   const g::PcodeOp *op) {

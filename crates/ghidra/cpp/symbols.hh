@@ -1,7 +1,7 @@
-// Tells the core about the functions, data and types that a job mentions.
+// Tells the core about the functions and data that a job mentions.
 #pragma once
 
-#include "context.hh"
+#include "types.hh"
 
 namespace reswarm {
 
@@ -18,65 +18,10 @@ public:
   }
 };
 
-// One name can stand for two types, such as a union that is an integer by value and opaque behind a
-// pointer. The first to be used keeps the name.
-inline g::Datatype *named(g::TypeFactory &types, g::Datatype *type, const TypeStep &step) {
-  g::Datatype *taken = types.findByName(string(step.name));
-  if (taken == nullptr)
-    return types.getTypedef(type, string(step.name), 0, 0);
-  return taken->getTypedef() == type || step.kind == TypeKind::Opaque ? taken : type;
-}
-
-inline g::Datatype *buildType(g::Architecture &arch, const rust::Vec<TypeStep> &steps) {
-  g::TypeFactory &types = *arch.types;
-  g::Datatype *type = nullptr;
-  for (const TypeStep &step : steps) {
-    auto size = static_cast<g::int4>(step.size);
-    switch (step.kind) {
-    case TypeKind::Void:
-      type = types.getTypeVoid();
-      break;
-    case TypeKind::Bool:
-      type = types.getBase(size, g::TYPE_BOOL);
-      break;
-    case TypeKind::Char:
-      type = types.getTypeChar(size);
-      break;
-    case TypeKind::Signed:
-      type = types.getBaseNoChar(size, g::TYPE_INT);
-      break;
-    case TypeKind::Unsigned:
-      type = types.getBase(size, g::TYPE_UINT);
-      break;
-    case TypeKind::Float:
-      type = types.getBase(size, g::TYPE_FLOAT);
-      break;
-    case TypeKind::Unknown:
-      type = types.getBase(size, g::TYPE_UNKNOWN);
-      break;
-    case TypeKind::Code:
-      type = types.getTypeCode();
-      break;
-    case TypeKind::Opaque:
-      type = named(types, types.getTypeVoid(), step);
-      break;
-    case TypeKind::Pointer:
-      type = types.getTypePointer(types.getSizeOfPointer(), type, 1);
-      break;
-    case TypeKind::Array:
-      type = types.getTypeArray(size, type);
-      break;
-    case TypeKind::Typedef:
-      type = named(types, type, step);
-      break;
-    }
-  }
-  return type;
-}
-
 class Symbols {
 public:
-  Symbols(g::Architecture &arch, const Context &context) : arch(arch), context(context) {}
+  Symbols(g::Architecture &arch, const Context &context)
+      : arch(arch), context(context), types(arch, context) {}
 
   // Fills the global scope, and returns the function to decompile.
   g::Funcdata *install() {
@@ -93,12 +38,16 @@ public:
       }
     }
     for (const Global &global : context.job->globals) {
-      g::Datatype *type = buildType(arch, global.steps);
+      g::Datatype *type = types.build(global.steps);
+      if (!Types::isSized(type))
+        continue;
       g::SymbolEntry *entry =
           scope.addSymbol(mark(Mark::Global, global.address), type, at(global.address), {});
       if (type->getMetatype() != g::TYPE_UNKNOWN)
         scope.setAttribute(entry->getSymbol(), g::Varnode::typelock);
     }
+    for (const Value &local : context.job->locals)
+      addLocal(local, *own->getScopeLocal());
     g::FuncProto &trap =
         scope.addFunction(at(context.standIns.first), "__builtin_trap")->getFunction()->getFuncProto();
     trap.setInputLock(true);
@@ -112,7 +61,7 @@ public:
     g::FuncProto fresh;
     fresh.setInternal(arch.defaultfp, arch.types->getTypeVoid());
     if (function.declared) {
-      fresh.setPieces(pieces(function, false));
+      declare(function, false, fresh);
     } else {
       lockParameters(function, fresh);
       lockResult(function, fresh);
@@ -125,9 +74,9 @@ public:
   }
 
   g::PrototypePieces pieces(const Function &function, bool withNames) {
-    g::PrototypePieces all{arch.defaultfp, "", buildType(arch, function.result.at(0).steps), {}, {}, -1};
+    g::PrototypePieces all{arch.defaultfp, "", types.build(function.result.at(0).steps), {}, {}, -1};
     for (const Value &parameter : function.parameters) {
-      all.intypes.push_back(buildType(arch, parameter.steps));
+      all.intypes.push_back(types.build(parameter.steps));
       all.innames.push_back(withNames ? string(parameter.name) : "");
     }
     if (function.variadic)
@@ -138,15 +87,38 @@ public:
 private:
   g::Architecture &arch;
   const Context &context;
+  Types types;
 
   g::Address at(uint64_t address) const { return {arch.getDefaultCodeSpace(), address}; }
+
+  void declare(const Function &function, bool withNames, g::FuncProto &prototype) {
+    prototype.setPieces(pieces(function, withNames));
+    // The convention may have put a pointer for the result in front.
+    g::int4 slot = prototype.numParams() - static_cast<g::int4>(function.parameters.size());
+    for (const Value &parameter : function.parameters) {
+      if (parameter.place != Place::ByConvention && slot >= 0) {
+        g::ParameterPieces placed = place(parameter);
+        placed.flags = g::ParameterPieces::typelock | (withNames ? g::ParameterPieces::namelock : 0);
+        prototype.setParam(slot, withNames ? string(parameter.name) : "", placed);
+      }
+      ++slot;
+    }
+  }
+
+  void addLocal(const Value &local, g::ScopeLocal &scope) {
+    g::ParameterPieces placed = place(local);
+    if (!Types::isSized(placed.type) || scope.findOverlap(placed.addr, placed.type->getSize()) != nullptr)
+      return;
+    g::SymbolEntry *entry = scope.addSymbol(string(local.name), placed.type, placed.addr, {});
+    scope.setAttribute(entry->getSymbol(), g::Varnode::typelock | g::Varnode::namelock);
+  }
 
   // Inferred parameters are left to the core, which finds their types as well, unless some are floats:
   // it cannot tell those from the vector registers that they arrive in.
   void describeOwn(const Function &function, g::FuncProto &prototype) {
     auto isFloat = [](const Value &parameter) { return parameter.steps[0].kind == TypeKind::Float; };
     if (function.declared) {
-      prototype.setPieces(pieces(function, true));
+      declare(function, true, prototype);
     } else {
       if (!function.variadic && std::any_of(function.parameters.begin(), function.parameters.end(), isFloat))
         lockParameters(function, prototype);
@@ -163,14 +135,24 @@ private:
   }
 
   void lockResult(const Function &function, g::FuncProto &prototype) {
-    for (const Value &result : function.result) {
-      prototype.setOutput(place(result));
-      prototype.setOutputLock(true);
-    }
+    if (function.result.empty())
+      return;
+    prototype.setOutput(function.result.size() == 1 ? place(function.result[0]) : join(function.result));
+    prototype.setOutputLock(true);
+  }
+
+  // Several results, as the fields of one structure.
+  g::ParameterPieces join(const rust::Vec<Value> &results) {
+    g::int4 word = arch.types->getSizeOfPointer();
+    vector<g::VarnodeData> parts;
+    for (const Value &result : results)
+      parts.insert(parts.begin(), context.registerPart(result.position, word));
+    return {arch.findAddJoin(parts, 0)->getUnified().getAddr(),
+            types.results(static_cast<g::int4>(parts.size())), 0};
   }
 
   g::ParameterPieces place(const Value &value) {
-    g::Datatype *type = buildType(arch, value.steps);
+    g::Datatype *type = types.build(value.steps);
     g::AddrSpace *stack = arch.getStackSpace();
     if (value.place == Place::Stack)
       return {g::Address(stack, stack->wrapOffset(value.position)), type, 0};

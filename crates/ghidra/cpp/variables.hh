@@ -11,9 +11,9 @@ inline Variable describeVariable(const g::Funcdata &data, const g::Symbol &symbo
   g::Address storage = entry->isDynamic() && first != nullptr ? first->getAddr() : entry->getAddr();
   Variable variable{};
   variable.origin = Origin::Local;
+  variable.name = symbol.isNameLocked() && !symbol.isNameUndefined() ? symbol.getName() : "";
   if (symbol.getCategory() == g::Symbol::function_parameter) {
     variable.origin = Origin::Parameter;
-    variable.name = symbol.isNameLocked() ? symbol.getName() : "";
   } else if (first != nullptr && first->isInput()) {
     variable.origin = Origin::Input;
   } else if (symbol.getName().rfind("extraout_", 0) == 0) {

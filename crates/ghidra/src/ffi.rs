@@ -4,6 +4,7 @@
 
 pub use bridge::*;
 
+use crate::constants::spell;
 use crate::host::Host;
 
 #[cxx::bridge(namespace = "reswarm")]
@@ -11,7 +12,7 @@ mod bridge {
     struct Specification<'a> {
         sla: &'a [u8],
         pspec: &'a [u8],
-        cspec: &'a [u8],
+        cspec: Vec<u8>,
         /// SLEIGH's name for each register number that analysis uses. Unused numbers have none.
         registers: Vec<String>,
         constant: Vec<Range>,
@@ -81,7 +82,8 @@ mod bridge {
         Float,
         Unknown,
         Code,
-        Opaque,
+        Record,
+        Enum,
         Pointer,
         Array,
         Typedef,
@@ -92,6 +94,47 @@ mod bridge {
         kind: TypeKind,
         size: u32,
         name: String,
+    }
+
+    struct Field {
+        name: String,
+        offset: u32,
+        steps: Vec<TypeStep>,
+    }
+
+    struct Enumerator {
+        name: String,
+        value: u64,
+    }
+
+    enum DefinitionKind {
+        Struct,
+        Union,
+        SignedEnum,
+        UnsignedEnum,
+    }
+
+    struct Definition {
+        name: String,
+        kind: DefinitionKind,
+        size: u32,
+        fields: Vec<Field>,
+        values: Vec<Enumerator>,
+    }
+
+    /// The name for these bits having this value.
+    struct Constant {
+        name: String,
+        mask: u64,
+        value: u64,
+    }
+
+    /// The C for an address that code takes.
+    struct Literal {
+        address: u64,
+        text: String,
+        /// The address is that of a pointer to the text.
+        is_header: bool,
     }
 
     enum Place {
@@ -107,6 +150,7 @@ mod bridge {
         place: Place,
         /// The register's number, or the offset on the stack.
         position: i32,
+        constants: Vec<Constant>,
     }
 
     enum FormatStyle {
@@ -124,9 +168,8 @@ mod bridge {
         has_parameters: bool,
         parameters: Vec<Value>,
         variadic: bool,
-        /// Empty if unknown.
+        /// Empty if unknown, and several for Go's results.
         result: Vec<Value>,
-        returns_pair: bool,
         returns: bool,
         preserves: u64,
         /// Negative if it is left to the calling convention.
@@ -187,6 +230,10 @@ mod bridge {
         at_entry: Vec<RegisterValue>,
         functions: Vec<Function>,
         globals: Vec<Global>,
+        locals: Vec<Value>,
+        /// Sorted by name.
+        definitions: Vec<Definition>,
+        literals: Vec<Literal>,
         /// Sorted.
         mentioned: Vec<u64>,
         /// Sorted by address.
@@ -205,7 +252,7 @@ mod bridge {
 
     struct Variable {
         origin: Origin,
-        /// The name that a prototype gave it, if any.
+        /// The name that a declaration gave it, if any.
         name: String,
         type_name: String,
         /// Empty for the stack and for temporaries.
@@ -234,6 +281,8 @@ mod bridge {
         /// Says how many bytes were mapped.
         fn read(self: &Host, address: u64, buffer: &mut [u8]) -> usize;
         fn is_mapped(self: &Host, address: u64) -> bool;
+        /// A number as the names of its parts, or nothing if it has none.
+        fn spell(constants: &[Constant], number: u64) -> Vec<String>;
         /// Appends the arguments that a format string asks for, and says whether it is one.
         fn format_arguments(
             self: &Host,

@@ -1,10 +1,12 @@
 //! Turns a plan into the flat structures that cross to C++.
 
 use program::plan::{self, Plan, Rewrite};
-use program::{Address, Prototype, Returns, Slot, Storage, Type};
+use program::{Address, Definition, Parameter, Prototype, Returns, Slot, Storage, Type};
 
-use crate::ffi::{self, FormatStyle, Place, RewriteKind, TypeKind, TypeStep, Value};
+use crate::ffi::{self, DefinitionKind, FormatStyle, Place, RewriteKind, TypeKind, TypeStep, Value};
 use crate::host::Host;
+
+const MAX_LITERAL_CHARACTERS: usize = 8192;
 
 pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
     let global = |data: &plan::Data| ffi::Global { address: data.address.0, steps: steps(&data.ty) };
@@ -17,6 +19,13 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
         at_entry: plan.at_entry.iter().map(value).collect(),
         functions: plan.functions.iter().map(|callee| function(host, callee)).collect(),
         globals: plan.data.iter().map(global).collect(),
+        locals: plan
+            .locals
+            .iter()
+            .map(|it| at(Storage::Stack(it.offset), by_convention(&it.name, &it.ty)))
+            .collect(),
+        definitions: plan.definitions.iter().map(definition).collect(),
+        literals: plan.counted_strings.iter().map(literal).collect(),
         mentioned: plan.mentioned.iter().map(|address| address.0).collect(),
         rewrites: plan.rewrites.iter().map(|(address, it)| rewrite(host, *address, *it)).collect(),
         switches: Vec::new(),
@@ -88,7 +97,6 @@ fn function(host: &Host, callee: &plan::Callee) -> ffi::Function {
         parameters: Vec::new(),
         variadic: false,
         result: Vec::new(),
-        returns_pair: false,
         returns: callee.returns,
         preserves: callee.preserves,
         pops: callee.pops.map_or(-1, i32::from),
@@ -98,7 +106,7 @@ fn function(host: &Host, callee: &plan::Callee) -> ffi::Function {
     match &callee.prototype {
         Prototype::Declared { result, parameters, variadic, format } => {
             (function.declared, function.has_parameters, function.variadic) = (true, true, *variadic);
-            function.parameters = parameters.iter().map(|it| by_convention(&it.name, &it.ty)).collect();
+            function.parameters = parameters.iter().map(parameter).collect();
             function.result.push(by_convention("", result));
             if let Some(format) = format {
                 function.format_parameter = format.parameter;
@@ -115,8 +123,13 @@ fn function(host: &Host, callee: &plan::Callee) -> ffi::Function {
             function.parameters = parameters.iter().map(placed).collect();
             match result {
                 Returns::In(slot) => function.result.push(placed(slot)),
-                Returns::Pair => function.returns_pair = true,
-                Returns::Unknown => {}
+                Returns::Several(_) => {
+                    let size = host.memory.image.arch.pointer_size();
+                    let slot =
+                        |register: &u8| Slot { storage: Storage::Register(*register), size, float: false };
+                    function.result.extend(callee.results.iter().map(|register| placed(&slot(register))));
+                }
+                Returns::Pair | Returns::Unknown => {}
             }
         }
         Prototype::Unknown => {}
@@ -125,16 +138,60 @@ fn function(host: &Host, callee: &plan::Callee) -> ffi::Function {
 }
 
 pub fn by_convention(name: &str, ty: &Type) -> Value {
-    Value { name: name.to_owned(), steps: steps(ty), place: Place::ByConvention, position: 0 }
+    Value {
+        name: name.to_owned(),
+        steps: steps(ty),
+        place: Place::ByConvention,
+        position: 0,
+        constants: Vec::new(),
+    }
 }
 
-fn placed(slot: &Slot) -> Value {
-    let (place, position) = match slot.storage {
+fn parameter(parameter: &Parameter) -> Value {
+    let constant =
+        |it: &program::Constant| ffi::Constant { name: it.name.clone(), mask: it.mask, value: it.value };
+    let constants = parameter.constants.iter().map(constant).collect();
+    let value = Value { constants, ..by_convention(&parameter.name, &parameter.ty) };
+    parameter.storage.into_iter().fold(value, |value, storage| at(storage, value))
+}
+
+fn definition((name, definition): (&String, &Definition)) -> ffi::Definition {
+    let (mut members, mut names) = (Vec::new(), Vec::new());
+    let kind = match definition {
+        Definition::Record { is_union, fields, .. } => {
+            members.extend(fields.iter().map(|it| ffi::Field {
+                name: it.name.clone(),
+                offset: it.offset,
+                steps: steps(&it.ty),
+            }));
+            if *is_union { DefinitionKind::Union } else { DefinitionKind::Struct }
+        }
+        Definition::Enum { signed, values, .. } => {
+            names.extend(
+                values.iter().map(|(name, value)| ffi::Enumerator { name: name.clone(), value: *value }),
+            );
+            if *signed { DefinitionKind::SignedEnum } else { DefinitionKind::UnsignedEnum }
+        }
+    };
+    ffi::Definition { name: name.clone(), kind, size: definition.size(), fields: members, values: names }
+}
+
+fn literal(string: &plan::CountedString) -> ffi::Literal {
+    let text = program::text::quoted(&program::text::shorten(&string.text, MAX_LITERAL_CHARACTERS));
+    ffi::Literal { address: string.address.0, text, is_header: string.is_header }
+}
+
+fn at(storage: Storage, value: Value) -> Value {
+    let (place, position) = match storage {
         Storage::Register(register) => (Place::Register, register.into()),
         Storage::Stack(offset) => (Place::Stack, offset),
     };
+    Value { place, position, ..value }
+}
+
+fn placed(slot: &Slot) -> Value {
     let ty = if slot.float { Type::Float(slot.size) } else { Type::Unknown(slot.size.into()) };
-    Value { place, position, ..by_convention("", &ty) }
+    at(slot.storage, by_convention("", &ty))
 }
 
 fn steps(ty: &Type) -> Vec<TypeStep> {
@@ -147,7 +204,8 @@ fn steps(ty: &Type) -> Vec<TypeStep> {
         Type::Float(size) => (TypeKind::Float, (*size).into(), "", None),
         Type::Unknown(size) => (TypeKind::Unknown, *size, "", None),
         Type::Code => (TypeKind::Code, 0, "", None),
-        Type::Opaque(name) => (TypeKind::Opaque, 0, name.as_str(), None),
+        Type::Record(name) => (TypeKind::Record, 0, name.as_str(), None),
+        Type::Enum(name, size) => (TypeKind::Enum, (*size).into(), name.as_str(), None),
         Type::Pointer(inner) => (TypeKind::Pointer, 0, "", Some(inner)),
         Type::Array(inner, count) => (TypeKind::Array, *count, "", Some(inner)),
         Type::Typedef(name, inner) => (TypeKind::Typedef, 0, name.as_str(), Some(inner)),

@@ -3,6 +3,7 @@
 //! The core has global state and can run for ever, so use one [`Decompiler`] a process, in a
 //! process that can be killed.
 
+mod constants;
 mod ffi;
 mod format;
 mod host;

@@ -1,7 +1,7 @@
 //! Which of Ghidra's descriptions goes with each processor and platform.
 
 use ghidra_processors::file;
-use program::{Arch, Image, Platform, Span};
+use program::{Arch, Image, Language, Platform, Span};
 
 use crate::ffi::{Range, Specification, Variadics};
 use crate::host::Host;
@@ -28,7 +28,10 @@ fn registers(arch: Arch) -> (&'static str, &'static str) {
 
 /// The stems of the `.sla`, `.pspec` and `.cspec` files.
 fn files(image: &Image) -> [&'static str; 3] {
+    let is_go = image.language == Language::Go { uses_registers: true };
     match (image.arch, image.platform == Platform::Windows, image.soft_float) {
+        (Arch::X86_64, ..) if is_go => ["x86-64", "x86-64", "x86-64-golang"],
+        (Arch::AArch64, ..) if is_go => ["AARCH64_AppleSilicon", "AARCH64", "AARCH64_golang"],
         (Arch::X86_64, true, _) => ["x86-64", "x86-64", "x86-64-win"],
         (Arch::X86_64, ..) => ["x86-64", "x86-64", "x86-64-gcc"],
         (Arch::X86, true, _) => ["x86", "x86", "x86win"],
@@ -47,6 +50,25 @@ fn files(image: &Image) -> [&'static str; 3] {
         (Arch::Sparc, ..) => ["SparcV9_32", "SparcV9", "SparcV9_32"],
         (Arch::Sparc64, ..) => ["SparcV9_64", "SparcV9", "SparcV9_64"],
     }
+}
+
+/// Mistakes in the descriptions of calling conventions: the file, the text, and what it should be.
+const MENDS: &[(&str, &str, &str)] = &[
+    ("AARCH64_golang", r#"extrapop="8" stackshift="8""#, r#"extrapop="0" stackshift="0""#),
+    (
+        "SparcV9_64",
+        r#"first="0xfff0bdc1" last="0xffffffff""#,
+        r#"first="0xfffffffffff0bdc1" last="0xffffffffffffffff""#,
+    ),
+];
+
+fn mended(cspec: &str) -> Vec<u8> {
+    let text = String::from_utf8_lossy(file(&format!("{cspec}.cspec"))).into_owned();
+    MENDS
+        .iter()
+        .filter(|mend| mend.0 == cspec)
+        .fold(text, |text, (_, from, to)| text.replace(from, to))
+        .into_bytes()
 }
 
 fn variadics(image: &Image) -> Variadics {
@@ -82,7 +104,7 @@ pub fn specification(host: &Host) -> Specification<'static> {
     Specification {
         sla: file(&format!("{sla}.sla")),
         pspec: file(&format!("{pspec}.pspec")),
-        cspec: file(&format!("{cspec}.cspec")),
+        cspec: mended(cspec),
         registers,
         constant: image
             .constant
@@ -91,7 +113,7 @@ pub fn specification(host: &Host) -> Specification<'static> {
             .map(range)
             .collect(),
         stand_ins: range(&host.stand_ins),
-        positional_arguments: (image.arch, image.platform) == (Arch::X86_64, Platform::Windows),
+        positional_arguments: cspec == "x86-64-win",
         variadics: variadics(image),
     }
 }

@@ -156,7 +156,7 @@ fn name_variables<'v>(entry: Address, variables: impl Iterator<Item = &'v ffi::V
         let is_parameter = variable.origin == Origin::Parameter;
         parameters += u32::from(is_parameter);
         let name = match variable.origin {
-            Origin::Parameter if !variable.name.is_empty() => variable.name.clone(),
+            _ if !variable.name.is_empty() => variable.name.clone(),
             Origin::Parameter => format!("a{parameters}"),
             _ if variable.on_stack && variable.stack_offset < 0 => {
                 format!("var_{:x}", -variable.stack_offset)

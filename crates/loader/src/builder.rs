@@ -2,8 +2,8 @@
 
 use object::pod::{self, Pod};
 use program::{
-    Address, Arch, Endian, Error, FileOffset, Hints, Image, Memory, OpenOptions, Permissions, Result,
-    Segment, Span, SymbolKind, Warning,
+    Address, Arch, Endian, Error, FileOffset, FileRange, Hints, Image, Memory, OpenOptions, Permissions,
+    Result, Segment, Span, SymbolKind, Warning,
 };
 
 use crate::Loaded;
@@ -28,6 +28,8 @@ pub struct Patch {
 
 pub struct Builder<'a> {
     pub bytes: &'a [u8],
+    /// What the image's offsets count in, if that is not the file itself.
+    pub rewritten: Option<Vec<u8>>,
     pub image: Image,
     pub hints: Hints,
     /// What to add to an address that the file states, to honour the `base` option.
@@ -46,6 +48,7 @@ impl<'a> Builder<'a> {
         image.base = image.base + shift;
         Self {
             bytes,
+            rewritten: None,
             image,
             hints: Hints::default(),
             shift,
@@ -125,7 +128,8 @@ impl<'a> Builder<'a> {
             return;
         }
         let wanted = file_size.min(span.size());
-        let present = wanted.min(self.file_at(offset.0).len() as u64);
+        let present =
+            wanted.min(skip(self.rewritten.as_deref().unwrap_or(self.bytes), offset.0).len() as u64);
         let mut new = Segment { span, offset, file_size: present, permissions };
         if present < wanted {
             let missing = wanted - present;
@@ -174,10 +178,14 @@ impl<'a> Builder<'a> {
         if self.image.arch == Arch::Arm {
             self.take_off_thumb_bits();
         }
-        if let Some(entry) = self.image.entry.filter(|entry| self.at(*entry).is_empty()) {
+        if let Some(entry) = self.image.entry.filter(|entry| self.image.file_offset(*entry).is_none()) {
             self.warn(Warning::at(entry, "the entry point has no bytes in the file"));
         }
-        if self.shift != 0 && self.image.fixed_address && self.hints.pointers.is_empty() {
+        if self.shift != 0
+            && self.image.fixed_address
+            && self.hints.pointers.is_empty()
+            && self.rewritten.is_none()
+        {
             self.warn(Warning::new(
                 "the file has no relocations, so its absolute addresses ignore the new base",
             ));
@@ -189,11 +197,16 @@ impl<'a> Builder<'a> {
         self.image.exports.dedup();
         self.hints.pointers.sort_unstable();
         self.hints.pointers.dedup();
-        self.hints.unwind.retain(|unwind| unwind.span.size() > 0);
-        self.hints.unwind.sort_by_key(|unwind| unwind.span);
-        self.hints.unwind.dedup_by(|next, kept| next.span.start < kept.span.end);
-        self.hints.metadata = Span::merge(self.hints.metadata);
-        Ok((Loaded { image: self.image, hints: self.hints, warnings: self.warnings }, self.patches))
+        tidy(&mut self.hints);
+        let Self { image, hints, warnings, rewritten, shift, patches, .. } = self;
+        Ok((Loaded { image, hints, warnings, rewritten, shift }, patches))
+    }
+
+    /// Notes an overlay, if the file goes on past the `described` bytes with more than zeros.
+    pub fn note_overlay(&mut self, described: u64) {
+        let rest = self.file_at(described);
+        self.image.overlay = (rest.iter().any(|byte| *byte != 0))
+            .then_some(FileRange { offset: FileOffset(described), size: rest.len() as u64 });
     }
 
     /// An odd address of ARM code means Thumb code at the even one.
@@ -227,6 +240,15 @@ impl<'a> Builder<'a> {
         self.image.constant =
             Span::subtract(&Span::merge(constant), &Span::merge(self.filled_at_run_time.clone()));
     }
+}
+
+/// Puts the lists in the order that analysis relies on.
+pub fn tidy(hints: &mut Hints) {
+    hints.unwind.retain(|unwind| unwind.span.size() > 0);
+    hints.unwind.sort_by_key(|unwind| unwind.span);
+    hints.unwind.dedup_by(|next, kept| next.span.start < kept.span.end);
+    hints.metadata = Span::merge(std::mem::take(&mut hints.metadata));
+    hints.thumb.sort_unstable();
 }
 
 /// Every whole record that `bytes` holds.

@@ -26,5 +26,10 @@ pub fn explain(bytes: &[u8]) -> Error {
             format!("it starts with {}", first.join(" "))
         }
     };
-    crate::unsupported(format!("not an ELF, PE or Mach-O executable ({detail})"))
+    let error = crate::unsupported(format!("not an ELF, PE or Mach-O executable ({detail})"));
+    if known.is_some() || is_text {
+        error
+    } else {
+        error.hint("for raw firmware, give `arch`, and `base` if you know it")
+    }
 }

@@ -17,6 +17,11 @@ pub struct Facts {
     pub strings: Vec<FoundString>,
     /// The extents that were trusted while functions were followed. Sorted.
     pub extents: Vec<Unwind>,
+    /// Sorted by address.
+    pub gaps: Vec<Gap>,
+    /// Sorted by name.
+    pub classes: Vec<Class>,
+    pub debug_format: Option<DebugFormat>,
     pub warnings: Vec<Warning>,
 }
 
@@ -39,8 +44,10 @@ impl Facts {
 
     /// Where the program's own code starts, if that is known.
     pub fn main(&self) -> Option<Address> {
-        let mains =
-            self.names.iter().filter(|name| ["main", "wmain", "WinMain"].contains(&name.name.as_str()));
+        let mains = self
+            .names
+            .iter()
+            .filter(|name| ["main", "wmain", "WinMain", "main.main"].contains(&name.name.as_str()));
         mains.map(|name| name.address).find(|address| self.function(*address).is_some())
     }
 
@@ -114,6 +121,8 @@ pub enum Returns {
     In(Slot),
     /// Callers read two registers.
     Pair,
+    /// Go's results, in this many of the registers that arguments use.
+    Several(u8),
 }
 
 /// How a function is called, judged from which registers it and its callers read.
@@ -158,6 +167,67 @@ pub struct Name {
     pub name: String,
     /// The file's own spelling, where that differs.
     pub symbol: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum DebugFormat {
+    Dwarf,
+    Pdb,
+}
+
+/// Bytes among the code that no function claims.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Gap {
+    pub span: Span,
+    pub guess: GapGuess,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum GapGuess {
+    /// Instructions that start no function.
+    Code,
+    Padding,
+    Text,
+    Pointers,
+    /// Compressed or encrypted.
+    HighEntropy,
+    Data,
+}
+
+impl GapGuess {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Code => "code",
+            Self::Padding => "padding",
+            Self::Text => "text",
+            Self::Pointers => "pointers",
+            Self::HighEntropy => "high_entropy",
+            Self::Data => "data",
+        }
+    }
+}
+
+/// A C++ class, as its run-time type information describes it.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Class {
+    pub name: String,
+    /// Of its type information.
+    pub address: Address,
+    /// The classes that it inherits from directly.
+    pub bases: Vec<String>,
+    pub tables: Vec<VirtualTable>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct VirtualTable {
+    /// What objects point to, which is the first method's slot.
+    pub address: Address,
+    /// How far into an object that pointer is.
+    pub offset: u64,
+    /// A function, the slot itself for an import, or zero.
+    pub methods: Vec<Address>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -24,4 +24,38 @@ pub struct OpenOptions {
     pub base: Option<Address>,
     pub entry: Option<Address>,
     pub slice: Option<String>,
+    pub layout: Option<Layout>,
+    /// Sorted.
+    pub side_files: Vec<SideFile>,
+}
+
+/// How a file's bytes are arranged, where its header would mislead.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Layout {
+    /// As a linker writes it.
+    File,
+    /// As a PE is in a running process.
+    Memory,
+    /// Plain bytes, whatever they start with.
+    Raw,
+}
+
+/// Another file that analysis reads. The store keeps a copy.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct SideFile {
+    pub role: Role,
+    pub name: String,
+    pub sha256: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Role {
+    /// DWARF or a PDB.
+    Debug,
+    /// FLIRT signatures.
+    Signatures,
+    /// A library that the program imports from.
+    Library,
 }

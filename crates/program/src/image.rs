@@ -13,6 +13,8 @@ pub enum Format {
     Pe,
     #[serde(rename = "macho")]
     MachO,
+    Raw,
+    IntelHex,
 }
 
 impl fmt::Display for Format {
@@ -21,6 +23,8 @@ impl fmt::Display for Format {
             Self::Elf => "ELF",
             Self::Pe => "PE",
             Self::MachO => "Mach-O",
+            Self::Raw => "raw",
+            Self::IntelHex => "Intel HEX",
         })
     }
 }
@@ -31,6 +35,9 @@ pub enum FileKind {
     Executable,
     Library,
     Driver,
+    /// Compiled, but not linked.
+    Object,
+    Firmware,
 }
 
 impl fmt::Display for FileKind {
@@ -39,6 +46,8 @@ impl fmt::Display for FileKind {
             Self::Executable => "executable",
             Self::Library => "library",
             Self::Driver => "driver",
+            Self::Object => "object file",
+            Self::Firmware => "firmware",
         })
     }
 }
@@ -126,6 +135,47 @@ pub struct Image {
     pub global_pointer: Option<Address>,
     /// Floating-point values travel in integer registers.
     pub soft_float: bool,
+    pub language: Language,
+    pub debug_link: Option<DebugLink>,
+    pub resources: Vec<Resource>,
+    /// What follows everything that the headers describe.
+    pub overlay: Option<FileRange>,
+}
+
+/// The languages whose strings or calling conventions are not C's.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Language {
+    #[default]
+    C,
+    Rust,
+    /// Older releases, and some processors, pass everything on the stack.
+    Go {
+        uses_registers: bool,
+    },
+}
+
+/// What a file says about the separate file that has its debug information.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DebugLink {
+    /// Without any folder. May be empty.
+    pub name: String,
+    /// An ELF build id, a PDB's GUID or a Mach-O UUID. May be empty.
+    pub id: Vec<u8>,
+    pub crc32: Option<u32>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Resource {
+    pub kind: String,
+    pub name: String,
+    pub language: u32,
+    pub span: Span,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct FileRange {
+    pub offset: FileOffset,
+    pub size: u64,
 }
 
 /// The pointers through which Control Flow Guard sends indirect calls.
@@ -158,6 +208,10 @@ impl Image {
             call_guards: CallGuards::default(),
             global_pointer: None,
             soft_float: false,
+            language: Language::C,
+            debug_link: None,
+            resources: Vec::new(),
+            overlay: None,
         }
     }
 
@@ -261,10 +315,14 @@ pub struct Hints {
     pub thumb: Vec<Address>,
     /// Arrays of pointers to such code.
     pub entry_tables: Vec<Span>,
+    /// Stubs that the loader made, with the slot of each one's import.
+    pub stubs: Vec<(Address, Address)>,
     /// Places that a relocation marks as holding a pointer into the image. Sorted.
     pub pointers: Vec<Address>,
     /// Whether `pointers` lists them all, so that no other number in the data is one.
     pub pointers_are_complete: bool,
     /// The format's own tables, which are neither code nor the program's data.
     pub metadata: Vec<Span>,
+    /// Where names and types were read from, beyond the file's symbols.
+    pub debug_format: Option<crate::DebugFormat>,
 }

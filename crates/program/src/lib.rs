@@ -21,14 +21,17 @@ pub use arch::{Arch, Endian, Platform};
 pub use code::{Decompiled, Instruction, Linked, Referent, Variable, VariableId};
 pub use error::{Error, ErrorCode, Result, Warning};
 pub use facts::{
-    Encoding, Facts, FoundString, Function, FunctionKind, IndexSite, Name, Reference, ReferenceKind, Returns,
-    Signature, Slot, Storage, Switch,
+    Class, DebugFormat, Encoding, Facts, FoundString, Function, FunctionKind, Gap, GapGuess, IndexSite, Name,
+    Reference, ReferenceKind, Returns, Signature, Slot, Storage, Switch, VirtualTable,
 };
-pub use identity::{BinaryId, OpenOptions};
+pub use identity::{BinaryId, Layout, OpenOptions, Role, SideFile};
 pub use image::{
-    CallGuards, Export, FileKind, Format, Hints, Image, Import, Permissions, Section, Segment, Symbol,
-    SymbolKind, Unwind,
+    CallGuards, DebugLink, Export, FileKind, FileRange, Format, Hints, Image, Import, Language, Permissions,
+    Resource, Section, Segment, Symbol, SymbolKind, Unwind,
 };
 pub use knowledge::{Author, Change, ChangeId, Edit, Entity, Knowledge};
 pub use memory::Memory;
-pub use types::{Parameter, Prototype, Type};
+pub use types::{
+    Constant, Declarations, DeclaredFunction, Definition, Field, FrameBase, Local, Parameter, Prototype,
+    Provided, Type,
+};

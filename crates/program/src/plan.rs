@@ -1,7 +1,11 @@
 //! Everything that the decompiler is told about one function. Its output depends on nothing else
 //! but the image's bytes, which is why the order of requests cannot change it.
 
-use crate::{Address, Prototype, Switch, Type};
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Address, Definition, Prototype, Switch, Type};
 
 #[derive(Clone, Debug, Default)]
 pub struct Plan {
@@ -13,6 +17,11 @@ pub struct Plan {
     /// The function itself, and each function that it calls or mentions.
     pub functions: Vec<Callee>,
     pub data: Vec<Data>,
+    /// Its declared variables on the stack. None overlaps another.
+    pub locals: Vec<StackVariable>,
+    pub definitions: BTreeMap<String, Definition>,
+    /// Sorted.
+    pub counted_strings: Vec<CountedString>,
     /// Every address that it takes, sorted. For an import, that of its slot.
     pub mentioned: Vec<Address>,
     pub rewrites: Vec<(Address, Rewrite)>,
@@ -23,6 +32,8 @@ pub struct Plan {
 pub struct Callee {
     pub address: Address,
     pub prototype: Prototype,
+    /// The registers of a result that takes several.
+    pub results: &'static [u8],
     pub returns: bool,
     /// One bit for each register that it leaves alone although its convention need not.
     pub preserves: u64,
@@ -33,6 +44,23 @@ pub struct Callee {
 #[derive(Clone, Debug)]
 pub struct Data {
     pub address: Address,
+    pub ty: Type,
+}
+
+/// A string without a terminator, as Go and Rust have.
+#[derive(Clone, Debug)]
+pub struct CountedString {
+    /// What the code takes: the text, or else a pointer to it that its length follows.
+    pub address: Address,
+    pub is_header: bool,
+    pub text: String,
+}
+
+#[derive(Clone, Debug)]
+pub struct StackVariable {
+    pub name: String,
+    /// From the stack pointer at entry.
+    pub offset: i32,
     pub ty: Type,
 }
 
@@ -61,13 +89,13 @@ pub enum Rewrite {
 }
 
 /// A parameter that holds a format string, or passes one through.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Format {
     pub style: FormatStyle,
     pub parameter: u8,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum FormatStyle {
     Print,
     Scan,

@@ -28,6 +28,16 @@ impl Store {
         find(&self.connection(), id_or_sha256).map_err(|error| self.failed(error))
     }
 
+    /// The ids of the programs that have the file with this SHA-256 among their side files.
+    pub fn dependents(&self, sha256: &str) -> Result<Vec<BinaryId>> {
+        let select = |connection: &Connection| {
+            let mut statement =
+                connection.prepare_cached("SELECT id FROM programs WHERE instr(options, ?1) ORDER BY id")?;
+            statement.query_map([sha256], |row| row.get(0).map(BinaryId))?.collect::<rusqlite::Result<_>>()
+        };
+        select(&self.connection()).map_err(|error| self.failed(error))
+    }
+
     /// Records a program, or new options for a known one, and makes it the one that its path means.
     pub fn register(
         &self,

@@ -102,7 +102,6 @@ pub fn analyze(registry: &Registry, context: &Context, view: &View, file_name: &
             recipe: None,
             open_options: program.options().clone(),
             edits: view.knowledge().iter().map(known).collect(),
-            side_files: Vec::new(),
         }],
         limitations: inquiry.limitations,
         usage: Usage { total_tokens: 0, cost_usd: Some(0.0), by_model: Vec::new() },

@@ -116,8 +116,6 @@ pub struct Artifact {
     pub open_options: OpenOptions,
     /// The knowledge in force.
     pub edits: Vec<Known>,
-    /// The hashes of other files that analysis read.
-    pub side_files: Vec<String>,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,9 +4,9 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 
-use engine::{Engine, Folders, Settings};
+use engine::{Companions, Engine, Folders, Settings};
 use program::text::{quoted, shorten};
-use program::{Author, Error, ErrorCode, Result};
+use program::{Author, Error, ErrorCode, Result, Role};
 use serde::Serialize;
 use serde_json::Value;
 use tools::{Context, Effect, Reader, Registry};
@@ -45,6 +45,7 @@ pub fn verify(
     settings: &Settings,
     report: &Report,
     sample: &Path,
+    companions: Companions,
 ) -> Result<Verification> {
     if report.schema > SCHEMA {
         return Err(Error::invalid(format!(
@@ -59,7 +60,13 @@ pub fn verify(
     let home = tempfile::tempdir()
         .map_err(|error| Error::new(ErrorCode::Storage, format!("cannot make a scratch folder: {error}")))?;
     let engine = Engine::new(Settings { folders: Folders::under(home.path()), ..settings.clone() })?;
-    let program = engine.open(sample, &artifact.open_options)?;
+    let wanted = &artifact.open_options.side_files;
+    let program = engine.open_with(
+        sample,
+        &artifact.open_options,
+        &Companions { only: Some(wanted.clone()), ..companions },
+    )?;
+    let missing = wanted.iter().find(|file| !program.options().side_files.contains(file));
     if program.sha256() != report.sample.sha256 {
         let message =
             format!("{} is not the report's sample: its SHA-256 is {}", sample.display(), program.sha256());
@@ -73,6 +80,17 @@ pub fn verify(
     let replay = |call: &tools::Call| -> Replayed {
         // A report may come from anyone, so it gets to read and nothing more.
         match registry.find(&call.tool).map(|tool| tool.effect) {
+            _ if let Some(file) = missing => {
+                let flag = match file.role {
+                    Role::Debug => "--debug-file",
+                    Role::Signatures => "--signatures",
+                    Role::Library => "--root",
+                };
+                Err((
+                    Status::NotReplayable,
+                    format!("it needs `{}` with SHA-256 {}; give it with {flag}", file.name, file.sha256),
+                ))
+            }
             _ if call.artifact != artifact.sha256 => {
                 Err((Status::NotReplayable, "it looks at another file".into()))
             }

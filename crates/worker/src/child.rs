@@ -10,11 +10,13 @@ use analysis::Inspector;
 use ghidra::Decompiler;
 use loader::Loaded;
 use memmap2::{MmapMut, MmapOptions};
-use program::{Error, ErrorCode, Facts, Memory, Result};
+use program::{Declarations, Error, ErrorCode, Facts, Memory, Reference, Result, Role};
 use sandbox::Confinement;
 use serde::Serialize;
 
-use crate::protocol::{Analysed, Probe, Probed, Request, decode, encode, read_frame, write_frame};
+use crate::protocol::{
+    Analysed, Outline, Probe, Probed, Request, Side, decode, encode, read_frame, write_frame,
+};
 
 /// Runs a worker. `arguments` are those after [`crate::COMMAND`].
 pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
@@ -83,31 +85,54 @@ fn serve(
         }
         _ => return parent.out_of_order(),
     };
-    let Loaded { image, hints, warnings } = match loaded {
-        Ok(loaded) => parent.answer(Ok(())).map(|()| loaded)?,
+    let mut loaded = match loaded {
+        Ok(loaded) => parent.answer(Ok(Outline::of(&loaded.image))).map(|()| loaded)?,
         Err(error) => return parent.answer::<()>(Err(error)),
     };
-    let memory = Memory { image: &image, bytes };
-
-    let facts: Facts = match decode(&parent.receive()?) {
-        Some(Request::Analyse) => {
-            let (facts, references) = match analysis::analyse(memory, &hints, warnings) {
+    let (facts, declarations): (Facts, Declarations) = match decode(&parent.receive()?) {
+        Some(Request::Analyse(sides)) => {
+            let (known, references) = match analyse(&mut loaded, bytes, &sides) {
                 Ok(found) => found,
                 Err(error) => return parent.answer::<()>(Err(error)),
             };
-            parent.answer(Ok(Analysed { facts: &encode(&facts), references: &encode(&references) }))?;
-            facts
+            parent.answer(Ok(Analysed { facts: &encode(&known), references: &encode(&references) }))?;
+            known
         }
         Some(Request::Adopt(encoded)) => match decode(encoded) {
-            Some(facts) => parent.answer(Ok(())).map(|()| facts)?,
+            Some(known) => parent.answer(Ok(())).map(|()| known)?,
             None => return parent.refuse("the cached facts are damaged".into()),
         },
         _ => return parent.out_of_order(),
     };
-    match Inspector::new(memory, &hints, &facts) {
+    let memory = Memory { image: &facts.image, bytes: loaded.rewritten.as_deref().unwrap_or(bytes) };
+    match Inspector::new(memory, &loaded.hints, &facts, &declarations) {
         Ok(inspector) => inspect(parent, memory, inspector),
         Err(error) => parent.receive().and_then(|_| parent.refuse(error.message)),
     }
+}
+
+fn analyse(
+    loaded: &mut Loaded,
+    bytes: &[u8],
+    sides: &[Side],
+) -> Result<((Facts, Declarations), Vec<Reference>)> {
+    let with = |role| sides.iter().filter(move |side| side.role == role).map(|side| (side.name, side.bytes));
+    // Workers that adopt these facts do not read declarations, and must see the same image.
+    let metadata = loaded.hints.metadata.clone();
+    let mut declarations = loaded.read_declarations(bytes, with(Role::Debug).next());
+    for offer in with(Role::Library).filter_map(|(_, offer)| decode::<Declarations>(offer)) {
+        declarations.imports.extend(offer.imports);
+        for (name, definition) in offer.types {
+            declarations.types.entry(name).or_insert(definition);
+        }
+    }
+    let memory = Memory { image: &loaded.image, bytes: loaded.rewritten.as_deref().unwrap_or(bytes) };
+    let (signatures, warnings) =
+        (Vec::from_iter(with(Role::Signatures)), std::mem::take(&mut loaded.warnings));
+    let (facts, references) =
+        analysis::analyse(memory, (&loaded.hints, &declarations), &signatures, warnings)?;
+    loaded.hints.metadata = metadata;
+    Ok(((facts, declarations), references))
 }
 
 fn inspect(parent: &mut Parent, memory: Memory, mut inspector: Inspector) -> io::Result<()> {
@@ -126,6 +151,14 @@ fn inspect(parent: &mut Parent, memory: Memory, mut inspector: Inspector) -> io:
             }
             (Some(Request::ListFrom(start, count)), _) => {
                 parent.answer(Ok(inspector.linear_listing(start, count as usize)))?;
+            }
+            (Some(Request::Offer(names)), _) => parent.answer(Ok(encode(&inspector.offer(&names))))?,
+            (Some(Request::ReadFile(offset, size)), _) => {
+                let rest = usize::try_from(offset.0)
+                    .ok()
+                    .and_then(|offset| memory.bytes.get(offset..))
+                    .unwrap_or_default();
+                parent.answer(Ok(&rest[..rest.len().min(size as usize)]))?;
             }
             (Some(Request::Read(start, size)), _) => {
                 let mut bytes = vec![0; size as usize];

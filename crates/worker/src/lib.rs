@@ -8,7 +8,7 @@ mod protocol;
 
 pub use child::run;
 pub use parent::{Launcher, Worker};
-pub use protocol::{Analysed, Probe, Probed, Request, decode, encode};
+pub use protocol::{Analysed, Outline, Probe, Probed, Request, Side, decode, encode};
 
 /// The first argument that makes our executable a worker.
 pub const COMMAND: &str = "__worker";

@@ -4,7 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use program::{Address, OpenOptions};
+use program::{Address, Arch, DebugLink, FileOffset, Format, Image, Import, OpenOptions, Role};
 use sandbox::Confinement;
 use serde::{Deserialize, Serialize};
 
@@ -14,12 +14,12 @@ const MAX_FRAME_BYTES: u32 = 1 << 30;
 /// Each answer is a `Result` of the type that is named here.
 #[derive(Serialize, Deserialize)]
 pub enum Request<'a> {
-    /// Must come first. Answers `()`.
+    /// Must come first. Answers an [`Outline`].
     Load(OpenOptions),
     /// Answers [`Analysed`].
-    Analyse,
+    Analyse(#[serde(borrow)] Vec<Side<'a>>),
     /// Takes encoded facts from an earlier analysis. Answers `()`.
-    Adopt(&'a [u8]),
+    Adopt(#[serde(serialize_with = "as_bytes")] &'a [u8]),
     /// Starts the decompiler, so that doing so does not count against a function's deadline. Answers `()`.
     Prepare,
     /// Answers a `Decompiled`.
@@ -28,16 +28,55 @@ pub enum Request<'a> {
     ListFunction(Address),
     /// Answers a `Vec<Instruction>` of at most this length.
     ListFrom(Address, u32),
+    /// Answers what a [`Side`] for this library holds, for a program that imports these functions.
+    Offer(Vec<(String, Address)>),
+    /// Answers as many of these bytes of the file as there are.
+    ReadFile(FileOffset, u32),
     /// Answers as many of these bytes as are mapped.
     Read(Address, u32),
     /// Tries what a worker must not be able to do. Answers [`Probed`].
     Probe(Probe),
 }
 
-/// Both are left encoded, ready for the cache.
+/// What tells which other files go with a sample.
+#[derive(Serialize, Deserialize)]
+pub struct Outline {
+    pub format: Format,
+    pub arch: Arch,
+    pub libraries: Vec<String>,
+    pub imports: Vec<Import>,
+    pub debug_link: Option<DebugLink>,
+}
+
+impl Outline {
+    pub fn of(image: &Image) -> Self {
+        let imports = image.distinct_imports().into_iter().cloned().collect();
+        let (libraries, debug_link) = (image.libraries.clone(), image.debug_link.clone());
+        Self { format: image.format, arch: image.arch, libraries, imports, debug_link }
+    }
+}
+
+/// A side file's content or, for a library, its offer.
+#[derive(Serialize, Deserialize)]
+pub struct Side<'a> {
+    pub role: Role,
+    pub name: &'a str,
+    #[serde(serialize_with = "as_bytes")]
+    pub bytes: &'a [u8],
+}
+
+/// Far faster than serde's default, which takes one byte at a time.
+fn as_bytes<S: serde::Serializer>(bytes: &&[u8], to: S) -> Result<S::Ok, S::Error> {
+    to.serialize_bytes(bytes)
+}
+
+/// Both are left encoded, ready for the cache. The facts are followed by the declarations, which the
+/// parent passes on without reading.
 #[derive(Serialize, Deserialize)]
 pub struct Analysed<'a> {
+    #[serde(serialize_with = "as_bytes")]
     pub facts: &'a [u8],
+    #[serde(serialize_with = "as_bytes")]
     pub references: &'a [u8],
 }
 
@@ -71,7 +110,10 @@ pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
 
 pub fn write_frame(to: &mut impl Write, frame: &[u8]) -> io::Result<()> {
     let length = u32::try_from(frame.len()).map_err(io::Error::other)?;
-    to.write_all(&[&length.to_le_bytes()[..], frame].concat())?;
+    // One write wakes the reader once, but a large frame is not worth copying for that.
+    let (joined, rest) = frame.split_at(frame.len().min(1 << 16));
+    to.write_all(&[&length.to_le_bytes()[..], joined].concat())?;
+    to.write_all(rest)?;
     to.flush()
 }
 

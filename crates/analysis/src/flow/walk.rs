@@ -317,6 +317,10 @@ impl<'s> Walk<'s> {
         if !valid {
             self.lifted.clear();
         }
+        if matches!(self.lifted.control, Control::Call(Operand::Relative(to)) if world.helpers.contains(&Address(to)))
+        {
+            self.lifted.role = Role::Helper;
+        }
         let lifted = &self.lifted;
         let mut notes = Notes { world, body: &mut self.body, from: address, slot: None };
         let target = state.run(world, lifted, &mut self.room, &mut notes);

@@ -2,18 +2,21 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use program::{Address, Arch, Hints, Import, Memory, Platform, Prototype, Result, Span, Unwind};
+use program::{
+    Address, Arch, Declarations, Hints, Import, Memory, Platform, Prototype, Result, Span, Unwind,
+};
 
 use rustc_hash::{FxHashMap, FxHashSet};
 
-use super::Callee;
 use super::state::{State, Temporaries, Value};
+use super::{Body, Callee};
 use crate::isa::ir::{Control, Lifted, Register};
 use crate::isa::{self, Abi, Decoder};
 use crate::prototypes;
 
 /// The most instructions that a linker puts in a stub for an import.
 const MAX_STUB_INSTRUCTIONS: usize = 6;
+const MAX_PROLOGUE_INSTRUCTIONS: usize = 32;
 
 /// Whether a function returns.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -34,6 +37,7 @@ impl Fate {
 pub struct World<'a> {
     pub memory: Memory<'a>,
     pub hints: &'a Hints,
+    pub declarations: &'a Declarations,
     pub abi: &'static Abi,
     pub decoder: Box<dyn Decoder + 'a>,
     /// Where code may run. Sorted.
@@ -59,10 +63,17 @@ pub struct World<'a> {
     pub pinned: Option<(Register, Address)>,
     /// The slot of each stub that has been resolved.
     pub stubs: FxHashMap<Address, Address>,
+    /// Functions of a language's runtime that change nothing that a reader would see.
+    pub helpers: FxHashSet<Address>,
 }
 
 impl<'a> World<'a> {
-    pub fn new(memory: Memory<'a>, hints: &'a Hints, extents: Vec<Unwind>) -> Result<Self> {
+    pub fn new(
+        memory: Memory<'a>,
+        hints: &'a Hints,
+        declarations: &'a Declarations,
+        extents: Vec<Unwind>,
+    ) -> Result<Self> {
         let image = memory.image;
         // Without hardware protection, code runs in whatever segment the entry point is in.
         let runs = |segment: &&program::Segment| {
@@ -71,6 +82,8 @@ impl<'a> World<'a> {
         let mut world = Self {
             memory,
             hints,
+            declarations,
+            helpers: FxHashSet::default(),
             abi: Abi::of(image),
             decoder: isa::decoder(memory)?,
             code: Span::merge(image.segments.iter().filter(runs).map(program::Segment::backed).collect()),
@@ -84,7 +97,7 @@ impl<'a> World<'a> {
             thumb: hints.thumb.iter().copied().collect(),
             pops: FxHashMap::default(),
             pinned: None,
-            stubs: FxHashMap::default(),
+            stubs: hints.stubs.iter().copied().collect(),
         };
         world.areas = crate::gaps::code_areas(&world);
         if let Some(register) = world.abi.global_pointer.filter(|_| world.abi.pins_global_pointer) {
@@ -108,6 +121,22 @@ impl<'a> World<'a> {
             address = target.number().map_or(address + u64::from(lifted.length), Address);
         }
         None
+    }
+
+    /// Where a register points once a function has set up its frame, from the stack pointer at entry.
+    pub fn frame_offset(&mut self, body: &Body, register: Register) -> Option<i32> {
+        if register == self.abi.stack_pointer {
+            let mut depths: Vec<_> = body.steps.iter().filter_map(|step| step.depth).collect();
+            depths.sort_unstable();
+            return depths.chunk_by(|a, b| a == b).max_by_key(|same| same.len()).map(|same| same[0]);
+        }
+        let (mut state, mut lifted, mut room) =
+            (State::at_entry(self, body.entry), Lifted::default(), Temporaries::default());
+        body.steps.iter().take(MAX_PROLOGUE_INSTRUCTIONS).find_map(|step| {
+            self.decoder.lift(step.address, &mut lifted);
+            state.run(self, &lifted, &mut room, &mut ());
+            if let Value::Stack(offset) = state.get(register) { offset.try_into().ok() } else { None }
+        })
     }
 
     /// A pointer to code without the bit that says Thumb.
@@ -162,8 +191,8 @@ impl<'a> World<'a> {
             },
             Callee::Import(slot) => {
                 let name = &self.import_in(slot)?.name;
-                let Prototype::Declared { parameters, .. } = prototypes::of_import(image, name) else {
-                    return None;
+                let Prototype::Declared { parameters, .. } = prototypes::by_name(image, name) else {
+                    return self.declarations.imports.get(name).map(|provided| provided.pops);
                 };
                 let bytes = self.abi.stack_bytes(parameters.iter().map(|parameter| &parameter.ty));
                 prototypes::pops_arguments(image, name).map(|pops| if pops { bytes } else { 0 })
@@ -223,7 +252,21 @@ impl<'a> World<'a> {
     }
 
     pub fn import_returns(&self, slot: Address) -> bool {
-        self.import_in(slot).is_none_or(|import| prototypes::returns(self.memory.image, &import.name))
+        self.import_in(slot).is_none_or(|import| {
+            prototypes::returns(self.memory.image, &import.name)
+                && self.declarations.imports.get(&import.name).is_none_or(|provided| provided.returns)
+        })
+    }
+
+    /// From our own tables, or else from the library that has it.
+    pub fn import_prototype(&self, import: &Import) -> Prototype {
+        match (
+            prototypes::by_name(self.memory.image, &import.name),
+            self.declarations.imports.get(&import.name),
+        ) {
+            (Prototype::Unknown, Some(provided)) => provided.prototype.clone(),
+            (known, _) => known,
+        }
     }
 
     /// The slot of the import that the code at `address` does nothing but jump to.

@@ -1,9 +1,9 @@
 //! Calling conventions, as far as analysis needs them.
 
-use program::{Arch, Image, Platform, Slot, Storage, Type};
+use program::{Arch, Image, Language, Platform, Slot, Storage, Type};
 
 use super::ir::{FLOAT, Register, bit};
-use super::x86::{R8, R9, R10, R11, RAX, RBX, RCX, RDI, RDX, RSI, RSP};
+use super::x86::{R8, R9, R10, R11, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
 
 pub struct Abi {
     pub word: u8,
@@ -16,6 +16,8 @@ pub struct Abi {
     pub first_stack_argument: i32,
     /// How much a call pushes.
     pub return_address_size: u8,
+    /// How far the stack pointer is below the top of the stack.
+    pub stack_bias: i32,
     pub result: Register,
     /// Holds the other half of a result that takes two registers.
     pub second_result: Register,
@@ -35,6 +37,10 @@ pub struct Abi {
     pub pins_global_pointer: bool,
     /// Holds a function's own address on entry.
     pub own_address: Option<Register>,
+    /// Results come back in the registers of the arguments, as many as they need.
+    pub has_many_results: bool,
+    /// Holds zero throughout.
+    pub zero: Option<Register>,
 }
 
 /// The registers from `first` to `last`, as a set.
@@ -60,6 +66,7 @@ const SYSTEM_V: Abi = Abi {
     positional: false,
     first_stack_argument: 8,
     return_address_size: 8,
+    stack_bias: 0,
     result: RAX,
     second_result: RDX,
     float_result: FLOAT,
@@ -71,6 +78,8 @@ const SYSTEM_V: Abi = Abi {
     global_pointer: None,
     pins_global_pointer: false,
     own_address: None,
+    has_many_results: false,
+    zero: None,
 };
 
 const WIN64: Abi = Abi {
@@ -111,6 +120,24 @@ const AARCH64: Abi = Abi {
     volatile: range(0, 17) | bit(30) | range(FLOAT, FLOAT + 7) | range(FLOAT + 16, FLOAT + 31),
     builds_addresses: true,
     ..SYSTEM_V
+};
+
+const GO_X86_64: Abi = Abi {
+    integer_arguments: &[RAX, RBX, RCX, RDI, RSI, R8, R9, R10, R11],
+    second_result: RBX,
+    float_count: None,
+    volatile: (range(0, 13) | bit(15)) & !set(&[RSP, RBP]) | range(FLOAT, FLOAT + 14),
+    has_many_results: true,
+    zero: Some(FLOAT + 15),
+    ..SYSTEM_V
+};
+
+const GO_AARCH64: Abi = Abi {
+    integer_arguments: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
+    first_stack_argument: 8,
+    volatile: range(0, 27) | bit(30) | range(FLOAT, FLOAT + 31),
+    has_many_results: true,
+    ..AARCH64
 };
 
 const ARM: Abi = Abi {
@@ -193,6 +220,7 @@ const SPARC64: Abi = Abi {
     integer_arguments: &[8, 9, 10, 11, 12, 13],
     float_arguments: &[],
     first_stack_argument: 0x8af,
+    stack_bias: 0x7ff,
     result: 8,
     second_result: 9,
     volatile: range(1, 5) | range(8, 13) | bit(15),
@@ -200,11 +228,14 @@ const SPARC64: Abi = Abi {
     ..AARCH64
 };
 
-const SPARC: Abi = Abi { word: 4, first_stack_argument: 0x5c, ..SPARC64 };
+const SPARC: Abi = Abi { word: 4, first_stack_argument: 0x5c, stack_bias: 0, ..SPARC64 };
 
 impl Abi {
     pub fn of(image: &Image) -> &'static Self {
+        let is_go = image.language == Language::Go { uses_registers: true };
         match (image.arch, image.platform) {
+            (Arch::X86_64, _) if is_go => &GO_X86_64,
+            (Arch::AArch64, _) if is_go => &GO_AARCH64,
             (Arch::X86_64, Platform::Windows) => &WIN64,
             (Arch::X86_64, _) => &SYSTEM_V,
             (Arch::X86, Platform::Windows) => &WIN32,
@@ -226,7 +257,8 @@ impl Abi {
     }
 
     pub fn result_registers(&self) -> u64 {
-        set(&[self.result, self.second_result, self.float_result])
+        let more = if self.has_many_results { set(self.integer_arguments) } else { 0 };
+        set(&[self.result, self.second_result, self.float_result]) | more
     }
 
     /// The integer registers that a function with a C declaration takes arguments in.
@@ -281,7 +313,9 @@ impl Abi {
         match ty {
             Type::Typedef(_, inner) => self.scalar(inner),
             Type::Bool => Some((1, false)),
-            Type::Char(size) | Type::Signed(size) | Type::Unsigned(size) => Some((*size, false)),
+            Type::Char(size) | Type::Signed(size) | Type::Unsigned(size) | Type::Enum(_, size) => {
+                Some((*size, false))
+            }
             Type::Float(size @ ..=8) => Some((*size, true)),
             Type::Pointer(_) => Some((self.word, false)),
             _ => None,

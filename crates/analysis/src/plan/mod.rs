@@ -1,16 +1,17 @@
 //! Briefs the decompiler on one function: whom it calls, what data it uses, and which of its
 //! instructions do not mean what they seem to.
 
+mod declared;
 mod protector;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use program::plan::{self, Data, Plan, Rewrite};
-use program::{Address, Facts, Prototype, ReferenceKind, SymbolKind, Type};
+use program::{Address, Facts, Prototype, ReferenceKind, Returns, SymbolKind, Type};
 
+pub use self::declared::offer;
 use crate::flow::{Body, Callee, Kind, Tracer, World};
 use crate::isa::ir::Role;
-use crate::prototypes;
 use crate::strings::{self, Literal};
 
 /// How many thunks in a row are looked through.
@@ -22,13 +23,16 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     (plan.thumb, plan.pinned) =
         (tracer.world.thumb.contains(&body.entry), Vec::from_iter(tracer.world.pinned));
     plan.at_entry.extend(tracer.world.abi.own_address.map(|register| (register, body.entry)));
+    plan.pinned.extend(tracer.world.abi.zero.map(|register| (register, Address(0))));
     plan.rewrites = protector::rewrites(&mut tracer, facts);
+    plan.rewrites.extend(crate::go::rewrites(tracer.world, body));
     for index in 0..body.reachable {
         let address = body.steps[index].address;
         plan.rewrites
             .extend(rewrites(&mut tracer, index).into_iter().flatten().map(|rewrite| (address, rewrite)));
     }
     add_symbols(world, facts, body, &mut plan);
+    declared::add(world, body, &mut plan);
     plan
 }
 
@@ -75,8 +79,7 @@ fn add_symbols(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
         let import = world.import_in(mention.to);
         let is_call = matches!(mention.kind, ReferenceKind::Call | ReferenceKind::Jump);
         let is_function = |import: &program::Import| {
-            import.kind == SymbolKind::Function
-                || prototypes::of_import(&facts.image, &import.name) != Prototype::Unknown
+            import.kind == SymbolKind::Function || world.import_prototype(import) != Prototype::Unknown
         };
         if facts.function(mention.to).is_some() || import.is_some_and(|import| is_call || is_function(import))
         {
@@ -95,6 +98,11 @@ fn add_symbols(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
             .range(address + 1..)
             .find(|(_, (taken, _))| *taken)
             .map_or(u64::MAX, |(next, _)| *next - address);
+        if let Some(string) = strings::counted_at(world, facts, address) {
+            plan.counted_strings.push(string);
+            plan.mentioned.push(address);
+            continue;
+        }
         let ty = match strings::literal_at(world.memory, &facts.strings, address) {
             _ if world.import_in(address).is_some() => None,
             Literal::Text { count, size } => {
@@ -121,13 +129,21 @@ fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
     let varies = world.abi.registers_are_optional;
     if let Some(import) = world.import_in(real) {
         let pops = world.popped_by(Callee::Import(real)).filter(|_| varies);
-        let prototype = prototypes::of_import(&facts.image, &import.name);
-        return plan::Callee { address, prototype, returns: world.import_returns(real), preserves: 0, pops };
+        let prototype = world.import_prototype(import);
+        return plan::Callee {
+            address,
+            prototype,
+            results: &[],
+            returns: world.import_returns(real),
+            preserves: 0,
+            pops,
+        };
     }
     let Some(function) = facts.function(real) else {
         return plan::Callee {
             address,
             prototype: Prototype::Unknown,
+            results: &[],
             returns: true,
             preserves: 0,
             pops: None,
@@ -139,10 +155,14 @@ fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
         open: signature.open,
         result: signature.result,
     };
-    let declared = facts.name_at(real).and_then(|name| prototypes::of_entry_point(&facts.image, &name.name));
+    let declared = declared::prototype(world, facts, function);
     plan::Callee {
         address,
         prototype: declared.unwrap_or_else(inferred),
+        results: match signature.result {
+            Returns::Several(count) => world.abi.integer_arguments.get(..count.into()).unwrap_or_default(),
+            _ => &[],
+        },
         returns: function.returns,
         preserves: signature.preserves,
         pops: varies.then_some(signature.pops),

@@ -7,7 +7,6 @@ use super::summary::{Block, Exit, Summary};
 use crate::flow::{Callee, Fate, Frame, World};
 use crate::isa::Abi;
 use crate::isa::ir::{Reads, Register, bit, registers};
-use crate::prototypes;
 
 const MAX_STACK_PARAMETERS: i32 = 32;
 
@@ -74,9 +73,7 @@ pub fn solve(
         abi,
         nodes: nodes.collect(),
         index: functions.iter().enumerate().map(|(index, (entry, _))| (*entry, index)).collect(),
-        imports: imports
-            .map(|it| (it.slot, declared(abi, &prototypes::of_import(world.memory.image, &it.name))))
-            .collect(),
+        imports: imports.map(|it| (it.slot, declared(abi, &world.import_prototype(it)))).collect(),
     };
     for (caller, (_, summary)) in functions.iter().enumerate() {
         for callee in summary.local_callees().filter_map(|entry| solver.index.get(&entry)) {
@@ -108,6 +105,13 @@ pub fn solve(
         .collect()
 }
 
+fn reads_of(slots: impl IntoIterator<Item = Slot>) -> Reads {
+    slots.into_iter().fold(Reads::default(), |all, slot| match slot.storage {
+        Storage::Register(register) => all | Reads::of(register, slot.size),
+        Storage::Stack(_) => all,
+    })
+}
+
 fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
     let mut effect = Effect {
         reads: Reads::maybe(abi.argument_registers()),
@@ -116,13 +120,13 @@ fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
         narrow: false,
         yields: Yield::Unknown,
     };
+    if let Prototype::Inferred { parameters, open, .. } = prototype {
+        effect.reads.maybe = if *open { effect.reads.maybe } else { 0 };
+        effect.reads |= reads_of(parameters.iter().copied());
+    }
     if let Prototype::Declared { result, parameters, variadic, .. } = prototype {
         effect.reads.maybe = if *variadic { effect.reads.maybe } else { 0 };
-        for slot in abi.register_slots(parameters.iter().map(|parameter| &parameter.ty)) {
-            if let Storage::Register(register) = slot.storage {
-                effect.reads |= Reads::of(register, slot.size);
-            }
-        }
+        effect.reads |= reads_of(abi.register_slots(parameters.iter().map(|parameter| &parameter.ty)));
         let returned = abi
             .result_slot(result)
             .map_or(0, |slot| bit(if slot.float { abi.float_result } else { abi.result }));
@@ -145,7 +149,10 @@ fn named_registers(abi: &Abi, summary: &Summary) -> u64 {
     let word = i32::from(abi.word);
     let place_of =
         |register: &Register| spills.iter().find(|spill| spill.0 == *register).map(|spill| spill.1);
-    let Some(top) = abi.declared_arguments().last().and_then(place_of) else { return u64::MAX };
+    let Some(top) = abi.declared_arguments().last().and_then(place_of).filter(|_| !abi.has_many_results)
+    else {
+        return u64::MAX;
+    };
     // Some conventions store them just below the arguments on the stack, which makes one array of all.
     let adjoins = abi.return_address_size == 0 && top + word == abi.first_stack_argument;
     let Some(taken) = address_taken.or(adjoins.then_some(0)) else { return u64::MAX };
@@ -291,6 +298,9 @@ impl Solver<'_> {
     /// a result only if every way to a return fills it.
     fn judge_spoils(&self, function: usize) -> u64 {
         let abi = self.abi;
+        if abi.has_many_results {
+            return 0;
+        }
         let looked_at =
             self.nodes[function].summary.blocks.iter().fold(0, |all, block| all | block.reads.any);
         let at_entry =
@@ -417,8 +427,12 @@ fn signature(abi: &Abi, node: &Node, returns: bool) -> Signature {
     let used = |registers: &[Register]| {
         registers.iter().rposition(|it| reads.any & bit(*it) != 0).map_or(0, |last| last + 1)
     };
-    let on_stack =
-        frame.reads.iter().filter(|(place, _)| *place >= abi.first_stack_argument && node.named == u64::MAX);
+    // Go gives each register argument a home in the caller's frame.
+    let has_homes = abi.has_many_results && used(abi.integer_arguments) < abi.integer_arguments.len();
+    let on_stack = frame
+        .reads
+        .iter()
+        .filter(|(place, _)| *place >= abi.first_stack_argument && node.named == u64::MAX && !has_homes);
     let stack_count = on_stack
         .map(|(place, _)| (place - abi.first_stack_argument) / i32::from(abi.word) + 1)
         .max()
@@ -464,8 +478,9 @@ fn signature(abi: &Abi, node: &Node, returns: bool) -> Signature {
     } else {
         reads.maybe & next(abi.integer_arguments) != 0
     };
-    let open =
-        may_take_more || frame.address_taken >= Some(abi.first_stack_argument) || node.named != u64::MAX;
+    let open = may_take_more
+        || (frame.address_taken >= Some(abi.first_stack_argument) && !has_homes)
+        || node.named != u64::MAX;
 
     let wanted = if node.effect.narrow {
         Reads { wide: node.wanted.wide & !bit(abi.result), ..node.wanted }
@@ -473,11 +488,15 @@ fn signature(abi: &Abi, node: &Node, returns: bool) -> Signature {
         node.wanted
     };
     let is_wanted = |register| returns && node.wanted.any & bit(register) != 0;
+    let last = abi.integer_arguments.iter().rposition(|it| abi.has_many_results && is_wanted(*it));
+    let results = &abi.integer_arguments[..last.map_or(0, |last| last + 1)];
     let result = match (is_wanted(abi.result), is_wanted(abi.float_result)) {
+        _ if results.len() > 1 => Returns::Several(results.len() as u8),
         (true, false) if is_wanted(abi.second_result) && !abi.positional => Returns::Pair,
         (true, false) => Returns::In(slot(wanted, abi.result, false)),
         (false, true) => Returns::In(slot(node.wanted, abi.float_result, true)),
         _ => Returns::Unknown,
     };
-    Signature { parameters, open, result, preserves: abi.volatile & !node.effect.clobbers, pops: frame.pops }
+    let changed = results.iter().fold(node.effect.clobbers, |all, register| all | bit(*register));
+    Signature { parameters, open, result, preserves: abi.volatile & !changed, pops: frame.pops }
 }

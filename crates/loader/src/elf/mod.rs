@@ -1,14 +1,17 @@
 //! ELF. Like the system's loader it believes the program headers; sections only add names.
 
 mod dynamic;
+mod fields;
+mod link;
 mod relocations;
+mod stubs;
 mod symbols;
 
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, elf};
 use program::{
-    Address, Arch, FileKind, FileOffset, Format, Image, OpenOptions, Permissions, Platform, Result, Section,
-    Span, Warning,
+    Address, Arch, DebugLink, FileKind, FileOffset, Format, Image, OpenOptions, Permissions, Platform,
+    Result, Section, Span, Warning,
 };
 
 use crate::builder::{Builder, MAX_SECTIONS, MAX_SEGMENTS, prefix, records, skip};
@@ -81,9 +84,6 @@ fn load_as<'a, Elf: Header>(
         MACHINES.iter().find(|row| (row.0, row.1, row.2) == (machine, Elf::is_type_64_sized(), endian));
     let arch = options.arch.or(known.map(|row| row.3));
     let arch = arch.ok_or_else(|| crate::unsupported_processor(Format::Elf, machine))?;
-    if header.e_type(endian) == elf::ET_REL {
-        return Err(crate::unsupported("an ELF object file, which is not linked yet").hint("link it first"));
-    }
 
     let table = skip(bytes, header.e_phoff(endian));
     let stated = records::<Elf::ProgramHeader>(table).iter().take(header.e_phnum(endian).into());
@@ -100,6 +100,11 @@ fn load_as<'a, Elf: Header>(
 
     let mut builder = Builder::new(bytes, image, options);
     builder.hints.pointers_are_complete = !builder.image.fixed_address;
+    if header.e_type(endian) == elf::ET_REL {
+        let sections = section_headers(&mut builder, header, endian);
+        link::link(&mut builder, &File { endian, header, segments: &[], sections });
+        return Ok(builder);
+    }
     let segments = builder.table(table, header.e_phnum(endian).into(), "program headers");
     let segments = builder.capped(segments, MAX_SEGMENTS, "program headers");
     let sections = section_headers(&mut builder, header, endian);
@@ -110,6 +115,8 @@ fn load_as<'a, Elf: Header>(
     symbols::read_static(&mut builder, &file);
     file.read_unwind_tables(&mut builder);
     file.read_initialisers(&mut builder);
+    file.read_debug_link(&mut builder);
+    file.note_overlay(&mut builder);
 
     let entry: u64 = header.e_entry(endian).into();
     builder.image.entry = (entry != 0).then(|| builder.place(entry));
@@ -155,6 +162,38 @@ impl<'a, Elf: Header> File<'a, Elf> {
         self.sections.get(index as usize).map_or(&[], |section| self.contents(builder, section))
     }
 
+    /// The bytes that start with a section's name.
+    fn name_of(&self, builder: &Builder<'a>, section: &Elf::SectionHeader) -> &'a [u8] {
+        let names = self.header.shstrndx(self.endian, builder.bytes).map(|index| self.linked(builder, index));
+        skip(names.unwrap_or_default(), section.sh_name(self.endian))
+    }
+
+    fn read_debug_link(&self, builder: &mut Builder<'a>) {
+        let (endian, mut link) = (self.endian, DebugLink::default());
+        for mut notes in self.segments.iter().filter_map(|it| it.notes(endian, builder.bytes).ok()?) {
+            while let Ok(Some(note)) = notes.next() {
+                if note.name() == elf::ELF_NOTE_GNU && note.n_type(endian) == elf::NT_GNU_BUILD_ID {
+                    link.id = prefix(note.desc(), 64_u8).to_vec();
+                }
+            }
+        }
+        let is_link = |it: &&Elf::SectionHeader| self.name_of(builder, it).starts_with(b".gnu_debuglink\0");
+        if let Some(contents) = self.sections.iter().find(is_link).map(|it| self.contents(builder, it)) {
+            link.name = builder.name(contents);
+            link.crc32 = records::<object::U32<Endianness>>(contents).last().map(|crc| crc.get(endian));
+        }
+        builder.image.debug_link = Some(link).filter(|link| *link != DebugLink::default());
+    }
+
+    fn note_overlay(&self, builder: &mut Builder<'a>) {
+        let endian = self.endian;
+        let segments = self.segments.iter().map(|segment| segment.file_range(endian));
+        let sections = self.sections.iter().filter_map(|section| section.file_range(endian));
+        let table = (self.header.e_shoff(endian).into(), size_of_val(self.sections) as u64);
+        let ends = segments.chain(sections).chain([table]).map(|(start, size)| start.saturating_add(size));
+        builder.note_overlay(ends.max().unwrap_or(0));
+    }
+
     fn map_segments(&self, builder: &mut Builder<'a>) {
         let endian = self.endian;
         for segment in self.segments {
@@ -190,8 +229,6 @@ impl<'a, Elf: Header> File<'a, Elf> {
 
     fn name_sections(&self, builder: &mut Builder<'a>) {
         let endian = self.endian;
-        let names =
-            self.header.shstrndx(endian, builder.bytes).map_or(&[][..], |index| self.linked(builder, index));
         for section in self.sections {
             let (kind, flags) = (section.sh_type(endian), section.sh_flags(endian).0);
             let has = |flag: elf::SectionFlags| flags & flag.0 != 0;
@@ -200,7 +237,7 @@ impl<'a, Elf: Header> File<'a, Elf> {
             if !has(elf::SHF_ALLOC) || span.size() == 0 || (has(elf::SHF_TLS) && kind == elf::SHT_NOBITS) {
                 continue;
             }
-            let name = builder.name(skip(names, section.sh_name(endian)));
+            let name = builder.name(self.name_of(builder, section));
             let offset = builder.image.file_offset(span.start);
             if kind != elf::SHT_NOBITS && offset != Some(FileOffset(section.sh_offset(endian).into())) {
                 let message = format!("section `{name}` disagrees with the program headers, and is ignored");

@@ -38,8 +38,7 @@ impl<'a, Elf: Header> Table<'a, Elf> {
         }
         let name = self.name(builder, symbol);
         let size = symbol.st_size(endian).into();
-        // `$a`, `$t`, `$d` and `$x` only mark where code and data begin.
-        (!name.is_empty() && !name.starts_with('$') && !name.starts_with(".L")).then(|| Symbol {
+        is_telling(&name).then(|| Symbol {
             name,
             address,
             size,
@@ -47,6 +46,11 @@ impl<'a, Elf: Header> Table<'a, Elf> {
             global: !symbol.is_local(),
         })
     }
+}
+
+/// `$a`, `$t`, `$d` and `$x` only mark where code and data begin, and `.L` starts a compiler's labels.
+pub fn is_telling(name: &str) -> bool {
+    !name.is_empty() && !name.starts_with('$') && !name.starts_with(".L")
 }
 
 pub fn kind(symbol: &impl Sym) -> SymbolKind {

@@ -11,8 +11,8 @@ use object::read::macho::{
     LoadCommandData, LoadCommandVariant as Command, MachHeader, Section as _, Segment as _,
 };
 use program::{
-    Address, Arch, FileKind, FileOffset, Format, Image, OpenOptions, Permissions, Platform, Result, Section,
-    Span, Warning,
+    Address, Arch, DebugLink, FileKind, FileOffset, Format, Image, OpenOptions, Permissions, Platform,
+    Result, Section, Span, Warning,
 };
 
 use crate::builder::{Builder, MAX_LIBRARIES, MAX_SECTIONS, prefix, records, skip};
@@ -173,6 +173,10 @@ impl<'a> File<'a> {
                 }
                 Ok(Command::EntryPoint(main)) => {
                     builder.image.entry = Some(builder.image.base + main.entryoff.get(LE))
+                }
+                Ok(Command::Uuid(it)) => {
+                    builder.image.debug_link =
+                        Some(DebugLink { id: it.uuid.to_vec(), ..DebugLink::default() })
                 }
                 Ok(Command::Thread(_, state)) => builder.image.entry = program_counter(builder, state),
                 Ok(Command::EncryptionInfo64(info)) if info.cryptid.get(LE) != 0 => {

@@ -1,8 +1,8 @@
-//! The PE directories that say where pointers and code are: base relocations, thread-local storage
-//! and the load configuration.
+//! The small PE directories: base relocations, thread-local storage, the load configuration, and the
+//! one that names the PDB.
 
 use object::{LittleEndian as LE, U16, pe};
-use program::{Address, Span, Warning};
+use program::{Address, DebugLink, Span, Warning};
 
 use super::{File, rva};
 use crate::builder::{Builder, prefix, records, skip};
@@ -20,6 +20,22 @@ pub fn read<'a>(builder: &mut Builder<'a>, file: &File<'a>) {
     if let Some(directory) = file.directory(builder, pe::IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG) {
         call_guards(builder, directory.start);
     }
+    if let Some(directory) = file.directory(builder, pe::IMAGE_DIRECTORY_ENTRY_DEBUG) {
+        debug_link(builder, file, directory);
+    }
+}
+
+fn debug_link<'a>(builder: &mut Builder<'a>, file: &File<'a>, directory: Span) {
+    let entries = records::<pe::ImageDebugDirectory>(prefix(builder.at(directory.start), directory.size()));
+    let record = entries.iter().find_map(|entry| {
+        let offset = if file.is_dump { entry.address_of_raw_data } else { entry.pointer_to_raw_data };
+        builder.file_at(offset.get(LE)).strip_prefix(b"RSDS")?.split_at_checked(20)
+    });
+    // A GUID and an age come before the path.
+    if let Some((identity, path)) = record {
+        let name = builder.name(path).rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
+        builder.image.debug_link = Some(DebugLink { name, id: identity[..16].to_vec(), crc32: None });
+    }
 }
 
 /// The pointer at `address`, if it is not null, moved to the image's base.
@@ -30,25 +46,29 @@ fn pointer(builder: &Builder, address: Address) -> Option<Address> {
 fn base_relocations(builder: &mut Builder, directory: Span) {
     builder.hints.metadata.push(directory);
     let mut rest = prefix(builder.at(directory.start), directory.size());
-    while let Some(block) = records::<pe::ImageBaseRelocation>(rest).first() {
-        let size = block.size_of_block.get(LE);
-        if size < 8 {
-            if size != 0 {
-                builder.warn(Warning::at(directory.start, "the relocation table is damaged"));
-            }
-            return;
+    for place in relocated_places(&mut rest) {
+        let place = rva(builder, place);
+        if let Some(target) = pointer(builder, place) {
+            builder.patch_pointer(place, target);
         }
-        let page = rva(builder, block.virtual_address.get(LE));
-        for entry in records::<U16<LE>>(skip(prefix(rest, size), 8_u8)).iter().map(|entry| entry.get(LE)) {
-            let place = page + u64::from(entry & 0xfff);
-            let is_pointer =
-                [pe::IMAGE_REL_BASED_HIGHLOW.0, pe::IMAGE_REL_BASED_DIR64.0].contains(&(entry >> 12));
-            if let Some(target) = pointer(builder, place).filter(|_| is_pointer) {
-                builder.patch_pointer(place, target);
-            }
-        }
-        rest = skip(rest, size);
     }
+    if rest.iter().take(8).any(|byte| *byte != 0) {
+        builder.warn(Warning::at(directory.start, "the relocation table is damaged"));
+    }
+}
+
+/// The relative address of each pointer that a table lists. What cannot be read is left in `table`.
+pub fn relocated_places(table: &mut &[u8]) -> impl Iterator<Item = u32> {
+    let blocks = std::iter::from_fn(|| {
+        let block = records::<pe::ImageBaseRelocation>(table).first()?;
+        let size = Some(block.size_of_block.get(LE)).filter(|size| *size >= 8)?;
+        let entries = records::<U16<LE>>(skip(prefix(table, size), 8_u8));
+        *table = skip(table, size);
+        Some(entries.iter().map(|entry| (block.virtual_address.get(LE), entry.get(LE))))
+    });
+    let kinds = [pe::IMAGE_REL_BASED_HIGHLOW.0, pe::IMAGE_REL_BASED_DIR64.0];
+    let pointers = blocks.flatten().filter(move |(_, entry)| kinds.contains(&(entry >> 12)));
+    pointers.map(|(page, entry)| page.wrapping_add((entry & 0xfff).into()))
 }
 
 fn tls_callbacks(builder: &mut Builder, directory: Address) {

@@ -17,6 +17,13 @@ pub fn read<'a>(builder: &mut Builder<'a>, file: &File<'a>) {
             // Without a separate list of names, the slots hold them until the program is loaded.
             let names = Some(library.original_first_thunk.get(LE))
                 .filter(|it| *it != 0 && !at(builder, *it).is_empty());
+            if file.is_dump && names.is_none() {
+                let library = builder.name(at(builder, library.name.get(LE)));
+                builder.warn(Warning::new(format!(
+                    "the names imported from `{library}` were overwritten in memory"
+                )));
+                continue;
+            }
             read_library(builder, library.name.get(LE), names.unwrap_or(slots), slots);
         }
     }

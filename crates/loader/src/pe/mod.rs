@@ -1,16 +1,18 @@
 //! PE, mapped by the rules of the Windows loader, which are laxer than the specification.
 
 mod directories;
+mod dump;
 mod exports;
 mod imports;
+mod resources;
 mod symbols;
 mod unwind;
 
 use object::read::pe::{ImageNtHeaders, ImageOptionalHeader};
-use object::{LittleEndian as LE, pe};
+use object::{LittleEndian as LE, U32, pe};
 use program::{
-    Address, Arch, FileKind, FileOffset, Format, Image, OpenOptions, Permissions, Platform, Result, Section,
-    Span, Warning,
+    Address, Arch, FileKind, FileOffset, FileRange, Format, Image, Layout, OpenOptions, Permissions,
+    Platform, Result, Section, Span, Warning,
 };
 
 use crate::builder::{Builder, MAX_SEGMENTS, records, skip};
@@ -45,6 +47,8 @@ struct File<'a> {
     header: &'a pe::ImageFileHeader,
     directories: &'a [pe::ImageDataDirectory],
     sections: &'a [pe::ImageSectionHeader],
+    /// Its sections lie where they would in memory.
+    is_dump: bool,
 }
 
 fn load_as<'a, Pe: ImageNtHeaders>(
@@ -73,7 +77,12 @@ fn load_as<'a, Pe: ImageNtHeaders>(
     let directories = builder.table(&headers[size_of::<Pe>()..], count.into(), "data directories");
     let table = skip(headers, 24 + u32::from(header.size_of_optional_header.get(LE)));
     let sections = builder.table(table, header.number_of_sections.get(LE).into(), "section headers");
-    let file = File { header, directories, sections: builder.capped(sections, MAX_SEGMENTS, "sections") };
+    let sections = builder.capped(sections, MAX_SEGMENTS, "sections");
+    let mut file = File { header, directories, sections, is_dump: false };
+    file.is_dump = options.layout.map_or_else(|| dump::is_one(bytes, &file), |it| it == Layout::Memory);
+    if file.is_dump {
+        dump::find_base(&mut builder, &file, optional, options);
+    }
     file.map(&mut builder, optional);
 
     let entry = optional.address_of_entry_point();
@@ -82,7 +91,11 @@ fn load_as<'a, Pe: ImageNtHeaders>(
     exports::read(&mut builder, &file);
     directories::read(&mut builder, &file);
     unwind::read(&mut builder, &file);
-    symbols::read(&mut builder, &file);
+    resources::read(&mut builder, &file);
+    if !file.is_dump {
+        symbols::read(&mut builder, &file);
+        file.note_overlay(&mut builder);
+    }
     if file.directory(&builder, pe::IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).is_some() {
         builder.warn(Warning::new("this is a .NET assembly: its managed code is not analysed"));
     }
@@ -104,6 +117,24 @@ impl<'a> File<'a> {
         Some(Span::new(rva(builder, directory.virtual_address.get(LE)), directory.size.get(LE).into()))
     }
 
+    /// Neither GCC's symbols nor a signature at the end count as an overlay.
+    fn note_overlay(&self, builder: &mut Builder<'a>) {
+        let end = |start: U32<LE>, size: U32<LE>| u64::from(start.get(LE)) + u64::from(size.get(LE));
+        let stored = self.sections.iter().filter(|section| section.size_of_raw_data.get(LE) != 0);
+        let Some(sections) = stored.map(|it| end(it.pointer_to_raw_data, it.size_of_raw_data)).max() else {
+            return;
+        };
+        builder.note_overlay(sections.max(symbols::end(builder, self)));
+        // This directory's address is an offset in the file.
+        if let (Some(signature), Some(overlay)) =
+            (self.directories.get(pe::IMAGE_DIRECTORY_ENTRY_SECURITY), builder.image.overlay)
+            && end(signature.virtual_address, signature.size) == builder.bytes.len() as u64
+        {
+            let size = u64::from(signature.virtual_address.get(LE)).saturating_sub(overlay.offset.0);
+            builder.image.overlay = (size >= 8).then_some(FileRange { size, ..overlay });
+        }
+    }
+
     fn map(&self, builder: &mut Builder<'a>, optional: &impl ImageOptionalHeader) {
         let base = builder.image.base;
         let alignment = u64::from(optional.section_alignment()).max(1);
@@ -123,15 +154,22 @@ impl<'a> File<'a> {
                 write: has(pe::IMAGE_SCN_MEM_WRITE),
                 execute: has(pe::IMAGE_SCN_MEM_EXECUTE) || has(pe::IMAGE_SCN_CNT_CODE),
             };
-            let stated_offset = u64::from(section.pointer_to_raw_data.get(LE));
-            let offset = if is_flat { stated_offset } else { stated_offset / SECTOR * SECTOR };
+            let stated_offset =
+                if self.is_dump { section.virtual_address } else { section.pointer_to_raw_data };
+            let stated_offset = u64::from(stated_offset.get(LE));
+            let offset =
+                if is_flat || self.is_dump { stated_offset } else { stated_offset / SECTOR * SECTOR };
             let stored = if stated_offset == 0 { 0 } else { u64::from(section.size_of_raw_data.get(LE)) };
             let size = match section.virtual_size.get(LE) {
                 0 => stored,
                 size => size.into(),
             };
             let start = rva(builder, section.virtual_address.get(LE));
-            let file_size = if stored == 0 { 0 } else { stored + (stated_offset - offset) };
+            let file_size = match stored {
+                _ if self.is_dump => size,
+                0 => 0,
+                _ => stored + (stated_offset - offset),
+            };
             builder.map(
                 Span::new(start, size.next_multiple_of(alignment.min(PAGE))),
                 FileOffset(offset),

@@ -12,6 +12,13 @@ fn strings<'a>(builder: &Builder<'a>, file: &File<'a>) -> &'a [u8] {
     builder.file_at(u64::from(file.header.pointer_to_symbol_table.get(LE)) + symbols)
 }
 
+/// Where the symbols and their names end in the file, or zero if there are none.
+pub fn end<'a>(builder: &Builder<'a>, file: &File<'a>) -> u64 {
+    let strings = strings(builder, file);
+    let size = strings.first_chunk().filter(|_| file.header.pointer_to_symbol_table.get(LE) != 0);
+    size.map_or(0, |size| (builder.bytes.len() - strings.len()) as u64 + u64::from(u32::from_le_bytes(*size)))
+}
+
 pub fn section_name<'a>(
     builder: &mut Builder<'a>,
     file: &File<'a>,

@@ -1,10 +1,14 @@
 //! Opening a file.
 
 use std::fmt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
+use engine::Companions;
 use program::text::{one_line, shorten};
-use program::{Address, Arch, BinaryId, FileKind, Format, OpenOptions, Result, Warning};
+use program::{
+    Address, Arch, BinaryId, DebugFormat, FileKind, FileRange, Format, Layout, OpenOptions, Result, SideFile,
+    Warning,
+};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -18,7 +22,12 @@ pub fn tools() -> Vec<Tool> {
     vec![Tool::new("open_binary", Effect::Read, open, description).command(
         "info",
         &[],
-        &["/bin/ls", "game.dll --base 0x7ff800000000"],
+        &[
+            "/bin/ls",
+            "game.dll --base 0x7ff800000000",
+            "rom.bin --arch mips --base 0xbfc00000",
+            "rootfs/bin/httpd --root rootfs",
+        ],
     )]
 }
 
@@ -37,6 +46,15 @@ struct Open {
     entry: Option<Address>,
     /// Which program to take from a file that holds several.
     slice: Option<String>,
+    /// How the bytes are arranged, if the guess is wrong: as a file, as a PE is in memory, or raw.
+    #[schemars(with = "Option<String>", extend("enum" = ["file", "memory", "raw"]))]
+    layout: Option<Layout>,
+    /// The path of its DWARF or PDB file, if that is not beside it.
+    debug_file: Option<PathBuf>,
+    /// The path of a FLIRT .sig file, or of a folder of them. Empty for none.
+    signatures: Option<PathBuf>,
+    /// A folder that has its libraries, so that imports lead into them. Empty for none.
+    root: Option<PathBuf>,
 }
 
 #[derive(Serialize)]
@@ -55,14 +73,23 @@ struct Opened {
     string_count: usize,
     import_count: usize,
     export_count: usize,
+    class_count: usize,
+    resource_count: usize,
     libraries: Vec<String>,
+    /// What follows everything that the headers describe.
+    overlay: Option<FileRange>,
+    debug_format: Option<DebugFormat>,
+    side_files: Vec<SideFile>,
     /// The facts came from the cache, so nothing was analysed.
     cached: bool,
     warnings: Vec<Warning>,
 }
 
-fn open(context: &Context, Open { of, arch, base, entry, slice }: Open) -> Result<Opened> {
-    let program = context.engine.open(Path::new(&of.binary), &OpenOptions { arch, base, entry, slice })?;
+fn open(context: &Context, input: Open) -> Result<Opened> {
+    let Open { of, arch, base, entry, slice, layout, debug_file, signatures, root } = input;
+    let options = OpenOptions { arch, base, entry, slice, layout, side_files: Vec::new() };
+    let companions = Companions { debug_file, signatures, root, only: None };
+    let program = context.engine.open_with(Path::new(&of.binary), &options, &companions)?;
     let (facts, image) = (program.facts(), &program.facts().image);
     Ok(Opened {
         id: program.id().clone(),
@@ -80,6 +107,11 @@ fn open(context: &Context, Open { of, arch, base, entry, slice }: Open) -> Resul
         import_count: image.distinct_imports().len(),
         export_count: image.exports.len(),
         libraries: image.libraries.clone(),
+        class_count: facts.classes.len(),
+        resource_count: image.resources.len(),
+        overlay: image.overlay,
+        debug_format: facts.debug_format,
+        side_files: program.options().side_files.clone(),
         cached: program.was_cached(),
         warnings: facts.warnings.clone(),
     })
@@ -104,6 +136,19 @@ impl fmt::Display for Opened {
         writeln!(f, "imports    {}\nexports    {}", self.import_count, self.export_count)?;
         if !self.libraries.is_empty() {
             writeln!(f, "libraries  {}", one_line(&shorten(&self.libraries.join(", "), 2000)))?;
+        }
+        for (label, count) in [("classes", self.class_count), ("resources", self.resource_count)] {
+            (count > 0).then(|| writeln!(f, "{label:10} {count}")).transpose()?;
+        }
+        self.overlay
+            .iter()
+            .try_for_each(|it| writeln!(f, "overlay    {} bytes at file:{}", it.size, it.offset))?;
+        self.debug_format
+            .iter()
+            .try_for_each(|it| writeln!(f, "types      from {}", format!("{it:?}").to_uppercase()))?;
+        if !self.side_files.is_empty() {
+            let names: Vec<_> = self.side_files.iter().map(|file| file.name.as_str()).collect();
+            writeln!(f, "read with  {}", one_line(&shorten(&names.join(", "), 2000)))?;
         }
         self.warnings
             .iter()

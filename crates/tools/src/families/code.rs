@@ -9,7 +9,7 @@ use program::{Address, Error, Instruction, Result, VariableId, Warning};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::Target;
+use super::{Elsewhere, Target};
 use crate::page::{self, Item, Page, Paging};
 use crate::{Context, Effect, Reader, Tool};
 
@@ -59,6 +59,9 @@ pub struct Decompilation {
     next_cursor: Option<String>,
     variables: Vec<VariableItem>,
     warnings: Vec<Warning>,
+    /// Where the function is, if the target was an import.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    library: Option<Elsewhere>,
     #[serde(skip)]
     shown: std::ops::Range<usize>,
 }
@@ -79,15 +82,24 @@ fn decompile(context: &Context, input: Decompile) -> Result<Decompilation> {
     };
     let (timeout, start) =
         (input.timeout_s.map(seconds).transpose()?, page::position(input.cursor.as_deref())?);
-    let view = context.view(&input.at.of.binary)?;
-    let mut source = view.decompile(view.resolve_function(&input.at.target)?, timeout)?;
+    let own = context.view(&input.at.of.binary)?;
+    // An import's name means its definition, but the address of its thunk means the thunk.
+    let is_name = !input.at.target.trim_start().starts_with(|c: char| c.is_ascii_digit());
+    let provider =
+        own.resolve(&input.at.target).ok().filter(|_| is_name).and_then(|address| own.provider(address));
+    let (view, target) = match &provider {
+        Some(provider) => (provider.program.view()?, provider.address.to_string()),
+        None => (own, input.at.target),
+    };
+    let mut source = view.decompile(view.resolve_function(&target)?, timeout)?;
     if context.reader == Reader::Model {
         let long = source.lines.iter_mut().filter(|line| line.len() > MAX_LINE_FOR_MODEL);
         long.for_each(|line| *line = shorten(line, MAX_LINE_FOR_MODEL).into_owned());
     }
     let start = start.min(source.lines.len());
     let count = page::fitting(source.lines[start..].iter().map(String::len), input.limit, context.reader)?;
-    Ok(part_of(source, start..start + count))
+    let library = provider.map(|provider| Elsewhere::new(&provider.program, provider.address));
+    Ok(Decompilation { library, ..part_of(source, start..start + count) })
 }
 
 /// The whole of a function, as the `decompile` tool would return it.
@@ -112,13 +124,15 @@ fn part_of(source: Source, shown: std::ops::Range<usize>) -> Decompilation {
         next_cursor: page::cursor(shown.end, source.lines.len()),
         variables: source.variables.into_iter().map(variable).collect(),
         warnings: source.warnings,
+        library: None,
         shown,
     }
 }
 
 impl fmt::Display for Decompilation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "// {}", self.address)?;
+        let place = self.library.as_ref().map_or_else(|| self.address.to_string(), Elsewhere::to_string);
+        writeln!(f, "{}", Source::comment(&place))?;
         for warning in self.warnings.iter().take(MAX_WARNINGS_SHOWN) {
             writeln!(f, "{}", Source::comment(&format!("warning: {}", shorten(&warning.to_string(), 200))))?;
         }

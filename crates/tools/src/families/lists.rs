@@ -2,11 +2,10 @@
 
 use std::fmt;
 
-use program::text::{one_line, shorten};
 use program::{Address, Encoding, FileOffset, FunctionKind, Result};
 use serde::Serialize;
 
-use super::{List, SHOWN_CHARACTERS, quote};
+use super::{Elsewhere, List, bare, quote};
 use crate::page::{Item, Page};
 use crate::{Context, Effect, Tool};
 
@@ -118,6 +117,8 @@ struct ImportItem {
     name: String,
     address: Address,
     library: Option<String>,
+    /// The export that satisfies it, if the file was opened with a root.
+    provider: Option<Elsewhere>,
 }
 
 fn imports(context: &Context, input: List) -> Result<Page<ImportItem>> {
@@ -126,6 +127,7 @@ fn imports(context: &Context, input: List) -> Result<Page<ImportItem>> {
         name: it.name.clone(),
         address: it.slot,
         library: it.library.clone(),
+        provider: Elsewhere::behind(&view, it.slot),
     };
     input.paging.page(
         context.reader,
@@ -143,7 +145,10 @@ impl Item for ImportItem {
 impl fmt::Display for ImportItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {}", self.address, bare(&self.name))?;
-        self.library.iter().try_for_each(|library| write!(f, " ({})", bare(library)))
+        match (&self.provider, &self.library) {
+            (Some(provider), _) => write!(f, " -> {provider}"),
+            (None, library) => library.iter().try_for_each(|library| write!(f, " ({})", bare(library))),
+        }
     }
 }
 
@@ -211,9 +216,4 @@ impl fmt::Display for SectionItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{:10} {:>9} {} {}", self.address, self.size, self.permissions, bare(&self.name))
     }
-}
-
-/// A name from the sample, on one line.
-fn bare(name: &str) -> String {
-    one_line(&shorten(name, SHOWN_CHARACTERS)).into_owned()
 }

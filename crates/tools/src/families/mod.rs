@@ -6,15 +6,26 @@ mod edits;
 mod lists;
 mod memory;
 mod references;
+mod structure;
 
+use std::fmt;
+
+use program::{Address, BinaryId};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
 use crate::Tool;
 use crate::page::Paging;
 
-pub const ALL: &[fn() -> Vec<Tool>] =
-    &[binary::tools, lists::tools, code::tools, references::tools, memory::tools, edits::tools];
+pub const ALL: &[fn() -> Vec<Tool>] = &[
+    binary::tools,
+    lists::tools,
+    structure::tools,
+    code::tools,
+    references::tools,
+    memory::tools,
+    edits::tools,
+];
 
 /// How much of a sample's text goes on one line. JSON always has all of it.
 const SHOWN_CHARACTERS: usize = 1000;
@@ -42,10 +53,41 @@ pub struct List {
 }
 
 impl Target {
-    fn resolve(&self, context: &crate::Context) -> program::Result<(engine::View, program::Address)> {
+    fn resolve(&self, context: &crate::Context) -> program::Result<(engine::View, Address)> {
         let view = context.view(&self.of.binary)?;
         view.resolve(&self.target).map(|address| (view, address))
     }
+}
+
+/// A place in another program.
+#[derive(Serialize)]
+pub struct Elsewhere {
+    /// The id to pass as `binary`.
+    binary: BinaryId,
+    file_name: String,
+    address: Address,
+}
+
+impl Elsewhere {
+    fn new(program: &engine::Program, address: Address) -> Self {
+        Self { binary: program.id().clone(), file_name: program.file_name().into(), address }
+    }
+
+    /// The export behind an import's slot or thunk.
+    fn behind(view: &engine::View, address: Address) -> Option<Self> {
+        view.provider(address).map(|provider| Self::new(&provider.program, provider.address))
+    }
+}
+
+impl fmt::Display for Elsewhere {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} in {} (binary {})", self.address, bare(&self.file_name), self.binary)
+    }
+}
+
+/// A name from the sample, on one line.
+fn bare(name: &str) -> String {
+    program::text::one_line(&program::text::shorten(name, SHOWN_CHARACTERS)).into_owned()
 }
 
 /// A sample's text, between quotes and on one line.

@@ -1,8 +1,8 @@
-//! Finds text in the parts of the image that are not code.
+//! Tells text from other bytes.
 
 use program::{Address, Encoding, Endian, FoundString, Memory, Span};
 
-const MIN_CHARACTERS: usize = 4;
+pub const MIN_CHARACTERS: usize = 4;
 /// For a run that has no terminator, or lies among code, and that nothing refers to.
 const MIN_DOUBTFUL_CHARACTERS: usize = 8;
 /// Longer text is split.
@@ -22,7 +22,7 @@ fn is_text(c: char) -> bool {
 }
 
 /// How many bytes of UTF-8 text `bytes` starts with.
-fn narrow_length(bytes: &[u8]) -> usize {
+pub fn narrow_length(bytes: &[u8]) -> usize {
     let mut length = 0;
     while let Some(&byte) = bytes.get(length).filter(|_| length < MAX_BYTES) {
         let next = match byte {

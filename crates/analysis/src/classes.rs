@@ -1,0 +1,191 @@
+//! C++ classes and their virtual tables, from run-time type information in GCC's and MSVC's forms.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use program::{Address, Class, Reference, ReferenceKind, Span, VirtualTable};
+
+use crate::flow::World;
+use crate::names::display_name;
+
+const MAX_CLASSES: usize = 200_000;
+const MAX_BASES: u64 = 64;
+const MAX_METHODS: u64 = 2048;
+const MAX_NAME_BYTES: usize = 2048;
+/// No object is larger than this.
+const MAX_OFFSET: u64 = 1 << 24;
+
+struct Reader<'r, 'a> {
+    world: &'r World<'a>,
+    word: u64,
+    /// By the address of their type information.
+    classes: BTreeMap<Address, Class>,
+}
+
+pub fn find(world: &World, references: &[Reference]) -> Vec<Class> {
+    let mut reader = Reader { world, word: world.abi.word.into(), classes: BTreeMap::new() };
+    let pointers = || {
+        references
+            .iter()
+            .filter(|it| it.kind == ReferenceKind::Pointer && !world.entries.contains_key(&it.to))
+    };
+    let is_pe = world.memory.image.format == program::Format::Pe;
+    // The bytes that type information takes, in which a pointer to more of it starts no table.
+    let mut described = Vec::new();
+    for pointer in pointers() {
+        if reader.classes.len() < MAX_CLASSES {
+            described.extend(reader.itanium_class(pointer.from.offset(-(reader.word as i64)), pointer.to));
+            is_pe.then(|| reader.msvc_table(pointer));
+        }
+    }
+    let described = Span::merge(described);
+    for pointer in pointers().filter(|it| Span::find(&described, it.from, |span| *span).is_none()) {
+        reader.itanium_table(pointer);
+    }
+    let mut classes: Vec<_> = reader.classes.into_values().collect();
+    classes.sort_by(|a, b| a.name.cmp(&b.name));
+    classes
+}
+
+impl<'a> Reader<'_, 'a> {
+    fn text(&self, address: Address) -> Option<&'a str> {
+        let bytes = self.world.memory.rest(address);
+        str::from_utf8(&bytes[..bytes.iter().take(MAX_NAME_BYTES).position(|byte| *byte == 0)?]).ok()
+    }
+
+    /// The mangled name of the type whose information the pointer at `slot` leads to.
+    fn itanium_name(&self, slot: Address) -> Option<&'a str> {
+        let memory = self.world.memory;
+        let information = memory.pointer(slot)?;
+        match memory.image.import_at(slot).or(memory.image.import_at(information).filter(|it| it.copied)) {
+            Some(import) => import.name.strip_prefix("_ZTI"),
+            None => self.text(memory.pointer(information + self.word)?),
+        }
+    }
+
+    /// Adds the class if its information is at `at`, and returns the bytes that this takes.
+    fn itanium_class(&mut self, at: Address, name: Address) -> Option<Span> {
+        let (memory, word) = (self.world.memory, self.word);
+        matches!(memory.rest(name).first()?, b'1'..=b'9' | b'N' | b'S' | b'Z' | b'*').then_some(())?;
+        // Its own virtual table says which kind it is.
+        let table = memory.pointer(at)?.offset(-2 * word as i64);
+        let imported = memory.image.import_at(at).or(memory.image.import_at(table).filter(|it| it.copied));
+        let kind = imported.map(|import| import.name.as_str()).or_else(|| self.itanium_name(table + word))?;
+        let (slots, size) = match kind.strip_suffix("_class_type_infoE")? {
+            kind if kind.ends_with("_si") => (vec![at + 2 * word], 3 * word),
+            kind if kind.ends_with("_vmi") => {
+                let count = memory.number(at + 2 * word + 4, 4)?.min(MAX_BASES);
+                (
+                    (0..count).map(|index| at + 2 * word + 8 + 2 * word * index).collect(),
+                    2 * word * (count + 1) + 8,
+                )
+            }
+            _ => (Vec::new(), 2 * word),
+        };
+        let shown = |mangled: &str| {
+            display_name(&format!("_ZTS{}", mangled.trim_start_matches('*'))).replacen(
+                "typeinfo_name_for_",
+                "",
+                1,
+            )
+        };
+        let bases = slots.into_iter().filter_map(|slot| self.itanium_name(slot)).map(shown).collect();
+        self.classes
+            .insert(at, Class { name: shown(self.text(name)?), address: at, bases, tables: Vec::new() });
+        Some(Span::new(at, size))
+    }
+
+    /// A table has the distance to the object's start, the type information, and then the methods.
+    fn itanium_table(&mut self, pointer: &Reference) -> Option<()> {
+        self.classes.get(&pointer.to)?;
+        let stated = self.world.memory.number(pointer.from.offset(-(self.word as i64)), self.word as u8)?;
+        let offset = Some(stated.wrapping_neg() & crate::isa::ir::mask(self.word as u8))
+            .filter(|it| *it < MAX_OFFSET)?;
+        let table = self.table(pointer.from + self.word, offset)?;
+        self.classes.get_mut(&pointer.to)?.tables.push(table);
+        Some(())
+    }
+
+    fn table(&self, address: Address, offset: u64) -> Option<VirtualTable> {
+        let world = self.world;
+        let method = |index: u64| {
+            let slot = address + index * self.word;
+            match (world.memory.image.import_at(slot), world.without_mode(world.memory.pointer(slot)?)) {
+                (Some(import), _) => {
+                    (!import.name.starts_with("_ZTV") && !import.name.starts_with("_ZTI")).then_some(slot)
+                }
+                // An abstract class's destructors are null.
+                (None, to) => (to.0 == 0 || world.entries.contains_key(&to)).then_some(to),
+            }
+        };
+        let mut methods: Vec<_> = (0..MAX_METHODS).map_while(method).collect();
+        let nulls = methods.windows(3).position(|three| three == [Address(0); 3]);
+        methods.truncate(nulls.unwrap_or(usize::MAX));
+        while methods.pop_if(|method| method.0 == 0).is_some() {}
+        (!methods.is_empty()).then_some(VirtualTable { address, offset, methods })
+    }
+
+    /// A 32-bit field of MSVC's records, which in 64-bit programs counts from the image's base.
+    fn msvc_pointer(&self, field: Address) -> Option<Address> {
+        let base = if self.word == 8 { self.world.memory.image.base } else { Address(0) };
+        Some(base + self.world.memory.number(field, 4)?)
+    }
+
+    fn msvc_name(&self, descriptor: Address) -> Option<String> {
+        let name = self.text(descriptor + 2 * self.word)?.strip_prefix(".?A")?.get(1..)?;
+        // As the scope of a made-up variable, it can be demangled.
+        Some(display_name(&format!("?x@{name}3HA")).trim_end_matches("::x").to_owned())
+    }
+
+    /// The slot before a table points to a record of the class, and of where in it the table is.
+    fn msvc_table(&mut self, pointer: &Reference) -> Option<()> {
+        let (memory, locator) = (self.world.memory, pointer.to);
+        (memory.number(locator, 4)? == u64::from(self.word == 8)).then_some(())?;
+        let descriptor = self.msvc_pointer(locator + 12)?;
+        let (name, table) = (
+            self.msvc_name(descriptor)?,
+            self.table(pointer.from + self.word, memory.number(locator + 4, 4)?)?,
+        );
+        let hierarchy = self.msvc_pointer(locator + 16)?;
+        let (count, list) = (memory.number(hierarchy + 8, 4)?, self.msvc_pointer(hierarchy + 12)?);
+        // The list starts with the class itself, and each base is followed by its own.
+        let (mut bases, mut index) = (Vec::new(), 1);
+        while index < count && (bases.len() as u64) < MAX_BASES {
+            let base = self.msvc_pointer(list + 4 * index)?;
+            bases.push(self.msvc_name(self.msvc_pointer(base)?)?);
+            index += 1 + memory.number(base + 4, 4)?;
+        }
+        let class = Class { name, address: descriptor, bases, tables: Vec::new() };
+        self.classes.entry(descriptor).or_insert(class).tables.push(table);
+        Some(())
+    }
+}
+
+/// Names for the classes' records and tables. A method is named for the class that all others with it
+/// inherit from.
+pub fn names(classes: &[Class]) -> Vec<(Address, String)> {
+    let suffix = |table: &VirtualTable| {
+        if table.offset == 0 { String::new() } else { format!("_at_{:x}", table.offset) }
+    };
+    let (mut names, mut users) = (Vec::new(), BTreeMap::<Address, Vec<_>>::new());
+    for class in classes {
+        names.push((class.address, format!("{}::typeinfo", class.name)));
+        for table in &class.tables {
+            names.push((table.address, format!("{}::vtable{}", class.name, suffix(table))));
+            for (number, method) in table.methods.iter().enumerate().filter(|(_, method)| method.0 != 0) {
+                users.entry(*method).or_default().push((class, table, number));
+            }
+        }
+    }
+    for (method, users) in users {
+        let sharing: BTreeSet<_> = users.iter().map(|(class, ..)| &class.name).collect();
+        let mut roots = users.iter().filter(|(class, ..)| {
+            !class.bases.iter().any(|base| *base != class.name && sharing.contains(base))
+        });
+        if let Some((class, table, number)) =
+            roots.next().filter(|first| roots.all(|other| other.0.address == first.0.address))
+        {
+            names.push((method, format!("{}::virtual_{number}{}", class.name, suffix(table))));
+        }
+    }
+    names
+}

@@ -1,0 +1,85 @@
+//! Has a worker analyse a file, and checks and caches what it finds.
+
+use std::path::Path;
+use std::time::Duration;
+
+use program::{Error, ErrorCode, Facts, OpenOptions, Result, Role, SideFile};
+use worker::{Analysed, Outline, Request, Side, Worker};
+
+use crate::Program;
+use crate::cache::{Cache, Part};
+use crate::libraries::Libraries;
+use crate::open::Shared;
+use crate::opened::QUICK;
+
+pub struct Analysis<'a> {
+    pub shared: &'a Shared,
+    pub key: &'a str,
+    pub cache: &'a Cache,
+    pub sample: &'a Path,
+    pub size: u64,
+    pub options: &'a OpenOptions,
+    pub libraries: &'a Libraries,
+}
+
+impl Analysis<'_> {
+    /// The worker then joins the pool. Returns the facts, and them and the references encoded.
+    pub fn run(&self, started: Option<(Worker, Outline)>) -> Result<(Facts, Vec<u8>, Vec<u8>)> {
+        let (worker, outline) =
+            started.map_or_else(|| Program::load(self.shared, self.sample, self.options), Ok)?;
+        let files = &self.options.side_files;
+        let contents = files.iter().map(|file| self.content(file, &outline)).collect::<Result<Vec<_>>>()?;
+        let sides = files.iter().zip(&contents).map(|(file, bytes)| Side {
+            role: file.role,
+            name: &file.name,
+            bytes,
+        });
+        let size = self.size + contents.iter().map(|bytes| bytes.len() as u64).sum::<u64>();
+
+        let mut worker = self.shared.pool.lease_new(self.key, || Ok(worker))?;
+        let analysed: Analysed = worker
+            .ask(&Request::Analyse(sides.collect()), QUICK + Duration::from_secs(4 * (size >> 20)))
+            .map_err(explain)?;
+        let facts = worker::decode(analysed.facts).filter(is_sound).ok_or_else(malformed)?;
+        self.cache.drop_other_builds();
+        self.cache.write(Part::References, analysed.references);
+        self.cache.write(Part::Facts, analysed.facts);
+        Ok((facts, analysed.facts.to_vec(), analysed.references.to_vec()))
+    }
+
+    fn content(&self, file: &SideFile, outline: &Outline) -> Result<Vec<u8>> {
+        if file.role == Role::Library {
+            return self.libraries.offer(&file.name, outline);
+        }
+        std::fs::read(self.shared.store.sample(&file.sha256).path()).map_err(|_| {
+            Error::new(ErrorCode::Storage, format!("the store's copy of `{}` is gone", file.name))
+                .hint("name it again when you open the file")
+        })
+    }
+}
+
+fn explain(error: Error) -> Error {
+    match error.code {
+        ErrorCode::WorkerFailed | ErrorCode::Timeout => {
+            error.about("analysis failed").hint("if the file is very large, raise --worker-memory-mb")
+        }
+        _ => error,
+    }
+}
+
+/// Whether facts keep the promises that look-ups and printing rely on. A sample may have subverted
+/// the worker that sent them.
+fn is_sound(facts: &Facts) -> bool {
+    let is_name = |name: &str| name.chars().all(program::text::is_name_character);
+    facts.functions.is_sorted_by(|a, b| a.entry < b.entry)
+        && facts.names.is_sorted_by_key(|name| name.address)
+        && facts.names.iter().all(|name| is_name(&name.name))
+        && facts.classes.iter().flat_map(|it| it.bases.iter().chain([&it.name])).all(|name| is_name(name))
+        && facts.strings.is_sorted_by_key(|string| string.address)
+        && facts.image.segments.is_sorted_by(|a, b| a.span.end <= b.span.start)
+        && facts.image.imports.is_sorted_by_key(|import| import.slot)
+}
+
+pub fn malformed() -> Error {
+    Error::new(ErrorCode::WorkerFailed, "the worker sent malformed facts")
+}

@@ -1,0 +1,201 @@
+//! Finds the other files that go with a sample, and takes them into the store.
+
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Read;
+use std::path::{Path, PathBuf};
+
+use program::{DebugLink, Error, Format, OpenOptions, Result, Role, SideFile};
+use worker::Outline;
+
+use crate::root::Root;
+use crate::{Engine, Program};
+
+const DEBUG_MAGICS: &[&[u8]] = &[b"\x7fELF", b"Microsoft C/C++ MSF", b"\xcf\xfa\xed\xfe", b"MZ"];
+const MAX_SIGNATURE_FILES: usize = 256;
+const MAX_LIBRARIES: usize = 256;
+
+/// Where a sample's side files are. One that is not given stays as it is; an empty path removes it.
+#[derive(Clone, Debug, Default, PartialEq)]
+pub struct Companions {
+    pub debug_file: Option<PathBuf>,
+    /// A file or a folder.
+    pub signatures: Option<PathBuf>,
+    pub root: Option<PathBuf>,
+    /// If given, no other side file is used.
+    pub only: Option<Vec<SideFile>>,
+}
+
+impl Engine {
+    /// Brings `files` up to date with what is given and what lies beside the sample.
+    pub(crate) fn gather(
+        &self,
+        binary: &Path,
+        outline: &Outline,
+        given: &Companions,
+        files: &mut Vec<SideFile>,
+    ) -> Result<()> {
+        let is_set = |path: &&PathBuf| !path.as_os_str().is_empty();
+        let has_debug_file = files.iter().any(|file| file.role == Role::Debug);
+        let beside = || {
+            find_debug_file(binary, outline.format, outline.debug_link.as_ref()?).filter(|_| !has_debug_file)
+        };
+        let mut replace = |role: Role, new: Vec<SideFile>| {
+            files.retain(|file| file.role != role);
+            files.extend(new);
+        };
+        if let Some(path) = given.debug_file.clone().or_else(beside) {
+            replace(
+                Role::Debug,
+                Some(&path)
+                    .filter(is_set)
+                    .into_iter()
+                    .map(|it| self.side_file(Role::Debug, it))
+                    .collect::<Result<_>>()?,
+            );
+        }
+        if let Some(path) = &given.signatures {
+            let paths =
+                Some(path).filter(is_set).map(|path| signature_files(path)).transpose()?.unwrap_or_default();
+            replace(
+                Role::Signatures,
+                paths.iter().map(|path| self.side_file(Role::Signatures, path)).collect::<Result<_>>()?,
+            );
+        }
+        if let Some(root) = &given.root {
+            replace(
+                Role::Library,
+                Some(root)
+                    .filter(is_set)
+                    .map(|root| self.find_libraries(root, outline))
+                    .transpose()?
+                    .unwrap_or_default(),
+            );
+        }
+        if let Some(only) = &given.only {
+            *files = only
+                .iter()
+                .filter(|wanted| {
+                    files.iter().any(|it| (it.role, &it.sha256) == (wanted.role, &wanted.sha256))
+                })
+                .cloned()
+                .collect();
+        }
+        files.sort();
+        Ok(())
+    }
+
+    /// A debug file that has turned up beside a program that has gone without.
+    pub(crate) fn late_debug_file(&self, binary: &Path, program: &Program) -> Option<PathBuf> {
+        let (facts, known) = (program.facts(), &program.options().side_files);
+        let link = facts.image.debug_link.as_ref().filter(|_| facts.debug_format.is_none())?;
+        let path = find_debug_file(binary, facts.image.format, link)?;
+        let sha256 = self.take_in(&path).ok()?.sha256;
+        known.iter().all(|file| file.sha256 != sha256).then_some(path)
+    }
+
+    fn side_file(&self, role: Role, path: &Path) -> Result<SideFile> {
+        let mut sample = self.take_in(path)?;
+        let (magics, what) = if role == Role::Debug {
+            (DEBUG_MAGICS, "a DWARF or PDB")
+        } else {
+            (&[&b"IDASGN"[..]][..], "a FLIRT signature")
+        };
+        if !starts_with_one_of(sample.path(), magics) {
+            return Err(Error::new(program::ErrorCode::UnsupportedFile, format!("not {what} file"))
+                .about(path.display()));
+        }
+        self.shared.store.keep(&mut sample)?;
+        Ok(SideFile {
+            role,
+            name: path.file_name().unwrap_or_default().to_string_lossy().into(),
+            sha256: sample.sha256,
+        })
+    }
+
+    fn find_libraries(&self, folder: &Path, outline: &Outline) -> Result<Vec<SideFile>> {
+        let mut root = Root::new(folder)?;
+        // A root often has one library for each of several processors.
+        let take = |path: &Path, name: &str| {
+            let program =
+                Program::load(&self.shared, self.take_in(path).ok()?.path(), &OpenOptions::default()).ok()?.1;
+            let is_fat = program.format == Format::MachO && program.arch != outline.arch;
+            let options = OpenOptions {
+                slice: is_fat.then(|| outline.arch.name().replace("aarch64", "arm64")),
+                ..OpenOptions::default()
+            };
+            (program.format == outline.format && (program.arch == outline.arch || is_fat)).then_some(())?;
+            let library = self.open(path, &options).ok()?;
+            (library.facts().image.arch == outline.arch).then(|| SideFile {
+                role: Role::Library,
+                name: name.into(),
+                sha256: library.sha256().into(),
+            })
+        };
+        let names = outline.libraries.iter().take(MAX_LIBRARIES);
+        let found: Vec<_> = names
+            .filter_map(|name| root.find(name, outline.format == Format::Pe, |path| take(path, name)))
+            .collect();
+        if found.is_empty() && !outline.libraries.is_empty() {
+            let names = program::text::shorten(&outline.libraries.join(", "), 300).into_owned();
+            return Err(Error::not_found(format!(
+                "{} has none of the program's libraries for {}",
+                folder.display(),
+                outline.arch
+            ))
+            .hint(format!("it needs {names}")));
+        }
+        Ok(found)
+    }
+}
+
+fn starts_with_one_of(path: &Path, magics: &[&[u8]]) -> bool {
+    let mut start = Vec::new();
+    path.is_file()
+        && File::open(path).and_then(|file| file.take(32).read_to_end(&mut start)).is_ok()
+        && magics.iter().any(|magic| start.starts_with(magic))
+}
+
+/// Looks where debuggers do. The sample chooses the name, so it must be a bare one, and the file must
+/// be of a kind that could hold debug information.
+fn find_debug_file(binary: &Path, format: Format, link: &DebugLink) -> Option<PathBuf> {
+    let real = binary.canonicalize().ok()?;
+    let (folder, own) = (real.parent()?, real.file_name()?);
+    let name = Path::new(&link.name).file_name().filter(|name| *name == OsStr::new(&link.name));
+    let mut places =
+        Vec::from_iter(name.into_iter().flat_map(|name| [binary.with_file_name(name), folder.join(name)]));
+    match format {
+        Format::Pe => places.push(real.with_extension("pdb")),
+        Format::MachO => {
+            places.push(real.with_added_extension("dSYM").join("Contents/Resources/DWARF").join(own))
+        }
+        _ => {
+            let system = Path::new("/usr/lib/debug");
+            let folders = [folder.join(".debug"), system.join(folder.strip_prefix("/").unwrap_or(folder))];
+            places.extend(
+                name.into_iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))),
+            );
+            if let [first, rest @ ..] = &link.id[..] {
+                places.push(system.join(format!(".build-id/{first:02x}/{}.debug", hex::encode(rest))));
+            }
+        }
+    }
+    places.into_iter().find(|place| {
+        starts_with_one_of(place, DEBUG_MAGICS) && place.canonicalize().is_ok_and(|it| it != real)
+    })
+}
+
+fn signature_files(path: &Path) -> Result<Vec<PathBuf>> {
+    let Ok(entries) = fs::read_dir(path) else { return Ok(vec![path.to_owned()]) };
+    let is_one =
+        |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("sig"));
+    let files: Vec<_> = entries.flatten().map(|entry| entry.path()).filter(is_one).collect();
+    match files.len() {
+        0 => Err(Error::not_found(format!("{} has no .sig file", path.display()))),
+        1..=MAX_SIGNATURE_FILES => Ok(files),
+        count => Err(Error::invalid(format!(
+            "{} has {count} .sig files, and the limit is {MAX_SIGNATURE_FILES}",
+            path.display()
+        ))),
+    }
+}

@@ -1,0 +1,191 @@
+//! DWARF's functions and variables.
+
+use std::borrow::Cow;
+
+use gimli::{AttributeValue, DwAt, Operation, RunTimeEndian};
+use object::{Object, ObjectSection};
+use program::{Arch, DebugFormat, DeclaredFunction, FrameBase, Local, Parameter, Prototype, Type};
+
+use super::dwarf_types::{Bytes, Entry, Types};
+use super::table::identifier;
+use super::{Findings, MAX_LOCALS, Outcome, damaged};
+
+/// What a compressed section may grow to, in all and as a multiple of its size.
+const MAX_SECTION_BYTES: u64 = 1 << 30;
+const MAX_EXPANSION: u64 = 200;
+const MAX_UNITS: usize = 200_000;
+/// How many blocks and inlined calls of a function are searched for variables.
+const MAX_SCOPES: usize = 4096;
+
+pub fn read(findings: &mut Findings, file: &object::File) -> Outcome {
+    let contents = |id: gimli::SectionId| {
+        let wanted =
+            ["info", "abbrev", "str", "str_offsets", "line_str", "addr", "ranges", "rnglists", "line"];
+        let section = file
+            .section_by_name(id.name())
+            .filter(|_| wanted.contains(&id.name().trim_start_matches(".debug_")));
+        let Some(section) = section else { return Ok(Cow::Borrowed(&[][..])) };
+        let packed = section.compressed_data().map_err(damaged)?;
+        if packed.uncompressed_size > MAX_SECTION_BYTES.min(MAX_EXPANSION * packed.data.len() as u64) {
+            return Err(format!("is not read: {} is too large", id.name()));
+        }
+        packed.decompress().map_err(damaged)
+    };
+    let sections = gimli::DwarfSections::load(contents)?;
+    let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
+    let mut dwarf = sections.borrow(|bytes| Bytes::new(bytes, endian));
+    dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+
+    let (mut headers, mut outcome) = (dwarf.units(), Ok(()));
+    let mut note = |error: gimli::Error| outcome = Err(damaged(error));
+    let mut units = Vec::new();
+    while let Some(header) =
+        headers.next().map_err(&mut note).ok().flatten().filter(|_| units.len() < MAX_UNITS)
+    {
+        // The table of lines is large, and of no use here.
+        units.extend(
+            dwarf.unit(header).map(|unit| gimli::Unit { line_program: None, ..unit }).map_err(&mut note),
+        );
+    }
+    let mut types = Types::new(units.iter().map(|unit| unit.unit_ref(&dwarf)).collect());
+    let placed: Vec<_> =
+        (0..units.len()).flat_map(|number| types.survey(number).map_err(&mut note)).flatten().collect();
+    for id in placed {
+        let Some(entry) = types.entry(id) else { continue };
+        if entry.raw.tag() == gimli::DW_TAG_subprogram {
+            function(findings, &mut types, &entry);
+        } else {
+            variable(findings, &mut types, &entry);
+        }
+    }
+    types.define_records(&mut findings.table);
+    outcome
+}
+
+fn name<'d>(origins: &[Entry<'d>], attributes: &[DwAt]) -> &'d str {
+    attributes.iter().find_map(|name| origins.iter().find_map(|entry| entry.text(*name))).unwrap_or_default()
+}
+
+/// The mangled name has the scope that the plain one lacks.
+fn symbol<'d>(origins: &[Entry<'d>]) -> &'d str {
+    name(origins, &[gimli::DW_AT_linkage_name, gimli::DW_AT_MIPS_linkage_name, gimli::DW_AT_name])
+}
+
+/// A location that is one operation.
+fn location<'d>(entry: &Entry<'d>, name: DwAt) -> Option<Operation<Bytes<'d>>> {
+    let mut operations = entry.raw.attr_value(name)?.exprloc_value()?.operations(entry.unit.encoding());
+    operations.next().ok()?.filter(|_| matches!(operations.next(), Ok(None)))
+}
+
+fn variable<'d>(findings: &mut Findings, types: &mut Types<'d>, entry: &Entry<'d>) -> Option<()> {
+    let stated = match location(entry, gimli::DW_AT_location)? {
+        Operation::Address { address } => address,
+        Operation::AddressIndex { index } => entry.unit.address(index).ok()?,
+        _ => return None,
+    };
+    // Clang describes string literals as variables without names.
+    let origins = Some(types.origins(entry)).filter(|origins| !symbol(origins).is_empty())?;
+    let ty = types.of(&mut findings.table, &origins);
+    findings.add_variable(findings.place(stated), symbol(&origins), ty);
+    Some(())
+}
+
+fn function<'d>(findings: &mut Findings, types: &mut Types<'d>, entry: &Entry<'d>) -> Option<()> {
+    // Of several ranges, the first has the entry and the rest are cold.
+    let mut ranges = entry.unit.die_ranges(&entry.raw).ok()?;
+    let range = ranges.next().ok()??;
+    let origins = types.origins(entry);
+    let declared = DeclaredFunction {
+        prototype: prototype(findings, types, &origins),
+        locals: locals(findings, types, entry),
+    };
+    let extent = (findings.place(range.begin), range.end.saturating_sub(range.begin));
+    findings.add_function(DebugFormat::Dwarf, extent, symbol(&origins), declared);
+    Some(())
+}
+
+fn prototype<'d>(findings: &mut Findings, types: &mut Types<'d>, origins: &[Entry<'d>]) -> Prototype {
+    let own = &origins[0];
+    let root = types.entry((own.id.0, own.unit.header.root_offset()));
+    // Assembly has no prototypes, and Rust splits and drops arguments as it likes.
+    let is_c = match root.and_then(|root| root.raw.attr_value(gimli::DW_AT_language)) {
+        Some(AttributeValue::Language(language)) => {
+            ![gimli::DW_LANG_Mips_Assembler, gimli::DW_LANG_Rust, gimli::DW_LANG_Go].contains(&language)
+        }
+        _ => true,
+    };
+    let is_altered = |it: &Entry| {
+        it.raw.attr_value(gimli::DW_AT_calling_convention)
+            == Some(AttributeValue::CallingConvention(gimli::DW_CC_nocall))
+    };
+    if !is_c || origins.iter().any(is_altered) {
+        return Prototype::Unknown;
+    }
+    // An instance lists only the parameters that survive, and in any order. A constructor's
+    // instances are the exception: each has the ones that its kind really takes.
+    let is_instance =
+        own.raw.has_attr(gimli::DW_AT_abstract_origin) && own.text(gimli::DW_AT_linkage_name).is_none();
+    let listing = origins.get(usize::from(is_instance)).unwrap_or(own);
+    let (mut result, mut parameters, mut variadic) =
+        (types.of(&mut findings.table, origins), Vec::new(), false);
+    if types.is_passed_by_reference(origins) {
+        // AArch64 has a register of its own for where the result goes.
+        if findings.loaded.image.arch == Arch::AArch64 {
+            return Prototype::Unknown;
+        }
+        result = result.pointer();
+        parameters.push(Parameter::new("result", result.clone()));
+    }
+    let is_pack = |it: &Entry| it.raw.tag() == gimli::DW_TAG_GNU_formal_parameter_pack;
+    for child in
+        listing.children().flat_map(|it| if is_pack(&it) { it.children().collect() } else { vec![it] })
+    {
+        variadic |= child.raw.tag() == gimli::DW_TAG_unspecified_parameters;
+        if child.raw.tag() == gimli::DW_TAG_formal_parameter {
+            let origins = types.origins(&child);
+            let ty = types.of(&mut findings.table, &origins);
+            let ty = if types.is_passed_by_reference(&origins) { ty.pointer() } else { ty };
+            parameters.push(Parameter::new(identifier(name(&origins, &[gimli::DW_AT_name])), ty));
+        }
+    }
+    Prototype::Declared { result, parameters, variadic, format: None }
+}
+
+fn locals<'d>(findings: &mut Findings, types: &mut Types<'d>, function: &Entry<'d>) -> Vec<Local> {
+    let base = match (location(function, gimli::DW_AT_frame_base), findings.loaded.image.arch) {
+        (Some(Operation::CallFrameCFA), _) => FrameBase::Caller,
+        // DWARF numbers `rbp` and `rsp` differently from the processor.
+        (Some(Operation::Register { register: gimli::Register(6) }), Arch::X86_64) => FrameBase::Register(5),
+        (Some(Operation::Register { register: gimli::Register(7) }), Arch::X86_64) => FrameBase::Register(4),
+        (Some(Operation::Register { register: gimli::Register(number @ ..32) }), _) => {
+            FrameBase::Register(number as u8)
+        }
+        _ => return Vec::new(),
+    };
+    let (mut scopes, mut locals) = (vec![function.clone()], Vec::new());
+    for _ in 0..MAX_SCOPES {
+        let Some(scope) = scopes.pop().filter(|_| locals.len() < MAX_LOCALS) else { break };
+        for child in scope.children() {
+            match (child.raw.tag(), location(&child, gimli::DW_AT_location)) {
+                (gimli::DW_TAG_lexical_block | gimli::DW_TAG_inlined_subroutine, _) => scopes.push(child),
+                (gimli::DW_TAG_variable, Some(Operation::FrameOffset { offset })) => {
+                    let origins = types.origins(&child);
+                    let (name, ty) = (
+                        identifier(name(&origins, &[gimli::DW_AT_name])),
+                        types.of(&mut findings.table, &origins),
+                    );
+                    locals.extend(
+                        i32::try_from(offset).ok().filter(|_| ty != Type::Void).map(|offset| Local {
+                            name,
+                            base,
+                            offset,
+                            ty,
+                        }),
+                    );
+                }
+                _ => {}
+            }
+        }
+    }
+    locals
+}

@@ -1,0 +1,75 @@
+//! Go's table of functions, which its runtime needs and so no stripping removes.
+
+use gobin::GoBinary;
+use gobin::structures::PclntabVersion;
+use program::{Address, Arch, FileOffset, Language, Memory, Span, Symbol, SymbolKind, Unwind, Warning};
+
+use crate::Loaded;
+use crate::builder::{MAX_NAME_BYTES, MAX_SYMBOLS, prefix};
+
+/// How far into a segment Go's linker puts its marks.
+const MARKED_BYTES: u32 = 64 << 10;
+const MARKS: &[&[u8]] = &[b"\xff Go buildinf:", b"\xff Go build ID: "];
+
+/// A quick test, since the real one may search the whole file.
+fn may_be_go(memory: Memory) -> bool {
+    let image = memory.image;
+    let starts =
+        image.sections.iter().map(|it| it.span.start).chain(image.segments.iter().map(|it| it.span.start));
+    let is_marked = |start: Address| {
+        let bytes = prefix(memory.rest(start), MARKED_BYTES);
+        (0..bytes.len())
+            .step_by(16)
+            .any(|at| bytes[at] == 0xff && MARKS.iter().any(|mark| bytes[at..].starts_with(mark)))
+    };
+    image.sections.iter().any(|section| section.name.contains("gopclntab")) || starts.take(128).any(is_marked)
+}
+
+pub fn read(loaded: &mut Loaded, bytes: &[u8]) {
+    if loaded.rewritten.is_some() || !may_be_go(Memory { image: &loaded.image, bytes }) {
+        return;
+    }
+    let binary = GoBinary::parse(bytes);
+    let Some((table, text)) = binary.as_ref().and_then(|binary| binary.pclntab().zip(binary.text_va()))
+    else {
+        return loaded
+            .warnings
+            .push(Warning::new("this is a Go program, but its function table cannot be read"));
+    };
+    // Relocations may have moved the stated address already.
+    let is_code = |at: &Address| loaded.image.segment(*at).is_some_and(|segment| segment.permissions.execute);
+    let text = Some(Address(text) + loaded.shift).filter(is_code).unwrap_or(Address(text));
+    let entries: Vec<_> = table.func_entries().take(MAX_SYMBOLS).collect();
+    let (mut name_bytes, mut end) = (0, 0);
+    for (index, (offset, record)) in entries.iter().enumerate() {
+        let name = table.parse_func(*record).and_then(|function| table.func_name(function.name_off as u32));
+        let Some(name) = name.filter(|name| name.len() < MAX_NAME_BYTES && name_bytes < bytes.len()) else {
+            continue;
+        };
+        name_bytes += name.len();
+        end = end.max(table.functab_offset + *record as usize);
+        let address = text + u64::from(*offset);
+        let size = entries.get(index + 1).map_or(0, |next| next.0.saturating_sub(*offset)).into();
+        loaded.hints.symbols.push(Symbol {
+            name: name.into(),
+            address,
+            size: 0,
+            kind: SymbolKind::Function,
+            global: true,
+        });
+        loaded.hints.unwind.push(Unwind { span: Span::new(address, size), fragment: false });
+    }
+    let start = loaded.image.address_of(FileOffset(table.offset as u64));
+    // The names of functions and source files are left to be listed as strings.
+    let tables =
+        start.map(|start| Span { start: start + table.pctab_offset as u64, end: start + end as u64 });
+    loaded.hints.metadata.extend(tables.filter(|span| span.size() > 0));
+
+    let has = |name: &str| loaded.hints.symbols.iter().any(|symbol| symbol.name.starts_with(name));
+    let uses_registers = match (loaded.image.arch, table.version) {
+        (Arch::X86_64 | Arch::AArch64, PclntabVersion::Go118 | PclntabVersion::Go120) => true,
+        (Arch::X86_64, PclntabVersion::Go116) => has("runtime.spillArgs"),
+        _ => false,
+    };
+    loaded.image.language = Language::Go { uses_registers };
+}
