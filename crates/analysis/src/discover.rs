@@ -32,6 +32,8 @@ pub struct Found {
     branches_to: Vec<Address>,
     /// The entries that it runs straight into.
     falls_into: Vec<Address>,
+    /// The entries that it reaches with its own frame still up.
+    runs_through: Vec<Address>,
 }
 
 struct Active {
@@ -77,8 +79,16 @@ pub fn discover(
         budget: (code_bytes as usize).saturating_mul(MAX_INSTRUCTIONS_PER_BYTE) + 1_000_000,
     };
     let stated = stated_entries(discovery.world);
+    let is_position_independent_x86 =
+        discovery.world.abi.global_pointer.is_some() && discovery.world.abi.return_address_size > 0;
     let unwound = discovery.world.extents.iter().filter(|it| !it.fragment).map(|it| it.span.start);
-    discovery.add_roots(&stated.iter().copied().chain(unwound).collect::<Vec<_>>());
+    let roots: Vec<_> = stated.iter().copied().chain(unwound).collect();
+    discovery.world.certain.extend(&roots);
+    // A linker gives some stubs unwind entries, and they find their slots through the caller's register.
+    for root in roots.iter().filter(|_| is_position_independent_x86) {
+        discovery.world.stub_target(*root);
+    }
+    discovery.add_roots(&roots);
     discovery.fresh.clear();
     discovery.settle();
     discovery.absorb_cold_parts(&stated.iter().chain(pointed_to).copied().collect());
@@ -212,11 +222,21 @@ impl Discovery<'_, '_> {
         let body = active.walk.finish(self.world);
         self.budget = self.budget.saturating_sub(body.steps.len());
         for step in &body.steps {
+            if let Kind::Call(Callee::Code(callee)) = step.kind {
+                self.world.certain.insert(callee);
+            }
             if let Kind::Call(Callee::Code(callee)) | Kind::TailCall(Callee::Code(callee)) = step.kind
                 && !self.world.entries.contains_key(&callee)
                 && self.add(callee)
             {
                 self.ready.push(callee);
+            }
+        }
+        for chained in self.world.decoder.chained_entries(entry) {
+            if !self.world.entries.contains_key(&chained) && self.add(chained) {
+                self.world.certain.insert(chained);
+                self.roots.insert(chained);
+                self.ready.push(chained);
             }
         }
         if self.world.extent(entry).is_none() {
@@ -262,30 +282,28 @@ impl Discovery<'_, '_> {
         }
     }
 
-    /// Takes back the entries that only jumps lead to and that another function runs straight into,
-    /// such as where a cold part jumps back. Returns the functions that this affects.
+    /// Takes back the entries that prove to be inside another function: those that only jumps lead to
+    /// and that it runs straight into, such as where a cold part jumps back, and any guess that it
+    /// reaches with its frame up. Returns the functions that this affects.
     fn demote_labels(&mut self) -> Vec<Address> {
         let run_into = self.functions.values().flat_map(|found| &found.falls_into);
-        let mut labels: FxHashSet<_> =
-            run_into.filter(|entry| !self.roots.contains(entry)).copied().collect();
+        let run_through = self.functions.values().flat_map(|found| &found.runs_through);
+        let doubted = run_into.filter(|entry| !self.roots.contains(entry)).chain(run_through);
+        let labels: FxHashSet<_> = doubted.copied().filter(|entry| self.world.is_guessed(*entry)).collect();
         if labels.is_empty() {
             return Vec::new();
         }
-        for call in self
-            .functions
-            .values()
-            .flat_map(|found| &found.references)
-            .filter(|it| it.kind == ReferenceKind::Call)
-        {
-            labels.remove(&call.to);
-        }
         for label in &labels {
+            self.roots.remove(label);
             self.functions.remove(label);
             self.world.entries.remove(label);
         }
         self.world.labels.extend(&labels);
         let is_affected = |found: &Found| {
-            found.callees().chain(found.falls_into.iter().copied()).any(|it| labels.contains(&it))
+            found
+                .callees()
+                .chain(found.falls_into.iter().chain(&found.runs_through).copied())
+                .any(|it| labels.contains(&it))
         };
         self.functions.iter().filter(|(_, found)| is_affected(found)).map(|it| *it.0).collect()
     }
@@ -297,7 +315,11 @@ impl Discovery<'_, '_> {
         let mentioned = self.functions.values().flat_map(|found| &found.references);
         let starts = mentioned.filter(|it| it.kind == ReferenceKind::Address).map(|it| it.to);
         let limits = &mut self.world.table_limits;
-        limits.extend(starts.filter(|to| Span::find(&guessed, *to, |span| *span).is_some()));
+        // One that is not at an entry's edge is more likely a number that looks like an address.
+        let divides = |to: &Address| {
+            Span::find(&guessed, *to, |span| *span).is_some_and(|table| (*to - table.start).is_multiple_of(4))
+        };
+        limits.extend(starts.filter(divides));
         let overruns =
             |table: &Span| table.size() > 1 && limits.range(table.start + 1..table.end).next().is_some();
         self.functions
@@ -399,6 +421,7 @@ impl Discovery<'_, '_> {
             if self.world.entries.contains_key(&candidate) {
                 self.roots.insert(candidate);
             } else if !self.coverage.contains(candidate)
+                && !self.world.labels.contains(&candidate)
                 && (self.world.stub_target(candidate).is_some()
                     || Span::find(&self.world.areas, candidate, |span| *span).is_some()
                         && self.world.extent(candidate).is_none()
@@ -490,6 +513,7 @@ fn summarise(world: &mut World, mut body: Body) -> Found {
         literals,
         branches_to: branches_to.collect(),
         falls_into: falls_into(world, &body),
+        runs_through: runs_through(world, &body),
         summary: Summary::of(world, &body),
         switches: std::mem::take(&mut body.switches),
         guessed_tables: body.guessed_tables,
@@ -507,6 +531,16 @@ fn falls_into(world: &mut World, body: &Body) -> Vec<Address> {
     // Padding that follows a call which does not come back is no way in.
     let is_real = |step: &&crate::flow::Step| world.decoder.skip_padding(step.address) == step.address;
     into_entry.into_iter().filter(is_real).map(|step| step.end()).collect()
+}
+
+fn runs_through(world: &World, body: &Body) -> Vec<Address> {
+    if world.extent(body.entry).is_some() {
+        return Vec::new();
+    }
+    let framed = (0..body.reachable).filter(|index| body.steps[*index].depth.is_some_and(|depth| depth < 0));
+    let jumps = framed.filter(|index| matches!(body.steps[*index].kind, Kind::Jump(_) | Kind::Switch(_)));
+    let reached = jumps.flat_map(|index| body.successors(index)).map(|next| body.steps[next].address);
+    reached.filter(|address| *address != body.entry && world.is_guessed(*address)).collect()
 }
 
 /// The body's code, joined across the padding that aligns its branch targets.

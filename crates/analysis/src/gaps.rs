@@ -1,6 +1,6 @@
 //! Judges whether bytes that no function claims are code.
 
-use program::{Address, Span};
+use program::{Address, Arch, Span};
 
 use crate::flow::{Callee, Fate, World};
 use crate::isa::ir::{Control, Lifted, Operand, Role};
@@ -83,12 +83,9 @@ pub fn first_function(world: &mut World, coverage: &Coverage, gap: Span) -> Opti
     let mut at = world.decoder.skip_padding(gap.start);
     let mut follows_code = true;
     while gap.contains(at) {
-        guess_mode(world, at);
         if let Some(extent) = world.extent(at) {
             at = extent.span.end;
-        } else if !world.entries.contains_key(&at)
-            && probe(world, coverage, at).is_some_and(|it| follows_code || it.is_convincing())
-        {
+        } else if !world.entries.contains_key(&at) && starts_function(world, coverage, at, follows_code) {
             return Some(at);
         } else {
             let aligned = Address((at.0 | (RESYNC_ALIGNMENT - 1)).checked_add(1)?);
@@ -101,14 +98,33 @@ pub fn first_function(world: &mut World, coverage: &Coverage, gap: Span) -> Opti
     None
 }
 
-/// Nearly every ARM instruction starts with the condition "always", and few Thumb ones do.
-fn guess_mode(world: &mut World, at: Address) {
-    let is_unconditional =
-        |word: &u64| world.memory.number(at + 4 * word, 4).is_some_and(|bits| bits >> 28 == 0xe);
-    let looks_like_arm =
-        at.0.is_multiple_of(4) && is_unconditional(&0) && (0..4).filter(is_unconditional).count() >= 2;
-    world.note_mode(at, !(looks_like_arm || (world.thumb.is_empty() && at.0.is_multiple_of(4))));
-    world.enter(at);
+/// Whether code at `at` is more likely Thumb. Nearly every ARM instruction starts with the condition
+/// "always", and few Thumb ones do; short of that, a function is like the one before it.
+fn looks_like_thumb(world: &World, at: Address) -> bool {
+    let words: Vec<_> = (0..4).map_while(|index| world.memory.number(at + 4 * index, 4)).collect();
+    let always = words.iter().filter(|word| **word >> 28 == 0xe).count();
+    let before = world.entries.range(..at).next_back().map(|(entry, _)| *entry);
+    match before.is_some_and(|entry| world.thumb.contains(&entry)) {
+        _ if !at.0.is_multiple_of(4) => true,
+        // `bx lr` is often the whole of one.
+        true => words.first().is_none_or(|first| *first != 0xe12f_ff1e && (first >> 28 != 0xe || always < 3)),
+        false => always < 2 && !world.thumb.is_empty() && words.first().is_some_and(|word| word >> 28 != 0xe),
+    }
+}
+
+/// Probes in the likelier mode and, on ARM, then in the other. The decoder is left in the one that fits.
+fn starts_function(world: &mut World, coverage: &Coverage, at: Address, follows_code: bool) -> bool {
+    let is_arm = world.memory.image.arch == Arch::Arm;
+    let likelier = is_arm && looks_like_thumb(world, at);
+    let mut fits = |thumb: bool, accept: &dyn Fn(Evidence) -> bool| {
+        world.note_mode(at, thumb);
+        world.enter(at);
+        probe(world, coverage, at).is_some_and(accept)
+    };
+    fits(likelier, &|evidence| follows_code || evidence.is_convincing())
+        || (is_arm
+            && (fits(!likelier, &|evidence| evidence.known_calls > 0 && evidence.has_frame)
+                || fits(likelier, &|_| false)))
 }
 
 /// Where the first jump or return from `at` on ends, if the bytes up to there read as code.
@@ -154,6 +170,7 @@ struct Evidence {
     instructions: usize,
     known_calls: usize,
     returns: bool,
+    has_frame: bool,
 }
 
 impl Evidence {
@@ -179,8 +196,8 @@ fn fate_of(world: &mut World, callee: Address, switches_mode: bool) -> Option<Fa
 /// unlike code, or if it is only a stray piece of another function.
 fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evidence> {
     let (mut evidence, mut lifted) = (Evidence::default(), Lifted::default());
-    let (mut queue, mut seen) = (vec![entry], Vec::new());
-    while let Some(at) = queue.pop().filter(|_| evidence.instructions < ENOUGH_INSTRUCTIONS) {
+    let (mut queue, mut seen) = (vec![(entry, Some(0))], Vec::new());
+    while let Some((at, before)) = queue.pop().filter(|_| evidence.instructions < ENOUGH_INSTRUCTIONS) {
         if seen.contains(&at) {
             continue;
         }
@@ -193,6 +210,13 @@ fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evide
             return None;
         }
         evidence.instructions += 1;
+        // What takes down a frame that it did not build is the rest of some other function.
+        let depth = before.and_then(|before| world.depth_after(&lifted, before));
+        let ends = matches!(lifted.control, Control::Return | Control::Jump(_));
+        if depth > Some(0) && ends || (before == Some(0) && depth.is_none() && ends) {
+            return None;
+        }
+        evidence.has_frame |= depth.is_some_and(|depth| depth < 0);
         let mut falls = lifted.condition.is_some();
         match lifted.control {
             Control::Next => falls = true,
@@ -203,16 +227,32 @@ fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evide
                 evidence.known_calls += 1
             }
             Control::Jump(Operand::Relative(target))
-                if world.frameless_targets.contains(&Address(target)) => {}
+                if world
+                    .frameless_targets
+                    .get(&Address(target))
+                    .is_some_and(|plain| *plain || depth == Some(0) && evidence.instructions > 1) => {}
+            // Routines in assembly build a frame and then share the code that takes it down.
+            Control::Jump(Operand::Relative(target))
+                if world.abi.return_address_size == 0
+                    && evidence.has_frame
+                    && coverage.contains(Address(target)) => {}
             // A conditional branch into claimed code may lead to a shared or cold part.
             Control::Jump(Operand::Relative(target)) if falls && coverage.contains(Address(target)) => {}
-            Control::Jump(Operand::Relative(target)) => queue.push(Address(target)),
+            Control::Jump(Operand::Relative(target)) => queue.push((Address(target), depth)),
+            // With a link register, a function must save it first.
+            Control::Call(_)
+                if at == entry && world.abi.return_address_size == 0 && lifted.role == Role::Plain =>
+            {
+                return None;
+            }
             Control::Call(target) => {
                 let direct =
                     if let Operand::Relative(target) = target { Some(Address(target)) } else { None };
                 let fate = direct.and_then(|target| fate_of(world, target, lifted.switches_mode));
+                let is_swallowed =
+                    |target| coverage.contains(target) && !world.frameless_targets.contains_key(&target);
                 if fate.is_none()
-                    && direct.is_some_and(|target| !world.is_code(target) || coverage.contains(target))
+                    && direct.is_some_and(|target| !world.is_code(target) || is_swallowed(target))
                 {
                     return None;
                 }
@@ -224,7 +264,9 @@ fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evide
             Control::Trap if at == entry => return None,
             Control::Jump(_) | Control::Trap => {}
         }
-        queue.extend(falls.then_some(next));
+        // A callee may take its arguments off the stack, and a stack probe may move it.
+        let is_unsure = matches!(lifted.control, Control::Call(_)) && world.abi.registers_are_optional;
+        queue.extend(falls.then_some((next, depth.filter(|_| !is_unsure))));
     }
     Some(evidence)
 }

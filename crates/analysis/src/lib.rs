@@ -47,7 +47,9 @@ pub fn analyse(
     let mut world = World::new(memory, hints, declarations, names::extents(hints))?;
     world.helpers = go::helpers(memory.image, hints.symbols.iter().map(|it| (it.address, it.name.as_str())));
     let in_data = pointers::in_data(&world);
-    let pointed_to: Vec<_> = in_data.iter().map(|reference| reference.to).collect();
+    // MIPS keeps the addresses of whole pages in its offset table.
+    let is_page = |to: &Address| world.abi.own_address.is_some() && to.0.is_multiple_of(0x10000);
+    let pointed_to: Vec<_> = in_data.iter().map(|reference| reference.to).filter(|to| !is_page(to)).collect();
     let mut found = discover::discover(&mut world, &pointed_to, &mut warnings);
     let occupied = Span::merge(found.values().flat_map(Found::occupies).collect());
     let references = all_references(&world, &mut found, in_data);

@@ -1,49 +1,72 @@
-//! Finds tail calls to the very next function, which a walk takes for jumps within its own.
+//! Finds tail calls to the very next functions, which a walk takes for jumps within its own.
 //!
 //! Only code without extents needs this. A jump made with no frame is a tail call if the body falls
 //! cleanly in two at its target, and something about it is not how a compiler lays out one function.
 
 use program::Address;
 
-use crate::flow::{Body, Kind, World};
+use crate::flow::{Body, Kind, Step, World};
+use crate::isa::ir::bit;
 
 const MAX_CANDIDATES: usize = 64;
 
 /// The entries of the functions that `body` has swallowed. Also notes its frameless jumps in `world`.
 pub fn hidden_in(world: &mut World, body: &Body) -> Vec<Address> {
+    // A program's first instructions align the stack, and build no frame.
+    let is_start = world.memory.image.entry == Some(body.entry);
+    let is_frameless = |step: &Step| step.depth == Some(0) || (is_start && step.depth.is_none());
     let steps = &body.steps[..body.reachable];
-    let frameless = steps.iter().filter(|step| step.depth == Some(0));
+    let jump = |step: &Step| if let Kind::Jump(to) = step.kind { Some((to, step.conditional)) } else { None };
     let mut targets: Vec<_> =
-        frameless.filter_map(|step| if let Kind::Jump(to) = step.kind { Some(to) } else { None }).collect();
+        steps.iter().filter(|it| is_frameless(it)).filter_map(jump).filter(|it| it.0 > body.entry).collect();
     targets.sort_unstable();
-    targets.dedup();
-    let plain = |to: &Address| steps.iter().any(|step| step.kind == Kind::Jump(*to) && !step.conditional);
+    targets.dedup_by_key(|(to, _)| *to);
     targets.truncate(MAX_CANDIDATES);
-    targets.retain(|to| *to > body.entry && plain(to));
-    world.frameless_targets.extend(&targets);
-    targets.retain(|target| splits_at(body, *target) && looks_separate(world, body, *target));
-    targets
-}
+    world.frameless_targets.extend(targets.iter().map(|(to, conditional)| (*to, !conditional)));
+    let cuts: Vec<_> =
+        targets.into_iter().filter(|(_, conditional)| !conditional).map(|(to, _)| to).collect();
 
-/// Whether the only way across `cut` is a frameless jump to it, from before.
-fn splits_at(body: &Body, cut: Address) -> bool {
-    body.steps[..body.reachable].iter().enumerate().all(|(index, step)| {
-        let crosses = |next: &usize| (step.address < cut) != (body.steps[*next].address < cut);
-        let is_entering =
-            step.kind == Kind::Jump(cut) && step.depth == Some(0) && !(step.falls && step.end() == cut);
-        body.successors(index).filter(crosses).all(|_| is_entering && step.address < cut)
-    })
+    // The only ways across a cut must be frameless jumps that could be tail calls themselves.
+    let splits_at = |cut: Address| {
+        steps.iter().enumerate().all(|(index, step)| {
+            let may_leave = |to: Address| {
+                step.kind == Kind::Jump(to)
+                    && is_frameless(step)
+                    && !(step.falls && step.end() == to)
+                    && to > step.address
+                    && cuts.contains(&to)
+            };
+            let crosses = |to: &Address| (step.address < cut) != (*to < cut);
+            body.successors(index).map(|next| body.steps[next].address).filter(crosses).all(may_leave)
+        })
+    };
+    cuts.iter().copied().filter(|cut| splits_at(*cut) && looks_separate(world, body, *cut)).collect()
 }
 
 fn looks_separate(world: &mut World, body: &Body, cut: Address) -> bool {
     let steps = &body.steps[..body.reachable];
     let (before, after) =
         (steps.iter().filter(|it| it.address < cut), steps.iter().filter(|it| it.address >= cut));
-    let has_frame = |step: &crate::flow::Step| step.depth.is_some_and(|depth| depth < 0);
+    let has_frame = |step: &Step| step.depth.is_some_and(|depth| depth < 0);
     let Some(last) = before.clone().max_by_key(|step| step.address) else { return false };
     // No compiler jumps to the next instruction of the same function, or leaves code in it unused.
     let jumps_to_next = last.kind == Kind::Jump(cut) && !last.conditional;
     let skips_code = world.decoder.skip_padding(last.end()) < cut && body.switches.is_empty();
     // One that sets up its frame late does not also take one down first.
-    jumps_to_next || skips_code || (before.clone().any(has_frame) && after.clone().any(has_frame))
+    let follows_epilogue = steps.windows(2).any(|pair| {
+        pair[1].kind == Kind::Jump(cut)
+            && pair[0].end() == pair[1].address
+            && pair[0].writes & bit(world.abi.stack_pointer) != 0
+    });
+    // Within a function, it would send a branch straight to the target, not to a lone jump.
+    let is_lone = |jump: &Step| !steps.iter().any(|step| step.falls && step.end() == jump.address);
+    let has_lone_jump = body.switches.is_empty()
+        && steps.iter().any(|it| {
+            it.kind == Kind::Jump(cut) && !it.conditional && it.address != body.entry && is_lone(it)
+        });
+    jumps_to_next
+        || skips_code
+        || has_lone_jump
+        || follows_epilogue
+        || (before.clone().any(has_frame) && after.clone().any(has_frame))
 }

@@ -116,6 +116,8 @@ pub struct Body {
     pub guessed_tables: Vec<Span>,
     pub mentions: Vec<Mention>,
     pub frame: Frame,
+    /// The addresses that it stores on the stack, and where.
+    pub spilled: Vec<(i32, Address)>,
     pub warnings: Vec<Warning>,
 }
 

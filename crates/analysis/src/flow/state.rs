@@ -337,6 +337,10 @@ impl Machine<'_, '_> {
                 }
                 Value::Pointer(sum)
             }
+            // ARM rounds its own address down before it adds to it.
+            (OpKind::And, Value::Anchor(base), Value::Number(0xffff_fffc)) => {
+                Value::Anchor(Address(base.0 & !3))
+            }
             (kind, Value::Number(a), Value::Number(b)) => {
                 kind.apply(op.size, a, b).map_or(Value::Unknown, Value::Number)
             }

@@ -141,8 +141,16 @@ fn examine(tracer: &Tracer, trace: &Trace) -> Outcome {
         return Outcome::Fixed(tracer.world.without_mode(Address(address)));
     }
     // ARM also jumps straight into a row of branches.
-    let row =
-        || indexed(tracer, target).filter(|row| row.stride == 4 && bound(tracer, trace, row.index).is_some());
+    let is_row = |row: &Lookup| match bound(tracer, trace, row.index) {
+        Some(_) => row.stride == 4,
+        // Or into an unrolled loop that starts just after the jump.
+        None => {
+            tracer.world.memory.image.arch == program::Arch::Arm
+                && (4..=32).contains(&row.stride)
+                && trace.uses.last().is_some_and(|last| row.base - last.0 <= 16)
+        }
+    };
+    let row = || indexed(tracer, target).filter(is_row);
     let Some(outer) =
         find_lookup(tracer, target).or_else(|| row().map(|row| Lookup { is_code: true, ..row }))
     else {
@@ -294,12 +302,19 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
     let variable = tracer.expressions.core(index);
     let evaluate = |id, value| tracer.expressions.evaluate(world, id, (variable, value), &mut { FUEL });
     let homes = [world.window(switch.jump), world.window(tracer.body.entry)];
+    // With a frame up, a bounded table outweighs the guess that made a function of one of its cases.
+    let has_frame = tracer
+        .body
+        .step_at(switch.jump)
+        .is_some_and(|jump| tracer.body.steps[jump].depth.is_some_and(|it| it < 0));
+    let is_doubted = |target| has_frame && table.guarded.is_some() && world.is_guessed(target);
     let is_home = |target: Address| {
         homes.iter().any(|home| home.contains(target))
+            || is_doubted(target)
             || world.extent(target).is_some_and(|extent| extent.fragment)
     };
     // Compilers point cases that cannot occur at the end of the function.
-    let is_hole = |target: Address| homes.iter().any(|home| home.end == target);
+    let is_hole = |target: Address| homes.iter().any(|home| home.end == target) && !is_doubted(target);
 
     let mut end = base + stride * table.guarded.unwrap_or_else(|| capacity(tracer, index));
     if table.guarded.is_none() {
@@ -311,14 +326,16 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
             .filter(|it| it.kind == ReferenceKind::Address)
             .map(|it| it.to)
             .filter(|to| *to > base);
-        end = end.min(own.min().unwrap_or(end));
+        let code = tracer.body.steps.iter().map(|step| step.address).filter(|at| is_code && *at > base);
+        end = end.min(own.chain(code).min().unwrap_or(end));
     }
     let (first_case, mut count, mut outer_count) = (switch.cases.len(), 0, 0);
     while base + stride * (count + 1) <= end {
         let Some(target) = evaluate(table.target, count).map(|it| world.without_mode(Address(it))) else {
             break;
         };
-        let is_function = target != tracer.body.entry && world.entries.contains_key(&target);
+        let is_function =
+            target != tracer.body.entry && world.entries.contains_key(&target) && !is_doubted(target);
         let is_case = world.is_code(target)
             && !is_function
             && (is_code || !(base..base + stride * (count + 1)).contains(&target));

@@ -158,6 +158,12 @@ impl Expressions {
         match self.node(id) {
             _ if id == variable => Some(value),
             Node::Number(number) => Some(number),
+            // Constants are folded, so a test may be on what the variable was made from.
+            _ if let Node::Op(OpKind::Add, size, from, added) = self.node(variable)
+                && from == id =>
+            {
+                OpKind::Sub.apply(size, value, self.value(added)?)
+            }
             Node::Opaque(..) => None,
             Node::Load(size, address) => world.memory.number(Address(inner(address)?), size),
             Node::Op(kind, size, a, b) => kind.apply(size, inner(a)?, inner(b)?),

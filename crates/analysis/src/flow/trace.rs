@@ -1,6 +1,6 @@
 //! Works out what registers hold at an instruction, by replaying the path that leads to it.
 
-use program::{Address, Storage};
+use program::{Address, ReferenceKind, Storage};
 use rustc_hash::FxHashMap;
 
 use super::body::Edges;
@@ -12,6 +12,7 @@ use crate::isa::ir::{self, Control, FLOAT, Lifted, OpKind, Operand, Register, bi
 const MAX_PATH: usize = 48;
 /// How many instructions are searched for the definitions of a register.
 const MAX_SEARCH: usize = 50_000;
+const MAX_PREDICATED: usize = 4;
 /// How many instructions may be searched and replayed for one function.
 const MAX_WORK: usize = 20_000_000;
 
@@ -105,6 +106,10 @@ impl<'t, 'a> Tracer<'t, 'a> {
         for (position, &index) in path.iter().enumerate().rev() {
             let step = &self.body.steps[index];
             self.world.decoder.lift(step.address, &mut lifted);
+            // A conditional jump's target is fetched under the same condition.
+            lifted.predicated &= certainty == Certainty::Proven
+                || position > MAX_PREDICATED
+                || !self.body.steps[path[0]].conditional;
             self.run(&mut trace, step.address, &lifted);
             // The walk has followed an anchor through the stack, which a short path cannot.
             if let (Some(value), Some(op)) = (step.value, lifted.result())
@@ -112,6 +117,17 @@ impl<'t, 'a> Tracer<'t, 'a> {
                 && certainty != Certainty::Proven
             {
                 trace.registers[usize::from(op.out)] = Some(self.expressions.number(value));
+            }
+            if let (Some((slot, ReferenceKind::Read)), Some(op)) = (step.slot, lifted.result())
+                && certainty != Certainty::Proven
+                && lifted.writes == bit(op.out)
+                && matches!(
+                    trace.registers[usize::from(op.out)].map(|it| self.expressions.node(it)),
+                    Some(Node::Load(..))
+                )
+                && let Some(address) = self.kept_in(slot, certainty)
+            {
+                trace.registers[usize::from(op.out)] = Some(self.expressions.number(address.0));
             }
             let next = position.checked_sub(1).map(|later| self.body.steps[path[later]].address);
             match (next, lifted.control, lifted.condition) {
@@ -134,6 +150,15 @@ impl<'t, 'a> Tracer<'t, 'a> {
             }
         }
         trace
+    }
+
+    /// The address that a place on the stack holds. It is likely if nothing else is stored there.
+    fn kept_in(&mut self, slot: i32, certainty: Certainty) -> Option<Address> {
+        let (_, address) = self.body.spilled.iter().find(|(place, _)| *place == slot)?;
+        self.work += self.body.steps.len() / 16;
+        let mut stores =
+            self.body.steps.iter().filter(|step| step.slot == Some((slot, ReferenceKind::Write)));
+        (certainty == Certainty::Possible || stores.nth(1).is_none()).then_some(*address)
     }
 
     fn run(&mut self, trace: &mut Trace, address: Address, lifted: &Lifted) {
@@ -246,6 +271,14 @@ impl<'t, 'a> Tracer<'t, 'a> {
             let value = definition.and_then(|index| match (certainty, &self.body.steps[index]) {
                 (_, step) if step.callee().is_some() => None,
                 (Certainty::Proven, _) => self.proven_result(index, register),
+                // A bound is often loaded before the loop that tests it.
+                (_, step)
+                    if step.reads.any == 0
+                        && matches!(step.value, Some(2..0x400))
+                        && certainty == Certainty::Likely =>
+                {
+                    step.value.map(|value| self.expressions.number(value))
+                }
                 (_, step) => {
                     let is_address = |value: &u64| {
                         Address(*value) == self.world.memory.image.base

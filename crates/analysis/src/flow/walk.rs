@@ -14,6 +14,9 @@ use crate::isa::ir::{Control, Lifted, Operand, Role, bit};
 const MAX_INSTRUCTIONS: usize = 1_000_000;
 /// How far the code after a call that never returns is examined.
 const MAX_DEAD_RUN: usize = 200;
+/// As an instruction it would test flags, which a call leaves undefined.
+const THUMB_FILLER: u64 = 0xd4d4;
+const MAX_SPILLED: usize = 64;
 const MAX_STACK_ARGUMENT_BYTES: i64 = 0x400;
 
 /// Library functions that exit when their first argument is not zero.
@@ -111,6 +114,9 @@ impl<'s> Walk<'s> {
                 }
                 Resolution::Fixed(target) => self.jump(world, index, target, &state),
                 Resolution::Import(slot) => self.tail_call(world, index, Callee::Import(slot), &state),
+                Resolution::Pointer | Resolution::Unknown if self.abandons_stack(world, index) => {
+                    self.body.steps[index].kind = Kind::TailCall(Callee::Unknown);
+                }
                 Resolution::Pointer if self.body.steps[index].depth.is_none_or(|depth| depth >= 0) => {
                     self.tail_call(world, index, Callee::Unknown, &state);
                 }
@@ -118,6 +124,16 @@ impl<'s> Walk<'s> {
             }
         }
         true
+    }
+
+    /// Whether the function has replaced the stack pointer without ever looking at it, as `longjmp` does.
+    fn abandons_stack(&self, world: &World, exit: usize) -> bool {
+        let (steps, stack) = (&self.body.steps, bit(world.abi.stack_pointer));
+        let keeps_it = |step: &Step| step.reads.any & stack != 0 && step.depth.is_some();
+        steps[exit].depth.is_none()
+            && self.body.reachable == 0
+            && !steps.iter().any(keeps_it)
+            && world.abi.shows_arguments
     }
 
     /// Drops all that is left to follow, and assumes that the function returns.
@@ -299,7 +315,7 @@ impl<'s> Walk<'s> {
                         self.body.frame.pops = self.lifted.pops;
                         world.pops.insert(self.body.entry, self.lifted.pops);
                     }
-                    self.returns = true;
+                    self.returns |= !self.abandons_stack(world, index);
                 }
                 (Control::Trap, _) => self.body.steps[index].kind = Kind::Trap,
             }
@@ -375,6 +391,7 @@ impl<'s> Walk<'s> {
         if conditional
             || exits
             || after >= self.window.end
+            || (world.decoder.is_thumb() && world.memory.number(next, 2) == Some(THUMB_FILLER))
             || (world.abi.return_address_size == 0
                 && recent.any(|it| it.kind == ReferenceKind::Read && (next..=after).contains(&it.to)))
         {
@@ -531,6 +548,9 @@ impl Observer for Notes<'_, '_> {
 
     fn stack(&mut self, offset: i64, kind: ReferenceKind, size: u8, stored: Value) {
         let Ok(place) = i32::try_from(offset) else { return };
+        if let Some(address) = stored.number().map(Address).filter(|it| self.world.is_plausible(*it)) {
+            self.body.spilled.extend((self.body.spilled.len() < MAX_SPILLED).then_some((place, address)));
+        }
         let (abi, frame) = (self.world.abi, &mut self.body.frame);
         let is_callers = (i64::from(abi.return_address_size)..MAX_STACK_ARGUMENT_BYTES).contains(&offset);
         match (kind, stored) {

@@ -45,12 +45,15 @@ pub struct World<'a> {
     /// Where functions that nothing points to may be. Sorted.
     pub areas: Vec<Span>,
     pub entries: BTreeMap<Address, Fate>,
+    /// The entries that the file states or that something calls.
+    pub certain: FxHashSet<Address>,
     /// Sorted, and none overlaps another.
     pub extents: Vec<Unwind>,
     /// Addresses that code mentions, at which a jump table of unknown length must therefore end.
     pub table_limits: BTreeSet<Address>,
-    /// Where functions without an extent jump when they have no frame. Each may be a tail call.
-    pub frameless_targets: BTreeSet<Address>,
+    /// Where functions without an extent jump when they have no frame. Each may be a tail call, and
+    /// more likely so if the jump is unconditional, as the flag says.
+    pub frameless_targets: FxHashMap<Address, bool>,
     /// Targets of jumps that were taken for tail calls, and proved to be inside a function.
     pub labels: BTreeSet<Address>,
     /// Whether every function is known, so that no jump can lead to a new one.
@@ -89,11 +92,12 @@ impl<'a> World<'a> {
             code: Span::merge(image.segments.iter().filter(runs).map(program::Segment::backed).collect()),
             areas: Vec::new(),
             entries: BTreeMap::new(),
+            certain: FxHashSet::default(),
             extents,
             table_limits: BTreeSet::new(),
             labels: BTreeSet::new(),
             is_complete: false,
-            frameless_targets: BTreeSet::new(),
+            frameless_targets: FxHashMap::default(),
             thumb: hints.thumb.iter().copied().collect(),
             pops: FxHashMap::default(),
             pinned: None,
@@ -137,6 +141,16 @@ impl<'a> World<'a> {
             state.run(self, &lifted, &mut room, &mut ());
             if let Value::Stack(offset) = state.get(register) { offset.try_into().ok() } else { None }
         })
+    }
+
+    /// The stack pointer after an instruction, given the one before it. A conditional one is skipped.
+    pub fn depth_after(&self, lifted: &Lifted, depth: i32) -> Option<i32> {
+        if lifted.writes & crate::isa::ir::bit(self.abi.stack_pointer) == 0 || lifted.predicated {
+            return Some(depth);
+        }
+        let mut state = State::at_depth(self, depth);
+        state.run(self, lifted, &mut Temporaries::default(), &mut ());
+        state.depth(self)
     }
 
     /// A pointer to code without the bit that says Thumb.
@@ -199,6 +213,11 @@ impl<'a> World<'a> {
             }
             Callee::Unknown => None,
         }
+    }
+
+    /// Whether this is an entry that only a jump, a pointer or a gap speaks for.
+    pub fn is_guessed(&self, address: Address) -> bool {
+        !self.is_complete && self.entries.contains_key(&address) && !self.certain.contains(&address)
     }
 
     pub fn is_code(&self, address: Address) -> bool {

@@ -21,6 +21,11 @@ pub trait Decoder {
     /// The first address from `address` on that is not filler between functions.
     fn skip_padding(&mut self, address: Address) -> Address;
 
+    /// If the function at `entry` is the first of a chain that each run into the next, the others.
+    fn chained_entries(&self, _entry: Address) -> Vec<Address> {
+        Vec::new()
+    }
+
     /// Only ARM has two modes.
     fn set_thumb(&mut self, _thumb: bool) {}
 

@@ -60,6 +60,10 @@ impl Decoder for Sleigh<'_> {
         address
     }
 
+    fn chained_entries(&self, entry: Address) -> Vec<Address> {
+        quirks::chained_entries(self.memory, entry)
+    }
+
     fn set_thumb(&mut self, thumb: bool) {
         self.thumb = thumb;
     }

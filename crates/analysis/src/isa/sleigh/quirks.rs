@@ -28,6 +28,10 @@ pub struct Word {
 const TRAPS: &[(Set, u32, u32)] = &[
     (Set::Arm, 0xfff0_00f0, 0xe7f0_00f0),
     (Set::Thumb, 0xffff_ff00, 0xde00),
+    // What LLVM's linker fills gaps with.
+    (Set::Arm, u32::MAX, 0xd4d4_d4d4),
+    (Set::Mips, u32::MAX, 0xefef_efef),
+    (Set::Mips, u32::MAX, 0x0417_0001),
     (Set::AArch64, 0xffe0_001f, 0xd420_0000),
     (Set::Mips, 0xfc00_003f, 0x0000_000d),
     (Set::PowerPc, u32::MAX, 0x7fe0_0008),
@@ -65,6 +69,12 @@ fn is_epilogue(memory: Memory, start: Address) -> bool {
     let mut words = (0..32).map_while(|index| memory.number(start + 4 * index, 4));
     let restores = |word: &u64| matches!(word & 0xfc1f_ff00, 0x800b_ff00 | 0xc80b_ff00);
     words.find(|word| !restores(word)) == Some(0x800b_0004) && words.take(4).any(|word| word == 0x7d61_5b78)
+}
+
+/// Such an epilogue is entered at each register that it restores.
+pub fn chained_entries(memory: Memory, first: Address) -> Vec<Address> {
+    let later = (1..32).map(|index| first + 4 * index);
+    later.take_while(|at| memory.image.arch == Arch::PowerPc && is_epilogue(memory, *at)).collect()
 }
 
 impl Word {
@@ -159,7 +169,14 @@ impl Word {
             (Set::PowerPc, Control::Jump(Operand::Relative(target)))
                 if out.condition.is_none() && is_epilogue(memory, Address(target)) =>
             {
-                out.control = Control::Return;
+                out.push(
+                    OpKind::Copy,
+                    self.pointer_size,
+                    1,
+                    Operand::Register(11, self.pointer_size),
+                    Operand::Number(0),
+                );
+                (out.control, out.writes) = (Control::Return, bit(1));
             }
             // `blx`
             (Set::Thumb, Control::Call(_)) => out.switches_mode = self.is(0xf800_d000, 0xf000_c000),

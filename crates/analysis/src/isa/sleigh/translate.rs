@@ -33,6 +33,7 @@ mod code {
     pub const OR: u8 = 28;
     pub const LEFT: u8 = 29;
     pub const RIGHT: u8 = 30;
+    pub const SIGNED_RIGHT: u8 = 31;
     pub const MULTIPLY: u8 = 32;
     pub const BOOL_NOT: u8 = 37;
     pub const BOOL_XOR: u8 = 38;
@@ -204,7 +205,7 @@ impl Translator {
             }
             code::OR if a == b || b == NONE => (OpKind::Copy, size, a, NONE),
             code::OR | code::ADD if a == NONE => (OpKind::Copy, size, b, NONE),
-            code::ADD if b == NONE => (OpKind::Copy, size, a, NONE),
+            code::ADD | code::RIGHT | code::SIGNED_RIGHT if b == NONE => (OpKind::Copy, size, a, NONE),
             code::ADD => (OpKind::Add, size, a, b),
             code::SUB => (OpKind::Sub, size, a, b),
             code::MULTIPLY => (OpKind::Mul, size, a, b),
