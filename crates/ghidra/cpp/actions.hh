@@ -5,6 +5,7 @@
 
 #include "lean.hh"
 #include "readable.hh"
+#include "slots.hh"
 #include "symbols.hh"
 
 namespace reswarm {
@@ -208,6 +209,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   const std::pair<const char *, Step::Run> steps[] = {
       {"constbase", slimRawCode},
       {"defaultparams", describeRecursiveCalls},
+      {"heritage", promoteSlots},
       {"heritage", shieldPrivateSlots},
       {"activeparam", applyFormats},
       {"switchnorm", labelSwitches},

@@ -1,0 +1,180 @@
+// Takes short-lived stack slots out of a very large function's frame. The core would give each one a
+// node at nearly every join, call and store, wherever it is used, and an unoptimised interpreter has
+// hundreds.
+#pragma once
+
+#include <map>
+
+#include "context.hh"
+
+namespace reswarm {
+
+class ShortLivedSlots {
+public:
+  explicit ShortLivedSlots(g::Funcdata &data) : data(data), stack(data.getArch()->getStackSpace()) {}
+
+  void run() {
+    vector<Slot> slots = gather();
+    if (slots.size() * data.getBasicBlocks().getSize() < WORTHWHILE)
+      return;
+    g::AliasChecker aliases;
+    aliases.gather(&data, stack, false);
+    for (Slot &slot : slots) {
+      // It could be a field of something whose address is taken.
+      auto mayReach = [&](g::uintb alias) { return stack->wrapOffset(slot.offset - alias) < ALIAS_REACH; };
+      if (slot.isWhole && std::none_of(aliases.getAlias().begin(), aliases.getAlias().end(), mayReach) &&
+          findLifetime(slot))
+        promote(slot);
+    }
+  }
+
+private:
+  // Slots times blocks.
+  static constexpr size_t WORTHWHILE = 40000;
+  static constexpr g::uintb ALIAS_REACH = 128;
+  static constexpr size_t MAX_LIVE_BLOCKS = 400;
+
+  // Ordered by index, so that the result does not depend on where blocks were allocated.
+  struct ByIndex {
+    bool operator()(const g::FlowBlock *a, const g::FlowBlock *b) const {
+      return a->getIndex() < b->getIndex();
+    }
+  };
+  template <typename Value> using PerBlock = std::map<g::FlowBlock *, Value, ByIndex>;
+
+  struct Slot {
+    g::uintb offset;
+    g::int4 size;
+    // Every access is to all of it, and to nothing else.
+    bool isWhole;
+    // In the order in which they happen.
+    PerBlock<vector<g::Varnode *>> accesses;
+    // The blocks that it is live into, and its value there.
+    PerBlock<g::Varnode *> liveIn;
+  };
+
+  g::Funcdata &data;
+  g::AddrSpace *stack;
+
+  static g::PcodeOp *opOf(g::Varnode *access) {
+    return access->isWritten() ? access->getDef() : access->loneDescend();
+  }
+
+  vector<Slot> gather() const {
+    vector<Slot> slots;
+    g::uintb end = 0;
+    for (auto it = data.beginLoc(stack); it != data.endLoc(stack); ++it) {
+      g::Varnode *access = *it;
+      if (slots.empty() || slots.back().offset != access->getOffset() ||
+          slots.back().size != access->getSize()) {
+        bool overlaps = !slots.empty() && access->getOffset() < end;
+        if (overlaps)
+          slots.back().isWhole = false;
+        slots.push_back({access->getOffset(), access->getSize(), !overlaps, {}, {}});
+        end = std::max(end, access->getOffset() + access->getSize());
+      }
+      const g::PcodeOp *op = opOf(access);
+      if (op == nullptr || access->isInput() || op->isMarker() ||
+          (access->isWritten() && !access->hasNoDescend()))
+        slots.back().isWhole = false;
+      else
+        slots.back().accesses[opOf(access)->getParent()].push_back(access);
+    }
+    return slots;
+  }
+
+  // Says whether every read has a write before it, and every write a read after it.
+  static bool findLifetime(Slot &slot) {
+    auto when = [](g::Varnode *it) {
+      return std::make_pair(opOf(it)->getSeqNum().getOrder(), it->isWritten());
+    };
+    vector<g::FlowBlock *> queue;
+    for (auto &[block, accesses] : slot.accesses) {
+      std::sort(accesses.begin(), accesses.end(), [&](auto *a, auto *b) { return when(a) < when(b); });
+      if (!accesses.front()->isWritten() && slot.liveIn.emplace(block, nullptr).second)
+        queue.push_back(block);
+    }
+    while (!queue.empty()) {
+      g::FlowBlock *block = queue.back();
+      queue.pop_back();
+      if (block->sizeIn() == 0 || slot.liveIn.size() > MAX_LIVE_BLOCKS)
+        return false;
+      for (g::int4 edge = 0; edge < block->sizeIn(); ++edge)
+        if (lastWrite(slot, block->getIn(edge)) == nullptr &&
+            slot.liveIn.emplace(block->getIn(edge), nullptr).second)
+          queue.push_back(block->getIn(edge));
+    }
+    // A write that nothing here reads may be an argument of a call.
+    for (auto &[block, accesses] : slot.accesses) {
+      bool isLiveOut = false;
+      for (g::int4 edge = 0; edge < block->sizeOut(); ++edge)
+        isLiveOut |= slot.liveIn.count(block->getOut(edge)) != 0;
+      for (size_t index = 0; index < accesses.size(); ++index)
+        if (accesses[index]->isWritten() &&
+            (index + 1 < accesses.size() ? accesses[index + 1]->isWritten() : !isLiveOut))
+          return false;
+    }
+    return true;
+  }
+
+  static g::Varnode *lastWrite(const Slot &slot, g::FlowBlock *block) {
+    auto found = slot.accesses.find(block);
+    if (found == slot.accesses.end())
+      return nullptr;
+    auto last =
+        std::find_if(found->second.rbegin(), found->second.rend(), [](auto *it) { return it->isWritten(); });
+    return last == found->second.rend() ? nullptr : *last;
+  }
+
+  static g::Varnode *valueAfter(const Slot &slot, g::FlowBlock *block) {
+    g::Varnode *written = lastWrite(slot, block);
+    return written != nullptr ? written : slot.liveIn.at(block);
+  }
+
+  void promote(Slot &slot) {
+    for (auto &[block, accesses] : slot.accesses)
+      for (g::Varnode *&access : accesses)
+        if (access->isWritten())
+          access = moveOffStack(access);
+    // Blocks are in reverse postorder, so the only way into one comes before it.
+    for (auto &[block, value] : slot.liveIn)
+      value = block->sizeIn() == 1 ? valueAfter(slot, block->getIn(0)) : merge(slot, *block);
+    for (auto &[block, value] : slot.liveIn)
+      for (g::int4 edge = 0; block->sizeIn() > 1 && edge < block->sizeIn(); ++edge)
+        data.opSetInput(value->getDef(), valueAfter(slot, block->getIn(edge)), edge);
+    for (auto &[block, accesses] : slot.accesses) {
+      g::Varnode *value = accesses.front()->isWritten() ? nullptr : slot.liveIn.at(block);
+      for (g::Varnode *access : accesses) {
+        if (access->isWritten()) {
+          value = access;
+        } else {
+          data.opSetInput(opOf(access), value, opOf(access)->getSlot(access));
+          data.deleteVarnode(access);
+        }
+      }
+    }
+  }
+
+  g::Varnode *moveOffStack(g::Varnode *written) {
+    g::PcodeOp *op = written->getDef();
+    g::int4 size = written->getSize();
+    data.opUnsetOutput(op);
+    data.deleteVarnode(written);
+    return data.newUniqueOut(size, op);
+  }
+
+  g::Varnode *merge(const Slot &slot, g::FlowBlock &block) {
+    g::PcodeOp *op = data.newOp(block.sizeIn(), block.getStart());
+    data.opSetOpcode(op, g::CPUI_MULTIEQUAL);
+    data.opInsertBegin(op, static_cast<g::BlockBasic *>(&block));
+    return data.newUniqueOut(slot.size, op);
+  }
+};
+
+inline int promoteSlots(const Context &context, g::Funcdata &data) {
+  if (data.getHeritagePass() == 1 && !context.job->cautious)
+    ShortLivedSlots(data).run();
+  return 0;
+}
+
+} // namespace reswarm
