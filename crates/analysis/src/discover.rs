@@ -271,6 +271,7 @@ impl Discovery<'_, '_> {
             let stale: Vec<_> = self
                 .functions
                 .iter()
+                .take_while(|_| !fresh.is_empty() || !overrun.is_empty())
                 .filter(|(entry, found)| is_stale(entry, found))
                 .map(|it| *it.0)
                 .collect();
@@ -314,12 +315,12 @@ impl Discovery<'_, '_> {
             Span::merge(self.functions.values().flat_map(|found| found.guessed_tables.clone()).collect());
         let mentioned = self.functions.values().flat_map(|found| &found.references);
         let starts = mentioned.filter(|it| it.kind == ReferenceKind::Address).map(|it| it.to);
-        let limits = &mut self.world.table_limits;
         // One that is not at an entry's edge is more likely a number that looks like an address.
         let divides = |to: &Address| {
             Span::find(&guessed, *to, |span| *span).is_some_and(|table| (*to - table.start).is_multiple_of(4))
         };
-        limits.extend(starts.filter(divides));
+        let limits: BTreeSet<_> =
+            starts.filter(divides).filter(|to| self.world.table_limits.insert(*to)).collect();
         let overruns =
             |table: &Span| table.size() > 1 && limits.range(table.start + 1..table.end).next().is_some();
         self.functions
@@ -330,11 +331,12 @@ impl Discovery<'_, '_> {
     }
 
     fn walk_again(&mut self, mut stale: Vec<Address>) {
+        let mut were_called = Vec::new();
         for _ in 0..MAX_ROUNDS {
             let fates: Vec<_> =
                 stale.iter().map(|entry| self.world.entries.insert(*entry, Fate::Undecided)).collect();
             for entry in &stale {
-                self.functions.remove(entry);
+                were_called.extend(self.functions.remove(entry).iter().flat_map(Found::callees));
             }
             self.ready.extend(stale.iter().rev());
             self.run();
@@ -345,7 +347,12 @@ impl Discovery<'_, '_> {
                 break;
             }
         }
-        self.drop_orphans();
+        if were_called
+            .iter()
+            .any(|callee| self.world.entries.contains_key(callee) && !self.roots.contains(callee))
+        {
+            self.drop_orphans();
+        }
         self.coverage = Coverage::new(&self.world.code);
         self.coverage.add(self.functions.values().flat_map(Found::occupies));
     }
@@ -358,19 +365,19 @@ impl Discovery<'_, '_> {
 
     /// Forgets functions that only code since disowned had called.
     fn drop_orphans(&mut self) {
-        let mut alive = self.roots.clone();
-        let mut queue: Vec<_> = alive.iter().copied().collect();
-        while let Some(entry) = queue.pop() {
-            queue.extend(
-                self.functions
-                    .get(&entry)
-                    .into_iter()
-                    .flat_map(Found::callees)
-                    .filter(|it| alive.insert(*it)),
+        let mut orphans: FxHashSet<_> =
+            self.world.entries.keys().filter(|it| !self.roots.contains(it)).copied().collect();
+        let mut alive: Vec<_> =
+            self.functions.iter().filter(|(entry, _)| !orphans.contains(entry)).map(|it| it.1).collect();
+        while let Some(found) = alive.pop().filter(|_| !orphans.is_empty()) {
+            alive.extend(
+                found.callees().filter(|it| orphans.remove(it)).filter_map(|it| self.functions.get(&it)),
             );
         }
-        self.functions.retain(|entry, _| alive.contains(entry));
-        self.world.entries.retain(|entry, _| alive.contains(entry));
+        for orphan in orphans {
+            self.functions.remove(&orphan);
+            self.world.entries.remove(&orphan);
+        }
     }
 
     /// A cold part of a function that has no frame looks like a function in the unwind table. It is

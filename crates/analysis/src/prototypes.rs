@@ -127,6 +127,8 @@ fn variant(image: &Image, key: &str) -> Option<&'static str> {
         // FreeBSD has numbers of its own, and other C libraries have their own 32-bit structures.
         _ if has("libc.so.7") || (key.starts_with('#') && !is_64_bit && !has("libc.so.6")) => return None,
         (_, Arch::Mipsel) => "mips",
+        (_, Arch::Mips64 | Arch::Mips64el) if key.starts_with('%') && key != "%syscall" => "mips",
+        (_, Arch::PowerPc64 | Arch::PowerPc64le) if key.starts_with('%') => "powerpc",
         (_, arch) => arch.name(),
     };
     let mut variants = lookup(table(image), key)?.split('\t').filter_map(|variant| variant.split_once(':'));

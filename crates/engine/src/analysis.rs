@@ -23,8 +23,8 @@ pub struct Analysis<'a> {
 }
 
 impl Analysis<'_> {
-    /// The worker then joins the pool. Returns the facts, and them and the references encoded.
-    pub fn run(&self, started: Option<(Worker, Outline)>) -> Result<(Facts, Vec<u8>, Vec<u8>)> {
+    /// The worker then joins the pool. Returns the facts, and one part as the cache has it.
+    pub fn run(&self, started: Option<(Worker, Outline)>, wanted: Part) -> Result<(Facts, Vec<u8>)> {
         let (worker, outline) =
             started.map_or_else(|| Program::load(self.shared, self.sample, self.options), Ok)?;
         let files = &self.options.side_files;
@@ -44,7 +44,7 @@ impl Analysis<'_> {
         self.cache.drop_other_builds();
         self.cache.write(Part::References, analysed.references);
         self.cache.write(Part::Facts, analysed.facts);
-        Ok((facts, analysed.facts.to_vec(), analysed.references.to_vec()))
+        Ok((facts, if let Part::Facts = wanted { analysed.facts } else { analysed.references }.to_vec()))
     }
 
     fn content(&self, file: &SideFile, outline: &Outline) -> Result<Vec<u8>> {

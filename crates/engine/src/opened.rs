@@ -66,19 +66,16 @@ impl Program {
         let was_cached = cached.is_some();
         let (facts, encoded_facts): (Facts, _) = match cached {
             Some(cached) => cached,
-            None => {
-                let (facts, encoded, _) = Analysis {
-                    shared: &shared,
-                    key: &key,
-                    cache: &cache,
-                    sample: sample.path(),
-                    size,
-                    options,
-                    libraries: &libraries,
-                }
-                .run(started)?;
-                (facts, encoded)
+            None => Analysis {
+                shared: &shared,
+                key: &key,
+                cache: &cache,
+                sample: sample.path(),
+                size,
+                options,
+                libraries: &libraries,
             }
+            .run(started, Part::Facts)?,
         };
         let record = register(&mut sample, &facts.image)?;
         Ok(Self {
@@ -144,9 +141,9 @@ impl Program {
         let Self { shared, key, cache, sample, libraries, .. } = self;
         let again = || {
             Analysis { shared, key, cache, sample, size: self.size, options: self.options(), libraries }
-                .run(None)
+                .run(None, Part::References)
         };
-        let encoded = self.cache.read(Part::References).map_or_else(|| again().map(|it| it.2), Ok)?;
+        let encoded = self.cache.read(Part::References).map_or_else(|| again().map(|it| it.1), Ok)?;
         let references: Vec<Reference> =
             worker::decode(&encoded).filter(|all: &Vec<_>| all.is_sorted()).ok_or_else(malformed)?;
         Ok(self.references.get_or_init(|| references))

@@ -207,14 +207,10 @@ template <typename Rule> void replaceRule(g::ActionGroup &root) {
 
 inline void addActions(g::Architecture &arch, const Context &context) {
   const std::pair<const char *, Step::Run> steps[] = {
-      {"constbase", slimRawCode},
-      {"defaultparams", describeRecursiveCalls},
-      {"heritage", promoteSlots},
-      {"heritage", shieldPrivateSlots},
-      {"activeparam", applyFormats},
-      {"switchnorm", labelSwitches},
-      {"namevars", orderParameters},
-      {"stop", hideCanary},
+      {"constbase", slimRawCode},    {"defaultparams", describeRecursiveCalls},
+      {"heritage", promoteSlots},    {"heritage", shieldPrivateSlots},
+      {"activeparam", applyFormats}, {"switchnorm", labelSwitches},
+      {"namevars", orderParameters}, {"stop", hideCanary},
       {"stop", inlineCalls},
   };
   auto &root = dynamic_cast<g::ActionRestartGroup &>(*arch.allacts.getCurrent());

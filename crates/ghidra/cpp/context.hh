@@ -36,6 +36,7 @@ struct Context {
   vector<g::VarnodeData> registers;
   Range standIns{};
   bool hasThumb = false;
+  bool isSparc = false;
   bool positionalArguments = false;
   Variadics variadics = Variadics::AsDeclared;
 

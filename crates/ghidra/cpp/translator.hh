@@ -75,6 +75,7 @@ public:
       length = lift(address);
       dropReturnAddress(address + length);
       mendFloatMove();
+      mendRegisterBranch(address);
       context.eachRewrite(address.getOffset(),
                           [&](const Rewrite &rewrite) { apply(rewrite, address + length); });
     }
@@ -175,6 +176,16 @@ private:
     if (source.space == getUniqueSpace() && place == constant(offset, place.size) &&
         load.out.size == source.size && pcode.input(load, 0).getSpaceFromConst()->getName() == "register")
       load = pcode.make(g::CPUI_COPY, {source}, load.out);
+  }
+
+  // SPARC's branch on a register tests it only after the delay slot, which often overwrites it.
+  void mendRegisterBranch(const g::Address &address) const {
+    g::uint1 bytes[2] = {};
+    if (!context.isSparc || pcode.ops.size() < 3 || pcode.ops.back().code != g::CPUI_CBRANCH)
+      return;
+    loader->loadFill(bytes, sizeof bytes, address);
+    if ((bytes[0] & 0xf1) == 0 && (bytes[1] & 0xc0) == 0xc0)
+      std::rotate(pcode.ops.begin(), pcode.ops.end() - 2, pcode.ops.end() - 1);
   }
 
   void apply(const Rewrite &rewrite, const g::Address &next) const {

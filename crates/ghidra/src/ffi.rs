@@ -21,6 +21,7 @@ mod bridge {
         /// Whether each argument uses up both an integer and a floating-point register.
         positional_arguments: bool,
         variadics: Variadics,
+        is_sparc: bool,
     }
 
     /// How the arguments after `...` are passed.

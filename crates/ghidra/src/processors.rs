@@ -18,7 +18,8 @@ fn registers(arch: Arch) -> (&'static str, &'static str) {
             "- at v0 v1 a0..4 t0..8 s0..8 t8 t9 k0 k1 gp sp s8 ra",
             "f0_1 f2_3 f4_5 f6_7 f8_9 f10_11 f12_13 f14_15",
         ),
-        Arch::PowerPc => ("r0..32", "f0..32"),
+        Arch::Mips64 | Arch::Mips64el => ("- at v0 v1 a0..4 t0..8 s0..8 t8 t9 k0 k1 gp sp s8 ra", "f0..32"),
+        Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => ("r0..32", "f0..32"),
         Arch::RiscV32 | Arch::RiscV64 => {
             ("- ra sp gp tp t0..3 s0 s1 a0..8 s2..12 t3..7", "ft0..8 fs0 fs1 fa0..8 fs2..12 ft8..12")
         }
@@ -43,6 +44,10 @@ fn files(image: &Image) -> [&'static str; 3] {
         (Arch::Mips, ..) => ["mips32be", "mips32", "mips32be"],
         (Arch::Mipsel, ..) => ["mips32le", "mips32", "mips32le"],
         (Arch::PowerPc, ..) => ["ppc_32_be", "ppc_32", "ppc_32_be"],
+        (Arch::Mips64, ..) => ["mips64be", "mips64", "mips64"],
+        (Arch::Mips64el, ..) => ["mips64le", "mips64", "mips64"],
+        (Arch::PowerPc64, ..) => ["ppc_64_isa_altivec_be", "ppc_64", "ppc_64"],
+        (Arch::PowerPc64le, ..) => ["ppc_64_isa_altivec_le", "ppc_64", "ppc_64"],
         (Arch::RiscV32, _, true) => ["riscv.ilp32d", "RV32GC", "riscv32"],
         (Arch::RiscV32, ..) => ["riscv.ilp32d", "RV32GC", "riscv32-fp"],
         (Arch::RiscV64, _, true) => ["riscv.lp64d", "RV64GC", "riscv64"],
@@ -54,6 +59,8 @@ fn files(image: &Image) -> [&'static str; 3] {
 
 /// Mistakes in the descriptions of calling conventions: the file, the text, and what it should be.
 const MENDS: &[(&str, &str, &str)] = &[
+    ("ppc_64", "*:8 saveR2ptr = r2Save;", "r2 = r2;"),
+    ("ppc_64", r#"offset="112""#, r#"offset="96""#),
     ("AARCH64_golang", r#"extrapop="8" stackshift="8""#, r#"extrapop="0" stackshift="0""#),
     (
         "SparcV9_64",
@@ -115,5 +122,6 @@ pub fn specification(host: &Host) -> Specification<'static> {
         stand_ins: range(&host.stand_ins),
         positional_arguments: cspec == "x86-64-win",
         variadics: variadics(image),
+        is_sparc: matches!(image.arch, Arch::Sparc | Arch::Sparc64),
     }
 }

@@ -65,7 +65,11 @@ pub fn finish(host: &Host, entry: Address, output: ffi::Output) -> Decompiled {
     Decompiled {
         lines: lines.into_iter().map(|line| line.linked).collect(),
         anchors: anchors.into_iter().collect(),
-        variables: name_variables(entry, shown.into_iter().map(|(_, variable)| variable)),
+        variables: name_variables(
+            entry,
+            host.memory.image.arch.stack_bias().into(),
+            shown.into_iter().map(|(_, variable)| variable),
+        ),
         warnings: output.notes.iter().filter_map(warning).collect(),
     }
 }
@@ -134,7 +138,11 @@ fn tidy(lines: &mut Vec<Line>, order: &HashMap<u32, u32>) {
     }
 }
 
-fn name_variables<'v>(entry: Address, variables: impl Iterator<Item = &'v ffi::Variable>) -> Vec<Variable> {
+fn name_variables<'v>(
+    entry: Address,
+    bias: i64,
+    variables: impl Iterator<Item = &'v ffi::Variable>,
+) -> Vec<Variable> {
     let (mut parameters, mut locals) = (0, 0);
     let (mut ids, mut names) = (HashMap::new(), HashMap::new());
     let unique = |taken: &mut HashMap<String, u32>, text: String, separator: char| {
@@ -158,10 +166,10 @@ fn name_variables<'v>(entry: Address, variables: impl Iterator<Item = &'v ffi::V
         let name = match variable.origin {
             _ if !variable.name.is_empty() => variable.name.clone(),
             Origin::Parameter => format!("a{parameters}"),
-            _ if variable.on_stack && variable.stack_offset < 0 => {
-                format!("var_{:x}", -variable.stack_offset)
+            _ if variable.on_stack && variable.stack_offset < bias => {
+                format!("var_{:x}", bias - variable.stack_offset)
             }
-            _ if variable.on_stack => format!("arg_{:x}", variable.stack_offset),
+            _ if variable.on_stack => format!("arg_{:x}", variable.stack_offset - bias),
             Origin::Input => format!("in_{register}"),
             Origin::SideEffect => format!("out_{register}"),
             _ => {

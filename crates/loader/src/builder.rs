@@ -1,5 +1,7 @@
 //! What every format's loader fills in, with the caps and the tidying that they share.
 
+use std::collections::HashMap;
+
 use object::pod::{self, Pod};
 use program::{
     Address, Arch, Endian, Error, FileOffset, FileRange, Hints, Image, Memory, OpenOptions, Permissions,
@@ -160,6 +162,11 @@ impl<'a> Builder<'a> {
             self.patch(address, self.image.arch.pointer_size(), target.0);
             self.hints.pointers.push(address);
         }
+    }
+
+    /// What relocations will write, by place.
+    pub fn patched_pointers(&self) -> HashMap<Address, Address> {
+        self.patches.iter().map(|patch| (patch.address, Address(patch.value))).collect()
     }
 
     pub fn finish(mut self, options: &OpenOptions) -> Result<(Loaded, Vec<Patch>)> {

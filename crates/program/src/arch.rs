@@ -26,6 +26,10 @@ pub enum Arch {
     RiscV64,
     Sparc,
     Sparc64,
+    Mips64,
+    Mips64el,
+    PowerPc64,
+    PowerPc64le,
 }
 
 /// In the order of the enum: the name that we print and store, then other spellings that we accept;
@@ -42,6 +46,10 @@ const ARCHES: &[(Arch, &[&str], u8, Endian)] = &[
     (Arch::RiscV64, &["riscv64", "riscv"], 8, Endian::Little),
     (Arch::Sparc, &["sparc"], 4, Endian::Big),
     (Arch::Sparc64, &["sparc64", "sparcv9"], 8, Endian::Big),
+    (Arch::Mips64, &["mips64"], 8, Endian::Big),
+    (Arch::Mips64el, &["mips64el"], 8, Endian::Little),
+    (Arch::PowerPc64, &["powerpc64", "ppc64"], 8, Endian::Big),
+    (Arch::PowerPc64le, &["powerpc64le", "ppc64le", "ppc64el"], 8, Endian::Little),
 ];
 
 impl Arch {
@@ -55,6 +63,19 @@ impl Arch {
 
     pub fn pointer_size(self) -> u8 {
         ARCHES[self as usize].2
+    }
+
+    /// How far the stack pointer is below the top of the stack.
+    pub fn stack_bias(self) -> i32 {
+        if self == Self::Sparc64 { 0x7ff } else { 0 }
+    }
+
+    pub fn is_mips(self) -> bool {
+        matches!(self, Self::Mips | Self::Mipsel | Self::Mips64 | Self::Mips64el)
+    }
+
+    pub fn is_powerpc64(self) -> bool {
+        matches!(self, Self::PowerPc64 | Self::PowerPc64le)
     }
 
     pub fn endian(self) -> Endian {

@@ -108,7 +108,7 @@ pub struct Body {
     pub entry: Address,
     /// In the order of their discovery, so the entry is first.
     pub steps: Vec<Step>,
-    pub index: FxHashMap<Address, u32>,
+    pub index: StepIndex,
     /// How many of `steps` the entry leads to. The rest lie in its extent, like exception handlers.
     pub reachable: usize,
     pub switches: Vec<Switch>,
@@ -123,7 +123,7 @@ pub struct Body {
 
 impl Body {
     pub fn step_at(&self, address: Address) -> Option<usize> {
-        self.index.get(&address).map(|index| *index as usize)
+        self.index.get(address)
     }
 
     pub fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
@@ -143,13 +143,26 @@ impl Body {
             .chain(cases.iter().filter_map(|(_, target)| self.step_at(*target)))
     }
 
-    /// Every edge as (to, from), sorted.
     pub fn edges(&self) -> Edges {
-        let from = |index| self.successors(index).map(move |to| (to as u32, index as u32));
-        let mut edges: Vec<_> = (0..self.steps.len()).flat_map(from).collect();
-        edges.sort();
-        edges.dedup();
-        Edges(edges)
+        let (mut pairs, mut starts) =
+            (Vec::with_capacity(self.steps.len() * 5 / 4), vec![0; self.steps.len() + 2]);
+        let mut last_source = vec![usize::MAX; self.steps.len()];
+        for from in 0..self.steps.len() {
+            self.successors(from)
+                .filter(|to| std::mem::replace(&mut last_source[*to], from) != from)
+                .for_each(|to| {
+                    starts[to + 2] += 1;
+                    pairs.push((to as u32, from as u32));
+                });
+        }
+        (1..starts.len()).for_each(|index| starts[index] += starts[index - 1]);
+        let mut sources = vec![0; pairs.len()];
+        for (to, from) in pairs {
+            let next = &mut starts[to as usize + 1];
+            sources[*next as usize] = from;
+            *next += 1;
+        }
+        Edges { starts, sources }
     }
 
     pub fn chunks(&self) -> Vec<Span> {
@@ -164,12 +177,49 @@ impl Body {
     }
 }
 
-pub struct Edges(Vec<(u32, u32)>);
+pub struct Edges {
+    /// Where each step's predecessors start in `sources`.
+    starts: Vec<u32>,
+    sources: Vec<u32>,
+}
 
 impl Edges {
     pub fn predecessors(&self, step: usize) -> impl ExactSizeIterator<Item = usize> {
-        let rest = &self.0[self.0.partition_point(|edge| (edge.0 as usize) < step)..];
-        let count = rest.iter().take_while(|edge| edge.0 as usize == step).count();
-        rest[..count].iter().map(|edge| edge.1 as usize)
+        self.sources[self.starts[step] as usize..self.starts[step + 1] as usize]
+            .iter()
+            .map(|from| *from as usize)
+    }
+}
+
+/// Finds a step by its address. Those within the function's extent need no hashing.
+#[derive(Default)]
+pub struct StepIndex {
+    start: Address,
+    /// For each byte from `start`: one more than the number of the step there, or zero.
+    near: Vec<u32>,
+    far: FxHashMap<Address, u32>,
+}
+
+impl StepIndex {
+    pub fn covering(span: Span) -> Self {
+        Self { start: span.start, near: vec![0; span.size() as usize], far: FxHashMap::default() }
+    }
+
+    pub fn get(&self, address: Address) -> Option<usize> {
+        let near = usize::try_from(address - self.start).ok().and_then(|offset| self.near.get(offset));
+        near.or_else(|| self.far.get(&address))?.checked_sub(1).map(|index| index as usize)
+    }
+
+    pub fn insert(&mut self, address: Address, index: usize) {
+        *self.place(address) = index as u32 + 1;
+    }
+
+    pub fn remove(&mut self, address: Address) {
+        *self.place(address) = 0;
+    }
+
+    fn place(&mut self, address: Address) -> &mut u32 {
+        let near = usize::try_from(address - self.start).ok().and_then(|offset| self.near.get_mut(offset));
+        near.unwrap_or_else(|| self.far.entry(address).or_default())
     }
 }

@@ -257,7 +257,7 @@ fn capacity(tracer: &Tracer, index: Id) -> u64 {
     let most = match tracer.expressions.node(index) {
         Node::Op(OpKind::And, _, _, mask) => tracer.expressions.value(mask).unwrap_or(u64::MAX),
         Node::Op(OpKind::Copy, size, inner, _) => ir::mask(size).min(capacity(tracer, inner) - 1),
-        Node::Load(size, _) | Node::Opaque(size, _) => ir::mask(size),
+        Node::Load(size, _) | Node::Opaque(size) => ir::mask(size),
         _ => u64::MAX,
     };
     most.saturating_add(1).min(MAX_CASES)

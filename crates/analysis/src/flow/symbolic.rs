@@ -10,11 +10,11 @@ use crate::isa::ir::{self, OpKind};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub struct Id(u32);
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Node {
     Number(u64),
     /// Some value of this many bytes, unlike any other.
-    Opaque(u8, u32),
+    Opaque(u8),
     Load(u8, Id),
     Op(OpKind, u8, Id, Id),
 }
@@ -22,7 +22,8 @@ pub enum Node {
 #[derive(Default)]
 pub struct Expressions {
     nodes: Vec<Node>,
-    ids: FxHashMap<Node, Id>,
+    /// By a node packed into two words, which is far quicker to hash and compare.
+    ids: FxHashMap<(u64, u64), Id>,
 }
 
 impl Expressions {
@@ -30,8 +31,17 @@ impl Expressions {
         self.nodes[id.0 as usize]
     }
 
+    #[inline]
     fn intern(&mut self, node: Node) -> Id {
-        *self.ids.entry(node).or_insert_with(|| {
+        let key = match node {
+            Node::Number(value) => (0, value),
+            Node::Opaque(_) => (1, self.nodes.len() as u64),
+            Node::Load(size, address) => (2 | u64::from(size) << 8, address.0.into()),
+            Node::Op(kind, size, a, b) => {
+                (3 | u64::from(size) << 8 | (kind as u64) << 16, u64::from(a.0) << 32 | u64::from(b.0))
+            }
+        };
+        *self.ids.entry(key).or_insert_with(|| {
             self.nodes.push(node);
             Id(self.nodes.len() as u32 - 1)
         })
@@ -42,7 +52,8 @@ impl Expressions {
     }
 
     pub fn opaque(&mut self, size: u8) -> Id {
-        self.intern(Node::Opaque(size, self.nodes.len() as u32))
+        self.nodes.push(Node::Opaque(size));
+        Id(self.nodes.len() as u32 - 1)
     }
 
     pub fn value(&self, id: Id) -> Option<u64> {
@@ -57,7 +68,7 @@ impl Expressions {
         match self.node(id) {
             Node::Number(value) => (8 - value.leading_zeros() / 8) as u8,
             Node::Op(OpKind::And, size, _, mask) => size.min(self.width(mask)),
-            Node::Opaque(size, _) | Node::Load(size, _) | Node::Op(_, size, _, _) => size,
+            Node::Opaque(size) | Node::Load(size, _) | Node::Op(_, size, _, _) => size,
         }
     }
 

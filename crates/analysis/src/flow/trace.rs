@@ -12,6 +12,7 @@ use crate::isa::ir::{self, Control, FLOAT, Lifted, OpKind, Operand, Register, bi
 const MAX_PATH: usize = 48;
 /// How many instructions are searched for the definitions of a register.
 const MAX_SEARCH: usize = 50_000;
+const LONG_SEARCH: usize = 1000;
 const MAX_PREDICATED: usize = 4;
 /// How many instructions may be searched and replayed for one function.
 const MAX_WORK: usize = 20_000_000;
@@ -35,6 +36,8 @@ pub struct Tracer<'t, 'a> {
     /// For each step, the number of the last search that passed it.
     visits: Vec<usize>,
     searched: FxHashMap<(usize, Register), Vec<Option<usize>>>,
+    /// For some registers, the steps that a long search passed, and what it found.
+    regions: FxHashMap<Register, (Vec<bool>, Vec<Option<usize>>)>,
     work: usize,
     nested: bool,
 }
@@ -62,6 +65,7 @@ impl<'t, 'a> Tracer<'t, 'a> {
             expressions: Expressions::default(),
             visits: Vec::new(),
             searched: FxHashMap::default(),
+            regions: FxHashMap::default(),
             work: 0,
             nested: false,
         }
@@ -238,6 +242,9 @@ impl<'t, 'a> Tracer<'t, 'a> {
         let (number, limit) = (self.searched.len() + 1, self.work + MAX_SEARCH);
         self.visits.resize(self.body.steps.len(), 0);
         let is_volatile = self.world.abi.volatile & bit(register) != 0;
+        // An interpreter's jumps would each search all of it. One that gets to where a long search has
+        // been takes all of that one's definitions, which may be a few too many.
+        let (region, mut joins_region) = (self.regions.get(&register), false);
         while let Some(later) = queue.pop() {
             self.work += 1;
             if self.work > limit || self.is_exhausted() {
@@ -253,10 +260,17 @@ impl<'t, 'a> Tracer<'t, 'a> {
                 let step = &self.body.steps[index];
                 if step.writes & bit(register) != 0 || (is_volatile && step.callee().is_some()) {
                     found.push(Some(index));
+                } else if region.is_some_and(|(passed, _)| passed[index]) {
+                    joins_region = true;
                 } else {
                     queue.push(index);
                 }
             }
+        }
+        found.extend(region.filter(|_| joins_region).iter().flat_map(|(_, theirs)| theirs));
+        if region.is_none() && self.work + MAX_SEARCH - limit > LONG_SEARCH {
+            self.regions
+                .insert(register, (self.visits.iter().map(|it| *it == number).collect(), found.clone()));
         }
         found
     }

@@ -6,6 +6,7 @@
 
 use program::{Address, Arch, ReferenceKind, Span, Switch, Warning};
 
+use super::body::StepIndex;
 use super::state::{Observer, State, Temporaries, Value};
 use super::switch::{self, Resolution};
 use super::{Body, Callee, Fate, Kind, Mention, Step, Tracer, World};
@@ -46,10 +47,9 @@ pub struct Walk<'s> {
 
 impl<'s> Walk<'s> {
     pub fn new(world: &World, entry: Address, settled: Option<&'s [Switch]>) -> Self {
-        let mut body = Body { entry, ..Body::default() };
-        let expected = world.extent(entry).map_or(0, |extent| extent.span.size().min(1 << 16) as usize / 3);
-        body.steps.reserve(expected);
-        body.index.reserve(expected);
+        let size = world.extent(entry).map_or(0, |extent| (extent.span.end - entry).min(1 << 16));
+        let mut body = Body { entry, index: StepIndex::covering(Span::new(entry, size)), ..Body::default() };
+        body.steps.reserve(size as usize / 3);
         Self {
             body,
             pending: vec![(entry, State::at_entry(world, entry))],
@@ -190,7 +190,7 @@ impl<'s> Walk<'s> {
             (world.window(call.address), call.end(), State::at_depth(world, depth));
         let mut has_grown = false;
         for _ in 0..MAX_DEAD_RUN {
-            if self.body.index.contains_key(&at) {
+            if self.body.step_at(at).is_some() {
                 return world.decoder.skip_padding(call.end()) < at;
             }
             if !window.contains(at) || !world.decoder.lift(at, &mut self.lifted) {
@@ -202,8 +202,7 @@ impl<'s> Walk<'s> {
                 (_, None) if has_grown => return false,
                 (_, now) if now.is_none_or(|now| now > depth) => return true,
                 (Control::Jump(_), _)
-                    if target
-                        .is_some_and(|to| to != self.body.entry && self.body.index.contains_key(&to)) =>
+                    if target.is_some_and(|to| to != self.body.entry && self.body.step_at(to).is_some()) =>
                 {
                     return true;
                 }
@@ -258,7 +257,7 @@ impl<'s> Walk<'s> {
     /// Follows one straight run of instructions.
     fn follow(&mut self, world: &mut World, mut address: Address, mut state: State) {
         let first = self.body.steps.len();
-        while !self.body.index.contains_key(&address) {
+        while self.body.step_at(address).is_none() {
             let index = self.body.steps.len();
             if index >= MAX_INSTRUCTIONS {
                 let message =
@@ -284,7 +283,10 @@ impl<'s> Walk<'s> {
             let is_direct = self.body.steps[index].direct;
             match (self.lifted.control, target) {
                 // Nothing is known about what follows, so the function is not called one that never returns.
-                _ if self.body.steps[index].kind == Kind::Invalid => self.returns = true,
+                _ if self.body.steps[index].kind == Kind::Invalid => {
+                    let is_explained = self.ends_at_call(index);
+                    self.returns |= !is_explained;
+                }
                 (Control::Next, _) => {}
                 (Control::Jump(_), Value::Pointer(to))
                     if is_direct
@@ -315,16 +317,25 @@ impl<'s> Walk<'s> {
                         self.body.frame.pops = self.lifted.pops;
                         world.pops.insert(self.body.entry, self.lifted.pops);
                     }
-                    self.returns |= !self.abandons_stack(world, index);
+                    self.returns = self.returns || !self.abandons_stack(world, index);
                 }
                 (Control::Trap, _) => self.body.steps[index].kind = Kind::Trap,
             }
-            let step = &self.body.steps[index];
-            if !step.falls {
-                return;
-            }
+            let Some(step) = self.body.steps.get(index).filter(|step| step.falls) else { return };
             address = step.end();
         }
+    }
+
+    /// If what is no instruction comes straight after a call, that call does not return after all.
+    fn ends_at_call(&mut self, invalid: usize) -> bool {
+        let address = self.body.steps[invalid].address;
+        let call =
+            self.body.step_at(address.offset(-4)).filter(|call| self.body.steps[*call].end() == address);
+        let Some(call) = call.filter(|call| self.body.steps[*call].callee().is_some()) else { return false };
+        self.body.steps[call].falls = false;
+        self.body.steps.pop();
+        self.body.index.remove(address);
+        true
     }
 
     /// Decodes an instruction, applies it to `state` and adds its step. Returns where it jumps or calls.
@@ -342,7 +353,7 @@ impl<'s> Walk<'s> {
         let target = state.run(world, lifted, &mut self.room, &mut notes);
         let slot = notes.slot;
         let result = lifted.result();
-        self.body.index.insert(address, self.body.steps.len() as u32);
+        self.body.index.insert(address, self.body.steps.len());
         self.body.steps.push(Step {
             address,
             length: lifted.length.max(1),
@@ -470,7 +481,7 @@ impl<'s> Walk<'s> {
             return self.tail_call(world, index, Callee::Code(target), state);
         }
         self.body.steps[index].kind = Kind::Jump(target);
-        if !self.body.index.contains_key(&target) {
+        if self.body.step_at(target).is_none() {
             self.pending.push((target, state.clone()));
         }
     }

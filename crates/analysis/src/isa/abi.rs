@@ -16,8 +16,6 @@ pub struct Abi {
     pub first_stack_argument: i32,
     /// How much a call pushes.
     pub return_address_size: u8,
-    /// How far the stack pointer is below the top of the stack.
-    pub stack_bias: i32,
     pub result: Register,
     /// Holds the other half of a result that takes two registers.
     pub second_result: Register,
@@ -66,7 +64,6 @@ const SYSTEM_V: Abi = Abi {
     positional: false,
     first_stack_argument: 8,
     return_address_size: 8,
-    stack_bias: 0,
     result: RAX,
     second_result: RDX,
     float_result: FLOAT,
@@ -186,6 +183,28 @@ const POWERPC: Abi = Abi {
     ..ARM
 };
 
+const MIPS64: Abi = Abi {
+    word: 8,
+    integer_arguments: &[4, 5, 6, 7, 8, 9, 10, 11],
+    float_arguments: &[
+        FLOAT + 12,
+        FLOAT + 13,
+        FLOAT + 14,
+        FLOAT + 15,
+        FLOAT + 16,
+        FLOAT + 17,
+        FLOAT + 18,
+        FLOAT + 19,
+    ],
+    positional: true,
+    first_stack_argument: 0,
+    volatile: range(1, 15) | range(24, 25) | bit(31) | range(FLOAT, FLOAT + 23),
+    ..MIPS
+};
+
+const POWERPC64: Abi =
+    Abi { word: 8, first_stack_argument: 96, global_pointer: Some(2), pins_global_pointer: true, ..POWERPC };
+
 const RISCV64: Abi = Abi {
     stack_pointer: 2,
     integer_arguments: &[10, 11, 12, 13, 14, 15, 16, 17],
@@ -220,7 +239,6 @@ const SPARC64: Abi = Abi {
     integer_arguments: &[8, 9, 10, 11, 12, 13],
     float_arguments: &[],
     first_stack_argument: 0x8af,
-    stack_bias: 0x7ff,
     result: 8,
     second_result: 9,
     volatile: range(1, 5) | range(8, 13) | bit(15),
@@ -228,7 +246,7 @@ const SPARC64: Abi = Abi {
     ..AARCH64
 };
 
-const SPARC: Abi = Abi { word: 4, first_stack_argument: 0x5c, stack_bias: 0, ..SPARC64 };
+const SPARC: Abi = Abi { word: 4, first_stack_argument: 0x5c, ..SPARC64 };
 
 impl Abi {
     pub fn of(image: &Image) -> &'static Self {
@@ -245,6 +263,8 @@ impl Abi {
             (Arch::AArch64, _) => &AARCH64,
             (Arch::Mips | Arch::Mipsel, _) => &MIPS,
             (Arch::PowerPc, _) => &POWERPC,
+            (Arch::Mips64 | Arch::Mips64el, _) => &MIPS64,
+            (Arch::PowerPc64 | Arch::PowerPc64le, _) => &POWERPC64,
             (Arch::RiscV32, _) => &RISCV32,
             (Arch::RiscV64, _) => &RISCV64,
             (Arch::Sparc, _) => &SPARC,

@@ -208,9 +208,11 @@ impl Lifted {
     }
 
     pub fn clear(&mut self) {
-        let mut ops = std::mem::take(&mut self.ops);
+        let Self { length, ops, control, condition, reads, writes, role, predicated, switches_mode, pops } =
+            self;
         ops.clear();
-        *self = Self { ops, ..Self::default() };
+        (*length, *control, *condition, *reads, *writes, *role, *predicated, *switches_mode, *pops) =
+            Default::default();
     }
 
     /// Adds an operation, and returns its result.

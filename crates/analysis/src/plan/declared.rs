@@ -122,7 +122,9 @@ fn locals(world: &mut World, body: &Body) -> Vec<StackVariable> {
     let mut placed = Vec::new();
     for local in declared {
         let base = match local.base {
-            FrameBase::Caller => Some(i32::from(world.abi.return_address_size) + world.abi.stack_bias),
+            FrameBase::Caller => {
+                Some(i32::from(world.abi.return_address_size) + world.memory.image.arch.stack_bias())
+            }
             FrameBase::Register(register) => {
                 *bases.entry(register).or_insert_with(|| world.frame_offset(body, register))
             }
@@ -132,7 +134,11 @@ fn locals(world: &mut World, body: &Body) -> Vec<StackVariable> {
             continue;
         };
         let end = i64::from(offset) + size as i64;
-        placed.extend((end <= world.abi.stack_bias.into()).then_some((i64::from(offset), end, local)));
+        placed.extend((end <= world.memory.image.arch.stack_bias().into()).then_some((
+            i64::from(offset),
+            end,
+            local,
+        )));
     }
     // Variables of different blocks share the stack. Of those that overlap, the largest is kept.
     placed.sort_by_key(|(start, end, _)| start - end);

@@ -48,6 +48,10 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
             return [step.value.map(|value| Rewrite::Assign(register, Address(value))), None];
         }
         Role::Dispatches(register) => Some(Rewrite::CallRegister(register)),
+        // The instruction may name a second entry, a little way in.
+        _ if step.direct && tracer.world.memory.image.arch.is_powerpc64() => {
+            seen.address().map(Rewrite::Call)
+        }
         _ if step.direct && !matches!(seen, Callee::Import(_)) => None,
         _ if is_tail_call => seen.address().map(Rewrite::Call),
         // The walk saw the target on one path only.

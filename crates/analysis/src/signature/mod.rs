@@ -4,6 +4,7 @@
 //! just after the call is its result. Liveness is solved across the whole program at once, so an
 //! argument that is only passed on, or a result that is only returned again, is found too.
 
+mod read;
 mod solve;
 mod summary;
 

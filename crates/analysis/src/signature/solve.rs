@@ -1,26 +1,25 @@
-//! Solves liveness over all functions, and reads their signatures off it.
+//! Solves liveness over all functions.
 
-use program::{Address, Prototype, Returns, Signature, Slot, Storage};
+use program::{Address, Prototype, Signature, Slot, Storage};
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::read::signature;
 use super::summary::{Block, Exit, Summary};
 use crate::flow::{Callee, Fate, Frame, World};
 use crate::isa::Abi;
 use crate::isa::ir::{Reads, Register, bit, registers};
 
-const MAX_STACK_PARAMETERS: i32 = 32;
-
 /// What a call does to the registers.
 #[derive(Clone, Copy, Default)]
-struct Effect {
-    reads: Reads,
-    clobbers: u64,
+pub struct Effect {
+    pub reads: Reads,
+    pub clobbers: u64,
     /// The result registers that it can leave with nothing meaningful in them.
     spoils: u64,
     /// The size of the integer that it leaves as a result, going by its own code.
     yields: Yield,
     /// On some path its result is a library's 32-bit one, so the register's upper half is rubbish.
-    narrow: bool,
+    pub narrow: bool,
 }
 
 #[derive(Clone, Copy, Default, PartialEq)]
@@ -31,14 +30,15 @@ enum Yield {
     Integer(u8),
 }
 
-struct Node<'s> {
-    summary: &'s Summary,
-    effect: Effect,
+pub struct Node<'s> {
+    pub summary: &'s Summary,
+    /// For each of the summary's callees, the number of its effect.
+    callees: Vec<u32>,
     /// What its callers read of its results.
-    wanted: Reads,
+    pub wanted: Reads,
     callers: Vec<usize>,
     /// The argument registers that may hold named parameters: all, unless it is variadic.
-    named: u64,
+    pub named: u64,
     /// The argument registers that its callers leave undefined, so that it cannot depend on them.
     refuted: u64,
 }
@@ -46,8 +46,7 @@ struct Node<'s> {
 struct Solver<'s> {
     abi: &'static Abi,
     nodes: Vec<Node<'s>>,
-    index: FxHashMap<Address, usize>,
-    imports: FxHashMap<Address, Effect>,
+    effects: Vec<Effect>,
 }
 
 /// `escaping` are the functions that may be called from where we cannot see.
@@ -57,38 +56,44 @@ pub fn solve(
     escaping: &FxHashSet<Address>,
 ) -> Vec<Signature> {
     let abi = world.abi;
-    let nodes = functions.iter().map(|(_, summary)| {
-        let named = named_registers(abi, summary);
-        Node {
-            summary,
-            effect: Effect::default(),
-            wanted: Reads::default(),
-            callers: Vec::new(),
-            named,
-            refuted: 0,
-        }
+    // Effects are numbered: the functions', then the imports', and last that of an unknown callee.
+    let imports: Vec<_> =
+        world.memory.image.imports.iter().filter(|import| world.import_in(import.slot).is_some()).collect();
+    let known = functions
+        .iter()
+        .map(|(entry, _)| Callee::Code(*entry))
+        .chain(imports.iter().map(|it| Callee::Import(it.slot)));
+    let (numbers, unknown): (FxHashMap<_, _>, _) =
+        (known.zip(0..).collect(), (functions.len() + imports.len()) as u32);
+    let nodes = functions.iter().map(|(_, summary)| Node {
+        summary,
+        callees: summary
+            .callees
+            .iter()
+            .map(|callee| numbers.get(callee).copied().unwrap_or(unknown))
+            .collect(),
+        wanted: Reads::default(),
+        callers: Vec::new(),
+        named: named_registers(abi, summary),
+        refuted: 0,
     });
-    let imports = world.memory.image.imports.iter().filter(|import| world.import_in(import.slot).is_some());
-    let mut solver = Solver {
-        abi,
-        nodes: nodes.collect(),
-        index: functions.iter().enumerate().map(|(index, (entry, _))| (*entry, index)).collect(),
-        imports: imports.map(|it| (it.slot, declared(abi, &world.import_prototype(it)))).collect(),
-    };
-    for (caller, (_, summary)) in functions.iter().enumerate() {
-        for callee in summary.local_callees().filter_map(|entry| solver.index.get(&entry)) {
-            let callers = &mut solver.nodes[*callee].callers;
+    let prototypes = imports.iter().map(|import| world.import_prototype(import)).chain([Prototype::Unknown]);
+    let effects = functions.iter().map(|_| Effect::default()).chain(prototypes.map(|it| declared(abi, &it)));
+    let mut solver = Solver { abi, nodes: nodes.collect(), effects: effects.collect() };
+    for caller in 0..functions.len() {
+        for callee in solver.local_callees(caller).collect::<Vec<_>>() {
+            let callers = &mut solver.nodes[callee].callers;
             callers.extend((callers.last() != Some(&caller)).then_some(caller));
         }
     }
     let order = solver.callees_first();
     solver.fixpoint(&order, Solver::update_clobbers);
     for &function in &order {
-        solver.nodes[function].effect.spoils = solver.judge_spoils(function);
+        solver.effects[function].spoils = solver.judge_spoils(function);
         let judged = solver.judge_yield(function);
-        let node = &mut solver.nodes[function];
-        (node.effect.yields, node.effect.narrow) = judged;
-        if let Yield::Integer(size) = node.effect.yields
+        let (node, effect) = (&mut solver.nodes[function], &mut solver.effects[function]);
+        (effect.yields, effect.narrow) = judged;
+        if let Yield::Integer(size) = effect.yields
             && (node.callers.is_empty() || escaping.contains(&functions[function].0))
         {
             node.wanted = Reads::of(abi.result, size);
@@ -100,8 +105,9 @@ pub fn solve(
     solver
         .nodes
         .iter()
+        .zip(&solver.effects)
         .zip(functions)
-        .map(|(node, (entry, _))| signature(abi, node, returns(entry)))
+        .map(|((node, effect), (entry, _))| signature(abi, node, effect, returns(entry)))
         .collect()
 }
 
@@ -169,14 +175,21 @@ fn named_registers(abi: &Abi, summary: &Summary) -> u64 {
 }
 
 impl Solver<'_> {
-    fn local(&self, callee: Callee) -> Option<usize> {
-        if let Callee::Code(entry) = callee { self.index.get(&entry).copied() } else { None }
+    /// The function that one of `caller`'s calls reaches, if it is the program's own.
+    fn local(&self, caller: usize, call: u32) -> Option<usize> {
+        Some(self.nodes[caller].callees[call as usize] as usize).filter(|callee| *callee < self.nodes.len())
     }
 
-    fn effect(&self, callee: Callee) -> Effect {
-        let known = self.local(callee).map(|index| self.nodes[index].effect);
-        let known = known.or_else(|| self.imports.get(&callee.address()?).copied());
-        known.unwrap_or_else(|| declared(self.abi, &Prototype::Unknown))
+    fn local_callees(&self, caller: usize) -> impl Iterator<Item = usize> {
+        self.nodes[caller]
+            .callees
+            .iter()
+            .map(|callee| *callee as usize)
+            .filter(|callee| *callee < self.nodes.len())
+    }
+
+    fn effect(&self, caller: usize, call: u32) -> &Effect {
+        &self.effects[self.nodes[caller].callees[call as usize] as usize]
     }
 
     fn callees_first(&self) -> Vec<usize> {
@@ -187,8 +200,11 @@ impl Solver<'_> {
                 order.push(function);
             } else if !std::mem::replace(&mut seen[function], true) {
                 stack.push((function, true));
-                let callees = self.nodes[function].summary.callees().filter_map(|callee| self.local(callee));
-                stack.extend(callees.filter(|callee| !seen[*callee]).map(|callee| (callee, false)));
+                stack.extend(
+                    self.local_callees(function)
+                        .filter(|callee| !seen[*callee])
+                        .map(|callee| (callee, false)),
+                );
             }
         }
         order
@@ -208,12 +224,10 @@ impl Solver<'_> {
     }
 
     fn update_clobbers(&mut self, function: usize) -> Vec<usize> {
-        let summary = self.nodes[function].summary;
-        let own = summary.blocks.iter().fold(0, |all, block| all | block.writes);
-        let clobbers =
-            summary.callees().fold(own, |all, callee| all | self.effect(callee).clobbers) & self.abi.volatile;
-        let node = &mut self.nodes[function];
-        if std::mem::replace(&mut node.effect.clobbers, clobbers) == clobbers {
+        let node = &self.nodes[function];
+        let called = node.callees.iter().fold(0, |all, callee| all | self.effects[*callee as usize].clobbers);
+        let clobbers = (node.summary.writes | called) & self.abi.volatile;
+        if std::mem::replace(&mut self.effects[function].clobbers, clobbers) == clobbers {
             Vec::new()
         } else {
             node.callers.clone()
@@ -228,7 +242,7 @@ impl Solver<'_> {
         function: usize,
         (at_entry, merge): (T, fn(T, T) -> T),
         across: impl Fn(&Block, T) -> T,
-        called: impl Fn(Effect, T) -> T,
+        called: impl Fn(&Effect, T) -> T,
     ) -> (T, Vec<Option<T>>) {
         let summary = self.nodes[function].summary;
         let mut before: Vec<Option<T>> = vec![None; summary.blocks.len()];
@@ -241,8 +255,10 @@ impl Solver<'_> {
                 };
                 let mut value = across(block, before[index].unwrap_or_default());
                 match block.exit {
-                    Exit::Call(callee) => value = called(self.effect(callee), value),
-                    Exit::TailCall(callee) => returned = merge(returned, called(self.effect(callee), value)),
+                    Exit::Call(callee) => value = called(self.effect(function, callee), value),
+                    Exit::TailCall(callee) => {
+                        returned = merge(returned, called(self.effect(function, callee), value))
+                    }
                     Exit::Return => returned = merge(returned, value),
                     Exit::Onward => {}
                 }
@@ -263,11 +279,11 @@ impl Solver<'_> {
         // For each call to a function: the registers that may be defined, and may have been set.
         let mut calls = vec![Vec::new(); self.nodes.len()];
         for (caller, node) in
-            self.nodes.iter().enumerate().filter(|(_, node)| node.summary.local_callees().next().is_some())
+            self.nodes.iter().enumerate().filter(|(caller, _)| self.local_callees(*caller).next().is_some())
         {
             let across =
                 |block: &Block, (defined, set): (u64, u64)| (defined | block.writes, set | block.writes);
-            let called = |effect: Effect, (defined, set): (u64, u64)| {
+            let called = |effect: &Effect, (defined, set): (u64, u64)| {
                 (
                     defined & !effect.clobbers | effect.clobbers & results & !effect.spoils,
                     set & !effect.clobbers,
@@ -277,7 +293,7 @@ impl Solver<'_> {
                 self.forward(caller, ((arguments, 0), |a, b| (a.0 | b.0, a.1 | b.1)), across, called);
             for (block, before) in node.summary.blocks.iter().zip(before) {
                 if let (Exit::Call(callee) | Exit::TailCall(callee), Some(before)) = (block.exit, before)
-                    && let Some(callee) = self.local(callee)
+                    && let Some(callee) = self.local(caller, callee)
                 {
                     calls[callee].push(across(block, before));
                 }
@@ -305,7 +321,7 @@ impl Solver<'_> {
             self.nodes[function].summary.blocks.iter().fold(0, |all, block| all | block.reads.any);
         let at_entry =
             abi.result_registers() & !(looked_at & abi.argument_registers() & !bit(abi.second_result));
-        let called = |effect: Effect, spoilt| spoilt & !effect.clobbers | effect.spoils & effect.clobbers;
+        let called = |effect: &Effect, spoilt| spoilt & !effect.clobbers | effect.spoils & effect.clobbers;
         let (spoilt, _) =
             self.forward(function, (at_entry, |a, b| a | b), |block, spoilt| spoilt & !block.writes, called);
         // Where results have a register to themselves, nothing else can make it seem live.
@@ -334,7 +350,7 @@ impl Solver<'_> {
             0 => Holds { unread: holds.unread && !block.result.read, ..holds },
             size => Holds { nothing: false, unread: !block.result.read, other: true, narrow: false, size },
         };
-        let called = |effect: Effect, before| match effect.yields {
+        let called = |effect: &Effect, before| match effect.yields {
             _ if effect.clobbers & bit(self.abi.result) == 0 => before,
             Yield::Integer(size) => Holds { size, narrow: effect.narrow, ..Holds::default() },
             Yield::Nothing => Holds { nothing: true, ..Holds::default() },
@@ -353,15 +369,7 @@ impl Solver<'_> {
     fn update_liveness(&mut self, function: usize) -> Vec<usize> {
         let Node { summary, wanted, named, refuted, .. } = self.nodes[function];
         let certain = |reads: Reads| Reads { maybe: 0, ..reads };
-        let across = |after: Reads, effect: Effect| certain(after).only(!effect.clobbers) | effect.reads;
-        let effects: Vec<_> = summary
-            .blocks
-            .iter()
-            .map(|block| match block.exit {
-                Exit::Call(callee) | Exit::TailCall(callee) => self.effect(callee),
-                _ => Effect::default(),
-            })
-            .collect();
+        let across = |after: Reads, effect: &Effect| certain(after).only(!effect.clobbers) | effect.reads;
 
         let mut live = vec![Reads::default(); summary.blocks.len()];
         let after = |live: &[Reads], index| {
@@ -375,8 +383,8 @@ impl Solver<'_> {
                 let at_end = match block.exit {
                     Exit::Onward => after,
                     Exit::Return => after | wanted,
-                    Exit::Call(_) => across(after, effects[index]),
-                    Exit::TailCall(_) => after | across(wanted, effects[index]),
+                    Exit::Call(call) => across(after, self.effect(function, call)),
+                    Exit::TailCall(call) => after | across(wanted, self.effect(function, call)),
                 };
                 let at_start = block.reads | at_end.only(!block.writes);
                 // Only the head of a loop can change what was worked out before it.
@@ -391,112 +399,18 @@ impl Solver<'_> {
                 Exit::TailCall(callee) => (callee, wanted),
                 _ => continue,
             };
-            let Some(callee) = self.local(callee) else { continue };
-            let node = &mut self.nodes[callee];
-            let more = node.wanted
-                | used.only(self.abi.result_registers() & node.effect.clobbers & !node.effect.spoils);
+            let Some(callee) = self.local(function, callee) else { continue };
+            let (node, effect) = (&mut self.nodes[callee], &self.effects[callee]);
+            let more =
+                node.wanted | used.only(self.abi.result_registers() & effect.clobbers & !effect.spoils);
             affected.extend((std::mem::replace(&mut node.wanted, more) != more).then_some(callee));
         }
         let arguments = self.abi.argument_registers();
         let at_entry = live.first().copied().unwrap_or_default();
         let reads = at_entry.only(arguments & named & !refuted) | Reads::maybe(arguments & !named);
-        let node = &mut self.nodes[function];
-        if std::mem::replace(&mut node.effect.reads, reads) != reads {
-            affected.extend(&node.callers);
+        if std::mem::replace(&mut self.effects[function].reads, reads) != reads {
+            affected.extend(&self.nodes[function].callers);
         }
         affected
     }
-}
-
-fn signature(abi: &Abi, node: &Node, returns: bool) -> Signature {
-    let (reads, frame) = (node.effect.reads, &node.summary.frame);
-    if !abi.shows_arguments {
-        return Signature { open: true, ..Signature::default() };
-    }
-    let slot = |reads: Reads, register: Register, float: bool| {
-        // Narrow arguments are passed as whole words, and a float of unknown size is most often a double.
-        let size = match (reads.size(register), float) {
-            (Some(4), _) => 4,
-            (Some(1), false) if abi.return_address_size > 0 => 1,
-            (Some(1), false) => 4,
-            (_, true) => 8,
-            _ => abi.word,
-        };
-        Slot { storage: Storage::Register(register), size, float }
-    };
-    let used = |registers: &[Register]| {
-        registers.iter().rposition(|it| reads.any & bit(*it) != 0).map_or(0, |last| last + 1)
-    };
-    // Go gives each register argument a home in the caller's frame.
-    let has_homes = abi.has_many_results && used(abi.integer_arguments) < abi.integer_arguments.len();
-    let on_stack = frame
-        .reads
-        .iter()
-        .filter(|(place, _)| *place >= abi.first_stack_argument && node.named == u64::MAX && !has_homes);
-    let stack_count = on_stack
-        .map(|(place, _)| (place - abi.first_stack_argument) / i32::from(abi.word) + 1)
-        .max()
-        .unwrap_or(0);
-    let stack_count = stack_count.max(i32::from(frame.pops) / i32::from(abi.word));
-    let (mut integers, floats) = (used(abi.integer_arguments), used(abi.float_arguments));
-
-    let mut parameters = Vec::new();
-    if abi.positional {
-        integers = if stack_count > 0 { abi.integer_arguments.len() } else { integers.max(floats) };
-        let pairs = abi.integer_arguments.iter().zip(abi.float_arguments).take(integers);
-        parameters.extend(pairs.map(|(&integer, &float)| {
-            let is_float = reads.any & bit(float) != 0 && reads.any & bit(integer) == 0;
-            slot(reads, if is_float { float } else { integer }, is_float)
-        }));
-    } else {
-        parameters
-            .extend(abi.integer_arguments[..integers].iter().map(|register| slot(reads, *register, false)));
-        parameters.extend(abi.float_arguments[..floats].iter().map(|register| slot(reads, *register, true)));
-    }
-    for number in 0..stack_count.min(MAX_STACK_PARAMETERS) {
-        let place = abi.first_stack_argument + number * i32::from(abi.word);
-        let size =
-            frame.reads.iter().filter(|read| read.0 == place).map(|read| read.1.clamp(4, abi.word)).max();
-        parameters.push(Slot {
-            storage: Storage::Stack(place),
-            size: size.unwrap_or(abi.word),
-            float: false,
-        });
-    }
-
-    let listed = parameters.iter().fold(0, |set, slot| match slot.storage {
-        Storage::Register(register) => set | bit(register),
-        Storage::Stack(_) => set,
-    });
-    // Arguments fill registers in order, so only the next one of each kind matters.
-    let next = |all: &[Register]| all.iter().find(|it| listed & bit(**it) == 0).map_or(0, |it| bit(*it));
-    let may_take_more = if abi.registers_are_optional {
-        // A tail call passes the stack on as it is.
-        frame.pops == 0
-            && (frame.is_unsure
-                || node.summary.blocks.iter().any(|block| matches!(block.exit, Exit::TailCall(_))))
-    } else {
-        reads.maybe & next(abi.integer_arguments) != 0
-    };
-    let open = may_take_more
-        || (frame.address_taken >= Some(abi.first_stack_argument) && !has_homes)
-        || node.named != u64::MAX;
-
-    let wanted = if node.effect.narrow {
-        Reads { wide: node.wanted.wide & !bit(abi.result), ..node.wanted }
-    } else {
-        node.wanted
-    };
-    let is_wanted = |register| returns && node.wanted.any & bit(register) != 0;
-    let last = abi.integer_arguments.iter().rposition(|it| abi.has_many_results && is_wanted(*it));
-    let results = &abi.integer_arguments[..last.map_or(0, |last| last + 1)];
-    let result = match (is_wanted(abi.result), is_wanted(abi.float_result)) {
-        _ if results.len() > 1 => Returns::Several(results.len() as u8),
-        (true, false) if is_wanted(abi.second_result) && !abi.positional => Returns::Pair,
-        (true, false) => Returns::In(slot(wanted, abi.result, false)),
-        (false, true) => Returns::In(slot(node.wanted, abi.float_result, true)),
-        _ => Returns::Unknown,
-    };
-    let changed = results.iter().fold(node.effect.clobbers, |all, register| all | bit(*register));
-    Signature { parameters, open, result, preserves: abi.volatile & !changed, pops: frame.pops }
 }

@@ -8,8 +8,9 @@ use crate::isa::ir::{Reads, Role, bit};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
     Onward,
-    Call(Callee),
-    TailCall(Callee),
+    /// These two index [`Summary::callees`].
+    Call(u32),
+    TailCall(u32),
     Return,
 }
 
@@ -36,6 +37,9 @@ pub struct ResultWrite {
 pub struct Summary {
     /// The entry's block is first.
     pub blocks: Vec<Block>,
+    pub callees: Vec<Callee>,
+    /// The registers that any of its instructions writes.
+    pub writes: u64,
     successors: Vec<u32>,
     postorder: Vec<u32>,
     pub frame: Frame,
@@ -64,12 +68,15 @@ impl Summary {
             .collect();
 
         let mut summary = Self {
-            blocks: Vec::new(),
+            blocks: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize + 1)),
+            callees: Vec::new(),
+            writes: steps.iter().fold(0, |all, step| all | step.writes),
             successors: Vec::new(),
             postorder: Vec::new(),
             frame: body.frame.clone(),
         };
         let (mut reads, mut writes, mut result) = (Reads::default(), 0, ResultWrite::default());
+        let mut next = Vec::new();
         for (index, step) in steps.iter().enumerate() {
             reads |= (step.reads | counted_floats(world, &steps[..=index])).only(!writes);
             writes |= step.writes;
@@ -84,17 +91,16 @@ impl Summary {
                 continue;
             }
             let exit = match (step.kind, step.callee()) {
-                (Kind::Call(_), Some(callee)) => Exit::Call(callee),
-                (_, Some(callee)) => Exit::TailCall(callee),
-                (Kind::Unresolved | Kind::Invalid, _) => Exit::TailCall(Callee::Unknown),
+                (Kind::Call(_), Some(callee)) => Exit::Call(summary.add_callee(callee)),
+                (_, Some(callee)) => Exit::TailCall(summary.add_callee(callee)),
+                (Kind::Unresolved | Kind::Invalid, _) => Exit::TailCall(summary.add_callee(Callee::Unknown)),
                 (Kind::Return, _) => Exit::Return,
                 _ => Exit::Onward,
             };
-            let mut next: Vec<u32> =
-                body.successors(index).filter_map(|next| numbers.get(next).copied()).collect();
+            next.extend(body.successors(index).filter_map(|next| numbers.get(next).copied()));
             next.sort_unstable();
             next.dedup();
-            summary.successors.extend(next);
+            summary.successors.append(&mut next);
             summary.blocks.push(Block {
                 reads,
                 writes,
@@ -105,9 +111,14 @@ impl Summary {
             });
             (reads, writes, result) = Default::default();
         }
-        summary.blocks.shrink_to_fit();
+        summary.callees.shrink_to_fit();
         summary.order_blocks();
         summary
+    }
+
+    fn add_callee(&mut self, callee: Callee) -> u32 {
+        self.callees.push(callee);
+        self.callees.len() as u32 - 1
     }
 
     fn order_blocks(&mut self) {
@@ -147,15 +158,10 @@ impl Summary {
             .map(|next| *next as usize)
     }
 
-    pub fn callees(&self) -> impl Iterator<Item = Callee> {
-        self.blocks.iter().filter_map(|block| match block.exit {
-            Exit::Call(callee) | Exit::TailCall(callee) => Some(callee),
-            _ => None,
-        })
-    }
-
     pub fn local_callees(&self) -> impl Iterator<Item = Address> {
-        self.callees().filter_map(|callee| if let Callee::Code(entry) = callee { Some(entry) } else { None })
+        self.callees
+            .iter()
+            .filter_map(|callee| if let Callee::Code(entry) = callee { Some(*entry) } else { None })
     }
 }
 

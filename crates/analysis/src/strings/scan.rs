@@ -17,7 +17,7 @@ fn is_text(c: char) -> bool {
             true
         }
         '\u{300}'..='\u{36f}' | '\u{fe0f}' | '\u{1f300}'..='\u{1faff}' => true,
-        _ => c.is_alphanumeric(),
+        _ => !c.is_ascii() && c.is_alphanumeric(),
     }
 }
 
@@ -66,17 +66,17 @@ fn is_one_language(text: &str, is_referenced: bool) -> bool {
 
 pub struct Scanner<'a> {
     pub memory: Memory<'a>,
-    /// The addresses that code or data refers to. Sorted.
+    /// The addresses that code or data refers to, from where the scan has got to. Sorted.
     pub referenced: &'a [Address],
     pub found: Vec<FoundString>,
 }
 
 impl Scanner<'_> {
     fn is_referenced(&self, address: Address) -> bool {
-        self.referenced.binary_search(&address).is_ok()
+        self.referenced.first() == Some(&address)
     }
 
-    /// Adds the strings in `area`, which must lie in one segment.
+    /// Adds the strings in `area`, which must lie in one segment and after every earlier area.
     pub fn scan(&mut self, area: Span, among_code: bool) {
         let all = self.memory.rest(area.start);
         let end = all.len().min(area.size() as usize);
@@ -87,6 +87,16 @@ impl Scanner<'_> {
                 continue;
             }
             let address = area.start + at as u64;
+            while self.referenced.first().is_some_and(|first| *first < address) {
+                self.referenced = &self.referenced[1..];
+            }
+            // Most bytes of a table start nothing, and can be passed over quickly.
+            if !matches!(all[at], 0 | b'\t'..=b'\r' | 0x1b | b' '..=b'~' | 0xc2..=0xf4)
+                && !self.is_referenced(address)
+            {
+                at += 1;
+                continue;
+            }
             let length = narrow_length(&all[at..end]);
             let string = self.narrow(
                 address,
@@ -118,8 +128,8 @@ impl Scanner<'_> {
             return None;
         }
         // Binary data just before a string often ends in a few printable bytes.
-        let first_reference = self.referenced.get(self.referenced.partition_point(|it| *it < address));
-        let inside = first_reference.map(|it| (*it - address) as usize).filter(|inside| *inside < length);
+        let inside =
+            self.referenced.first().map(|it| (*it - address) as usize).filter(|inside| *inside < length);
         let skipped = inside
             .filter(|inside| *inside < MIN_CHARACTERS && before.is_some_and(|byte| byte != 0))
             .unwrap_or(0);
@@ -154,6 +164,16 @@ impl Scanner<'_> {
         let size = |text: &str| 2 * text.encode_utf16().count();
         let is_terminated = |text: &str| bytes[size(text)..].starts_with(&[0, 0]);
         let is_referenced = self.is_referenced(address);
+        // Tables of small numbers start like this all the time.
+        let is_short = bytes
+            .as_chunks::<2>()
+            .0
+            .iter()
+            .take(MIN_CHARACTERS)
+            .any(|unit| unit == &[0, 0] || (unit[0] | unit[1]) < b'\t');
+        if is_short {
+            return None;
+        }
         let whole = Some(wide_text(bytes, endian, is_text))
             .filter(|it| is_terminated(it) && is_one_language(it, is_referenced));
         let text = whole.unwrap_or_else(|| wide_text(bytes, endian, |c| c.is_ascii() && is_text(c)));

@@ -14,14 +14,13 @@ use program::{
 
 use super::fields::{self, Field, Value};
 use super::symbols::{self, Table};
-use super::{File, Header, METADATA, stubs};
+use super::{File, Header, METADATA, MIPS_TABLE_BIAS, stubs};
 use crate::builder::{Builder, MAX_IMPORTS, MAX_RELOCATIONS, MAX_SYMBOLS, records};
 
 /// Data starts at a multiple of this, so that its addresses do not look like small numbers.
 const DATA_ALIGNMENT: u64 = 0x10_0000;
 /// The room for an undefined variable's fields.
 const VARIABLE_SIZE: u64 = 0x1000;
-const MIPS_TABLE_BIAS: u64 = 0x7ff0;
 /// Symbols that mean the offset table.
 const TABLE_NAMES: &[&str] = &["_GLOBAL_OFFSET_TABLE_", "__gnu_local_gp", "_gp_disp"];
 

@@ -7,11 +7,13 @@ mod relocations;
 mod stubs;
 mod symbols;
 
+use std::collections::HashMap;
+
 use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
 use object::{Endianness, elf};
 use program::{
     Address, Arch, DebugLink, FileKind, FileOffset, Format, Image, OpenOptions, Permissions, Platform,
-    Result, Section, Span, Warning,
+    Result, Section, Span, SymbolKind, Warning,
 };
 
 use crate::builder::{Builder, MAX_SECTIONS, MAX_SEGMENTS, prefix, records, skip};
@@ -26,6 +28,10 @@ const MACHINES: &[(elf::Machine, bool, Endianness, Arch)] = &[
     (elf::EM_MIPS, false, Endianness::Big, Arch::Mips),
     (elf::EM_MIPS, false, Endianness::Little, Arch::Mipsel),
     (elf::EM_PPC, false, Endianness::Big, Arch::PowerPc),
+    (elf::EM_MIPS, true, Endianness::Big, Arch::Mips64),
+    (elf::EM_MIPS, true, Endianness::Little, Arch::Mips64el),
+    (elf::EM_PPC64, true, Endianness::Big, Arch::PowerPc64),
+    (elf::EM_PPC64, true, Endianness::Little, Arch::PowerPc64le),
     (elf::EM_RISCV, false, Endianness::Little, Arch::RiscV32),
     (elf::EM_RISCV, true, Endianness::Little, Arch::RiscV64),
     (elf::EM_SPARC, false, Endianness::Big, Arch::Sparc),
@@ -36,6 +42,10 @@ const MACHINES: &[(elf::Machine, bool, Endianness, Arch)] = &[
 /// Sections that hold the format's own tables.
 const METADATA: &[&str] = &[".eh_frame", ".eh_frame_hdr", ".gcc_except_table", ".ARM.exidx", ".ARM.extab"];
 
+/// How far into the offset table its register points.
+const MIPS_TABLE_BIAS: u64 = 0x7ff0;
+const POWERPC_TABLE_BIAS: u64 = 0x8000;
+const POWERPC_ABI_2: u32 = 2;
 const ARM_HARD_FLOAT: u32 = 0x400;
 const RISCV_FLOAT_ABI: u32 = 0x6;
 
@@ -120,11 +130,43 @@ fn load_as<'a, Elf: Header>(
 
     let entry: u64 = header.e_entry(endian).into();
     builder.image.entry = (entry != 0).then(|| builder.place(entry));
+    if arch == Arch::PowerPc64 && header.e_flags(endian).0 & POWERPC_ABI_2 == 0 {
+        follow_descriptors(&mut builder);
+    }
     let runs_alone =
         builder.image.fixed_address || dynamic.is_executable || file.segment(elf::PT_INTERP).is_some();
     builder.image.kind =
         if runs_alone && !dynamic.has_soname { FileKind::Executable } else { FileKind::Library };
     Ok(builder)
+}
+
+/// In the first 64-bit PowerPC ABI, a function's address is that of a record which points to its code.
+fn follow_descriptors(builder: &mut Builder) {
+    let stated =
+        builder.hints.symbols.iter().filter(|it| it.kind == SymbolKind::Function).map(|it| it.address);
+    let relocated = builder.patched_pointers();
+    let code = |descriptor: Address| {
+        builder.image.segment(descriptor).filter(|segment| !segment.permissions.execute)?;
+        Some((descriptor, relocated.get(&descriptor).copied().or(builder.memory().pointer(descriptor))?))
+    };
+    let moved: HashMap<_, _> =
+        stated.chain(builder.image.entry).chain(builder.hints.entries.clone()).filter_map(code).collect();
+    let symbols =
+        builder.hints.symbols.iter_mut().map(|symbol| (&mut symbol.address, Some(&mut symbol.size)));
+    let others = builder
+        .image
+        .exports
+        .iter_mut()
+        .map(|it| &mut it.address)
+        .chain(&mut builder.image.entry)
+        .chain(&mut builder.hints.entries);
+    for (address, size) in symbols.chain(others.map(|address| (address, None))) {
+        if let Some(code) = moved.get(address) {
+            *address = *code;
+            size.into_iter().for_each(|size| *size = 0);
+        }
+    }
+    builder.hints.entry_tables.clear();
 }
 
 fn section_headers<'a, Elf: Header>(
@@ -258,6 +300,12 @@ impl<'a, Elf: Header> File<'a, Elf> {
             }
             if name == ".got" {
                 builder.image.constant.push(span);
+            }
+            if name == ".got" && builder.image.global_pointer.is_none() {
+                let arch = builder.image.arch;
+                let bias = (arch.is_mips().then_some(MIPS_TABLE_BIAS))
+                    .or(arch.is_powerpc64().then_some(POWERPC_TABLE_BIAS));
+                builder.image.global_pointer = bias.map(|bias| span.start + bias);
             }
             let permissions = Permissions { write: has(elf::SHF_WRITE), execute: has(elf::SHF_EXECINSTR) };
             builder.image.sections.push(Section { name, span, permissions });

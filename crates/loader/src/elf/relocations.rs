@@ -6,11 +6,8 @@ use program::{Address, Arch, Import, Span};
 
 use super::dynamic::Tags;
 use super::symbols::{self, Table};
-use super::{File, Header};
+use super::{File, Header, MIPS_TABLE_BIAS};
 use crate::builder::{Builder, MAX_IMPORTS, MAX_RELOCATIONS, records};
-
-/// How far into the offset table `gp` points.
-const MIPS_TABLE_BIAS: u64 = 0x7ff0;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
@@ -60,10 +57,18 @@ fn effects(arch: Arch) -> &'static [(elf::RelocationType, Effect)] {
             (elf::R_AARCH64_COPY, Effect::Copy),
             (elf::R_AARCH64_IRELATIVE, Effect::Resolved),
         ],
-        Arch::Mips | Arch::Mipsel => &[
+        Arch::Mips | Arch::Mipsel | Arch::Mips64 | Arch::Mips64el => &[
             (elf::R_MIPS_REL32, Effect::Absolute),
             (elf::R_MIPS_JUMP_SLOT, Effect::Slot),
             (elf::R_MIPS_COPY, Effect::Copy),
+        ],
+        Arch::PowerPc64 | Arch::PowerPc64le => &[
+            (elf::R_PPC64_RELATIVE, Effect::Relative),
+            (elf::R_PPC64_ADDR64, Effect::Absolute),
+            (elf::R_PPC64_GLOB_DAT, Effect::Slot),
+            (elf::R_PPC64_JMP_SLOT, Effect::Slot),
+            (elf::R_PPC64_COPY, Effect::Copy),
+            (elf::R_PPC64_IRELATIVE, Effect::Resolved),
         ],
         Arch::PowerPc => &[
             (elf::R_PPC_RELATIVE, Effect::Relative),
@@ -120,7 +125,7 @@ pub fn read_dynamic<'a, Elf: Header>(builder: &mut Builder<'a>, tags: &Tags, lin
         }
     }
     match builder.image.arch {
-        Arch::Mips | Arch::Mipsel => linker.fill_mips_table(builder, tags),
+        arch if arch.is_mips() => linker.fill_mips_table(builder, tags),
         Arch::X86 => builder.image.global_pointer = tags.address(elf::DT_PLTGOT),
         _ => {}
     }
@@ -157,7 +162,11 @@ impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
         let endian: Endianness = self.table.endian;
         let place = builder.place(relocation.r_offset(endian));
         let word = Span::new(place, builder.image.arch.pointer_size().into());
-        let kind = relocation.r_type(endian, false);
+        // 64-bit MIPS packs three kinds into one, and the first decides.
+        let (is_mips, is_mips64el) = (builder.image.arch.is_mips(), builder.image.arch == Arch::Mips64el);
+        let kind = elf::RelocationType(
+            relocation.r_type(endian, is_mips64el).0 & if is_mips { 0xff } else { u32::MAX },
+        );
         let Some(&(_, effect)) = effects(builder.image.arch).iter().find(|row| row.0 == kind) else {
             return builder.filled_at_run_time.push(word);
         };
@@ -166,7 +175,7 @@ impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
             Effect::Slot | Effect::Copy => 0,
             _ => builder.memory().pointer(place).map_or(0, |stored| stored.0 as i64),
         };
-        let index = relocation.r_sym(endian, false) as usize;
+        let index = relocation.r_sym(endian, is_mips64el) as usize;
         match (effect, self.table.symbols.get(index).filter(|_| index != 0)) {
             (Effect::Resolved, _) => {
                 builder.hints.entries.push(builder.place(addend as u64));
@@ -201,13 +210,14 @@ impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
         let number = |tag| tags.get(tag).unwrap_or(0);
         let (locals, first) = (number(elf::DT_MIPS_LOCAL_GOTNO), number(elf::DT_MIPS_GOTSYM));
         let count = locals.saturating_add(number(elf::DT_MIPS_SYMTABNO).saturating_sub(first));
-        let count = count.min(builder.at(table).len() as u64 / 4);
+        let word = u64::from(builder.image.arch.pointer_size());
+        let count = count.min(builder.at(table).len() as u64 / word);
         builder.image.global_pointer.get_or_insert(table + MIPS_TABLE_BIAS);
-        builder.image.constant.push(Span::new(table, 4 * count));
+        builder.image.constant.push(Span::new(table, word * count));
         // The first two are the dynamic linker's own.
         for entry in 2..count {
             let (slot, index) =
-                (table + 4 * entry, entry.checked_sub(locals).map(|it| first.saturating_add(it) as usize));
+                (table + word * entry, entry.checked_sub(locals).map(|it| first.saturating_add(it) as usize));
             match index.and_then(|index| Some((index, self.table.symbols.get(index)?))) {
                 Some((index, symbol)) if symbol.is_undefined(self.table.endian) => {
                     self.import(builder, index, slot, Effect::Slot, 0)

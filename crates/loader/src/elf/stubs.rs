@@ -26,7 +26,7 @@ pub fn jump_through(arch: Arch, thumb: bool, at: u64, slot: u64) -> Vec<u8> {
             let load = if arch == Arch::RiscV64 { 0x000e_3e03 } else { 0x000e_2e03 };
             vec![distance.wrapping_add(0x800) & 0xffff_f000 | 0xe17, distance << 20 | load, 0x000e_0067]
         }
-        Arch::Sparc | Arch::Sparc64 => Vec::new(),
+        _ => Vec::new(),
     };
     let bytes = if arch.endian() == Endian::Little { u32::to_le_bytes } else { u32::to_be_bytes };
     words.into_iter().flat_map(bytes).collect()

@@ -56,8 +56,12 @@ pub fn filler(memory: Memory, address: Address) -> Option<u64> {
         (Arch::RiscV32 | Arch::RiscV64, 0 | 1, _) => Some(2),
         (Arch::RiscV32 | Arch::RiscV64, _, Some(0x13))
         | (Arch::AArch64, _, Some(0xd503_201f))
-        | (Arch::PowerPc, _, Some(0x6000_0000))
-        | (Arch::Mips | Arch::Mipsel, _, Some(0xefef_efef | 0x0417_0001))
+        | (
+            Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le,
+            _,
+            Some(0x6000_0000 | 0x6042_0000 | 0x7fe0_0008),
+        )
+        | (Arch::Mips | Arch::Mipsel | Arch::Mips64 | Arch::Mips64el, _, Some(0xefef_efef | 0x0417_0001))
         | (Arch::Sparc | Arch::Sparc64, _, Some(0x0100_0000))
         | (_, _, Some(0)) => Some(4),
         _ => None,
@@ -71,6 +75,14 @@ fn is_epilogue(memory: Memory, start: Address) -> bool {
     words.find(|word| !restores(word)) == Some(0x800b_0004) && words.take(4).any(|word| word == 0x7d61_5b78)
 }
 
+/// Whether `addis r2` or `lis r2`, and `addi r2`, come just before an address.
+fn sets_table_before(memory: Memory, address: Address) -> bool {
+    let opcode = |back: i64| memory.number(address.offset(back), 4).map(|word| word >> 16);
+    memory.image.arch.is_powerpc64()
+        && address.0 >= 8
+        && matches!((opcode(-8), opcode(-4)), (Some(0x3c4c | 0x3c40), Some(0x3842)))
+}
+
 /// Such an epilogue is entered at each register that it restores.
 pub fn chained_entries(memory: Memory, first: Address) -> Vec<Address> {
     let later = (1..32).map(|index| first + 4 * index);
@@ -82,8 +94,8 @@ impl Word {
         let set = match memory.image.arch {
             Arch::Arm if thumb => Set::Thumb,
             Arch::Arm => Set::Arm,
-            Arch::Mips | Arch::Mipsel => Set::Mips,
-            Arch::PowerPc => Set::PowerPc,
+            Arch::Mips | Arch::Mipsel | Arch::Mips64 | Arch::Mips64el => Set::Mips,
+            Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => Set::PowerPc,
             Arch::RiscV32 | Arch::RiscV64 => Set::RiscV,
             Arch::Sparc | Arch::Sparc64 => Set::Sparc,
             Arch::AArch64 | Arch::X86 | Arch::X86_64 => Set::AArch64,
@@ -177,6 +189,17 @@ impl Word {
                     Operand::Number(0),
                 );
                 (out.control, out.writes) = (Control::Return, bit(1));
+            }
+            // Within one file, callers skip the two instructions that set up `r2`.
+            (Set::PowerPc, Control::Call(Operand::Relative(to)))
+                if sets_table_before(memory, Address(to)) =>
+            {
+                out.control = Control::Call(Operand::Relative(to - 8));
+            }
+            (Set::PowerPc, Control::Jump(Operand::Relative(to)))
+                if sets_table_before(memory, Address(to)) =>
+            {
+                out.control = Control::Jump(Operand::Relative(to - 8));
             }
             // `blx`
             (Set::Thumb, Control::Call(_)) => out.switches_mode = self.is(0xf800_d000, 0xf000_c000),

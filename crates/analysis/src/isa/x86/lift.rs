@@ -56,11 +56,25 @@ fn is_unlikely(instruction: &Instruction) -> bool {
 }
 
 fn number(register: R) -> Option<Register> {
-    match register.full_register() {
-        full if full.is_gpr64() => Some(full.number() as Register),
-        full if full.is_zmm() => Some(FLOAT + full.number() as Register),
-        _ => None,
+    const fn from(register: usize, first: R) -> Register {
+        (register - first as usize) as Register
     }
+    // iced lists the registers of each size in the processor's order, but for the high bytes.
+    const NUMBERS: [Option<Register>; 256] = {
+        let (mut numbers, mut it) = ([None; 256], R::AL as usize);
+        while it <= R::ZMM31 as usize {
+            numbers[it] = match it {
+                _ if it < R::AH as usize => Some(from(it, R::AL)),
+                _ if it < R::AX as usize => Some(from(it, R::AH)),
+                _ if it < R::EIP as usize => Some(from(it, R::AX) % 16),
+                _ if it < R::XMM0 as usize => None,
+                _ => Some(FLOAT + from(it, R::XMM0) % 32),
+            };
+            it += 1;
+        }
+        numbers
+    };
+    NUMBERS[register as usize]
 }
 
 fn is_high_byte(register: R) -> bool {
