@@ -50,20 +50,38 @@ UNIX_GROUPS = {
         3,
     ),
     "descriptor": Group("pipe2:1 dup3:2", flags="O_(CLOEXEC|NONBLOCK)"),
-    "directory": Group("openat:0 openat64:0 fstatat:0 fstatat64:0 unlinkat:0 faccessat:0 statx:0 mkdirat:0", "AT_FDCWD"),
-    "at": Group("fstatat:3 fstatat64:3 statx:2 fchownat:4 utimensat:3", flags="AT_(SYMLINK_NOFOLLOW|EMPTY_PATH|NO_AUTOMOUNT)"),
+    "directory": Group(
+        "openat:0 openat64:0 fstatat:0 fstatat64:0 unlinkat:0 faccessat:0 statx:0 mkdirat:0", "AT_FDCWD"
+    ),
+    "at": Group(
+        "fstatat:3 fstatat64:3 statx:2 fchownat:4 utimensat:3",
+        flags="AT_(SYMLINK_NOFOLLOW|EMPTY_PATH|NO_AUTOMOUNT)",
+    ),
     "access": Group("access:1 faccessat:2 euidaccess:1 eaccess:1", flags="[RWXF]_OK"),
     "seek": Group("lseek:2 lseek64:2 fseek:2 fseeko:2 fseeko64:2", "SEEK_(SET|CUR|END|DATA|HOLE)"),
-    "fcntl": Group("fcntl:1 fcntl64:1", "F_(DUPFD|DUPFD_CLOEXEC|[GS]ET(FD|FL|LK|OWN|PIPE_SZ)|SETLKW|ADD_SEALS)"),
+    "fcntl": Group(
+        "fcntl:1 fcntl64:1", "F_(DUPFD|DUPFD_CLOEXEC|[GS]ET(FD|FL|LK|OWN|PIPE_SZ)|SETLKW|ADD_SEALS)"
+    ),
     "flock": Group("flock:1", flags="LOCK_(SH|EX|NB|UN)"),
     "ioctl": Group("ioctl:1", "TIOC([GS]WINSZ|[GS]PGRP|SCTTY|NOTTY)|FIO(NREAD|NBIO|CLEX)|SIOC[GS]IF[A-Z]+"),
     "protection": Group("mmap:2 mmap64:2 mprotect:2", flags="PROT_(NONE|READ|WRITE|EXEC)"),
-    "mapping": Group("mmap:3 mmap64:3", flags="MAP_(SHARED|PRIVATE|FIXED|ANONYMOUS|NORESERVE|POPULATE|STACK|LOCKED|HUGETLB|JIT)"),
+    "mapping": Group(
+        "mmap:3 mmap64:3",
+        flags="MAP_(SHARED|PRIVATE|FIXED|ANONYMOUS|NORESERVE|POPULATE|STACK|LOCKED|HUGETLB|JIT)",
+    ),
     "advice": Group("madvise:2", r"MADV_\w+"),
-    "family": Group("socket:0 socketpair:0 inet_pton:0 inet_ntop:0", "AF_(UNSPEC|UNIX|INET6?|NETLINK|PACKET|BLUETOOTH|CAN|ALG|VSOCK)"),
-    "socket": Group("socket:1 socketpair:1", "SOCK_(STREAM|DGRAM|RAW|SEQPACKET)", "SOCK_(CLOEXEC|NONBLOCK)", 15),
+    "family": Group(
+        "socket:0 socketpair:0 inet_pton:0 inet_ntop:0",
+        "AF_(UNSPEC|UNIX|INET6?|NETLINK|PACKET|BLUETOOTH|CAN|ALG|VSOCK)",
+    ),
+    "socket": Group(
+        "socket:1 socketpair:1", "SOCK_(STREAM|DGRAM|RAW|SEQPACKET)", "SOCK_(CLOEXEC|NONBLOCK)", 15
+    ),
     "level": Group("setsockopt:1 getsockopt:1", "SOL_SOCKET|IPPROTO_(IP|TCP|UDP|IPV6)"),
-    "message": Group("send:3 recv:3 sendto:3 recvfrom:3 sendmsg:2 recvmsg:2", flags="MSG_(OOB|PEEK|DONTWAIT|WAITALL|NOSIGNAL|MORE|TRUNC)"),
+    "message": Group(
+        "send:3 recv:3 sendto:3 recvfrom:3 sendmsg:2 recvmsg:2",
+        flags="MSG_(OOB|PEEK|DONTWAIT|WAITALL|NOSIGNAL|MORE|TRUNC)",
+    ),
     "shutdown": Group("shutdown:1", "SHUT_(RD|WR|RDWR)"),
     "epoll": Group("epoll_ctl:1", r"EPOLL_CTL_\w+"),
     "signal": Group(
@@ -72,11 +90,21 @@ UNIX_GROUPS = {
     ),
     "blocking": Group("sigprocmask:0 pthread_sigmask:0", "SIG_(BLOCK|UNBLOCK|SETMASK)"),
     "wait": Group("waitpid:2 wait3:1 wait4:2", flags="W(NOHANG|UNTRACED|CONTINUED)"),
-    "ptrace": Group("ptrace:0", "PTRACE_(TRACEME|(PEEK|POKE)(TEXT|DATA|USER)|CONT|KILL|SINGLESTEP|[GS]ETREGS(ET)?|ATTACH|DETACH|SYSCALL|SEIZE)"),
-    "prctl": Group("prctl:0", "PR_[GS]ET_(NAME|DUMPABLE|PDEATHSIG|SECCOMP|NO_NEW_PRIVS|KEEPCAPS|CHILD_SUBREAPER)"),
+    "ptrace": Group(
+        "ptrace:0",
+        "PTRACE_(TRACEME|(PEEK|POKE)(TEXT|DATA|USER)|CONT|KILL|SINGLESTEP|[GS]ETREGS(ET)?|ATTACH|DETACH|SYSCALL|SEIZE)",
+    ),
+    "prctl": Group(
+        "prctl:0", "PR_[GS]ET_(NAME|DUMPABLE|PDEATHSIG|SECCOMP|NO_NEW_PRIVS|KEEPCAPS|CHILD_SUBREAPER)"
+    ),
     "limit": Group("getrlimit:0 setrlimit:0 getrlimit64:0 setrlimit64:0", "RLIMIT_(?!OFILE|NLIMITS)[A-Z]+"),
-    "clock": Group("clock_gettime:0 clock_getres:0 clock_nanosleep:0 timer_create:0", "CLOCK_(REALTIME|MONOTONIC|BOOTTIME|[A-Z]+_CPUTIME_ID)(_RAW|_COARSE)?"),
-    "sysconf": Group("sysconf:0", "_SC_(PAGESIZE|CLK_TCK|OPEN_MAX|ARG_MAX|NPROCESSORS_[A-Z]+|(AV)?PHYS_PAGES|NGROUPS_MAX)"),
+    "clock": Group(
+        "clock_gettime:0 clock_getres:0 clock_nanosleep:0 timer_create:0",
+        "CLOCK_(REALTIME|MONOTONIC|BOOTTIME|[A-Z]+_CPUTIME_ID)(_RAW|_COARSE)?",
+    ),
+    "sysconf": Group(
+        "sysconf:0", "_SC_(PAGESIZE|CLK_TCK|OPEN_MAX|ARG_MAX|NPROCESSORS_[A-Z]+|(AV)?PHYS_PAGES|NGROUPS_MAX)"
+    ),
     "dlopen": Group("dlopen:1", flags="RTLD_(LAZY|NOW|GLOBAL|NOLOAD|NODELETE|DEEPBIND)"),
     "locale": Group("setlocale:0 dcgettext:2", "LC_(ALL|COLLATE|CTYPE|MESSAGES|MONETARY|NUMERIC|TIME)"),
     "buffering": Group("setvbuf:2", "_IO[FLN]BF"),
@@ -94,7 +122,9 @@ WINDOWS_EXTRA = {
 
 def parse(source: str, options: list[str]) -> TranslationUnit:
     """A unit, with its macros."""
-    keep_macros = TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD | TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
+    keep_macros = (
+        TranslationUnit.PARSE_DETAILED_PROCESSING_RECORD | TranslationUnit.PARSE_SKIP_FUNCTION_BODIES
+    )
     return Index.create().parse("all.c", args=options, unsaved_files=[("all.c", source)], options=keep_macros)
 
 
@@ -108,7 +138,11 @@ class Records:
         kinds = (CursorKind.STRUCT_DECL, CursorKind.UNION_DECL, CursorKind.TYPEDEF_DECL)
         for cursor in unit.cursor.get_children():
             name = cursor.spelling.strip("_")
-            if cursor.kind in kinds and name in wanted and cursor.type.get_canonical().kind == TypeKind.RECORD:
+            if (
+                cursor.kind in kinds
+                and name in wanted
+                and cursor.type.get_canonical().kind == TypeKind.RECORD
+            ):
                 self.add(name, cursor.type.get_canonical())
 
     def add(self, name: str, record: Type) -> None:
@@ -148,7 +182,11 @@ class Records:
     def spell_record(self, kind: Type, fallback: str, *, by_value: bool) -> str:
         """By the name that prototypes use for it, if they do."""
         real = kind.get_canonical()
-        names = [it.strip("_") for it in (kind.spelling, real.get_declaration().spelling, fallback) if it.isidentifier()]
+        names = [
+            it.strip("_")
+            for it in (kind.spelling, real.get_declaration().spelling, fallback)
+            if it.isidentifier()
+        ]
         name = next((it for it in names if it in self.wanted), names[0] if names else "")
         if by_value:
             self.add(name, real)
@@ -160,22 +198,44 @@ def spell_group(constants: dict[str, tuple[int, int]]) -> str:
     kept: dict[tuple[int, int], str] = {}
     for name in sorted(constants, key=lambda name: (len(name), name)):
         kept.setdefault(constants[name], name)
-    masked = {name: f"{value:x}" if mask == value else f"{value:x}/{mask:x}" for (value, mask), name in sorted(kept.items())}
+    masked = {
+        name: f"{value:x}" if mask == value else f"{value:x}/{mask:x}"
+        for (value, mask), name in sorted(kept.items())
+    }
     return ",".join(f"{name}={value}" for name, value in masked.items())
 
 
 def unix_groups(source: str, options: list[str], unit: TranslationUnit) -> dict[str, str]:
     """The groups' lines for one target. The compiler works out each macro's value."""
-    macros = sorted({it.spelling for it in unit.cursor.get_children() if it.kind == CursorKind.MACRO_DEFINITION})
-    pattern = re.compile("|".join(it for group in UNIX_GROUPS.values() for it in (group.choices, group.flags) if it))
-    probes = "".join(f"enum {{ probe_{name} = (unsigned)({name}) }};\n" for name in macros if pattern.fullmatch(name))
-    enums = [it for it in parse(source + probes, options).cursor.get_children() if it.kind == CursorKind.ENUM_DECL]
-    members = [it for enum in enums for it in enum.get_children() if it.spelling.startswith("probe_") and any(it.get_children())]
+    macros = sorted(
+        {it.spelling for it in unit.cursor.get_children() if it.kind == CursorKind.MACRO_DEFINITION}
+    )
+    pattern = re.compile(
+        "|".join(it for group in UNIX_GROUPS.values() for it in (group.choices, group.flags) if it)
+    )
+    probes = "".join(
+        f"enum {{ probe_{name} = (unsigned)({name}) }};\n" for name in macros if pattern.fullmatch(name)
+    )
+    enums = [
+        it for it in parse(source + probes, options).cursor.get_children() if it.kind == CursorKind.ENUM_DECL
+    ]
+    members = [
+        it
+        for enum in enums
+        for it in enum.get_children()
+        if it.spelling.startswith("probe_") and any(it.get_children())
+    ]
     values = {it.spelling.removeprefix("probe_"): it.enum_value & ALL_BITS for it in members}
     lines = {}
     for key, group in UNIX_GROUPS.items():
-        constants = {name: (value, group.mask) for name, value in values.items() if re.fullmatch(group.choices, name)}
-        constants |= {name: (value, value or ALL_BITS) for name, value in values.items() if re.fullmatch(group.flags, name)}
+        constants = {
+            name: (value, group.mask) for name, value in values.items() if re.fullmatch(group.choices, name)
+        }
+        constants |= {
+            name: (value, value or ALL_BITS)
+            for name, value in values.items()
+            if re.fullmatch(group.flags, name)
+        }
         lines[f"%{key}"] = spell_group(constants)
     return lines
 
@@ -190,13 +250,21 @@ def windows_groups() -> tuple[dict[str, str], dict[tuple[str, int], str]]:
     """The groups' lines and their uses, from Microsoft's metadata as the `windows-sys` crate has it."""
     metadata = subprocess.check_output(["cargo", "metadata", "--format-version=1"], text=True)
     packages = json.loads(metadata)["packages"]
-    manifest = next(it["manifest_path"] for it in packages if it["name"] == "windows-sys" and it["version"].startswith("0.61."))
-    text = "".join(path.read_text() for path in sorted(Path(manifest).parent.glob("src/Windows/Win32/**/mod.rs")))
+    manifest = next(
+        it["manifest_path"]
+        for it in packages
+        if it["name"] == "windows-sys" and it["version"].startswith("0.61.")
+    )
+    text = "".join(
+        path.read_text() for path in sorted(Path(manifest).parent.glob("src/Windows/Win32/**/mod.rs"))
+    )
     values: dict[str, dict[str, int]] = defaultdict(dict)
-    for name, group, value in re.findall(r"pub const (\w+): (?:\w+::)*([A-Z]\w+) = (-?\d+)[iu](?:16|32)", text):
+    for name, group, value in re.findall(
+        r"pub const (\w+): (?:\w+::)*([A-Z]\w+) = (-?\d+)[iu](?:16|32)", text
+    ):
         values[group][name] = int(value) & ALL_BITS
     used = uses(WINDOWS_EXTRA)
-    for function, parameters in re.findall(r'link!\(.*? fn (\w+)\((.*?)\)', text):
+    for function, parameters in re.findall(r"link!\(.*? fn (\w+)\((.*?)\)", text):
         for number, parameter in enumerate(parameters.split(", ")):
             group = parameter.split()[-1].split("::")[-1] if parameter and "*" not in parameter else ""
             if 1 < len(values.get(group, ())) <= MAX_GROUP and not NOT_CONSTANTS.fullmatch(group):
@@ -206,8 +274,12 @@ def windows_groups() -> tuple[dict[str, str], dict[tuple[str, int], str]]:
         named = {name: value for part in group.split("+") for name, value in values[part].items()}
         named.pop("FILE_ADD_FILE", None)  # What FILE_WRITE_DATA means for a folder.
         distinct = set(named.values()) - {0}
-        are_flags = 2 * sum(value.bit_count() == 1 for value in distinct) > len(distinct) or group.endswith(("FLAGS", "STYLE"))
-        lines[f"%{group}"] = spell_group({name: (value, (value if are_flags else 0) or ALL_BITS) for name, value in named.items()})
+        are_flags = 2 * sum(value.bit_count() == 1 for value in distinct) > len(distinct) or group.endswith(
+            ("FLAGS", "STYLE")
+        )
+        lines[f"%{group}"] = spell_group(
+            {name: (value, (value if are_flags else 0) or ALL_BITS) for name, value in named.items()}
+        )
     return lines, used
 
 
@@ -218,4 +290,7 @@ def merge(by_target: dict[str, dict[str, str]]) -> dict[str, str]:
         for key, line in lines.items():
             if line:
                 variants[key][line].append(target)
-    return {key: "\t".join(f"{'+'.join(targets)}:{line}" for line, targets in each.items()) for key, each in variants.items()}
+    return {
+        key: "\t".join(f"{'+'.join(targets)}:{line}" for line, targets in each.items())
+        for key, each in variants.items()
+    }

@@ -292,16 +292,23 @@ def flags(function: Cursor, kind: Type) -> list[str]:
 
 def write_unix() -> None:
     """The prototypes are those of x86-64, with sizes that suit any processor."""
-    table = Table(windows=False, groups=layouts.uses({key: it.parameters for key, it in layouts.UNIX_GROUPS.items()}))
+    table = Table(
+        windows=False, groups=layouts.uses({key: it.parameters for key, it in layouts.UNIX_GROUPS.items()})
+    )
     table.read(UNIX_HEADERS, UNIX_RUNTIME, ["-D_GNU_SOURCE", "-O2", "-D_FORTIFY_SOURCE=2"])
-    targets = {"x86_64": []} | {name: [f"--target={it}", "-nostdinc", "-isystem", f"/usr/{it}/include"] for name, it in UNIX_TARGETS.items()}
+    targets = {"x86_64": []} | {
+        name: [f"--target={it}", "-nostdinc", "-isystem", f"/usr/{it}/include"]
+        for name, it in UNIX_TARGETS.items()
+    }
     apple = next(Path(sysconfig.get_path("purelib")).glob("ziglang/lib/libc/include/any-darwin-any"))
     targets["apple"] = ["--target=arm64-apple-macos13", "-nostdinc", "-isystem", str(apple)]
     by_target = {}
     for name, own in targets.items():
         source, options = including(UNIX_HEADERS), [*own, "-D_GNU_SOURCE", *COMMON]
         unit = layouts.parse(source, options)
-        by_target[name] = layouts.Records(unit, table.named("#")).lines | layouts.unix_groups(source, options, unit)
+        by_target[name] = layouts.Records(unit, table.named("#")).lines | layouts.unix_groups(
+            source, options, unit
+        )
     table.lines |= layouts.merge(by_target)
     table.write("unix.tsv")
 
@@ -310,7 +317,13 @@ def write_windows() -> None:
     """The prototypes are those of x86, which has the calling conventions."""
     groups, used = layouts.windows_groups()
     table = Table(windows=True, groups=used)
-    options = ["-nostdinc", "-isystem", "/usr/share/mingw-w64/include", "-D__USE_MINGW_ANSI_STDIO=0", "-D_WIN32_WINNT=0x0a00"]
+    options = [
+        "-nostdinc",
+        "-isystem",
+        "/usr/share/mingw-w64/include",
+        "-D__USE_MINGW_ANSI_STDIO=0",
+        "-D_WIN32_WINNT=0x0a00",
+    ]
     table.read(WINDOWS_HEADERS, WINDOWS_RUNTIME, ["--target=i686-w64-mingw32", *options])
     table.read(WINDOWS_SECOND_UNIT, "", ["--target=i686-w64-mingw32", *options])
     by_target = {}

@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::os::unix::fs::symlink;
 use std::process::Command;
 
-use fixtures::Target;
+use fixtures::{Original, Target};
 use serde_json::{Value, json};
 
 use crate::support::{Home, assert_has, text, tour};
@@ -73,23 +73,21 @@ fn one_bad_file_does_not_stop_the_others() {
 #[test]
 fn mutated_files_open_or_are_refused_but_never_break_a_worker() {
     let home = Home::new();
-    let others = [
-        Target::Apple("aarch64-macos"),
-        Target::Cross("arm-linux-gnueabihf"),
-        Target::Cross("mips-linux-gnu"),
-    ];
-    for target in [Target::Gcc, Target::Mingw].into_iter().chain(others) {
-        let original = fs::read(tour(target).with_symbols).unwrap();
+    for Original { name, bytes: original, arguments } in fixtures::originals(&home.path("")) {
         let mutants: Vec<_> =
-            (0..60).map(|seed| home.write(format!("{seed}"), fixtures::mutate(&original, seed))).collect();
-        let output = home.command().arg("analyze").args(&mutants).arg("--json").output().unwrap();
+            (0..30).map(|seed| home.write(format!("{seed}"), fixtures::mutate(&original, seed))).collect();
+        let output =
+            home.command().arg("analyze").args(&mutants).args(arguments).arg("--json").output().unwrap();
         let results: Vec<Value> =
             text(&output.stdout).lines().map(|line| serde_json::from_str(line).unwrap()).collect();
         assert_eq!(results.len(), mutants.len(), "{}", text(&output.stderr));
         for (seed, result) in results.iter().enumerate() {
             assert!(
-                result["schema"] == 1 || result["error"]["code"] == "unsupported_file",
-                "{target:?}, seed {seed}: {result}"
+                result["schema"] == 1
+                    || ["unsupported_file", "invalid_argument"]
+                        .iter()
+                        .any(|code| result["error"]["code"] == *code),
+                "{name}, seed {seed}: {result}"
             );
         }
     }

@@ -96,6 +96,26 @@ fn references_from_a_function_say_how_each_is_used() {
 }
 
 #[test]
+fn start_up_code_is_marked_and_the_programs_own_is_not() {
+    for (target, flags, runtime) in [
+        (Target::Gcc, "-O2", "register_tm_clones"),
+        (Target::Gcc, "-O1 -static", "__libc_start_call_main"),
+        (Target::Mingw, "-O2", "__tmainCRTStartup"),
+    ] {
+        let (home, fixture) = (Home::new(), fixtures::build(Subject::Own("tour.c"), target, flags));
+        let functions = home.open(&fixture.stripped).list("list_functions", json!({}));
+        let kind = |name| {
+            &functions.iter().find(|it| number(&it["address"]) == fixture.address_of(name)).unwrap()["kind"]
+        };
+        assert_eq!(
+            [kind(runtime), kind("main"), kind("greet"), kind("by_length")],
+            ["library", "code", "code", "code"],
+            "{target:?} {flags}"
+        );
+    }
+}
+
+#[test]
 fn an_exception_handler_belongs_to_its_function() {
     let (home, fixture) = (Home::new(), fixtures::build(Subject::Own("shapes.cc"), Target::Gcc, "-O2"));
     let open = home.open(&fixture.stripped);

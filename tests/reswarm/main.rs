@@ -3,9 +3,13 @@
 
 mod bad_input;
 mod cli;
+mod declarations;
 mod decompile;
 mod discovery;
 mod edits;
+mod formats;
+mod languages;
+mod libraries;
 mod loading;
 mod macho;
 mod mcp;

@@ -25,9 +25,7 @@ fn functions_match_the_symbols() {
     for (triple, _) in PLATFORMS {
         let (home, fixture) = (Home::new(), build(Subject::Zlib, triple));
         let score = fixture.score(home.open(&fixture.stripped).entries(&fixture));
-        // ARM's division routines are written in assembly, and jump into unrolled loops.
-        let floor = if triple.starts_with("arm") { 96.0 } else { 99.0 };
-        assert!(score.f1() >= floor, "{triple}: {score:x?}");
+        assert!(score.f1() >= 99.0, "{triple}: {score:x?}");
     }
 }
 
@@ -56,6 +54,36 @@ fn main_its_strings_and_its_calls_are_recovered() {
         }
         assert_has(&open.code(&address("calculate")), &[" ^", " << ", "division"]);
     }
+}
+
+#[test]
+fn static_programs_from_clang_are_recovered() {
+    for (triple, arch) in
+        [("mips64el-linux-muslabi64", "mips64el"), ("powerpc64le-linux-musl", "powerpc64le")]
+    {
+        let (home, fixture) =
+            (Home::new(), fixtures::build(Subject::Own("tour.c"), Target::Musl(triple), "-O2"));
+        let open = home.open(&fixture.stripped);
+        assert_eq!(open.call("open_binary", json!({}))["arch"], arch);
+        let give_up = format!("sub_{:x}(\"", fixture.address_of("give_up"));
+        assert_has(&open.code(&hex(fixture.address_of("main"))), &["(\"TOUR_DETAILS\"", &give_up]);
+        assert_has(&open.code(&hex(fixture.address_of("calculate"))), &[" ^ ", "division by zero"]);
+    }
+}
+
+#[test]
+fn a_sparc_branch_tests_its_register_before_the_delay_slot() {
+    let home = Home::new();
+    let fixture =
+        fixtures::build(Subject::Own("tour.c"), Target::Cross("sparc64-linux-gnu"), "-O2 -fno-pic -no-pie");
+    assert_has(&home.open(&fixture.stripped).code("main"), &["if (getenv(\"TOUR_DETAILS\") != "]);
+}
+
+#[test]
+fn an_unoptimised_interpreter_decompiles_with_its_switch() {
+    let (home, fixture) = (Home::new(), fixtures::build(Subject::Lua, Target::Gcc, "-O0"));
+    let code = home.open(&fixture.stripped).code(&hex(fixture.address_of("luaV_execute")));
+    assert!(code.matches("case ").count() >= 80, "{code}");
 }
 
 #[test]

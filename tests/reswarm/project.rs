@@ -13,7 +13,7 @@ const LAYERS: &[&[&str]] = &[
     &["triage"],
     &["tools"],
     &["engine"],
-    &["worker"],
+    &["worker", "fuzz"],
     &["analysis"],
     &["loader", "ghidra", "store"],
     &["program", "sandbox", "ghidra-core", "ghidra-processors", "fixtures"],

@@ -27,7 +27,7 @@ pub struct Found {
     pub warnings: Vec<Warning>,
     guessed_tables: Vec<Span>,
     /// The constants that it reads from among the code.
-    literals: Vec<Span>,
+    pub literals: Vec<Span>,
     /// The functions that it reaches by a conditional jump.
     branches_to: Vec<Address>,
     /// The entries that it runs straight into.
@@ -198,7 +198,8 @@ impl Discovery<'_, '_> {
         let (returns, is_done) = (active.walk.returns, active.waiting == 0);
         self.active.insert(entry, active);
         if returns || is_done {
-            self.decide(entry, if returns { Fate::Returns } else { Fate::Never });
+            let found = if returns { Fate::Returns } else { Fate::Never };
+            self.decide(entry, self.world.stated_fates.get(&entry).copied().unwrap_or(found));
         }
         if is_done {
             self.finish(entry);

@@ -1,13 +1,15 @@
 //! What Go's compiler adds to every function, and which functions are Go's own.
 
 use program::plan::Rewrite;
-use program::{Address, Image, Language};
-use rustc_hash::FxHashSet;
+use program::{Address, Language};
 
-use crate::flow::{Body, Callee, Kind, World};
+use crate::flow::{Body, Callee, Fate, Kind, Step, World};
+use crate::isa::ir::Role;
 
 /// Growing the stack, and telling the collector of a store, leave every register as it was.
 const HELPERS: &[&str] = &["runtime.morestack", "runtime.gcWriteBarrier", "gcWriteBarrier"];
+/// These end in a deliberate fault or a system call, with a return after it.
+const FINAL: &[&str] = &["throw", "fatal", "fatalthrow", "gopanic", "Goexit", "exit"];
 /// How many instructions may come before the call to one.
 const REACH: usize = 24;
 
@@ -17,11 +19,29 @@ const STANDARD: &str = "archive bufio bytes cmp compress container context crypt
     regexp runtime slices sort strconv strings structs sync syscall testing text time type unicode unique unsafe \
     vendor weak";
 
-pub fn helpers<'n>(image: &Image, names: impl Iterator<Item = (Address, &'n str)>) -> FxHashSet<Address> {
-    if !matches!(image.language, Language::Go { .. }) {
-        return FxHashSet::default();
+/// Tells `world` which of the runtime's functions are helpers, and which never return.
+pub fn mark<'n>(world: &mut World, names: impl Iterator<Item = (Address, &'n str)>) {
+    if !matches!(world.memory.image.language, Language::Go { .. }) {
+        return;
     }
-    names.filter(|(_, name)| HELPERS.iter().any(|start| name.starts_with(start))).map(|it| it.0).collect()
+    for (address, name) in names {
+        if HELPERS.iter().any(|start| name.starts_with(start)) {
+            world.helpers.insert(address);
+        } else if name.strip_prefix("runtime.").is_some_and(|name| FINAL.contains(&name)) {
+            world.stated_fates.insert(address, Fate::Never);
+        }
+    }
+}
+
+/// The registers that a function reloads once its stack has grown, which are exactly its arguments.
+pub fn arguments(world: &World, steps: &[Step]) -> Option<u64> {
+    let entry = steps.first().filter(|_| world.abi.has_many_results)?.address;
+    let calls = steps.iter().enumerate().filter(|(_, step)| step.role == Role::Helper);
+    calls.map(|(index, _)| &steps[index + 1..]).find_map(|after| {
+        let count = after.iter().position(|step| step.kind != Kind::Plain)?;
+        (after[count].kind == Kind::Jump(entry))
+            .then(|| after[..count].iter().fold(0, |all, step| all | step.writes))
+    })
 }
 
 /// Assembly routines of the runtime have no package at all.

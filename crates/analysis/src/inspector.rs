@@ -19,8 +19,7 @@ impl<'a> Inspector<'a> {
         declarations: &'a Declarations,
     ) -> Result<Self> {
         let mut world = World::new(memory, hints, declarations, facts.extents.clone())?;
-        world.helpers =
-            crate::go::helpers(memory.image, facts.names.iter().map(|it| (it.address, it.name.as_str())));
+        crate::go::mark(&mut world, facts.names.iter().map(|it| (it.address, it.name.as_str())));
         let fate = |function: &Function| {
             (function.entry, if function.returns { Fate::Returns } else { Fate::Never })
         };

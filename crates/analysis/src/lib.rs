@@ -34,6 +34,8 @@ use crate::flow::{Callee, Fate, World};
 pub use crate::inspector::Inspector;
 
 const MAX_WARNINGS: usize = 100;
+/// How far after code a pool of constants may lie.
+const LITERAL_REACH: u64 = 0x1000;
 
 /// Returns the facts, and every reference in the order of where it comes from. `signatures` are the
 /// names and bytes of FLIRT files.
@@ -45,7 +47,7 @@ pub fn analyse(
 ) -> Result<(Facts, Vec<Reference>)> {
     let signatures = flirt::parse(signatures)?;
     let mut world = World::new(memory, hints, declarations, names::extents(hints))?;
-    world.helpers = go::helpers(memory.image, hints.symbols.iter().map(|it| (it.address, it.name.as_str())));
+    go::mark(&mut world, hints.symbols.iter().map(|it| (it.address, it.name.as_str())));
     let in_data = pointers::in_data(&world);
     // MIPS keeps the addresses of whole pages in its offset table.
     let is_page = |to: &Address| world.abi.own_address.is_some() && to.0.is_multiple_of(0x10000);
@@ -67,7 +69,7 @@ pub fn analyse(
     }
     let strings = strings::separate(&mut world, image.language, strings, &references);
     if image.kind == FileKind::Firmware {
-        image.constant = firmware_constants(&occupied, &strings, &references);
+        image.constant = firmware_constants(&world, &found, &strings, &references);
     }
     if warnings.len() > MAX_WARNINGS {
         let more = warnings.drain(MAX_WARNINGS..).count();
@@ -126,14 +128,26 @@ fn all_references(
 
 /// Firmware does not say what is writable, and a variable taken for a constant would hide code. So
 /// only the code, what lies beside it and the strings are trusted, unless something writes them.
-fn firmware_constants(occupied: &[Span], strings: &[FoundString], references: &[Reference]) -> Vec<Span> {
+fn firmware_constants(
+    world: &World,
+    found: &BTreeMap<Address, Found>,
+    strings: &[FoundString],
+    references: &[Reference],
+) -> Vec<Span> {
+    let code = found.values().flat_map(|function| function.chunks.iter().copied());
+    let near = Span::merge(code.map(|it| Span { start: it.start, end: it.end + LITERAL_REACH }).collect());
+    // x86 has immediates of any size, and so no pools of constants.
+    let has_pools = world.abi.return_address_size == 0;
+    let is_trusted = |span: &Span| Span::find(&near, span.start, |it| *it).is_some();
+    let own = found.values().flat_map(|function| {
+        let tables = function.switches.iter().flat_map(|switch| &switch.tables);
+        let pools = function.literals.iter().filter(|span| has_pools && is_trusted(span));
+        function.chunks.iter().chain(tables).chain(pools).copied()
+    });
     let written =
         references.iter().filter(|it| it.kind == ReferenceKind::Write).map(|it| Span::new(it.to, 4));
     let texts = strings.iter().map(|string| Span::new(string.address, u64::from(string.size) + 1));
-    Span::subtract(
-        &Span::merge(occupied.iter().copied().chain(texts).collect()),
-        &Span::merge(written.collect()),
-    )
+    Span::subtract(&Span::merge(own.chain(texts).collect()), &Span::merge(written.collect()))
 }
 
 fn describe(

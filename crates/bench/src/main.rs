@@ -3,6 +3,7 @@
 
 mod measure;
 mod recovery;
+mod robustness;
 mod speed;
 mod tools;
 
@@ -14,6 +15,7 @@ const PARTS: &[(&str, fn())] = &[
     ("all", speed::whole_program),
     ("discovery", recovery::discovery),
     ("decompilation", recovery::decompilation),
+    ("mutation", robustness::mutation),
 ];
 
 fn main() -> ExitCode {

@@ -1,7 +1,7 @@
 //! Times a command, and finds the peak memory of its whole process tree.
 
 use std::fs;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
 pub struct Run {
@@ -37,13 +37,19 @@ pub fn median(runs: usize, mut run: impl FnMut() -> Option<Run>) -> Option<Run> 
 /// In megabytes: the largest sum seen of the high-water marks of all its live processes. It is a
 /// run of its own, because watching takes time.
 pub fn peak_memory(command: &mut Command) -> Option<f64> {
-    let mut child = command.stdout(Stdio::null()).stderr(Stdio::null()).spawn().ok()?;
-    let mut peak = 0;
-    while child.try_wait().ok()?.is_none() {
+    watch(command.stdout(Stdio::null()), Duration::from_millis(2)).map(|(_, peak)| peak)
+}
+
+/// Runs a command, and looks at its memory at this interval.
+pub fn watch(command: &mut Command, interval: Duration) -> Option<(ExitStatus, f64)> {
+    let (mut child, mut peak) = (command.stderr(Stdio::null()).spawn().ok()?, 0);
+    loop {
+        if let Some(status) = child.try_wait().ok()? {
+            return Some((status, peak as f64 / 1024.0));
+        }
         peak = peak.max(tree_kilobytes(&child.id().to_string()));
-        std::thread::sleep(Duration::from_millis(2));
+        std::thread::sleep(interval);
     }
-    Some(peak as f64 / 1024.0)
 }
 
 fn tree_kilobytes(process: &str) -> u64 {

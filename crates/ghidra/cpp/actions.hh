@@ -198,9 +198,32 @@ inline bool insertBefore(g::ActionGroup &group, const string &name, g::Action *a
   return false;
 }
 
-template <typename Rule> void replaceRule(g::ActionGroup &root) {
-  auto &pool = dynamic_cast<g::ActionPool &>(*root.getSubAction("oppool2"));
-  auto *replacement = new StackOnly<Rule>("stackvars");
+// The core holds that `0 - x` never overflows, and drops the branch that Rust takes when it does.
+class NegationOverflows : public g::RuleSborrow {
+public:
+  using RuleSborrow::RuleSborrow;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    g::Varnode *flag = op->getOut(), *value = op->getIn(1);
+    if (!op->getIn(0)->constantMatch(0) || value->getSize() > 8)
+      return RuleSborrow::applyOp(op, data);
+    // Compared with the sign, the flag is part of `0 < x`.
+    for (auto it = flag->beginDescend(); it != flag->endDescend(); ++it) {
+      g::OpCode use = (*it)->code();
+      if (use == g::CPUI_COPY && !(*it)->getOut()->hasNoDescend() && !(*it)->getOut()->isAddrTied())
+        return 0;
+      if ((use == g::CPUI_INT_EQUAL || use == g::CPUI_INT_NOTEQUAL || use == g::CPUI_BOOL_XOR) &&
+          !(*it)->getIn(1)->isConstant())
+        return RuleSborrow::applyOp(op, data);
+    }
+    data.opSetOpcode(op, g::CPUI_INT_EQUAL);
+    data.opSetInput(op, data.newConstant(value->getSize(), g::uintb{1} << (value->getSize() * 8 - 1)), 0);
+    return 1;
+  }
+};
+
+inline void replaceRule(g::ActionGroup &root, const char *poolName, g::Rule *replacement) {
+  auto &pool = dynamic_cast<g::ActionPool &>(*root.getSubAction(poolName));
   pool.getSubRule(replacement->getName())->setDisable();
   pool.addRule(replacement);
 }
@@ -219,8 +242,9 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   for (const auto &[before, run] : steps)
     if (!insertBefore(root, before, new Step(context, run)))
       throw g::LowlevelError(string("the core has no action named ") + before);
-  replaceRule<g::RuleLoadVarnode>(root);
-  replaceRule<g::RuleStoreVarnode>(root);
+  replaceRule(root, "oppool1", new NegationOverflows("analysis"));
+  replaceRule(root, "oppool2", new StackOnly<g::RuleLoadVarnode>("stackvars"));
+  replaceRule(root, "oppool2", new StackOnly<g::RuleStoreVarnode>("stackvars"));
 }
 
 } // namespace reswarm

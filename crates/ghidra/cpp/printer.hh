@@ -262,8 +262,9 @@ protected:
     if (!isAddress || number == 0 || tag == casetoken || type->getSize() != glb->types->getSizeOfPointer() ||
         type->getMetatype() == g::TYPE_FLOAT)
       return pushNumber(number, type, tag, value, op);
-    const auto *pointer = static_cast<const g::TypePointer *>(type);
-    if (isPointer && pointer->getPtrTo()->isCharPrint() && pushPtrCharConstant(number, pointer, value, op))
+    const auto *pointer = isPointer ? static_cast<const g::TypePointer *>(type) : pointerToText(number);
+    if (pointer != nullptr && pointer->getPtrTo()->isCharPrint() &&
+        pushPtrCharConstant(number, pointer, value, op))
       return;
     if (const Function *function = context.pointedTo(glb->getDefaultCodeSpace(), number))
       number = function->address;
@@ -280,6 +281,16 @@ private:
 
   const Context &context;
   Emitter *emitter;
+
+  // The core does not take a round number for an address.
+  const g::TypePointer *pointerToText(g::uintb number) const {
+    g::SymbolEntry *entry =
+        glb->symboltab->getGlobalScope()->findAddr(g::Address(glb->getDefaultDataSpace(), number), {});
+    g::Datatype *type = entry != nullptr ? entry->getSymbol()->getType() : nullptr;
+    if (type == nullptr || type->getMetatype() != g::TYPE_ARRAY)
+      return nullptr;
+    return glb->types->getTypePointer(glb->types->getSizeOfPointer(), type->getDepend(0), 1);
+  }
 
   // An argument, as the constants that its parameter takes.
   bool pushNames(g::uintb number, const g::Varnode *value, const g::PcodeOp *op) {

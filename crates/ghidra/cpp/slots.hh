@@ -131,16 +131,20 @@ private:
     return written != nullptr ? written : slot.liveIn.at(block);
   }
 
+  // There is one way into the block, and it has been visited.
+  static bool inherits(const g::FlowBlock &block) {
+    return block.sizeIn() == 1 && block.getIn(0)->getIndex() < block.getIndex();
+  }
+
   void promote(Slot &slot) {
     for (auto &[block, accesses] : slot.accesses)
       for (g::Varnode *&access : accesses)
         if (access->isWritten())
           access = moveOffStack(access);
-    // Blocks are in reverse postorder, so the only way into one comes before it.
     for (auto &[block, value] : slot.liveIn)
-      value = block->sizeIn() == 1 ? valueAfter(slot, block->getIn(0)) : merge(slot, *block);
+      value = inherits(*block) ? valueAfter(slot, block->getIn(0)) : merge(slot, *block);
     for (auto &[block, value] : slot.liveIn)
-      for (g::int4 edge = 0; block->sizeIn() > 1 && edge < block->sizeIn(); ++edge)
+      for (g::int4 edge = 0; !inherits(*block) && edge < block->sizeIn(); ++edge)
         data.opSetInput(value->getDef(), valueAfter(slot, block->getIn(edge)), edge);
     for (auto &[block, accesses] : slot.accesses) {
       g::Varnode *value = accesses.front()->isWritten() ? nullptr : slot.liveIn.at(block);

@@ -221,9 +221,16 @@ private:
   void redirect(const Rewrite &rewrite, Pcode::Op &op, const g::Address &next) const {
     bool isCall = op.code == g::CPUI_CALL || op.code == g::CPUI_CALLIND;
     switch (rewrite.kind) {
-    case RewriteKind::Call:
+    case RewriteKind::Call: {
+      g::VarnodeData target = sourceOf(op);
       op = pcode.make(isCall ? g::CPUI_CALL : g::CPUI_BRANCH, {code(rewrite.value)});
+      const Function *callee = context.callee(code(rewrite.value).getAddr());
+      if (callee != nullptr && !callee->declared && callee->parameters.empty() &&
+          context.function->getArch()->defaultfp->possibleInputParam(target.getAddr(),
+                                                                     static_cast<g::int4>(target.size)))
+        forget(target, op);
       break;
+    }
     case RewriteKind::CallRegister:
       op = pcode.make(isCall ? g::CPUI_CALLIND : g::CPUI_BRANCHIND,
                       {context.registerPart(rewrite.register_number, rewrite.size)});
@@ -243,16 +250,29 @@ private:
       g::VarnodeData target = pcode.input(op, 0);
       op = table.address == rewrite.address ? dispatch(table, &op)
                                             : pcode.make(g::CPUI_BRANCH, {code(table.address)});
-      // A register that seems set and unused would pass for an argument of the next call.
-      if (table.has_index && target.space == context.registers[0].space && &op == &pcode.ops.back()) {
-        g::VarnodeData nothing{getUniqueSpace(), SCRATCH - 16, target.size};
-        pcode.ops.insert(pcode.ops.end() - 1, pcode.make(g::CPUI_COPY, {nothing}, target));
-      }
+      if (table.has_index)
+        forget(target, op);
       break;
     }
     default:
       break;
     }
+  }
+
+  // What a jump or call takes its target from, looking through a copy into the program counter.
+  g::VarnodeData sourceOf(const Pcode::Op &transfer) const {
+    g::VarnodeData target = pcode.input(transfer, 0);
+    for (const Pcode::Op &op : pcode.ops)
+      if (op.code == g::CPUI_COPY && op.out == target)
+        return pcode.input(op, 0);
+    return target;
+  }
+
+  // A register that held only a target now seems set and unused, and would pass for an argument.
+  void forget(g::VarnodeData target, const Pcode::Op &transfer) const {
+    g::VarnodeData nothing{getUniqueSpace(), SCRATCH - 16, target.size};
+    if (target.space == context.registers[0].space && &transfer == &pcode.ops.back())
+      pcode.ops.insert(pcode.ops.end() - 1, pcode.make(g::CPUI_COPY, {nothing}, target));
   }
 
   // Settles a conditional branch: either one op, or one that skips a plain branch.

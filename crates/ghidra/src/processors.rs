@@ -60,6 +60,11 @@ fn files(image: &Image) -> [&'static str; 3] {
 /// Mistakes in the descriptions of calling conventions: the file, the text, and what it should be.
 const MENDS: &[(&str, &str, &str)] = &[
     ("ppc_64", "*:8 saveR2ptr = r2Save;", "r2 = r2;"),
+    (
+        "ppc_64",
+        r#"<pentry minsize="1" maxsize="8">"#,
+        r#"<pentry minsize="1" maxsize="8" extension="inttype">"#,
+    ),
     ("ppc_64", r#"offset="112""#, r#"offset="96""#),
     ("AARCH64_golang", r#"extrapop="8" stackshift="8""#, r#"extrapop="0" stackshift="0""#),
     (

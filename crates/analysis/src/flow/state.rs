@@ -293,9 +293,16 @@ impl Machine<'_, '_> {
         // A base may lie past the end of what it serves, to make use of negative offsets.
         let is_base = is_base || !self.world.memory.image.is_mapped(sum.offset(-1));
         let steps_itself = self.lifted.reads.any & self.lifted.writes != 0;
+        // Compilers pool strings, and reach each from the first.
+        let memory = self.world.memory;
+        let starts_string = || {
+            offset > 16
+                && memory.image.is_constant(sum)
+                && matches!(memory.rest(sum.offset(-1)), [0, b' '..=b'~', ..])
+        };
         match base {
             Value::Anchor(_) if is_upper_half || is_base => return Some(Value::Anchor(sum)),
-            Value::Pointer(_) if steps_itself => return Some(Value::Pointer(sum)),
+            Value::Pointer(_) if steps_itself && !starts_string() => return Some(Value::Pointer(sum)),
             Value::Number(_) if !self.is_absolute_address(sum.0) => return None,
             _ => self.made = Some(sum),
         }

@@ -68,6 +68,8 @@ pub struct World<'a> {
     pub stubs: FxHashMap<Address, Address>,
     /// Functions of a language's runtime that change nothing that a reader would see.
     pub helpers: FxHashSet<Address>,
+    /// Whether these functions return, whatever their code suggests.
+    pub stated_fates: FxHashMap<Address, Fate>,
 }
 
 impl<'a> World<'a> {
@@ -87,6 +89,7 @@ impl<'a> World<'a> {
             hints,
             declarations,
             helpers: FxHashSet::default(),
+            stated_fates: FxHashMap::default(),
             abi: Abi::of(image),
             decoder: isa::decoder(memory)?,
             code: Span::merge(image.segments.iter().filter(runs).map(program::Segment::backed).collect()),

@@ -407,7 +407,8 @@ impl Solver<'_> {
         }
         let arguments = self.abi.argument_registers();
         let at_entry = live.first().copied().unwrap_or_default();
-        let reads = at_entry.only(arguments & named & !refuted) | Reads::maybe(arguments & !named);
+        let reads = at_entry.only(arguments & summary.arguments & named & !refuted)
+            | Reads::maybe(arguments & !named);
         if std::mem::replace(&mut self.effects[function].reads, reads) != reads {
             affected.extend(&self.nodes[function].callers);
         }

@@ -40,6 +40,8 @@ pub struct Summary {
     pub callees: Vec<Callee>,
     /// The registers that any of its instructions writes.
     pub writes: u64,
+    /// The registers that can hold its arguments, as far as its own code says.
+    pub arguments: u64,
     successors: Vec<u32>,
     postorder: Vec<u32>,
     pub frame: Frame,
@@ -71,6 +73,7 @@ impl Summary {
             blocks: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize + 1)),
             callees: Vec::new(),
             writes: steps.iter().fold(0, |all, step| all | step.writes),
+            arguments: crate::go::arguments(world, steps).unwrap_or(u64::MAX),
             successors: Vec::new(),
             postorder: Vec::new(),
             frame: body.frame.clone(),
