@@ -234,7 +234,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"heritage", promoteSlots},    {"heritage", shieldPrivateSlots},
       {"activeparam", applyFormats}, {"switchnorm", labelSwitches},
       {"namevars", orderParameters}, {"stop", hideCanary},
-      {"stop", inlineCalls},
+      {"stop", inlineCalls},         {"stop", typeUntrackedSlots},
   };
   auto &root = dynamic_cast<g::ActionRestartGroup &>(*arch.allacts.getCurrent());
   // A format that is found late starts the function again, and so can what that in turn reveals.
@@ -243,8 +243,8 @@ inline void addActions(g::Architecture &arch, const Context &context) {
     if (!insertBefore(root, before, new Step(context, run)))
       throw g::LowlevelError(string("the core has no action named ") + before);
   replaceRule(root, "oppool1", new NegationOverflows("analysis"));
-  replaceRule(root, "oppool2", new StackOnly<g::RuleLoadVarnode>("stackvars"));
-  replaceRule(root, "oppool2", new StackOnly<g::RuleStoreVarnode>("stackvars"));
+  replaceRule(root, "oppool2", new StackOnly<g::RuleLoadVarnode>(context));
+  replaceRule(root, "oppool2", new StackOnly<g::RuleStoreVarnode>(context));
 }
 
 } // namespace reswarm

@@ -40,6 +40,13 @@ struct Context {
   bool positionalArguments = false;
   Variadics variadics = Variadics::AsDeclared;
 
+  // How far above the stack pointer the stack really starts.
+  g::intb stackBias = 0;
+  // The offsets of the stack that are left as loads and stores: from the first, and below the second.
+  mutable std::pair<g::intb, g::intb> untracked;
+
+  bool isUntracked(g::intb offset) const { return offset >= untracked.first && offset < untracked.second; }
+
   bool isStandIn(uint64_t address) const { return address >= standIns.first && address <= standIns.last; }
 
   bool isFloatRegister(const g::Address &address) const {

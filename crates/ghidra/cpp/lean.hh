@@ -188,6 +188,29 @@ inline g::Varnode *constantAt(g::Funcdata &data, const g::Address &address, g::i
   return data.newConstant(size, value);
 }
 
+// Replaces one read or write of a variable with a load or a store. `pointer` makes its address, just
+// before the op that it is given.
+template <typename Pointer> void accessByPointer(g::Funcdata &data, g::Varnode *access, Pointer pointer) {
+  g::AddrSpace *memory = data.getArch()->getDefaultDataSpace();
+  g::PcodeOp *op = access->isWritten() ? access->getDef() : access->loneDescend();
+  g::int4 size = access->getSize();
+  if (access->isWritten()) {
+    data.opUnsetOutput(op);
+    g::PcodeOp *store = data.newOp(3, op->getAddr());
+    data.opSetOpcode(store, g::CPUI_STORE);
+    data.opInsertAfter(store, op);
+    data.opSetAllInput(store, {data.newVarnodeSpace(memory), pointer(store), data.newUniqueOut(size, op)});
+  } else {
+    g::Varnode *value = insertOp(data, op, g::CPUI_LOAD, size, {data.newVarnodeSpace(memory), pointer(op)});
+    data.opSetInput(op, value, op->getSlot(access));
+  }
+  data.deleteVarnode(access);
+}
+
+inline g::intb signedOffset(const g::AddrSpace *space, g::uintb offset) {
+  return g::sign_extend(static_cast<g::intb>(offset), static_cast<g::int4>(space->getAddrSize()) * 8 - 1);
+}
+
 // Turns each use of a global into a load or a store, which the SSA form does not track. The printer
 // shows it by name again.
 inline void untrackGlobals(g::Funcdata &data) {
@@ -198,21 +221,15 @@ inline void untrackGlobals(g::Funcdata &data) {
     if (op == nullptr || global->isAnnotation())
       continue;
     g::Address address = global->getAddr();
-    g::int4 size = global->getSize();
-    auto place = [&] { return data.newConstant(address.getAddrSize(), address.getOffset()); };
-    if (global->isWritten()) {
-      data.opUnsetOutput(op);
-      g::PcodeOp *store = data.newOp(3, op->getAddr());
-      data.opSetOpcode(store, g::CPUI_STORE);
-      data.opSetAllInput(store, {data.newVarnodeSpace(memory), place(), data.newUniqueOut(size, op)});
-      data.opInsertAfter(store, op);
-    } else {
-      g::Varnode *value = constantAt(data, address, size, op);
-      if (value == nullptr)
-        value = insertOp(data, op, g::CPUI_LOAD, size, {data.newVarnodeSpace(memory), place()});
+    if (g::Varnode *value =
+            global->isWritten() ? nullptr : constantAt(data, address, global->getSize(), op)) {
       data.opSetInput(op, value, op->getSlot(global));
+      data.deleteVarnode(global);
+    } else {
+      accessByPointer(data, global, [&](g::PcodeOp *) {
+        return data.newConstant(address.getAddrSize(), address.getOffset());
+      });
     }
-    data.deleteVarnode(global);
   }
 }
 
@@ -249,6 +266,7 @@ inline void supplyKnownRegisters(const Context &context, g::Funcdata &data) {
 }
 
 inline int slimRawCode(const Context &context, g::Funcdata &data) {
+  context.untracked = {};
   supplyKnownRegisters(context, data);
   LocalValues(data).run();
   untrackGlobals(data);
@@ -258,9 +276,15 @@ inline int slimRawCode(const Context &context, g::Funcdata &data) {
 // The core's rule that makes a variable of an access at a known address, for the stack only.
 template <typename Base> class StackOnly : public Base {
 public:
-  using Base::Base;
+  explicit StackOnly(const Context &context) : Base("stackvars"), context(context) {}
 
   g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    g::uintb offset = 0;
+    const g::AddrSpace *stack = data.getArch()->getStackSpace();
+    if (context.untracked.first < context.untracked.second &&
+        g::RuleLoadVarnode::checkSpacebase(data.getArch(), op, offset) == stack &&
+        context.isUntracked(signedOffset(stack, offset)))
+      return 0;
     g::Varnode *pointer = op->getIn(1);
     g::AddrSpace *space = op->getIn(0)->getSpaceFromConst();
     if (!pointer->isConstant() || space != data.getArch()->getDefaultDataSpace())
@@ -276,6 +300,9 @@ public:
     data.opSetAllInput(op, {value});
     return 1;
   }
+
+private:
+  const Context &context;
 };
 
 // Tells the core, just before it tracks the stack, that no call can change the slots below the
@@ -286,19 +313,16 @@ inline int shieldPrivateSlots(const Context &context, g::Funcdata &data) {
     return 0;
   g::AliasChecker aliases;
   aliases.gather(&data, stack, false);
-  auto toSigned = [&](g::uintb offset) {
-    return g::sign_extend(static_cast<g::intb>(offset), static_cast<g::int4>(stack->getAddrSize()) * 8 - 1);
-  };
   g::intb lowestShared = 0;
   for (g::uintb offset : aliases.getAlias())
-    lowestShared = std::min(lowestShared, toSigned(offset));
+    lowestShared = std::min(lowestShared, signedOffset(stack, offset));
   for (g::int4 index = 0; index < data.numCalls(); ++index) {
     g::FuncCallSpecs &call = *data.getCallSpecs(index);
     if (call.getSpacebaseOffset() == g::FuncCallSpecs::offset_unknown)
       continue;
     // Effects count from the stack pointer at the call, where the return address may lie.
     g::intb first = call.getExtraPop() == 0 ? 0 : static_cast<g::intb>(stack->getAddrSize());
-    g::intb size = lowestShared - toSigned(call.getSpacebaseOffset()) - first;
+    g::intb size = lowestShared - signedOffset(stack, call.getSpacebaseOffset()) - first;
     if (size <= 0 || size > INT32_MAX)
       continue;
     vector<g::EffectRecord> effects(call.effectBegin(), call.effectEnd());

@@ -43,6 +43,7 @@ public:
     shared.positionalArguments = specification.positional_arguments;
     modes->settle(g::Address(getDefaultCodeSpace(), 0));
     shared.hasThumb = modes->hasThumb();
+    shared.stackBias = specification.stack_bias;
     shared.isSparc = specification.is_sparc;
     // A structure has no size until it has members, and the core divides by its alignment.
     types->alignMap[0] = 1;

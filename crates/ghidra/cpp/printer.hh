@@ -3,8 +3,8 @@
 
 #include <unordered_map>
 
-#include "context.hh"
 #include "printc.hh"
+#include "slots.hh"
 
 namespace reswarm {
 
@@ -153,15 +153,16 @@ public:
   }
 
   void opLoad(const g::PcodeOp *op) override {
-    if (!pushGlobal(op))
+    if (!pushGlobal(op) && !pushUntracked(op, op->getOut()))
       PrintC::opLoad(op);
   }
 
   void opStore(const g::PcodeOp *op) override {
-    if (untypedGlobal(op->getIn(1)) == 0)
+    if (untypedGlobal(op->getIn(1)) == 0 && untrackedVariable(context, *op).first == nullptr)
       return PrintC::opStore(op);
     pushOp(&assignment, op);
-    pushGlobal(op);
+    if (!pushGlobal(op))
+      pushUntracked(op, op->getIn(2));
     pushVn(op->getIn(2), op, mods);
   }
 
@@ -374,6 +375,27 @@ private:
       return false;
     const g::PcodeOp *user = result->isImplied() ? result->loneDescend() : cast;
     return user == cast || (user != nullptr && (user->isCall() || user->code() == g::CPUI_RETURN));
+  }
+
+  bool pushUntracked(const g::PcodeOp *access, const g::Varnode *value) {
+    auto [symbol, offset] = untrackedVariable(context, *access);
+    if (symbol == nullptr)
+      return false;
+    const g::Datatype *declared = symbol->getType(), *used = value->getHigh()->getType();
+    if (offset == 0 && value->getSize() == declared->getSize()) {
+      // Each read has a type of its own, which arithmetic on it depends on.
+      if (access->code() == g::CPUI_LOAD && used != declared &&
+          (used->getMetatype() != g::TYPE_UNKNOWN || declared->getMetatype() == g::TYPE_PTR)) {
+        pushOp(&typecast, access);
+        pushType(used);
+      }
+      pushSymbol(symbol, value, access);
+    } else if (offset + value->getSize() <= declared->getSize()) {
+      pushPartialSymbol(symbol, offset, value->getSize(), value, access, -1, false);
+    } else {
+      pushMismatchSymbol(symbol, offset, value->getSize(), value, access);
+    }
+    return true;
   }
 
   bool pushGlobal(const g::PcodeOp *access) {

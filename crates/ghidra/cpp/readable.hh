@@ -13,8 +13,9 @@ inline int hideCanary(const Context &context, g::Funcdata &data) {
     g::Address address(data.getAddress().getSpace(), rewrite.address);
     for (auto it = data.beginOp(address); it != data.endOp(address); ++it) {
       g::PcodeOp *op = it->second;
-      if (!op->isDead() && op->code() == g::CPUI_COPY &&
-          op->getOut()->getSpace() == data.getArch()->getStackSpace())
+      if (!op->isDead() &&
+          (op->code() == g::CPUI_STORE ||
+           (op->code() == g::CPUI_COPY && op->getOut()->getSpace() == data.getArch()->getStackSpace())))
         data.opMarkNonPrinting(op);
     }
   }

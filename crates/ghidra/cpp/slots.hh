@@ -1,30 +1,40 @@
-// Takes short-lived stack slots out of a very large function's frame. The core would give each one a
-// node at nearly every join, call and store, wherever it is used, and an unoptimised interpreter has
-// hundreds.
+// Takes the slots of a very large function's frame away from the core. It would give each one a node at
+// nearly every join, call and store, wherever it is used, and an interpreter has hundreds. Those that
+// nothing can point to become temporaries, and the others loads and stores.
 #pragma once
 
 #include <map>
 
-#include "context.hh"
+#include "lean.hh"
 
 namespace reswarm {
 
-class ShortLivedSlots {
+class LargeFrame {
 public:
-  explicit ShortLivedSlots(g::Funcdata &data) : data(data), stack(data.getArch()->getStackSpace()) {}
+  LargeFrame(const Context &context, g::Funcdata &data)
+      : context(context), data(data), stack(data.getArch()->getStackSpace()) {}
 
   void run() {
     vector<Slot> slots = gather();
-    if (slots.size() * data.getBasicBlocks().getSize() < WORTHWHILE)
+    if (slots.size() * data.getBasicBlocks().getSize() < WORTHWHILE ||
+        data.findSpacebaseInput(stack) == nullptr)
       return;
     g::AliasChecker aliases;
     aliases.gather(&data, stack, false);
+    data.getScopeLocal()->clearUnlockedCategory(g::Symbol::no_category);
+    context.untracked = {context.stackBias, context.stackBias};
+    for (g::uintb alias : aliases.getAlias())
+      context.untracked.first = std::min(context.untracked.first, signedOffset(stack, alias));
     for (Slot &slot : slots) {
       // It could be a field of something whose address is taken.
       auto mayReach = [&](g::uintb alias) { return stack->wrapOffset(slot.offset - alias) < ALIAS_REACH; };
-      if (slot.isWhole && std::none_of(aliases.getAlias().begin(), aliases.getAlias().end(), mayReach) &&
-          findLifetime(slot))
+      bool isPrivate = slot.isWhole && !isDeclared(slot) &&
+                       (savesRegister(slot) ||
+                        std::none_of(aliases.getAlias().begin(), aliases.getAlias().end(), mayReach));
+      if (isPrivate && findLifetime(slot))
         promote(slot);
+      else if (context.isUntracked(signedOffset(stack, slot.offset)))
+        isPrivate && (isRead(slot) || savesRegister(slot)) ? rename(slot) : untrack(slot);
     }
   }
 
@@ -53,8 +63,72 @@ private:
     PerBlock<g::Varnode *> liveIn;
   };
 
+  const Context &context;
   g::Funcdata &data;
   g::AddrSpace *stack;
+
+  bool isDeclared(const Slot &slot) const {
+    return !context.job->locals.empty() &&
+           data.getScopeLocal()->findOverlap(g::Address(stack, slot.offset), slot.size) != nullptr;
+  }
+
+  static bool isRead(const Slot &slot) {
+    for (const auto &[block, accesses] : slot.accesses)
+      if (!std::all_of(accesses.begin(), accesses.end(), [](auto *it) { return it->isWritten(); }))
+        return true;
+    return false;
+  }
+
+  static const g::Varnode *throughCopies(const g::Varnode *value) {
+    return value->isWritten() && value->getDef()->code() == g::CPUI_COPY
+               ? throughCopies(value->getDef()->getIn(0))
+               : value;
+  }
+
+  static bool savesRegister(const Slot &slot) {
+    for (const auto &[block, accesses] : slot.accesses)
+      for (const g::Varnode *access : accesses)
+        if (throughCopies(access)->isUnaffected())
+          return true;
+    return false;
+  }
+
+  // Moves a slot to where calls do not affect it, and leaves its joins to the core.
+  void rename(const Slot &slot) {
+    g::Varnode *model = data.newUnique(slot.size);
+    g::Address place = model->getAddr();
+    data.deleteVarnode(model);
+    for (const auto &[block, accesses] : slot.accesses) {
+      for (g::Varnode *access : accesses) {
+        g::PcodeOp *op = opOf(access);
+        if (access->isWritten()) {
+          data.opUnsetOutput(op);
+          data.newVarnodeOut(slot.size, place, op);
+        } else {
+          data.opSetInput(op, data.newVarnode(slot.size, place), op->getSlot(access));
+        }
+        data.deleteVarnode(access);
+      }
+    }
+  }
+
+  void untrack(const Slot &slot) {
+    g::Varnode *base = data.findSpacebaseInput(stack);
+    g::ScopeLocal &scope = *data.getScopeLocal();
+    g::Address place(stack, slot.offset);
+    // It bounds the variable below it, and gives the printer a name.
+    if (slot.offset + slot.size - 1 >= slot.offset && scope.findOverlap(place, slot.size) == nullptr)
+      scope.setAttribute(
+          scope.addSymbol("", data.getArch()->types->getBase(slot.size, g::TYPE_UNKNOWN), place, {})
+              ->getSymbol(),
+          g::Varnode::typelock);
+    for (const auto &[block, accesses] : slot.accesses)
+      for (g::Varnode *access : accesses)
+        accessByPointer(data, access, [&](g::PcodeOp *user) {
+          return insertOp(data, user, g::CPUI_INT_ADD, base->getSize(),
+                          {base, data.newConstant(base->getSize(), slot.offset)});
+        });
+  }
 
   static g::PcodeOp *opOf(g::Varnode *access) {
     return access->isWritten() ? access->getDef() : access->loneDescend();
@@ -175,9 +249,43 @@ private:
   }
 };
 
+// The variable that a load or store of an untracked slot is in, and how far into it.
+inline std::pair<g::Symbol *, g::int4> untrackedVariable(const Context &context, const g::PcodeOp &access) {
+  auto bare = [](const g::Varnode *value) {
+    return value->isWritten() && value->getDef()->code() == g::CPUI_CAST ? value->getDef()->getIn(0) : value;
+  };
+  const g::PcodeOp *sum = bare(access.getIn(1))->getDef();
+  if (sum == nullptr || sum->code() != g::CPUI_INT_ADD || !bare(sum->getIn(0))->isSpacebase() ||
+      !bare(sum->getIn(0))->isInput() || !sum->getIn(1)->isConstant())
+    return {};
+  g::Address place(context.function->getArch()->getStackSpace(), sum->getIn(1)->getOffset());
+  g::SymbolEntry *entry = context.function->getScopeLocal()->findContainer(place, 1, {});
+  if (entry == nullptr)
+    return {};
+  return {entry->getSymbol(), static_cast<g::int4>(place.getOffset() - entry->getFirst())};
+}
+
+// Gives each untracked slot the type that it is most often read as.
+inline int typeUntrackedSlots(const Context &context, g::Funcdata &data) {
+  std::map<std::pair<g::Symbol *, g::Datatype *>, int> votes;
+  std::map<g::Symbol *, int> most;
+  for (auto it = data.beginOp(g::CPUI_LOAD); it != data.endOp(g::CPUI_LOAD); ++it) {
+    g::Symbol *symbol = (*it)->isDead() ? nullptr : untrackedVariable(context, **it).first;
+    if (symbol == nullptr || !symbol->isSizeTypeLocked() ||
+        symbol->getType()->getSize() != (*it)->getOut()->getSize())
+      continue;
+    g::Datatype *type = (*it)->getOut()->getHigh()->getType();
+    if (int count = ++votes[{symbol, type}]; count > most[symbol]) {
+      most[symbol] = count;
+      symbol->type = type;
+    }
+  }
+  return 0;
+}
+
 inline int promoteSlots(const Context &context, g::Funcdata &data) {
   if (data.getHeritagePass() == 1 && !context.job->cautious)
-    ShortLivedSlots(data).run();
+    LargeFrame(context, data).run();
   return 0;
 }
 

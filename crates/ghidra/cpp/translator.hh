@@ -76,6 +76,7 @@ public:
       dropReturnAddress(address + length);
       mendFloatMove();
       mendRegisterBranch(address);
+      dropWindowSpills();
       context.eachRewrite(address.getOffset(),
                           [&](const Rewrite &rewrite) { apply(rewrite, address + length); });
     }
@@ -188,6 +189,19 @@ private:
       std::rotate(pcode.ops.begin(), pcode.ops.end() - 2, pcode.ops.end() - 1);
   }
 
+  // SPARC's `save` and `restore` rotate the windows on a path that only emulators take. Until the core
+  // finds that out, it takes every register to be overwritten.
+  void dropWindowSpills() const {
+    for (Pcode::Op &op : pcode.ops)
+      if (context.isSparc && (op.code == g::CPUI_STORE || op.code == g::CPUI_LOAD) &&
+          pcode.input(op, 0).getSpaceFromConst() == context.registers[1].space)
+        op = nothing();
+  }
+
+  Pcode::Op nothing() const {
+    return pcode.make(g::CPUI_COPY, {constant(0, 1)}, {getUniqueSpace(), SCRATCH, 1});
+  }
+
   void apply(const Rewrite &rewrite, const g::Address &next) const {
     switch (rewrite.kind) {
     case RewriteKind::Skip:
@@ -270,18 +284,17 @@ private:
 
   // A register that held only a target now seems set and unused, and would pass for an argument.
   void forget(g::VarnodeData target, const Pcode::Op &transfer) const {
-    g::VarnodeData nothing{getUniqueSpace(), SCRATCH - 16, target.size};
-    if (target.space == context.registers[0].space && &transfer == &pcode.ops.back())
-      pcode.ops.insert(pcode.ops.end() - 1, pcode.make(g::CPUI_COPY, {nothing}, target));
+    g::VarnodeData undefined{getUniqueSpace(), SCRATCH - 16, target.size};
+    if (target.space == context.registers[1].space && &transfer == &pcode.ops.back())
+      pcode.ops.insert(pcode.ops.end() - 1, pcode.make(g::CPUI_COPY, {undefined}, target));
   }
 
   // Settles a conditional branch: either one op, or one that skips a plain branch.
   void decide(Pcode::Op &branch, bool isTaken) const {
-    Pcode::Op nothing = pcode.make(g::CPUI_COPY, {constant(0, 1)}, {getUniqueSpace(), SCRATCH, 1});
     if (branch.code != g::CPUI_CBRANCH)
       for (Pcode::Op &skip : pcode.ops)
-        skip = skip.code == g::CPUI_CBRANCH ? nothing : skip;
-    branch = isTaken ? pcode.make(g::CPUI_BRANCH, {pcode.input(branch, 0)}) : nothing;
+        skip = skip.code == g::CPUI_CBRANCH ? nothing() : skip;
+    branch = isTaken ? pcode.make(g::CPUI_BRANCH, {pcode.input(branch, 0)}) : nothing();
   }
 
   void tailCall(Pcode::Op &op, const g::Address &next) const {

@@ -22,6 +22,7 @@ mod bridge {
         positional_arguments: bool,
         variadics: Variadics,
         is_sparc: bool,
+        stack_bias: i32,
     }
 
     /// How the arguments after `...` are passed.

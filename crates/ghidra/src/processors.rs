@@ -67,6 +67,8 @@ const MENDS: &[(&str, &str, &str)] = &[
     ),
     ("ppc_64", r#"offset="112""#, r#"offset="96""#),
     ("AARCH64_golang", r#"extrapop="8" stackshift="8""#, r#"extrapop="0" stackshift="0""#),
+    // That place is among the local variables.
+    ("SparcV9_64", r#"offset="0x7ef""#, r#"offset="0x7ff""#),
     (
         "SparcV9_64",
         r#"first="0xfff0bdc1" last="0xffffffff""#,
@@ -127,6 +129,7 @@ pub fn specification(host: &Host) -> Specification<'static> {
         stand_ins: range(&host.stand_ins),
         positional_arguments: cspec == "x86-64-win",
         variadics: variadics(image),
+        stack_bias: image.arch.stack_bias(),
         is_sparc: matches!(image.arch, Arch::Sparc | Arch::Sparc64),
     }
 }
