@@ -28,6 +28,17 @@ private:
   Run run;
 };
 
+// Some of the core's rules can undo each other for ever.
+inline int stopLivelock(const Context & /*context*/, g::Funcdata &data) {
+  constexpr g::int4 PATIENCE = 40, MAX_PASSES = 250;
+  // This one is the usual culprit, and a later action does its work.
+  g::Rule &undo = *data.getArch()->allacts.getCurrent()->getSubAction("oppool1")->getSubRule("ptrsubundo");
+  data.getHeritagePass() > PATIENCE ? undo.setDisable() : undo.clearDisable();
+  if (data.getHeritagePass() > MAX_PASSES)
+    throw g::LowlevelError("its simplification does not settle");
+  return 0;
+}
+
 // A recursive call would copy the function's own prototype, which is still empty.
 inline int describeRecursiveCalls(const Context &context, g::Funcdata &data) {
   for (g::int4 index = 0; index < data.numCalls(); ++index) {
@@ -230,11 +241,17 @@ inline void replaceRule(g::ActionGroup &root, const char *poolName, g::Rule *rep
 
 inline void addActions(g::Architecture &arch, const Context &context) {
   const std::pair<const char *, Step::Run> steps[] = {
-      {"constbase", slimRawCode},    {"defaultparams", describeRecursiveCalls},
-      {"heritage", promoteSlots},    {"heritage", shieldPrivateSlots},
-      {"activeparam", applyFormats}, {"switchnorm", labelSwitches},
-      {"namevars", orderParameters}, {"stop", hideCanary},
-      {"stop", inlineCalls},         {"stop", typeUntrackedSlots},
+      {"constbase", slimRawCode},
+      {"defaultparams", describeRecursiveCalls},
+      {"heritage", stopLivelock},
+      {"heritage", promoteSlots},
+      {"heritage", shieldPrivateSlots},
+      {"activeparam", applyFormats},
+      {"switchnorm", labelSwitches},
+      {"namevars", orderParameters},
+      {"stop", hideCanary},
+      {"stop", inlineCalls},
+      {"stop", typeUntrackedSlots},
   };
   auto &root = dynamic_cast<g::ActionRestartGroup &>(*arch.allacts.getCurrent());
   // A format that is found late starts the function again, and so can what that in turn reveals.

@@ -37,6 +37,8 @@ public:
         describeCallee(function, data->getFuncProto());
       }
     }
+    if (own == nullptr)
+      throw g::LowlevelError("the job does not describe its own function");
     for (const Global &global : context.job->globals) {
       g::Datatype *type = types.build(global.steps);
       if (!Types::isSized(type))

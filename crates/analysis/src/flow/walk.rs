@@ -352,6 +352,12 @@ impl<'s> Walk<'s> {
         let mut notes = Notes { world, body: &mut self.body, from: address, slot: None };
         let target = state.run(world, lifted, &mut self.room, &mut notes);
         let slot = notes.slot;
+        if let Control::Call(_) = lifted.control {
+            let back = address + u64::from(lifted.length);
+            self.body
+                .mentions
+                .pop_if(|it| (it.from, it.to, it.kind) == (address, back, ReferenceKind::Address));
+        }
         let result = lifted.result();
         self.body.index.insert(address, self.body.steps.len());
         self.body.steps.push(Step {

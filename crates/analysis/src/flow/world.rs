@@ -238,6 +238,12 @@ impl<'a> World<'a> {
             && !self.is_metadata(address)
     }
 
+    /// Whether a table of pointers starts here. A low address reads as a few characters.
+    pub fn starts_pointers(&self, address: Address) -> bool {
+        let holds_one = |place| self.memory.pointer(place).is_some_and(|to| self.is_plausible(to));
+        self.abi.word == 8 && address.0.is_multiple_of(8) && holds_one(address) && holds_one(address + 8)
+    }
+
     pub fn extent(&self, address: Address) -> Option<Unwind> {
         Span::find(&self.extents, address, |extent| extent.span).copied()
     }

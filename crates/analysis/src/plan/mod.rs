@@ -109,6 +109,9 @@ fn add_symbols(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
         }
         let ty = match strings::literal_at(world.memory, &facts.strings, address) {
             _ if world.import_in(address).is_some() => None,
+            Literal::Text { count, size: 1 } if count <= 5 && world.starts_pointers(address) => {
+                Some(Type::Unknown(world.abi.word.into()))
+            }
             Literal::Text { count, size } => {
                 let fits = (room / u64::from(size)).clamp(1, count.into());
                 Some(Type::Array(Box::new(Type::Char(size)), fits as u32))

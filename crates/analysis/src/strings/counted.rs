@@ -95,6 +95,7 @@ pub fn separate(
         let text = narrow_length(&bytes[..room]) as u64;
         // One character alone is as likely the first byte of a number.
         if text == 0
+            || world.starts_pointers(start)
             || (narrow_length(&bytes[..bytes.len().min(8)]) < 2
                 && Span::find(&scanned, start, FoundString::span).is_none())
         {

@@ -31,6 +31,7 @@ pub fn find(
     if scanner.found.len() >= scan::MAX_STRINGS {
         warnings.push(Warning::new(format!("only the first {} strings were kept", scan::MAX_STRINGS)));
     }
+    scanner.found.retain(|string| string.size >= 8 || !world.starts_pointers(string.address));
     scanner.found
 }
 

@@ -129,7 +129,7 @@ fn place_sections<'a, Elf: Header>(
                 builder.place(next.next_multiple_of(alignment)),
                 section.sh_size(endian).into().min(1 << 30),
             );
-            (*address, next) = (Some(span.start), span.end - builder.image.base & u64::from(u32::MAX));
+            (*address, next) = (Some(span.start), (span.end - builder.image.base) & u64::from(u32::MAX));
             let write = has(elf::SHF_WRITE) && !name.starts_with(".data.rel.ro") && name != ".got2";
             let (offset, size) = section.file_range(endian).unwrap_or_default();
             builder.map(span, FileOffset(offset), size, Permissions { write, execute });

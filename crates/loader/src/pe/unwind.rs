@@ -30,7 +30,40 @@ fn read_arm64(builder: &mut Builder, directory: Span) {
             _ => u64::from(info >> 2 & 0x7ff),
         };
         let span = Span::new(rva(builder, start), 4 * instructions);
-        builder.hints.unwind.push(Unwind { span, fragment: info & 3 == NO_PROLOGUE });
+        let chained = info & 3 == NO_PROLOGUE || (info & 3 == 0 && inherits_frame(at(builder, info)));
+        add(builder, span, chained, chained);
+    }
+}
+
+/// Whether an ARM64 record's prologue goes on in another part of the function.
+fn inherits_frame(record: &[u8]) -> bool {
+    const END: u8 = 0xe4;
+    const END_OF_OWN: u8 = 0xe5;
+    let word = |index: usize| {
+        record.get(4 * index..).and_then(|rest| rest.first_chunk()).map_or(0, |it| u32::from_le_bytes(*it))
+    };
+    let (scopes, headers) = if word(0) >> 22 == 0 { (word(1) & 0xffff, 2) } else { (word(0) >> 22 & 31, 1) };
+    let has_scopes = word(0) >> 21 & 1 == 0;
+    let codes =
+        record.get(4 * (headers + if has_scopes { scopes as usize } else { 0 })..).unwrap_or_default();
+    let next = |at: &usize| {
+        Some(
+            at + match codes.get(*at)? {
+                0xc0..=0xdf | 0xe2 => 2,
+                0xe7 => 3,
+                0xe0 => 4,
+                _ => 1,
+            },
+        )
+    };
+    let mut opcodes = std::iter::successors(Some(0), next).take(64).filter_map(|at| codes.get(at));
+    opcodes.find(|code| matches!(**code, END | END_OF_OWN)) == Some(&END_OF_OWN)
+}
+
+fn add(builder: &mut Builder, span: Span, chained: bool, fragment: bool) {
+    match builder.hints.unwind.last_mut() {
+        Some(last) if chained && last.span.end == span.start => last.span.end = span.end,
+        _ => builder.hints.unwind.push(Unwind { span, fragment }),
     }
 }
 
@@ -44,10 +77,6 @@ fn read_x86_64(builder: &mut Builder, directory: Span) {
         // An odd address points to another entry instead of to unwind codes.
         let chained = info & 1 == 1 || header.first().is_some_and(|flags| flags >> 3 & CHAINED != 0);
         // GCC gives a cold part unwind codes but no prologue, where MSVC chains it.
-        let fragment = chained || matches!(header, [_, 0, 1..=255, ..]);
-        match builder.hints.unwind.last_mut() {
-            Some(last) if chained && last.span.end == span.start => last.span.end = span.end,
-            _ => builder.hints.unwind.push(Unwind { span, fragment }),
-        }
+        add(builder, span, chained, chained || matches!(header, [_, 0, 1..=255, ..]));
     }
 }
