@@ -296,10 +296,9 @@ def write_unix() -> None:
         windows=False, groups=layouts.uses({key: it.parameters for key, it in layouts.UNIX_GROUPS.items()})
     )
     table.read(UNIX_HEADERS, UNIX_RUNTIME, ["-D_GNU_SOURCE", "-O2", "-D_FORTIFY_SOURCE=2"])
-    targets = {"x86_64": []} | {
-        name: [f"--target={it}", "-nostdinc", "-isystem", f"/usr/{it}/include"]
-        for name, it in UNIX_TARGETS.items()
-    }
+    targets: dict[str, list[str]] = {"x86_64": []}
+    for name, it in UNIX_TARGETS.items():
+        targets[name] = [f"--target={it}", "-nostdinc", "-isystem", f"/usr/{it}/include"]
     apple = next(Path(sysconfig.get_path("purelib")).glob("ziglang/lib/libc/include/any-darwin-any"))
     targets["apple"] = ["--target=arm64-apple-macos13", "-nostdinc", "-isystem", str(apple)]
     by_target = {}

@@ -6,7 +6,7 @@ use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use program::Result;
 use tools::Registry;
 
-use crate::commands::{self, Session, analyze, annotate, call, decompile, derived, verify};
+use crate::commands::{self, Session, analyze, annotate, call, decompile, derived, diff, verify};
 use crate::config::Limits;
 use crate::output::Printer;
 
@@ -44,6 +44,18 @@ enum Command {
     /// Write a comment on a function or an address
     #[command(display_order = 50)]
     Comment(annotate::Comment),
+    /// Give a function a prototype, or data or a variable a type
+    #[command(display_order = 50)]
+    Retype(annotate::Retype),
+    /// Declare structs, unions, enums and typedefs
+    #[command(display_order = 50)]
+    Declare(annotate::Declare),
+    /// Make any other edit: a tag, a bookmark, or a correction to the analysis
+    #[command(display_order = 50)]
+    Edit(annotate::Edit),
+    /// Show what changed between two versions, or carry notes from one to the other
+    #[command(display_order = 99)]
+    Diff(diff::Arguments),
     /// Replay every citation in a report
     #[command(display_order = 100)]
     Verify(verify::Arguments),
@@ -91,6 +103,10 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Decompile(arguments) => decompile::run(&session, &arguments),
         Command::Rename(arguments) => annotate::rename(&session, arguments),
         Command::Comment(arguments) => annotate::comment(&session, arguments),
+        Command::Retype(arguments) => annotate::retype(&session, arguments),
+        Command::Declare(arguments) => annotate::declare(&session, arguments),
+        Command::Edit(arguments) => annotate::any(&session, arguments),
+        Command::Diff(arguments) => diff::run(&session, arguments),
         Command::Verify(arguments) => verify::run(&session, &arguments),
         Command::Call(arguments) => call::run(&session, &arguments),
         Command::Tools => Ok(commands::reference::run(&session)),

@@ -16,20 +16,26 @@ const DEFAULT_WORKER_MEMORY_MB: u64 = 4096;
 /// One definition serves the flags, the variables and the file.
 #[derive(Clone, Debug, Default, clap::Args, Deserialize)]
 #[serde(deny_unknown_fields)]
-#[command(next_help_heading = "Limits")]
+#[command(next_help_heading = "Settings")]
 pub struct Limits {
     /// How many functions to decompile at once [default: one a core]
     #[arg(short, long, global = true, env = "RESWARM_JOBS", value_name = "N")]
     jobs: Option<NonZero<u16>>,
     /// How long one function may take to decompile [default: 60]
     #[arg(long, alias = "timeout-s", global = true, env = "RESWARM_TIMEOUT", value_name = "SECONDS", value_parser = seconds)]
-    timeout: Option<f64>,
+    pub timeout: Option<f64>,
     /// The largest file to open [default: 1024]
     #[arg(long, global = true, env = "RESWARM_MAX_FILE_MB", value_name = "MB")]
     max_file_mb: Option<NonZero<u32>>,
     /// How much memory each worker may use [default: 4096]
     #[arg(long, global = true, env = "RESWARM_WORKER_MEMORY_MB", value_name = "MB")]
     worker_memory_mb: Option<NonZero<u32>>,
+    /// Refuse every edit and export
+    #[arg(long, global = true, env = "RESWARM_READ_ONLY", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
+    read_only: Option<bool>,
+    /// A file of naming conventions for renames to follow
+    #[arg(long, global = true, env = "RESWARM_CONVENTIONS", value_name = "FILE")]
+    conventions: Option<PathBuf>,
 }
 
 fn seconds(text: &str) -> std::result::Result<f64, String> {
@@ -75,12 +81,14 @@ pub fn settings(given: &Limits) -> Result<Settings> {
         ))?,
         jobs: given.jobs.or(file.jobs).map_or_else(cores, |jobs| jobs.get().into()),
         timeout: Duration::from_secs_f64(given.timeout.or(file.timeout).unwrap_or(DEFAULT_TIMEOUT)),
+        read_only: given.read_only.or(file.read_only).unwrap_or(false),
+        conventions: given.conventions.clone().or_else(|| Some(path.parent()?.join(file.conventions?))),
         max_file_bytes: bytes(given.max_file_mb.or(file.max_file_mb), DEFAULT_MAX_FILE_MB),
     })
 }
 
 fn parse(bytes: &[u8]) -> Result<Limits> {
-    let text = decode(bytes)?;
+    let text = program::text::decode(bytes)?;
     let limits: Limits = toml::from_str(&text).map_err(|error| {
         let line = error
             .span()
@@ -91,16 +99,6 @@ fn parse(bytes: &[u8]) -> Result<Limits> {
         Ok(limits)
     } else {
         Err(Error::invalid("`timeout` must be above zero"))
-    }
-}
-
-/// Text as editors and shells save it: UTF-8, or whatever a byte order mark says.
-pub fn decode(bytes: &[u8]) -> Result<String> {
-    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
-    if is_damaged {
-        Err(Error::invalid("it is not UTF-8 text").hint("save it as UTF-8"))
-    } else {
-        Ok(text.into_owned())
     }
 }
 

@@ -69,7 +69,7 @@ async def manners() -> None:
     async with server() as session:
         tools = (await session.list_tools()).tools
         writers = {tool.name for tool in tools if tool.annotations and not tool.annotations.read_only_hint}
-        assert writers == {"annotate", "undo"}
+        assert writers == {"annotate", "undo", "carry_over", "import", "export"}
 
         error = json.loads(await call(session, "decompile", fails=True, target="mian"))["error"]
         assert (error["code"], error["hint"]) == ("not_found", "closest: `main`")

@@ -8,6 +8,7 @@ use sha2::{Digest, Sha256};
 
 const SOURCES: &[&str] = &[
     "program/src",
+    "cdecl/src",
     "loader/src",
     "analysis/src",
     "analysis/data",

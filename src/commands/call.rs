@@ -7,7 +7,6 @@ use program::{Error, Result};
 use tools::Reader;
 
 use super::{Session, context};
-use crate::config;
 
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
@@ -32,7 +31,7 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
             .read_to_end(&mut bytes)
             .map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
     }
-    let text = config::decode(&bytes).map_err(|error| error.about("the arguments"))?;
+    let text = program::text::decode(&bytes).map_err(|error| error.about("the arguments"))?;
     let value = serde_json::from_str(&text)
         .map_err(|error| Error::invalid(format!("the arguments are not JSON: {error}")))?;
     session.printer.result(&*tool.call(&context(&session.engine()?, Reader::Script), value)?);

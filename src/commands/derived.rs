@@ -12,6 +12,8 @@ use tools::{Effect, Registry, Tool};
 use super::Session;
 
 const FILE: &str = "binary";
+/// The global `--timeout` stands for it.
+const TIMEOUT: &str = "timeout_s";
 
 pub fn commands(registry: &Registry) -> impl Iterator<Item = clap::Command> {
     registry.tools().iter().zip(10..).filter_map(|(tool, order)| {
@@ -19,18 +21,19 @@ pub fn commands(registry: &Registry) -> impl Iterator<Item = clap::Command> {
         let examples: String =
             command.examples.iter().map(|rest| format!("\n  reswarm {} {rest}", command.name)).collect();
         let file = Arg::new(FILE).value_name("FILE").required(true).value_parser(value_parser!(PathBuf));
-        let others =
-            tool.arguments().filter(|(name, ..)| *name != FILE).map(|(name, schema, is_required)| {
+        let others = tool.arguments().filter(|(name, ..)| *name != FILE && *name != TIMEOUT).map(
+            |(name, schema, is_required)| {
                 let argument = typed(
                     Arg::new(name.to_owned()).required(is_required).value_name(name.to_uppercase()),
                     schema,
                 );
                 if command.positionals.contains(&name) {
-                    argument
+                    argument.allow_negative_numbers(true)
                 } else {
                     argument.long(name.replace('_', "-"))
                 }
-            });
+            },
+        );
         let built = clap::Command::new(command.name)
             .about(tool.summary())
             .long_about(tool.description)
@@ -63,8 +66,10 @@ pub fn run(session: &Session, name: &str, matches: &ArgMatches) -> Result<ExitCo
     let (Some(tool), Some(file)) = (tool, matches.get_one::<PathBuf>(FILE)) else {
         return Err(Error::not_found(format!("no command `{name}`")));
     };
-    let names = tool.arguments().map(|(name, ..)| name).filter(|name| *name != FILE);
+    let names = tool.arguments().map(|(name, ..)| name).filter(|name| *name != FILE && *name != TIMEOUT);
     let given =
         names.filter_map(|name| Some((name.to_owned(), matches.get_one::<String>(name)?.as_str().into())));
+    let timeout = tool.arguments().find(|(name, ..)| *name == TIMEOUT).and(session.limits.timeout);
+    let given = given.chain(timeout.map(|seconds| (TIMEOUT.to_owned(), seconds.into())));
     session.run_tool(&session.engine()?, tool.name, file, given.collect::<Map<_, _>>())
 }

@@ -5,6 +5,7 @@ pub mod annotate;
 pub mod call;
 pub mod decompile;
 pub mod derived;
+pub mod diff;
 pub mod doctor;
 pub mod reference;
 pub mod verify;

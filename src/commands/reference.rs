@@ -30,6 +30,7 @@ fn section(tool: &Tool) -> String {
     let effect = match tool.effect {
         Effect::Read => "read",
         Effect::Annotate => "annotate",
+        Effect::Export => "export",
     };
     let rows: String =
         tool.arguments().map(|(name, schema, is_required)| rows(name, schema, is_required)).collect();

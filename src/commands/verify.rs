@@ -25,7 +25,7 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
     let read = || {
         let bytes = std::fs::read(&arguments.report)
             .map_err(|error| Error::not_found(format!("cannot read it: {error}")))?;
-        serde_json::from_str(&config::decode(&bytes)?)
+        serde_json::from_str(&program::text::decode(&bytes)?)
             .map_err(|error| Error::invalid(format!("it is not a report: {error}")))
     };
     let report = read().map_err(|error| error.about(arguments.report.display()))?;

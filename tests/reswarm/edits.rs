@@ -3,12 +3,7 @@
 use fixtures::Target;
 use serde_json::{Value, json};
 
-use crate::support::{Home, assert_has, assert_lacks, column, hex, tour};
-
-fn batch(edits: &[(&str, &str, Option<&str>, &str)]) -> Value {
-    let edit = |(action, target, variable, value): &(&str, &str, Option<&str>, &str)| json!({ "action": action, "target": target, "variable": variable, "value": value });
-    json!({ "edits": edits.iter().map(edit).collect::<Vec<_>>() })
-}
+use crate::support::{Home, assert_has, assert_lacks, batch, column, hex, tour};
 
 #[test]
 fn edits_show_everywhere_and_undo_takes_them_back() {
@@ -58,7 +53,7 @@ fn a_batch_lands_whole_or_not_at_all() {
         (("rename", "main", None, "while"), "keyword"),
         (("rename", "main", None, "greet"), "already named `greet`"),
         (("rename", "main", None, &format!("sub_{}", &greet[2..])), "is how"),
-        (("retitle", "main", None, "x"), "expected `rename`"),
+        (("retitle", "main", None, "x"), "`rename`, `comment`"),
     ] {
         assert_has(&open.refusal("annotate", batch(&[good, bad])).1, &[complaint]);
     }

@@ -3,9 +3,11 @@
 
 mod bad_input;
 mod cli;
+mod corrections;
 mod declarations;
 mod decompile;
 mod discovery;
+mod durability;
 mod edits;
 mod formats;
 mod languages;
@@ -15,6 +17,11 @@ mod macho;
 mod mcp;
 mod processors;
 mod project;
+mod questions;
 mod report;
 mod sandbox;
+mod scoring;
 mod support;
+mod transfer;
+mod types;
+mod versions;

@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["engine"],
     &["worker", "fuzz"],
     &["analysis"],
-    &["loader", "ghidra", "store"],
+    &["loader", "ghidra", "cdecl", "store"],
     &["program", "sandbox", "ghidra-core", "ghidra-processors", "fixtures"],
 ];
 

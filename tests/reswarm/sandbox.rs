@@ -21,6 +21,8 @@ fn a_worker_can_neither_open_a_socket_nor_read_a_file_that_it_was_not_given() {
         jobs: 1,
         timeout: Duration::from_secs(60),
         max_file_bytes: 1 << 20,
+        read_only: false,
+        conventions: None,
     };
     let (secret, listener) = (home.write("secret", "key"), TcpListener::bind("127.0.0.1:0").unwrap());
     let probed = Engine::new(settings)

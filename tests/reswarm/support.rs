@@ -19,6 +19,30 @@ pub fn lua() -> Fixture {
     fixtures::build(Subject::Lua, Target::Gcc, "-O2")
 }
 
+pub fn ledger(target: Target) -> Fixture {
+    fixtures::build(Subject::Own("ledger.c"), target, "-O2")
+}
+
+/// An action, a target, a variable and a value.
+pub type Edit<'e> = (&'e str, &'e str, Option<&'e str>, &'e str);
+
+/// The arguments of `annotate`.
+pub fn batch(edits: &[Edit]) -> Value {
+    let edit = |(action, target, variable, value): &Edit| json!({ "action": action, "target": target, "variable": variable, "value": value });
+    json!({ "edits": edits.iter().map(edit).collect::<Vec<_>>() })
+}
+
+/// The types of `ledger.c`.
+pub const ACCOUNT: &str = "enum state { OPEN = 1, FROZEN = 4, CLOSED = 9 };
+typedef struct { short day, month; int year; } date;
+struct account {
+  struct account *next;
+  char owner[24];
+  enum state state;
+  date opened;
+  union { int cents; const char *note; } balance;
+};";
+
 pub fn hex(address: u64) -> String {
     format!("{address:#x}")
 }
@@ -154,6 +178,11 @@ impl Open<'_> {
     #[track_caller]
     pub fn rename(&self, target: &str, name: &str) -> Value {
         self.call("annotate", json!({ "edits": [{ "action": "rename", "target": target, "value": name }] }))
+    }
+
+    #[track_caller]
+    pub fn edit(&self, edits: &[Edit]) -> Value {
+        self.call("annotate", batch(edits))
     }
 
     /// The entries of all functions but the linker's stubs.

@@ -116,8 +116,11 @@ fn stated_entries(world: &mut World) -> Vec<Address> {
     let tables = hints.entry_tables.iter().flat_map(|table| {
         (0..table.size()).step_by(word).map_while(|offset| memory.pointer(table.start + offset))
     });
-    let all =
-        symbols.map(|symbol| symbol.address).chain(memory.image.entry).chain(hints.entries.iter().copied());
+    let all = symbols
+        .map(|symbol| symbol.address)
+        .chain(memory.image.entry)
+        .chain(hints.entries.iter().copied())
+        .chain(world.corrections.entries());
     let pointers: Vec<_> = tables.filter(|pointer| world.is_plausible(*pointer)).collect();
     all.chain(pointers.into_iter().map(|pointer| world.entry_from(pointer))).collect()
 }
@@ -129,7 +132,8 @@ impl Discovery<'_, '_> {
 
     /// Makes `entry` a function to be walked, and says whether it is one.
     fn add(&mut self, entry: Address) -> bool {
-        if !self.world.entries.contains_key(&entry) && self.world.is_code(entry) && !self.is_spent() {
+        let is_allowed = self.world.is_code(entry) && !self.world.corrections.forbids(entry);
+        if !self.world.entries.contains_key(&entry) && is_allowed && !self.is_spent() {
             self.world.entries.insert(entry, Fate::Undecided);
             self.fresh.insert(entry);
         }
@@ -195,7 +199,8 @@ impl Discovery<'_, '_> {
                 break;
             }
         }
-        let (returns, is_done) = (active.walk.returns, active.waiting == 0);
+        let returns = active.walk.returns || self.world.stated_fates.contains_key(&entry);
+        let is_done = active.waiting == 0;
         self.active.insert(entry, active);
         if returns || is_done {
             let found = if returns { Fate::Returns } else { Fate::Never };
@@ -259,8 +264,9 @@ impl Discovery<'_, '_> {
             let fresh = std::mem::take(&mut self.fresh);
             let overrun = self.overrun_tables();
             let is_stale = |entry: &Address, found: &Found| {
-                let holds_entry =
-                    |chunk: &Span| fresh.range(chunk.start..chunk.end).any(|other| other != entry);
+                let holds_entry = |chunk: &Span| {
+                    fresh.range(chunk.start..chunk.end.max(chunk.start)).any(|other| other != entry)
+                };
                 let jumps_out = |case: &(u32, Address)| fresh.contains(&case.1);
                 // Without an extent, a jump over the new entry was a tail call after all.
                 let reach = found.chunks.last().map(|last| Span { start: *entry, end: last.end.max(*entry) });

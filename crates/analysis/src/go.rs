@@ -28,7 +28,7 @@ pub fn mark<'n>(world: &mut World, names: impl Iterator<Item = (Address, &'n str
         if HELPERS.iter().any(|start| name.starts_with(start)) {
             world.helpers.insert(address);
         } else if name.strip_prefix("runtime.").is_some_and(|name| FINAL.contains(&name)) {
-            world.stated_fates.insert(address, Fate::Never);
+            world.stated_fates.entry(address).or_insert(Fate::Never);
         }
     }
 }

@@ -1,10 +1,21 @@
 //! Looks at one function at a time, once the facts are known.
 
+use program::inspection::{Block, Declared, Defined, Features, Sighting, Sought, Statement, Understood};
 use program::plan::Plan;
-use program::{Address, Declarations, Facts, Function, Hints, Instruction, Memory, ReferenceKind, Result};
+use program::{
+    Address, Declarations, Error, Facts, Function, Hints, Instruction, Knowledge, Memory, ReferenceKind,
+    Result, Span,
+};
 
 use crate::flow::{Body, Fate, Kind, Walk, World};
 use crate::isa::ir::{Control, Lifted, Operand};
+use crate::{stated, survey};
+
+const MAX_MATCH_BYTES: usize = 4096;
+
+fn bad_pattern(error: regex::Error) -> Error {
+    Error::invalid(error.to_string())
+}
 
 pub struct Inspector<'a> {
     world: World<'a>,
@@ -18,7 +29,7 @@ impl<'a> Inspector<'a> {
         facts: &'a Facts,
         declarations: &'a Declarations,
     ) -> Result<Self> {
-        let mut world = World::new(memory, hints, declarations, facts.extents.clone())?;
+        let mut world = World::new(memory, hints, (declarations, &facts.corrections), facts.extents.clone())?;
         crate::go::mark(&mut world, facts.names.iter().map(|it| (it.address, it.name.as_str())));
         let fate = |function: &Function| {
             (function.entry, if function.returns { Fate::Returns } else { Fate::Never })
@@ -48,6 +59,78 @@ impl<'a> Inspector<'a> {
     pub fn plan(&mut self, entry: Address) -> Plan {
         let body = self.body(entry);
         crate::plan::build(&mut self.world, self.facts, &body)
+    }
+
+    /// Replaces the types and prototypes that people and agents have given.
+    pub fn learn(&mut self, knowledge: Knowledge) {
+        self.world.stated = stated::new(self.world.memory.image, self.world.declarations, knowledge);
+    }
+
+    pub fn understand(&self, statements: &[Statement]) -> Vec<Result<Understood>> {
+        let knowledge = self.world.stated.outside.knowledge.clone();
+        stated::understand(
+            stated::new(self.world.memory.image, self.world.declarations, knowledge),
+            statements,
+        )
+    }
+
+    pub fn type_names(&self) -> Vec<String> {
+        stated::type_names(&self.world.stated)
+    }
+
+    pub fn constants(&self) -> Vec<(String, u64)> {
+        let parameters = self.facts.names.iter().flat_map(|name| {
+            match crate::prototypes::by_name(&self.facts.image, &name.name) {
+                program::Prototype::Declared { parameters, .. } => parameters,
+                _ => Vec::new(),
+            }
+        });
+        let all: std::collections::BTreeMap<_, _> =
+            parameters.flat_map(|it| it.constants).map(|it| (it.name, it.value)).collect();
+        all.into_iter().collect()
+    }
+
+    pub fn definitions(&self, words: &[String], is_closed: bool) -> Vec<Defined> {
+        stated::definitions(&self.world.stated, words, is_closed)
+    }
+
+    pub fn declared_at(&self, address: Address, name: &str) -> Declared {
+        stated::declared_at(&self.world, self.facts, address, name)
+    }
+
+    pub fn blocks(&mut self, entry: Address) -> Vec<Block> {
+        survey::blocks(&self.body(entry))
+    }
+
+    pub fn features(&mut self, entry: Address) -> Features {
+        let body = self.body(entry);
+        survey::features(&mut self.world, &body)
+    }
+
+    /// The sightings in each of the functions.
+    pub fn find_in_code(&mut self, entries: &[Address], sought: &Sought) -> Result<Vec<Vec<Sighting>>> {
+        let pattern = regex::Regex::new(if let Sought::Text(pattern) = sought { pattern } else { "" })
+            .map_err(bad_pattern)?;
+        let find = |entry: &Address| {
+            let body = self.body(*entry);
+            match sought {
+                Sought::Text(_) => survey::find_text(&mut self.world, &body, &pattern),
+                Sought::Numbers(wanted) => survey::find_numbers(&mut self.world, &body, wanted),
+            }
+        };
+        Ok(entries.iter().map(find).collect())
+    }
+
+    /// The first `limit` matches of a regular expression over bytes that start in the span.
+    pub fn find_bytes(&self, pattern: &str, within: Span, limit: usize) -> Result<Vec<(Address, Vec<u8>)>> {
+        let (pattern, bytes) =
+            (regex::bytes::Regex::new(pattern).map_err(bad_pattern)?, self.world.memory.rest(within.start));
+        let bytes = &bytes[..bytes.len().min(within.size() as usize + MAX_MATCH_BYTES)];
+        let matches = std::iter::successors(pattern.find(bytes), |last| {
+            pattern.find_at(bytes, (last.start() + 1).min(bytes.len()))
+        });
+        let found = matches.map(|it| (within.start + it.start() as u64, it.as_bytes().to_vec()));
+        Ok(found.take_while(|(address, _)| within.contains(*address)).take(limit).collect())
     }
 
     /// How a program that imports these functions calls them, with the types that this takes.

@@ -18,14 +18,16 @@ mod pointers;
 mod prototypes;
 mod signature;
 mod start_up;
+mod stated;
 mod strings;
+mod survey;
 mod tails;
 
 use std::collections::BTreeMap;
 
 use program::{
-    Address, Declarations, Facts, FileKind, FoundString, Function, FunctionKind, Hints, Language, Memory,
-    Reference, ReferenceKind, Result, Span, Warning,
+    Address, Corrections, Declarations, Facts, FileKind, FoundString, Function, FunctionKind, Hints,
+    Language, Memory, Reference, ReferenceKind, Result, Span, Warning,
 };
 use rustc_hash::FxHashSet;
 
@@ -41,12 +43,13 @@ const LITERAL_REACH: u64 = 0x1000;
 /// names and bytes of FLIRT files.
 pub fn analyse(
     memory: Memory,
-    (hints, declarations): (&Hints, &Declarations),
+    (hints, declarations, corrections): (&Hints, &Declarations, &Corrections),
     signatures: &[(&str, &[u8])],
     mut warnings: Vec<Warning>,
 ) -> Result<(Facts, Vec<Reference>)> {
     let signatures = flirt::parse(signatures)?;
-    let mut world = World::new(memory, hints, declarations, names::extents(hints))?;
+    let mut world =
+        World::new(memory, hints, (declarations, corrections), names::extents(hints, corrections))?;
     go::mark(&mut world, hints.symbols.iter().map(|it| (it.address, it.name.as_str())));
     let in_data = pointers::in_data(&world);
     // MIPS keeps the addresses of whole pages in its offset table.
@@ -97,6 +100,7 @@ pub fn analyse(
         gaps: leftovers::list(&mut world, &occupied, &strings),
         functions: describe(&world, found, &taken, |entry| library.functions.contains_key(entry)),
         debug_format: hints.debug_format,
+        corrections: corrections.clone(),
         extents: world.extents,
         image,
         strings,
@@ -121,6 +125,7 @@ fn all_references(
         reference.to =
             Some(reference.to.offset(-1)).filter(|entry| found.contains_key(entry)).unwrap_or(reference.to);
     }
+    references.extend(&world.corrections.references);
     references.sort();
     references.dedup();
     references

@@ -43,7 +43,7 @@ pub fn is_cold_part(name: &str) -> bool {
 }
 
 /// The unwind table's extents, with the sizes of function symbols filling in where it has none.
-pub fn extents(hints: &program::Hints) -> Vec<Unwind> {
+pub fn extents(hints: &program::Hints, corrections: &program::Corrections) -> Vec<Unwind> {
     let mut extents = hints.unwind.clone();
     for symbol in hints.symbols.iter().filter(|symbol| symbol.kind == SymbolKind::Function) {
         let (span, fragment) = (Span::new(symbol.address, symbol.size), is_cold_part(&symbol.name));
@@ -54,6 +54,34 @@ pub fn extents(hints: &program::Hints) -> Vec<Unwind> {
             _ if symbol.size > 0 => extents.push(Unwind { span, fragment }),
             _ => {}
         }
+    }
+    let given: Vec<_> =
+        corrections.ends.iter().map(|(start, end)| Span { start: *start, end: *end }).collect();
+    let overruled = Span::merge([&given[..], &corrections.data].concat());
+    let splits: Vec<_> =
+        corrections.entries().collect::<std::collections::BTreeSet<_>>().into_iter().collect();
+    let corrected = |extent: Unwind| {
+        let inside = &splits[splits.partition_point(|at| *at < extent.span.start)
+            ..splits.partition_point(|at| *at < extent.span.end)];
+        let parts = Span::subtract(&[extent.span], &overruled).into_iter().flat_map(move |part| {
+            let edges: Vec<_> = [part.start]
+                .into_iter()
+                .chain(inside.iter().copied().filter(|at| part.start < *at && *at < part.end))
+                .chain([part.end])
+                .collect();
+            Vec::from_iter(edges.windows(2).map(|pair| Span { start: pair[0], end: pair[1] }))
+        });
+        let continues = move |at| {
+            (extent.fragment || at != extent.span.start || corrections.forbids(at)) && !inside.contains(&at)
+        };
+        parts.map(move |span| Unwind { span, fragment: continues(span.start) })
+    };
+    if *corrections != program::Corrections::default() {
+        extents = extents
+            .into_iter()
+            .flat_map(corrected)
+            .chain(given.iter().map(|span| Unwind { span: *span, fragment: false }))
+            .collect();
     }
     extents.sort_by_key(|extent| extent.span);
     extents.dedup_by(|next, kept| next.span.start < kept.span.end);

@@ -159,6 +159,10 @@ pub fn definition(image: &Image, name: &str) -> Option<Definition> {
     })
 }
 
+pub fn typedef(image: &Image, name: &str) -> Option<Type> {
+    lookup(table(image), &format!("={name}")).and_then(|_| parse_type(image, name))
+}
+
 fn parse_type(image: &Image, text: &str) -> Option<Type> {
     if let Some((inner, count)) = text.strip_suffix(']').and_then(|text| text.rsplit_once('[')) {
         return Some(Type::Array(Box::new(parse_type(image, inner)?), count.parse().ok()?));

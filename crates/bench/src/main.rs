@@ -6,6 +6,7 @@ mod recovery;
 mod robustness;
 mod speed;
 mod tools;
+mod versions;
 
 use std::process::ExitCode;
 
@@ -16,10 +17,15 @@ const PARTS: &[(&str, fn())] = &[
     ("discovery", recovery::discovery),
     ("decompilation", recovery::decompilation),
     ("mutation", robustness::mutation),
+    ("matching", versions::matching),
 ];
 
 fn main() -> ExitCode {
     let chosen: Vec<_> = std::env::args().skip(1).collect();
+    if chosen == ["fit"] {
+        versions::fit();
+        return ExitCode::SUCCESS;
+    }
     if let Some(unknown) = chosen.iter().find(|name| PARTS.iter().all(|(part, _)| part != name)) {
         let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
         eprintln!("no part `{unknown}`; choose from {}", names.join(", "));

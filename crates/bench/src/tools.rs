@@ -1,12 +1,17 @@
 //! How each contender is run, and how its answers are read.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 
 use serde_json::Value;
 use tempfile::TempDir;
 
 use crate::measure::{self, Run};
+
+/// The reswarm that was built together with this program.
+pub fn executable() -> PathBuf {
+    std::env::current_exe().expect("this program has a path").with_file_name("reswarm")
+}
 
 /// reswarm with a store that starts empty.
 pub struct Reswarm(TempDir);
@@ -17,7 +22,7 @@ impl Reswarm {
     }
 
     pub fn command(&self, name: &str, file: &Path, rest: &[&str]) -> Command {
-        let mut command = Command::new(fixtures::target_folder().join("release/reswarm"));
+        let mut command = Command::new(executable());
         command.env("RESWARM_HOME", self.0.path()).arg(name).arg(file).args(rest);
         command
     }

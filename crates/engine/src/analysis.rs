@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::time::Duration;
 
-use program::{Error, ErrorCode, Facts, OpenOptions, Result, Role, SideFile};
+use program::{Corrections, Error, ErrorCode, Facts, OpenOptions, Result, Role, SideFile};
 use worker::{Analysed, Outline, Request, Side, Worker};
 
 use crate::Program;
@@ -20,6 +20,7 @@ pub struct Analysis<'a> {
     pub size: u64,
     pub options: &'a OpenOptions,
     pub libraries: &'a Libraries,
+    pub corrections: &'a Corrections,
 }
 
 impl Analysis<'_> {
@@ -38,10 +39,13 @@ impl Analysis<'_> {
 
         let mut worker = self.shared.pool.lease_new(self.key, || Ok(worker))?;
         let analysed: Analysed = worker
-            .ask(&Request::Analyse(sides.collect()), QUICK + Duration::from_secs(4 * (size >> 20)))
+            .ask(
+                &Request::Analyse(sides.collect(), self.corrections.clone()),
+                QUICK + Duration::from_secs(4 * (size >> 20)),
+            )
             .map_err(explain)?;
         let facts = worker::decode(analysed.facts).filter(is_sound).ok_or_else(malformed)?;
-        self.cache.drop_other_builds();
+        self.cache.drop_outdated();
         self.cache.write(Part::References, analysed.references);
         self.cache.write(Part::Facts, analysed.facts);
         Ok((facts, if let Part::Facts = wanted { analysed.facts } else { analysed.references }.to_vec()))

@@ -22,9 +22,24 @@ impl View {
     pub fn decompile_all<E>(
         &self,
         progress: impl Fn(),
-        mut each: impl FnMut(&Function, Result<Source>) -> std::result::Result<(), E>,
+        each: impl FnMut(&Function, Result<Source>) -> std::result::Result<(), E>,
     ) -> std::result::Result<(), E> {
-        let functions = &self.facts().functions;
+        self.for_each_function(
+            &Vec::from_iter(&self.facts().functions),
+            |function| self.decompile(function, None),
+            progress,
+            each,
+        )
+    }
+
+    /// As [`Self::decompile_all`], for any work on some of the functions.
+    pub fn for_each_function<T: Send, E>(
+        &self,
+        functions: &[&Function],
+        work: impl Fn(&Function) -> T + Sync,
+        progress: impl Fn(),
+        mut each: impl FnMut(&Function, T) -> std::result::Result<(), E>,
+    ) -> std::result::Result<(), E> {
         let mut largest: Vec<_> = (0..functions.len()).collect();
         largest.sort_by_cached_key(|index| Reverse(functions[*index].size()));
         largest.truncate(EARLY);
@@ -33,11 +48,11 @@ impl View {
         thread::scope(|scope| {
             let (done, results) = mpsc::sync_channel(64);
             for job in 0..self.program.shared.settings.jobs.min(functions.len()) {
-                let (done, claimed) = (done.clone(), &claimed);
+                let (done, claimed, work) = (done.clone(), &claimed, &work);
                 let order = largest.iter().copied().filter(move |_| job > 0).chain(0..functions.len());
                 scope.spawn(move || {
                     let mut own = order.filter(|index| !claimed[*index].swap(true, Relaxed));
-                    own.try_for_each(|index| done.send((index, self.decompile(&functions[index], None))).ok())
+                    own.try_for_each(|index| done.send((index, work(functions[index]))).ok())
                 });
             }
             drop(done);
@@ -46,7 +61,7 @@ impl View {
                 progress();
                 waiting.insert(index, result);
                 while let Some(result) = waiting.remove(&next) {
-                    each(&functions[next], result)?;
+                    each(functions[next], result)?;
                     next += 1;
                 }
             }

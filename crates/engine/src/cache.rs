@@ -9,7 +9,11 @@ use std::sync::OnceLock;
 use parking_lot::Mutex;
 use program::{Address, Decompiled, OpenOptions};
 use rusqlite::{Connection, params};
-use sha2::{Digest, Sha256};
+use sha2::{Digest as _, Sha256};
+use worker::Digest;
+
+/// How many files of corrected facts are kept. Each correction makes new ones.
+const MAX_CORRECTED_PARTS: usize = 12;
 
 /// Follows each value, so that damage is noticed.
 type Checksum = [u8; 4];
@@ -18,10 +22,13 @@ type Checksum = [u8; 4];
 pub enum Part {
     Facts,
     References,
+    Features,
 }
 
 pub struct Cache {
     folder: PathBuf,
+    /// The stamp of the corrections that its facts follow.
+    corrections: u64,
     functions: OnceLock<Option<Mutex<Connection>>>,
 }
 
@@ -32,14 +39,20 @@ impl Cache {
         format!("{sha256}/{}-{options}", worker::FINGERPRINT)
     }
 
-    pub fn new(root: &Path, key: &str) -> Self {
-        Self { folder: root.join(key), functions: OnceLock::new() }
+    pub fn new(root: &Path, key: &str, corrections: u64) -> Self {
+        Self { folder: root.join(key), corrections, functions: OnceLock::new() }
     }
 
     fn path(&self, part: Part) -> PathBuf {
-        self.folder.join(match part {
+        let name = match part {
             Part::Facts => "facts",
             Part::References => "references",
+            Part::Features => "features",
+        };
+        self.folder.join(if self.corrections == 0 {
+            name.into()
+        } else {
+            format!("corrected-{name}-{:x}", self.corrections)
         })
     }
 
@@ -59,8 +72,15 @@ impl Cache {
         write().ok();
     }
 
-    /// Deletes what other builds have cached for the same file.
-    pub fn drop_other_builds(&self) {
+    /// Deletes what other builds have cached for the same file, and facts under old corrections.
+    pub fn drop_outdated(&self) {
+        let own = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut corrected: Vec<_> =
+            own.filter(|entry| entry.file_name().to_string_lossy().starts_with("corrected-")).collect();
+        corrected.sort_by_cached_key(|entry| {
+            std::cmp::Reverse(entry.metadata().and_then(|it| it.modified()).ok())
+        });
+        corrected.iter().skip(MAX_CORRECTED_PARTS).for_each(|entry| drop(fs::remove_file(entry.path())));
         let siblings = self.folder.parent().and_then(|parent| fs::read_dir(parent).ok());
         for entry in siblings.into_iter().flatten().flatten() {
             if !entry.file_name().to_string_lossy().starts_with(worker::FINGERPRINT) {
@@ -75,26 +95,42 @@ impl Cache {
             connection.pragma_update(None, "synchronous", "OFF")?;
             store::enable_wal(&connection)?;
             connection.execute_batch(
-                "CREATE TABLE IF NOT EXISTS functions (entry INTEGER PRIMARY KEY, value BLOB)",
+                "CREATE TABLE IF NOT EXISTS functions (digest BLOB PRIMARY KEY, value BLOB);
+                 CREATE TABLE IF NOT EXISTS latest (entry INTEGER PRIMARY KEY, stamp INTEGER, digest BLOB)",
             )?;
             Ok(Mutex::new(connection))
         };
         self.functions.get_or_init(|| open().ok()).as_ref()
     }
 
-    pub fn function(&self, entry: Address) -> Option<Decompiled> {
+    /// The stamp of the knowledge that a function was last asked for under, and its digest then.
+    pub fn latest(&self, entry: Address) -> Option<(u64, Digest)> {
         let connection = self.functions()?.lock();
-        let mut select = connection.prepare_cached("SELECT value FROM functions WHERE entry = ?1").ok()?;
-        worker::decode(&unseal(select.query_row([entry.0 as i64], |row| row.get(0)).ok()?)?)
+        let mut select =
+            connection.prepare_cached("SELECT stamp, digest FROM latest WHERE entry = ?1").ok()?;
+        select.query_row([entry.0 as i64], |row| Ok((row.get::<_, i64>(0)? as u64, Digest(row.get(1)?)))).ok()
     }
 
-    pub fn keep_function(&self, entry: Address, function: &Decompiled) {
-        let mut value = worker::encode(function);
-        value.extend(checksum(&value));
-        if let Some(connection) = self.functions().map(Mutex::lock) {
-            let insert = connection.prepare_cached("INSERT OR REPLACE INTO functions VALUES (?1, ?2)");
-            insert.and_then(|mut insert| insert.execute(params![entry.0 as i64, value])).ok();
-        }
+    pub fn function(&self, digest: Digest) -> Option<Decompiled> {
+        let connection = self.functions()?.lock();
+        let mut select = connection.prepare_cached("SELECT value FROM functions WHERE digest = ?1").ok()?;
+        worker::decode(&unseal(select.query_row([digest.0], |row| row.get(0)).ok()?)?)
+    }
+
+    /// The function itself is needed only if the digest is new.
+    pub fn keep_function(&self, entry: Address, stamp: u64, digest: Digest, function: Option<&Decompiled>) {
+        let sealed = function.map(worker::encode).map(|value| [&value[..], &checksum(&value)].concat());
+        let Some(connection) = self.functions().map(Mutex::lock) else { return };
+        let run = |sql, values: &[&dyn rusqlite::ToSql]| {
+            connection.prepare_cached(sql).and_then(|mut it| it.execute(values)).ok()
+        };
+        sealed.and_then(|value| {
+            run("INSERT OR REPLACE INTO functions VALUES (?1, ?2)", params![digest.0, value])
+        });
+        run(
+            "INSERT OR REPLACE INTO latest VALUES (?1, ?2, ?3)",
+            params![entry.0 as i64, stamp as i64, digest.0],
+        );
     }
 }
 

@@ -12,6 +12,7 @@ use crate::{Engine, Program, View};
 const MAX_FORWARDS: usize = 4;
 
 /// A program's libraries, under the names that it knows them by.
+#[derive(Clone)]
 pub(crate) struct Libraries(pub Vec<(String, Arc<Program>)>);
 
 pub struct Provider {

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use program::{Address, Entity};
+use program::{Address, Entity, Kind};
 
 use crate::View;
 
@@ -22,8 +22,8 @@ pub fn made_up_address(name: &str) -> Option<Address> {
 }
 
 impl View {
-    pub(crate) fn given_name(&self, address: Address) -> Option<&str> {
-        self.knowledge.get(&Entity::Name { rva: self.image().rva(address) })
+    pub fn given_name(&self, address: Address) -> Option<&str> {
+        self.knowledge.get(&Entity::at(Kind::Name, self.image().rva(address)))
     }
 
     /// The name that a person or the file gave exactly this address.
@@ -32,7 +32,7 @@ impl View {
     }
 
     /// The address, then whatever it is a thunk for, and so on.
-    pub(crate) fn through_thunks(&self, address: Address) -> impl Iterator<Item = Address> {
+    pub fn through_thunks(&self, address: Address) -> impl Iterator<Item = Address> {
         std::iter::successors(Some(address), |address| self.facts().function(*address)?.thunk_to)
             .take(MAX_THUNKS)
     }

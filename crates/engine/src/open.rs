@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, SystemTime};
 
 use parking_lot::Mutex;
-use program::{Error, ErrorCode, OpenOptions, Result, Role, SideFile};
+use program::{BinaryId, Corrections, Error, ErrorCode, OpenOptions, Result, Role, SideFile};
 use store::{Record, Sample, Store};
 use worker::{Outline, Probe, Probed, Request, Worker};
 
@@ -141,8 +141,14 @@ impl Engine {
         let libraries = options.side_files.iter().filter(|file| file.role == Role::Library);
         let libraries =
             libraries.map(|file| Ok((file.name.clone(), self.library(file)?))).collect::<Result<_>>()?;
-        let program =
-            Program::open(self.shared.clone(), sample, options, (started, Libraries(libraries)), register)?;
+        let program = Program::open(
+            self.shared.clone(),
+            sample,
+            options,
+            (started, Libraries(libraries)),
+            (0, &Corrections::default()),
+            register,
+        )?;
         Ok(slot.insert(Arc::new(program)).clone())
     }
 
@@ -194,6 +200,11 @@ impl Engine {
         let slot = known.unwrap_or_default();
         open.push((key, slot.clone()));
         slot
+    }
+
+    /// The id of every program in the store.
+    pub fn programs(&self) -> Result<Vec<BinaryId>> {
+        self.shared.store.programs()
     }
 
     /// Starts a worker as for a sample, and has it try to escape.

@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use parking_lot::Mutex;
 use program::{
-    Address, BinaryId, Decompiled, Error, ErrorCode, Facts, FileOffset, Function, Instruction, Knowledge,
-    OpenOptions, Reference, Result, Span,
+    Address, BinaryId, Corrections, Error, ErrorCode, Facts, FileOffset, Function, Instruction, Knowledge,
+    OpenOptions, Reach, Reference, Result, Span,
 };
 use serde::de::DeserializeOwned;
 use store::{Record, Sample};
@@ -33,7 +33,9 @@ pub struct Program {
     key: String,
     sample: PathBuf,
     size: u64,
-    cache: Cache,
+    pub(crate) cache: Cache,
+    /// The same program under the corrections that were last in force, with their stamp.
+    corrected: Mutex<Option<(u64, Arc<Program>)>>,
     facts: Facts,
     /// For handing to new workers.
     encoded_facts: Vec<u8>,
@@ -53,10 +55,12 @@ impl Program {
         mut sample: Sample,
         options: &OpenOptions,
         (started, libraries): (Option<(Worker, Outline)>, Libraries),
+        (stamp, corrections): (u64, &Corrections),
         register: impl FnOnce(&mut Sample, &program::Image) -> Result<Record>,
     ) -> Result<Self> {
         let key = Cache::key(&sample.sha256, options);
-        let cache = Cache::new(&shared.settings.folders.cache, &key);
+        let (cache, key) =
+            (Cache::new(&shared.settings.folders.cache, &key, stamp), format!("{key}/{stamp}"));
         let lost = |_| {
             Error::new(ErrorCode::Storage, "the store's copy of the file is gone")
                 .hint("open it by its path again")
@@ -74,6 +78,7 @@ impl Program {
                 size,
                 options,
                 libraries: &libraries,
+                corrections,
             }
             .run(started, Part::Facts)?,
         };
@@ -81,6 +86,7 @@ impl Program {
         Ok(Self {
             sample: sample.path().to_owned(),
             knowledge: Mutex::default(),
+            corrected: Mutex::default(),
             references: OnceLock::new(),
             chunks: OnceLock::new(),
             exports: OnceLock::new(),
@@ -128,6 +134,36 @@ impl Program {
 
     /// The program with all that is known about it now, by this process or any other.
     pub fn view(self: &Arc<Self>) -> Result<View> {
+        let knowledge = self.uncorrected_view()?.knowledge;
+        let stamp = knowledge.stamp(Reach::Analysis);
+        Ok(View {
+            program: if stamp == 0 { self.clone() } else { self.corrected(stamp, &knowledge)? },
+            knowledge,
+        })
+    }
+
+    fn corrected(&self, stamp: u64, knowledge: &Knowledge) -> Result<Arc<Self>> {
+        let mut last = self.corrected.lock();
+        if let Some((_, program)) = last.as_ref().filter(|(own, _)| *own == stamp) {
+            return Ok(program.clone());
+        }
+        let (sample, corrections) =
+            (self.shared.store.sample(self.sha256()), Corrections::of(knowledge, &self.facts.image));
+        let same = |_: &mut Sample, _: &program::Image| Ok(self.record.clone());
+        let program = Self::open(
+            self.shared.clone(),
+            sample,
+            self.options(),
+            (None, self.libraries.clone()),
+            (stamp, &corrections),
+            same,
+        )?;
+        Ok(last.insert((stamp, Arc::new(program))).1.clone())
+    }
+
+    /// Its knowledge, over facts that follow none of the corrections in it. This is enough to undo one
+    /// that the analysis cannot get past.
+    pub fn uncorrected_view(self: &Arc<Self>) -> Result<View> {
         let mut knowledge = self.knowledge.lock();
         self.shared.store.refresh(self.record.main, &mut knowledge)?;
         Ok(View { program: self.clone(), knowledge: knowledge.clone() })
@@ -140,8 +176,17 @@ impl Program {
         }
         let Self { shared, key, cache, sample, libraries, .. } = self;
         let again = || {
-            Analysis { shared, key, cache, sample, size: self.size, options: self.options(), libraries }
-                .run(None, Part::References)
+            Analysis {
+                shared,
+                key,
+                cache,
+                sample,
+                size: self.size,
+                options: self.options(),
+                libraries,
+                corrections: &self.facts.corrections,
+            }
+            .run(None, Part::References)
         };
         let encoded = self.cache.read(Part::References).map_or_else(|| again().map(|it| it.1), Ok)?;
         let references: Vec<Reference> =
@@ -168,19 +213,6 @@ impl Program {
         })
     }
 
-    /// A failure is never cached, so a later call with more time can succeed.
-    pub(crate) fn decompile(&self, entry: Address, timeout: Duration) -> Result<Decompiled> {
-        if let Some(function) = self.cache.function(entry) {
-            return Ok(function);
-        }
-        let mut worker = self.lease()?;
-        worker.ask::<()>(&Request::Prepare, QUICK)?;
-        let function = worker.ask(&Request::Decompile(entry), timeout)?;
-        drop(worker);
-        self.cache.keep_function(entry, &function);
-        Ok(function)
-    }
-
     pub fn function_listing(&self, entry: Address) -> Result<Vec<Instruction>> {
         self.ask(&Request::ListFunction(entry))
     }
@@ -203,7 +235,7 @@ impl Program {
         self.lease()?.ask(request, QUICK)
     }
 
-    fn lease(&self) -> Result<Lease<'_>> {
+    pub(crate) fn lease(&self) -> Result<Lease<'_>> {
         self.shared.pool.lease(&self.key, || {
             let (mut worker, _) = Self::load(&self.shared, &self.sample, self.options())?;
             worker.ask::<()>(&Request::Adopt(&self.encoded_facts), QUICK).map(|()| worker)

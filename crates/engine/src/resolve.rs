@@ -1,12 +1,11 @@
 //! Turns what a user wrote for a target into an address. Every tool goes through here.
 
-use program::text::{parse_number, shorten};
+use program::text::{closest, parse_number, shorten};
 use program::{Address, Error, ErrorCode, FileOffset, Function, Result, Rva};
 
 use crate::View;
 use crate::names::made_up_address;
 
-const MAX_SUGGESTIONS: usize = 3;
 const MAX_CANDIDATES_SHOWN: usize = 10;
 
 /// Which of several things with one name is meant: the lowest.
@@ -132,13 +131,9 @@ impl View {
         found
     }
 
-    /// Another thing of the program's own that goes by this name.
-    pub(crate) fn other_bearer(&self, name: &str, than: Address) -> Option<Address> {
-        let same = self.through_thunks(than).last();
-        let rivals = self.bearers(name).into_iter().filter(|(standing, address)| {
-            *standing == Standing::Definition || self.given_name(*address) == Some(name)
-        });
-        rivals.map(|(_, address)| address).find(|address| self.through_thunks(*address).last() != same)
+    /// Whether it is the program's own, and no stub or slot for something else.
+    pub(crate) fn is_definition(&self, address: Address) -> bool {
+        self.standing(address) == Standing::Definition
     }
 
     fn look_up(&self, name: &str) -> Result<Option<Address>> {
@@ -182,25 +177,4 @@ impl View {
         };
         Error::not_found(format!("no function or name `{}`", shorten(name, 200))).hint(hint)
     }
-}
-
-/// The few choices that are most like `wanted`, ready to print.
-pub fn closest<'c>(wanted: &str, choices: impl Iterator<Item = &'c str>) -> Option<String> {
-    let wanted = shorten(wanted, 200).to_lowercase();
-    let most = 1 + wanted.len() / 4;
-    let distance = |choice: &str| {
-        let choice = choice.to_lowercase();
-        let typo =
-            (choice.len().abs_diff(wanted.len()) <= most).then(|| strsim::osa_distance(&wanted, &choice));
-        typo.filter(|typo| *typo <= most)
-            .or((wanted.len() > 2 && choice.contains(&wanted)).then(|| most + choice.len()))
-    };
-    let mut near: Vec<_> = choices.filter_map(|choice| Some((distance(choice)?, choice))).collect();
-    near.sort_unstable();
-    near.dedup();
-    // Beside a near miss, remoter ones are noise.
-    let best = near.first()?.0;
-    near.retain(|(distance, _)| best > most || *distance == best);
-    let names: Vec<_> = near.iter().take(MAX_SUGGESTIONS).map(|(_, name)| format!("`{name}`")).collect();
-    Some(names.join(", "))
 }

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use program::{Address, Entity, Facts, Image, Knowledge, Span};
+use program::{Address, Entity, Facts, Image, Kind, Knowledge, Span};
 
 use crate::Program;
 
@@ -31,13 +31,21 @@ impl View {
     }
 
     pub fn comment(&self, address: Address) -> Option<&str> {
-        self.knowledge.get(&Entity::Comment { rva: self.image().rva(address) })
+        self.value(Kind::Comment, address)
+    }
+
+    pub fn value(&self, kind: Kind, address: Address) -> Option<&str> {
+        self.knowledge.get(&Entity::at(kind, self.image().rva(address)))
+    }
+
+    pub fn tags(&self, address: Address) -> impl Iterator<Item = &str> {
+        self.knowledge.keyed(Kind::Tag, self.image().rva(address)).map(|(tag, _)| tag)
     }
 
     pub fn comments_in(&self, span: Span) -> impl Iterator<Item = (Address, &str)> {
-        let later = self.knowledge.comments_from(self.image().rva(span.start));
+        let later = self.knowledge.from(Kind::Comment, self.image().rva(span.start));
         later
-            .map(|(rva, text)| (self.image().address(rva), text))
+            .map(|(entity, text)| (self.image().address(entity.rva), text))
             .take_while(move |(address, _)| span.contains(*address))
     }
 }

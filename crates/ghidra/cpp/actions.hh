@@ -39,6 +39,49 @@ inline int stopLivelock(const Context & /*context*/, g::Funcdata &data) {
   return 0;
 }
 
+inline bool isSite(const Site &site, const g::PcodeOp &op) {
+  auto isSum = [](int code) {
+    return code == g::CPUI_INT_ADD || code == g::CPUI_PTRADD || code == g::CPUI_PTRSUB;
+  };
+  const g::Varnode *value = op.getOut();
+  if (op.isDead() || value == nullptr || value->getSize() != static_cast<g::int4>(site.size))
+    return false;
+  // The core numbers temporaries anew each time.
+  if (site.register_name.empty())
+    return op.code() == site.code || (isSum(op.code()) && isSum(site.code));
+  return value->getSpace()->getType() == g::IPTR_PROCESSOR && value->getOffset() == site.offset;
+}
+
+// Gives variables outside the stack the types that were chosen for them.
+inline int applyTypes(const Context &context, g::Funcdata &data) {
+  int changes = 0;
+  for (const Typed &typed : context.job->typed) {
+    g::Datatype *type = Types(*data.getArch(), context).build(typed.steps);
+    for (const Site &site : typed.sites) {
+      if (!data.hasTypeRecoveryStarted() || type->getSize() != static_cast<g::int4>(site.size))
+        continue;
+      g::Address address(data.getAddress().getSpace(), site.address);
+      g::Varnode *last = nullptr;
+      for (auto it = data.beginOp(address); it != data.endOp(address); ++it)
+        if (isSite(site, *it->second) && (last == nullptr || !last->isTypeLock()))
+          last = it->second->getOut();
+      if (last != nullptr && !last->isTypeLock())
+        changes += last->updateType(type, true, true) ? 1 : 0;
+    }
+  }
+  return changes;
+}
+
+// The core lets unrelated values share a variable if their types agree. No name fits such a variable,
+// and a new type anywhere would regroup them all. In a very large function the C is too long otherwise.
+inline int keepValuesApart(const Context & /*context*/, g::Funcdata &data) {
+  constexpr g::int4 MANY_BLOCKS = 600;
+  g::Action &merge = *data.getArch()->allacts.getCurrent()->getSubAction("mergetype");
+  merge.status =
+      data.getBasicBlocks().getSize() < MANY_BLOCKS ? g::Action::status_end : g::Action::status_start;
+  return 0;
+}
+
 // A recursive call would copy the function's own prototype, which is still empty.
 inline int describeRecursiveCalls(const Context &context, g::Funcdata &data) {
   for (g::int4 index = 0; index < data.numCalls(); ++index) {
@@ -247,6 +290,8 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"heritage", promoteSlots},
       {"heritage", shieldPrivateSlots},
       {"activeparam", applyFormats},
+      {"infertypes", applyTypes},
+      {"mergetype", keepValuesApart},
       {"switchnorm", labelSwitches},
       {"namevars", orderParameters},
       {"stop", hideCanary},

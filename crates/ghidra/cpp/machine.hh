@@ -5,6 +5,7 @@
 #include "cells.hh"
 #include "flow.hh"
 #include "inject_sleigh.hh"
+#include "pcode.hh"
 #include "translator.hh"
 #include "variables.hh"
 
@@ -80,8 +81,12 @@ public:
     allacts.getCurrent()->perform(function);
 
     Output output;
-    string text = printer->print(function, markVariables(function, *printer, output.variables));
-    output.text = rust::String::lossy(text);
+    VariableNumbers numbers = markVariables(shared, function, *printer, output.variables);
+    output.text = rust::String::lossy(printer->print(function, numbers));
+    for (const auto &[address, type] : printer->globals)
+      output.globals.push_back({address, rust::String::lossy(printer->typeName(type))});
+    if (job.wants_pcode)
+      PcodeWriter(*printer, numbers, output).write(function);
     for (auto it = commentdb->beginComment(function.getAddress());
          it != commentdb->endComment(function.getAddress()); ++it)
       if (!isOurOwnDoing(**it))

@@ -65,7 +65,7 @@ public:
 
   void tagLabel(const string &name, syntax_highlight, const g::AddrSpace *, g::uintb offset) override {
     string kind = name.substr(0, name.find('_'));
-    text += (kind == "code" ? "label" : kind) + "_" + hex(offset);
+    text += kind == "code" ? mark(Mark::Global, offset) : kind + "_" + hex(offset);
   }
 
   g::int4 openParen(const string &paren, g::int4 id) override {
@@ -126,6 +126,9 @@ private:
 
 class Printer : public g::PrintC {
 public:
+  // The type of each use of a global that has none of its own, in the last function.
+  vector<std::pair<g::uintb, const g::Datatype *>> globals;
+
   Printer(g::Architecture *arch, const Context &context) : PrintC(arch, "c-language"), context(context) {
     delete emit;
     emit = emitter = new Emitter();
@@ -141,6 +144,7 @@ public:
   string print(const g::Funcdata &function, const VariableNumbers &numbers) {
     emitter->text.clear();
     emitter->numbers = &numbers;
+    globals.clear();
     docFunction(&function);
     return std::move(emitter->text);
   }
@@ -400,9 +404,13 @@ private:
 
   bool pushGlobal(const g::PcodeOp *access) {
     g::uintb address = untypedGlobal(access->getIn(1));
-    if (address != 0)
-      pushAtom(Atom(mark(Mark::Global, address), vartoken, g::Emit::global_color, access, access->getIn(1)));
-    return address != 0;
+    if (address == 0)
+      return false;
+    pushAtom(Atom(mark(Mark::Global, address), vartoken, g::Emit::global_color, access, access->getIn(1)));
+    globals.emplace_back(
+        address,
+        (access->code() == g::CPUI_LOAD ? access->getOut() : access->getIn(2))->getHigh()->getType());
+    return true;
   }
 };
 

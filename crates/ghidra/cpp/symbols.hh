@@ -105,6 +105,11 @@ private:
       }
       ++slot;
     }
+    if (function.result[0].place != Place::ByConvention) {
+      g::ParameterPieces placed = place(function.result[0]);
+      placed.flags = g::ParameterPieces::typelock;
+      prototype.setOutput(placed);
+    }
   }
 
   void addLocal(const Value &local, g::ScopeLocal &scope) {
@@ -122,7 +127,9 @@ private:
     if (function.declared) {
       declare(function, true, prototype);
     } else {
-      if (!function.variadic && std::any_of(function.parameters.begin(), function.parameters.end(), isFloat))
+      if (context.job->fixes_parameters ||
+          (!function.variadic &&
+           std::any_of(function.parameters.begin(), function.parameters.end(), isFloat)))
         lockParameters(function, prototype);
       lockResult(function, prototype);
     }
@@ -130,8 +137,13 @@ private:
   }
 
   void lockParameters(const Function &function, g::FuncProto &prototype) {
-    for (size_t slot = 0; slot < function.parameters.size(); ++slot)
-      prototype.setParam(static_cast<g::int4>(slot), "", place(function.parameters[slot]));
+    for (size_t slot = 0; slot < function.parameters.size(); ++slot) {
+      g::ParameterPieces placed = place(function.parameters[slot]);
+      bool isGiven = context.job->fixes_parameters && function.address == context.job->entry &&
+                     placed.type->getMetatype() != g::TYPE_UNKNOWN;
+      placed.flags = isGiven ? g::ParameterPieces::typelock : 0;
+      prototype.setParam(static_cast<g::int4>(slot), "", placed);
+    }
     prototype.setInputLock(function.has_parameters);
     prototype.setDotdotdot(function.variadic);
   }

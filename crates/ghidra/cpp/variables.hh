@@ -5,12 +5,35 @@
 
 namespace reswarm {
 
-inline Variable describeVariable(const g::Funcdata &data, const g::Symbol &symbol, const g::Varnode *first) {
+// By the whole register's name, so that a change of type does not change an id. Empty if it is in none.
+inline string registerName(const g::Architecture &arch, const g::Address &storage, g::int4 size) {
+  string name = arch.translate->getRegisterName(storage.getSpace(), storage.getOffset(),
+                                                std::max(size, arch.types->getSizeOfPointer()));
+  return name.empty() ? arch.translate->getRegisterName(storage.getSpace(), storage.getOffset(), 1) : name;
+}
+
+inline void addSites(const g::Architecture &arch, const g::HighVariable &high, rust::Vec<Site> &sites) {
+  for (g::int4 index = 0; index < high.numInstances(); ++index) {
+    const g::Varnode &value = *high.getInstance(index);
+    const g::PcodeOp *op = value.getDef();
+    if (op != nullptr && op->code() == g::CPUI_CAST && op->getIn(0)->isImplied() && op->getIn(0)->isWritten())
+      op = op->getIn(0)->getDef();
+    if (op != nullptr)
+      sites.push_back({op->getAddr().getOffset(), registerName(arch, value.getAddr(), value.getSize()),
+                       value.getOffset(), static_cast<uint32_t>(value.getSize()),
+                       static_cast<uint8_t>(op->code())});
+  }
+}
+
+inline Variable describeVariable(const Context &context, const g::Funcdata &data, const g::Symbol &symbol,
+                                 const g::Varnode *first) {
   const g::Architecture &arch = *data.getArch();
   const g::SymbolEntry *entry = symbol.getFirstWholeMap();
   g::Address storage = entry->isDynamic() && first != nullptr ? first->getAddr() : entry->getAddr();
   Variable variable{};
   variable.origin = Origin::Local;
+  variable.register_number = -1;
+  variable.size = symbol.getType()->getSize();
   variable.name = symbol.isNameLocked() && !symbol.isNameUndefined() ? symbol.getName() : "";
   if (symbol.getCategory() == g::Symbol::function_parameter) {
     variable.origin = Origin::Parameter;
@@ -26,11 +49,15 @@ inline Variable describeVariable(const g::Funcdata &data, const g::Symbol &symbo
     variable.stack_offset =
         g::sign_extend(static_cast<g::intb>(storage.getOffset()), storage.getAddrSize() * 8 - 1);
   } else if (!storage.isInvalid()) {
-    // By the whole register's name, so that a change of type does not change the id.
-    g::int4 size = std::max(entry->getSize(), arch.types->getSizeOfPointer());
-    variable.register_name = arch.translate->getRegisterName(storage.getSpace(), storage.getOffset(), size);
-    if (variable.register_name.empty())
-      variable.register_name = arch.translate->getRegisterName(storage.getSpace(), storage.getOffset(), 1);
+    variable.register_name = registerName(arch, storage, entry->getSize());
+    for (size_t number = 0; number < context.registers.size(); ++number) {
+      const g::VarnodeData &whole = context.registers[number];
+      if (whole.space != nullptr &&
+          storage.overlap(0, whole.getAddr(), static_cast<g::int4>(whole.size)) >= 0)
+        variable.register_number = static_cast<int32_t>(number);
+    }
+    if (first != nullptr)
+      addSites(arch, *first->getHigh(), variable.sites);
   }
   return variable;
 }
@@ -54,13 +81,14 @@ inline std::unordered_map<const g::Symbol *, const g::Varnode *> firstValues(con
   return first;
 }
 
-inline VariableNumbers markVariables(g::Funcdata &data, Printer &printer, rust::Vec<Variable> &variables) {
+inline VariableNumbers markVariables(const Context &context, g::Funcdata &data, Printer &printer,
+                                     rust::Vec<Variable> &variables) {
   auto first = firstValues(data);
   VariableNumbers numbers;
   for (g::Symbol *symbol : data.getScopeLocal()->nametree) {
     if (symbol->numEntries() == 0)
       continue;
-    Variable variable = describeVariable(data, *symbol, first[symbol]);
+    Variable variable = describeVariable(context, data, *symbol, first[symbol]);
     variable.type_name = printer.typeName(symbol->getType());
     symbol->displayName = mark(Mark::Variable, variables.size());
     numbers[symbol] = variables.size();

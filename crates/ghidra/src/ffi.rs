@@ -223,8 +223,30 @@ mod bridge {
         cases: Vec<Case>,
     }
 
+    /// An operation that defines a variable.
+    #[derive(Clone)]
+    struct Site {
+        address: u64,
+        /// Empty for a temporary.
+        register_name: String,
+        /// Its output's offset and size, and Ghidra's number for it.
+        offset: u64,
+        size: u32,
+        code: u8,
+    }
+
+    /// A type for the values that these operations define.
+    struct Typed {
+        sites: Vec<Site>,
+        steps: Vec<TypeStep>,
+    }
+
     struct Job {
         entry: u64,
+        /// The function's own parameters are as listed, though it is not declared.
+        fixes_parameters: bool,
+        typed: Vec<Typed>,
+        wants_pcode: bool,
         /// Take none of our short cuts: a first attempt has failed.
         cautious: bool,
         thumb: bool,
@@ -259,6 +281,10 @@ mod bridge {
         type_name: String,
         /// Empty for the stack and for temporaries.
         register_name: String,
+        /// Negative if it is in no register that analysis has a number for.
+        register_number: i32,
+        size: u32,
+        sites: Vec<Site>,
         on_stack: bool,
         stack_offset: i64,
         /// The first instruction that defines it.
@@ -270,11 +296,34 @@ mod bridge {
         text: String,
     }
 
+    struct Operation {
+        address: u64,
+        block: u32,
+        code: String,
+        /// Negative for none.
+        output: i32,
+        inputs: Vec<u32>,
+    }
+
+    struct Datum {
+        size: u32,
+        is_constant: bool,
+        constant: u64,
+        /// Negative for none.
+        variable: i32,
+        is_input: bool,
+        type_name: String,
+    }
+
     struct Output {
         /// C, with the marks that `text.rs` describes.
         text: String,
         variables: Vec<Variable>,
         notes: Vec<Note>,
+        /// The type of each use of a global that has none of its own.
+        globals: Vec<Note>,
+        operations: Vec<Operation>,
+        values: Vec<Datum>,
     }
 
     extern "Rust" {

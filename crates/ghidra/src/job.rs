@@ -14,6 +14,9 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
     let mut job = ffi::Job {
         entry: plan.entry.0,
         cautious: false,
+        fixes_parameters: false,
+        typed: Vec::new(),
+        wants_pcode: false,
         thumb: plan.thumb,
         pinned: plan.pinned.iter().map(value).collect(),
         at_entry: plan.at_entry.iter().map(value).collect(),
@@ -107,7 +110,8 @@ fn function(host: &Host, callee: &plan::Callee) -> ffi::Function {
         Prototype::Declared { result, parameters, variadic, format } => {
             (function.declared, function.has_parameters, function.variadic) = (true, true, *variadic);
             function.parameters = parameters.iter().map(parameter).collect();
-            function.result.push(by_convention("", result));
+            let stated = callee.result_register.map(Storage::Register).into_iter();
+            function.result.push(stated.fold(by_convention("", result), |value, storage| at(storage, value)));
             if let Some(format) = format {
                 function.format_parameter = format.parameter;
                 function.format_style = match format.style {

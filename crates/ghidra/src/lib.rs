@@ -11,14 +11,20 @@ mod job;
 pub mod lifter;
 mod processors;
 mod text;
+mod variables;
 
 use ghidra_core as _;
 // `cpp/allocator.hh` calls it.
 use libmimalloc_sys as _;
+use program::inspection::Pcode;
 use program::plan::Plan;
-use program::{Decompiled, Error, ErrorCode, Memory, Prototype, Result, Warning};
+use program::{Decompiled, Error, ErrorCode, Memory, Prototype, Result, Variable, Warning};
 
 use crate::host::Host;
+pub use crate::processors::{register_names, register_number};
+
+/// A type can bring out a variable that has been given a type in turn.
+const MAX_TYPING_ROUNDS: usize = 4;
 
 pub struct Decompiler<'a> {
     core: cxx::UniquePtr<ffi::Decompiler>,
@@ -32,8 +38,9 @@ impl<'a> Decompiler<'a> {
         Ok(Self { core, host })
     }
 
-    pub fn decompile(&mut self, plan: &Plan) -> Result<Decompiled> {
-        self.attempt(plan, false).or_else(|error| {
+    /// The p-code is empty unless it is wanted.
+    pub fn decompile(&mut self, plan: &Plan, wants_pcode: bool) -> Result<(Decompiled, Pcode)> {
+        self.attempt(plan, false, wants_pcode).or_else(|error| {
             // What analysis guessed about callees can contradict the code in ways that the core refuses.
             let mut modest = plan.clone();
             for callee in
@@ -41,18 +48,45 @@ impl<'a> Decompiler<'a> {
             {
                 (callee.prototype, callee.preserves) = (Prototype::Unknown, 0);
             }
-            let mut function = self.attempt(&modest, true).map_err(|_| error)?;
+            let mut function = self.attempt(&modest, true, wants_pcode).map_err(|_| error)?;
             function
+                .0
                 .warnings
                 .push(Warning::at(plan.entry, "the arguments of calls were guessed one call at a time"));
             Ok(function)
         })
     }
 
-    fn attempt(&mut self, plan: &Plan, cautious: bool) -> Result<Decompiled> {
-        let job = ffi::Job { cautious, ..job::build(&self.host, plan) };
-        let output = self.core.pin_mut().decompile(&self.host, &job).map_err(failure)?;
-        Ok(text::finish(&self.host, plan.entry, output))
+    /// A variable outside the stack exists only once the function is decompiled, so giving it a type
+    /// takes another round.
+    fn attempt(&mut self, plan: &Plan, cautious: bool, wants_pcode: bool) -> Result<(Decompiled, Pcode)> {
+        let mut job = ffi::Job { cautious, wants_pcode, ..job::build(&self.host, plan) };
+        let bias = self.host.memory.image.arch.stack_bias();
+        let mut pending: Vec<_> = plan
+            .typed
+            .iter()
+            .filter(|(id, ty)| variables::type_on_stack(&mut job, id, ty, bias).is_none())
+            .collect();
+        let mut rounds = 1..MAX_TYPING_ROUNDS;
+        loop {
+            let output = self.core.pin_mut().decompile(&self.host, &job).map_err(failure)?;
+            let (function, pcode, shown) = text::finish(&self.host, plan.entry, &output);
+            let found = Variable::locate(
+                &function.variables,
+                &Vec::from_iter(pending.iter().map(|(id, _)| id.0.as_str())),
+            );
+            if found.iter().all(Option::is_none) || rounds.next().is_none() {
+                return Ok((function, pcode));
+            }
+            let mut found = found.into_iter();
+            pending.retain(|(_, ty)| {
+                found
+                    .next()
+                    .flatten()
+                    .map(|index| variables::type_shown(&mut job, &shown, index, ty))
+                    .is_none()
+            });
+        }
     }
 }
 

@@ -107,6 +107,32 @@ fn expand(list: &str) -> Vec<String> {
     list.split(' ').flat_map(names).collect()
 }
 
+pub fn register_names(arch: Arch) -> String {
+    let (general, floats) = registers(arch);
+    let names = expand(general).into_iter().chain(expand(floats)).filter(|name| !name.is_empty());
+    Vec::from_iter(names).join(", ").to_lowercase()
+}
+
+/// The number that analysis has for a register, by its name or that of its low part.
+pub fn register_number(arch: Arch, name: &str) -> Option<u8> {
+    let (general, floats) = registers(arch);
+    let stem = |name: &str| {
+        let name = name.to_lowercase();
+        match arch {
+            Arch::X86 | Arch::X86_64 if name.contains(|c: char| c.is_ascii_digit()) => {
+                name.trim_end_matches(['d', 'w', 'b']).into()
+            }
+            Arch::X86 | Arch::X86_64 => {
+                name.trim_start_matches(['r', 'e']).trim_end_matches(['x', 'l']).into()
+            }
+            Arch::AArch64 if name != "sp" => name.replace('w', "x").replace(['s', 'd', 'v'], "q"),
+            _ => name,
+        }
+    };
+    let find = |list: &str| expand(list).iter().position(|it| !it.is_empty() && stem(it) == stem(name));
+    find(general).or_else(|| find(floats).map(|index| index + 32)).map(|number| number as u8)
+}
+
 pub fn specification(host: &Host) -> Specification<'static> {
     let image = host.memory.image;
     let ([sla, pspec, cspec], (general, floats)) = (files(image), registers(image.arch));

@@ -1,11 +1,12 @@
-//! Turns the printer's marked text into lines with open names, and names the variables.
+//! Turns the printer's marked text into lines with open names.
 //!
 //! A mark is a control character, a hex number and `\x02`. The printer escapes control characters
 //! in literals, so a sample cannot forge one.
 
 use std::collections::{BTreeMap, HashMap};
 
-use program::{Address, Decompiled, Linked, Referent, Variable, VariableId, Warning};
+use program::inspection::{Operation, Pcode, Value};
+use program::{Address, Decompiled, Linked, Referent, Warning};
 
 use crate::ffi::{self, Origin};
 use crate::host::Host;
@@ -43,7 +44,12 @@ struct Line {
     declares: Option<u32>,
 }
 
-pub fn finish(host: &Host, entry: Address, output: ffi::Output) -> Decompiled {
+/// Also returns the core's own description of each variable that is shown.
+pub fn finish<'o>(
+    host: &Host,
+    entry: Address,
+    output: &'o ffi::Output,
+) -> (Decompiled, Pcode, Vec<&'o ffi::Variable>) {
     let mut lines: Vec<_> = output.text.lines().map(|line| parse(host, line)).collect();
     let order = appearance_order(&lines, &output.variables);
     tidy(&mut lines, &order);
@@ -62,16 +68,23 @@ pub fn finish(host: &Host, entry: Address, output: ffi::Output) -> Decompiled {
     let mut shown: Vec<_> =
         order.iter().map(|(index, rank)| (*rank, &output.variables[*index as usize])).collect();
     shown.sort_unstable_by_key(|(rank, _)| *rank);
-    Decompiled {
+    let shown: Vec<_> = shown.into_iter().map(|(_, variable)| variable).collect();
+    let mut globals: Vec<_> =
+        output.globals.iter().map(|it| (host.inward(it.address).0, it.text.clone())).collect();
+    globals.sort_by_key(|(address, ty)| (*address, !ty.contains('*')));
+    globals.dedup_by_key(|(address, _)| *address);
+    let function = Decompiled {
         lines: lines.into_iter().map(|line| line.linked).collect(),
         anchors: anchors.into_iter().collect(),
-        variables: name_variables(
+        variables: crate::variables::name(
             entry,
             host.memory.image.arch.stack_bias().into(),
-            shown.into_iter().map(|(_, variable)| variable),
+            shown.iter().copied(),
         ),
+        globals,
         warnings: output.notes.iter().filter_map(warning).collect(),
-    }
+    };
+    (function, pcode(host, output, &order), shown)
 }
 
 fn parse(host: &Host, mut text: &str) -> Line {
@@ -138,49 +151,25 @@ fn tidy(lines: &mut Vec<Line>, order: &HashMap<u32, u32>) {
     }
 }
 
-fn name_variables<'v>(
-    entry: Address,
-    bias: i64,
-    variables: impl Iterator<Item = &'v ffi::Variable>,
-) -> Vec<Variable> {
-    let (mut parameters, mut locals) = (0, 0);
-    let (mut ids, mut names) = (HashMap::new(), HashMap::new());
-    let unique = |taken: &mut HashMap<String, u32>, text: String, separator: char| {
-        let count = taken.entry(text.clone()).and_modify(|count| *count += 1).or_insert(1);
-        if *count == 1 { text } else { format!("{text}{separator}{count}") }
+fn pcode(host: &Host, output: &ffi::Output, order: &HashMap<u32, u32>) -> Pcode {
+    let operation = |it: &ffi::Operation| Operation {
+        address: Address(it.address),
+        block: it.block,
+        code: it.code.clone(),
+        output: it.output.try_into().ok(),
+        inputs: it.inputs.clone(),
     };
-    let signed = |offset: i64| format!("{}{:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs());
-    let name = |variable: &ffi::Variable| {
-        let register = if variable.register_name.is_empty() {
-            "tmp".into()
-        } else {
-            variable.register_name.to_lowercase()
-        };
-        let id = match variable.origin {
-            _ if variable.on_stack => format!("stack{}", signed(variable.stack_offset)),
-            Origin::Parameter | Origin::Input => format!("{register}@entry"),
-            _ => format!("{register}@{}", signed((Address(variable.defined_at) - entry) as i64)),
-        };
-        let is_parameter = variable.origin == Origin::Parameter;
-        parameters += u32::from(is_parameter);
-        let name = match variable.origin {
-            _ if !variable.name.is_empty() => variable.name.clone(),
-            Origin::Parameter => format!("a{parameters}"),
-            _ if variable.on_stack && variable.stack_offset < bias => {
-                format!("var_{:x}", bias - variable.stack_offset)
-            }
-            _ if variable.on_stack => format!("arg_{:x}", variable.stack_offset - bias),
-            Origin::Input => format!("in_{register}"),
-            Origin::SideEffect => format!("out_{register}"),
-            _ => {
-                locals += 1;
-                format!("v{locals}")
-            }
-        };
-        let (id, name) = (VariableId(unique(&mut ids, id, '.')), unique(&mut names, name, '_'));
-        Variable { id, name, type_name: variable.type_name.clone(), is_parameter }
+    let value = |it: &ffi::Datum| Value {
+        size: it.size,
+        constant: it.is_constant.then(|| host.inward(it.constant).0.0),
+        variable: it.variable.try_into().ok().and_then(|index| order.get(&index).copied()),
+        is_input: it.is_input,
+        type_name: it.type_name.clone(),
     };
-    variables.map(name).collect()
+    Pcode {
+        operations: output.operations.iter().map(operation).collect(),
+        values: output.values.iter().map(value).collect(),
+    }
 }
 
 fn warning(note: &ffi::Note) -> Option<Warning> {

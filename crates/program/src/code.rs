@@ -57,10 +57,30 @@ impl fmt::Display for VariableId {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Variable {
     pub id: VariableId,
+    /// The ids that it would have by each of its other definitions.
+    pub aliases: Vec<VariableId>,
     /// The name it has until someone gives it one.
     pub name: String,
     pub type_name: String,
+    pub size: u32,
     pub is_parameter: bool,
+}
+
+impl Variable {
+    /// Which variable each of the stored ids means. A new type can change which definition is a
+    /// variable's first, so an id that none has any more means the one with that definition.
+    pub fn locate(variables: &[Self], ids: &[&str]) -> Vec<Option<usize>> {
+        let mut found: Vec<_> = ids.iter().map(|id| variables.iter().position(|it| it.id.0 == *id)).collect();
+        for (index, id) in ids.iter().enumerate() {
+            let site = id.split('.').next().unwrap_or_default();
+            let has_it = |other: &usize| {
+                variables[*other].aliases.iter().any(|alias| alias.0 == site)
+                    && !found.contains(&Some(*other))
+            };
+            found[index] = found[index].or_else(|| (0..variables.len()).find(has_it));
+        }
+        found
+    }
 }
 
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -69,6 +89,8 @@ pub struct Decompiled {
     /// For each instruction that shows in the text, the first line it shows in. Sorted by address.
     pub anchors: Vec<(Address, u32)>,
     pub variables: Vec<Variable>,
+    /// The type as which each global without one of its own is first used.
+    pub globals: Vec<(Address, String)>,
     pub warnings: Vec<Warning>,
 }
 

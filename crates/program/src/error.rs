@@ -23,6 +23,7 @@ pub enum ErrorCode {
     DecompileFailed,
     WorkerFailed,
     Storage,
+    NotAllowed,
 }
 
 /// A failure: the thing and the cause in `message`, the next step in `hint`.

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Image, Span, Unwind, Warning};
+use crate::{Address, Corrections, Image, Span, Unwind, Warning};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Facts {
@@ -22,6 +22,8 @@ pub struct Facts {
     /// Sorted by name.
     pub classes: Vec<Class>,
     pub debug_format: Option<DebugFormat>,
+    /// What the analysis was told.
+    pub corrections: Corrections,
     pub warnings: Vec<Warning>,
 }
 
@@ -275,6 +277,15 @@ pub enum ReferenceKind {
     Address,
     /// Data holds the address.
     Pointer,
+}
+
+impl ReferenceKind {
+    pub const ALL: [Self; 6] =
+        [Self::Call, Self::Jump, Self::Read, Self::Write, Self::Address, Self::Pointer];
+
+    pub fn named(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|kind| kind.to_string() == name)
+    }
 }
 
 impl fmt::Display for ReferenceKind {

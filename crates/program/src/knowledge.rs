@@ -1,28 +1,95 @@
 //! What people and agents have said about a program: a journal of edits, and the state it leads to.
 
-use std::collections::BTreeMap;
 use std::fmt;
+use std::hash::{DefaultHasher, Hash, Hasher};
 
+use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
 
 use crate::{Rva, VariableId};
 
+/// What an entity is. The names are stored, and so is the form of each value, so neither may change.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Kind {
+    Name,
+    Comment,
+    /// The key is the variable's id, and the address its function's.
+    VariableName,
+    /// The key is the tag, and the value `yes`.
+    Tag,
+    Bookmark,
+
+    /// The key is the type's name, and the value its definition in C. It has no address.
+    Type,
+    /// In C, with `f` for the function's name.
+    Prototype,
+    /// These two are written as in a cast.
+    DataType,
+    VariableType,
+
+    /// `yes` or `no`: whether a function starts here.
+    Function,
+    /// These three are numbers of bytes.
+    FunctionSize,
+    Code,
+    Data,
+    /// `arm` or `thumb`.
+    Mode,
+    /// `yes` or `no`.
+    Returns,
+    /// Offsets from the image's base, with commas between them.
+    JumpTargets,
+    /// The key is the offset of what is referred to, and the value the kind of reference.
+    Reference,
+}
+
+/// What must be computed again when a value changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Reach {
+    Nothing,
+    Decompilation,
+    Analysis,
+}
+
+impl Kind {
+    pub fn reach(self) -> Reach {
+        match self {
+            _ if self < Self::Type => Reach::Nothing,
+            _ if self < Self::Function => Reach::Decompilation,
+            _ => Reach::Analysis,
+        }
+    }
+}
+
 /// The one thing that an edit gives a value to. Two edits conflict when they give one entity
 /// different values.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(tag = "entity", rename_all = "snake_case")]
-pub enum Entity {
-    Name { rva: Rva },
-    Comment { rva: Rva },
-    VariableName { rva: Rva, variable: VariableId },
+pub struct Entity {
+    #[serde(rename = "entity")]
+    pub kind: Kind,
+    #[serde(default)]
+    pub rva: Rva,
+    /// What else identifies it.
+    #[serde(default, alias = "variable")]
+    pub key: String,
 }
 
 impl Entity {
-    /// The address that it hangs on: for a variable, its function's.
-    pub fn rva(&self) -> Rva {
-        match self {
-            Self::Name { rva } | Self::Comment { rva } | Self::VariableName { rva, .. } => *rva,
-        }
+    pub fn at(kind: Kind, rva: Rva) -> Self {
+        Self { kind, rva, key: String::new() }
+    }
+
+    pub fn keyed(kind: Kind, rva: Rva, key: impl Into<String>) -> Self {
+        Self { kind, rva, key: key.into() }
+    }
+
+    pub fn of_type(name: impl Into<String>) -> Self {
+        Self::keyed(Kind::Type, Rva(0), name)
+    }
+
+    pub fn variable(&self) -> Option<VariableId> {
+        matches!(self.kind, Kind::VariableName | Kind::VariableType).then(|| VariableId(self.key.clone()))
     }
 }
 
@@ -69,12 +136,14 @@ pub struct Change {
     pub edits: Vec<Edit>,
 }
 
-/// The value of every entity after some change.
+/// The value of every entity after some change. Copies share what they have in common.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Knowledge {
     /// The last change that it includes.
     pub revision: ChangeId,
-    values: BTreeMap<Entity, String>,
+    values: OrdMap<Entity, String>,
+    /// By reach.
+    stamps: [u64; 3],
 }
 
 impl Knowledge {
@@ -84,25 +153,54 @@ impl Knowledge {
 
     /// Returns the value that it had.
     pub fn set(&mut self, entity: Entity, value: Option<String>) -> Option<String> {
+        let hash = |value: Option<&String>| {
+            let mut hasher = DefaultHasher::new();
+            (&entity, value).hash(&mut hasher);
+            value.map_or(0, |_| hasher.finish())
+        };
+        self.stamps[entity.kind.reach() as usize] ^= hash(self.values.get(&entity)) ^ hash(value.as_ref());
         match value {
             Some(value) => self.values.insert(entity, value),
             None => self.values.remove(&entity),
         }
     }
 
+    /// A hash of the values with this reach, which is zero if there are none. It is for caches: another
+    /// build may compute another.
+    pub fn stamp(&self, reach: Reach) -> u64 {
+        self.stamps[reach as usize]
+    }
+
     pub fn iter(&self) -> impl Iterator<Item = (&Entity, &str)> {
         self.values.iter().map(|(entity, value)| (entity, value.as_str()))
     }
 
-    pub fn names(&self) -> impl Iterator<Item = (Rva, &str)> {
-        self.iter()
-            .map_while(|(entity, value)| matches!(entity, Entity::Name { .. }).then(|| (entity.rva(), value)))
+    /// The entities of a kind from `first` on, in order.
+    pub fn from(&self, kind: Kind, first: Rva) -> impl Iterator<Item = (&Entity, &str)> {
+        let later = self.values.range(Entity::at(kind, first)..);
+        later
+            .map(|(entity, value)| (entity, value.as_str()))
+            .take_while(move |(entity, _)| entity.kind == kind)
     }
 
-    /// The comments from `first` on, in order.
-    pub fn comments_from(&self, first: Rva) -> impl Iterator<Item = (Rva, &str)> {
-        self.values.range(Entity::Comment { rva: first }..).map_while(|(entity, value)| {
-            matches!(entity, Entity::Comment { .. }).then(|| (entity.rva(), value.as_str()))
-        })
+    pub fn all(&self, kind: Kind) -> impl Iterator<Item = (&Entity, &str)> {
+        self.from(kind, Rva(0))
+    }
+
+    /// The keys and values of a kind at one address.
+    pub fn keyed(&self, kind: Kind, rva: Rva) -> impl Iterator<Item = (&str, &str)> {
+        self.from(kind, rva)
+            .take_while(move |(entity, _)| entity.rva == rva)
+            .map(|(entity, value)| (entity.key.as_str(), value))
+    }
+
+    /// The last entity of a kind that is at or before `last`.
+    pub fn before(&self, kind: Kind, last: Rva) -> Option<(Rva, &str)> {
+        let (entity, value) = self.values.get_prev(&Entity::at(kind, last)).filter(|it| it.0.kind == kind)?;
+        Some((entity.rva, value))
+    }
+
+    pub fn names(&self) -> impl Iterator<Item = (Rva, &str)> {
+        self.all(Kind::Name).map(|(entity, name)| (entity.rva, name))
     }
 }

@@ -6,10 +6,12 @@
 mod address;
 mod arch;
 mod code;
+mod corrections;
 mod error;
 mod facts;
 mod identity;
 mod image;
+pub mod inspection;
 mod knowledge;
 mod memory;
 pub mod plan;
@@ -19,6 +21,7 @@ mod types;
 pub use address::{Address, FileOffset, Rva, Span};
 pub use arch::{Arch, Endian, Platform};
 pub use code::{Decompiled, Instruction, Linked, Referent, Variable, VariableId};
+pub use corrections::Corrections;
 pub use error::{Error, ErrorCode, Result, Warning};
 pub use facts::{
     Class, DebugFormat, Encoding, Facts, FoundString, Function, FunctionKind, Gap, GapGuess, IndexSite, Name,
@@ -29,7 +32,7 @@ pub use image::{
     CallGuards, DebugLink, Export, FileKind, FileRange, Format, Hints, Image, Import, Language, Permissions,
     Resource, Section, Segment, Symbol, SymbolKind, Unwind,
 };
-pub use knowledge::{Author, Change, ChangeId, Edit, Entity, Knowledge};
+pub use knowledge::{Author, Change, ChangeId, Edit, Entity, Kind, Knowledge, Reach};
 pub use memory::Memory;
 pub use types::{
     Constant, Declarations, DeclaredFunction, Definition, Field, FrameBase, Local, Parameter, Prototype,

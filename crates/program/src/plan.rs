@@ -5,9 +5,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Definition, Prototype, Switch, Type};
+use crate::{Address, Definition, Prototype, Switch, Type, VariableId};
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Serialize)]
 pub struct Plan {
     pub entry: Address,
     pub thumb: bool,
@@ -19,6 +19,8 @@ pub struct Plan {
     pub data: Vec<Data>,
     /// Its declared variables on the stack. None overlaps another.
     pub locals: Vec<StackVariable>,
+    /// The types that people and agents have given its variables.
+    pub typed: Vec<(VariableId, Type)>,
     pub definitions: BTreeMap<String, Definition>,
     /// Sorted.
     pub counted_strings: Vec<CountedString>,
@@ -28,12 +30,14 @@ pub struct Plan {
     pub switches: Vec<Switch>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Callee {
     pub address: Address,
     pub prototype: Prototype,
     /// The registers of a result that takes several.
     pub results: &'static [u8],
+    /// Where a declared result comes back, if not where the calling convention says.
+    pub result_register: Option<u8>,
     pub returns: bool,
     /// One bit for each register that it leaves alone although its convention need not.
     pub preserves: u64,
@@ -41,14 +45,14 @@ pub struct Callee {
     pub pops: Option<u16>,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct Data {
     pub address: Address,
     pub ty: Type,
 }
 
 /// A string without a terminator, as Go and Rust have.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct CountedString {
     /// What the code takes: the text, or else a pointer to it that its length follows.
     pub address: Address,
@@ -56,7 +60,7 @@ pub struct CountedString {
     pub text: String,
 }
 
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize)]
 pub struct StackVariable {
     pub name: String,
     /// From the stack pointer at entry.
@@ -65,7 +69,7 @@ pub struct StackVariable {
 }
 
 /// What an instruction means, where its p-code alone would mislead.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 pub enum Rewrite {
     /// A call or tail call that is known to reach this function.
     Call(Address),

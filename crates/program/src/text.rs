@@ -1,7 +1,9 @@
-//! Keeping text from a sample harmless, and reading numbers as people write them.
+//! Keeping text from a sample harmless, and reading numbers and names as people write them.
 
 use std::borrow::Cow;
 use std::fmt::Write;
+
+const MAX_SUGGESTIONS: usize = 3;
 
 /// Whether a terminal or an editor would act on the character, or hide it, instead of showing it.
 fn is_active(c: char) -> bool {
@@ -66,6 +68,23 @@ pub fn is_name_character(c: char) -> bool {
     c.is_alphanumeric() || matches!(c, '_' | '.' | ':' | '$' | '@' | '~')
 }
 
+/// The identifiers and numbers in C text.
+pub fn words(text: &str) -> impl Iterator<Item = &str> {
+    text.split(|c| c == '.' || !is_name_character(c))
+        .map(|word| word.trim_matches(':'))
+        .filter(|word| !word.is_empty())
+}
+
+/// Text as editors and shells save it: UTF-8, or whatever a byte order mark says.
+pub fn decode(bytes: &[u8]) -> crate::Result<String> {
+    let (text, _, is_damaged) = encoding_rs::UTF_8.decode(bytes);
+    if is_damaged {
+        Err(crate::Error::invalid("it is not UTF-8 text").hint("save it as UTF-8"))
+    } else {
+        Ok(text.into_owned())
+    }
+}
+
 /// Hex with `0x`, else decimal.
 pub fn parse_number(text: &str) -> Option<u64> {
     let text = text.trim();
@@ -73,6 +92,38 @@ pub fn parse_number(text: &str) -> Option<u64> {
         Some(digits) => u64::from_str_radix(digits, 16).ok(),
         None => text.parse().ok(),
     }
+}
+
+/// As [`parse_number`], or with a minus sign, or binary with `0b`.
+pub fn parse_signed(text: &str) -> Option<u64> {
+    let plain = |text: &str| {
+        text.strip_prefix("0b")
+            .map_or_else(|| parse_number(text), |digits| u64::from_str_radix(digits, 2).ok())
+    };
+    text.trim()
+        .strip_prefix('-')
+        .map_or_else(|| plain(text.trim()), |rest| plain(rest).map(u64::wrapping_neg))
+}
+
+/// The few choices that are most like `wanted`, ready to print.
+pub fn closest<'c>(wanted: &str, choices: impl Iterator<Item = &'c str>) -> Option<String> {
+    let wanted = shorten(wanted, 200).to_lowercase();
+    let most = 1 + wanted.len() / 4;
+    let distance = |choice: &str| {
+        let choice = choice.to_lowercase();
+        let typo =
+            (choice.len().abs_diff(wanted.len()) <= most).then(|| strsim::osa_distance(&wanted, &choice));
+        typo.filter(|typo| *typo <= most)
+            .or((wanted.len() > 2 && choice.contains(&wanted)).then(|| most + choice.len()))
+    };
+    let mut near: Vec<_> = choices.filter_map(|choice| Some((distance(choice)?, choice))).collect();
+    near.sort_unstable();
+    near.dedup();
+    // Beside a near miss, remoter ones are noise.
+    let best = near.first()?.0;
+    near.retain(|(distance, _)| best > most || *distance == best);
+    let names: Vec<_> = near.iter().take(MAX_SUGGESTIONS).map(|(_, name)| format!("`{name}`")).collect();
+    Some(names.join(", "))
 }
 
 #[cfg(test)]

@@ -59,10 +59,15 @@ impl Type {
 
     /// How many pointers, arrays and typedefs are around its base.
     pub fn depth(&self) -> usize {
-        match self {
-            Self::Pointer(inner) | Self::Array(inner, _) | Self::Typedef(_, inner) => 1 + inner.depth(),
-            _ => 0,
-        }
+        self.layers().count() - 1
+    }
+
+    /// Itself, then what it is built on, and so on.
+    pub fn layers(&self) -> impl Iterator<Item = &Self> {
+        std::iter::successors(Some(self), |ty| match ty {
+            Self::Pointer(inner) | Self::Array(inner, _) | Self::Typedef(_, inner) => Some(inner),
+            _ => None,
+        })
     }
 
     /// The definition that it is built on, and whether only a pointer leads there.
@@ -220,10 +225,4 @@ pub struct Declarations {
     pub variables: BTreeMap<Address, Type>,
     /// By the import's name.
     pub imports: BTreeMap<String, Provided>,
-}
-
-impl Declarations {
-    pub fn size_of(&self, ty: &Type, pointer_size: u8) -> u64 {
-        ty.size(pointer_size, &|name| self.types.get(name).map_or(0, Definition::size).into())
-    }
 }

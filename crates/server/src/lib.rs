@@ -60,7 +60,9 @@ impl ServerHandler for Server {
                 .open_world(false);
             Tool::new(tool.name, tool.description, tool.schema.clone()).with_annotations(hints)
         };
-        Ok(ListToolsResult::with_all_items(self.registry.tools().iter().map(describe).collect()))
+        Ok(ListToolsResult::with_all_items(
+            self.registry.tools().iter().filter(|tool| tool.is_allowed(&self.engine)).map(describe).collect(),
+        ))
     }
 
     async fn call_tool(

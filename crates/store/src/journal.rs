@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use program::{Author, Change, ChangeId, Edit, Entity, Error, ErrorCode, Knowledge, Result, Rva, VariableId};
+use program::{Author, Change, ChangeId, Edit, Entity, Error, ErrorCode, Knowledge, Result, Rva};
 use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
@@ -184,8 +184,9 @@ fn append(
     let id = connection.last_insert_rowid();
     let mut insert = connection.prepare_cached("INSERT INTO edits VALUES (?1, ?2, ?3, ?4, ?5, ?6, ?7)")?;
     for (edit, position) in edits.iter().zip(0_i64..) {
-        let (kind, key) = columns(&edit.entity);
-        insert.execute(params![id, position, kind, edit.entity.rva().0 as i64, key, edit.old, edit.new])?;
+        let Entity { kind, rva, key } = &edit.entity;
+        let kind = serde_json::json!(kind);
+        insert.execute(params![id, position, kind.as_str(), rva.0 as i64, key, edit.old, edit.new])?;
     }
     Ok(ChangeId(id))
 }
@@ -234,25 +235,8 @@ fn changed_since(
     })
 }
 
-/// The stored kind and key. These spellings are part of the format.
-fn columns(entity: &Entity) -> (&'static str, &str) {
-    match entity {
-        Entity::Name { .. } => ("name", ""),
-        Entity::Comment { .. } => ("comment", ""),
-        Entity::VariableName { variable, .. } => ("variable_name", &variable.0),
-    }
-}
-
 fn entity(row: &Row) -> rusqlite::Result<Entity> {
-    let rva = Rva(row.get::<_, i64>(6)? as u64);
-    match row.get_ref(5)?.as_str()? {
-        "name" => Ok(Entity::Name { rva }),
-        "comment" => Ok(Entity::Comment { rva }),
-        "variable_name" => Ok(Entity::VariableName { rva, variable: VariableId(row.get(7)?) }),
-        other => Err(rusqlite::Error::FromSqlConversionFailure(
-            5,
-            Type::Text,
-            format!("unknown entity `{other}`").into(),
-        )),
-    }
+    let kind = serde_json::from_value(row.get::<_, String>(5)?.into())
+        .map_err(|error| rusqlite::Error::FromSqlConversionFailure(5, Type::Text, error.into()))?;
+    Ok(Entity { kind, rva: Rva(row.get::<_, i64>(6)? as u64), key: row.get(7)? })
 }

@@ -28,6 +28,11 @@ impl Store {
         find(&self.connection(), id_or_sha256).map_err(|error| self.failed(error))
     }
 
+    /// The id of every program.
+    pub fn programs(&self) -> Result<Vec<BinaryId>> {
+        self.dependents("{")
+    }
+
     /// The ids of the programs that have the file with this SHA-256 among their side files.
     pub fn dependents(&self, sha256: &str) -> Result<Vec<BinaryId>> {
         let select = |connection: &Connection| {

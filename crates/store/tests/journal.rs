@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use program::{Arch, Author, ChangeId, Entity, ErrorCode, Knowledge, OpenOptions, Rva};
+use program::{Arch, Author, ChangeId, Entity, ErrorCode, Kind, Knowledge, OpenOptions, Rva};
 use store::{BranchId, Proposal, Store};
 
 fn open(folder: &tempfile::TempDir) -> (Store, BranchId) {
@@ -30,7 +30,7 @@ fn a_branch_sees_its_ancestors_only_up_to_where_it_left_them() {
     let folder = tempfile::tempdir().unwrap();
     let (store, main) = open(&folder);
     let name = |branch, rva, name: &str| {
-        commit(&store, branch, vec![(Entity::Name { rva: Rva(rva) }, Some(name.into()))])
+        commit(&store, branch, vec![(Entity::at(Kind::Name, Rva(rva)), Some(name.into()))])
     };
     name(main, 1, "early");
     let child = store.fork(main, "child").unwrap();
@@ -60,7 +60,7 @@ fn random_edits_and_undos_agree_with_a_model() {
                 None => model.remove(&entity),
             };
             let id = if past.is_empty() || random.bool() {
-                let entity = Entity::Comment { rva: Rva(u64::MAX - random.u64(..4)) };
+                let entity = Entity::at(Kind::Comment, Rva(u64::MAX - random.u64(..4)));
                 let value = random.choice([None, Some("a'\0".to_owned()), Some("b".to_owned())]).unwrap();
                 set(entity.clone(), value.clone());
                 commit(&store, main, vec![(entity, value)])

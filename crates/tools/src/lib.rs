@@ -3,7 +3,9 @@
 
 mod arguments;
 mod context;
+mod conventions;
 mod families;
+mod files;
 mod ledger;
 mod page;
 mod registry;
@@ -11,6 +13,7 @@ mod schema;
 
 pub use context::{Context, Reader};
 pub use families::code::{Decompilation, describe as describe_source};
+pub use families::versions::matching_examples;
 pub use ledger::{Call, Ledger, quotes};
 pub use registry::{Command, Effect, Output, Registry, Tool, failure};
 pub use schema::properties;

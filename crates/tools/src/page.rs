@@ -1,9 +1,10 @@
 //! Filtering and paging, the same for every list.
 
 use std::fmt::{self, Display};
+use std::time::Duration;
 
 use program::{Error, Result};
-use regex::{Regex, RegexBuilder};
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -75,7 +76,10 @@ impl Paging {
         heading: impl Into<String>,
         all: impl Iterator<Item = T>,
     ) -> Result<Page<T>> {
-        let (filter, start) = (self.regex()?, position(self.cursor.as_deref())?);
+        let (filter, start) = (
+            self.filter.as_deref().filter(|it| !it.is_empty()).map(pattern).transpose()?,
+            position(self.cursor.as_deref())?,
+        );
         let limit = self.limit.map(|limit| limit.min(MAX_LIMIT));
         let passes =
             |item: &T| filter.as_ref().is_none_or(|filter| item.texts().any(|text| filter.is_match(text)));
@@ -97,23 +101,27 @@ impl Paging {
             start,
         })
     }
+}
 
-    fn regex(&self) -> Result<Option<Regex>> {
-        let Some(filter) = self.filter.as_deref().filter(|filter| !filter.is_empty()) else {
-            return Ok(None);
-        };
-        let pattern =
-            filter.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).filter(|it| !it.is_empty());
-        let built = match pattern {
-            Some(pattern) => Regex::new(pattern),
-            None => RegexBuilder::new(&regex::escape(filter)).case_insensitive(true).build(),
-        };
-        built.map(Some).map_err(|error| {
+/// Text in any case, or a regular expression between slashes.
+pub fn pattern(filter: &str) -> Result<Regex> {
+    let inside = filter.strip_prefix('/').and_then(|rest| rest.strip_suffix('/')).filter(|it| !it.is_empty());
+    Regex::new(&inside.map_or_else(|| format!("(?i){}", regex::escape(filter)), str::to_owned)).map_err(
+        |error| {
             let cause = error.to_string();
             let cause = cause.lines().last().unwrap_or_default().trim_start_matches("error: ");
             Error::invalid(format!("the filter `{filter}` is not a valid regular expression: {cause}"))
-        })
-    }
+        },
+    )
+}
+
+pub fn seconds(timeout_s: Option<f64>) -> Result<Option<Duration>> {
+    let convert = |seconds: f64| {
+        Duration::try_from_secs_f64(seconds.min(1e7)).ok().filter(|timeout| !timeout.is_zero())
+    };
+    timeout_s
+        .map(|seconds| convert(seconds).ok_or_else(|| Error::invalid("`timeout_s` must be more than zero")))
+        .transpose()
 }
 
 impl<T: Display> Display for Page<T> {

@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use program::{Error, Result};
+use program::{Error, ErrorCode, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
@@ -15,6 +15,8 @@ use crate::{Context, arguments, families, schema};
 pub enum Effect {
     Read,
     Annotate,
+    /// Writes files.
+    Export,
 }
 
 /// A tool's result, in both of its forms.
@@ -101,7 +103,15 @@ impl Tool {
         schema::properties(&self.schema)
     }
 
+    pub fn is_allowed(&self, engine: &engine::Engine) -> bool {
+        self.effect == Effect::Read || !engine.settings().read_only
+    }
+
     pub fn call(&self, context: &Context, arguments: Value) -> Result<Box<dyn Output>> {
+        if !self.is_allowed(context.engine) {
+            let message = format!("{} would change something, and reswarm is read-only", self.name);
+            return Err(Error::new(ErrorCode::NotAllowed, message).hint("start it without --read-only"));
+        }
         (self.run)(context, arguments::conform(arguments, &self.schema, self.name)?)
     }
 }
@@ -123,7 +133,7 @@ impl Registry {
     pub fn find(&self, name: &str) -> Result<&Tool> {
         self.tools.iter().find(|tool| tool.name == name).ok_or_else(|| {
             let names = || self.tools.iter().map(|tool| tool.name);
-            let hint = engine::closest(name, names()).map(|near| format!("closest: {near}"));
+            let hint = program::text::closest(name, names()).map(|near| format!("closest: {near}"));
             let all = || format!("the tools are {}", names().collect::<Vec<_>>().join(", "));
             Error::not_found(format!("no tool `{name}`")).hint(hint.unwrap_or_else(all))
         })

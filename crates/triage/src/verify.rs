@@ -59,7 +59,11 @@ pub fn verify(
         .ok_or_else(|| Error::invalid("the report does not list its own sample among its artifacts"))?;
     let home = tempfile::tempdir()
         .map_err(|error| Error::new(ErrorCode::Storage, format!("cannot make a scratch folder: {error}")))?;
-    let engine = Engine::new(Settings { folders: Folders::under(home.path()), ..settings.clone() })?;
+    let engine = Engine::new(Settings {
+        folders: Folders::under(home.path()),
+        conventions: None,
+        ..settings.clone()
+    })?;
     let wanted = &artifact.open_options.side_files;
     let program = engine.open_with(
         sample,

@@ -7,13 +7,13 @@ use std::net::{TcpStream, UdpSocket};
 use std::process::{Command, ExitCode};
 
 use analysis::Inspector;
-use ghidra::Decompiler;
 use loader::Loaded;
 use memmap2::{MmapMut, MmapOptions};
-use program::{Declarations, Error, ErrorCode, Facts, Memory, Reference, Result, Role};
+use program::{Corrections, Declarations, Error, ErrorCode, Facts, Memory, Reference, Result, Role};
 use sandbox::Confinement;
 use serde::Serialize;
 
+use crate::inspect::Answerer;
 use crate::protocol::{
     Analysed, Outline, Probe, Probed, Request, Side, decode, encode, read_frame, write_frame,
 };
@@ -90,8 +90,8 @@ fn serve(
         Err(error) => return parent.answer::<()>(Err(error)),
     };
     let (facts, declarations): (Facts, Declarations) = match decode(&parent.receive()?) {
-        Some(Request::Analyse(sides)) => {
-            let (known, references) = match analyse(&mut loaded, bytes, &sides) {
+        Some(Request::Analyse(sides, corrections)) => {
+            let (known, references) = match analyse(&mut loaded, bytes, &sides, &corrections) {
                 Ok(found) => found,
                 Err(error) => return parent.answer::<()>(Err(error)),
             };
@@ -106,7 +106,7 @@ fn serve(
     };
     let memory = Memory { image: &facts.image, bytes: loaded.rewritten.as_deref().unwrap_or(bytes) };
     match Inspector::new(memory, &loaded.hints, &facts, &declarations) {
-        Ok(inspector) => inspect(parent, memory, inspector),
+        Ok(inspector) => inspect(parent, Answerer { memory, inspector, decompiler: None }),
         Err(error) => parent.receive().and_then(|_| parent.refuse(error.message)),
     }
 }
@@ -115,6 +115,7 @@ fn analyse(
     loaded: &mut Loaded,
     bytes: &[u8],
     sides: &[Side],
+    corrections: &Corrections,
 ) -> Result<((Facts, Declarations), Vec<Reference>)> {
     let with = |role| sides.iter().filter(move |side| side.role == role).map(|side| (side.name, side.bytes));
     // Workers that adopt these facts do not read declarations, and must see the same image.
@@ -130,42 +131,17 @@ fn analyse(
     let (signatures, warnings) =
         (Vec::from_iter(with(Role::Signatures)), std::mem::take(&mut loaded.warnings));
     let (facts, references) =
-        analysis::analyse(memory, (&loaded.hints, &declarations), &signatures, warnings)?;
+        analysis::analyse(memory, (&loaded.hints, &declarations, corrections), &signatures, warnings)?;
     loaded.hints.metadata = metadata;
     Ok(((facts, declarations), references))
 }
 
-fn inspect(parent: &mut Parent, memory: Memory, mut inspector: Inspector) -> io::Result<()> {
-    let mut decompiler = None;
+fn inspect(parent: &mut Parent, mut answerer: Answerer) -> io::Result<()> {
     loop {
-        match (decode(&parent.receive()?), &mut decompiler) {
-            (Some(Request::Prepare), Some(_)) => parent.answer(Ok(()))?,
-            (Some(Request::Prepare), None) => {
-                parent.answer(Decompiler::new(memory).map(|it| decompiler = Some(it)))?
-            }
-            (Some(Request::Decompile(entry)), Some(decompiler)) => {
-                parent.answer(decompiler.decompile(&inspector.plan(entry)))?;
-            }
-            (Some(Request::ListFunction(entry)), _) => {
-                parent.answer(Ok(inspector.function_listing(entry)))?
-            }
-            (Some(Request::ListFrom(start, count)), _) => {
-                parent.answer(Ok(inspector.linear_listing(start, count as usize)))?;
-            }
-            (Some(Request::Offer(names)), _) => parent.answer(Ok(encode(&inspector.offer(&names))))?,
-            (Some(Request::ReadFile(offset, size)), _) => {
-                let rest = usize::try_from(offset.0)
-                    .ok()
-                    .and_then(|offset| memory.bytes.get(offset..))
-                    .unwrap_or_default();
-                parent.answer(Ok(&rest[..rest.len().min(size as usize)]))?;
-            }
-            (Some(Request::Read(start, size)), _) => {
-                let mut bytes = vec![0; size as usize];
-                let count = memory.read(start, &mut bytes);
-                parent.answer(Ok(&bytes[..count]))?;
-            }
-            _ => return parent.out_of_order(),
+        match decode(&parent.receive()?).map(|request| answerer.answer(request)) {
+            Some(Ok(encoded)) => write_frame(&mut parent.output, &encoded)?,
+            Some(Err(error)) => parent.answer::<()>(Err(error))?,
+            None => return parent.out_of_order(),
         }
     }
 }

@@ -53,7 +53,7 @@ impl Launcher {
         let child =
             thread::Builder::new().spawn(talk).and_then(|_| child.recv().map_err(std::io::Error::other)?);
         let child = child.map_err(|error| failed(format!("cannot start a worker: {error}")))?;
-        Ok(Worker { child, requests, answers, answer: Vec::new(), is_alive: true })
+        Ok(Worker { child, requests, answers, answer: Vec::new(), is_alive: true, stamp: 0 })
     }
 }
 
@@ -64,6 +64,8 @@ pub struct Worker {
     /// The last answer, which its decoded form may borrow from.
     answer: Vec<u8>,
     is_alive: bool,
+    /// The stamp of the knowledge that it has learnt.
+    pub stamp: u64,
 }
 
 impl Worker {

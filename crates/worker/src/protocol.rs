@@ -4,7 +4,10 @@ use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
-use program::{Address, Arch, DebugLink, FileOffset, Format, Image, Import, OpenOptions, Role};
+use program::inspection::{Sought, Statement};
+use program::{
+    Address, Arch, Corrections, DebugLink, Entity, FileOffset, Format, Image, Import, OpenOptions, Role, Span,
+};
 use sandbox::Confinement;
 use serde::{Deserialize, Serialize};
 
@@ -17,13 +20,37 @@ pub enum Request<'a> {
     /// Must come first. Answers an [`Outline`].
     Load(OpenOptions),
     /// Answers [`Analysed`].
-    Analyse(#[serde(borrow)] Vec<Side<'a>>),
+    Analyse(#[serde(borrow)] Vec<Side<'a>>, Corrections),
     /// Takes encoded facts from an earlier analysis. Answers `()`.
     Adopt(#[serde(serialize_with = "as_bytes")] &'a [u8]),
     /// Starts the decompiler, so that doing so does not count against a function's deadline. Answers `()`.
     Prepare,
-    /// Answers a `Decompiled`.
+    /// Replaces the knowledge that decompiling depends on. Answers `()`.
+    Learn(Vec<(Entity, String)>),
+    /// Answers the function's [`Digest`].
+    Digest(Address),
+    /// Answers its [`Digest`] and a `Decompiled`.
     Decompile(Address),
+    /// Answers its `Pcode`.
+    Pcode(Address),
+    /// Answers its `Vec<Block>`.
+    Blocks(Address),
+    /// Answers the `Features` of each function.
+    Features(Vec<Address>),
+    /// Answers a `Vec<Sighting>` for each function.
+    FindInCode(Vec<Address>, Sought),
+    /// Answers the address and the bytes of at most this many matches of a regular expression, in one segment.
+    FindBytes(String, Span, u32),
+    /// Answers a `Result<Understood>` for each.
+    Understand(Vec<Statement>),
+    /// Answers the names of the program's own types.
+    TypeNames,
+    /// Answers the name and the value of each constant that a system function in the program takes.
+    Constants,
+    /// Answers a `Defined` for each of the words that is a type and, with the flag, for all that those need.
+    Define(Vec<String>, bool),
+    /// Answers a `Declared` for each address, under the name beside it.
+    Declared(Vec<(Address, String)>),
     /// Answers the `Vec<Instruction>` of the function with this entry.
     ListFunction(Address),
     /// Answers a `Vec<Instruction>` of at most this length.
@@ -37,6 +64,10 @@ pub enum Request<'a> {
     /// Tries what a worker must not be able to do. Answers [`Probed`].
     Probe(Probe),
 }
+
+/// A hash of all that a function's C depends on, the image's bytes aside.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Digest(pub [u8; 16]);
 
 /// What tells which other files go with a sample.
 #[derive(Serialize, Deserialize)]

@@ -167,7 +167,8 @@ impl Body {
 
     pub fn chunks(&self) -> Vec<Span> {
         let mut spans: Vec<Span> = Vec::new();
-        for step in &self.steps {
+        for step in self.steps.iter().filter(|step| step.kind != Kind::Invalid || step.address == self.entry)
+        {
             match spans.last_mut() {
                 Some(last) if last.end == step.address => last.end = step.end(),
                 _ => spans.push(Span { start: step.address, end: step.end() }),

@@ -89,9 +89,16 @@ impl<'s> Walk<'s> {
         world.enter(self.body.entry);
         let mut tracer = Tracer::new(world, &self.body);
         let resolve = |(step, _): &(usize, State)| {
-            let known =
-                self.settled.map(|all| all.iter().find(|it| it.jump == self.body.steps[*step].address));
+            let jump = self.body.steps[*step].address;
+            let known = self.settled.map(|all| all.iter().find(|it| it.jump == jump));
             match known {
+                _ if let Some(targets) = tracer.world.corrections.jumps.get(&jump) => {
+                    let cases = (0..).zip(targets.iter().copied()).collect();
+                    Resolution::Table {
+                        switch: Switch { jump, tables: Vec::new(), cases, index: Vec::new() },
+                        guessed: false,
+                    }
+                }
                 Some(Some(switch)) => Resolution::Table { switch: switch.clone(), guessed: false },
                 _ => switch::resolve(&mut tracer, *step, known.is_none()),
             }
@@ -340,7 +347,9 @@ impl<'s> Walk<'s> {
 
     /// Decodes an instruction, applies it to `state` and adds its step. Returns where it jumps or calls.
     fn record(&mut self, world: &mut World, address: Address, state: &mut State) -> Value {
-        let valid = self.window.contains(address) && world.decoder.lift(address, &mut self.lifted);
+        let valid = self.window.contains(address)
+            && !world.is_beyond(self.body.entry, address)
+            && world.decoder.lift(address, &mut self.lifted);
         if !valid {
             self.lifted.clear();
         }
@@ -494,6 +503,9 @@ impl<'s> Walk<'s> {
 
     /// Whether a jump is a tail call.
     fn leaves_function(&self, world: &mut World, step: &Step, target: Address) -> bool {
+        if world.is_beyond(self.body.entry, target) || world.corrections.forbids(target) {
+            return !world.corrections.forbids(target);
+        }
         let depth = step.depth;
         let is_near =
             self.window.contains(step.address) && self.window.start < target && target < self.window.end;

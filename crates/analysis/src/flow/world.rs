@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use program::{
-    Address, Arch, Declarations, Hints, Import, Memory, Platform, Prototype, Result, Span, Unwind,
+    Address, Arch, Corrections, Declarations, Hints, Import, Knowledge, Memory, Platform, Prototype, Result,
+    Span, Unwind,
 };
 
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -12,7 +13,7 @@ use super::state::{State, Temporaries, Value};
 use super::{Body, Callee};
 use crate::isa::ir::{Control, Lifted, Register};
 use crate::isa::{self, Abi, Decoder};
-use crate::prototypes;
+use crate::{prototypes, stated};
 
 /// The most instructions that a linker puts in a stub for an import.
 const MAX_STUB_INSTRUCTIONS: usize = 6;
@@ -38,6 +39,8 @@ pub struct World<'a> {
     pub memory: Memory<'a>,
     pub hints: &'a Hints,
     pub declarations: &'a Declarations,
+    pub corrections: &'a Corrections,
+    pub stated: stated::Stated<'a>,
     pub abi: &'static Abi,
     pub decoder: Box<dyn Decoder + 'a>,
     /// Where code may run. Sorted.
@@ -76,7 +79,7 @@ impl<'a> World<'a> {
     pub fn new(
         memory: Memory<'a>,
         hints: &'a Hints,
-        declarations: &'a Declarations,
+        (declarations, corrections): (&'a Declarations, &'a Corrections),
         extents: Vec<Unwind>,
     ) -> Result<Self> {
         let image = memory.image;
@@ -84,15 +87,26 @@ impl<'a> World<'a> {
         let runs = |segment: &&program::Segment| {
             segment.permissions.execute || image.entry.is_some_and(|entry| segment.span.contains(entry))
         };
+        let code = image
+            .segments
+            .iter()
+            .filter(runs)
+            .map(program::Segment::backed)
+            .chain(corrections.code.iter().copied());
+        let fate = |(address, returns): (&Address, &bool)| {
+            (*address, if *returns { Fate::Returns } else { Fate::Never })
+        };
         let mut world = Self {
+            corrections,
+            stated: stated::new(image, declarations, Knowledge::default()),
             memory,
             hints,
             declarations,
             helpers: FxHashSet::default(),
-            stated_fates: FxHashMap::default(),
+            stated_fates: corrections.returns.iter().map(fate).collect(),
             abi: Abi::of(image),
             decoder: isa::decoder(memory)?,
-            code: Span::merge(image.segments.iter().filter(runs).map(program::Segment::backed).collect()),
+            code: Span::subtract(&Span::merge(code.collect()), &corrections.data),
             areas: Vec::new(),
             entries: BTreeMap::new(),
             certain: FxHashSet::default(),
@@ -106,7 +120,8 @@ impl<'a> World<'a> {
             pinned: None,
             stubs: hints.stubs.iter().copied().collect(),
         };
-        world.areas = crate::gaps::code_areas(&world);
+        world.areas = Span::merge([crate::gaps::code_areas(&world), corrections.code.clone()].concat());
+        corrections.thumb.keys().for_each(|entry| world.note_mode(*entry, false));
         if let Some(register) = world.abi.global_pointer.filter(|_| world.abi.pins_global_pointer) {
             world.pinned =
                 image.global_pointer.or_else(|| world.set_at_start(register)).map(|value| (register, value));
@@ -170,7 +185,7 @@ impl<'a> World<'a> {
 
     pub fn note_mode(&mut self, entry: Address, thumb: bool) {
         if self.memory.image.arch == Arch::Arm && !self.entries.contains_key(&entry) {
-            if thumb {
+            if self.corrections.thumb.get(&entry).copied().unwrap_or(thumb) {
                 self.thumb.insert(entry)
             } else {
                 self.thumb.remove(&entry)
@@ -273,17 +288,29 @@ impl<'a> World<'a> {
 
     pub fn fate(&self, callee: Callee) -> Fate {
         match callee {
-            Callee::Code(entry) => self.entries.get(&entry).copied().unwrap_or(Fate::Undecided),
+            Callee::Code(entry) => match self.entries.get(&entry) {
+                Some(fate) => *fate,
+                None if self.corrections.forbids(entry) => Fate::Returns,
+                None => Fate::Undecided,
+            },
             Callee::Import(slot) if !self.import_returns(slot) => Fate::Never,
             _ => Fate::Returns,
         }
     }
 
     pub fn import_returns(&self, slot: Address) -> bool {
+        if let Some(fate) = self.stated_fates.get(&slot) {
+            return *fate == Fate::Returns;
+        }
         self.import_in(slot).is_none_or(|import| {
             prototypes::returns(self.memory.image, &import.name)
                 && self.declarations.imports.get(&import.name).is_none_or(|provided| provided.returns)
         })
+    }
+
+    /// Whether `address` is past the end that the function at `entry` was given.
+    pub fn is_beyond(&self, entry: Address, address: Address) -> bool {
+        self.corrections.ends.get(&entry).is_some_and(|end| !(entry..*end).contains(&address))
     }
 
     /// From our own tables, or else from the library that has it.

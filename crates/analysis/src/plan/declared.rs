@@ -10,7 +10,7 @@ use program::{
 
 use crate::flow::{Body, World};
 use crate::isa::ir::Register;
-use crate::prototypes;
+use crate::{prototypes, stated};
 
 /// How many definitions a function gets that only pointers lead to.
 const MAX_DEFINITIONS: usize = 160;
@@ -28,9 +28,16 @@ pub fn prototype(world: &World, facts: &Facts, function: &Function) -> Option<Pr
         }
         None => Prototype::Unknown,
     };
-    let Prototype::Declared { result, mut parameters, variadic, format } = stated else {
-        return prototypes::of_entry_point(&facts.image, name);
-    };
+    if stated == Prototype::Unknown {
+        prototypes::of_entry_point(&facts.image, name)
+    } else {
+        fitted(world, function, stated)
+    }
+}
+
+/// A declaration as it applies to the function's code, or `None` if it cannot.
+pub fn fitted(world: &World, function: &Function, stated: Prototype) -> Option<Prototype> {
+    let Prototype::Declared { result, mut parameters, variadic, format } = stated else { return None };
     let is_sized = |it: &Parameter| !matches!(it.ty.plain(), Type::Array(..)) && size_of(world, &it.ty) > 0;
     parameters.iter().all(is_sized).then_some(())?;
     if world.abi.registers_are_optional {
@@ -41,7 +48,7 @@ pub fn prototype(world: &World, facts: &Facts, function: &Function) -> Option<Pr
 }
 
 fn size_of(world: &World, ty: &Type) -> u64 {
-    world.declarations.size_of(ty, world.abi.word)
+    stated::size_of(&world.stated, ty)
 }
 
 /// On x86, methods and functions that a compiler sees all callers of take arguments in registers. The
@@ -77,10 +84,16 @@ fn place_in_registers(world: &World, function: &Function, parameters: &mut [Para
 pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
     add_globals(world, body, plan);
     plan.locals = locals(world, body);
+    plan.typed = stated::variable_types(&world.stated, body.entry);
     let types = plan.functions.iter().flat_map(|callee| callee.prototype.types());
     // The function's own come first, so that they are the last to be cut short.
     let own = plan.functions.iter().filter(|it| it.address == plan.entry).flat_map(|it| it.prototype.types());
-    let variables = plan.locals.iter().map(|it| &it.ty).chain(plan.data.iter().map(|it| &it.ty));
+    let variables = plan
+        .locals
+        .iter()
+        .map(|it| &it.ty)
+        .chain(plan.typed.iter().map(|it| &it.1))
+        .chain(plan.data.iter().map(|it| &it.ty));
     plan.definitions = definitions(world, own.chain(variables).chain(types), MAX_DEFINITIONS);
 }
 
@@ -89,31 +102,20 @@ fn definitions<'t>(
     types: impl Iterator<Item = &'t Type>,
     limit: usize,
 ) -> BTreeMap<String, Definition> {
-    let find = |name: &str| {
-        world
-            .declarations
-            .types
-            .get(name)
-            .cloned()
-            .or_else(|| prototypes::definition(world.memory.image, name))
-    };
-    Definition::needed_by(types, limit, find)
+    Definition::needed_by(types, limit, |name| world.stated.definition(name))
 }
 
 fn add_globals(world: &World, body: &Body, plan: &mut Plan) {
     let uses =
         body.mentions.iter().filter(|it| !matches!(it.kind, ReferenceKind::Call | ReferenceKind::Jump));
-    let around = uses.filter_map(|mention| {
-        let (start, ty) = world.declarations.variables.range(..=mention.to).next_back()?;
-        Some((Span::new(*start, size_of(world, ty)), ty)).filter(|(span, _)| span.contains(mention.to))
-    });
-    let mut declared: Vec<_> = around.collect();
+    let mut declared: Vec<_> =
+        uses.filter_map(|mention| stated::global_around(&world.stated, mention.to)).collect();
     declared.sort_by_key(|(span, _)| *span);
     declared.dedup_by(|next, kept| next.0.start < kept.0.end);
     let is_free = |address| Span::find(&declared, address, |it| it.0).is_none();
     plan.data.retain(|data| is_free(data.address));
     plan.counted_strings.retain(|string| is_free(string.address));
-    plan.data.extend(declared.iter().map(|(span, ty)| Data { address: span.start, ty: (*ty).clone() }));
+    plan.data.extend(declared.iter().map(|(span, ty)| Data { address: span.start, ty: ty.clone() }));
 }
 
 fn locals(world: &mut World, body: &Body) -> Vec<StackVariable> {

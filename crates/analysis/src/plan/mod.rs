@@ -39,7 +39,11 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
 fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
     let step = &tracer.body.steps[index];
     let (Kind::Call(seen) | Kind::TailCall(seen)) = step.kind else {
-        return [(step.kind == Kind::Trap && !step.conditional).then_some(Rewrite::Trap), None];
+        let is_beyond = step.kind == Kind::Invalid && tracer.world.is_beyond(tracer.body.entry, step.address);
+        return [
+            ((step.kind == Kind::Trap && !step.conditional) || is_beyond).then_some(Rewrite::Trap),
+            None,
+        ];
     };
     let is_tail_call = matches!(step.kind, Kind::TailCall(_));
     let target = match step.role {
@@ -131,15 +135,17 @@ fn behind_thunks(facts: &Facts, address: Address) -> Address {
     chain.take(MAX_THUNKS).last().unwrap_or(address)
 }
 
-fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
+pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
     let real = behind_thunks(facts, address);
     let varies = world.abi.registers_are_optional;
+    let given = crate::stated::given_prototype(&world.stated, real);
+    let result_register = given.as_ref().and_then(|given| given.result_register);
     if let Some(import) = world.import_in(real) {
         let pops = world.popped_by(Callee::Import(real)).filter(|_| varies);
-        let prototype = world.import_prototype(import);
         return plan::Callee {
             address,
-            prototype,
+            prototype: given.map_or_else(|| world.import_prototype(import), |given| given.prototype),
+            result_register,
             results: &[],
             returns: world.import_returns(real),
             preserves: 0,
@@ -149,7 +155,8 @@ fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
     let Some(function) = facts.function(real) else {
         return plan::Callee {
             address,
-            prototype: Prototype::Unknown,
+            prototype: given.map_or(Prototype::Unknown, |given| given.prototype),
+            result_register,
             results: &[],
             returns: true,
             preserves: 0,
@@ -162,16 +169,21 @@ fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
         open: signature.open,
         result: signature.result,
     };
-    let declared = declared::prototype(world, facts, function);
+    let declared = match given {
+        Some(given) if given.is_placed => Some(given.prototype),
+        Some(given) => declared::fitted(world, function, given.prototype.clone()).or(Some(given.prototype)),
+        None => declared::prototype(world, facts, function),
+    };
     plan::Callee {
         address,
+        result_register,
         prototype: declared.unwrap_or_else(inferred),
         results: match signature.result {
             Returns::Several(count) => world.abi.integer_arguments.get(..count.into()).unwrap_or_default(),
             _ => &[],
         },
         returns: function.returns,
-        preserves: signature.preserves,
+        preserves: signature.preserves & !result_register.map_or(0, crate::isa::ir::bit),
         pops: varies.then_some(signature.pops),
     }
 }

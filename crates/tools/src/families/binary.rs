@@ -90,7 +90,8 @@ fn open(context: &Context, input: Open) -> Result<Opened> {
     let options = OpenOptions { arch, base, entry, slice, layout, side_files: Vec::new() };
     let companions = Companions { debug_file, signatures, root, only: None };
     let program = context.engine.open_with(Path::new(&of.binary), &options, &companions)?;
-    let (facts, image) = (program.facts(), &program.facts().image);
+    let view = program.view()?;
+    let (facts, image) = (view.facts(), view.image());
     Ok(Opened {
         id: program.id().clone(),
         file_name: program.file_name().into(),

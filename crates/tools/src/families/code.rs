@@ -1,11 +1,10 @@
 //! Reading code, as C or as instructions.
 
 use std::fmt;
-use std::time::Duration;
 
 use engine::{Source, View};
 use program::text::{one_line, shorten};
-use program::{Address, Error, Instruction, Result, VariableId, Warning};
+use program::{Address, Instruction, Result, VariableId, Warning};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -32,7 +31,12 @@ pub fn tools() -> Vec<Tool> {
         Tool::new("disassemble", Effect::Read, disassemble, disassembles).command(
             "disassemble",
             &["target"],
-            &["/bin/ls main", "/bin/ls 0x4720 --limit 20", "/bin/ls main --filter call"],
+            &[
+                "/bin/ls main",
+                "/bin/ls 0x4720 --limit 20",
+                "/bin/ls main --filter call",
+                "/bin/ls main --pcode",
+            ],
         ),
     ]
 }
@@ -76,12 +80,7 @@ struct VariableItem {
 }
 
 fn decompile(context: &Context, input: Decompile) -> Result<Decompilation> {
-    let seconds = |seconds: f64| {
-        let timeout = Duration::try_from_secs_f64(seconds.min(1e7)).ok().filter(|timeout| !timeout.is_zero());
-        timeout.ok_or_else(|| Error::invalid("`timeout_s` must be more than zero"))
-    };
-    let (timeout, start) =
-        (input.timeout_s.map(seconds).transpose()?, page::position(input.cursor.as_deref())?);
+    let (timeout, start) = (page::seconds(input.timeout_s)?, page::position(input.cursor.as_deref())?);
     let own = context.view(&input.at.of.binary)?;
     // An import's name means its definition, but the address of its thunk means the thunk.
     let is_name = !input.at.target.trim_start().starts_with(|c: char| c.is_ascii_digit());
@@ -106,6 +105,16 @@ fn decompile(context: &Context, input: Decompile) -> Result<Decompilation> {
 pub fn describe(source: Source) -> Decompilation {
     let all = 0..source.lines.len();
     part_of(source, all)
+}
+
+/// As many lines as have at most this many characters.
+pub fn first_page(source: Source, mut room: usize) -> Decompilation {
+    let count = source
+        .lines
+        .iter()
+        .take_while(|line| room.checked_sub(line.len() + 1).map(|left| room = left).is_some())
+        .count();
+    part_of(source, 0..count)
 }
 
 fn part_of(source: Source, shown: std::ops::Range<usize>) -> Decompilation {
@@ -148,6 +157,8 @@ impl fmt::Display for Decompilation {
 struct Disassemble {
     #[serde(flatten)]
     at: Target,
+    /// List the whole function as the decompiler's p-code instead.
+    pcode: Option<bool>,
     #[serde(flatten)]
     paging: Paging,
 }
@@ -160,6 +171,9 @@ struct InstructionItem {
     /// The names and strings behind the addresses that it mentions.
     note: Option<String>,
     comment: Option<String>,
+    /// The number of the basic block, for p-code.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    block: Option<u32>,
     #[serde(skip)]
     with_bytes: bool,
 }
@@ -167,6 +181,19 @@ struct InstructionItem {
 fn disassemble(context: &Context, input: Disassemble) -> Result<Page<InstructionItem>> {
     let (view, address) = input.at.resolve(context)?;
     let (program, paging) = (view.program(), &input.paging);
+    if input.pcode == Some(true) {
+        let body = super::trace::Body::of(&view, view.resolve_function(&input.at.target)?)?;
+        let items = body.pcode.operations.iter().map(|operation| InstructionItem {
+            address: operation.address,
+            bytes: String::new(),
+            text: body.text(&view, operation),
+            note: None,
+            comment: None,
+            block: Some(operation.block),
+            with_bytes: false,
+        });
+        return paging.page(context.reader, "address, block, operation; a value is name.number:size", items);
+    }
     let function = program.function_around(address);
     let mut listing =
         function.map(|function| program.function_listing(function.entry)).transpose()?.unwrap_or_default();
@@ -183,6 +210,7 @@ fn disassemble(context: &Context, input: Disassemble) -> Result<Page<Instruction
         note: note(&view, &instruction),
         comment: view.comment(instruction.address).map(str::to_owned),
         text: instruction.text,
+        block: None,
         with_bytes: context.reader != Reader::Model,
     });
     paging.page(
@@ -210,6 +238,7 @@ impl Item for InstructionItem {
 impl fmt::Display for InstructionItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{}  ", self.address)?;
+        self.block.iter().try_for_each(|block| write!(f, "b{block}  "))?;
         if self.with_bytes {
             write!(f, "{:20}  ", self.bytes)?;
         }

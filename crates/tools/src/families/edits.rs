@@ -2,13 +2,14 @@
 
 use std::fmt;
 
-use engine::{Proposal, View};
-use program::text::{one_line, quoted, shorten};
-use program::{Address, ChangeId, Edit, Entity, Error, Result, VariableId};
+use engine::{Action, Intent, View};
+use program::text::{one_line, parse_number, quoted, shorten};
+use program::{Address, ChangeId, Edit, Error, FunctionKind, Kind, OpenOptions, Result, Rva, VariableId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::{Binary, List};
+use crate::conventions::{Conventions, Subject};
 use crate::page::{Item, Page};
 use crate::{Context, Effect, Tool};
 
@@ -17,7 +18,7 @@ const EDITS_SHOWN: usize = 100;
 const VALUE_CHARACTERS: usize = 100;
 
 pub fn tools() -> Vec<Tool> {
-    let annotates = "Rename functions, data and variables, and write comments. The edits land together as one change or \
+    let annotates = "Give names, types, comments and tags, and correct the analysis. The edits land together as one change or \
         not at all, and are saved before the reply. Targets and variables mean what they did before the batch.";
     let undoes =
         "Undo a change. It is refused if a later change has touched the same thing. Undoing an undo redoes.";
@@ -36,21 +37,20 @@ pub fn tools() -> Vec<Tool> {
     ]
 }
 
-#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
-#[serde(rename_all = "snake_case")]
-enum Action {
-    Rename,
-    Comment,
-}
-
 #[derive(Deserialize, JsonSchema)]
 struct Request {
+    #[schemars(with = "String", extend("enum" = [
+        "rename", "comment", "retype", "prototype", "declare", "undeclare", "tag", "untag", "bookmark", "function",
+        "function_size", "code", "data", "mode", "returns", "jump_targets", "reference"
+    ]))]
     action: Action,
-    /// What to rename or comment on: a name or an address. With variable, its function.
+    /// A name or an address; with variable, its function. Not for declare and undeclare.
     target: Option<String>,
-    /// The name or id of a variable to rename.
+    /// The name or id of a variable to rename or retype.
     variable: Option<String>,
-    /// The new name or comment. Empty removes it.
+    /// Empty removes the old one. retype: a C type. prototype: C, which may have __fastcall or `int a@<ecx>`; it does
+    /// not rename. declare: C structs, unions, enums, typedefs. function, returns: yes or no. function_size, code,
+    /// data: bytes. mode: arm or thumb. jump_targets: a list. reference: `call NAME`, or another kind.
     value: String,
 }
 
@@ -65,10 +65,14 @@ struct Annotate {
 }
 
 #[derive(Serialize)]
-struct EditItem {
+pub struct EditItem {
     action: Action,
-    address: Address,
+    /// Null for a type.
+    address: Option<Address>,
     variable: Option<VariableId>,
+    /// The name of a type or a tag, or the address that a reference leads to.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    subject: Option<String>,
     /// As shown: a thing that had no given name has its default one here.
     old: Option<String>,
     new: Option<String>,
@@ -80,92 +84,138 @@ struct Annotated {
     change: Option<ChangeId>,
     dry_run: bool,
     edits: Vec<EditItem>,
+    /// What the naming conventions changed or warn of.
+    notes: Vec<String>,
 }
 
 fn annotate(context: &Context, input: Annotate) -> Result<Annotated> {
-    if input.edits.is_empty() {
+    let count = input.edits.len();
+    if count == 0 {
         return Err(Error::invalid("`edits` is empty"));
     }
-    let view = context.view(&input.of.binary)?;
-    let propose = |(index, request)| {
-        let proposal = propose(&view, request);
-        proposal.map_err(|error| {
-            if input.edits.len() > 1 {
-                error.about(format!("nothing was changed: edits[{index}]"))
-            } else {
-                error
-            }
-        })
+    let (view, conventions, mut notes) =
+        (context.view(&input.of.binary)?, Conventions::load(context)?, Vec::new());
+    let failed = |(index, error): (usize, Error)| {
+        if count > 1 { error.about(format!("nothing was changed: edits[{index}]")) } else { error }
     };
-    let proposals = input.edits.iter().enumerate().map(propose).collect::<Result<_>>()?;
+    let intent = |Request { action, target, variable, value }| Intent { action, target, variable, value };
+    let mut intents: Vec<_> = input.edits.into_iter().map(intent).collect();
+    for index in (0..count).filter(|_| !conventions.is_empty()) {
+        if let Some((subject, type_name)) = subject_of(&view, &intents[index], &intents) {
+            let fixed =
+                conventions.apply(subject, intents[index].value.trim(), type_name.as_deref(), &mut notes);
+            intents[index].value = fixed.map_err(|error| failed((index, error)))?;
+        }
+    }
     let dry_run = input.dry_run.unwrap_or(false);
-    let (change, edits) = view.commit(&context.author, proposals, dry_run)?;
-    Ok(Annotated { change, dry_run, edits: edits.into_iter().map(|edit| shown(&view, edit)).collect() })
+    let (change, edits) = view.commit(&context.author, view.propose(&intents).map_err(failed)?, dry_run)?;
+    Ok(Annotated {
+        change,
+        dry_run,
+        edits: edits.into_iter().map(|edit| shown(&view, edit)).collect(),
+        notes,
+    })
 }
 
-fn propose(view: &View, request: &Request) -> Result<Proposal> {
-    let target = request.target.as_deref().ok_or_else(|| Error::invalid("the edit needs a `target`"))?;
-    match (request.action, request.variable.as_deref().filter(|variable| !variable.is_empty())) {
-        (Action::Rename, None) => view.propose_name(view.resolve(target)?, &request.value),
-        (Action::Rename, Some(variable)) => {
-            view.propose_variable_name(view.resolve_function(target)?, variable, &request.value)
-        }
-        (Action::Comment, None) => view.propose_comment(view.resolve(target)?, &request.value),
-        (Action::Comment, Some(_)) => {
-            Err(Error::invalid("a comment goes on an address, not a variable").hint("leave `variable` out"))
-        }
+/// What a rename is of, and the type that the thing has after the batch. The names of imports, exports
+/// and library functions are the system's, so no convention applies to them.
+fn subject_of(view: &View, rename: &Intent, batch: &[Intent]) -> Option<(Subject, Option<String>)> {
+    let target = rename
+        .target
+        .as_deref()
+        .filter(|_| rename.action == Action::Rename && !rename.value.trim().is_empty())?;
+    let is_same = |it: &&Intent| {
+        it.action == Action::Retype && (&it.target, &it.variable) == (&rename.target, &rename.variable)
+    };
+    let retyped = batch.iter().rfind(is_same).map(|it| it.value.clone());
+    if let Some(variable) = rename.variable.as_deref().filter(|it| !it.is_empty()) {
+        let (_, variable) = view.find_variable(view.resolve_function(target).ok()?, variable).ok()?;
+        return Some((Subject::of(&variable), retyped.or(Some(variable.type_name))));
+    }
+    let (address, image) = (view.resolve(target).ok()?, view.image());
+    (image.import_at(address).is_none() && image.exports.iter().all(|export| export.address != address))
+        .then_some(())?;
+    match view.program().function_around(address) {
+        Some(function) if function.entry != address => Some((Subject::Label, None)),
+        Some(function) => (function.kind == FunctionKind::Code).then_some((Subject::Function, None)),
+        None => Some((Subject::Global, retyped.or(view.value(Kind::DataType, address).map(Into::into)))),
     }
 }
 
-/// The edit as it is stored.
-fn stored(view: &View, edit: Edit) -> EditItem {
-    let address = view.image().address(edit.entity.rva());
-    let (action, variable) = match edit.entity {
-        Entity::Name { .. } => (Action::Rename, None),
-        Entity::VariableName { variable, .. } => (Action::Rename, Some(variable)),
-        Entity::Comment { .. } => (Action::Comment, None),
+/// The edit as it is stored, with addresses in place of offsets.
+pub fn stored(view: &View, Edit { entity, old, new }: Edit) -> EditItem {
+    let address = |rva: &str| parse_number(rva).map(|rva| view.image().address(Rva(rva)).to_string());
+    let value = |value: String| match entity.kind {
+        Kind::JumpTargets => Vec::from_iter(value.split(',').filter_map(address)).join(", "),
+        _ => value,
     };
-    EditItem { action, address, variable, old: edit.old, new: edit.new }
+    EditItem {
+        action: Action::of(entity.kind, new.is_some()),
+        address: (entity.kind != Kind::Type).then(|| view.image().address(entity.rva)),
+        variable: entity.variable(),
+        subject: match entity.kind {
+            Kind::Type | Kind::Tag => Some(entity.key.clone()),
+            Kind::Reference => address(&entity.key),
+            _ => None,
+        },
+        old: old.map(value),
+        new: new.map(value),
+    }
 }
 
 /// The edit as it shows in the code.
 fn shown(view: &View, edit: Edit) -> EditItem {
-    let or_default = |value: Option<String>| value.or_else(|| view.default_name(&edit.entity));
+    let or_default = |value: Option<String>| value.or_else(|| view.default_value(&edit.entity));
     stored(view, Edit { entity: edit.entity.clone(), old: or_default(edit.old), new: or_default(edit.new) })
 }
 
 impl fmt::Display for EditItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let value = |value: &Option<String>| match (
-            value.as_deref().map(|it| shorten(it, VALUE_CHARACTERS)),
-            self.action,
-        ) {
+        let value = |value: &Option<String>| match (value.as_deref(), self.action) {
             (None, _) => "(none)".into(),
-            (Some(name), Action::Rename) => name.into_owned(),
-            (Some(comment), Action::Comment) => quoted(&comment),
+            (Some(comment), Action::Comment | Action::Bookmark) => {
+                quoted(&shorten(comment, VALUE_CHARACTERS))
+            }
+            (Some(text), _) => {
+                one_line(&shorten(&Vec::from_iter(text.split_whitespace()).join(" "), VALUE_CHARACTERS))
+                    .into_owned()
+            }
         };
+        let (address, subject) =
+            (self.address.unwrap_or_default(), one_line(self.subject.as_deref().unwrap_or_default()));
         match (&self.variable, self.action) {
-            (Some(variable), _) => write!(f, "variable {variable} in {}", self.address)?,
-            (None, Action::Rename) => write!(f, "name of {}", self.address)?,
-            (None, Action::Comment) => write!(f, "comment at {}", self.address)?,
+            (Some(variable), Action::Rename) => write!(f, "variable {} in {address}", one_line(&variable.0))?,
+            (Some(variable), _) => write!(f, "type of variable {} in {address}", one_line(&variable.0))?,
+            (_, Action::Rename) => write!(f, "name of {address}")?,
+            (_, Action::Retype) => write!(f, "type of {address}")?,
+            (_, Action::Declare | Action::Undeclare) => write!(f, "type {subject}")?,
+            (_, Action::Tag | Action::Untag) => write!(f, "tag {subject} at {address}")?,
+            (_, Action::Reference) => write!(f, "reference from {address} to {subject}")?,
+            (_, action) => write!(f, "{} at {address}", super::spelling(action))?,
         }
         write!(f, ": {} -> {}", value(&self.old), value(&self.new))
     }
 }
 
-fn write_edits(f: &mut fmt::Formatter<'_>, edits: &[EditItem]) -> fmt::Result {
+pub fn write_outcome(f: &mut fmt::Formatter<'_>, change: Option<ChangeId>, dry_run: bool) -> fmt::Result {
+    match change {
+        Some(change) => write!(f, "saved as change {change}"),
+        None if dry_run => write!(f, "dry run: nothing was changed"),
+        None => write!(f, "already so: nothing was changed"),
+    }
+}
+
+pub fn write_edits(f: &mut fmt::Formatter<'_>, edits: &[EditItem], total: usize) -> fmt::Result {
     edits.iter().take(EDITS_SHOWN).try_for_each(|edit| write!(f, "\n  {edit}"))?;
-    if edits.len() > EDITS_SHOWN { write!(f, "\n  and {} more", edits.len() - EDITS_SHOWN) } else { Ok(()) }
+    let more = total - edits.len().min(EDITS_SHOWN);
+    if more > 0 { write!(f, "\n  and {more} more") } else { Ok(()) }
 }
 
 impl fmt::Display for Annotated {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self.change {
-            Some(change) => write!(f, "saved as change {change}")?,
-            None if self.dry_run => write!(f, "dry run: nothing was changed")?,
-            None => write!(f, "already so: nothing was changed")?,
-        }
-        write_edits(f, &self.edits)
+        write_outcome(f, self.change, self.dry_run)?;
+        write_edits(f, &self.edits, self.edits.len())?;
+        self.notes.iter().try_for_each(|note| write!(f, "\nconventions: {}", one_line(note)))
     }
 }
 
@@ -185,8 +235,13 @@ struct Undone {
     edits: Vec<EditItem>,
 }
 
+/// A correction that the analysis cannot get past must not stand in the way of its own undoing.
+fn view_for_journal(context: &Context, binary: &str) -> Result<View> {
+    context.engine.open(binary.as_ref(), &OpenOptions::default())?.uncorrected_view()
+}
+
 fn undo(context: &Context, input: Undo) -> Result<Undone> {
-    let view = context.view(&input.of.binary)?;
+    let view = view_for_journal(context, &input.of.binary)?;
     let (change, undone) = view.undo(&context.author, input.change.map(ChangeId))?;
     let inverse = undone
         .edits
@@ -199,7 +254,7 @@ fn undo(context: &Context, input: Undo) -> Result<Undone> {
 impl fmt::Display for Undone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "undid change {}, as change {}", self.undone, self.change)?;
-        write_edits(f, &self.edits)
+        write_edits(f, &self.edits, self.edits.len())
     }
 }
 
@@ -215,7 +270,7 @@ struct ChangeItem {
 }
 
 fn history(context: &Context, input: List) -> Result<Page<ChangeItem>> {
-    let view = context.view(&input.of.binary)?;
+    let view = view_for_journal(context, &input.of.binary)?;
     let items = view.history()?.into_iter().rev().map(|change| ChangeItem {
         change: change.id,
         author: change.author.name,
@@ -238,6 +293,6 @@ impl fmt::Display for ChangeItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "change {} by {} at {}", self.change, one_line(&self.author), self.time)?;
         self.undoes.iter().try_for_each(|undone| write!(f, ", undoing {undone}"))?;
-        write_edits(f, &self.edits)
+        write_edits(f, &self.edits, self.edits.len())
     }
 }

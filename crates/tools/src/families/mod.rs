@@ -2,11 +2,19 @@
 
 mod binary;
 pub mod code;
+mod context;
+mod convert;
 mod edits;
+mod graph;
 mod lists;
 mod memory;
 mod references;
+mod score;
+mod search;
 mod structure;
+mod trace;
+mod transfer;
+pub mod versions;
 
 use std::fmt;
 
@@ -22,9 +30,17 @@ pub const ALL: &[fn() -> Vec<Tool>] = &[
     lists::tools,
     structure::tools,
     code::tools,
+    context::tools,
     references::tools,
+    search::tools,
+    graph::tools,
+    trace::tools,
     memory::tools,
+    convert::tools,
+    score::tools,
     edits::tools,
+    versions::tools,
+    transfer::tools,
 ];
 
 /// How much of a sample's text goes on one line. JSON always has all of it.
@@ -83,6 +99,11 @@ impl fmt::Display for Elsewhere {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} in {} (binary {})", self.address, bare(&self.file_name), self.binary)
     }
+}
+
+/// How a variant is written in JSON.
+fn spelling(variant: impl Serialize) -> String {
+    serde_json::json!(variant).as_str().unwrap_or_default().into()
 }
 
 /// A name from the sample, on one line.

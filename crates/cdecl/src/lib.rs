@@ -1,0 +1,19 @@
+//! Reads and writes C declarations, as analysts write them.
+//!
+//! That is more than C: IDA's `@<register>`, MSVC's conventions, the inheritance in Il2CppDumper's
+//! headers, and type names that nothing in the text defines. Parsers for standard C take none of these.
+//!
+//! Tags and typedefs share one set of names, because the decompiler prints both bare.
+
+mod expression;
+mod layout;
+mod parse;
+mod preprocess;
+mod print;
+mod syntax;
+mod tokens;
+
+pub use crate::layout::{Outside, Scope, Target};
+pub use crate::parse::{declarations, prototype, type_name};
+pub use crate::print::{declare, define, define_alias};
+pub use crate::syntax::{Argument, Body, Signature, Ty, Unit};

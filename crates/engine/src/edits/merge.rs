@@ -1,0 +1,64 @@
+//! Joins values from elsewhere with those that are here.
+
+use std::collections::HashSet;
+
+use program::{Entity, Kind};
+
+use super::Proposal;
+use crate::View;
+
+/// A value that was left out, and the one that stood in its way.
+pub struct Clash {
+    pub entity: Entity,
+    pub ours: String,
+    pub theirs: String,
+}
+
+impl View {
+    /// The proposals that change something and can land. Unless `overwrite`, a value that is here stays.
+    /// A name that something else has is always left out.
+    pub fn merge(&self, proposals: Vec<Proposal>, overwrite: bool) -> (Vec<Proposal>, Vec<Clash>) {
+        let (mut after, mut kept, mut clashes) = ((*self.knowledge).clone(), Vec::new(), Vec::new());
+        for (entity, value) in proposals {
+            let ours = self.knowledge.get(&entity);
+            let is_stated = || {
+                entity.kind == Kind::Name
+                    && self.own_name(self.image().address(entity.rva)) == value.as_deref()
+            };
+            match ours {
+                _ if ours == value.as_deref() || is_stated() => {}
+                Some(ours) if !overwrite => {
+                    clashes.extend(value.map(|theirs| Clash { ours: ours.into(), entity, theirs }))
+                }
+                _ => {
+                    after.set(entity.clone(), value.clone());
+                    kept.push((entity, value));
+                }
+            }
+        }
+        let named = kept
+            .iter()
+            .filter(|(entity, _)| entity.kind == Kind::Name)
+            .map(|(entity, _)| self.image().address(entity.rva));
+        let twice: HashSet<_> = self
+            .with(after.clone())
+            .namesakes(&Vec::from_iter(named))
+            .into_iter()
+            .map(|it| self.image().rva(it.0))
+            .collect();
+        let is_taken = |(entity, value): &mut Proposal| match entity.kind {
+            Kind::Name => twice.contains(&entity.rva),
+            Kind::VariableName => after
+                .keyed(entity.kind, entity.rva)
+                .any(|(id, name)| id != entity.key && Some(name) == value.as_deref()),
+            _ => false,
+        };
+        let clash = |(entity, value): Proposal| Clash {
+            entity,
+            ours: "(the name is taken)".into(),
+            theirs: value.unwrap_or_default(),
+        };
+        clashes.extend(kept.extract_if(.., is_taken).map(clash));
+        (kept, clashes)
+    }
+}

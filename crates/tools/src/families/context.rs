@@ -1,0 +1,185 @@
+//! A function together with what it takes to understand it.
+
+use std::collections::BTreeSet;
+use std::fmt;
+
+use engine::{Source, View};
+use program::text::{shorten, words};
+use program::{Address, ReferenceKind, Result};
+use serde::Serialize;
+
+use super::code::{Decompilation, first_page};
+use super::score::{Score, score_function};
+use super::{Target, bare};
+use crate::{Context, Effect, Reader, Tool};
+
+const CALLERS_SHOWN: usize = 12;
+/// Showing a call takes decompiling its function, so large ones are only named.
+const LARGEST_CALLER_READ: u64 = 4000;
+const USED_SHOWN: usize = 60;
+const TYPE_CHARACTERS: usize = 6000;
+
+pub fn tools() -> Vec<Tool> {
+    let description = "Decompile a function together with its context: how callers call it, its callees' prototypes, the globals \
+        and types that it uses, and what is left to document.";
+    vec![Tool::new("function_context", Effect::Read, context, description).command(
+        "context",
+        &["target"],
+        &["./server sub_1a40"],
+    )]
+}
+
+#[derive(Serialize)]
+struct Caller {
+    address: Address,
+    /// Null if data holds the function's address.
+    function: Option<String>,
+    kind: ReferenceKind,
+    code: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Used {
+    address: Address,
+    name: String,
+    /// Null if nothing is known of its type.
+    declaration: Option<String>,
+    /// The first line of its comment.
+    comment: Option<String>,
+    /// The string that it is, or points to.
+    text: Option<String>,
+}
+
+#[derive(Serialize)]
+struct Described {
+    #[serde(flatten)]
+    function: Decompilation,
+    tags: Vec<String>,
+    callers: Vec<Caller>,
+    caller_count: usize,
+    callees: Vec<Used>,
+    globals: Vec<Used>,
+    types: Vec<String>,
+    score: Score,
+}
+
+fn context(context: &Context, input: Target) -> Result<Described> {
+    let view = context.view(&input.of.binary)?;
+    let function = view.resolve_function(&input.target)?;
+    let source = view.decompile(function, None)?;
+    let references = view.references_to(function.entry)?;
+    let caller = |reference: &program::Reference| {
+        let holder = view.program().function_around(reference.from);
+        let source =
+            holder.filter(|it| it.size() <= LARGEST_CALLER_READ).and_then(|it| view.decompile(it, None).ok());
+        let code = source
+            .and_then(|it| Some(shorten(it.lines.get(it.line_of(reference.from))?.trim(), 200).into_owned()));
+        let code = code.or_else(|| holder.is_none().then(|| string_beside(&view, reference.from)).flatten());
+        Caller {
+            address: reference.from,
+            function: holder.map(|it| view.name(it.entry).into()),
+            kind: reference.kind,
+            code,
+        }
+    };
+    let (callees, globals) = used(&view, &source)?.into_iter().partition(|it| {
+        view.facts().function(it.address).is_some()
+            || (view.image().import_at(it.address).is_some()
+                && !source.globals.iter().any(|global| global.0 == it.address))
+    });
+    let mentioned = source.lines.iter().take_while(|line| !line.is_empty()).flat_map(|line| words(line));
+    let mut room = TYPE_CHARACTERS;
+    let types = types(&view, mentioned.map(Into::into).collect())?
+        .into_iter()
+        .filter(|text| room.checked_sub(text.len()).map(|left| room = left).is_some());
+    Ok(Described {
+        tags: view.tags(function.entry).map(Into::into).collect(),
+        callers: references.iter().take(CALLERS_SHOWN).map(caller).collect(),
+        caller_count: references.len(),
+        callees,
+        globals,
+        types: types.collect(),
+        score: score_function(context, &view, function, Some(&source))?,
+        function: first_page(source, if context.reader == Reader::Model { 16_000 } else { usize::MAX }),
+    })
+}
+
+/// The definitions of the types among the words, and of those behind their typedefs.
+fn types(view: &View, mut wanted: BTreeSet<String>) -> Result<Vec<String>> {
+    let (mut seen, mut texts) = (BTreeSet::from(["size_t".to_owned(), "FILE".into()]), Vec::new());
+    while !wanted.is_empty() {
+        let defined =
+            view.definitions(wanted.into_iter().filter(|word| seen.insert(word.clone())).collect(), false)?;
+        wanted = defined
+            .iter()
+            .filter(|it| it.keyword == "typedef")
+            .flat_map(|it| words(&it.text))
+            .map(Into::into)
+            .collect();
+        texts.extend(defined.into_iter().map(|it| it.text).filter(|text| !text.is_empty()));
+    }
+    Ok(texts)
+}
+
+fn string_pointed_to(view: &View, place: Address) -> Option<String> {
+    let pointer = view
+        .references_from(place)
+        .ok()?
+        .into_iter()
+        .find(|it| it.kind == ReferenceKind::Pointer && it.from == place)?;
+    view.facts().string_around(pointer.to).map(|_| super::references::describe(view, pointer.to))
+}
+
+/// Tables of handlers usually have each one's name just before it.
+fn string_beside(view: &View, place: Address) -> Option<String> {
+    string_pointed_to(view, place.offset(-i64::from(view.image().arch.pointer_size())))
+        .map(|text| format!("after {text}"))
+}
+
+fn used(view: &View, source: &Source) -> Result<Vec<Used>> {
+    let is_label = |at: &Address| view.program().function_around(*at).is_some_and(|it| it.entry != *at);
+    let others = source.mentions.iter().filter(|at| **at != source.entry && !is_label(at)).take(USED_SHOWN);
+    let named: Vec<_> = others.map(|at| (*at, view.name(*at).into_owned())).collect();
+    let describe = |((address, name), declared): ((Address, String), program::inspection::Declared)| Used {
+        declaration: Some(declared.text).filter(|it| !it.is_empty()),
+        comment: view
+            .through_thunks(address)
+            .find_map(|at| view.comment(at)?.lines().next())
+            .map(|it| shorten(it, 120).into()),
+        text: string_pointed_to(view, address)
+            .or_else(|| view.facts().string_around(address).map(|it| super::quote(&shorten(&it.text, 80)))),
+        address,
+        name,
+    };
+    Ok(named.clone().into_iter().zip(view.declarations(named)?).map(describe).collect())
+}
+
+impl fmt::Display for Described {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.function.to_string().trim_end())?;
+        if !self.tags.is_empty() {
+            writeln!(f, "\ntags: {}", bare(&self.tags.join(", ")))?;
+        }
+        writeln!(f, "\nreferences to it: {}", self.caller_count)?;
+        for Caller { address, function, kind, code } in &self.callers {
+            writeln!(
+                f,
+                "  {address} {}: {}",
+                function.as_deref().unwrap_or("(data)"),
+                bare(&code.clone().unwrap_or(kind.to_string()))
+            )?;
+        }
+        for (heading, all) in
+            [("callees", &self.callees), ("globals", &self.globals)].into_iter().filter(|it| !it.1.is_empty())
+        {
+            writeln!(f, "{heading}:")?;
+            for Used { name, declaration, comment, text, .. } in all {
+                let notes: String =
+                    text.iter().chain(comment).map(|note| format!("  // {}", bare(note))).collect();
+                writeln!(f, "  {}{notes}", bare(declaration.as_ref().unwrap_or(name)))?;
+            }
+        }
+        self.types.iter().try_for_each(|text| writeln!(f, "{text}"))?;
+        self.score.fmt(f)
+    }
+}

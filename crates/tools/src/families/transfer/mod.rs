@@ -1,0 +1,242 @@
+//! Knowledge to and from files: our own JSON, C, and other tools' formats.
+
+mod c_text;
+mod c_tree;
+mod foreign;
+mod notes;
+
+use std::fmt;
+use std::path::PathBuf;
+
+use engine::{Draft, View};
+use program::text::one_line;
+use program::{ChangeId, Edit, Error, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Binary;
+use super::edits::{EditItem, stored, write_edits, write_outcome};
+use crate::{Context, Effect, Tool, files};
+
+/// How many edits, conflicts and refusals a result lists. It counts them all.
+const LISTED: usize = 100;
+
+pub fn tools() -> Vec<Tool> {
+    let exports = "Write what is known to a file. Formats: json, which import reads; c, a folder of C with its header; ida or \
+        ghidra, a script that applies it there; from_ida or from_ghidra, a script that writes that tool's knowledge as our JSON.";
+    let imports = "Merge a file into what is known, as one change: our JSON, a C header, Il2CppDumper's script.json (with il2cpp.h \
+        beside it) or unflutter's metadata. Conflicts are listed, and keep the value that is here.";
+    vec![
+        Tool::new("export", Effect::Export, export, exports).command(
+            "export",
+            &["format", "path"],
+            &["./server json notes.json", "./server c source", "./server ida apply.py"],
+        ),
+        Tool::new("import", Effect::Annotate, import, imports).command(
+            "import",
+            &["path"],
+            &["./server notes.json", "./server protocol.h", "libil2cpp.so script.json"],
+        ),
+    ]
+}
+
+#[derive(Clone, Copy, Serialize, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum ExportFormat {
+    Json,
+    C,
+    Ida,
+    Ghidra,
+    FromIda,
+    FromGhidra,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Export {
+    #[serde(flatten)]
+    of: Binary,
+    /// What to write.
+    format: ExportFormat,
+    /// Where to write it. Only an earlier export is ever replaced.
+    path: PathBuf,
+}
+
+#[derive(Serialize)]
+struct Exported {
+    path: PathBuf,
+    format: ExportFormat,
+    /// Of notes or, for C, of functions.
+    count: usize,
+    /// The functions that could not be decompiled.
+    failed: usize,
+}
+
+fn export(context: &Context, Export { of, format, path }: Export) -> Result<Exported> {
+    let view = context.view(&of.binary)?;
+    let (count, failed) = match format {
+        ExportFormat::C => c_tree::write(&view, &path)?,
+        ExportFormat::Json => (notes::write_json(&view, &path)?, 0),
+        ExportFormat::Ida => (notes::write_script(&view, &path, include_str!("scripts/to_ida.py"))?, 0),
+        ExportFormat::Ghidra => (notes::write_script(&view, &path, include_str!("scripts/to_ghidra.py"))?, 0),
+        ExportFormat::FromIda => files::write(&path, include_str!("scripts/from_ida.py")).map(|()| (0, 0))?,
+        ExportFormat::FromGhidra => {
+            files::write(&path, include_str!("scripts/from_ghidra.py")).map(|()| (0, 0))?
+        }
+    };
+    Ok(Exported { path, format, count, failed })
+}
+
+impl fmt::Display for Exported {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "wrote {}", one_line(&self.path.to_string_lossy()))?;
+        match self.format {
+            ExportFormat::C => {
+                write!(f, ": {} functions, of which {} could not be decompiled", self.count, self.failed)
+            }
+            ExportFormat::FromIda | ExportFormat::FromGhidra => {
+                write!(f, "; run it there, then `import` the file that it writes")
+            }
+            _ => write!(f, ": {} notes", self.count),
+        }
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+pub struct Merging {
+    /// Replace values that are already here.
+    overwrite: Option<bool>,
+    /// Show the effect, but change nothing.
+    dry_run: Option<bool>,
+}
+
+#[derive(Serialize)]
+pub struct Merged {
+    /// Null for a dry run, and if nothing was new.
+    change: Option<ChangeId>,
+    dry_run: bool,
+    edit_count: usize,
+    edits: Vec<EditItem>,
+    conflict_count: usize,
+    /// In each, `old` is the value that stays and `new` the one that was left out.
+    conflicts: Vec<EditItem>,
+    skipped_count: usize,
+    /// Why each could not be used.
+    skipped: Vec<String>,
+}
+
+impl Merging {
+    /// With `is_strict`, one draft that is wrong fails them all. Otherwise it is skipped.
+    pub fn land(
+        &self,
+        context: &Context,
+        view: &View,
+        drafts: Vec<Draft>,
+        is_strict: bool,
+    ) -> Result<Merged> {
+        let entities: Vec<_> = drafts.iter().map(|draft| draft.entity.clone()).collect();
+        let (mut proposals, mut skipped) = (Vec::new(), Vec::new());
+        for (entity, settled) in entities.iter().zip(view.settle(drafts)?) {
+            let about = |error: Error| match entity.kind {
+                program::Kind::Type => error,
+                kind => error.about(format!(
+                    "the {} at {}",
+                    super::spelling(kind).replace('_', " "),
+                    view.image().address(entity.rva)
+                )),
+            };
+            match settled.map_err(about) {
+                Ok(own) => proposals.extend(own),
+                Err(error) if is_strict => return Err(error),
+                Err(error) => skipped.push(error.to_string()),
+            }
+        }
+        let (proposals, clashes) = view.merge(proposals, self.overwrite.unwrap_or(false));
+        let dry_run = self.dry_run.unwrap_or(false);
+        let (change, edits) = view.commit(&context.author, proposals, dry_run)?;
+        let conflict = |it: engine::Clash| {
+            stored(view, Edit { entity: it.entity, old: Some(it.ours), new: Some(it.theirs) })
+        };
+        let listed = if context.reader == crate::Reader::Model { LISTED } else { usize::MAX };
+        Ok(Merged {
+            change,
+            dry_run,
+            edit_count: edits.len(),
+            edits: edits.into_iter().take(LISTED).map(|edit| stored(view, edit)).collect(),
+            conflict_count: clashes.len(),
+            conflicts: clashes.into_iter().take(listed).map(conflict).collect(),
+            skipped_count: skipped.len(),
+            skipped: skipped.into_iter().take(LISTED).collect(),
+        })
+    }
+}
+
+impl fmt::Display for Merged {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write_outcome(f, self.change, self.dry_run)?;
+        write!(f, " ({} edits)", self.edit_count)?;
+        write_edits(f, &self.edits[..self.edits.len().min(20)], self.edit_count)?;
+        if self.conflict_count > 0 {
+            write!(
+                f,
+                "\n{} conflicts keep the value that is here; `overwrite` takes the other:",
+                self.conflict_count
+            )?;
+            write_edits(f, &self.conflicts, self.conflict_count)?;
+        }
+        if self.skipped_count > 0 {
+            write!(f, "\n{} could not be used:", self.skipped_count)?;
+        }
+        self.skipped.iter().take(20).try_for_each(|why| write!(f, "\n  {}", super::bare(why)))
+    }
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Import {
+    #[serde(flatten)]
+    of: Binary,
+    /// The file. Its content says which kind it is.
+    path: PathBuf,
+    #[serde(flatten)]
+    merging: Merging,
+}
+
+/// Just enough of each kind of JSON to tell them apart.
+#[derive(Deserialize)]
+struct Outline {
+    notes: Option<serde::de::IgnoredAny>,
+    #[serde(rename = "ScriptMethod")]
+    methods: Option<serde::de::IgnoredAny>,
+    functions: Option<serde::de::IgnoredAny>,
+}
+
+fn parse<'t, T: Deserialize<'t>>(text: &'t str) -> Result<T> {
+    let mut reader = serde_json::Deserializer::from_str(text);
+    let value = serde_path_to_error::deserialize(&mut reader)
+        .map_err(|error| Error::invalid(error.to_string().trim_start_matches(".: ")))?;
+    reader.end().map(|()| value).map_err(|error| Error::invalid(error.to_string()))
+}
+
+fn import(context: &Context, Import { of, path, merging }: Import) -> Result<Merged> {
+    let (view, most) = (context.view(&of.binary)?, context.engine.settings().max_file_bytes);
+    let text = files::read_text(&path, most)?;
+    let read = || {
+        let is_json = text.trim_start().starts_with(['{', '[']);
+        let (drafts, is_strict) = match is_json.then(|| parse(&text)).transpose()? {
+            None => (vec![Draft::header(&text)], true),
+            Some(Outline { notes: Some(_), .. }) => notes::read(&view, parse(&text)?)?,
+            Some(Outline { methods: Some(_), .. }) => {
+                let header = Some(path.with_file_name("il2cpp.h"))
+                    .filter(|it| it.exists())
+                    .map(|it| files::read_text(&it, most));
+                (foreign::il2cpp(&view, parse(&text)?, header.transpose()?), false)
+            }
+            Some(Outline { functions: Some(_), .. }) => (foreign::flutter(&view, parse(&text)?), false),
+            Some(_) => {
+                return Err(Error::invalid("it has none of `notes`, `ScriptMethod` and `functions`")
+                    .hint("give an export of reswarm, Il2CppDumper or unflutter"));
+            }
+        };
+        merging.land(context, &view, drafts, is_strict)
+    };
+    read().map_err(|error| error.about(format!("nothing was changed: {}", path.display())))
+}

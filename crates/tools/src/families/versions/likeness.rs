@@ -1,0 +1,131 @@
+//! How likely two functions are to be the same one, given which others are matched so far.
+
+use std::collections::HashMap;
+
+use super::profile::{Profile, TRAITS, Trait};
+
+/// How many matched functions on each side say where another should lie.
+const NEIGHBOURS: usize = 3;
+
+/// One program's functions, and the other's that they are matched with.
+pub struct Side<'p> {
+    pub profiles: &'p [Profile],
+    pub partners: Vec<Option<usize>>,
+    /// The functions that have each token.
+    pub holders: HashMap<u64, Vec<usize>>,
+}
+
+impl<'p> Side<'p> {
+    pub fn new(profiles: &'p [Profile]) -> Self {
+        let mut holders = HashMap::<_, Vec<_>>::new();
+        for (index, profile) in profiles.iter().enumerate() {
+            profile
+                .traits
+                .iter()
+                .flatten()
+                .chain([&profile.hash])
+                .for_each(|token| holders.entry(*token).or_default().push(index));
+        }
+        Self { profiles, partners: vec![None; profiles.len()], holders }
+    }
+
+    pub fn count(&self, token: u64) -> usize {
+        self.holders.get(&token).map_or(0, Vec::len)
+    }
+
+    /// The nearest matched functions before or after one, with their partners.
+    pub fn neighbours(&self, index: usize, step: isize) -> impl Iterator<Item = (usize, usize)> {
+        let others = std::iter::successors(Some(index), move |at| {
+            at.checked_add_signed(step).filter(|at| *at < self.partners.len())
+        });
+        others.skip(1).take(64).filter_map(|at| Some((at, self.partners[at]?))).take(NEIGHBOURS)
+    }
+}
+
+pub const MEASURES: usize = 36;
+
+/// A logistic model. `docs/benchmarks.md` says what it was fitted on.
+const WEIGHTS: [f32; MEASURES] = include!("weights.txt");
+
+pub fn confidence(measures: &[f32; MEASURES]) -> f32 {
+    1.0 / (1.0 + (-measures.iter().zip(WEIGHTS).map(|(measure, weight)| measure * weight).sum::<f32>()).exp())
+}
+
+/// The share of all that is common, how much is common, and how much is not.
+fn overlap(common: f32, apart: f32) -> [f32; 3] {
+    [common / (common + apart).max(1e-3), common.ln_1p(), apart.ln_1p()]
+}
+
+fn shared_tokens([ours, theirs]: [&Side; 2], a: &[u64], b: &[u64]) -> [f32; 3] {
+    let total = (ours.profiles.len() + theirs.profiles.len()) as f32;
+    let weight = |token: &u64| match (ours.count(*token), theirs.count(*token)) {
+        // What only one version has is a change, and says little about which function this is.
+        (0, _) | (_, 0) => 0.1,
+        (here, there) => (total / (here + there) as f32).ln() / total.ln(),
+    };
+    let common: f32 = a.iter().filter(|token| b.binary_search(token).is_ok()).map(weight).sum();
+    overlap(common, (a.iter().chain(b).map(weight).sum::<f32>() - 2.0 * common).max(0.0))
+}
+
+/// Only matched functions count, and those with few links count more.
+fn shared_links(
+    [ours, theirs]: [&Side; 2],
+    a: &[usize],
+    b: &[usize],
+    back: fn(&Profile) -> &[usize],
+) -> [f32; 3] {
+    let weight =
+        |side: &Side, index: usize| 1.0 / (back(&side.profiles[index]).len() as f32 + 1.0).log2().max(1.0);
+    let (mut common, mut apart) = (0.0, 0.0);
+    for (side, own, other) in [(ours, a, b), (theirs, b, a)] {
+        for (index, partner) in own.iter().filter_map(|index| Some((*index, side.partners[*index]?))) {
+            *if other.binary_search(&partner).is_ok() { &mut common } else { &mut apart } +=
+                weight(side, index);
+        }
+    }
+    overlap(common / 2.0, apart)
+}
+
+/// Compilers and linkers mostly keep the order of the source. This is 1 where the neighbours on this
+/// side put the function exactly at `other`.
+fn in_place(side: &Side, index: usize, other: usize, step: isize) -> f32 {
+    let fit = |(neighbour, partner): (usize, usize)| {
+        let (own, theirs) = (index as isize - neighbour as isize, other as isize - partner as isize);
+        if own.signum() == theirs.signum() {
+            1.0 / (1.0 + own.abs_diff(theirs) as f32 + 0.2 * (own.abs() - 1) as f32)
+        } else {
+            0.0
+        }
+    };
+    side.neighbours(index, step).map(fit).fold(0.0, f32::max)
+}
+
+pub fn measures(sides: [&Side; 2], ours: usize, theirs: usize) -> [f32; MEASURES] {
+    let (a, b) = (&sides[0].profiles[ours], &sides[1].profiles[theirs]);
+    let ratio = |a: usize, b: usize| ((a as f32 + 2.0) / (b as f32 + 2.0)).ln().abs();
+    let [before, after] = [-1, 1]
+        .map(|step| (in_place(sides[0], ours, theirs, step) + in_place(sides[1], theirs, ours, step)) / 2.0);
+    let rarity = 2.0 / (sides[0].count(a.hash) + sides[1].count(a.hash)) as f32;
+    let is_same = f32::from(a.hash == b.hash);
+    let traits = TRAITS.map(|which: Trait| shared_tokens(sides, a.of(which), b.of(which)));
+    let links = [
+        shared_links(sides, &a.callees, &b.callees, |it| &it.callers),
+        shared_links(sides, &a.callers, &b.callers, |it| &it.callees),
+    ];
+    let rest = [
+        1.0,
+        is_same,
+        is_same * rarity,
+        before + after,
+        before.min(after),
+        (before + after).sqrt(),
+        ratio(a.instructions as usize, b.instructions as usize),
+        ratio(a.branches as usize, b.branches as usize),
+        ratio(a.callees.len(), b.callees.len()),
+        ratio(a.callers.len(), b.callers.len()),
+        a.parameters.abs_diff(b.parameters).min(3) as f32,
+        f32::from(a.returns != b.returns),
+    ];
+    let mut all = traits.into_iter().chain(links).flatten().chain(rest);
+    std::array::from_fn(|_| all.next().unwrap_or_default())
+}

@@ -1,0 +1,90 @@
+//! The child's answers once the facts are known.
+
+use analysis::Inspector;
+use ghidra::Decompiler;
+use program::{Address, Error, ErrorCode, Knowledge, Memory, Result};
+use serde::Serialize;
+use sha2::Sha256;
+
+use crate::protocol::{Digest, Request, encode};
+
+pub struct Answerer<'a> {
+    pub memory: Memory<'a>,
+    pub inspector: Inspector<'a>,
+    pub decompiler: Option<Decompiler<'a>>,
+}
+
+fn ok(value: impl Serialize) -> Result<Vec<u8>> {
+    Ok(encode(&Ok::<_, Error>(value)))
+}
+
+impl<'a> Answerer<'a> {
+    /// Returns the encoded answer.
+    pub fn answer(&mut self, request: Request) -> Result<Vec<u8>> {
+        let (inspector, memory) = (&mut self.inspector, self.memory);
+        match request {
+            Request::Learn(values) => {
+                let mut knowledge = Knowledge::default();
+                for (entity, value) in values {
+                    knowledge.set(entity, Some(value));
+                }
+                inspector.learn(knowledge);
+                ok(())
+            }
+            Request::Prepare => self.decompiler().and_then(|_| ok(())),
+            Request::Digest(entry) => ok(self.plan(entry).1),
+            Request::Decompile(entry) => {
+                let (plan, digest) = self.plan(entry);
+                ok((digest, self.decompiler()?.decompile(&plan, false)?.0))
+            }
+            Request::Pcode(entry) => {
+                let plan = inspector.plan(entry);
+                ok(self.decompiler()?.decompile(&plan, true)?.1)
+            }
+            Request::ListFunction(entry) => ok(inspector.function_listing(entry)),
+            Request::ListFrom(start, count) => ok(inspector.linear_listing(start, count as usize)),
+            Request::Blocks(entry) => ok(inspector.blocks(entry)),
+            Request::Features(entries) => {
+                ok(Vec::from_iter(entries.into_iter().map(|entry| inspector.features(entry))))
+            }
+            Request::FindInCode(entries, sought) => ok(inspector.find_in_code(&entries, &sought)?),
+            Request::FindBytes(pattern, span, limit) => {
+                ok(inspector.find_bytes(&pattern, span, limit as usize)?)
+            }
+            Request::Understand(statements) => ok(inspector.understand(&statements)),
+            Request::Constants => ok(inspector.constants()),
+            Request::TypeNames => ok(inspector.type_names()),
+            Request::Define(words, is_closed) => ok(inspector.definitions(&words, is_closed)),
+            Request::Declared(names) => {
+                ok(Vec::from_iter(names.iter().map(|(address, name)| inspector.declared_at(*address, name))))
+            }
+            Request::Offer(names) => ok(encode(&inspector.offer(&names))),
+            Request::ReadFile(offset, size) => {
+                let rest = usize::try_from(offset.0)
+                    .ok()
+                    .and_then(|offset| memory.bytes.get(offset..))
+                    .unwrap_or_default();
+                ok(&rest[..rest.len().min(size as usize)])
+            }
+            Request::Read(start, size) => {
+                let mut bytes = vec![0; size as usize];
+                let count = memory.read(start, &mut bytes);
+                ok(&bytes[..count])
+            }
+            Request::Load(_) | Request::Analyse(..) | Request::Adopt(_) | Request::Probe(_) => {
+                Err(Error::new(ErrorCode::WorkerFailed, "a request came out of order"))
+            }
+        }
+    }
+
+    fn plan(&mut self, entry: Address) -> (program::plan::Plan, Digest) {
+        let plan = self.inspector.plan(entry);
+        let hash = <Sha256 as sha2::Digest>::digest(encode(&(&plan, &self.memory.image.constant)));
+        (plan, Digest(std::array::from_fn(|index| hash[index])))
+    }
+
+    fn decompiler(&mut self) -> Result<&mut Decompiler<'a>> {
+        let started = self.decompiler.take().map_or_else(|| Decompiler::new(self.memory), Ok)?;
+        Ok(self.decompiler.insert(started))
+    }
+}
