@@ -99,3 +99,27 @@ fn indirect_calls_keep_their_results_and_switches_their_cases() {
         assert!(machine.matches("case ").count() >= 25, "{triple}:\n{machine}");
     }
 }
+
+#[test]
+fn every_length_of_an_arm_register_list_is_read() {
+    let home = Home::new();
+    // `vpush`, `vpop`, `vldmia r0` and `vstmia r0!`, of singles and of doubles, each before a `bx lr`.
+    let kinds = [0xed2d_0a00_u32, 0xecbd_0a00, 0xec90_0a00, 0xeca0_0a00];
+    let words = kinds.iter().flat_map(|kind| (0..0x200).flat_map(move |list| [kind | list, 0xe12f_ff1e]));
+    let file = home.write("lists.bin", Vec::from_iter(words.flat_map(u32::to_le_bytes)));
+    let open = home.open(file);
+    open.call("open_binary", json!({ "arch": "arm", "base": "0x1000", "entry": "0x1100" }));
+    let text = |at: u64| open.list("disassemble", json!({ "target": hex(at) }))[0]["text"].to_string();
+    assert_has(&text(0x1100), &["vstmdb r13!,{s0-s31}"]);
+    assert_has(&text(0x1000 + 8 * 24), &["vpush", "s23"]);
+}
+
+#[test]
+fn random_bytes_disassemble_for_every_processor() {
+    let (home, mut random) = (Home::new(), fastrand::Rng::with_seed(7));
+    for arch in ["x86", "x86_64", "arm", "aarch64", "mips", "powerpc", "riscv64", "sparc64"] {
+        let open = home.open(home.write(arch, Vec::from_iter((0..1 << 16).map(|_| random.u8(..)))));
+        open.call("open_binary", json!({ "arch": arch, "base": "0x10000" }));
+        assert!(!open.list("disassemble", json!({ "target": "0x10000" })).is_empty(), "{arch}");
+    }
+}

@@ -1,6 +1,7 @@
 //! Prints our figures beside our peers', as Markdown. `scripts/bench` runs it, and
 //! `docs/benchmarks.md` explains the method. A peer that is not installed is "not run".
 
+mod imports;
 mod measure;
 mod recovery;
 mod robustness;
@@ -18,6 +19,7 @@ const PARTS: &[(&str, fn())] = &[
     ("decompilation", recovery::decompilation),
     ("mutation", robustness::mutation),
     ("matching", versions::matching),
+    ("import", imports::il2cpp),
 ];
 
 fn main() -> ExitCode {
@@ -46,4 +48,9 @@ fn heading(title: &str, columns: &[&str]) {
 
 fn row(cells: impl IntoIterator<Item = String>) {
     println!("| {} |", Vec::from_iter(cells).join(" | "));
+}
+
+/// `BENCH_ONLY` keeps the rows whose label has each of its words.
+fn is_chosen(label: &str) -> bool {
+    std::env::var("BENCH_ONLY").unwrap_or_default().split_whitespace().all(|word| label.contains(word))
 }

@@ -35,15 +35,14 @@ struct Build {
     is_shared: bool,
 }
 
-/// The builds for one platform. `BENCH_ONLY` keeps those whose label has each of its words.
+/// The builds for one platform.
 fn builds(platform: &str, target: Target) -> Vec<Build> {
-    let only = std::env::var("BENCH_ONLY").unwrap_or_default();
     let mut builds = Vec::new();
     for subject in [Subject::Zlib, Subject::Lua, Subject::Sqlite] {
         for level in ["-O0", "-O2", "-Os"] {
             for (unwind, flags) in UNWIND {
                 let label = format!("{} {level}, {unwind}", subject.name());
-                if only.split_whitespace().all(|word| platform.contains(word) || label.contains(word)) {
+                if crate::is_chosen(&format!("{platform} {label}")) {
                     let fixture = fixtures::build(subject, target, &format!("{level} {flags}"));
                     builds.push(Build {
                         label,

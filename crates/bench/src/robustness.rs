@@ -8,7 +8,7 @@ use serde_json::Value;
 
 use crate::measure::watch;
 use crate::tools::Reswarm;
-use crate::{heading, row};
+use crate::{heading, is_chosen, row};
 
 const BATCHES: u64 = 20;
 const BATCH: u64 = 50;
@@ -38,7 +38,8 @@ pub fn mutation() {
     ];
     heading(&format!("Mutated files, with {WORKER_MEMORY_MB} MB for each worker"), &columns);
     let scratch = tempfile::tempdir().expect("there is a folder for temporary files");
-    for pair in fixtures::originals(scratch.path()).chunks(2) {
+    let originals = fixtures::originals(scratch.path()).into_iter().filter(|it| is_chosen(it.name));
+    for pair in Vec::from_iter(originals).chunks(2) {
         let tallies = std::thread::scope(|scope| {
             let running: Vec<_> = pair.iter().map(|original| scope.spawn(|| damage(original))).collect();
             running.into_iter().map(|it| it.join().expect("the run has ended")).collect::<Vec<_>>()
@@ -86,7 +87,14 @@ fn damage(original: &Original) -> Tally {
             match result["error"]["code"].as_str() {
                 None => tally.opened += 1,
                 Some("unsupported_file" | "invalid_argument") => tally.refused += 1,
-                Some(_) => tally.failed.push(format!("seed {seed}: {}", result["error"]["message"])),
+                Some(_) => {
+                    let kept = fixtures::target_folder()
+                        .join(format!("tmp/{}-{seed}", original.name.replace(' ', "-")));
+                    fs::create_dir_all(fixtures::target_folder().join("tmp"))
+                        .and_then(|()| fs::copy(&mutants[(seed - first) as usize], &kept))
+                        .ok();
+                    tally.failed.push(format!("{}: {}", kept.display(), result["error"]["message"]));
+                }
             }
         }
     }

@@ -87,26 +87,36 @@ pub fn fit() {
         });
         examples.extend(tools::matching_examples(&old, &new, &truth).expect("its functions can be surveyed"));
     }
-    println!("{:.2?}", logistic_regression(&examples));
+    println!("{:.2?}", conditional_logit(&examples));
 }
 
-/// By Newton's method on one weight at a time, with a penalty on large weights.
-fn logistic_regression<const N: usize>(examples: &[([f32; N], bool)]) -> [f64; N] {
-    const PENALTY: f64 = 3.0;
+/// The weights that make the true choices likeliest, by Newton's method on one weight at a time, with a
+/// penalty on large weights.
+fn conditional_logit<const N: usize>(examples: &[(Vec<[f32; N]>, Option<usize>)]) -> [f64; N] {
+    const PENALTY: f64 = 2.0;
     const SWEEPS: usize = 150;
-    let (mut weights, mut sums) = ([0.0; N], vec![0.0_f64; examples.len()]);
+    let mut weights = [0.0; N];
+    let mut odds = Vec::from_iter(examples.iter().map(|it| vec![1.0_f64; it.0.len()]));
     for index in (0..N).cycle().take(N * SWEEPS) {
         let (mut slope, mut curve) = (PENALTY * weights[index], PENALTY);
-        for ((measures, is_same), sum) in examples.iter().zip(&sums).filter(|it| it.0.0[index] != 0.0) {
-            let (measure, likely) = (f64::from(measures[index]), 1.0 / (1.0 + (-sum).exp()));
-            slope += measure * (likely - f64::from(*is_same));
-            curve += measure * measure * likely * (1.0 - likely);
+        for ((candidates, partner), odds) in examples.iter().zip(&odds) {
+            let total = 1.0 + odds.iter().sum::<f64>();
+            let mean = |power| {
+                candidates
+                    .iter()
+                    .zip(odds)
+                    .map(|(it, odds)| f64::from(it[index]).powi(power) * odds)
+                    .sum::<f64>()
+                    / total
+            };
+            slope += mean(1) - partner.map_or(0.0, |it| candidates[it][index].into());
+            curve += mean(2) - mean(1).powi(2);
         }
         let step = (-slope / curve).clamp(-1.0, 1.0);
         weights[index] += step;
-        sums.iter_mut()
-            .zip(examples)
-            .for_each(|(sum, (measures, _))| *sum += step * f64::from(measures[index]));
+        for (measures, odds) in examples.iter().flat_map(|it| &it.0).zip(odds.iter_mut().flatten()) {
+            *odds *= (step * f64::from(measures[index])).exp();
+        }
     }
     weights
 }

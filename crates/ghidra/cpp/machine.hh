@@ -117,6 +117,10 @@ public:
     // Lifting sets up the state that the instruction's predecessor left, and passes it on.
     rust::Vec<PcodeOp> unused;
     lift(host, address, thumb, unused);
+    if (auto list = OverlongList::at(*loader, *modes, g::Address(getDefaultCodeSpace(), address))) {
+      text = list->text();
+      return OverlongList::LENGTH;
+    }
     g::int4 length = translator->printAssembly(writer, g::Address(getDefaultCodeSpace(), address));
     text = rust::String::lossy(writer.text);
     return length;

@@ -1,7 +1,7 @@
 // SLEIGH, loaded from memory, with the plan's rewrites applied to the p-code that it makes.
 #pragma once
 
-#include "modes.hh"
+#include "register_list.hh"
 #include "sleigh.hh"
 
 namespace reswarm {
@@ -88,6 +88,8 @@ public:
   g::int4 plainInstruction(g::PcodeEmit &emit, const g::Address &address) const {
     if (address != lastEnd && address != lastStart)
       startAfresh();
+    if (auto list = OverlongList::at(*loader, modes, address))
+      list->refuse();
     g::int4 length = Sleigh::oneInstruction(emit, address);
     lastStart = address;
     lastEnd = address + length;

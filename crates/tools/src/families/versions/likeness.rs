@@ -1,5 +1,6 @@
 //! How likely two functions are to be the same one, given which others are matched so far.
 
+use std::cell::RefCell;
 use std::collections::HashMap;
 
 use super::profile::{Profile, TRAITS, Trait};
@@ -42,13 +43,29 @@ impl<'p> Side<'p> {
     }
 }
 
-pub const MEASURES: usize = 36;
+/// How many measures no match changes, and how many there are in all.
+const LASTING: usize = 3 * TRAITS.len() + 9;
+pub const MEASURES: usize = LASTING + 9;
 
-/// A logistic model. `docs/benchmarks.md` says what it was fitted on.
+/// A pair's odds against having no partner are the exponential of its weighted measures.
+/// `docs/benchmarks.md` says what the weights were fitted on.
 const WEIGHTS: [f32; MEASURES] = include!("weights.txt");
 
-pub fn confidence(measures: &[f32; MEASURES]) -> f32 {
-    1.0 / (1.0 + (-measures.iter().zip(WEIGHTS).map(|(measure, weight)| measure * weight).sum::<f32>()).exp())
+/// Works out odds, and remembers the part of them that lasts.
+#[derive(Default)]
+pub struct Model(RefCell<HashMap<(u32, u32), f32>>);
+
+impl Model {
+    pub fn odds(&self, sides: [&Side; 2], ours: usize, theirs: usize) -> f64 {
+        let sum = |measures: &[f32], first: usize| {
+            measures.iter().zip(&WEIGHTS[first..]).map(|(a, b)| a * b).sum::<f32>()
+        };
+        let mut known = self.0.borrow_mut();
+        let own = known
+            .entry((ours as u32, theirs as u32))
+            .or_insert_with(|| sum(&lasting(sides, ours, theirs), 0));
+        f64::from(*own + sum(&surroundings(sides, ours, theirs), LASTING)).min(30.0).exp()
+    }
 }
 
 /// The share of all that is common, how much is common, and how much is not.
@@ -100,25 +117,16 @@ fn in_place(side: &Side, index: usize, other: usize, step: isize) -> f32 {
     side.neighbours(index, step).map(fit).fold(0.0, f32::max)
 }
 
-pub fn measures(sides: [&Side; 2], ours: usize, theirs: usize) -> [f32; MEASURES] {
+fn lasting(sides: [&Side; 2], ours: usize, theirs: usize) -> [f32; LASTING] {
     let (a, b) = (&sides[0].profiles[ours], &sides[1].profiles[theirs]);
     let ratio = |a: usize, b: usize| ((a as f32 + 2.0) / (b as f32 + 2.0)).ln().abs();
-    let [before, after] = [-1, 1]
-        .map(|step| (in_place(sides[0], ours, theirs, step) + in_place(sides[1], theirs, ours, step)) / 2.0);
     let rarity = 2.0 / (sides[0].count(a.hash) + sides[1].count(a.hash)) as f32;
     let is_same = f32::from(a.hash == b.hash);
     let traits = TRAITS.map(|which: Trait| shared_tokens(sides, a.of(which), b.of(which)));
-    let links = [
-        shared_links(sides, &a.callees, &b.callees, |it| &it.callers),
-        shared_links(sides, &a.callers, &b.callers, |it| &it.callees),
-    ];
     let rest = [
         1.0,
         is_same,
         is_same * rarity,
-        before + after,
-        before.min(after),
-        (before + after).sqrt(),
         ratio(a.instructions as usize, b.instructions as usize),
         ratio(a.branches as usize, b.branches as usize),
         ratio(a.callees.len(), b.callees.len()),
@@ -126,6 +134,25 @@ pub fn measures(sides: [&Side; 2], ours: usize, theirs: usize) -> [f32; MEASURES
         a.parameters.abs_diff(b.parameters).min(3) as f32,
         f32::from(a.returns != b.returns),
     ];
-    let mut all = traits.into_iter().chain(links).flatten().chain(rest);
-    std::array::from_fn(|_| all.next().unwrap_or_default())
+    array(traits.into_iter().flatten().chain(rest))
+}
+
+fn surroundings(sides: [&Side; 2], ours: usize, theirs: usize) -> [f32; MEASURES - LASTING] {
+    let (a, b) = (&sides[0].profiles[ours], &sides[1].profiles[theirs]);
+    let [before, after] = [-1, 1]
+        .map(|step| (in_place(sides[0], ours, theirs, step) + in_place(sides[1], theirs, ours, step)) / 2.0);
+    let groups = [
+        shared_links(sides, &a.callees, &b.callees, |it| &it.callers),
+        shared_links(sides, &a.callers, &b.callers, |it| &it.callees),
+        [before + after, before.min(after), (before + after).sqrt()],
+    ];
+    array(groups.into_iter().flatten())
+}
+
+pub fn measures(sides: [&Side; 2], ours: usize, theirs: usize) -> [f32; MEASURES] {
+    array(lasting(sides, ours, theirs).into_iter().chain(surroundings(sides, ours, theirs)))
+}
+
+fn array<const N: usize>(mut values: impl Iterator<Item = f32>) -> [f32; N] {
+    std::array::from_fn(|_| values.next().unwrap_or_default())
 }

@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap};
 
 use serde::Serialize;
 
-use super::likeness::{MEASURES, Side, confidence, measures};
+use super::likeness::{MEASURES, Model, Side, measures};
 use super::profile::{Profile, Trait};
 
 /// A token or a link that more functions than this share suggests none of them.
@@ -43,11 +43,12 @@ struct Matcher<'p> {
     theirs: Side<'p>,
     /// The pairs that are beyond doubt.
     fixed: HashMap<usize, Method>,
+    model: Model,
 }
 
 /// In the order of `ours`.
 pub fn pair(ours: &[Profile], theirs: &[Profile], given: &[(usize, usize)]) -> Vec<Pair> {
-    let mut matcher = Matcher { ours: Side::new(ours), theirs: Side::new(theirs), fixed: HashMap::new() };
+    let mut matcher = Matcher::new(ours, theirs);
     let (here, there) = (by_symbol(ours), by_symbol(theirs));
     let named =
         here.iter().filter_map(|(symbol, index)| Some(((*index)?, (*there.get(symbol)?)?, Method::Symbol)));
@@ -68,27 +69,21 @@ pub fn pair(ours: &[Profile], theirs: &[Profile], given: &[(usize, usize)]) -> V
     matcher.pairs().collect()
 }
 
-pub type Example = ([f32; MEASURES], bool);
+/// The measures of each candidate for one function, and which of them is its partner.
+pub type Example = (Vec<[f32; MEASURES]>, Option<usize>);
 
-/// The measures of each candidate pair and whether it is a true one, with few, then with most, of the
-/// other true pairs known.
+/// Examples with few, then with most, of the other true pairs known.
 pub fn examples(ours: &[Profile], theirs: &[Profile], truth: &[Option<usize>]) -> Vec<Example> {
     let mut examples = Vec::new();
     for (number, known_in_eight) in [1, 3, 5, 6, 6, 7, 7, 7, 7].into_iter().enumerate() {
-        let mut matcher = Matcher { ours: Side::new(ours), theirs: Side::new(theirs), fixed: HashMap::new() };
+        let mut matcher = Matcher::new(ours, theirs);
         let is_known =
             |index: &usize| super::profile::token(Trait::Runs, (index, number)) % 8 < known_in_eight;
         (0..ours.len()).filter(is_known).for_each(|index| matcher.link(index, truth[index]));
-        for a in (0..ours.len()).filter(|index| !is_known(index) || truth[*index].is_none()) {
-            // Two functions that have no partner may be one that was renamed, so few such pairs are used.
-            let is_used = |b: &usize| truth[a].is_some() || truth.contains(&Some(*b)) || number == 4;
-            examples.extend(
-                matcher
-                    .candidates(a)
-                    .into_iter()
-                    .filter(is_used)
-                    .map(|b| (measures([&matcher.ours, &matcher.theirs], a, b), truth[a] == Some(b))),
-            );
+        for a in (0..ours.len()).filter(|index| !is_known(index)) {
+            let candidates = matcher.candidates(a);
+            let all = candidates.iter().map(|b| measures([&matcher.ours, &matcher.theirs], a, *b));
+            examples.push((all.collect(), candidates.iter().position(|b| truth[a] == Some(*b))));
         }
     }
     examples
@@ -105,7 +100,20 @@ fn by_symbol(profiles: &[Profile]) -> HashMap<&str, Option<usize>> {
     all
 }
 
-impl Matcher<'_> {
+impl<'p> Matcher<'p> {
+    fn new(ours: &'p [Profile], theirs: &'p [Profile]) -> Self {
+        Self {
+            ours: Side::new(ours),
+            theirs: Side::new(theirs),
+            fixed: HashMap::new(),
+            model: Model::default(),
+        }
+    }
+
+    fn odds(&self, ours: usize, theirs: usize) -> f64 {
+        self.model.odds([&self.ours, &self.theirs], ours, theirs)
+    }
+
     fn link(&mut self, ours: usize, theirs: Option<usize>) {
         if let Some(old) = std::mem::replace(&mut self.ours.partners[ours], theirs) {
             self.theirs.partners[old] = None;
@@ -149,10 +157,7 @@ impl Matcher<'_> {
     /// Takes each pair that is the best for both of its functions, and says whether there was one.
     fn round(&mut self, threshold: f32) -> bool {
         let unmatched = (0..self.ours.profiles.len()).filter(|index| self.ours.partners[*index].is_none());
-        let odds = |a, b| {
-            let likely = f64::from(confidence(&measures([&self.ours, &self.theirs], a, b))).min(1.0 - 1e-7);
-            (a, b, likely / (1.0 - likely))
-        };
+        let odds = |a, b| (a, b, self.odds(a, b));
         let scored: Vec<_> =
             unmatched.flat_map(|a| self.candidates(a).into_iter().map(move |b| odds(a, b))).collect();
         // A function has one partner at most, so its rivals share the odds.
@@ -178,7 +183,7 @@ impl Matcher<'_> {
             None => Pair {
                 ours,
                 theirs,
-                confidence: confidence(&measures([&self.ours, &self.theirs], ours, theirs)),
+                confidence: (1.0 - 1.0 / (1.0 + self.odds(ours, theirs))) as f32,
                 method: self.method(ours, theirs),
             },
         })
