@@ -1,12 +1,16 @@
 //! The command line's grammar. Everyday commands come from the tool registry; the rest are here.
 
 use std::process::ExitCode;
+use std::sync::OnceLock;
 
 use clap::{ArgMatches, CommandFactory, FromArgMatches, Parser, Subcommand};
 use program::Result;
 use tools::Registry;
 
-use crate::commands::{self, Session, analyze, annotate, call, decompile, derived, diff, verify};
+use crate::agent_flags::AgentFlags;
+use crate::commands::{
+    self, Session, analyze, annotate, ask, call, decompile, derived, diff, document, script, verify,
+};
 use crate::config::Limits;
 use crate::output::Printer;
 
@@ -15,7 +19,8 @@ const EXAMPLES: &str = "Examples:
   reswarm decompile /bin/ls main              read it as C
   reswarm xrefs /bin/ls getenv                who calls this?
   reswarm rename /bin/ls sub_6400 parse_mode  remember what you learnt
-  reswarm serve                               let an agent do all of that
+  reswarm ask /bin/ls 'How is -t sorted?'     put a swarm of agents on it
+  reswarm serve                               let your own agent do all of that
 
 State is kept in RESWARM_HOME if that is set; `reswarm doctor` shows where.";
 
@@ -38,6 +43,18 @@ enum Command {
     /// Print a function, or all of them, as C
     #[command(display_order = 1)]
     Decompile(decompile::Arguments),
+    /// Have a swarm of agents answer a question, with checked citations
+    #[command(display_order = 2)]
+    Ask(ask::Arguments),
+    /// Have a swarm of agents name, type and comment every function
+    #[command(display_order = 3)]
+    Document(document::Document),
+    /// Strip a program, document it, and score the names against its symbols
+    #[command(display_order = 100)]
+    Evaluate(document::Evaluate),
+    /// Run a Python script that calls the tools, confined
+    #[command(display_order = 100)]
+    Script(script::Arguments),
     /// Name a function, a piece of data or a variable
     #[command(display_order = 50)]
     Rename(annotate::Rename),
@@ -56,7 +73,7 @@ enum Command {
     /// Show what changed between two versions, or carry notes from one to the other
     #[command(display_order = 99)]
     Diff(diff::Arguments),
-    /// Replay every citation in a report
+    /// Replay every citation in a report or an answer
     #[command(display_order = 100)]
     Verify(verify::Arguments),
     /// Run any tool, and print its result as JSON
@@ -67,13 +84,20 @@ enum Command {
     Tools,
     /// Serve the tools to an MCP client on standard input and output
     #[command(display_order = 103, after_help = "Example:\n  claude mcp add reswarm -- reswarm serve")]
-    Serve,
-    /// Check the store, the sandbox and the decompiler
+    Serve(AgentFlags),
+    /// Check the store, the sandbox, the decompiler and the settings for models
     #[command(display_order = 104)]
-    Doctor,
+    Doctor(AgentFlags),
     /// Print a shell's completion script
     #[command(display_order = 105, after_help = "Example:\n  source <(reswarm completions bash)")]
     Completions { shell: clap_complete::Shell },
+}
+
+/// For the tools that start agents. The registry is needed before the flags can be read.
+static AGENT_FLAGS: OnceLock<AgentFlags> = OnceLock::new();
+
+fn registry() -> Registry {
+    Registry::standard().with(swarm::tools(|| AGENT_FLAGS.get_or_init(AgentFlags::default).config()))
 }
 
 fn grammar(registry: &Registry) -> clap::Command {
@@ -86,7 +110,7 @@ fn grammar(registry: &Registry) -> clap::Command {
 }
 
 pub fn run() -> ExitCode {
-    let registry = Registry::standard();
+    let registry = registry();
     let matches = grammar(&registry).get_matches();
     let cli = Cli::from_arg_matches(&matches).unwrap_or_else(|error| error.exit());
     let printer = Printer::new(cli.json || matches.subcommand_name() == Some("call"));
@@ -108,10 +132,20 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Edit(arguments) => annotate::any(&session, arguments),
         Command::Diff(arguments) => diff::run(&session, arguments),
         Command::Verify(arguments) => verify::run(&session, &arguments),
-        Command::Call(arguments) => call::run(&session, &arguments),
+        Command::Ask(arguments) => ask::run(&session, arguments),
+        Command::Document(arguments) => document::document(&session, &arguments),
+        Command::Evaluate(arguments) => document::evaluate(&session, &arguments),
+        Command::Script(arguments) => script::run(&session, &arguments),
+        Command::Call(arguments) => {
+            AGENT_FLAGS.get_or_init(|| arguments.agents.clone());
+            call::run(&session, &arguments)
+        }
         Command::Tools => Ok(commands::reference::run(&session)),
-        Command::Serve => commands::serve(session),
-        Command::Doctor => commands::doctor::run(&session),
+        Command::Serve(flags) => {
+            AGENT_FLAGS.get_or_init(|| flags).config()?.check()?;
+            commands::serve(session)
+        }
+        Command::Doctor(flags) => commands::doctor::run(&session, &flags),
         Command::Completions { shell } => {
             let mut script = Vec::new();
             clap_complete::generate(shell, &mut grammar(&session.registry), "reswarm", &mut script);
@@ -125,6 +159,6 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
 mod tests {
     #[test]
     fn the_grammar_is_consistent() {
-        super::grammar(&tools::Registry::standard()).debug_assert();
+        super::grammar(&super::registry()).debug_assert();
     }
 }

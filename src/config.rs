@@ -1,7 +1,8 @@
 //! Settings: a flag beats an environment variable, which beats `config.toml`.
 
+use std::collections::BTreeMap;
 use std::num::NonZero;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::time::Duration;
 use std::{env, fs, io};
 
@@ -36,6 +37,24 @@ pub struct Limits {
     /// A file of naming conventions for renames to follow
     #[arg(long, global = true, env = "RESWARM_CONVENTIONS", value_name = "FILE")]
     conventions: Option<PathBuf>,
+
+    // The rest is only in the file. `AgentFlags` has the flags that override it.
+    #[arg(skip)]
+    pub model: Option<String>,
+    #[arg(skip)]
+    pub base_url: Option<String>,
+    #[arg(skip)]
+    pub roles: Option<BTreeMap<swarm::Role, String>>,
+    #[arg(skip)]
+    pub models: Option<BTreeMap<String, agent::ModelSettings>>,
+    #[arg(skip)]
+    pub swarm: Option<swarm::Limits>,
+    #[arg(skip)]
+    pub weights: Option<swarm::Weights>,
+    #[arg(skip)]
+    pub specialists: Option<BTreeMap<String, swarm::Specialist>>,
+    #[arg(skip)]
+    pub mcp_servers: Option<BTreeMap<String, swarm::OutsideServer>>,
 }
 
 fn seconds(text: &str) -> std::result::Result<f64, String> {
@@ -61,15 +80,19 @@ pub fn places() -> Result<(Folders, PathBuf)> {
     Ok((folders, platform.config_dir().join("config.toml")))
 }
 
+pub fn read(path: &Path) -> Result<Limits> {
+    match fs::read(path) {
+        Ok(bytes) => parse(&bytes).map_err(|error| error.about(path.display())),
+        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
+            Ok(Limits::default())
+        }
+        Err(error) => Err(Error::invalid(format!("cannot read {}: {error}", path.display()))),
+    }
+}
+
 pub fn settings(given: &Limits) -> Result<Settings> {
     let (folders, path) = places()?;
-    let file = match fs::read(&path) {
-        Ok(bytes) => parse(&bytes).map_err(|error| error.about(path.display()))?,
-        Err(error) if matches!(error.kind(), io::ErrorKind::NotFound | io::ErrorKind::NotADirectory) => {
-            Limits::default()
-        }
-        Err(error) => return Err(Error::invalid(format!("cannot read {}: {error}", path.display()))),
-    };
+    let file = read(&path)?;
     let bytes =
         |megabytes: Option<NonZero<u32>>, default: u64| megabytes.map_or(default, |it| it.get().into()) << 20;
     let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);

@@ -1,5 +1,6 @@
 //! The `reswarm` executable: the command line, or a worker if its first argument says so.
 
+mod agent_flags;
 mod cli;
 mod commands;
 mod config;

@@ -76,7 +76,7 @@ pub fn pretty(value: &impl Serialize) -> String {
         .into_owned()
 }
 
-fn complain(error: &Error) {
+pub fn complain(error: &Error) {
     writeln!(anstream::stderr(), "{ERROR}error:{ERROR:#} {error}").ok();
 }
 

@@ -33,7 +33,8 @@ async def server() -> AsyncIterator[ClientSession]:
 
 async def call(session: ClientSession, tool: str, *, fails: bool = False, **arguments: object) -> str:
     """The text of a tool's result."""
-    result = await session.call_tool(tool, {"binary": BINARY, **arguments})
+    is_about_session = arguments.keys() & {"session_id", "binary_path"}
+    result = await session.call_tool(tool, arguments if is_about_session else {"binary": BINARY, **arguments})
     [content] = result.content
     assert isinstance(content, TextContent)
     assert result.is_error == fails, content.text
@@ -69,7 +70,8 @@ async def manners() -> None:
     async with server() as session:
         tools = (await session.list_tools()).tools
         writers = {tool.name for tool in tools if tool.annotations and not tool.annotations.read_only_hint}
-        assert writers == {"annotate", "undo", "carry_over", "import", "export"}
+        swarm = {"start_analysis_session", "send_message", "wait_for_response", "close_session"}
+        assert writers == {"annotate", "undo", "carry_over", "import", "export"} | swarm
 
         error = json.loads(await call(session, "decompile", fails=True, target="mian"))["error"]
         assert (error["code"], error["hint"]) == ("not_found", "closest: `main`")
@@ -89,6 +91,26 @@ async def manners() -> None:
         assert all(len(page) < MAX_CHARACTERS for page in pages)
 
 
+async def sessions() -> None:
+    """The model repeats each question, and takes its time over the slow one."""
+    async with server() as session:
+        text = await call(session, "start_analysis_session", binary_path=BINARY, task="First?")
+        assert "You asked: First?" in text
+        own = first(r"^Session ID: (\S+)", text)
+        await call(session, "send_message", session_id=own, message="Slow?", run_in_background=True)
+        assert "at work" in await call(session, "wait_for_response", session_id=own, timeout_ms=1)
+        assert "conflict" in await call(session, "send_message", fails=True, session_id=own, message="More?")
+        await session.send_ping()
+        os.kill(int(PID_FILE.read_text()), signal.SIGKILL)
+    async with server() as session:
+        await call(session, "annotate", edits=[{"action": "note", "target": "go", "value": "Answer now."}])
+        assert "You asked: Slow?" in await call(session, "wait_for_response", session_id=own)
+        assert "You asked: Last?" in await call(session, "send_message", session_id=own, message="Last?")
+        await call(session, "close_session", session_id=own)
+        assert "closed" in await call(session, "send_message", fails=True, session_id=own, message="More?")
+
+
 if __name__ == "__main__":
-    asyncio.run(asyncio.wait_for({"rename": rename, "manners": manners}[SCENARIO](), timeout=300))
+    scenarios = {"rename": rename, "manners": manners, "sessions": sessions}
+    asyncio.run(asyncio.wait_for(scenarios[SCENARIO](), timeout=300))
     print("passed")

@@ -1,12 +1,11 @@
 //! `reswarm call`: any tool, with JSON in and out.
 
-use std::io::{self, Read};
 use std::process::ExitCode;
 
 use program::{Error, Result};
 use tools::Reader;
 
-use super::{Session, context};
+use super::{Session, context, read_input};
 
 #[derive(clap::Args)]
 #[command(after_help = r#"Examples:
@@ -20,18 +19,17 @@ pub struct Arguments {
     /// Its arguments as a JSON object, or - to read them from standard input
     #[arg(value_name = "JSON")]
     arguments: String,
+    #[command(flatten)]
+    pub agents: crate::agent_flags::AgentFlags,
 }
 
 pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
     let tool = session.registry.find(&arguments.tool)?;
-    let mut bytes = arguments.arguments.clone().into_bytes();
-    if bytes == b"-" {
-        bytes.clear();
-        io::stdin()
-            .read_to_end(&mut bytes)
-            .map_err(|error| Error::invalid(format!("cannot read standard input: {error}")))?;
-    }
-    let text = program::text::decode(&bytes).map_err(|error| error.about("the arguments"))?;
+    let text = if arguments.arguments == "-" {
+        read_input("-".as_ref())?
+    } else {
+        arguments.arguments.trim_start_matches('\u{feff}').into()
+    };
     let value = serde_json::from_str(&text)
         .map_err(|error| Error::invalid(format!("the arguments are not JSON: {error}")))?;
     session.printer.result(&*tool.call(&context(&session.engine()?, Reader::Script), value)?);

@@ -9,6 +9,7 @@ use program::{Arch, Error, ErrorCode, OpenOptions, Result};
 use serde::Serialize;
 
 use super::Session;
+use crate::agent_flags::AgentFlags;
 use crate::config;
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
@@ -40,7 +41,7 @@ fn check(name: &'static str, outcome: Result<String>) -> Check {
     }
 }
 
-pub fn run(session: &Session) -> Result<ExitCode> {
+pub fn run(session: &Session, flags: &AgentFlags) -> Result<ExitCode> {
     let (folders, config_file) = config::places()?;
     let settings = config::settings(&session.limits);
     let presence = if config_file.exists() { "" } else { " (not present, and not needed)" };
@@ -52,10 +53,27 @@ pub fn run(session: &Session) -> Result<ExitCode> {
         checks.push(check("store", session.engine().map(|_| folders.data.display().to_string())));
         checks.push(check("cache", cache(&folders)));
         checks.extend(try_workers(settings).unwrap_or_else(|error| vec![check("workers", Err(error))]));
+        checks.push(check("model", model(session, flags)));
+        checks.push(match swarm::Python::find() {
+            Ok(_) => check("python", Ok("runs confined, for `script` and --allow-python".into())),
+            Err(error) => Check { name: "python", status: Status::Warning, detail: error.to_string() },
+        });
     }
     let ok = checks.iter().all(|check| check.status != Status::Failed);
     session.printer.result(&Diagnosis { version: engine::VERSION, ok, checks });
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+/// Starts the outside servers, but asks no model.
+fn model(session: &Session, flags: &AgentFlags) -> Result<String> {
+    let config = flags.config()?;
+    match config.model_for(swarm::Role::Orchestrator) {
+        Some(name) => swarm::Crew::new(&session.engine()?, &config, &[])
+            .map(|_| format!("{} (not contacted)", program::text::one_line(name))),
+        None => {
+            config.check().map(|()| "none; only `ask` and `document` need one, which --model names".into())
+        }
+    }
 }
 
 fn unwritable(error: std::io::Error) -> Error {

@@ -2,14 +2,19 @@
 
 pub mod analyze;
 pub mod annotate;
+pub mod ask;
 pub mod call;
 pub mod decompile;
 pub mod derived;
 pub mod diff;
 pub mod doctor;
+pub mod document;
 pub mod reference;
+pub mod script;
 pub mod verify;
+mod watch;
 
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
@@ -53,7 +58,20 @@ impl Session {
 }
 
 fn context(engine: &Engine, reader: Reader) -> Context<'_> {
-    Context { engine, author: config::user(), reader }
+    Context::new(engine, config::user(), reader)
+}
+
+/// The text of a file, or of standard input for `-`.
+fn read_input(path: &Path) -> Result<String> {
+    let (mut bytes, name) =
+        (Vec::new(), if path == "-" { "standard input".into() } else { path.to_string_lossy() });
+    let read = if path == "-" {
+        std::io::stdin().read_to_end(&mut bytes).map(|_| bytes)
+    } else {
+        std::fs::read(path)
+    };
+    let bytes = read.map_err(|error| Error::not_found(format!("cannot read it: {error}")));
+    bytes.and_then(|bytes| program::text::decode(&bytes)).map_err(|error| error.about(name))
 }
 
 fn object(value: Value) -> Map<String, Value> {

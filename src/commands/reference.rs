@@ -31,6 +31,7 @@ fn section(tool: &Tool) -> String {
         Effect::Read => "read",
         Effect::Annotate => "annotate",
         Effect::Export => "export",
+        Effect::Delegate => "delegate",
     };
     let rows: String =
         tool.arguments().map(|(name, schema, is_required)| rows(name, schema, is_required)).collect();

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 
 use program::{Error, Result};
 
-use super::{Session, SideFiles};
+use super::{Session, SideFiles, read_input};
 use crate::{config, output};
 
 #[derive(clap::Args)]
@@ -13,7 +13,7 @@ use crate::{config, output};
     after_help = "Example:\n  reswarm analyze /bin/ls -o report && reswarm verify report/report.json /bin/ls"
 )]
 pub struct Arguments {
-    /// The report.json to check
+    /// The report.json or answer.json to check
     report: PathBuf,
     /// The file that it is about
     file: PathBuf,
@@ -22,13 +22,9 @@ pub struct Arguments {
 }
 
 pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
-    let read = || {
-        let bytes = std::fs::read(&arguments.report)
-            .map_err(|error| Error::not_found(format!("cannot read it: {error}")))?;
-        serde_json::from_str(&program::text::decode(&bytes)?)
-            .map_err(|error| Error::invalid(format!("it is not a report: {error}")))
-    };
-    let report = read().map_err(|error| error.about(arguments.report.display()))?;
+    let report = serde_json::from_str(&read_input(&arguments.report)?).map_err(|error| {
+        Error::invalid(format!("it is not a report: {error}")).about(arguments.report.display())
+    })?;
     let settings = config::settings(&session.limits)?;
     let replay = || {
         triage::verify(

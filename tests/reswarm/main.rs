@@ -1,12 +1,15 @@
 //! Tests through the doors that users take: the executable's commands, and MCP. They are one crate
 //! so that they link once.
 
+mod asking;
 mod bad_input;
 mod cli;
+mod confinement;
 mod corrections;
 mod declarations;
 mod decompile;
 mod discovery;
+mod documenting;
 mod durability;
 mod edits;
 mod formats;
@@ -15,12 +18,14 @@ mod libraries;
 mod loading;
 mod macho;
 mod mcp;
+mod models;
 mod processors;
 mod project;
 mod questions;
 mod report;
 mod sandbox;
 mod scoring;
+mod scripted;
 mod support;
 mod transfer;
 mod types;

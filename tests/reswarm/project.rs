@@ -10,13 +10,13 @@ use crate::support::Home;
 const LAYERS: &[&[&str]] = &[
     &["reswarm", "bench"],
     &["server"],
-    &["triage"],
+    &["triage", "swarm"],
     &["tools"],
     &["engine"],
     &["worker", "fuzz"],
     &["analysis"],
     &["loader", "ghidra", "cdecl", "store"],
-    &["program", "sandbox", "ghidra-core", "ghidra-processors", "fixtures"],
+    &["program", "sandbox", "agent", "ghidra-core", "ghidra-processors", "fixtures"],
 ];
 
 /// Crates that read a sample's bytes, and so may be used only inside a worker.

@@ -6,6 +6,7 @@ mod measure;
 mod recovery;
 mod robustness;
 mod speed;
+mod swarm;
 mod tools;
 mod versions;
 
@@ -20,6 +21,7 @@ const PARTS: &[(&str, fn())] = &[
     ("mutation", robustness::mutation),
     ("matching", versions::matching),
     ("import", imports::il2cpp),
+    ("swarm", swarm::schedule),
 ];
 
 fn main() -> ExitCode {
@@ -50,7 +52,7 @@ fn row(cells: impl IntoIterator<Item = String>) {
     println!("| {} |", Vec::from_iter(cells).join(" | "));
 }
 
-/// `BENCH_ONLY` keeps the rows whose label has each of its words.
+/// `BENCH_ONLY` keeps the rows whose label has each of its phrases, which have commas between them.
 fn is_chosen(label: &str) -> bool {
-    std::env::var("BENCH_ONLY").unwrap_or_default().split_whitespace().all(|word| label.contains(word))
+    std::env::var("BENCH_ONLY").unwrap_or_default().split(',').all(|phrase| label.contains(phrase.trim()))
 }

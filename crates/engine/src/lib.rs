@@ -20,7 +20,9 @@ mod root;
 mod settings;
 mod source;
 mod view;
+mod workspace;
 
+pub use store::{RunRecord, RunState, Runs};
 pub use worker::{Launcher, Probe, Probed};
 
 pub use crate::companions::Companions;
@@ -31,3 +33,4 @@ pub use crate::opened::Program;
 pub use crate::settings::{Folders, Settings};
 pub use crate::source::Source;
 pub use crate::view::View;
+pub use crate::workspace::{Held, Workspace};

@@ -33,11 +33,13 @@ pub(crate) struct Shared {
 /// Empty until the first caller has opened the program; later ones wait on the lock.
 type Slot = Arc<Mutex<Option<Arc<Program>>>>;
 
+/// Clones share everything.
+#[derive(Clone)]
 pub struct Engine {
     pub(crate) shared: Arc<Shared>,
     /// By cache key, the most recently used last.
-    open: Mutex<Vec<(String, Slot)>>,
-    hashes: Mutex<Vec<(Stamp, String)>>,
+    open: Arc<Mutex<Vec<(String, Slot)>>>,
+    hashes: Arc<Mutex<Vec<(Stamp, String)>>>,
 }
 
 impl Engine {
@@ -47,13 +49,17 @@ impl Engine {
         let pool = Pool::new(settings.jobs + 4);
         Ok(Self {
             shared: Arc::new(Shared { settings, store, pool }),
-            open: Mutex::default(),
-            hashes: Mutex::default(),
+            open: Arc::default(),
+            hashes: Arc::default(),
         })
     }
 
     pub fn settings(&self) -> &Settings {
         &self.shared.settings
+    }
+
+    pub fn runs(&self) -> store::Runs<'_> {
+        self.shared.store.runs()
     }
 
     /// Opens a file, or a program that the store has by its id or SHA-256. Options that are given

@@ -7,7 +7,7 @@ use std::time::Duration;
 use parking_lot::Mutex;
 use program::{
     Address, BinaryId, Corrections, Error, ErrorCode, Facts, FileOffset, Function, Instruction, Knowledge,
-    OpenOptions, Reach, Reference, Result, Span,
+    OpenOptions, Reference, Result, Span,
 };
 use serde::de::DeserializeOwned;
 use store::{Record, Sample};
@@ -115,6 +115,11 @@ impl Program {
         &self.record.file_name
     }
 
+    /// The store's copy of the file. Only a confined process may read it.
+    pub fn sample(&self) -> &Path {
+        &self.sample
+    }
+
     pub fn file_size(&self) -> u64 {
         self.size
     }
@@ -134,15 +139,10 @@ impl Program {
 
     /// The program with all that is known about it now, by this process or any other.
     pub fn view(self: &Arc<Self>) -> Result<View> {
-        let knowledge = self.uncorrected_view()?.knowledge;
-        let stamp = knowledge.stamp(Reach::Analysis);
-        Ok(View {
-            program: if stamp == 0 { self.clone() } else { self.corrected(stamp, &knowledge)? },
-            knowledge,
-        })
+        self.uncorrected_view()?.corrected()
     }
 
-    fn corrected(&self, stamp: u64, knowledge: &Knowledge) -> Result<Arc<Self>> {
+    pub(crate) fn corrected(&self, stamp: u64, knowledge: &Knowledge) -> Result<Arc<Self>> {
         let mut last = self.corrected.lock();
         if let Some((_, program)) = last.as_ref().filter(|(own, _)| *own == stamp) {
             return Ok(program.clone());
@@ -166,7 +166,7 @@ impl Program {
     pub fn uncorrected_view(self: &Arc<Self>) -> Result<View> {
         let mut knowledge = self.knowledge.lock();
         self.shared.store.refresh(self.record.main, &mut knowledge)?;
-        Ok(View { program: self.clone(), knowledge: knowledge.clone() })
+        Ok(View { program: self.clone(), knowledge: knowledge.clone(), workspace: None })
     }
 
     /// Every reference, in the order of where it comes from.

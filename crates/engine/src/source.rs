@@ -36,7 +36,27 @@ impl View {
         timeout: Option<Duration>,
         name: &dyn Fn(Address) -> Cow<'n, str>,
     ) -> Result<Source> {
-        let mut decompiled = self.named(function.entry, timeout)?;
+        Ok(self.source(function, self.named(function.entry, timeout)?, name))
+    }
+
+    /// Has today's names, but the types that it had when it was last decompiled, if it ever was. What it
+    /// gives depends on the cache, so it cannot be cited.
+    pub fn glance(&self, function: &Function) -> Result<Source> {
+        let cache = &self.program.cache;
+        let Some(mut earlier) = cache.latest(function.entry).and_then(|(_, digest)| cache.function(digest))
+        else {
+            return self.decompile(function, None);
+        };
+        self.name_variables(function.entry, &mut earlier.variables);
+        Ok(self.source(function, earlier, &|address| self.name(address)))
+    }
+
+    fn source<'n>(
+        &self,
+        function: &Function,
+        mut decompiled: Decompiled,
+        name: &dyn Fn(Address) -> Cow<'n, str>,
+    ) -> Source {
         let (lines, first_lines) = self.render(function, &decompiled, name);
         let named = decompiled.lines.iter().flat_map(|line| &line.names);
         let mentions: BTreeSet<_> = named
@@ -46,7 +66,7 @@ impl View {
             .anchors
             .retain_mut(|anchor| first_lines.get(anchor.1 as usize).map(|line| anchor.1 = *line).is_some());
         let Decompiled { anchors, variables, globals, warnings, .. } = decompiled;
-        Ok(Source {
+        Source {
             entry: function.entry,
             name: name(function.entry).into_owned(),
             lines,
@@ -55,7 +75,7 @@ impl View {
             mentions,
             globals,
             warnings,
-        })
+        }
     }
 
     pub fn variables(&self, function: &Function) -> Result<Vec<Variable>> {

@@ -2,18 +2,28 @@
 
 use std::sync::Arc;
 
-use program::{Address, Entity, Facts, Image, Kind, Knowledge, Span};
+use program::{Address, Entity, Facts, Image, Kind, Knowledge, Reach, Result, Span};
 
-use crate::Program;
+use crate::{Program, Workspace};
 
 /// Later edits do not change a view, so everything read through one agrees.
 #[derive(Clone)]
 pub struct View {
     pub(crate) program: Arc<Program>,
     pub(crate) knowledge: Arc<Knowledge>,
+    /// Where its edits go, if not straight to the shared branch.
+    pub(crate) workspace: Option<Workspace>,
 }
 
 impl View {
+    /// The same knowledge, over facts that follow its corrections.
+    pub(crate) fn corrected(self) -> Result<Self> {
+        Ok(match self.knowledge.stamp(Reach::Analysis) {
+            0 => self,
+            stamp => Self { program: self.program.corrected(stamp, &self.knowledge)?, ..self },
+        })
+    }
+
     pub fn program(&self) -> &Program {
         &self.program
     }

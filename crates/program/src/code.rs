@@ -102,3 +102,10 @@ pub struct Instruction {
     /// The addresses that it calls, reads, writes or takes.
     pub mentions: Vec<Address>,
 }
+
+impl VariableId {
+    /// Whether it is somewhere that a parameter can be.
+    pub fn is_parameter(&self) -> bool {
+        self.0.ends_with("@entry") || self.0.starts_with("stack+")
+    }
+}

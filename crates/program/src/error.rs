@@ -24,6 +24,9 @@ pub enum ErrorCode {
     WorkerFailed,
     Storage,
     NotAllowed,
+    BudgetSpent,
+    Interrupted,
+    ModelFailed,
 }
 
 /// A failure: the thing and the cause in `message`, the next step in `hint`.

@@ -2,6 +2,7 @@
 
 use std::fmt;
 use std::hash::{DefaultHasher, Hash, Hasher};
+use std::sync::Arc;
 
 use imbl::OrdMap;
 use serde::{Deserialize, Serialize};
@@ -19,6 +20,8 @@ pub enum Kind {
     /// The key is the tag, and the value `yes`.
     Tag,
     Bookmark,
+    /// About the whole program. The key is its title, and it has no address.
+    Note,
 
     /// The key is the type's name, and the value its definition in C. It has no address.
     Type,
@@ -53,6 +56,10 @@ pub enum Reach {
 }
 
 impl Kind {
+    pub fn has_address(self) -> bool {
+        !matches!(self, Self::Type | Self::Note)
+    }
+
     pub fn reach(self) -> Reach {
         match self {
             _ if self < Self::Type => Reach::Nothing,
@@ -94,7 +101,7 @@ impl Entity {
 }
 
 /// `None` means that the entity has no value, so a deletion is an edit like any other.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Edit {
     pub entity: Entity,
     pub old: Option<String>,
@@ -113,7 +120,7 @@ impl fmt::Display for ChangeId {
 /// Who makes a change.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Author {
-    /// `user:NAME` for a person, `mcp:CLIENT` for a client.
+    /// `user:NAME` for a person, `mcp:CLIENT` for a client, `agent:NAME` for an agent of a run.
     pub name: String,
     /// Groups the changes of one automated run.
     pub run: Option<String>,
@@ -142,6 +149,8 @@ pub struct Knowledge {
     /// The last change that it includes.
     pub revision: ChangeId,
     values: OrdMap<Entity, String>,
+    /// Who gave each value that an agent of a run gave.
+    agents: OrdMap<Entity, Arc<Author>>,
     /// By reach.
     stamps: [u64; 3],
 }
@@ -163,6 +172,23 @@ impl Knowledge {
             Some(value) => self.values.insert(entity, value),
             None => self.values.remove(&entity),
         }
+    }
+
+    pub fn apply(&mut self, change: Change) {
+        let agent = change.author.run.is_some().then(|| Arc::new(change.author));
+        self.revision = change.id;
+        for Edit { entity, new, .. } in change.edits {
+            match agent.as_ref().filter(|_| new.is_some()) {
+                Some(agent) => self.agents.insert(entity.clone(), agent.clone()),
+                None => self.agents.remove(&entity),
+            };
+            self.set(entity, new);
+        }
+    }
+
+    /// The agent that gave the entity its value. Any other value counts as a person's.
+    pub fn agent(&self, entity: &Entity) -> Option<&Author> {
+        self.agents.get(entity).map(|author| &**author)
     }
 
     /// A hash of the values with this reach, which is zero if there are none. It is for caches: another

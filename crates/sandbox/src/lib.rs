@@ -11,8 +11,11 @@ use std::process::{Child, Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
+mod jail;
 #[cfg(target_os = "linux")]
 mod linux;
+
+pub use jail::{Jail, find_program};
 
 /// Which protections are in force.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

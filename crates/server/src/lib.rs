@@ -57,7 +57,7 @@ impl ServerHandler for Server {
             let hints = ToolAnnotations::new()
                 .read_only(tool.effect == Effect::Read)
                 .destructive(false)
-                .open_world(false);
+                .open_world(tool.effect == Effect::Delegate);
             Tool::new(tool.name, tool.description, tool.schema.clone()).with_annotations(hints)
         };
         Ok(ListToolsResult::with_all_items(
@@ -74,7 +74,7 @@ impl ServerHandler for Server {
         let (server, author) = (self.clone(), Author::named(format!("mcp:{client}")));
         // On a thread of its own, so that a slow call delays neither another nor a ping.
         let call = tokio::task::spawn_blocking(move || {
-            let context = Context { engine: &server.engine, author, reader: Reader::Model };
+            let context = Context::new(&server.engine, author, Reader::Model);
             let output = server.registry.find(&request.name)?.call(&context, request.arguments.into())?;
             Ok(output.text())
         });

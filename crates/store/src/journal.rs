@@ -37,13 +37,16 @@ impl From<rusqlite::Error> for Stop {
 }
 
 impl Store {
-    /// Starts a branch that sees what `parent` sees now, and nothing that is added there later.
-    pub fn fork(&self, parent: BranchId, name: &str) -> Result<BranchId> {
+    /// The branch of this name, and the change after which it left `parent`. A new one sees what `parent`
+    /// sees now, and nothing that is added there later.
+    pub fn fork(&self, parent: BranchId, name: &str) -> Result<(BranchId, ChangeId)> {
         let sql = "INSERT INTO branches (program, name, parent, forked_after)
-                   SELECT program, ?2, id, (SELECT coalesce(max(id), 0) FROM changes) FROM branches WHERE id = ?1";
+                   SELECT program, ?2, id, (SELECT coalesce(max(id), 0) FROM changes) FROM branches WHERE id = ?1
+                   ON CONFLICT DO UPDATE SET name = name RETURNING id, forked_after";
         self.write(|connection| {
-            connection.execute(sql, params![parent.0, name])?;
-            Ok(BranchId(connection.last_insert_rowid()))
+            Ok(connection.query_row(sql, params![parent.0, name], |row| {
+                Ok((BranchId(row.get(0)?), ChangeId(row.get(1)?)))
+            })?)
         })
     }
 
@@ -52,26 +55,25 @@ impl Store {
         refresh(&self.connection(), branch, knowledge).map_err(|error| self.failed(error))
     }
 
-    /// Every change that the branch sees, oldest first.
-    pub fn history(&self, branch: BranchId) -> Result<Vec<Change>> {
-        changes(&self.connection(), branch, ChangeId(0), ChangeId(i64::MAX))
-            .map_err(|error| self.failed(error))
+    /// The changes after `after` that the branch sees, oldest first.
+    pub fn history(&self, branch: BranchId, after: ChangeId) -> Result<Vec<Change>> {
+        changes(&self.connection(), branch, after, ChangeId(i64::MAX)).map_err(|error| self.failed(error))
     }
 
-    /// Appends one change, whole or not at all. `check` sees the knowledge as it would be afterwards,
-    /// while no one else can write, and may refuse. With `dry_run`, or if no value would change,
-    /// nothing is appended and there is no id.
+    /// Appends one change, whole or not at all. While no one else can write, `proposals` sees the
+    /// knowledge as it is, and `check` as it would be afterwards, and may refuse. With `dry_run`, or if no
+    /// value would change, nothing is appended and there is no id.
     pub fn commit(
         &self,
         (branch, knowledge): (BranchId, &mut Arc<Knowledge>),
         author: &Author,
-        proposals: Vec<Proposal>,
+        proposals: impl FnOnce(&Knowledge) -> Vec<Proposal>,
         dry_run: bool,
         check: impl FnOnce(&Knowledge) -> Result<()>,
     ) -> Result<(Option<ChangeId>, Vec<Edit>)> {
         self.write(|connection| {
             refresh(connection, branch, knowledge)?;
-            let (after, edits) = propose(knowledge, proposals);
+            let (after, edits) = propose(knowledge, proposals(knowledge));
             check(&after).map_err(Stop::Refused)?;
             let changing: Vec<_> = edits.iter().filter(|edit| edit.old != edit.new).cloned().collect();
             let lands = !dry_run && !changing.is_empty();
@@ -133,11 +135,7 @@ fn refresh(
     knowledge: &mut Arc<Knowledge>,
 ) -> rusqlite::Result<()> {
     for change in changes(connection, branch, knowledge.revision, ChangeId(i64::MAX))? {
-        let knowledge = Arc::make_mut(knowledge);
-        knowledge.revision = change.id;
-        for edit in change.edits {
-            knowledge.set(edit.entity, edit.new);
-        }
+        Arc::make_mut(knowledge).apply(change);
     }
     Ok(())
 }

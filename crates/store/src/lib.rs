@@ -1,4 +1,4 @@
-//! What must never be lost: a copy of each file, how it was opened, and the journal of edits.
+//! What must never be lost: a copy of each file, how it was opened, the journal of edits, and runs.
 //!
 //! Any number of processes may use one store at once. A write is on disk before it returns, and the
 //! only locks are SQLite's, which the system releases when a process dies.
@@ -6,6 +6,7 @@
 mod database;
 mod journal;
 mod programs;
+mod runs;
 mod samples;
 
 use std::path::{Path, PathBuf};
@@ -17,6 +18,7 @@ use rusqlite::Connection;
 pub use crate::database::{FORMAT, enable_wal};
 pub use crate::journal::{BranchId, Proposal};
 pub use crate::programs::Record;
+pub use crate::runs::{RunRecord, RunState, Runs};
 pub use crate::samples::Sample;
 
 pub struct Store {

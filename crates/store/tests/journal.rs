@@ -14,7 +14,7 @@ fn open(folder: &tempfile::TempDir) -> (Store, BranchId) {
 
 fn commit(store: &Store, branch: BranchId, proposals: Vec<Proposal>) -> Option<ChangeId> {
     store
-        .commit((branch, &mut Arc::default()), &Author::named("test"), proposals, false, |_| Ok(()))
+        .commit((branch, &mut Arc::default()), &Author::named("test"), |_| proposals, false, |_| Ok(()))
         .unwrap()
         .0
 }
@@ -33,10 +33,10 @@ fn a_branch_sees_its_ancestors_only_up_to_where_it_left_them() {
         commit(&store, branch, vec![(Entity::at(Kind::Name, Rva(rva)), Some(name.into()))])
     };
     name(main, 1, "early");
-    let child = store.fork(main, "child").unwrap();
+    let child = store.fork(main, "child").unwrap().0;
     name(main, 2, "late");
     name(child, 3, "own");
-    let grandchild = store.fork(child, "grandchild").unwrap();
+    let grandchild = store.fork(child, "grandchild").unwrap().0;
     name(child, 1, "renamed");
     let seen = |branch| values(&store, branch).into_values().collect::<Vec<_>>();
     assert_eq!(
@@ -84,4 +84,20 @@ fn random_edits_and_undos_agree_with_a_model() {
         drop(store);
         assert_eq!(values(&open(&folder).0, main), model);
     }
+}
+
+#[test]
+fn a_store_of_format_1_opens_whole() {
+    let folder = tempfile::tempdir().unwrap();
+    let rows = "INSERT INTO programs VALUES ('id', '00', '', 'x86_64', 'file', '{}', 1);
+        INSERT INTO branches VALUES (1, 'id', 'main', NULL, NULL);
+        INSERT INTO changes VALUES (1, 1, 'user', NULL, 0, NULL);
+        INSERT INTO edits VALUES (1, 0, 'name', 16, '', NULL, 'parse');
+        PRAGMA user_version = 1;";
+    let old = rusqlite::Connection::open(folder.path().join("store.sqlite")).unwrap();
+    old.execute_batch(&[include_str!("../src/schema.sql"), rows].concat()).unwrap();
+    let (store, main) = open(&folder);
+    assert_eq!(values(&store, main), BTreeMap::from([(Entity::at(Kind::Name, Rva(16)), "parse".into())]));
+    let run = store.runs().start(&program::BinaryId("id".into()), "{}").unwrap();
+    assert_eq!(store.runs().find(&run).unwrap().request, "{}");
 }

@@ -66,6 +66,11 @@ fn conform_object(
     Ok(conformed)
 }
 
+/// Reads arguments as a tool's are read.
+pub fn read<T: serde::de::DeserializeOwned + schemars::JsonSchema>(value: Value, owner: &str) -> Result<T> {
+    serde_path_to_error::deserialize(conform(value, &crate::schema::of::<T>(), owner)?).map_err(explain)
+}
+
 pub fn explain(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
     match error.path().to_string().as_str() {
         "." => Error::invalid(format!("bad arguments: {}", error.inner())),

@@ -1,9 +1,10 @@
 //! Who is calling a tool, and what for.
 
 use std::path::Path;
+use std::sync::Arc;
 
-use engine::{Engine, View};
-use program::{Author, OpenOptions, Result};
+use engine::{Engine, Program, View, Workspace};
+use program::{Author, Error, ErrorCode, OpenOptions, Result};
 
 /// Decides how much a result holds when the call sets no `limit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,11 +37,46 @@ pub struct Context<'e> {
     pub engine: &'e Engine,
     pub author: Author,
     pub reader: Reader,
+    /// An agent or a script is confined to this: no other program, and no file.
+    pub workspace: Option<Workspace>,
 }
 
-impl Context<'_> {
+impl<'e> Context<'e> {
+    pub fn new(engine: &'e Engine, author: Author, reader: Reader) -> Self {
+        Self { engine, author, reader, workspace: None }
+    }
+
     /// Opens a tool's `binary` argument.
+    pub fn program(&self, binary: &str) -> Result<Arc<Program>> {
+        match &self.workspace {
+            Some(workspace) => workspace.find(binary).cloned(),
+            None => self.engine.open(Path::new(binary), &OpenOptions::default()),
+        }
+    }
+
     pub fn view(&self, binary: &str) -> Result<View> {
-        self.engine.open(Path::new(binary), &OpenOptions::default())?.view()
+        let program = self.program(binary)?;
+        self.workspace_of(&program).map_or_else(|| program.view(), Workspace::view)
+    }
+
+    /// A correction that the analysis cannot get past must not stand in the way of its own undoing.
+    pub(crate) fn view_for_journal(&self, binary: &str) -> Result<View> {
+        let program = self.program(binary)?;
+        self.workspace_of(&program).map_or_else(|| program.uncorrected_view(), Workspace::uncorrected_view)
+    }
+
+    pub(crate) fn workspace_of(&self, program: &Program) -> Option<&Workspace> {
+        self.workspace.as_ref().filter(|it| it.program().id() == program.id())
+    }
+
+    pub(crate) fn may_see(&self, program: &Program) -> bool {
+        self.workspace.as_ref().is_none_or(|it| it.find(&program.id().0).is_ok())
+    }
+
+    /// Fails for a caller that is confined to a workspace.
+    pub(crate) fn check_unconfined(&self, deed: &str) -> Result<()> {
+        self.workspace.as_ref().map_or(Ok(()), |_| {
+            Err(Error::new(ErrorCode::NotAllowed, format!("an agent or a script may not {deed}")))
+        })
     }
 }

@@ -1,13 +1,71 @@
 //! The record of the calls that a report's claims rest on.
 
-use program::Result;
+use engine::{Proposal, View};
+use program::{Entity, Knowledge, OpenOptions, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Context, Registry};
+use crate::{Context, Output, Registry};
+
+/// The version of the shape of reports and answers.
+pub const SCHEMA: u32 = 1;
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Evidence {
+    pub call: String,
+    pub quote: String,
+}
+
+/// A file that calls looked at, with all that is needed to see it as they did.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Artifact {
+    pub sha256: String,
+    /// The artifact that it was recovered from, and how.
+    pub parent: Option<String>,
+    pub recipe: Option<Value>,
+    pub open_options: OpenOptions,
+    /// The knowledge in force.
+    pub edits: Vec<Known>,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Known {
+    #[serde(flatten)]
+    pub entity: Entity,
+    pub value: String,
+}
+
+impl Artifact {
+    pub fn of(view: &View) -> Self {
+        let (program, known) = (view.program(), |(entity, value): (&Entity, &str)| Known {
+            entity: entity.clone(),
+            value: value.into(),
+        });
+        Self {
+            sha256: program.sha256().into(),
+            parent: None,
+            recipe: None,
+            open_options: program.options().clone(),
+            edits: view.knowledge().iter().map(known).collect(),
+        }
+    }
+}
+
+/// What turns one knowledge into another. An empty value takes the old one away.
+pub fn differences(from: &Knowledge, to: &Knowledge) -> Vec<Known> {
+    let gone = from.iter().filter(|(entity, _)| to.get(entity).is_none()).map(|(entity, _)| (entity, ""));
+    let all = to.iter().filter(|(entity, value)| from.get(entity) != Some(value)).chain(gone);
+    all.map(|(entity, value)| Known { entity: entity.clone(), value: value.into() }).collect()
+}
+
+impl Known {
+    pub fn proposal(&self) -> Proposal {
+        (self.entity.clone(), Some(self.value.clone()).filter(|it| !it.is_empty()))
+    }
+}
 
 /// Enough to make the call again, given the artifact.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Call {
     pub id: String,
     pub tool: String,
@@ -15,6 +73,12 @@ pub struct Call {
     pub artifact: String,
     /// Without `binary`, which `artifact` stands for.
     pub arguments: Map<String, Value>,
+    /// How the knowledge that it saw differs from the artifact's.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub edits: Vec<Known>,
+    /// A model made it, so quotes are from the text that a model is shown, not from the JSON.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub as_text: bool,
 }
 
 impl Call {
@@ -22,7 +86,8 @@ impl Call {
     pub fn run(&self, registry: &Registry, context: &Context, binary: &str) -> Result<Value> {
         let mut arguments = self.arguments.clone();
         arguments.insert("binary".into(), binary.into());
-        Ok(registry.find(&self.tool)?.call(context, arguments.into())?.json())
+        let output: Box<dyn Output> = registry.find(&self.tool)?.call(context, arguments.into())?;
+        Ok(if self.as_text { output.text().into() } else { output.json() })
     }
 }
 
@@ -46,6 +111,8 @@ impl<'l> Ledger<'l> {
             tool: tool.into(),
             artifact: self.program.sha256().into(),
             arguments: if let Value::Object(arguments) = arguments { arguments } else { Map::new() },
+            edits: Vec::new(),
+            as_text: false,
         };
         let result = call.run(self.registry, self.context, &self.program.id().0)?;
         let id = call.id.clone();

@@ -11,9 +11,15 @@ mod page;
 mod registry;
 mod schema;
 
+pub use arguments::read as read_arguments;
 pub use context::{Context, Reader};
 pub use families::code::{Decompilation, describe as describe_source};
+pub use families::context::describe_quickly;
+pub use families::edits::{EditItem, stored as describe_edit};
+pub use families::graph::calls;
 pub use families::versions::matching_examples;
-pub use ledger::{Call, Ledger, quotes};
+pub use families::{Binary, List};
+pub use ledger::{Artifact, Call, Evidence, Known, Ledger, SCHEMA, differences, quotes};
+pub use page::{Item, Page, Paging, pattern};
 pub use registry::{Command, Effect, Output, Registry, Tool, failure};
-pub use schema::properties;
+pub use schema::{of as schema_of, properties};

@@ -17,6 +17,8 @@ pub enum Effect {
     Annotate,
     /// Writes files.
     Export,
+    /// Sets agents to work, which costs money and sends code to a model's provider.
+    Delegate,
 }
 
 /// A tool's result, in both of its forms.
@@ -70,7 +72,7 @@ impl Tool {
     pub fn new<I, O>(
         name: &'static str,
         effect: Effect,
-        run: fn(&Context, I) -> Result<O>,
+        run: impl Fn(&Context, I) -> Result<O> + Send + Sync + 'static,
         description: &'static str,
     ) -> Self
     where
@@ -104,7 +106,18 @@ impl Tool {
     }
 
     pub fn is_allowed(&self, engine: &engine::Engine) -> bool {
-        self.effect == Effect::Read || !engine.settings().read_only
+        matches!(self.effect, Effect::Read | Effect::Delegate) || !engine.settings().read_only
+    }
+
+    /// As [`Self::call`], with the workspace's program as the default `binary`.
+    pub fn call_on_own(&self, context: &Context, mut arguments: Value) -> Result<Box<dyn Output>> {
+        if let (Some(given), Some(workspace)) = (arguments.as_object_mut(), &context.workspace)
+            && self.arguments().any(|(name, ..)| name == "binary")
+            && given.get("binary").is_none_or(|it| it.is_null() || it == "")
+        {
+            given.insert("binary".into(), json!(workspace.program().id()));
+        }
+        self.call(context, arguments)
     }
 
     pub fn call(&self, context: &Context, arguments: Value) -> Result<Box<dyn Output>> {
@@ -112,7 +125,16 @@ impl Tool {
             let message = format!("{} would change something, and reswarm is read-only", self.name);
             return Err(Error::new(ErrorCode::NotAllowed, message).hint("start it without --read-only"));
         }
-        (self.run)(context, arguments::conform(arguments, &self.schema, self.name)?)
+        let arguments = arguments::conform(arguments, &self.schema, self.name)?;
+        match (self.effect, arguments["binary"].as_str()) {
+            _ if context.workspace.is_none() => {}
+            (Effect::Read, _) => {}
+            (Effect::Annotate, Some(binary))
+                if context.workspace_of(&*context.program(binary)?).is_some() => {}
+            (Effect::Annotate, _) => context.check_unconfined("change another program")?,
+            _ => context.check_unconfined(&format!("use {}", self.name))?,
+        }
+        (self.run)(context, arguments)
     }
 }
 
@@ -124,6 +146,12 @@ impl Registry {
     /// The tools that need nothing but the engine.
     pub fn standard() -> Self {
         Self { tools: families::ALL.iter().flat_map(|family| family()).collect() }
+    }
+
+    #[must_use]
+    pub fn with(mut self, tools: Vec<Tool>) -> Self {
+        self.tools.extend(tools);
+        self
     }
 
     pub fn tools(&self) -> &[Tool] {

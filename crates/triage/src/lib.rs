@@ -9,4 +9,4 @@ mod verify;
 
 pub use pipeline::analyze;
 pub use report::{Limitation, Report};
-pub use verify::{Citation, Status, Verification, verify};
+pub use verify::{Citation, Claims, Status, Verification, verify};

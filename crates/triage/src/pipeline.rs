@@ -6,8 +6,8 @@ use serde_json::Value;
 use tools::{Context, Ledger, Registry};
 
 use crate::report::{
-    Artifact, Classification, Confidence, Evidence, Finding, FindingKind, Import, Known, Limitation, Report,
-    SCHEMA, Sample, Section, Usage, Verdict,
+    Artifact, Classification, Confidence, Evidence, Finding, FindingKind, Import, Limitation, Report, SCHEMA,
+    Sample, Section, Usage, Verdict,
 };
 
 type Stage = fn(&mut Inquiry) -> Result<()>;
@@ -78,8 +78,6 @@ pub fn analyze(registry: &Registry, context: &Context, view: &View, file_name: &
         size: it.span.size(),
         permissions: it.permissions.to_string(),
     };
-    let known =
-        |(entity, value): (&program::Entity, &str)| Known { entity: entity.clone(), value: value.into() };
     Report {
         schema: SCHEMA,
         engine: engine::VERSION.into(),
@@ -96,13 +94,7 @@ pub fn analyze(registry: &Registry, context: &Context, view: &View, file_name: &
             .collect(),
         findings: inquiry.findings,
         calls: inquiry.ledger.into_calls(),
-        artifacts: vec![Artifact {
-            sha256: program.sha256().into(),
-            parent: None,
-            recipe: None,
-            open_options: program.options().clone(),
-            edits: view.knowledge().iter().map(known).collect(),
-        }],
+        artifacts: vec![Artifact::of(view)],
         limitations: inquiry.limitations,
         usage: Usage { total_tokens: 0, cost_usd: Some(0.0), by_model: Vec::new() },
         source: None,

@@ -1,12 +1,10 @@
 //! The shape of `report.json`. Fields may be added; none may be renamed, removed or changed in meaning.
 
-use program::{Address, Entity, OpenOptions};
+use program::Address;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tools::Call;
-
-/// The version of this shape.
-pub const SCHEMA: u32 = 1;
+pub use tools::{Artifact, Evidence, SCHEMA};
 
 #[derive(Debug, Serialize, Deserialize)]
 pub struct Report {
@@ -98,31 +96,6 @@ pub struct Finding {
     /// ATT&CK technique ids.
     pub attack: Vec<String>,
     pub evidence: Vec<Evidence>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Evidence {
-    pub call: String,
-    pub quote: String,
-}
-
-/// A file that calls looked at, with all that is needed to see it as they did.
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Artifact {
-    pub sha256: String,
-    /// The artifact that it was recovered from, and how.
-    pub parent: Option<String>,
-    pub recipe: Option<Value>,
-    pub open_options: OpenOptions,
-    /// The knowledge in force.
-    pub edits: Vec<Known>,
-}
-
-#[derive(Debug, Serialize, Deserialize)]
-pub struct Known {
-    #[serde(flatten)]
-    pub entity: Entity,
-    pub value: String,
 }
 
 #[derive(Debug, Serialize, Deserialize)]

@@ -4,14 +4,34 @@ use std::collections::HashMap;
 use std::fmt;
 use std::path::Path;
 
-use engine::{Companions, Engine, Folders, Settings};
+use engine::{Companions, Engine, Folders, Settings, Workspace};
 use program::text::{quoted, shorten};
 use program::{Author, Error, ErrorCode, Result, Role};
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tools::{Context, Effect, Reader, Registry};
+use tools::{Artifact, Call, Context, Effect, Evidence, Known, Reader, Registry, SCHEMA};
 
-use crate::report::{Evidence, Finding, Report, SCHEMA};
+/// The parts of a report, or of the swarm's answer, that are replayed.
+#[derive(Deserialize)]
+pub struct Claims {
+    schema: u32,
+    sample: Sample,
+    findings: Vec<Finding>,
+    calls: Vec<Call>,
+    artifacts: Vec<Artifact>,
+}
+
+#[derive(Deserialize)]
+struct Sample {
+    sha256: String,
+}
+
+#[derive(Deserialize)]
+struct Finding {
+    #[serde(default)]
+    value: String,
+    evidence: Vec<Evidence>,
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -43,7 +63,7 @@ type Replayed = std::result::Result<Value, (Status, String)>;
 pub fn verify(
     registry: &Registry,
     settings: &Settings,
-    report: &Report,
+    report: &Claims,
     sample: &Path,
     companions: Companions,
 ) -> Result<Verification> {
@@ -77,11 +97,21 @@ pub fn verify(
         return Err(Error::new(ErrorCode::Conflict, message)
             .hint(format!("the report is about {}", report.sample.sha256)));
     }
-    let context = Context { engine: &engine, author: Author::named("verify"), reader: Reader::Script };
-    let edits = artifact.edits.iter().map(|known| (known.entity.clone(), Some(known.value.clone())));
-    program.view()?.restore(&context.author, edits.collect())?;
+    let (author, shared) = (Author::named("verify"), Workspace::new(program.clone(), Vec::new()));
+    program.view()?.restore(&author, artifact.edits.iter().map(Known::proposal).collect())?;
+    let run = |index: usize, call: &Call| {
+        let workspace =
+            if call.edits.is_empty() { shared.clone() } else { shared.fork(&index.to_string())? };
+        workspace.uncorrected_view()?.restore(&author, call.edits.iter().map(Known::proposal).collect())?;
+        let reader = if call.as_text { Reader::Model } else { Reader::Script };
+        call.run(
+            registry,
+            &Context { engine: &engine, author: author.clone(), reader, workspace: Some(workspace) },
+            &program.id().0,
+        )
+    };
 
-    let replay = |call: &tools::Call| -> Replayed {
+    let replay = |index: usize, call: &Call| -> Replayed {
         // A report may come from anyone, so it gets to read and nothing more.
         match registry.find(&call.tool).map(|tool| tool.effect) {
             _ if let Some(file) = missing => {
@@ -98,15 +128,23 @@ pub fn verify(
             _ if call.artifact != artifact.sha256 => {
                 Err((Status::NotReplayable, "it looks at another file".into()))
             }
-            Ok(Effect::Read) => call
-                .run(registry, &context, &program.id().0)
-                .map_err(|error| (Status::Failed, error.to_string())),
+            Ok(Effect::Read) => run(index, call).map_err(|error| {
+                (
+                    if error.code == ErrorCode::NotAllowed { Status::NotReplayable } else { Status::Failed },
+                    error.to_string(),
+                )
+            }),
             _ => {
                 Err((Status::NotReplayable, format!("`{}` is not a reading tool of this version", call.tool)))
             }
         }
     };
-    let results: HashMap<_, _> = report.calls.iter().map(|call| (call.id.as_str(), replay(call))).collect();
+    let results: HashMap<_, _> = report
+        .calls
+        .iter()
+        .enumerate()
+        .map(|(index, call)| (call.id.as_str(), replay(index, call)))
+        .collect();
     let citations: Vec<_> =
         report.findings.iter().enumerate().flat_map(|(index, it)| check(index, it, &results)).collect();
     Ok(Verification {
@@ -127,7 +165,14 @@ fn check(index: usize, finding: &Finding, results: &HashMap<&str, Replayed>) -> 
     };
     let mut citations: Vec<_> = finding.evidence.iter().map(citation).collect();
     if !finding.evidence.iter().any(|evidence| evidence.quote.contains(&finding.value)) {
-        let reason = Some("no quote contains the finding's value".into());
+        let reason = Some(
+            if finding.evidence.is_empty() {
+                "it cites nothing"
+            } else {
+                "no quote contains the finding's value"
+            }
+            .into(),
+        );
         citations.push(Citation {
             finding: index,
             call: None,

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use program::inspection::{StatedPrototype, Statement, Understood};
 use program::text::{is_name_character, parse_number, shorten};
-use program::{Address, Entity, Error, Kind, ReferenceKind, Result, Rva, Variable};
+use program::{Address, Entity, Error, Kind, ReferenceKind, Result, Rva, Variable, VariableId};
 use worker::Request;
 
 use super::Proposal;
@@ -88,7 +88,7 @@ impl View {
         let by_name = LazyCell::new(|| self.addresses_by_name());
         let settle = |(index, draft): (usize, Draft)| {
             let address = self.image().address(draft.entity.rva);
-            if draft.entity.kind != Kind::Type && !self.image().is_mapped(address) {
+            if draft.entity.kind.has_address() && !self.image().is_mapped(address) {
                 return Err(Error::not_found(format!("nothing is mapped at {address}")));
             }
             match (draft.entity.kind, answers.remove(&index).transpose()?) {
@@ -166,10 +166,8 @@ impl View {
             .into_iter()
             .take(usize::from(is_fresh) << usize::from(stated.names_parameters))
         {
-            let parameters = self
-                .knowledge
-                .keyed(kind, rva)
-                .filter(|(id, _)| id.ends_with("@entry") || id.starts_with("stack+"));
+            let parameters =
+                self.knowledge.keyed(kind, rva).filter(|(id, _)| VariableId((*id).into()).is_parameter());
             proposals.extend(parameters.map(|(id, _)| (Entity::keyed(kind, rva, id), None)));
         }
         proposals.extend(stated.never_returns.then(|| (Entity::at(Kind::Returns, rva), Some("no".into()))));
@@ -219,13 +217,16 @@ impl View {
                     .hint("choose another name"))
             }
             Kind::Name | Kind::VariableName => valid_name(trimmed),
-            Kind::Comment | Kind::Bookmark if value.len() > MAX_COMMENT_BYTES => Err(Error::invalid(
-                format!("the comment has {} bytes, and the limit is {MAX_COMMENT_BYTES}", value.len()),
-            )),
-            Kind::Comment | Kind::Bookmark => Ok(value.replace("\r\n", "\n")),
-            Kind::Tag if entity.key.is_empty() || entity.key.len() > MAX_NAME_BYTES => {
-                Err(Error::invalid("a tag needs a short name"))
+            Kind::Tag | Kind::Note if entity.key.is_empty() || entity.key.len() > MAX_NAME_BYTES => {
+                Err(Error::invalid("it needs a short name"))
             }
+            Kind::Comment | Kind::Bookmark | Kind::Note if value.len() > MAX_COMMENT_BYTES => {
+                Err(Error::invalid(format!(
+                    "the comment has {} bytes, and the limit is {MAX_COMMENT_BYTES}",
+                    value.len()
+                )))
+            }
+            Kind::Comment | Kind::Bookmark | Kind::Note => Ok(value.replace("\r\n", "\n")),
             Kind::Tag => Ok("yes".into()),
             Kind::Function | Kind::Returns => one_of(["yes", "no"]),
             Kind::Mode => one_of(["arm", "thumb"]),

@@ -1,7 +1,9 @@
 //! From what someone asked for to the entities that it means.
 
 use program::text::closest;
-use program::{Address, Arch, Entity, Error, ErrorCode, Function, Kind, ReferenceKind, Result, Variable};
+use program::{
+    Address, Arch, Entity, Error, ErrorCode, Function, Kind, ReferenceKind, Result, Rva, Variable,
+};
 use serde::{Deserialize, Serialize};
 
 use super::{Draft, Proposal};
@@ -22,6 +24,7 @@ pub enum Action {
     Tag,
     Untag,
     Bookmark,
+    Note,
     Function,
     FunctionSize,
     Code,
@@ -41,6 +44,7 @@ impl Action {
             Kind::Tag if has_value => Self::Tag,
             Kind::Tag => Self::Untag,
             Kind::Bookmark => Self::Bookmark,
+            Kind::Note => Self::Note,
             Kind::Type if has_value => Self::Declare,
             Kind::Type => Self::Undeclare,
             Kind::Prototype => Self::Prototype,
@@ -111,6 +115,9 @@ impl View {
             _ => {}
         }
         let target = intent.target.as_deref().ok_or_else(|| Error::invalid("the edit needs a `target`"))?;
+        if intent.action == Action::Note {
+            return Ok(Draft::new(Entity::keyed(Kind::Note, Rva(0), target.trim()), value));
+        }
         if let Some(variable) = variable {
             let kind = match intent.action {
                 Action::Rename => Kind::VariableName,
@@ -169,7 +176,9 @@ impl View {
             Action::Data => at(Kind::Data, address),
             Action::Mode => at(Kind::Mode, address),
             Action::JumpTargets => return self.jump_targets(address, value),
-            Action::Reference | Action::Declare | Action::Undeclare => return self.reference(address, value),
+            Action::Reference | Action::Declare | Action::Undeclare | Action::Note => {
+                return self.reference(address, value);
+            }
         };
         Ok(Draft::new(entity, value))
     }

@@ -6,6 +6,7 @@
 mod drafts;
 mod intents;
 mod merge;
+mod runs;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -40,41 +41,54 @@ impl View {
             .map(|rva| (rva, self.cached_variables(self.image().address(rva))))
             .collect();
         let named: Vec<_> = of(Kind::Name).map(|rva| self.image().address(rva)).collect();
-        let journal = (self.program.record.main, &mut self.knowledge.clone());
-        self.program.shared.store.commit(journal, author, proposals, dry_run, |after| {
-            let after = self.with(after.clone());
-            if let Some((address, other)) = after.namesakes(&named).into_iter().next() {
-                return Err(taken(format!("{other} is already named `{}`", after.name(address))));
-            }
-            variables
-                .into_iter()
-                .try_for_each(|(rva, variables)| after.check_unique_variables(rva, variables))
-        })
+        let admitted = |now: &Knowledge| match &self.workspace {
+            Some(workspace) => workspace.admit(self, author, now, proposals),
+            None => proposals,
+        };
+        self.program.shared.store.commit(
+            (self.branch(), &mut self.knowledge.clone()),
+            author,
+            admitted,
+            dry_run,
+            |after| {
+                let after = self.with(after.clone());
+                if let Some((address, other)) = after.namesakes(&named).into_iter().next() {
+                    return Err(taken(format!("{other} is already named `{}`", after.name(address))));
+                }
+                variables
+                    .into_iter()
+                    .try_for_each(|(rva, variables)| after.check_unique_variables(rva, variables))
+            },
+        )
     }
 
     /// The same facts under other knowledge.
     pub(crate) fn with(&self, knowledge: Knowledge) -> Self {
-        Self { program: self.program.clone(), knowledge: Arc::new(knowledge) }
+        Self { knowledge: Arc::new(knowledge), ..self.clone() }
+    }
+
+    fn branch(&self) -> store::BranchId {
+        self.workspace.as_ref().map_or(self.program.record.main, crate::Workspace::branch)
     }
 
     /// Lands values that were checked when they were first given, such as those in a report.
     pub fn restore(&self, author: &Author, values: Vec<Proposal>) -> Result<()> {
-        let journal = (self.program.record.main, &mut self.knowledge.clone());
-        self.program.shared.store.commit(journal, author, values, false, |_| Ok(())).map(drop)
+        let journal = (self.branch(), &mut self.knowledge.clone());
+        self.program.shared.store.commit(journal, author, |_| values, false, |_| Ok(())).map(drop)
     }
 
     /// Returns the new change's id, and the change that it undid.
     pub fn undo(&self, author: &Author, change: Option<ChangeId>) -> Result<(ChangeId, Change)> {
-        self.program.shared.store.undo(
-            (self.program.record.main, &mut self.knowledge.clone()),
-            author,
-            change,
-        )
+        let is_anothers = |it: &Change| Some(it.id) == change && it.author != *author;
+        if author.run.is_some() && self.history()?.iter().any(is_anothers) {
+            return Err(Error::new(ErrorCode::NotAllowed, "an agent may undo only its own changes"));
+        }
+        self.program.shared.store.undo((self.branch(), &mut self.knowledge.clone()), author, change)
     }
 
     /// Every change, oldest first.
     pub fn history(&self) -> Result<Vec<Change>> {
-        self.program.shared.store.history(self.program.record.main)
+        self.program.shared.store.history(self.branch(), ChangeId(0))
     }
 
     /// What shows for an entity when nobody has given it a value, if that takes no work to find.

@@ -89,8 +89,14 @@ fn open(context: &Context, input: Open) -> Result<Opened> {
     let Open { of, arch, base, entry, slice, layout, debug_file, signatures, root } = input;
     let options = OpenOptions { arch, base, entry, slice, layout, side_files: Vec::new() };
     let companions = Companions { debug_file, signatures, root, only: None };
-    let program = context.engine.open_with(Path::new(&of.binary), &options, &companions)?;
-    let view = program.view()?;
+    if options != OpenOptions::default() || companions != Companions::default() {
+        context.check_unconfined("change how a program is opened")?;
+    }
+    let program = match context.workspace {
+        Some(_) => context.program(&of.binary)?,
+        None => context.engine.open_with(Path::new(&of.binary), &options, &companions)?,
+    };
+    let view = if context.workspace.is_some() { context.view(&of.binary)? } else { program.view()? };
     let (facts, image) = (view.facts(), view.image());
     Ok(Opened {
         id: program.id().clone(),

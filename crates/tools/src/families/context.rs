@@ -5,7 +5,7 @@ use std::fmt;
 
 use engine::{Source, View};
 use program::text::{shorten, words};
-use program::{Address, ReferenceKind, Result};
+use program::{Address, Function, ReferenceKind, Result};
 use serde::Serialize;
 
 use super::code::{Decompilation, first_page};
@@ -65,16 +65,28 @@ struct Described {
 
 fn context(context: &Context, input: Target) -> Result<Described> {
     let view = context.view(&input.of.binary)?;
-    let function = view.resolve_function(&input.target)?;
+    describe(context, &view, view.resolve_function(&input.target)?, |caller| view.decompile(caller, None))
+}
+
+/// As the tool, but a caller that has been decompiled is not decompiled again for its new types.
+pub fn describe_quickly(context: &Context, view: &View, function: &Function) -> Result<String> {
+    describe(context, view, function, |caller| view.glance(caller)).map(|it| crate::Output::text(&it))
+}
+
+fn describe(
+    context: &Context,
+    view: &View,
+    function: &Function,
+    read: impl Fn(&Function) -> Result<Source>,
+) -> Result<Described> {
     let source = view.decompile(function, None)?;
     let references = view.references_to(function.entry)?;
     let caller = |reference: &program::Reference| {
         let holder = view.program().function_around(reference.from);
-        let source =
-            holder.filter(|it| it.size() <= LARGEST_CALLER_READ).and_then(|it| view.decompile(it, None).ok());
+        let source = holder.filter(|it| it.size() <= LARGEST_CALLER_READ).and_then(|it| read(it).ok());
         let code = source
             .and_then(|it| Some(shorten(it.lines.get(it.line_of(reference.from))?.trim(), 200).into_owned()));
-        let code = code.or_else(|| holder.is_none().then(|| string_beside(&view, reference.from)).flatten());
+        let code = code.or_else(|| holder.is_none().then(|| string_beside(view, reference.from)).flatten());
         Caller {
             address: reference.from,
             function: holder.map(|it| view.name(it.entry).into()),
@@ -82,14 +94,14 @@ fn context(context: &Context, input: Target) -> Result<Described> {
             code,
         }
     };
-    let (callees, globals) = used(&view, &source)?.into_iter().partition(|it| {
+    let (callees, globals) = used(view, &source)?.into_iter().partition(|it| {
         view.facts().function(it.address).is_some()
             || (view.image().import_at(it.address).is_some()
                 && !source.globals.iter().any(|global| global.0 == it.address))
     });
     let mentioned = source.lines.iter().take_while(|line| !line.is_empty()).flat_map(|line| words(line));
     let mut room = TYPE_CHARACTERS;
-    let types = types(&view, mentioned.map(Into::into).collect())?
+    let types = types(view, mentioned.map(Into::into).collect())?
         .into_iter()
         .filter(|text| room.checked_sub(text.len()).map(|left| room = left).is_some());
     Ok(Described {
@@ -99,7 +111,7 @@ fn context(context: &Context, input: Target) -> Result<Described> {
         callees,
         globals,
         types: types.collect(),
-        score: score_function(context, &view, function, Some(&source))?,
+        score: score_function(context, view, function, Some(&source))?,
         function: first_page(source, if context.reader == Reader::Model { 16_000 } else { usize::MAX }),
     })
 }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use engine::{Action, Intent, View};
 use program::text::{one_line, parse_number, quoted, shorten};
-use program::{Address, ChangeId, Edit, Error, FunctionKind, Kind, OpenOptions, Result, Rva, VariableId};
+use program::{Address, ChangeId, Edit, Error, FunctionKind, Kind, Result, Rva, VariableId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -27,7 +27,7 @@ pub fn tools() -> Vec<Tool> {
         Tool::new("undo", Effect::Annotate, undo, undoes).command(
             "undo",
             &["change"],
-            &["./server", "./server 12"],
+            &["./server", "./server 12", "./server --run run-3f9a1c2e07"],
         ),
         Tool::new("history", Effect::Read, history, "List the changes to a program, newest first.").command(
             "history",
@@ -40,11 +40,11 @@ pub fn tools() -> Vec<Tool> {
 #[derive(Deserialize, JsonSchema)]
 struct Request {
     #[schemars(with = "String", extend("enum" = [
-        "rename", "comment", "retype", "prototype", "declare", "undeclare", "tag", "untag", "bookmark", "function",
+        "rename", "comment", "retype", "prototype", "declare", "undeclare", "tag", "untag", "bookmark", "note", "function",
         "function_size", "code", "data", "mode", "returns", "jump_targets", "reference"
     ]))]
     action: Action,
-    /// A name or an address; with variable, its function. Not for declare and undeclare.
+    /// A name or an address; with variable, its function. For a note on the whole program, its title. Not for declare and undeclare.
     target: Option<String>,
     /// The name or id of a variable to rename or retype.
     variable: Option<String>,
@@ -67,10 +67,10 @@ struct Annotate {
 #[derive(Serialize)]
 pub struct EditItem {
     action: Action,
-    /// Null for a type.
+    /// Null for a type or a note.
     address: Option<Address>,
     variable: Option<VariableId>,
-    /// The name of a type or a tag, or the address that a reference leads to.
+    /// The name of a type, a tag or a note, or the address that a reference leads to.
     #[serde(skip_serializing_if = "Option::is_none")]
     subject: Option<String>,
     /// As shown: a thing that had no given name has its default one here.
@@ -151,10 +151,10 @@ pub fn stored(view: &View, Edit { entity, old, new }: Edit) -> EditItem {
     };
     EditItem {
         action: Action::of(entity.kind, new.is_some()),
-        address: (entity.kind != Kind::Type).then(|| view.image().address(entity.rva)),
+        address: entity.kind.has_address().then(|| view.image().address(entity.rva)),
         variable: entity.variable(),
         subject: match entity.kind {
-            Kind::Type | Kind::Tag => Some(entity.key.clone()),
+            Kind::Type | Kind::Tag | Kind::Note => Some(entity.key.clone()),
             Kind::Reference => address(&entity.key),
             _ => None,
         },
@@ -169,11 +169,30 @@ fn shown(view: &View, edit: Edit) -> EditItem {
     stored(view, Edit { entity: edit.entity.clone(), old: or_default(edit.old), new: or_default(edit.new) })
 }
 
+impl EditItem {
+    /// What it is an edit of.
+    pub fn thing(&self) -> String {
+        let (address, subject) =
+            (self.address.unwrap_or_default(), one_line(self.subject.as_deref().unwrap_or_default()));
+        match (&self.variable, self.action) {
+            (Some(variable), Action::Rename) => format!("variable {} in {address}", one_line(&variable.0)),
+            (Some(variable), _) => format!("type of variable {} in {address}", one_line(&variable.0)),
+            (_, Action::Rename) => format!("name of {address}"),
+            (_, Action::Retype) => format!("type of {address}"),
+            (_, Action::Declare | Action::Undeclare) => format!("type {subject}"),
+            (_, Action::Note) => format!("note {subject}"),
+            (_, Action::Tag | Action::Untag) => format!("tag {subject} at {address}"),
+            (_, Action::Reference) => format!("reference from {address} to {subject}"),
+            (_, action) => format!("{} at {address}", super::spelling(action)),
+        }
+    }
+}
+
 impl fmt::Display for EditItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let value = |value: &Option<String>| match (value.as_deref(), self.action) {
             (None, _) => "(none)".into(),
-            (Some(comment), Action::Comment | Action::Bookmark) => {
+            (Some(comment), Action::Comment | Action::Bookmark | Action::Note) => {
                 quoted(&shorten(comment, VALUE_CHARACTERS))
             }
             (Some(text), _) => {
@@ -181,19 +200,7 @@ impl fmt::Display for EditItem {
                     .into_owned()
             }
         };
-        let (address, subject) =
-            (self.address.unwrap_or_default(), one_line(self.subject.as_deref().unwrap_or_default()));
-        match (&self.variable, self.action) {
-            (Some(variable), Action::Rename) => write!(f, "variable {} in {address}", one_line(&variable.0))?,
-            (Some(variable), _) => write!(f, "type of variable {} in {address}", one_line(&variable.0))?,
-            (_, Action::Rename) => write!(f, "name of {address}")?,
-            (_, Action::Retype) => write!(f, "type of {address}")?,
-            (_, Action::Declare | Action::Undeclare) => write!(f, "type {subject}")?,
-            (_, Action::Tag | Action::Untag) => write!(f, "tag {subject} at {address}")?,
-            (_, Action::Reference) => write!(f, "reference from {address} to {subject}")?,
-            (_, action) => write!(f, "{} at {address}", super::spelling(action))?,
-        }
-        write!(f, ": {} -> {}", value(&self.old), value(&self.new))
+        write!(f, "{}: {} -> {}", self.thing(), value(&self.old), value(&self.new))
     }
 }
 
@@ -225,36 +232,51 @@ struct Undo {
     of: Binary,
     /// The change's number. The default is your own last one.
     change: Option<i64>,
+    /// Or a run of agents, to undo all of its edits that still stand.
+    run: Option<String>,
 }
 
 #[derive(Serialize)]
 struct Undone {
     /// The new change, which holds the inverse edits.
     change: ChangeId,
-    undone: ChangeId,
+    /// Null for a run.
+    undone: Option<ChangeId>,
+    run: Option<String>,
     edits: Vec<EditItem>,
-}
-
-/// A correction that the analysis cannot get past must not stand in the way of its own undoing.
-fn view_for_journal(context: &Context, binary: &str) -> Result<View> {
-    context.engine.open(binary.as_ref(), &OpenOptions::default())?.uncorrected_view()
+    /// The edits of a run that stay, because their values have been changed or used since.
+    kept: Vec<EditItem>,
 }
 
 fn undo(context: &Context, input: Undo) -> Result<Undone> {
-    let view = view_for_journal(context, &input.of.binary)?;
+    let view = context.view_for_journal(&input.of.binary)?;
+    if let Some(run) = input.run {
+        context.check_unconfined("undo a run")?;
+        input.change.map_or(Ok(()), |_| Err(Error::invalid("give a `change` or a `run`, not both")))?;
+        let (change, edits, kept) = view.undo_run(&context.author, &run)?;
+        let [edits, kept] =
+            [edits, kept].map(|all| all.into_iter().map(|edit| stored(&view, edit)).collect());
+        return Ok(Undone { change, undone: None, run: Some(run), edits, kept });
+    }
     let (change, undone) = view.undo(&context.author, input.change.map(ChangeId))?;
     let inverse = undone
         .edits
         .into_iter()
         .rev()
         .map(|edit| shown(&view, Edit { old: edit.new, new: edit.old, ..edit }));
-    Ok(Undone { change, undone: undone.id, edits: inverse.collect() })
+    Ok(Undone { change, undone: Some(undone.id), run: None, edits: inverse.collect(), kept: Vec::new() })
 }
 
 impl fmt::Display for Undone {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "undid change {}, as change {}", self.undone, self.change)?;
-        write_edits(f, &self.edits, self.edits.len())
+        let what =
+            self.undone.map(|change| format!("change {change}")).or(self.run.clone()).unwrap_or_default();
+        write!(f, "undid {what}, as change {}", self.change)?;
+        write_edits(f, &self.edits, self.edits.len())?;
+        if !self.kept.is_empty() {
+            write!(f, "\nleft alone, because they have been changed or used since:")?;
+        }
+        write_edits(f, &self.kept, self.kept.len())
     }
 }
 
@@ -270,7 +292,7 @@ struct ChangeItem {
 }
 
 fn history(context: &Context, input: List) -> Result<Page<ChangeItem>> {
-    let view = view_for_journal(context, &input.of.binary)?;
+    let view = context.view_for_journal(&input.of.binary)?;
     let items = view.history()?.into_iter().rev().map(|change| ChangeItem {
         change: change.id,
         author: change.author.name,
@@ -285,13 +307,14 @@ fn history(context: &Context, input: List) -> Result<Page<ChangeItem>> {
 impl Item for ChangeItem {
     fn texts(&self) -> impl Iterator<Item = &str> {
         let values = self.edits.iter().flat_map(|edit| edit.old.iter().chain(&edit.new));
-        values.chain([&self.author]).map(String::as_str)
+        values.chain([&self.author]).chain(&self.run).map(String::as_str)
     }
 }
 
 impl fmt::Display for ChangeItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "change {} by {} at {}", self.change, one_line(&self.author), self.time)?;
+        self.run.iter().try_for_each(|run| write!(f, " in {run}"))?;
         self.undoes.iter().try_for_each(|undone| write!(f, ", undoing {undone}"))?;
         write_edits(f, &self.edits, self.edits.len())
     }

@@ -2,10 +2,10 @@
 
 mod binary;
 pub mod code;
-mod context;
+pub mod context;
 mod convert;
-mod edits;
-mod graph;
+pub mod edits;
+pub mod graph;
 mod lists;
 mod memory;
 mod references;

@@ -63,8 +63,10 @@ fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
         Direction::From => (view.references_from(address)?, Vec::new()),
     };
     let is_outgoing = matches!(input.direction, Some(Direction::From));
-    let others =
-        others.iter().flat_map(|(other, references)| references.iter().map(move |it| (other, it, true)));
+    let others = others
+        .iter()
+        .filter(|it| context.may_see(it.0.program()))
+        .flat_map(|(other, references)| references.iter().map(move |it| (other, it, true)));
     let items = own.iter().map(|it| (&view, it, false)).chain(others).map(|(view, reference, is_other)| {
         ReferenceItem {
             source: is_other.then(|| Elsewhere::new(view.program(), reference.from)),

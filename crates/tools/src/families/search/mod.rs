@@ -40,6 +40,7 @@ enum Kind {
     Comments,
     Tags,
     Bookmarks,
+    Notes,
     Types,
     Bytes,
     Constants,
@@ -54,7 +55,7 @@ struct Search {
     of: Binary,
     /// Text in any case, or /regex/; for bytes, hex with ? for any digit; for constants, a number. Empty finds all.
     query: Option<String>,
-    /// The default is all of the first six.
+    /// The default is all of the first seven.
     kind: Option<Kind>,
     /// The most items to return, up to 10000.
     limit: Option<usize>,

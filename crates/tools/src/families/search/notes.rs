@@ -9,8 +9,8 @@ use regex::Regex;
 
 use super::{Hit, Kind, Scan};
 
-const KINDS: [Kind; 6] =
-    [Kind::Names, Kind::Strings, Kind::Comments, Kind::Tags, Kind::Bookmarks, Kind::Types];
+const KINDS: [Kind; 7] =
+    [Kind::Names, Kind::Strings, Kind::Comments, Kind::Tags, Kind::Bookmarks, Kind::Notes, Kind::Types];
 const TYPES_AT_ONCE: usize = 2000;
 
 pub struct Notes<'v> {
@@ -35,6 +35,13 @@ impl Scan for Notes<'_> {
         let mut found: Vec<_> = match kind {
             _ if self.kind.is_some_and(|only| only != kind) => Vec::new(),
             Kind::Types => return Ok(vec![Some(self.types(enough)?)]),
+            Kind::Notes => {
+                let texts = given(program::Kind::Note).map(|(_, title, text)| format!("{title}: {text}"));
+                let hit = |text| Hit { kind, address: None, function: None, text };
+                return Ok(vec![Some(
+                    texts.filter(|it| self.pattern.is_match(it)).take(enough).map(hit).collect(),
+                )]);
+            }
             Kind::Names => {
                 let stated = view.facts().names.iter().filter(|it| view.given_name(it.address).is_none());
                 let given = given(program::Kind::Name)

@@ -137,7 +137,7 @@ impl Merging {
         let (mut proposals, mut skipped) = (Vec::new(), Vec::new());
         for (entity, settled) in entities.iter().zip(view.settle(drafts)?) {
             let about = |error: Error| match entity.kind {
-                program::Kind::Type => error,
+                kind if !kind.has_address() => error,
                 kind => error.about(format!(
                     "the {} at {}",
                     super::spelling(kind).replace('_', " "),
@@ -217,6 +217,7 @@ fn parse<'t, T: Deserialize<'t>>(text: &'t str) -> Result<T> {
 }
 
 fn import(context: &Context, Import { of, path, merging }: Import) -> Result<Merged> {
+    context.check_unconfined("read files")?;
     let (view, most) = (context.view(&of.binary)?, context.engine.settings().max_file_bytes);
     let text = files::read_text(&path, most)?;
     let read = || {

@@ -88,7 +88,7 @@ pub fn carry_over(context: &Context, input: Input) -> Result<Merged> {
 
 /// The functions that have a note inside them, or mention data that has a note or a name.
 fn noted_functions(view: &View) -> Result<HashSet<Address>> {
-    let notes = view.knowledge().iter().filter(|(entity, _)| entity.kind != Kind::Type);
+    let notes = view.knowledge().iter().filter(|(entity, _)| entity.kind.has_address());
     let is_inner = |(entity, _): &(&Entity, &str)| {
         entity.variable().is_some() || view.facts().function(view.image().address(entity.rva)).is_none()
     };

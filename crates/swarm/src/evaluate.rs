@@ -1,0 +1,118 @@
+//! Measures the names that `document` gives against a program's own symbols.
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::path::{Path, PathBuf};
+use std::process::Stdio;
+
+use engine::View;
+use heck::ToSnakeCase;
+use program::{Address, Error, ErrorCode, Result};
+use serde::Serialize;
+
+use crate::Run;
+use crate::document::{self, Documented};
+
+const STRIPPERS: &[&str] = &["llvm-strip", "llvm-strip-19", "strip"];
+
+#[derive(Serialize)]
+pub struct Evaluation {
+    /// The functions of the run whose names stripping took away.
+    scored_count: usize,
+    /// Over the words of all names. A function that got no name has missed all of its own.
+    precision: f64,
+    recall: f64,
+    f1: f64,
+    exact_count: usize,
+    names: Vec<Naming>,
+    #[serde(flatten)]
+    pub run: Documented,
+}
+
+#[derive(Serialize)]
+struct Naming {
+    address: Address,
+    symbol: String,
+    given: Option<String>,
+}
+
+/// Writes a stripped copy into `scratch`, under a name that tells nothing. The stripper parses the file,
+/// so it runs confined.
+pub fn strip(original: &View, scratch: &Path) -> Result<PathBuf> {
+    let failed = |why: String| {
+        Error::new(ErrorCode::UnsupportedFile, format!("cannot strip it: {why}"))
+            .hint("give a stripped copy with --stripped")
+    };
+    let stripper = sandbox::find_program(STRIPPERS)
+        .ok_or_else(|| failed("neither llvm-strip nor strip is installed".into()))?;
+    let jail = sandbox::Jail::new()
+        .map_err(|error| failed(error.to_string()))?
+        .readable(original.program().sample(), "/sample");
+    let output =
+        jail.command(&stripper, scratch).args(["-o", "program", "/sample"]).stdin(Stdio::null()).output();
+    let (output, path) = (output.map_err(|error| failed(error.to_string()))?, scratch.join("program"));
+    let is_made = output.status.success() && path.symlink_metadata().is_ok_and(|it| it.is_file());
+    if is_made { Ok(path) } else { Err(failed(String::from_utf8_lossy(&output.stderr).trim().into())) }
+}
+
+/// The functions that only `original` has names for, with those. It fails if there are none.
+pub fn hidden_names(original: &View, stripped: &View) -> Result<Vec<(Address, String)>> {
+    let unnamed = stripped
+        .facts()
+        .functions
+        .iter()
+        .filter(|it| it.kind == program::FunctionKind::Code && stripped.own_name(it.entry).is_none());
+    let symbols = unnamed.filter_map(|it| Some((it.entry, original.own_name(it.entry)?.to_owned())));
+    let names = Vec::from_iter(symbols.filter(|(_, name)| !name.ends_with("cold")));
+    let nothing = || {
+        Error::invalid("stripping takes no function's name away, so there is nothing to score")
+            .hint("give a program that has its symbols")
+    };
+    if names.is_empty() { Err(nothing()) } else { Ok(names) }
+}
+
+/// A compiler's suffix for a specialised copy is no part of a name.
+fn words(name: &str) -> BTreeSet<String> {
+    let snake = name.to_snake_case();
+    snake
+        .split('_')
+        .take_while(|word| !["isra", "constprop"].contains(word))
+        .filter(|it| !it.is_empty() && it.parse::<u64>().is_err())
+        .map(Into::into)
+        .collect()
+}
+
+pub fn evaluate(run: &Run, hidden: Vec<(Address, String)>) -> Result<Evaluation> {
+    let (documented, planned) = (document::document(run)?, BTreeSet::from_iter(document::functions(run)?));
+    let (view, mut names) = (run.shared.view()?, Vec::new());
+    let (mut shared, mut given_count, mut wanted_count, mut exact_count) = (0, 0, 0, 0);
+    for (address, symbol) in hidden.into_iter().filter(|it| planned.contains(&it.0)) {
+        let given = view.given_name(address).map(String::from);
+        let (ours, theirs) = (words(given.as_deref().unwrap_or_default()), words(&symbol));
+        shared += ours.intersection(&theirs).count();
+        (given_count, wanted_count) = (given_count + ours.len(), wanted_count + theirs.len());
+        exact_count += usize::from(ours == theirs);
+        names.push(Naming { address, symbol, given });
+    }
+    let share = |count: usize, total: usize| count as f64 / total.max(1) as f64;
+    Ok(Evaluation {
+        scored_count: names.len(),
+        precision: share(shared, given_count),
+        recall: share(shared, wanted_count),
+        f1: share(2 * shared, given_count + wanted_count),
+        exact_count,
+        names,
+        run: documented,
+    })
+}
+
+impl fmt::Display for Evaluation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { scored_count, precision, recall, f1, exact_count, .. } = self;
+        writeln!(
+            f,
+            "token F1 {f1:.3} (precision {precision:.3}, recall {recall:.3}) over {scored_count} names, of which {exact_count} are exact"
+        )?;
+        self.run.fmt(f)
+    }
+}

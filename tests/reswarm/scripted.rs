@@ -1,0 +1,84 @@
+//! What the tests of agents share.
+
+use std::path::Path;
+use std::process::Command;
+
+use fixtures::model::{Asked, Format, Move, ScriptedModel};
+use serde_json::{Value, json};
+
+use crate::support::{Edit, Home, batch, text};
+
+pub const KEY: &str = "sk-test-0123456789abcdef";
+
+impl Home {
+    /// Writes `config.toml`.
+    pub fn configure(&self, text: &str) {
+        self.write(
+            "home/config.toml",
+            format!("{text}\n[models.'{}']\napi = 'responses'\n", Format::Responses.model()),
+        );
+    }
+
+    pub fn swarm_command(&self, name: &str, file: &Path, model: &ScriptedModel, rest: &[&str]) -> Command {
+        if !self.path("home/config.toml").exists() {
+            self.configure("");
+        }
+        let mut command = self.command();
+        command.envs(["ANTHROPIC_API_KEY", "OPENAI_API_KEY", "GEMINI_API_KEY"].map(|name| (name, KEY)));
+        command.arg(name).arg(file).args(model.flags()).arg("--json").args(rest);
+        command
+    }
+
+    /// The result, which has an `error` just if the command failed.
+    #[track_caller]
+    pub fn swarm(&self, name: &str, file: &Path, model: &ScriptedModel, rest: &[&str]) -> Value {
+        let output = self.swarm_command(name, file, model, rest).output().unwrap();
+        let result: Value =
+            serde_json::from_slice(&output.stdout).unwrap_or_else(|_| panic!("{}", text(&output.stderr)));
+        assert_eq!(output.status.code(), Some(result.get("error").is_some().into()), "{result}");
+        assert!(!text(&output.stderr).contains(KEY) && !result.to_string().contains(KEY));
+        model.asked();
+        result
+    }
+}
+
+pub fn annotate(edits: &[Edit]) -> Move {
+    Move::call("annotate", batch(edits))
+}
+
+/// The id at the top of a result.
+pub fn id_of(result: &str) -> &str {
+    result[1..].split(']').next().unwrap()
+}
+
+/// The arguments of `report` and `answer`.
+pub fn cited(text: &str, call: &str, quote: &str) -> Value {
+    json!({ "text": text, "claims": [{ "claim": text, "evidence": [{ "call": call, "quote": quote }] }] })
+}
+
+/// Documents a function in two turns.
+pub fn documenter(asked: &Asked) -> Move {
+    let (at, name) = (asked.subject(), format!("f_{}", asked.subject()));
+    match asked.turn {
+        0 => annotate(&[("rename", at, None, &name)]),
+        _ => annotate(&[
+            ("comment", at, None, "Does it."),
+            ("prototype", at, None, "long f(long first, long second)"),
+        ]),
+    }
+}
+
+/// Fails unless the usage is what the server billed.
+#[track_caller]
+pub fn assert_billed(usage: &Value, model: &ScriptedModel) {
+    let (bill, own) = (model.bill(), &usage["by_model"][0]);
+    let counts = ["turns", "input_tokens", "cached_tokens", "output_tokens", "thinking_tokens"]
+        .map(|name| own[name].as_u64().unwrap());
+    assert_eq!(
+        counts,
+        [bill.turns, bill.input, bill.cached, bill.output, bill.thinking],
+        "{:?}",
+        model.format
+    );
+    assert_eq!(usage["total_tokens"], bill.input + bill.output);
+}
