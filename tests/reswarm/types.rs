@@ -226,3 +226,25 @@ fn every_variable_of_200_sqlite_functions_takes_a_name_in_any_order() {
     }
     assert!(renamed > 1500, "{renamed}");
 }
+
+#[test]
+fn a_partial_batch_keeps_what_is_valid_and_says_what_it_did_not() {
+    let (home, fixture) = (Home::new(), ledger(Target::Gcc));
+    let (open, at) = (home.open(&fixture.stripped), hex(fixture.address_of("deposit")));
+    let mut arguments = batch(&[
+        ("declare", "", None, "struct place { ino_t inode; DIR *folder; };"),
+        ("retype", &at, Some("a1"), "acount *"),
+        ("rename", &at, None, "main"),
+        ("rename", &at, Some("a1"), "sum"),
+        ("rename", &at, Some("a2"), "sum"),
+        ("comment", &at, Some("v9"), "No such thing."),
+    ]);
+    assert_has(&open.refusal("annotate", arguments.clone()).1, &["nothing was changed"]);
+    arguments["partial"] = true.into();
+    let refused = open.call("annotate", arguments)["refused"].to_string();
+    assert_has(
+        &refused,
+        &["edits[1] is left out", "`acount`", "edits[5]", "`main` is left out", "became `sum_2`"],
+    );
+    assert_has(&open.code(&at), &["sub_", " sum,", " sum_2)"]);
+}

@@ -79,6 +79,21 @@ impl Target {
             _ => Type::Signed(bare.strip_prefix("int").and_then(sized)?),
         })
     }
+
+    /// Well-known names that the platform's tables may lack. Any real definition comes first.
+    fn stand_in(self, name: &str) -> Option<Type> {
+        Some(match name {
+            "BYTE" => Type::Unsigned(1),
+            "WORD" => Type::Unsigned(2),
+            "DWORD" => Type::Unsigned(4),
+            "QWORD" => Type::Unsigned(8),
+            "BOOL" | "sig_atomic_t" => Type::Signed(4),
+            "ino_t" | "nlink_t" => Type::Unsigned(self.word),
+            "blkcnt_t" | "blksize_t" => Type::Signed(self.word),
+            "DIR" => Type::Record(name.into()),
+            _ => return None,
+        })
+    }
 }
 
 /// Where a scope finds what it was not given.
@@ -179,17 +194,19 @@ impl<O: Outside> Scope<O> {
                 _ => self
                     .outside
                     .known(name)
+                    .or_else(|| self.target.stand_in(name))
                     .or((keyword == "enum").then_some(Type::Unsigned(4)))
                     .ok_or_else(|| {
                         let declare =
-                            || format!("`declare` it first, or write `struct {name} *` for a pointer to it");
+                            format!("`declare` it first, or write `struct {name} *` for a pointer to it");
                         let bodies = self.bodies.borrow();
                         let added = bodies
                             .iter()
                             .filter(|it| it.1.is_some())
                             .map(|it| it.0.as_str())
                             .take(MAX_SUGGESTED);
-                        let hint = self.outside.suggest(name, &Vec::from_iter(added)).unwrap_or_else(declare);
+                        let hint = self.outside.suggest(name, &Vec::from_iter(added));
+                        let hint = hint.map_or(declare.clone(), |near| format!("{near}; or {declare}"));
                         placed(Error::not_found(format!("unknown type `{name}`")).hint(hint))
                     }),
             },

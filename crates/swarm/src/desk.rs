@@ -51,7 +51,7 @@ pub struct Desk<'d> {
     pub branch: Option<String>,
     /// If set, it has no other tools than these and those that are offered.
     pub only: Option<&'d [String]>,
-    /// Sees the outcome of each edit.
+    /// Sees the outcome of each edit. Since it can show what is left, `annotate` then keeps what is valid of a batch.
     pub review: Option<Review<'d>>,
     access: Access,
     own: Vec<(ToolSpec, Handler<'d>)>,
@@ -214,7 +214,11 @@ impl<'d> Desk<'d> {
                 return Ok(Outcome::text(format!("saved as change {}", change.id)));
             }
             self.run.record(&name, &self.workspace.uncorrected_view().or_halt()?.knowledge().revision)?;
-            let result = tool.call_on_own(&self.context(Reader::Model), arguments.clone());
+            let mut arguments = arguments.clone();
+            if self.review.is_some() && tool.name == "annotate" && arguments["partial"].is_null() {
+                arguments["partial"] = true.into();
+            }
+            let result = tool.call_on_own(&self.context(Reader::Model), arguments);
             result.is_err().then(|| self.workspace.take_held());
             Ok(result.map_or_else(|error| failure(&error), |output| Outcome::text(output.text())))
         })?;

@@ -7,6 +7,7 @@ mod drafts;
 mod intents;
 mod merge;
 mod runs;
+mod salvage;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;

@@ -115,7 +115,7 @@ fn review(desk: &Desk, entry: Address, outcome: Outcome, place: Place) -> Outcom
             !MINOR.contains(category)
         }
     };
-    if !left.iter().any(matters) {
+    if !left.iter().any(matters) && (was_shown || !outcome.text.contains(" is left out: ")) {
         return Outcome::conclusion(outcome.text, json!({}));
     }
     let code = desk

@@ -220,6 +220,12 @@ fn disassemble(context: &Context, input: Disassemble) -> Result<Page<Instruction
     )
 }
 
+/// With what its addresses mean.
+pub fn instruction_text(view: &View, instruction: &Instruction) -> String {
+    instruction.text.clone()
+        + &note(view, instruction).map(|note| format!(" ({})", shorten(&note, 60))).unwrap_or_default()
+}
+
 fn note(view: &View, instruction: &Instruction) -> Option<String> {
     let notes: Vec<_> =
         instruction.mentions.iter().map(|address| super::references::describe(view, *address)).collect();

@@ -1,11 +1,11 @@
 //! A function together with what it takes to understand it.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use engine::{Source, View};
 use program::text::{shorten, words};
-use program::{Address, Function, ReferenceKind, Result};
+use program::{Address, Function, Reference, ReferenceKind, Result};
 use serde::Serialize;
 
 use super::code::{Decompilation, first_page};
@@ -14,8 +14,10 @@ use super::{Target, bare};
 use crate::{Context, Effect, Reader, Tool};
 
 const CALLERS_SHOWN: usize = 12;
-/// Showing a call takes decompiling its function, so large ones are only named.
+/// Showing a call takes decompiling its function, so a large one shows the instructions that lead up to it.
 const LARGEST_CALLER_READ: u64 = 4000;
+const INSTRUCTIONS_SHOWN: usize = 5;
+const USERS_SHOWN: usize = 4;
 const USED_SHOWN: usize = 60;
 const TYPE_CHARACTERS: usize = 6000;
 
@@ -48,6 +50,8 @@ struct Used {
     comment: Option<String>,
     /// The string that it is, or points to.
     text: Option<String>,
+    /// Some other functions that use it, if it is a global that has not been given a type. Named ones come first.
+    users: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -81,12 +85,18 @@ fn describe(
 ) -> Result<Described> {
     let source = view.decompile(function, None)?;
     let references = view.references_to(function.entry)?;
-    let caller = |reference: &program::Reference| {
+    let caller = |reference: &Reference| {
         let holder = view.program().function_around(reference.from);
-        let source = holder.filter(|it| it.size() <= LARGEST_CALLER_READ).and_then(|it| read(it).ok());
-        let code = source
-            .and_then(|it| Some(shorten(it.lines.get(it.line_of(reference.from))?.trim(), 200).into_owned()));
-        let code = code.or_else(|| holder.is_none().then(|| string_beside(view, reference.from)).flatten());
+        let code = match holder {
+            Some(holder)
+                if holder.size() <= LARGEST_CALLER_READ
+                    && let Ok(caller) = read(holder) =>
+            {
+                line_using(&caller, reference.from, &source.name)
+            }
+            Some(holder) => instructions_before(view, holder, reference.from),
+            None => string_beside(view, reference.from),
+        };
         Caller {
             address: reference.from,
             function: holder.map(|it| view.name(it.entry).into()),
@@ -99,14 +109,19 @@ fn describe(
             || (view.image().import_at(it.address).is_some()
                 && !source.globals.iter().any(|global| global.0 == it.address))
     });
-    let mentioned = source.lines.iter().take_while(|line| !line.is_empty()).flat_map(|line| words(line));
+    let casts = source
+        .lines
+        .iter()
+        .flat_map(|line| line.split('(').skip(1).filter_map(|rest| rest.split_once(" *)")).map(|it| it.0));
+    let declarations = source.lines.iter().take_while(|line| !line.is_empty()).map(String::as_str);
+    let mentioned = declarations.chain(casts.filter(|it| !it.contains(' '))).flat_map(words);
     let mut room = TYPE_CHARACTERS;
     let types = types(view, mentioned.map(Into::into).collect())?
         .into_iter()
         .filter(|text| room.checked_sub(text.len()).map(|left| room = left).is_some());
     Ok(Described {
         tags: view.tags(function.entry).map(Into::into).collect(),
-        callers: references.iter().take(CALLERS_SHOWN).map(caller).collect(),
+        callers: varied(view, &references).into_iter().map(caller).collect(),
         caller_count: references.len(),
         callees,
         globals,
@@ -114,6 +129,43 @@ fn describe(
         score: score_function(context, view, function, Some(&source))?,
         function: first_page(source, if context.reader == Reader::Model { 16_000 } else { usize::MAX }),
     })
+}
+
+/// Some of the references, with one from every function before a second from any.
+fn varied<'r>(view: &View, references: &'r [Reference]) -> Vec<&'r Reference> {
+    let mut counts = BTreeMap::<_, usize>::new();
+    let turn = |it: &'r Reference| {
+        let count = counts.entry(view.program().function_around(it.from).map(|it| it.entry)).or_default();
+        *count += 1;
+        (*count, it)
+    };
+    let mut all = Vec::from_iter(references.iter().map(turn).filter(|it| it.0 <= CALLERS_SHOWN / 2));
+    all.sort_unstable();
+    all.truncate(CALLERS_SHOWN);
+    all.sort_by_key(|it| it.1);
+    all.into_iter().map(|it| it.1).collect()
+}
+
+/// An instruction that only takes an address shows in whichever line uses that.
+fn line_using(caller: &Source, place: Address, name: &str) -> Option<String> {
+    let own = caller.line_of(place);
+    let naming = caller
+        .lines
+        .iter()
+        .enumerate()
+        .filter(|(_, line)| !line.trim_start().starts_with("//") && words(line).any(|word| word == name));
+    let line =
+        naming.min_by_key(|(number, _)| number.abs_diff(own)).map(|it| it.1).or(caller.lines.get(own))?;
+    Some(shorten(line.trim(), 200).into())
+}
+
+fn instructions_before(view: &View, function: &Function, place: Address) -> Option<String> {
+    let all = view.program().function_listing(function.entry).ok()?;
+    let end = all.iter().position(|it| it.address == place)? + 1;
+    let texts = all[end.saturating_sub(INSTRUCTIONS_SHOWN)..end]
+        .iter()
+        .map(|it| super::code::instruction_text(view, it));
+    Some(Vec::from_iter(texts).join("; "))
 }
 
 /// The definitions of the types among the words, and of those behind their typedefs.
@@ -152,7 +204,32 @@ fn used(view: &View, source: &Source) -> Result<Vec<Used>> {
     let is_label = |at: &Address| view.program().function_around(*at).is_some_and(|it| it.entry != *at);
     let others = source.mentions.iter().filter(|at| **at != source.entry && !is_label(at)).take(USED_SHOWN);
     let named: Vec<_> = others.map(|at| (*at, view.name(*at).into_owned())).collect();
+    let is_global =
+        |at: &Address| view.facts().function(*at).is_none() && view.image().import_at(*at).is_none();
+    let mut users: BTreeMap<_, _> =
+        named.iter().map(|it| it.0).filter(is_global).map(|at| (at, BTreeSet::new())).collect();
+    for reference in view.program().references()?.iter().take(if users.is_empty() { 0 } else { usize::MAX }) {
+        if let Some(users) = users.get_mut(&reference.to)
+            && let Some(user) =
+                view.program().function_around(reference.from).filter(|it| it.entry != source.entry)
+        {
+            users.insert((
+                view.own_name(user.entry).is_none(),
+                reference.kind != ReferenceKind::Write,
+                user.entry,
+            ));
+        }
+    }
     let describe = |((address, name), declared): ((Address, String), program::inspection::Declared)| Used {
+        users: {
+            let (all, mut seen) = (users.get(&address).filter(|_| !declared.is_stated), BTreeSet::new());
+            all.into_iter()
+                .flatten()
+                .filter(|it| seen.insert(it.2))
+                .take(USERS_SHOWN)
+                .map(|it| view.name(it.2).into())
+                .collect()
+        },
         declaration: Some(declared.text).filter(|it| !it.is_empty()),
         comment: view
             .through_thunks(address)
@@ -185,9 +262,14 @@ impl fmt::Display for Described {
             [("callees", &self.callees), ("globals", &self.globals)].into_iter().filter(|it| !it.1.is_empty())
         {
             writeln!(f, "{heading}:")?;
-            for Used { name, declaration, comment, text, .. } in all {
-                let notes: String =
-                    text.iter().chain(comment).map(|note| format!("  // {}", bare(note))).collect();
+            for Used { name, declaration, comment, text, users, .. } in all {
+                let users = (!users.is_empty()).then(|| format!("also used by {}", users.join(", ")));
+                let notes: String = text
+                    .iter()
+                    .chain(comment)
+                    .chain(&users)
+                    .map(|note| format!("  // {}", bare(note)))
+                    .collect();
                 writeln!(f, "  {}{notes}", bare(declaration.as_ref().unwrap_or(name)))?;
             }
         }

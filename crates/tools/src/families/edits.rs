@@ -1,5 +1,6 @@
 //! Changing what is known, and looking back at the changes.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
 use engine::{Action, Intent, View};
@@ -62,6 +63,8 @@ struct Annotate {
     edits: Vec<Request>,
     /// Check the edits and show their effect, but change nothing.
     dry_run: Option<bool>,
+    /// Land the edits that are valid and list the rest. A variable's name that is taken gets a number.
+    partial: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -86,6 +89,8 @@ struct Annotated {
     edits: Vec<EditItem>,
     /// What the naming conventions changed or warn of.
     notes: Vec<String>,
+    /// With `partial`, each edit that did not land as it was given, and why.
+    refused: Vec<String>,
 }
 
 fn annotate(context: &Context, input: Annotate) -> Result<Annotated> {
@@ -100,20 +105,29 @@ fn annotate(context: &Context, input: Annotate) -> Result<Annotated> {
     };
     let intent = |Request { action, target, variable, value }| Intent { action, target, variable, value };
     let mut intents: Vec<_> = input.edits.into_iter().map(intent).collect();
+    let (is_partial, mut invalid, mut refused) =
+        (input.partial.unwrap_or(false), BTreeMap::new(), Vec::new());
     for index in (0..count).filter(|_| !conventions.is_empty()) {
         if let Some((subject, type_name)) = subject_of(&view, &intents[index], &intents) {
-            let fixed =
-                conventions.apply(subject, intents[index].value.trim(), type_name.as_deref(), &mut notes);
-            intents[index].value = fixed.map_err(|error| failed((index, error)))?;
+            match conventions.apply(subject, intents[index].value.trim(), type_name.as_deref(), &mut notes) {
+                Ok(fixed) => intents[index].value = fixed,
+                Err(error) if is_partial => drop(invalid.insert(index, error)),
+                Err(error) => return Err(failed((index, error))),
+            }
         }
     }
+    let proposals = match is_partial {
+        true => view.salvage(intents, invalid, &mut refused).map_err(failed)?,
+        false => view.propose(&intents).map_err(failed)?,
+    };
     let dry_run = input.dry_run.unwrap_or(false);
-    let (change, edits) = view.commit(&context.author, view.propose(&intents).map_err(failed)?, dry_run)?;
+    let (change, edits) = view.commit(&context.author, proposals, dry_run)?;
     Ok(Annotated {
         change,
         dry_run,
         edits: edits.into_iter().map(|edit| shown(&view, edit)).collect(),
         notes,
+        refused,
     })
 }
 
@@ -222,6 +236,7 @@ impl fmt::Display for Annotated {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_outcome(f, self.change, self.dry_run)?;
         write_edits(f, &self.edits, self.edits.len())?;
+        self.refused.iter().try_for_each(|why| write!(f, "\nnot as given: {}", one_line(why)))?;
         self.notes.iter().try_for_each(|note| write!(f, "\nconventions: {}", one_line(note)))
     }
 }
