@@ -23,7 +23,8 @@ const TOO_LONG: &[&str] = &[
     "context_length",
     "context size",
     "context window",
-    "too long",
+    "prompt is too long",
+    "input is too long",
     "maximum number of tokens",
     "maximum prompt length",
 ];
@@ -198,7 +199,7 @@ impl Endpoint {
             429 => Attempt::Again(why, wait.or_else(|| googles_wait(&value))),
             413 => Attempt::TooLong(None),
             400 | 422 | 500 if TOO_LONG.iter().any(|it| message.to_lowercase().contains(it)) => {
-                Attempt::TooLong(value["error"]["n_ctx"].as_u64())
+                Attempt::TooLong(value["error"]["n_ctx"].as_u64().or_else(|| stated_context(message)))
             }
             400 if message.contains("credit balance") => Attempt::Hopeless(why),
             400 | 422 => Attempt::Refused(why),
@@ -230,6 +231,10 @@ fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
     seconds(text).or_else(|| {
         Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
     })
+}
+
+fn stated_context(message: &str) -> Option<u64> {
+    message.split_once("maximum context length is ")?.1.split_whitespace().next()?.parse().ok()
 }
 
 fn googles_wait(body: &Value) -> Option<Duration> {

@@ -237,13 +237,12 @@ impl Debate {
     /// Each side's latest value for an item.
     fn positions(&self, index: usize) -> Vec<Position> {
         let latest = |opening: &Position| {
-            let own = self
+            let mut own = self
                 .statements
                 .iter()
                 .filter(|it| it.agent == opening.agent)
                 .flat_map(|it| &it.proposal.values);
-            let value =
-                own.filter(|it| it.item == index + 1).next_back().map_or(&opening.value, |it| &it.value);
+            let value = own.rfind(|it| it.item == index + 1).map_or(&opening.value, |it| &it.value);
             Position { agent: opening.agent.clone(), value: value.clone() }
         };
         self.items[index].opening.iter().map(latest).collect()

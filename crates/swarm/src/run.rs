@@ -240,12 +240,13 @@ impl Run {
     }
 
     pub(crate) fn explain(&self, halt: Halt) -> Error {
-        let (code, message, remedy) = match self.meter.halt(halt) {
-            Halt::Budget(cap) => (ErrorCode::BudgetSpent, cap, ", with a higher cap or none"),
-            Halt::Interrupted => (ErrorCode::Interrupted, "interrupted".into(), ""),
-            Halt::Model(why) => (ErrorCode::ModelFailed, why, ""),
-            Halt::Host(why) => (ErrorCode::Storage, why, ""),
-        };
+        let (code, message, remedy) =
+            match if self.meter.is_interrupted() { Halt::Interrupted } else { self.meter.halt(halt) } {
+                Halt::Budget(cap) => (ErrorCode::BudgetSpent, cap, ", with a higher cap or none"),
+                Halt::Interrupted => (ErrorCode::Interrupted, "interrupted".into(), ""),
+                Halt::Model(why) => (ErrorCode::ModelFailed, why, ""),
+                Halt::Host(why) => (ErrorCode::Storage, why, ""),
+            };
         Error::new(code, message).hint(format!(
             "nothing is lost: to go on, run the command again or give --resume {}{remedy}",
             self.id

@@ -79,8 +79,7 @@ pub fn functions(run: &Run) -> Result<Vec<Address>> {
     let Request::Document(options) = &run.request else {
         return Err(Error::invalid(format!("{} documents nothing", run.id)));
     };
-    let plan =
-        || Ok(plan::choose(&run.shared.view().or_halt()?, options, &run.crew.config.weights).or_halt()?);
+    let plan = || plan::choose(&run.shared.view().or_halt()?, options, &run.crew.config.weights).or_halt();
     run.once("functions", plan).map_err(|halt| run.explain(halt))
 }
 
