@@ -54,6 +54,7 @@ fn typed(argument: Arg, schema: &Value) -> Arg {
         (_, Some(choices)) => argument.value_parser(PossibleValuesParser::new(
             choices.iter().filter_map(Value::as_str).map(str::to_owned),
         )),
+        (Some("array"), _) => argument.action(ArgAction::Append),
         (Some("integer"), _) => argument.value_parser(whole),
         (Some("boolean"), _) => argument.action(ArgAction::Set).num_args(0).default_missing_value("true"),
         _ => argument,
@@ -66,9 +67,15 @@ pub fn run(session: &Session, name: &str, matches: &ArgMatches) -> Result<ExitCo
     let (Some(tool), Some(file)) = (tool, matches.get_one::<PathBuf>(FILE)) else {
         return Err(Error::not_found(format!("no command `{name}`")));
     };
-    let names = tool.arguments().map(|(name, ..)| name).filter(|name| *name != FILE && *name != TIMEOUT);
-    let given =
-        names.filter_map(|name| Some((name.to_owned(), matches.get_one::<String>(name)?.as_str().into())));
+    let given = tool.arguments().filter(|(name, ..)| *name != FILE && *name != TIMEOUT).filter_map(
+        |(name, schema, _)| {
+            let mut values = matches.get_many::<String>(name)?.map(String::as_str);
+            Some((
+                name.to_owned(),
+                if schema["type"] == "array" { values.collect() } else { values.next()?.into() },
+            ))
+        },
+    );
     let timeout = tool.arguments().find(|(name, ..)| *name == TIMEOUT).and(session.limits.timeout);
     let given = given.chain(timeout.map(|seconds| (TIMEOUT.to_owned(), seconds.into())));
     session.run_tool(&session.engine()?, tool.name, file, given.collect::<Map<_, _>>())

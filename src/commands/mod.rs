@@ -146,7 +146,7 @@ impl Loading {
             entry: self.entry,
             slice: self.slice.clone(),
             layout: self.layout,
-            side_files: Vec::new(),
+            ..OpenOptions::default()
         };
         let open = || engine.open_with(file, &options, &self.side_files.companions());
         output::while_waiting(format!("analysing {}", file.display()), open)?.view()

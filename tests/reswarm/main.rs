@@ -20,6 +20,7 @@ mod macho;
 mod mcp;
 mod models;
 mod processors;
+mod processors_agree;
 mod project;
 mod questions;
 mod report;

@@ -14,13 +14,13 @@ const LAYERS: &[&[&str]] = &[
     &["tools"],
     &["engine"],
     &["worker", "fuzz"],
-    &["analysis"],
+    &["analysis", "emulator"],
     &["loader", "ghidra", "cdecl", "store"],
     &["program", "sandbox", "agent", "ghidra-core", "ghidra-processors", "fixtures"],
 ];
 
 /// Crates that read a sample's bytes, and so may be used only inside a worker.
-const CONFINED: &[&str] = &["analysis", "loader", "ghidra"];
+const CONFINED: &[&str] = &["analysis", "emulator", "loader", "ghidra"];
 
 #[test]
 fn crates_depend_only_downwards() {

@@ -98,6 +98,14 @@ impl<'a> Inspector<'a> {
         stated::declared_at(&self.world, self.facts, address, name)
     }
 
+    pub fn shape(&self, address: Address) -> program::calling::Shape {
+        crate::shapes::at(&self.world, self.facts, address)
+    }
+
+    pub fn system_shape(&self, name: &str) -> program::calling::Shape {
+        crate::shapes::named(&self.world, name)
+    }
+
     pub fn blocks(&mut self, entry: Address) -> Vec<Block> {
         survey::blocks(&self.body(entry))
     }

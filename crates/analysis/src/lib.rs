@@ -16,6 +16,7 @@ mod names;
 mod plan;
 mod pointers;
 mod prototypes;
+mod shapes;
 mod signature;
 mod start_up;
 mod stated;
@@ -34,6 +35,7 @@ use rustc_hash::FxHashSet;
 use crate::discover::Found;
 use crate::flow::{Callee, Fate, World};
 pub use crate::inspector::Inspector;
+pub use crate::prototypes::system_functions;
 
 const MAX_WARNINGS: usize = 100;
 /// How far after code a pool of constants may lie.

@@ -56,6 +56,15 @@ fn function(image: &Image, name: &str) -> Option<&'static str> {
     lookup(table(image), name).filter(|_| !name.starts_with(['=', '#', '%']))
 }
 
+/// The name of every function that has a prototype here, on any platform.
+pub fn system_functions() -> impl Iterator<Item = &'static str> {
+    WINDOWS
+        .lines()
+        .chain(UNIX.lines())
+        .filter_map(|line| line.split('\t').next())
+        .filter(|name| !name.starts_with(['=', '#', '%']))
+}
+
 fn flags(fields: &str) -> impl Iterator<Item = &str> {
     fields.split('\t').take(1).flat_map(|flags| flags.split(','))
 }

@@ -8,6 +8,7 @@ mod batch;
 mod cache;
 mod companions;
 mod edits;
+mod emulation;
 mod libraries;
 mod names;
 mod open;

@@ -92,6 +92,7 @@ impl Engine {
                 .or(stored.entry.filter(|_| given.base.is_none_or(|base| stored.base == Some(base)))),
             layout: given.layout.or(stored.layout),
             side_files: stored.side_files.clone(),
+            origin: stored.origin.clone().or(given.origin.clone()),
         };
         let mut started = None;
         if record.is_none() || *companions != Companions::default() {
@@ -206,6 +207,21 @@ impl Engine {
         let slot = known.unwrap_or_default();
         open.push((key, slot.clone()));
         slot
+    }
+
+    /// The stored program with this id, if it was recovered from `parent`.
+    pub fn child(&self, parent: &Program, id: &str) -> Option<Arc<Program>> {
+        let is_child =
+            |it: &Record| it.options.origin.as_ref().is_some_and(|it| it.parent == parent.sha256());
+        let record = self.shared.store.find(id).ok()?.into_iter().find(is_child)?;
+        self.program(
+            self.shared.store.sample(&record.sha256),
+            &record.options,
+            None,
+            Some(&record),
+            &record.file_name,
+        )
+        .ok()
     }
 
     /// The id of every program in the store.

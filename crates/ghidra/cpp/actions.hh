@@ -11,12 +11,12 @@
 namespace reswarm {
 
 // An action that is a plain function, which says how many changes it made.
-class Step : public g::Action {
+class Pass : public g::Action {
 public:
   using Run = int (*)(const Context &, g::Funcdata &);
 
-  Step(const Context &context, Run run) : Action(0, "reswarm", "base"), context(context), run(run) {}
-  Action *clone(const g::ActionGroupList & /*groups*/) const override { return new Step(context, run); }
+  Pass(const Context &context, Run run) : Action(0, "reswarm", "base"), context(context), run(run) {}
+  Action *clone(const g::ActionGroupList & /*groups*/) const override { return new Pass(context, run); }
 
   g::int4 apply(g::Funcdata &data) override {
     count += run(context, data);
@@ -283,7 +283,7 @@ inline void replaceRule(g::ActionGroup &root, const char *poolName, g::Rule *rep
 }
 
 inline void addActions(g::Architecture &arch, const Context &context) {
-  const std::pair<const char *, Step::Run> steps[] = {
+  const std::pair<const char *, Pass::Run> steps[] = {
       {"constbase", slimRawCode},
       {"defaultparams", describeRecursiveCalls},
       {"heritage", stopLivelock},
@@ -302,7 +302,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   // A format that is found late starts the function again, and so can what that in turn reveals.
   root.maxrestarts = 4;
   for (const auto &[before, run] : steps)
-    if (!insertBefore(root, before, new Step(context, run)))
+    if (!insertBefore(root, before, new Pass(context, run)))
       throw g::LowlevelError(string("the core has no action named ") + before);
   replaceRule(root, "oppool1", new NegationOverflows("analysis"));
   replaceRule(root, "oppool2", new StackOnly<g::RuleLoadVarnode>(context));

@@ -63,6 +63,21 @@ uint8_t Decompiler::text(const Host &host, uint64_t address, bool thumb, rust::S
   return lengthOrZero([&] { return machine->text(host, address, thumb, text); });
 }
 
+Exact Decompiler::exact(const Host &host, uint64_t address, bool thumb) {
+  Exact result{};
+  result.length = lengthOrZero([&] { return machine->exact(host, address, thumb, result); });
+  return result;
+}
+
+rust::Vec<NamedRegister> Decompiler::registers() const {
+  std::map<g::VarnodeData, string> all;
+  machine->translate->getAllRegisters(all);
+  rust::Vec<NamedRegister> registers;
+  for (const auto &[place, name] : all)
+    registers.push_back({name, StepWriter::varnode(*machine->translate, &place)});
+  return registers;
+}
+
 uint64_t Decompiler::register_offset(rust::Str name) const {
   return guarded([&] { return machine->translate->getRegister(string(name)).offset; });
 }

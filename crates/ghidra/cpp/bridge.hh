@@ -7,8 +7,10 @@
 
 namespace reswarm {
 
+struct Exact;
 struct Host;
 struct Job;
+struct NamedRegister;
 struct Output;
 struct PcodeOp;
 struct Specification;
@@ -21,6 +23,8 @@ public:
   Output decompile(const Host &host, const Job &job);
   uint8_t lift(const Host &host, uint64_t address, bool thumb, rust::Vec<PcodeOp> &ops);
   uint8_t text(const Host &host, uint64_t address, bool thumb, rust::String &text);
+  Exact exact(const Host &host, uint64_t address, bool thumb);
+  rust::Vec<NamedRegister> registers() const;
   uint64_t register_offset(rust::Str name) const;
 
 private:

@@ -6,6 +6,7 @@
 #include "flow.hh"
 #include "inject_sleigh.hh"
 #include "pcode.hh"
+#include "steps.hh"
 #include "translator.hh"
 #include "variables.hh"
 
@@ -108,22 +109,27 @@ public:
   }
 
   g::int4 text(const Host &host, uint64_t address, bool thumb, rust::String &text) {
-    struct Writer : g::AssemblyEmit {
-      string text;
-      void dump(const g::Address & /*address*/, const string &mnemonic, const string &body) override {
-        text = body.empty() ? mnemonic : mnemonic + " " + body;
-      }
-    } writer;
     // Lifting sets up the state that the instruction's predecessor left, and passes it on.
     rust::Vec<PcodeOp> unused;
     lift(host, address, thumb, unused);
-    if (auto list = OverlongList::at(*loader, *modes, g::Address(getDefaultCodeSpace(), address))) {
-      text = list->text();
-      return OverlongList::LENGTH;
+    return assembly(g::Address(getDefaultCodeSpace(), address), text);
+  }
+
+  g::int4 exact(const Host &host, uint64_t offset, bool thumb, Exact &to) {
+    g::Address address(getDefaultCodeSpace(), offset);
+    shared.host = &host;
+    if (std::exchange(modes->thumb, thumb) != thumb)
+      translator->startAfresh();
+    StepWriter writer(*this, to);
+    try {
+      g::int4 length = translator->exactInstruction(writer, address);
+      if (writer.needsText)
+        assembly(address, to.text);
+      to.is_understood = true;
+      return length;
+    } catch (const g::UnimplError &) {
+      return assembly(address, to.text);
     }
-    g::int4 length = translator->printAssembly(writer, g::Address(getDefaultCodeSpace(), address));
-    text = rust::String::lossy(writer.text);
-    return length;
   }
 
   void printMessage(const string & /*message*/) const override {}
@@ -197,6 +203,22 @@ private:
   // The register pairs that the compiler's description defines, as opposed to one function.
   size_t ownJoins;
   g::uintb ownJoinEnd;
+
+  g::int4 assembly(const g::Address &address, rust::String &text) const {
+    struct Writer : g::AssemblyEmit {
+      string text;
+      void dump(const g::Address & /*address*/, const string &mnemonic, const string &body) override {
+        text = body.empty() ? mnemonic : mnemonic + " " + body;
+      }
+    } writer;
+    if (auto list = OverlongList::at(*loader, *modes, address)) {
+      text = list->text();
+      return OverlongList::LENGTH;
+    }
+    g::int4 length = translator->printAssembly(writer, address);
+    text = rust::String::lossy(writer.text);
+    return length;
+  }
 
   // The place where several jumps share a switch lies inside an instruction.
   bool isOurOwnDoing(const g::Comment &warning) const {

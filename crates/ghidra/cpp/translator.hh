@@ -96,6 +96,18 @@ public:
     return length;
   }
 
+  // As that, with only the mends that change what it computes. The bytes may have changed since last time.
+  g::int4 exactInstruction(g::PcodeEmit &emit, const g::Address &address) const {
+    if (address != lastEnd)
+      startAfresh();
+    pcode.clear();
+    g::int4 length = plainInstruction(pcode, address);
+    mendFloatMove();
+    mendRegisterBranch(address);
+    pcode.emit(address, emit);
+    return length;
+  }
+
   void startAfresh() const {
     modes.forget();
     lastStart = lastEnd = g::Address(g::Address::m_minimal);

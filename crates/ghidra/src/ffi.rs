@@ -64,6 +64,48 @@ mod bridge {
         b: Cell,
     }
 
+    #[derive(Debug)]
+    enum Space {
+        None,
+        Constant,
+        Unique,
+        Register,
+        Memory,
+    }
+
+    #[derive(Clone, Copy, Debug)]
+    struct Varnode {
+        space: Space,
+        offset: u64,
+        size: u32,
+    }
+
+    /// One operation of p-code. The first input of a load or a store has only the space that it accesses.
+    #[derive(Debug)]
+    struct Step {
+        code: u8,
+        output: Varnode,
+        inputs: Vec<Varnode>,
+        /// Of a user-defined operation.
+        name: String,
+    }
+
+    /// All of an instruction's p-code.
+    #[derive(Debug, Default)]
+    struct Exact {
+        /// With any delay slot. Zero if there is no instruction.
+        length: u8,
+        is_understood: bool,
+        operations: Vec<Step>,
+        /// Only where the p-code may not say it all.
+        text: String,
+    }
+
+    struct NamedRegister {
+        name: String,
+        place: Varnode,
+    }
+
     struct RegisterValue {
         number: u8,
         value: u64,
@@ -360,6 +402,8 @@ mod bridge {
             ops: &mut Vec<PcodeOp>,
         ) -> u8;
         fn text(self: Pin<&mut Decompiler>, host: &Host, address: u64, thumb: bool, text: &mut String) -> u8;
+        fn exact(self: Pin<&mut Decompiler>, host: &Host, address: u64, thumb: bool) -> Exact;
+        fn registers(self: &Decompiler) -> Vec<NamedRegister>;
         fn register_offset(self: &Decompiler, name: &str) -> Result<u64>;
     }
 }

@@ -15,6 +15,8 @@ pub struct Host<'a> {
     pub memory: Memory<'a>,
     /// The first stands for the trap that some instructions are shown as; imports follow in order.
     pub stand_ins: Span,
+    /// If set, these bytes at this address are all that there is to read.
+    pub window: Option<(Address, Vec<u8>)>,
 }
 
 impl<'a> Host<'a> {
@@ -30,7 +32,7 @@ impl<'a> Host<'a> {
             .iter()
             .find(|span| span.size() > size + 2 * STRIDE)
             .map_or(top, |span| span.start.0 + STRIDE);
-        Self { memory, stand_ins: Span::new(Address(start.next_multiple_of(STRIDE)), size) }
+        Self { memory, window: None, stand_ins: Span::new(Address(start.next_multiple_of(STRIDE)), size) }
     }
 
     /// What the decompiler should know an address as: an import's slot stands for the import.
@@ -57,6 +59,10 @@ impl<'a> Host<'a> {
 
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
         let (address, arch) = (Address(address), self.memory.image.arch);
+        if let Some((start, bytes)) = &self.window {
+            let rest = bytes.get((address - *start) as usize..).unwrap_or_default();
+            return buffer.iter_mut().zip(rest).map(|(to, from)| *to = *from).count();
+        }
         let count = self.memory.read(address, buffer);
         let size = usize::from(arch.pointer_size());
         let stand_in = if count == size { self.outward(address) } else { address.0 };

@@ -21,7 +21,7 @@ use program::plan::Plan;
 use program::{Decompiled, Error, ErrorCode, Memory, Prototype, Result, Variable, Warning};
 
 use crate::host::Host;
-pub use crate::processors::{register_names, register_number};
+pub use crate::processors::{general_registers, register_name, register_names, register_number};
 
 /// A type can bring out a variable that has been given a type in turn.
 const MAX_TYPING_ROUNDS: usize = 4;

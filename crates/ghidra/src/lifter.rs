@@ -2,7 +2,7 @@
 
 use program::{Address, Memory, Result};
 
-pub use crate::ffi::{Cell, CellKind, PcodeOp};
+pub use crate::ffi::{Cell, CellKind, Exact, PcodeOp, Space, Step, Varnode};
 use crate::host::Host;
 use crate::{failure, ffi, processors};
 
@@ -31,6 +31,16 @@ impl<'a> Lifter<'a> {
         let mut text = String::new();
         let length = self.core.pin_mut().text(&self.host, address.0, thumb, &mut text);
         (length > 0).then_some((text, length))
+    }
+
+    /// The instruction that these bytes are at an address. It follows on from the last as with [`Self::lift`].
+    pub fn exact(&mut self, address: Address, bytes: &[u8], thumb: bool) -> Exact {
+        self.host.window = Some((address, bytes.into()));
+        self.core.pin_mut().exact(&self.host, address.0, thumb)
+    }
+
+    pub fn registers(&self) -> Vec<(String, Varnode)> {
+        self.core.registers().into_iter().map(|it| (it.name, it.place)).collect()
     }
 
     /// The offset of the register with this name, as a [`CellKind::Other`] has it.

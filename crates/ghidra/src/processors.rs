@@ -107,6 +107,19 @@ fn expand(list: &str) -> Vec<String> {
     list.split(' ').flat_map(names).collect()
 }
 
+pub fn general_registers(arch: Arch) -> Vec<String> {
+    expand(registers(arch).0).into_iter().filter(|name| !name.is_empty()).collect()
+}
+
+/// SLEIGH's name for a register that analysis has a number for.
+pub fn register_name(arch: Arch, number: u8) -> String {
+    let (general, floats) = registers(arch);
+    expand(if number < 32 { general } else { floats })
+        .into_iter()
+        .nth(usize::from(number % 32))
+        .unwrap_or_default()
+}
+
 pub fn register_names(arch: Arch) -> String {
     let (general, floats) = registers(arch);
     let names = expand(general).into_iter().chain(expand(floats)).filter(|name| !name.is_empty());

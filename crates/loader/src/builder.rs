@@ -236,6 +236,7 @@ impl<'a> Builder<'a> {
             image.exports.iter_mut().filter(|it| hints.thumb.binary_search(&it.address.offset(-1)).is_ok())
         {
             export.address.0 -= 1;
+            image.linkage.thumb_exports.push(export.address);
         }
     }
 

@@ -27,6 +27,16 @@ pub struct OpenOptions {
     pub layout: Option<Layout>,
     /// Sorted.
     pub side_files: Vec<SideFile>,
+    pub origin: Option<Origin>,
+}
+
+/// Where a program came from that is no file of the user's.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Origin {
+    /// The SHA-256 of the program that it was recovered from.
+    pub parent: String,
+    /// The call that did so, as JSON.
+    pub recipe: String,
 }
 
 /// How a file's bytes are arranged, where its header would mislead.

@@ -140,6 +140,38 @@ pub struct Image {
     pub resources: Vec<Resource>,
     /// What follows everything that the headers describe.
     pub overlay: Option<FileRange>,
+    pub linkage: Linkage,
+}
+
+/// What only running the code needs.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Linkage {
+    pub thread_storage: Option<ThreadStorage>,
+    /// Each with the offset of a variable in that storage.
+    pub thread_slots: Vec<(Address, ThreadSlot, u64)>,
+    /// Each with the function whose result it gets. On ARM that has its Thumb bit.
+    pub indirect_slots: Vec<(Address, Address)>,
+    /// Exports that are such functions.
+    pub indirect_exports: Vec<Address>,
+    pub thumb_exports: Vec<Address>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct ThreadStorage {
+    /// What each thread's copy starts with. Zeros follow.
+    pub initial: Span,
+    pub size: u64,
+    pub alignment: u64,
+}
+
+/// What the dynamic linker puts in a slot, so that code can find a thread's variable.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum ThreadSlot {
+    Module,
+    Offset,
+    FromPointer,
+    /// A function, and the argument for which it returns the offset from the thread's pointer.
+    Descriptor,
 }
 
 /// The languages whose strings or calling conventions are not C's.
@@ -212,6 +244,7 @@ impl Image {
             debug_link: None,
             resources: Vec::new(),
             overlay: None,
+            linkage: Linkage::default(),
         }
     }
 

@@ -5,8 +5,10 @@
 
 mod address;
 mod arch;
+pub mod calling;
 mod code;
 mod corrections;
+pub mod emulation;
 mod error;
 mod facts;
 mod identity;
@@ -27,10 +29,10 @@ pub use facts::{
     Class, DebugFormat, Encoding, Facts, FoundString, Function, FunctionKind, Gap, GapGuess, IndexSite, Name,
     Reference, ReferenceKind, Returns, Signature, Slot, Storage, Switch, VirtualTable,
 };
-pub use identity::{BinaryId, Layout, OpenOptions, Role, SideFile};
+pub use identity::{BinaryId, Layout, OpenOptions, Origin, Role, SideFile};
 pub use image::{
-    CallGuards, DebugLink, Export, FileKind, FileRange, Format, Hints, Image, Import, Language, Permissions,
-    Resource, Section, Segment, Symbol, SymbolKind, Unwind,
+    CallGuards, DebugLink, Export, FileKind, FileRange, Format, Hints, Image, Import, Language, Linkage,
+    Permissions, Resource, Section, Segment, Symbol, SymbolKind, ThreadSlot, ThreadStorage, Unwind,
 };
 pub use knowledge::{Author, Change, ChangeId, Edit, Entity, Kind, Knowledge, Reach};
 pub use memory::Memory;

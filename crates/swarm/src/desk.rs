@@ -188,8 +188,8 @@ impl<'d> Desk<'d> {
         }
         let program = arguments["binary"]
             .as_str()
-            .and_then(|it| self.workspace.find(it).ok())
-            .unwrap_or(self.workspace.program());
+            .and_then(|it| context.program(it).ok())
+            .unwrap_or(self.workspace.program().clone());
         let (owners, last) = &mut *self.run.calls.lock();
         *last += 1;
         let id = format!("c{last}");

@@ -49,7 +49,10 @@ impl<'e> Context<'e> {
     /// Opens a tool's `binary` argument.
     pub fn program(&self, binary: &str) -> Result<Arc<Program>> {
         match &self.workspace {
-            Some(workspace) => workspace.find(binary).cloned(),
+            Some(workspace) => workspace
+                .find(binary)
+                .cloned()
+                .or_else(|error| self.engine.child(workspace.program(), binary).ok_or(error)),
             None => self.engine.open(Path::new(binary), &OpenOptions::default()),
         }
     }

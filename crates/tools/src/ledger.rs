@@ -41,10 +41,11 @@ impl Artifact {
             entity: entity.clone(),
             value: value.into(),
         });
+        let origin = program.options().origin.as_ref();
         Self {
             sha256: program.sha256().into(),
-            parent: None,
-            recipe: None,
+            parent: origin.map(|it| it.parent.clone()),
+            recipe: origin.and_then(|it| serde_json::from_str(&it.recipe).ok()),
             open_options: program.options().clone(),
             edits: view.knowledge().iter().map(known).collect(),
         }

@@ -106,7 +106,9 @@ fn serve(
     };
     let memory = Memory { image: &facts.image, bytes: loaded.rewritten.as_deref().unwrap_or(bytes) };
     match Inspector::new(memory, &loaded.hints, &facts, &declarations) {
-        Ok(inspector) => inspect(parent, Answerer { memory, inspector, decompiler: None }),
+        Ok(inspector) => {
+            inspect(parent, Answerer { memory, facts: &facts, inspector, lifter: None, decompiler: None })
+        }
         Err(error) => parent.receive().and_then(|_| parent.refuse(error.message)),
     }
 }

@@ -2,7 +2,8 @@
 
 use analysis::Inspector;
 use ghidra::Decompiler;
-use program::{Address, Error, ErrorCode, Knowledge, Memory, Result};
+use ghidra::lifter::Lifter;
+use program::{Address, Error, ErrorCode, Facts, Knowledge, Memory, Result};
 use serde::Serialize;
 use sha2::Sha256;
 
@@ -10,7 +11,9 @@ use crate::protocol::{Digest, Request, encode};
 
 pub struct Answerer<'a> {
     pub memory: Memory<'a>,
+    pub facts: &'a Facts,
     pub inspector: Inspector<'a>,
+    pub lifter: Option<Lifter<'a>>,
     pub decompiler: Option<Decompiler<'a>>,
 }
 
@@ -70,6 +73,17 @@ impl<'a> Answerer<'a> {
                 let mut bytes = vec![0; size as usize];
                 let count = memory.read(start, &mut bytes);
                 ok(&bytes[..count])
+            }
+            Request::Shape(address) => ok(inspector.shape(address)),
+            Request::SystemNames => ok(crate::emulate::system_names()),
+            Request::Emulate(setup, inputs, libraries) => {
+                let lifter = self.lifter.take().map_or_else(|| Lifter::new(memory), Ok)?;
+                ok(crate::emulate::run(
+                    (memory, self.facts, inspector),
+                    self.lifter.insert(lifter),
+                    (&setup, &inputs),
+                    &libraries,
+                )?)
             }
             Request::Load(_) | Request::Analyse(..) | Request::Adopt(_) | Request::Probe(_) => {
                 Err(Error::new(ErrorCode::WorkerFailed, "a request came out of order"))

@@ -3,6 +3,7 @@
 //! A worker serves one sample for its whole life, so a sample that subverts it cannot reach another.
 
 mod child;
+mod emulate;
 mod inspect;
 mod parent;
 mod protocol;

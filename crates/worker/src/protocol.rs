@@ -4,6 +4,7 @@ use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
 
+use program::emulation::{Setup, Value};
 use program::inspection::{Sought, Statement};
 use program::{
     Address, Arch, Corrections, DebugLink, Entity, FileOffset, Format, Image, Import, OpenOptions, Role, Span,
@@ -61,6 +62,12 @@ pub enum Request<'a> {
     ReadFile(FileOffset, u32),
     /// Answers as many of these bytes as are mapped.
     Read(Address, u32),
+    /// Answers how the function is called, as a `Shape`.
+    Shape(Address),
+    /// Answers the names of well-known functions and DLLs.
+    SystemNames,
+    /// Answers a `Run` for each list of arguments. The sides are the libraries themselves.
+    Emulate(Box<Setup>, Vec<Vec<Value>>, #[serde(borrow)] Vec<Side<'a>>),
     /// Tries what a worker must not be able to do. Answers [`Probed`].
     Probe(Probe),
 }

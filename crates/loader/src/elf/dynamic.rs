@@ -99,7 +99,14 @@ pub fn read<'a, Elf: Header>(builder: &mut Builder<'a>, file: &File<'a, Elf>) ->
 fn read_exports<'a, Elf: Header>(builder: &mut Builder<'a>, table: &Table<'a, Elf>, symbols: &[Elf::Sym]) {
     let copies: HashSet<_> = builder.image.imports.iter().filter(|it| it.copied).map(|it| it.slot).collect();
     for symbol in builder.capped(symbols, MAX_SYMBOLS, "dynamic symbols") {
+        let is_indirect = object::read::elf::Sym::st_type(symbol) == elf::STT_GNU_IFUNC;
         let Some(symbol) = table.definition(builder, symbol) else { continue };
+        let thumb_bit = u64::from(builder.image.arch == program::Arch::Arm);
+        builder
+            .image
+            .linkage
+            .indirect_exports
+            .extend(is_indirect.then_some(Address(symbol.address.0 & !thumb_bit)));
         // A copy of a library's variable is defined here only on paper.
         if symbol.global && !copies.contains(&symbol.address) {
             let (name, address) = (symbol.name.clone(), symbol.address);

@@ -257,6 +257,14 @@ impl<'a, Elf: Header> File<'a, Elf> {
                     builder.hints.metadata.push(span);
                 }
                 elf::PT_ARM_EXIDX if builder.image.arch == Arch::Arm => builder.hints.metadata.push(span),
+                elf::PT_TLS => {
+                    let (initial, alignment) = (
+                        Span::new(span.start, segment.p_filesz(endian).into()),
+                        segment.p_align(endian).into(),
+                    );
+                    builder.image.linkage.thread_storage =
+                        Some(program::ThreadStorage { initial, size: span.size(), alignment });
+                }
                 elf::PT_GNU_RELRO => builder.image.constant.push(span),
                 elf::PT_DYNAMIC | elf::PT_PHDR | elf::PT_NOTE | elf::PT_GNU_EH_FRAME => {
                     builder.hints.metadata.push(span)

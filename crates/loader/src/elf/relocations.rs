@@ -2,7 +2,7 @@
 
 use object::read::elf::{Rela, RelrIterator, Sym};
 use object::{Endianness, elf};
-use program::{Address, Arch, Import, Span};
+use program::{Address, Arch, Import, Span, ThreadSlot};
 
 use super::dynamic::Tags;
 use super::symbols::{self, Table};
@@ -96,6 +96,23 @@ fn effects(arch: Arch) -> &'static [(elf::RelocationType, Effect)] {
     }
 }
 
+/// The numbers of the relocations for each kind of [`ThreadSlot`], in its order. Zero is for none.
+fn thread_relocations(arch: Arch) -> [u32; 4] {
+    match arch {
+        Arch::X86_64 => [16, 17, 18, 36],
+        Arch::X86 => [35, 36, 14, 41],
+        Arch::Arm => [17, 18, 19, 0],
+        Arch::AArch64 => [1028, 1029, 1030, 1031],
+        Arch::Mips | Arch::Mipsel => [38, 39, 47, 0],
+        Arch::Mips64 | Arch::Mips64el => [40, 41, 48, 0],
+        Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => [68, 78, 73, 0],
+        Arch::RiscV32 => [6, 8, 10, 0],
+        Arch::RiscV64 => [7, 9, 11, 0],
+        Arch::Sparc => [74, 76, 78, 0],
+        Arch::Sparc64 => [75, 77, 79, 0],
+    }
+}
+
 pub struct Linker<'l, 'a, Elf: Header> {
     pub table: &'l Table<'a, Elf>,
     /// The library that the symbol with this index comes from.
@@ -167,18 +184,38 @@ impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
         let kind = elf::RelocationType(
             relocation.r_type(endian, is_mips64el).0 & if is_mips { 0xff } else { u32::MAX },
         );
-        let Some(&(_, effect)) = effects(builder.image.arch).iter().find(|row| row.0 == kind) else {
-            return builder.filled_at_run_time.push(word);
-        };
+        let effect = effects(builder.image.arch).iter().find(|row| row.0 == kind).map(|row| row.1);
         let addend = match effect {
             _ if has_addend => relocation.r_addend(endian).into(),
-            Effect::Slot | Effect::Copy => 0,
+            Some(Effect::Slot | Effect::Copy) => 0,
             _ => builder.memory().pointer(place).map_or(0, |stored| stored.0 as i64),
         };
         let index = relocation.r_sym(endian, is_mips64el) as usize;
-        match (effect, self.table.symbols.get(index).filter(|_| index != 0)) {
+        let symbol = self.table.symbols.get(index).filter(|_| index != 0);
+        let Some(effect) = effect else {
+            let kinds =
+                [ThreadSlot::Module, ThreadSlot::Offset, ThreadSlot::FromPointer, ThreadSlot::Descriptor];
+            let thread = thread_relocations(builder.image.arch)
+                .into_iter()
+                .zip(kinds)
+                .find(|it| it.0 == kind.0 && it.0 != 0);
+            if let Some((_, kind)) = thread.filter(|_| symbol.is_none_or(|it| !it.is_undefined(endian))) {
+                let offset = symbol.map_or(0, |it| it.st_value(endian).into());
+                builder.image.linkage.thread_slots.push((place, kind, offset.wrapping_add_signed(addend)));
+            }
+            return builder.filled_at_run_time.push(word);
+        };
+        if let Some(symbol) =
+            symbol.filter(|it| it.st_type() == elf::STT_GNU_IFUNC && !it.is_undefined(endian))
+        {
+            let resolver = builder.place(symbol.st_value(endian));
+            builder.image.linkage.indirect_slots.push((place, resolver));
+        }
+        match (effect, symbol) {
             (Effect::Resolved, _) => {
-                builder.hints.entries.push(builder.place(addend as u64));
+                let resolver = builder.place(addend as u64);
+                builder.image.linkage.indirect_slots.push((place, resolver));
+                builder.hints.entries.push(resolver);
                 builder.filled_at_run_time.push(word);
             }
             (Effect::Relative, _) | (Effect::Absolute, None) => {

@@ -73,6 +73,17 @@ pub fn relocated_places(table: &mut &[u8]) -> impl Iterator<Item = u32> {
 
 fn tls_callbacks(builder: &mut Builder, directory: Address) {
     let word = u64::from(builder.image.arch.pointer_size());
+    if let (Some(start), Some(end)) = (pointer(builder, directory), pointer(builder, directory + word)) {
+        let (initial, zeros) = (
+            Span { start, end: end.max(start) },
+            builder.memory().number(directory + 4 * word, 4).unwrap_or(0),
+        );
+        builder.image.linkage.thread_storage = Some(program::ThreadStorage {
+            initial,
+            size: initial.size().saturating_add(zeros),
+            alignment: 16,
+        });
+    }
     let Some(list) = pointer(builder, directory + 3 * word) else { return };
     let count = (0..MAX_TLS_CALLBACKS).map_while(|index| pointer(builder, list + index * word)).count();
     builder.is_full(count, MAX_TLS_CALLBACKS as usize, "TLS callbacks");

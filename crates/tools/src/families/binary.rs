@@ -87,7 +87,7 @@ struct Opened {
 
 fn open(context: &Context, input: Open) -> Result<Opened> {
     let Open { of, arch, base, entry, slice, layout, debug_file, signatures, root } = input;
-    let options = OpenOptions { arch, base, entry, slice, layout, side_files: Vec::new() };
+    let options = OpenOptions { arch, base, entry, slice, layout, ..OpenOptions::default() };
     let companions = Companions { debug_file, signatures, root, only: None };
     if options != OpenOptions::default() || companions != Companions::default() {
         context.check_unconfined("change how a program is opened")?;

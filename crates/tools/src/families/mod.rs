@@ -5,6 +5,7 @@ pub mod code;
 pub mod context;
 mod convert;
 pub mod edits;
+mod emulation;
 pub mod graph;
 mod lists;
 mod memory;
@@ -37,6 +38,7 @@ pub const ALL: &[fn() -> Vec<Tool>] = &[
     trace::tools,
     memory::tools,
     convert::tools,
+    emulation::tools,
     score::tools,
     edits::tools,
     versions::tools,

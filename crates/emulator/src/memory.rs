@@ -1,0 +1,356 @@
+//! The guest's memory. Pages are made when first touched, and saved when first written, so that going back
+//! to an earlier state costs only as much as was changed.
+
+use program::emulation::Stop;
+use program::{Address, Span};
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use crate::{Flow, Halt};
+
+pub const PAGE: u64 = 0x1000;
+const PAGE_BYTES: usize = PAGE as usize;
+const SHORTCUTS: usize = 1024;
+/// An image at address zero has its header there, which a null pointer must not get to read.
+const NULL_BYTES: u64 = 0x100;
+
+#[derive(Clone)]
+pub struct Region<'a> {
+    /// Whole pages.
+    pub span: Span,
+    pub name: String,
+    pub is_writable: bool,
+    /// Without one, it starts as zeros.
+    pub source: Option<program::Memory<'a>>,
+}
+
+/// A page's number, and where its bytes are in the arena.
+type Shortcuts = Box<[(u64, usize); SHORTCUTS]>;
+
+/// What to restore.
+#[derive(Default)]
+struct Level<'a> {
+    pages: FxHashMap<u64, Box<[u8]>>,
+    regions: Option<Vec<Region<'a>>>,
+}
+
+pub struct Memory<'a> {
+    /// Sorted, and none overlaps another.
+    regions: Vec<Region<'a>>,
+    arena: Vec<u8>,
+    frames: FxHashMap<u64, usize>,
+    reads: Shortcuts,
+    /// Only for pages that are saved already, and have no translated code.
+    writes: Shortcuts,
+    levels: Vec<Level<'a>>,
+    /// For each page that has translated code, which of its bytes that is.
+    code: FxHashMap<u64, Box<[bool]>>,
+    /// Pages that a level has unmapped again, whose frames hold old bytes.
+    spent: FxHashSet<u64>,
+    /// Translated code has been overwritten.
+    pub is_stale: bool,
+    pub guards_null: bool,
+    max_bytes: usize,
+}
+
+fn no_shortcuts() -> Shortcuts {
+    Box::new([(u64::MAX, 0); SHORTCUTS])
+}
+
+impl<'a> Memory<'a> {
+    pub fn new(max_bytes: u64) -> Self {
+        Self {
+            regions: Vec::new(),
+            arena: Vec::new(),
+            frames: FxHashMap::default(),
+            reads: no_shortcuts(),
+            writes: no_shortcuts(),
+            levels: Vec::new(),
+            code: FxHashMap::default(),
+            spent: FxHashSet::default(),
+            is_stale: false,
+            guards_null: false,
+            max_bytes: max_bytes as usize,
+        }
+    }
+
+    #[inline(always)]
+    pub fn load<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
+        let (page, frame) = self.reads[(address / PAGE) as usize % SHORTCUTS];
+        (page == (address + (N as u64 - 1)) / PAGE)
+            .then(|| self.arena.get(frame + (address % PAGE) as usize..)?.first_chunk().copied())
+            .flatten()
+    }
+
+    /// Says whether it could do so the short way.
+    #[inline(always)]
+    pub fn store<const N: usize>(&mut self, address: u64, bytes: [u8; N]) -> bool {
+        let (page, frame) = self.writes[(address / PAGE) as usize % SHORTCUTS];
+        page == address.wrapping_add(N as u64 - 1) / PAGE
+            && self
+                .arena
+                .get_mut(frame + (address % PAGE) as usize..)
+                .and_then(|it| it.first_chunk_mut())
+                .map(|it| *it = bytes)
+                .is_some()
+    }
+
+    pub fn region(&self, address: u64) -> Option<&Region<'a>> {
+        Span::find(&self.regions, Address(address), |it| it.span)
+    }
+
+    pub fn regions(&self) -> &[Region<'a>] {
+        &self.regions
+    }
+
+    fn frame(&mut self, address: u64, deed: &str) -> Flow<usize> {
+        let (page, is_null) = (address / PAGE, self.guards_null && address < NULL_BYTES);
+        let unmapped = || {
+            Halt(
+                Stop::Fault,
+                format!(
+                    "{deed} {address:#x}, {}",
+                    if address < PAGE { "through a null pointer" } else { "where nothing is mapped" }
+                ),
+            )
+        };
+        let source = self.region(address).filter(|_| !is_null).ok_or_else(unmapped)?.source;
+        let frame = match self.frames.get(&page) {
+            Some(frame) if self.spent.is_empty() || !self.spent.remove(&page) => return Ok(*frame),
+            Some(frame) => *frame,
+            None if self.arena.len() >= self.max_bytes => return Err(self.exhausted()),
+            None => {
+                self.arena.resize(self.arena.len() + PAGE_BYTES, 0);
+                *self.frames.entry(page).or_insert(self.arena.len() - PAGE_BYTES)
+            }
+        };
+        let (bytes, start) = (&mut self.arena[frame..frame + PAGE_BYTES], Address(page * PAGE));
+        bytes.fill(0);
+        if let Some(source) = source {
+            let segments = &source.image.segments;
+            let inside = segments[segments.partition_point(|it| it.span.end <= start)..]
+                .iter()
+                .take_while(|it| it.span.start < start + PAGE);
+            inside.for_each(|it| {
+                _ = source
+                    .read(it.span.start.max(start), &mut bytes[(it.span.start.max(start) - start) as usize..])
+            });
+        }
+        Ok(frame)
+    }
+
+    pub fn exhausted(&self) -> Halt {
+        Halt(Stop::MemoryLimit, format!("it needs more than {} MB", self.max_bytes >> 20))
+    }
+
+    pub fn check_size(&self, size: u64) -> Flow<usize> {
+        if size > self.max_bytes as u64 { Err(self.exhausted()) } else { Ok(size as usize) }
+    }
+
+    pub fn read(&mut self, mut address: u64, mut buffer: &mut [u8]) -> Flow<()> {
+        while !buffer.is_empty() {
+            let (frame, offset) = (self.frame(address, "a read of")?, (address % PAGE) as usize);
+            if address >= PAGE || !self.guards_null {
+                self.reads[(address / PAGE) as usize % SHORTCUTS] = (address / PAGE, frame);
+            }
+            let (part, rest) = buffer.split_at_mut(buffer.len().min(PAGE_BYTES - offset));
+            part.copy_from_slice(&self.arena[frame + offset..][..part.len()]);
+            (address, buffer) = (address.wrapping_add(part.len() as u64), rest);
+        }
+        Ok(())
+    }
+
+    pub fn bytes(&mut self, address: u64, size: u64) -> Flow<Vec<u8>> {
+        let mut bytes = vec![0; self.check_size(size)?];
+        self.read(address, &mut bytes).map(|()| bytes)
+    }
+
+    pub fn write(&mut self, address: u64, bytes: &[u8]) -> Flow<()> {
+        self.put(address, bytes, false)
+    }
+
+    /// As a loader or a debugger writes, whatever the permissions are.
+    pub fn force(&mut self, address: u64, bytes: &[u8]) -> Flow<()> {
+        self.put(address, bytes, true)
+    }
+
+    fn put(&mut self, mut address: u64, mut bytes: &[u8], is_forced: bool) -> Flow<()> {
+        while !bytes.is_empty() {
+            let (frame, page, offset) =
+                (self.frame(address, "a write to")?, address / PAGE, (address % PAGE) as usize);
+            let is_writable = self.region(address).is_some_and(|it| it.is_writable);
+            if !is_writable && !is_forced {
+                return Err(Halt(Stop::Fault, format!("a write to {address:#x}, which is read-only")));
+            }
+            let (part, rest) = bytes.split_at(bytes.len().min(PAGE_BYTES - offset));
+            if let Some(level) = self.levels.last_mut() {
+                level.pages.entry(page).or_insert_with(|| self.arena[frame..frame + PAGE_BYTES].into());
+            }
+            let old = &mut self.arena[frame + offset..][..part.len()];
+            match self.code.get(&page) {
+                Some(is_code) => {
+                    self.is_stale |= old
+                        .iter()
+                        .zip(part)
+                        .zip(&is_code[offset..])
+                        .any(|((old, new), is_code)| *is_code && old != new)
+                }
+                None if is_writable && (page > 0 || !self.guards_null) => {
+                    self.writes[page as usize % SHORTCUTS] = (page, frame)
+                }
+                None => {}
+            }
+            old.copy_from_slice(part);
+            (address, bytes) = (address.wrapping_add(part.len() as u64), rest);
+        }
+        Ok(())
+    }
+
+    /// Replaces whatever is there, but keeps the bytes of the pages that have been touched.
+    pub fn map(&mut self, region: Region<'a>) {
+        if let Some(level) = self.levels.last_mut() {
+            level.regions.get_or_insert_with(|| self.regions.clone());
+        }
+        let span = region.span;
+        let (first, end) = (
+            self.regions.partition_point(|it| it.span.end <= span.start),
+            self.regions.partition_point(|it| it.span.start < span.end),
+        );
+        let covered = &self.regions[first..end];
+        let before = covered
+            .first()
+            .map(|it| Region { span: Span { start: it.span.start, end: span.start }, ..it.clone() });
+        let after = covered
+            .last()
+            .map(|it| Region { span: Span { start: span.end, end: it.span.end }, ..it.clone() });
+        if !covered.is_empty() {
+            self.writes.fill((u64::MAX, 0));
+        }
+        self.regions.splice(
+            first..end,
+            before.into_iter().chain([region]).chain(after).filter(|it| it.span.start < it.span.end),
+        );
+    }
+
+    /// Says whether all of it is mapped.
+    pub fn protect(&mut self, span: Span, is_writable: bool) -> bool {
+        let mut next = span.start;
+        while let Some(region) = self.region(next.0).filter(|_| next < span.end) {
+            let part = Region {
+                span: Span { start: next, end: region.span.end.min(span.end) },
+                is_writable,
+                ..region.clone()
+            };
+            next = part.span.end;
+            self.map(part);
+        }
+        // Code that has become writable must be translated with checks for that.
+        self.is_stale |= is_writable && self.code.keys().any(|page| span.contains(Address(page * PAGE)));
+        next >= span.end
+    }
+
+    /// The first place from `from` on that has room, with an unmapped page on either side.
+    pub fn find_room(&self, from: u64, size: u64, alignment: u64, top: u64) -> Option<u64> {
+        let mut start = from;
+        for region in self.regions.iter().filter(|it| it.span.end.0 >= from) {
+            if start.checked_add(size)?.checked_add(PAGE)? <= region.span.start.0 {
+                break;
+            }
+            start = start.max(region.span.end.0.checked_add(PAGE)?.checked_next_multiple_of(alignment)?);
+        }
+        Some(start).filter(|start| start.checked_add(size).is_some_and(|end| end <= top))
+    }
+
+    pub fn mark_code(&mut self, address: u64, size: u8) {
+        for at in (0..size.into()).map(|offset| address.wrapping_add(offset)) {
+            self.code.entry(at / PAGE).or_insert_with(|| [false; PAGE_BYTES].into())[(at % PAGE) as usize] =
+                true;
+            self.writes[(at / PAGE) as usize % SHORTCUTS] = (u64::MAX, 0);
+        }
+    }
+
+    pub fn forget_code(&mut self) {
+        self.code.clear();
+        self.is_stale = false;
+    }
+
+    /// Starts a level: what is changed from now on can be listed, and taken back.
+    pub fn mark(&mut self) {
+        self.forget_writes();
+        self.levels.push(Level::default());
+    }
+
+    fn forget_writes(&mut self) {
+        match self.levels.last() {
+            Some(level) => {
+                level.pages.keys().for_each(|page| self.writes[*page as usize % SHORTCUTS] = (u64::MAX, 0))
+            }
+            None => self.writes.fill((u64::MAX, 0)),
+        }
+    }
+
+    /// Takes the last level back.
+    pub fn roll_back(&mut self) {
+        self.forget_writes();
+        let Some(level) = self.levels.pop() else { return };
+        for (page, old) in level.pages {
+            let bytes = &mut self.arena[self.frames[&page]..][..PAGE_BYTES];
+            self.is_stale |= self
+                .code
+                .get(&page)
+                .is_some_and(|is_code| (0..PAGE_BYTES).any(|at| is_code[at] && bytes[at] != old[at]));
+            bytes.copy_from_slice(&old);
+        }
+        let Some(regions) = level.regions else { return };
+        for region in
+            std::mem::replace(&mut self.regions, regions).into_iter().filter(|it| it.source.is_none())
+        {
+            if self.region(region.span.start.0).is_none() {
+                let pages = region.span.start.0 / PAGE..region.span.end.0 / PAGE;
+                let touched = if pages.end - pages.start < 64 {
+                    Vec::from_iter(pages)
+                } else {
+                    self.frames.keys().copied().filter(|it| pages.contains(it)).collect()
+                };
+                for page in touched.into_iter().filter(|it| self.frames.contains_key(it)) {
+                    self.reads[page as usize % SHORTCUTS] = (u64::MAX, 0);
+                    self.is_stale |= self.code.contains_key(&page);
+                    self.spent.insert(page);
+                }
+            }
+        }
+    }
+
+    /// Whether any of these bytes differs from what it was at the last mark.
+    pub fn has_changed(&self, address: u64, size: u8) -> bool {
+        let differs = |at: u64| {
+            let (old, offset) = (self.levels.last()?.pages.get(&(at / PAGE))?, (at % PAGE) as usize);
+            Some(old[offset] != self.arena[self.frames[&(at / PAGE)] + offset])
+        };
+        (0..size.into()).any(|offset| differs(address.wrapping_add(offset)) == Some(true))
+    }
+
+    /// What differs since the last mark. Changes that are less than `gap` apart are joined.
+    pub fn changes(&self, gap: u64) -> Vec<Span> {
+        let (mut pages, mut spans) =
+            (Vec::from_iter(self.levels.last().into_iter().flat_map(|it| &it.pages)), Vec::<Span>::new());
+        pages.sort_unstable_by_key(|it| it.0);
+        for (page, old) in pages {
+            let now = &self.arena[self.frames[page]..][..PAGE_BYTES];
+            for at in
+                (0..PAGE_BYTES).filter(|at| old[*at] != now[*at]).map(|at| Address(page * PAGE + at as u64))
+            {
+                match spans.last_mut() {
+                    Some(last) if at - last.end < gap => last.end = at + 1,
+                    _ => spans.push(Span::new(at, 1)),
+                }
+            }
+        }
+        spans
+    }
+}
+
+/// The pages that a stretch of bytes touches.
+pub fn pages_of(start: u64, size: u64) -> Span {
+    let end = start.saturating_add(size).checked_next_multiple_of(PAGE).unwrap_or(u64::MAX / PAGE * PAGE);
+    Span { start: Address(start / PAGE * PAGE), end: Address(end) }
+}

@@ -1,0 +1,79 @@
+//! Running a program's code in a worker, and keeping what that has unpacked.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use program::calling::Shape;
+use program::emulation::{Bytes, Run, Setup, Value};
+use program::{Address, Error, ErrorCode, Format, Layout, OpenOptions, Origin, Result, Role};
+use worker::{Request, Side};
+
+use crate::opened::QUICK;
+use crate::{Engine, Program, View};
+
+impl View {
+    pub fn shape(&self, address: Address) -> Result<Shape> {
+        self.ask_within(&Request::Shape(address), QUICK)
+    }
+
+    pub fn system_names(&self) -> Result<Vec<String>> {
+        self.program.ask(&Request::SystemNames)
+    }
+
+    /// Makes one run for each list of arguments. `timeout` is for all together, and defaults to the engine's.
+    pub fn emulate(
+        &self,
+        setup: Setup,
+        inputs: Vec<Vec<Value>>,
+        timeout: Option<Duration>,
+    ) -> Result<Vec<Run>> {
+        let gone = |error| {
+            Error::new(ErrorCode::Storage, format!("the store's copy of a library cannot be read: {error}"))
+        };
+        let (libraries, count) = (&self.program.libraries.0, inputs.len());
+        let contents = libraries
+            .iter()
+            .map(|(_, it)| std::fs::read(it.sample()).map_err(gone))
+            .collect::<Result<Vec<_>>>()?;
+        let sides = libraries.iter().zip(&contents).map(|((name, _), bytes)| Side {
+            role: Role::Library,
+            name,
+            bytes,
+        });
+        let timeout = timeout.unwrap_or(self.program.shared.settings.timeout);
+        let runs: Vec<Run> =
+            self.ask_within(&Request::Emulate(setup.into(), inputs, sides.collect()), timeout)?;
+        if runs.len() == count { Ok(runs) } else { Err(crate::analysis::malformed()) }
+    }
+}
+
+impl Engine {
+    /// Stores memory as a program of its own. `entry` counts if it is inside.
+    pub fn adopt(
+        &self,
+        parent: &Program,
+        memory: &Bytes,
+        entry: Address,
+        recipe: String,
+    ) -> Result<Arc<Program>> {
+        let failed = |error| Error::new(ErrorCode::Storage, format!("cannot write a scratch file: {error}"));
+        let (folder, image) = (tempfile::tempdir().map_err(failed)?, &parent.facts().image);
+        let stem = parent.file_name().replace(|c: char| !c.is_alphanumeric() && !".-_".contains(c), "_");
+        let path = folder.path().join(format!("{}@{}", program::text::shorten(&stem, 50), memory.address));
+        std::fs::write(&path, &memory.bytes).map_err(failed)?;
+
+        let whole = OpenOptions {
+            origin: Some(Origin { parent: parent.sha256().into(), recipe }),
+            ..OpenOptions::default()
+        };
+        let entry = Some(entry).filter(|it| program::Span::new(memory.address, memory.size).contains(*it));
+        let placed = OpenOptions { base: Some(memory.address), entry, ..whole.clone() };
+        let raw = OpenOptions { arch: Some(image.arch), layout: Some(Layout::Raw), ..placed.clone() };
+        let first = match image.is_mapped(memory.address) {
+            true if image.format == Format::Pe => OpenOptions { layout: Some(Layout::Memory), ..placed },
+            true => raw.clone(),
+            false => whole,
+        };
+        self.open(&path, &first).or_else(|_| self.open(&path, &raw))
+    }
+}
