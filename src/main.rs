@@ -14,7 +14,9 @@ static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
 
 fn main() -> ExitCode {
     let mut arguments = std::env::args_os().skip(1);
-    if arguments.next().is_some_and(|first| first == worker::COMMAND) {
+    let is_worker = arguments.next().is_some_and(|first| first == worker::COMMAND);
+    sandbox::allow_huge_pages(is_worker);
+    if is_worker {
         return worker::run(arguments);
     }
     cli::run()

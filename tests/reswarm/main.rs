@@ -12,6 +12,7 @@ mod discovery;
 mod documenting;
 mod durability;
 mod edits;
+mod emulation;
 mod formats;
 mod languages;
 mod libraries;

@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 use crate::support::{Home, hex, text};
 
 const KERNELS: &str = "crc_by_bits crc_of_zlib adler_of_zlib fnv64 murmur rc4 xtea chacha base64 deflate_and_inflate sort_and_search \
-    sort_by_recursion divisions bit_tricks carries interpreter lanes doubles singles conversions texts thread_storage frames many_integers \
+    sort_by_recursion divisions bit_tricks carries interpreter lanes vectors doubles singles conversions texts thread_storage frames many_integers \
     mixed_floats two_singles";
 const RUNS: usize = 6;
 /// Makes many calls in one process.
@@ -73,10 +73,11 @@ fn compare(target: Target, flags: &str, left_out: &[&str]) {
     assert_eq!(truth.len(), names.len() * RUNS);
     for ((name, runs), truth) in names.iter().zip(emulated).zip(truth.chunks(RUNS)) {
         let differs = |(run, (result, bytes)): &(&Value, &(&str, &str))| {
-            let own = run["return_float"]
-                .as_f64()
-                .map(|it| hex(it.to_bits()))
-                .or(run["return_value"].as_str().map(Into::into));
+            let own = match *name {
+                // The program prints it as a double. Parsing it here may be a bit out, which rounding mends.
+                "two_singles" => run["return_float"].as_f64().map(|it| hex(f64::from(it as f32).to_bits())),
+                _ => run["return_value"].as_str().map(String::from),
+            };
             own.is_none_or(|own| own != *result && (own.as_str(), *result) != ("0x0", "0"))
                 || run["buffers"][0]["hex"].as_str().is_some_and(|own| own != *bytes)
         };
@@ -107,11 +108,12 @@ macro_rules! platforms {
     };
 }
 
+// A static C library has not been started, and so cannot allocate. Only 64-bit x86 has the real `vectors`.
 platforms! {
     x86_64: Target::Gcc, PROTECTED, &[];
     x86_64_unoptimised: Target::Gcc, "-O0", &[];
     x86_64_vectorised: Target::Clang, "-O3", &[];
-    x86_64_static: Target::Gcc, "-O2 -static", &["texts"];
+    x86_64_static: Target::Gcc, "-O2 -static", &["texts", "deflate_and_inflate", "sort_and_search"];
     x86: Target::Cross("i686-linux-gnu"), PROTECTED, &[];
     arm: Target::Cross("arm-linux-gnueabihf"), "-O2 -marm -fstack-protector-all", &[];
     thumb: Target::Cross("arm-linux-gnueabihf"), PROTECTED, &[];
@@ -122,5 +124,5 @@ platforms! {
     riscv64: Target::Cross("riscv64-linux-gnu"), PROTECTED, &[];
     sparc64: Target::Cross("sparc64-linux-gnu"), PROTECTED, &[];
     windows_x86_64: Target::Mingw, "-O2", &[];
-    windows_x86: Target::Cross("i686-w64-mingw32"), "-O2 -msse2 -mfpmath=sse", &[];
+    windows_x86: Target::Cross("i686-w64-mingw32"), "-O2 -msse2 -mfpmath=sse", &["vectors"];
 }

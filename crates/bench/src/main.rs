@@ -1,6 +1,7 @@
 //! Prints our figures beside our peers', as Markdown. `scripts/bench` runs it, and
 //! `docs/benchmarks.md` explains the method. A peer that is not installed is "not run".
 
+mod emulation;
 mod imports;
 mod measure;
 mod recovery;
@@ -22,6 +23,7 @@ const PARTS: &[(&str, fn())] = &[
     ("matching", versions::matching),
     ("import", imports::il2cpp),
     ("swarm", swarm::schedule),
+    ("emulation", emulation::speed),
 ];
 
 fn main() -> ExitCode {

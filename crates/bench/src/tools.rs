@@ -38,9 +38,16 @@ pub fn peer(program: &str, name: &str, file: &Path, rest: &[&str]) -> Command {
     command
 }
 
-pub fn angr(file: &Path) -> Command {
+/// One of our scripts, in the environment that has angr and Unicorn.
+pub fn python(script: &str) -> Command {
     let mut command = Command::new(fixtures::target_folder().join("angr/bin/python"));
-    command.arg(fixtures::root().join("scripts/angr_functions.py")).arg(file);
+    command.arg(fixtures::root().join("scripts").join(script));
+    command
+}
+
+pub fn angr(file: &Path) -> Command {
+    let mut command = python("angr_functions.py");
+    command.arg(file);
     command
 }
 

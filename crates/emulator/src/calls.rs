@@ -253,7 +253,10 @@ impl Machine<'_> {
         self.state.call_count += 1;
         self.steps += IMPORT_STEPS;
         let (scalar, result) = match import.binding {
-            Binding::Library(target) => return Ok(self.go_to(target)),
+            Binding::Library(target) => {
+                self.go_to(target);
+                return Ok(());
+            }
             _ if !import.shape.returns => {
                 return Err(Halt(Stop::Exited, format!("it called {}", import.name)));
             }

@@ -7,6 +7,7 @@
 mod calls;
 mod execute;
 mod float;
+mod lanes;
 mod machine;
 mod memory;
 mod models;

@@ -88,8 +88,8 @@ pub mod pcode {
     numbers!(FLOAT_EQUAL 41 FLOAT_NOT_EQUAL 42 FLOAT_LESS 43 FLOAT_LESS_EQUAL 44 FLOAT_NAN 46 FLOAT_ADD 47);
     numbers!(FLOAT_DIV 48 FLOAT_MULT 49 FLOAT_SUB 50 FLOAT_NEG 51 FLOAT_ABS 52 FLOAT_SQRT 53 INT_TO_FLOAT 54);
     numbers!(FLOAT_TO_FLOAT 55 TRUNC 56 CEIL 57 FLOOR 58 ROUND 59 PIECE 62 SUBPIECE 63 POPCOUNT 72 LZCOUNT 73);
-    // Ours: conversions to an integer that saturate; rounding by the mode in the second input; a * b + c.
-    numbers!(TRUNC_SIGNED 100 TRUNC_UNSIGNED 101 ROUND_BY_MODE 102 FUSED 103);
+    // Ours: conversions to an integer that saturate; rounding by the mode in the second input; a * b + c; see `lanes`.
+    numbers!(TRUNC_SIGNED 100 TRUNC_UNSIGNED 101 ROUND_BY_MODE 102 FUSED 103 LANES 104);
 }
 
 macro_rules! float {
@@ -168,16 +168,23 @@ pub struct Wide {
     pub code: u8,
     pub input_size: u8,
     pub output_size: u8,
+    /// For `LANES`: which operation, and the size of a lane.
+    pub kind: u8,
+    pub lane: u8,
 }
 
 impl Wide {
+    pub fn new(code: u8, input_size: u32, output_size: u32) -> Self {
+        Self { code, input_size: input_size as u8, output_size: output_size as u8, kind: 0, lane: 0 }
+    }
+
     pub fn pack(self) -> u64 {
-        u32::from_le_bytes([self.code, self.input_size, self.output_size, 0]).into()
+        u64::from_le_bytes([self.code, self.input_size, self.output_size, self.kind, self.lane, 0, 0, 0])
     }
 
     pub fn unpack(number: u64) -> Self {
-        let [code, input_size, output_size, ..] = number.to_le_bytes();
-        Self { code, input_size, output_size }
+        let [code, input_size, output_size, kind, lane, ..] = number.to_le_bytes();
+        Self { code, input_size, output_size, kind, lane }
     }
 
     /// `None` for a division by zero.
@@ -207,6 +214,7 @@ impl Wide {
             pcode::SREM => (b != 0).then(|| signed(a).wrapping_rem(signed(b)))? as u128,
             pcode::POPCOUNT => a.count_ones().into(),
             pcode::LZCOUNT => (a.leading_zeros() - above).into(),
+            pcode::LANES => crate::lanes::compute(self, [a, b, c]),
             pcode::INT_TO_FLOAT => crate::float::from_integer(signed(a), self.output_size),
             _ => crate::float::compute(self, [a, b, c]),
         };

@@ -13,6 +13,7 @@ const MAX_CHANGES: usize = 200;
 const MAX_CHANGE_BYTES: u64 = 4096;
 /// Changes that are closer than this are listed as one.
 const GAP: u64 = 16;
+const SHORTEST_TEXT: usize = 6;
 
 impl Machine<'_> {
     pub fn report(&mut self, halt: Option<Halt>, buffers: Vec<(usize, Span)>) -> Run {
@@ -55,21 +56,22 @@ impl Machine<'_> {
         }
         run.text_result =
             value.filter(|_| !scalar.is_float).and_then(|it| self.readable(it, 1)).filter(|it| it.len() > 1);
-        let mut changes = self.memory.changes(GAP);
-        // Of the stack that a function has left, only text is of interest: it may have been hidden.
-        changes.retain(|it| buffers.iter().all(|buffer| it.start < buffer.1.start || it.end > buffer.1.end));
-        let changes = Vec::from_iter(changes.into_iter().map(|it| self.excerpt(it, MAX_CHANGE_BYTES)));
-        let has_text = |it: &Bytes| {
-            it.bytes
-                .split(|byte| !(b' '..=b'~').contains(byte) && *byte != 0)
-                .any(|it| it.iter().filter(|it| **it != 0).count() >= 8)
-        };
-        run.changes = changes
+        let is_outside =
+            |it: &Span| buffers.iter().all(|buffer| it.start < buffer.1.start || it.end > buffer.1.end);
+        let (stack, mut changes): (Vec<_>, Vec<_>) = self
+            .memory
+            .changes(GAP)
             .into_iter()
-            .filter(|it| stop != Stop::Returned || !self.stack.contains(it.address) || has_text(it))
-            .collect();
-        run.change_count = run.changes.len();
-        run.changes.truncate(MAX_CHANGES);
+            .filter(is_outside)
+            .partition(|it| self.stack.contains(it.start));
+        changes.extend(
+            stack
+                .into_iter()
+                .flat_map(|it| texts(&self.excerpt(Span::new(it.start, it.size() + 1), MAX_BUFFER_BYTES))),
+        );
+        run.change_count = changes.len();
+        run.changes =
+            changes.into_iter().take(MAX_CHANGES).map(|it| self.excerpt(it, MAX_CHANGE_BYTES)).collect();
         run.buffers = buffers
             .into_iter()
             .map(|(number, span)| (number, self.excerpt(span, MAX_BUFFER_BYTES)))
@@ -151,4 +153,27 @@ impl Machine<'_> {
         }
         Some(Bytes { place: region.name, address: span.start, size: span.size(), bytes })
     }
+}
+
+/// The narrow and the wide strings in some memory. Of the stack only those are of interest: they may have been hidden.
+fn texts(memory: &Bytes) -> Vec<Span> {
+    let (mut found, mut start) = (Vec::new(), 0);
+    while start < memory.bytes.len() {
+        let length = |width| {
+            width
+                * memory.bytes[start..]
+                    .chunks_exact(width)
+                    .take_while(|it| (b' '..=b'~').contains(&it[0]) && it[1..].iter().all(|it| *it == 0))
+                    .count()
+        };
+        let size = [1, 2]
+            .into_iter()
+            .map(length)
+            .zip([1, 2])
+            .find(|(size, width)| *size >= SHORTEST_TEXT * width)
+            .map(|it| it.0);
+        found.extend(size.map(|size| Span::new(memory.address + start as u64, size as u64)));
+        start += size.unwrap_or(1);
+    }
+    found
 }

@@ -123,8 +123,7 @@ public:
     StepWriter writer(*this, to);
     try {
       g::int4 length = translator->exactInstruction(writer, address);
-      if (writer.needsText)
-        assembly(address, to.text);
+      assembly(address, to.text);
       to.is_understood = true;
       return length;
     } catch (const g::UnimplError &) {

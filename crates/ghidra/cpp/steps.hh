@@ -9,9 +9,6 @@ class StepWriter : public g::PcodeEmit {
 public:
   StepWriter(const g::Architecture &arch, Exact &to) : arch(arch), to(to) {}
 
-  // Whether there is an operation whose meaning depends on which instruction has it.
-  bool needsText = false;
-
   static Varnode varnode(const g::Translate &sleigh, const g::VarnodeData *data) {
     if (data == nullptr)
       return {Space::None, 0, 0};
@@ -27,7 +24,6 @@ public:
       step.inputs[0] = {space(*arch.translate, in->getSpaceFromConst()), 0, 0};
     if (code == g::CPUI_CALLOTHER)
       step.name = arch.userops.getOp(static_cast<g::uint4>(in->offset))->getName();
-    needsText |= code == g::CPUI_CALLOTHER || (code >= g::CPUI_FLOAT_EQUAL && code <= g::CPUI_FLOAT_ROUND);
     to.operations.push_back(std::move(step));
   }
 

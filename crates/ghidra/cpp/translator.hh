@@ -74,8 +74,7 @@ public:
     } else {
       length = lift(address);
       dropReturnAddress(address + length);
-      mendFloatMove();
-      mendRegisterBranch(address);
+      mend(address);
       dropWindowSpills();
       context.eachRewrite(address.getOffset(),
                           [&](const Rewrite &rewrite) { apply(rewrite, address + length); });
@@ -102,8 +101,7 @@ public:
       startAfresh();
     pcode.clear();
     g::int4 length = plainInstruction(pcode, address);
-    mendFloatMove();
-    mendRegisterBranch(address);
+    mend(address);
     pcode.emit(address, emit);
     return length;
   }
@@ -177,6 +175,40 @@ private:
     const Pcode::Op &store = pcode.ops[count - 2];
     if (store.code == g::CPUI_STORE && pcode.input(store, 2) == constant(next.getOffset(), word()))
       pcode.ops.erase(pcode.ops.end() - 2);
+  }
+
+  // Mistakes in the descriptions that change what an instruction computes.
+  void mend(const g::Address &address) const {
+    mendFloatMove();
+    mendConversion();
+    mendMultiplyAdd(address);
+    mendRegisterBranch(address);
+  }
+
+  // RISC-V's `fcvt.w` leaves its result in a copy of the register that should get it.
+  void mendConversion() const {
+    if (pcode.ops.empty() || pcode.ops.back().code != g::CPUI_FLOAT_TRUNC ||
+        pcode.ops.back().out.space != getUniqueSpace())
+      return;
+    g::VarnodeData result = pcode.ops.back().out;
+    auto isCopy = [&](const Pcode::Op &op) { return op.out == result; };
+    const Pcode::Op &copy = *std::find_if(pcode.ops.begin(), pcode.ops.end(), isCopy);
+    g::VarnodeData target = pcode.input(copy, 0);
+    target.size = word();
+    if (&copy != &pcode.ops.back() && target.space == context.registers[1].space)
+      pcode.ops.push_back(
+          pcode.make(result.size == word() ? g::CPUI_COPY : g::CPUI_INT_SEXT, {result}, target));
+  }
+
+  // AArch64's `fmadd` on singles has a factor and the addend the wrong way round.
+  void mendMultiplyAdd(const g::Address &address) const {
+    g::uint1 bytes[4] = {};
+    if (pcode.ops.size() != 2 || pcode.ops[0].code != g::CPUI_FLOAT_MULT ||
+        pcode.ops[1].code != g::CPUI_FLOAT_ADD || word() != 8)
+      return;
+    loader->loadFill(bytes, sizeof bytes, address);
+    if (bytes[3] == 0x1f && bytes[2] < 0x20 && bytes[1] < 0x80)
+      std::swap(pcode.input(pcode.ops[0], 1), pcode.input(pcode.ops[1], 0));
   }
 
   // RISC-V's `fmv` copies its source to a temporary, and then loads from the temporary's offset in the

@@ -97,7 +97,6 @@ mod bridge {
         length: u8,
         is_understood: bool,
         operations: Vec<Step>,
-        /// Only where the p-code may not say it all.
         text: String,
     }
 

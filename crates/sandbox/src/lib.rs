@@ -66,3 +66,12 @@ pub fn confine(memory_bytes: u64) -> io::Result<Confinement> {
         Ok(Confinement::default())
     }
 }
+
+/// Huge pages speed up a worker's analysis, but cost each mostly idle thread of the parent megabytes. Children
+/// inherit the choice.
+pub fn allow_huge_pages(allowed: bool) {
+    #[cfg(target_os = "linux")]
+    linux::allow_huge_pages(allowed);
+    #[cfg(not(target_os = "linux"))]
+    let _ = allowed;
+}

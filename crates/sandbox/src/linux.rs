@@ -93,3 +93,8 @@ fn filter_system_calls() -> Result<(), seccompiler::Error> {
         SeccompFilter::new(rules, otherwise, SeccompAction::Allow, std::env::consts::ARCH.try_into()?)?;
     seccompiler::apply_filter_all_threads(&BpfProgram::try_from(filter)?)
 }
+
+pub fn allow_huge_pages(allowed: bool) {
+    // SAFETY: this request takes numbers only. A kernel that lacks it has no huge pages to forbid.
+    unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, libc::c_ulong::from(!allowed), 0u64, 0u64, 0u64) };
+}

@@ -73,6 +73,13 @@ pub const MODELS: Table = &[
         mathematics,
     ),
     ("__errno_location __errno _errno __error", |call| call.made("errno", |machine| machine.allocate(8))),
+    ("localeconv", |call| {
+        call.made("locale", |machine| {
+            let (point, table) = (machine.allocate(2)?, machine.allocate(0x100)?);
+            machine.memory.write(point, b".")?;
+            machine.put_words(table, &[point, point + 1, point + 1, point + 1, point + 1]).map(|()| table)
+        })
+    }),
     ("__cxa_guard_acquire", |call| {
         call.word().and_then(|guard| Ok((call.machine.number(guard, 4)? == 0).into()))
     }),

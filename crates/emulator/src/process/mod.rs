@@ -250,10 +250,25 @@ impl<'a> Machine<'a> {
                 .copied();
             self.hooks.extend(hook.map(|hook| (function.entry.0, hook)));
         }
+        // A C library that is linked in has not been started, so its functions are modelled where they have names.
+        let (facts, is_static) = (
+            self.subject.facts,
+            is_own && module.image.imports.is_empty() && !module.image.linkage.indirect_slots.is_empty(),
+        );
+        for name in facts.names.iter().filter(|_| is_own) {
+            let is_library = facts
+                .function(name.address)
+                .is_some_and(|it| is_static || it.kind == program::FunctionKind::Library);
+            if is_library && models::find(&name.name, module.image.platform).is_some() {
+                self.add_function(&name.name, None, None, Some(name.address.0))?;
+            }
+        }
         for (slot, resolver) in &module.image.linkage.indirect_slots {
-            let stub = self.add_indirect(resolver.0)?;
+            let named = Some(resolver.0 & !u64::from(self.arch == Arch::Arm))
+                .filter(|it| self.hooks.contains_key(it));
+            let stub = named.map_or_else(|| self.add_indirect(resolver.0), Ok)?;
             match is_code(*slot) {
-                true => drop(self.hooks.insert(slot.0, Hook::Indirect(resolver.0))),
+                true => drop(self.hooks.insert(slot.0, self.hooks[&stub])),
                 false => self.put_words(slot.0, &[stub])?,
             }
         }

@@ -25,6 +25,8 @@ impl<'a> Machine<'a> {
         self.slots.set(global_pointer, image.global_pointer.unwrap_or_default().0.into());
         self.slots.set(self.convention.stack_pointer, top.into());
         self.slots.set("FPUControlWord", 0x37f);
+        // With one thread, a reservation always holds.
+        self.slots.set("RESERVE", 1);
         self.slots.set("MXCSR", 0x1f80);
         if image.platform == Platform::Windows {
             return Ok(());

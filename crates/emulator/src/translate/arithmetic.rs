@@ -113,7 +113,7 @@ impl Builder<'_> {
             _ if a_size.max(b_size).max(size) > 8 => return self.wide(code, &[a, b], a_size, size),
             pcode::NEGATE => self.pure(Code::Subtract, ZERO, x, 0, mask(size))?,
             pcode::DIV..=pcode::SREM => {
-                let wide = Wide { code, input_size: a_size as u8, output_size: size as u8 };
+                let wide = Wide::new(code, a_size, size);
                 self.define(Operation::new(Code::Divide, x, y, wide.pack()), mask(size))?
             }
             _ => self.pure(NARROW.iter().find(|it| it.0 == code)?.1, x, y, above, mask(size))?,
@@ -171,18 +171,18 @@ impl Builder<'_> {
     }
 
     pub fn wide(&mut self, code: u8, inputs: &[&[Slot]], input_size: u32, size: u32) -> Built<Vec<Slot>> {
-        (inputs.iter().all(|it| it.len() <= 2) && size <= 16).then_some(())?;
+        (size <= 16).then(|| self.widely(Wide::new(code, input_size, size), inputs))?
+    }
+
+    pub fn widely(&mut self, wide: Wide, inputs: &[&[Slot]]) -> Built<Vec<Slot>> {
+        let size = u32::from(wide.output_size);
+        (inputs.iter().all(|it| it.len() <= 2) && (1..=16).contains(&size)).then_some(())?;
         let limbs =
             inputs.iter().filter(|it| !it.is_empty()).flat_map(|it| [it[0], *it.get(1).unwrap_or(&ZERO)]);
         for (value, out) in limbs.zip(WIDE_INPUTS..) {
             self.push(Operation { out, ..Operation::new(Code::Copy, value, ZERO, 0) });
         }
-        self.push(Operation::new(
-            Code::Wide,
-            ZERO,
-            ZERO,
-            Wide { code, input_size: input_size as u8, output_size: size as u8 }.pack(),
-        ));
+        self.push(Operation::new(Code::Wide, ZERO, ZERO, wide.pack()));
         (0..size.div_ceil(8))
             .map(|limb| {
                 self.define(

@@ -159,7 +159,7 @@ impl Machine<'_> {
         // What is mapped is read even if the rest is not.
         self.memory.read(address, &mut bytes).ok();
         let mut lifted = (self.lift_exactly)(address, &bytes, thumb);
-        quirks::mend(self.arch, &mut lifted, &self.slots);
+        quirks::mend(self.arch, &mut lifted, &bytes, &self.slots);
         self.memory.mark_code(address, lifted.length.max(4));
         self.code.lifted.entry(key).or_insert(lifted.into()).clone()
     }

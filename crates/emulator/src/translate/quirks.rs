@@ -5,7 +5,7 @@ use program::Arch;
 use program::emulation::Stop;
 
 use super::builder::{Builder, Built};
-use crate::operation::{Code, Operation, pcode};
+use crate::operation::{Code, Operation, Wide, pcode};
 use crate::slots::{Slot, Slots, ZERO};
 
 /// Operations that SLEIGH only names, and that change nothing for one thread. These are parts of their names.
@@ -23,6 +23,7 @@ const IDLE: &[&str] = &[
     "enforceinorder",
     "clearexclusive",
     "markexclusive",
+    "exclusiveaccess",
     "ptrauth",
     "bti",
 ];
@@ -35,26 +36,63 @@ const TRAPS: &[&str] = &["trap", "break", "invalidinstruction", "undefined", "so
 
 /// Rounding modes, as `ROUND_BY_MODE` takes them.
 const NEAREST: u64 = 0;
+const DOWN: u64 = 1;
+const UP: u64 = 2;
+const TOWARD_ZERO: u64 = 3;
 const AWAY: u64 = 4;
 
-pub fn mend(arch: Arch, instruction: &mut Exact, _: &Slots) {
-    if matches!(arch, Arch::Sparc | Arch::Sparc64) {
-        // `save` and `restore` copy each register of the window, and one of them wrongly. One operation does all.
-        let mut seen = [false; 2];
-        for step in instruction.operations.iter_mut().filter(|it| {
-            [pcode::LOAD, pcode::STORE].contains(&it.code) && it.inputs[0].space == Space::Register
-        }) {
-            let is_save = step.code == pcode::STORE;
-            let name = if std::mem::replace(&mut seen[usize::from(is_save)], true) {
-                "hint"
-            } else if is_save {
-                "save"
-            } else {
-                "restore"
-            };
-            (step.code, step.name, step.output.size) = (pcode::CALLOTHER, name.into(), 0);
-        }
+pub fn mend(arch: Arch, instruction: &mut Exact, bytes: &[u8], slots: &Slots) {
+    match arch {
+        Arch::Sparc | Arch::Sparc64 => mend_sparc(instruction, bytes[0] >> 1 & 31, slots),
+        Arch::AArch64 => drop(clear_above_result(instruction, slots)),
+        _ => {}
     }
+}
+
+/// `result` is the number of the register that the instruction writes.
+fn mend_sparc(instruction: &mut Exact, result: u8, slots: &Slots) {
+    // `save` and `restore` copy each register of the window, and one of them wrongly. One operation does all.
+    let mut seen = [false; 2];
+    for step in instruction
+        .operations
+        .iter_mut()
+        .filter(|it| [pcode::LOAD, pcode::STORE].contains(&it.code) && it.inputs[0].space == Space::Register)
+    {
+        let is_save = step.code == pcode::STORE;
+        let name = if std::mem::replace(&mut seen[usize::from(is_save)], true) {
+            "hint"
+        } else if is_save {
+            "save"
+        } else {
+            "restore"
+        };
+        (step.code, step.name, step.output.size) = (pcode::CALLOTHER, name.into(), 0);
+    }
+    // Conversions to an integer give their results the size of their inputs.
+    for step in instruction.operations.iter_mut().filter(|it| it.code == pcode::TRUNC) {
+        let name = match instruction.text.get(2..5) {
+            Some("toi") => format!("fs{result}"),
+            Some("tox") => format!("fd{}", (result & 1) << 5 | result & 30),
+            _ => continue,
+        };
+        step.output = slots.register(&name).unwrap_or(step.output);
+    }
+}
+
+/// A result that fills only part of a vector register clears the rest, which many descriptions forget.
+fn clear_above_result(instruction: &mut Exact, slots: &Slots) -> Option<()> {
+    let (mnemonic, operands) = instruction.text.split_once(' ')?;
+    let (name, lanes) = operands.split(',').next().map(|it| it.split_once('.').unwrap_or((it, "")))?;
+    let size = match (name.get(..1)?, lanes) {
+        _ if ["st", "fcmp", "fccmp"].iter().any(|it| mnemonic.starts_with(it)) => return None,
+        ("v", "8B" | "4H" | "2S") => 8,
+        (kind, "") => 1 << "bhsd".find(kind)?,
+        _ => return None,
+    };
+    let whole = slots.register(&format!("q{}", &name[1..]))?;
+    let inputs = vec![Varnode { size, ..whole }];
+    instruction.operations.push(Step { code: pcode::ZEXT, output: whole, inputs, name: String::new() });
+    Some(())
 }
 
 impl Builder<'_> {
@@ -71,42 +109,94 @@ impl Builder<'_> {
         }
     }
 
-    /// P-code has one conversion to an integer for both signs, and one way to round.
-    pub fn rounding(&mut self, code: u8, (value, value_size): (&[Slot], u32), size: u32) -> Built<Vec<Slot>> {
-        let (mnemonic, is_x86) = (self.mnemonic().to_owned(), matches!(self.arch, Arch::X86 | Arch::X86_64));
-        if code == pcode::TRUNC {
-            let is_unsigned = match self.arch {
-                Arch::AArch64 => mnemonic.ends_with('u'),
-                _ => [".u32.", ".u16.", ".wu.", ".lu.", "fctiwu", "fctidu"]
-                    .iter()
-                    .any(|it| mnemonic.contains(it)),
-            };
-            let code = if is_x86 {
-                code
-            } else if is_unsigned {
-                pcode::TRUNC_UNSIGNED
-            } else {
-                pcode::TRUNC_SIGNED
-            };
-            return self.wide(code, &[value], value_size, size);
+    /// The way of rounding that the instruction's text names.
+    fn named_mode(&self) -> Option<u64> {
+        let letter = ["frint", "fcvt", "vrint", "vcvt"]
+            .iter()
+            .find_map(|it| self.mnemonic().strip_prefix(it)?.chars().next());
+        let modes = [
+            ('m', "rdn", DOWN),
+            ('p', "rup", UP),
+            ('z', "rtz", TOWARD_ZERO),
+            ('a', "rmm", AWAY),
+            ('n', "rne", NEAREST),
+        ];
+        match self.arch {
+            Arch::RiscV32 | Arch::RiscV64 => {
+                Some(modes.iter().find(|it| self.text.ends_with(it.1)).map_or(NEAREST, |it| it.2))
+            }
+            Arch::Arm | Arch::AArch64 if letter.is_some_and(|it| "ixr".contains(it)) => Some(NEAREST),
+            Arch::Arm | Arch::AArch64 => modes.iter().find(|it| Some(it.0) == letter).map(|it| it.2),
+            _ => (self.mnemonic() == "frin").then_some(AWAY),
         }
-        let mode = match self.slots.register("FPUControlWord").filter(|_| value_size == 10) {
+    }
+
+    /// P-code has one conversion to an integer for both signs and all modes, and one way to round.
+    pub fn rounding(&mut self, code: u8, (value, value_size): (&[Slot], u32), size: u32) -> Built<Vec<Slot>> {
+        let (mnemonic, named) = (self.mnemonic().to_owned(), self.named_mode());
+        let mode = match self
+            .slots
+            .register("FPUControlWord")
+            .filter(|_| value_size == 10 && code == pcode::ROUND)
+        {
             Some(word) => {
                 let (word, shift) = (self.scalar(&word)?, self.constant(10)?);
                 self.pure(Code::Right, word, shift, 0, 3)?
             }
-            None => self.constant(
-                if ["frinta", "fcvta", "vrinta", "vcvta", "frin"]
-                    .iter()
-                    .any(|it| mnemonic.starts_with(it) && (*it != "frin" || mnemonic == *it))
-                {
-                    AWAY
-                } else {
-                    NEAREST
-                },
-            )?,
+            None => self.constant(named.unwrap_or(NEAREST))?,
         };
-        self.wide(pcode::ROUND_BY_MODE, &[value, &[mode]], value_size, size)
+        if code == pcode::ROUND || mnemonic.contains("rint") {
+            return crate::float::is_size(size)
+                .then(|| self.wide(pcode::ROUND_BY_MODE, &[value, &[mode]], value_size, size))?;
+        }
+        let rounded = if named.is_some_and(|it| it != TOWARD_ZERO) {
+            self.wide(pcode::ROUND_BY_MODE, &[value, &[mode]], value_size, value_size)?
+        } else {
+            value.into()
+        };
+        let code = match self.arch {
+            Arch::X86 | Arch::X86_64 => code,
+            Arch::AArch64 if mnemonic.ends_with('u') => pcode::TRUNC_UNSIGNED,
+            _ if [".u32.", ".u16.", ".wu.", ".lu.", "fctiwu", "fctidu"]
+                .iter()
+                .any(|it| mnemonic.contains(it)) =>
+            {
+                pcode::TRUNC_UNSIGNED
+            }
+            _ => pcode::TRUNC_SIGNED,
+        };
+        self.wide(code, &[&rounded], value_size, size)
+    }
+
+    /// An operation on lanes. x86's have their destination first, and NEON's the size of a lane last.
+    fn on_lanes(&mut self, step: &Step, name: &str) -> Built<()> {
+        let (mut arguments, neon) =
+            (&step.inputs[1..], name.strip_prefix("neon_").or(name.strip_prefix("a64_")));
+        let (index, fixed) = crate::lanes::find(neon.unwrap_or(name), neon.is_some())?;
+        let mut lane = fixed.unwrap_or(arguments.first()?.size as u8);
+        if let ([rest @ .., last], None) = (arguments, fixed)
+            && !rest.is_empty()
+            && (last.space, last.size) == (Space::Constant, 1)
+            && (1..=8).contains(&last.offset)
+            && self.text.contains('.')
+        {
+            (arguments, lane) = (rest, last.offset as u8);
+        }
+        let (inputs, most) = (
+            arguments.iter().map(|it| self.read(it)).collect::<Built<Vec<_>>>()?,
+            crate::lanes::most_inputs(index),
+        );
+        (inputs.len() <= most && lane <= 8).then_some(())?;
+        let size = arguments.get(usize::from(name == "crc32"))?.size;
+        let wide = Wide {
+            code: pcode::LANES,
+            input_size: size.min(16) as u8,
+            output_size: step.output.size.min(17) as u8,
+            kind: index,
+            lane,
+        };
+        let result = self.widely(wide, &Vec::from_iter(inputs.iter().map(Vec::as_slice)))?;
+        self.write(&step.output, &result)
     }
 
     /// Some descriptions index their registers as if they were memory.
@@ -143,15 +233,30 @@ impl Builder<'_> {
             {
                 self.thread_pointer
             }
+            // SPARC's primary address space.
+            "segment" if self.text.contains("]0x80,") => 0,
+            "storewordconditionalindexed" | "storedoublewordconditionalindexed" => {
+                let value = self.scalar(arguments.first()?)?;
+                return self
+                    .extract(value, 0, step.output.size)
+                    .and_then(|value| self.write(&step.output, &[value]));
+            }
             "gethwregister" if self.text.contains("ULR") => self.thread_pointer,
             _ if let Some((_, answer)) = EXCLUSIVE.iter().find(|it| it.0 == name) => *answer,
             "swi" if constants == [3] || constants == [0x29] => {
-                return Some(self.stop(Stop::Fault, "a trap"));
+                self.stop(Stop::Fault, "a trap");
+                return Some(());
             }
-            _ if SYSTEM_CALLS.contains(&name.as_str()) => return Some(self.stop(Stop::SystemCall, "")),
-            _ if is_among(TRAPS) => return Some(self.stop(Stop::Fault, "a trap")),
+            _ if SYSTEM_CALLS.contains(&name.as_str()) => {
+                self.stop(Stop::SystemCall, "");
+                return Some(());
+            }
+            _ if is_among(TRAPS) => {
+                self.stop(Stop::Fault, "a trap");
+                return Some(());
+            }
             _ if is_among(IDLE) && step.output.size == 0 => return Some(()),
-            _ => return Some(self.stop(Stop::Unsupported, "")),
+            _ => return self.on_lanes(step, &name),
         };
         let value = self.constant(result)?;
         self.write(&step.output, &[value])

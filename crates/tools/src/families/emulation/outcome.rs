@@ -193,11 +193,35 @@ impl fmt::Display for Outcome {
             }),
             self.change_count,
         )?;
-        let call = |it: &Call| {
+        let call = |same: &[Call]| {
+            let (it, more) = (
+                &same[0],
+                if same.len() > 1 { format!(", and {} more times", same.len() - 1) } else { String::new() },
+            );
             let result = it.result.map(|it| format!(" = {it}")).unwrap_or_default();
-            format!("called {}({}){result} [{}]", it.name, it.arguments.join(", "), spelling(it.handled))
+            format!(
+                "called {}({}){result} [{}]{more}",
+                it.name,
+                it.arguments.join(", "),
+                spelling(it.handled)
+            )
         };
-        write_some(f, self.calls.iter().map(call), self.call_count as usize)?;
+        // Those of a loop are shown once, unless their arguments tell something.
+        let is_dull = |it: &Call| {
+            it.handled == Handling::Modelled && it.arguments.iter().all(|it| !it.starts_with('"'))
+        };
+        let calls = Vec::from_iter(
+            self.calls
+                .chunk_by(|a, b| {
+                    a.return_address == b.return_address && (a.arguments == b.arguments || is_dull(b))
+                })
+                .map(call),
+        );
+        write_some(
+            f,
+            calls.iter().cloned(),
+            calls.len() + (self.call_count as usize).saturating_sub(self.calls.len()),
+        )?;
         if !self.callees.is_empty() {
             let all = Vec::from_iter(self.callees.iter().map(|it| {
                 if it.count == 1 { it.name.clone() } else { format!("{} x{}", it.name, it.count) }
