@@ -34,6 +34,9 @@ pub struct Limits {
     /// Refuse every edit and export
     #[arg(long, global = true, env = "RESWARM_READ_ONLY", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
     read_only: Option<bool>,
+    /// Let the debugger really run the sample
+    #[arg(long, global = true, env = "RESWARM_ALLOW_EXECUTE", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_execute: Option<bool>,
     /// A file of naming conventions for renames to follow
     #[arg(long, global = true, env = "RESWARM_CONVENTIONS", value_name = "FILE")]
     conventions: Option<PathBuf>,
@@ -55,6 +58,8 @@ pub struct Limits {
     pub specialists: Option<BTreeMap<String, swarm::Specialist>>,
     #[arg(skip)]
     pub mcp_servers: Option<BTreeMap<String, swarm::OutsideServer>>,
+    #[arg(skip)]
+    devices: Option<BTreeMap<String, debugger::Device>>,
 }
 
 fn seconds(text: &str) -> std::result::Result<f64, String> {
@@ -105,6 +110,8 @@ pub fn settings(given: &Limits) -> Result<Settings> {
         jobs: given.jobs.or(file.jobs).map_or_else(cores, |jobs| jobs.get().into()),
         timeout: Duration::from_secs_f64(given.timeout.or(file.timeout).unwrap_or(DEFAULT_TIMEOUT)),
         read_only: given.read_only.or(file.read_only).unwrap_or(false),
+        allow_execute: given.allow_execute.or(file.allow_execute).unwrap_or(false),
+        devices: file.devices.unwrap_or_default(),
         conventions: given.conventions.clone().or_else(|| Some(path.parent()?.join(file.conventions?))),
         max_file_bytes: bytes(given.max_file_mb.or(file.max_file_mb), DEFAULT_MAX_FILE_MB),
     })
@@ -118,6 +125,9 @@ fn parse(bytes: &[u8]) -> Result<Limits> {
             .map_or(1, |span| text.bytes().take(span.start).filter(|byte| *byte == b'\n').count() + 1);
         Error::invalid(format!("line {line}: {}", error.message()))
     })?;
+    for (name, device) in limits.devices.iter().flatten() {
+        device.check(name).map_err(|why| Error::invalid(format!("the device `{name}`: {why}")))?;
+    }
     if limits.timeout.is_none_or(is_timeout) {
         Ok(limits)
     } else {

@@ -54,6 +54,10 @@ pub fn run(session: &Session, flags: &AgentFlags) -> Result<ExitCode> {
         checks.push(check("cache", cache(&folders)));
         checks.extend(try_workers(settings).unwrap_or_else(|error| vec![check("workers", Err(error))]));
         checks.push(check("model", model(session, flags)));
+        checks.push(match debugger::find_adapter() {
+            Ok(path) => check("debugger", Ok(format!("{}, for --allow-execute", path.display()))),
+            Err(error) => Check { name: "debugger", status: Status::Warning, detail: error.to_string() },
+        });
         checks.push(match swarm::Python::find() {
             Ok(_) => check("python", Ok("runs confined, for `script` and --allow-python".into())),
             Err(error) => Check { name: "python", status: Status::Warning, detail: error.to_string() },

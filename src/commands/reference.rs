@@ -30,6 +30,7 @@ fn section(tool: &Tool) -> String {
     let effect = match tool.effect {
         Effect::Read => "read",
         Effect::Annotate => "annotate",
+        Effect::Execute => "execute",
         Effect::Export => "export",
         Effect::Delegate => "delegate",
     };

@@ -6,6 +6,7 @@ mod bad_input;
 mod cli;
 mod confinement;
 mod corrections;
+mod debugging;
 mod declarations;
 mod decompile;
 mod discovery;

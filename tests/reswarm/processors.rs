@@ -110,7 +110,7 @@ fn every_length_of_an_arm_register_list_is_read() {
     let open = home.open(file);
     open.call("open_binary", json!({ "arch": "arm", "base": "0x1000", "entry": "0x1100" }));
     let text = |at: u64| open.list("disassemble", json!({ "target": hex(at) }))[0]["text"].to_string();
-    assert_has(&text(0x1100), &["vstmdb r13!,{s0-s31}"]);
+    assert_has(&text(0x1100), &["vstmdb r13!, {s0-s31}"]);
     assert_has(&text(0x1000 + 8 * 24), &["vpush", "s23"]);
 }
 

@@ -73,12 +73,12 @@ fn compare(target: Target, flags: &str, left_out: &[&str]) {
     assert_eq!(truth.len(), names.len() * RUNS);
     for ((name, runs), truth) in names.iter().zip(emulated).zip(truth.chunks(RUNS)) {
         let differs = |(run, (result, bytes)): &(&Value, &(&str, &str))| {
-            let own = match *name {
-                // The program prints it as a double. Parsing it here may be a bit out, which rounding mends.
-                "two_singles" => run["return_float"].as_f64().map(|it| hex(f64::from(it as f32).to_bits())),
-                _ => run["return_value"].as_str().map(String::from),
-            };
-            own.is_none_or(|own| own != *result && (own.as_str(), *result) != ("0x0", "0"))
+            let mut real = u64::from_str_radix(result.trim_start_matches("0x"), 16).unwrap();
+            // The program prints it as a double.
+            if *name == "two_singles" {
+                real = (f64::from_bits(real) as f32).to_bits().into();
+            }
+            run["return_value"] != hex(real)
                 || run["buffers"][0]["hex"].as_str().is_some_and(|own| own != *bytes)
         };
         let describe = |(run, truth): (&Value, &(&str, &str))| {

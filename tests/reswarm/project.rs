@@ -15,7 +15,7 @@ const LAYERS: &[&[&str]] = &[
     &["engine"],
     &["worker", "fuzz"],
     &["analysis", "emulator"],
-    &["loader", "ghidra", "cdecl", "store"],
+    &["loader", "ghidra", "cdecl", "store", "debugger"],
     &["program", "sandbox", "agent", "ghidra-core", "ghidra-processors", "fixtures"],
 ];
 

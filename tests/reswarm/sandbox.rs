@@ -23,6 +23,8 @@ fn a_worker_can_neither_open_a_socket_nor_read_a_file_that_it_was_not_given() {
         max_file_bytes: 1 << 20,
         read_only: false,
         conventions: None,
+        allow_execute: false,
+        devices: Default::default(),
     };
     let (secret, listener) = (home.write("secret", "key"), TcpListener::bind("127.0.0.1:0").unwrap());
     let probed = Engine::new(settings)

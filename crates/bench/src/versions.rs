@@ -76,6 +76,8 @@ pub fn fit() {
         max_file_bytes: 1 << 30,
         read_only: true,
         conventions: None,
+        allow_execute: false,
+        devices: Default::default(),
     };
     let (engine, mut examples) = (Engine::new(settings).expect("the store opens"), Vec::new());
     for (old, new) in FITTED {

@@ -1,5 +1,6 @@
 //! Where the engine keeps things, and how much it may use.
 
+use std::collections::BTreeMap;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
@@ -33,4 +34,7 @@ pub struct Settings {
     pub read_only: bool,
     /// A file of naming conventions.
     pub conventions: Option<PathBuf>,
+    /// Tools may really run a sample.
+    pub allow_execute: bool,
+    pub devices: BTreeMap<String, debugger::Device>,
 }

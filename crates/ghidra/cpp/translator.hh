@@ -65,6 +65,14 @@ public:
     decode(decoder);
   }
 
+  // SLEIGH does not check for the end of its pool of 75 parser states, and a list of registers needs more.
+  void initialize(g::DocumentStorage &store) override {
+    constexpr g::int4 STATES = 256, OPERANDS = 20;
+    Sleigh::initialize(store);
+    for (g::int4 index = 0; index < discache->minimumreuse; ++index)
+      discache->list[index]->initialize(STATES, OPERANDS, getConstantSpace());
+  }
+
   g::int4 oneInstruction(g::PcodeEmit &emit, const g::Address &address) const override {
     pcode.clear();
     const Switch *shared = context.switchAt(address.getOffset());
@@ -89,6 +97,7 @@ public:
       startAfresh();
     if (auto list = OverlongList::at(*loader, modes, address))
       list->refuse();
+    tryDelaySlot(address);
     g::int4 length = Sleigh::oneInstruction(emit, address);
     lastStart = address;
     lastEnd = address + length;
@@ -119,9 +128,30 @@ private:
 
   const Context &context;
   Modes &modes;
-  mutable Pcode pcode;
+  mutable Pcode pcode, trial;
   // Where the instruction that was read last starts and ends.
   mutable g::Address lastStart, lastEnd;
+
+  // SLEIGH uses a dead stack frame to describe an instruction in a delay slot that has no p-code. Alone, such
+  // an instruction is refused safely.
+  void tryDelaySlot(const g::Address &address) const {
+    if (maxdelayslotbytes == 0 || address.getOffset() % alignment != 0)
+      return;
+    g::ParserContext *branch = obtainContext(address, g::ParserContext::pcode);
+    if (branch->getDelaySlot() == 0)
+      return;
+    branch->applyCommits();
+    g::int4 length = branch->getLength();
+    if (obtainContext(address + length, g::ParserContext::pcode)->getDelaySlot() > 0)
+      throw g::BadDataError("a branch is in a delay slot");
+    try {
+      trial.clear();
+      Sleigh::oneInstruction(trial, address + length);
+    } catch (g::UnimplError &error) {
+      error.instruction_length += length;
+      throw;
+    }
+  }
 
   g::int4 lift(const g::Address &address) const {
     try {

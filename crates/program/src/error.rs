@@ -27,6 +27,7 @@ pub enum ErrorCode {
     BudgetSpent,
     Interrupted,
     ModelFailed,
+    DebuggerFailed,
 }
 
 /// A failure: the thing and the cause in `message`, the next step in `hint`.

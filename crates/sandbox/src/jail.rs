@@ -18,14 +18,27 @@ pub fn find_program(names: &[&str]) -> Option<PathBuf> {
     candidates.filter(|it| it.is_absolute()).find(|it| it.is_file())
 }
 
+fn bubblewrap() -> io::Result<Command> {
+    let missing = || io::Error::new(io::ErrorKind::NotFound, "bubblewrap (`bwrap`) is not installed");
+    find_program(&["bwrap"]).map(Command::new).ok_or_else(missing)
+}
+
+/// A program that is not confined, but ends with the thread that starts it, and takes its descendants along.
+pub fn leashed(program: impl AsRef<OsStr>) -> io::Result<Command> {
+    let mut command = bubblewrap()?;
+    command
+        .args(["--unshare-pid", "--die-with-parent", "--dev-bind", "/", "/", "--proc", "/proc", "--"])
+        .arg(program);
+    Ok(command)
+}
+
 /// Has no network, no environment, no capabilities and no view of other processes. It can read the system's
 /// programs and libraries, and otherwise only what it is given.
 pub struct Jail(Command);
 
 impl Jail {
     pub fn new() -> io::Result<Self> {
-        let missing = || io::Error::new(io::ErrorKind::NotFound, "bubblewrap (`bwrap`) is not installed");
-        let mut command = Command::new(find_program(&["bwrap"]).ok_or_else(missing)?);
+        let mut command = bubblewrap()?;
         command.env_clear().args([
             "--unshare-all",
             "--die-with-parent",
@@ -44,6 +57,14 @@ impl Jail {
     #[must_use]
     pub fn readable(mut self, path: &Path, inside: impl AsRef<OsStr>) -> Self {
         self.0.arg("--ro-bind").arg(path).arg(inside);
+        self
+    }
+
+    /// Gives it a `/proc`, which shows only the jail's processes. It is read-only, since that of a jail which root
+    /// starts could otherwise change the kernel's settings.
+    #[must_use]
+    pub fn with_own_processes(mut self) -> Self {
+        self.0.args(["--proc", "/proc", "--remount-ro", "/proc"]);
         self
     }
 

@@ -15,7 +15,7 @@ mod jail;
 #[cfg(target_os = "linux")]
 mod linux;
 
-pub use jail::{Jail, find_program};
+pub use jail::{Jail, find_program, leashed};
 
 /// Which protections are in force.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

@@ -11,7 +11,7 @@ use rmcp::model::{
 };
 use rmcp::service::{RequestContext, ServerInitializeError};
 use rmcp::{ErrorData, RoleServer, ServerHandler, ServiceExt};
-use tools::{Context, Effect, Reader, Registry};
+use tools::{Context, Effect, Processes, Reader, Registry};
 
 const INSTRUCTIONS: &str = "Reverse-engineers native programs. Every tool takes `binary`, a path or an id; there is no \
     current binary. Start with open_binary, then decompile main or follow a string or an import with xrefs. Record what \
@@ -22,11 +22,13 @@ const INSTRUCTIONS: &str = "Reverse-engineers native programs. Every tool takes 
 struct Server {
     engine: Arc<Engine>,
     registry: Arc<Registry>,
+    processes: Processes,
 }
 
 /// Serves one client on standard input and output, until it closes them.
 pub fn serve_stdio(engine: Engine, registry: Registry) -> io::Result<()> {
-    let server = Server { engine: Arc::new(engine), registry: Arc::new(registry) };
+    let server =
+        Server { engine: Arc::new(engine), registry: Arc::new(registry), processes: Processes::default() };
     let runtime = tokio::runtime::Builder::new_current_thread().enable_time().build()?;
     let result = runtime.block_on(async {
         match server.serve(rmcp::transport::stdio()).await {
@@ -53,11 +55,11 @@ impl ServerHandler for Server {
         _: RequestContext<RoleServer>,
     ) -> Result<ListToolsResult, ErrorData> {
         let describe = |tool: &tools::Tool| {
-            // Every edit can be undone, so none is destructive.
+            // Every edit can be undone, unlike what a sample does on a device.
             let hints = ToolAnnotations::new()
                 .read_only(tool.effect == Effect::Read)
-                .destructive(false)
-                .open_world(tool.effect == Effect::Delegate);
+                .destructive(tool.effect == Effect::Execute)
+                .open_world(matches!(tool.effect, Effect::Delegate | Effect::Execute));
             Tool::new(tool.name, tool.description, tool.schema.clone()).with_annotations(hints)
         };
         Ok(ListToolsResult::with_all_items(
@@ -74,7 +76,10 @@ impl ServerHandler for Server {
         let (server, author) = (self.clone(), Author::named(format!("mcp:{client}")));
         // On a thread of its own, so that a slow call delays neither another nor a ping.
         let call = tokio::task::spawn_blocking(move || {
-            let context = Context::new(&server.engine, author, Reader::Model);
+            let context = Context {
+                processes: server.processes,
+                ..Context::new(&server.engine, author, Reader::Model)
+            };
             let output = server.registry.find(&request.name)?.call(&context, request.arguments.into())?;
             Ok(output.text())
         });

@@ -102,10 +102,9 @@ impl Crew {
 
 /// The registry's tools that an agent can be given.
 pub fn offered(registry: &Registry) -> impl Iterator<Item = &Tool> {
-    registry
-        .tools()
-        .iter()
-        .filter(|it| matches!(it.effect, Effect::Read | Effect::Annotate) && !WITHHELD.contains(&it.name))
+    registry.tools().iter().filter(|it| {
+        matches!(it.effect, Effect::Read | Effect::Annotate | Effect::Execute) && !WITHHELD.contains(&it.name)
+    })
 }
 
 /// An agent has a program of its own, and needs `binary` only if there are others.

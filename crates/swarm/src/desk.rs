@@ -10,7 +10,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tools::{Context, Effect, Output, Reader, Tool};
+use tools::{Context, Effect, Output, Processes, Reader, Tool};
 
 use crate::crew::{CONSULT, PYTHON, offered, spec};
 use crate::run::OrHalt;
@@ -55,6 +55,7 @@ pub struct Desk<'d> {
     pub review: Option<Review<'d>>,
     access: Access,
     own: Vec<(ToolSpec, Handler<'d>)>,
+    processes: Processes,
     scratch: OnceLock<std::io::Result<tempfile::TempDir>>,
 }
 
@@ -86,6 +87,7 @@ impl<'d> Desk<'d> {
             review: None,
             access,
             own,
+            processes: Processes::default(),
             scratch,
         }
     }
@@ -154,6 +156,7 @@ impl<'d> Desk<'d> {
             author: self.run.author(&self.name),
             reader,
             workspace: Some(self.workspace.clone()),
+            processes: self.processes.clone(),
         }
     }
 
@@ -335,6 +338,14 @@ impl Toolbox for Desk<'_> {
         match self.find(name) {
             Ok(tool) if tool.effect == Effect::Read => {
                 Ok(self.read(tool, arguments).unwrap_or_else(|error| failure(&error)))
+            }
+            // A real run cannot be replayed, so it gets no id to cite.
+            Ok(tool) if tool.effect == Effect::Execute => {
+                let result = tool.call_on_own(&self.context(Reader::Model), arguments.clone());
+                Ok(result.map_or_else(
+                    |error| failure(&error),
+                    |it| Outcome::text(clip(&it.text(), MAX_RESULT_BYTES)),
+                ))
             }
             Ok(tool) => self.edit(tool, arguments, place),
             Err(error) => Ok(failure(&error)),

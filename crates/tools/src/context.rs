@@ -6,6 +6,8 @@ use std::sync::Arc;
 use engine::{Engine, Program, View, Workspace};
 use program::{Author, Error, ErrorCode, OpenOptions, Result};
 
+use crate::Processes;
+
 /// Decides how much a result holds when the call sets no `limit`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Reader {
@@ -39,11 +41,13 @@ pub struct Context<'e> {
     pub reader: Reader,
     /// An agent or a script is confined to this: no other program, and no file.
     pub workspace: Option<Workspace>,
+    /// A caller that makes a context for each call keeps these between them.
+    pub processes: Processes,
 }
 
 impl<'e> Context<'e> {
     pub fn new(engine: &'e Engine, author: Author, reader: Reader) -> Self {
-        Self { engine, author, reader, workspace: None }
+        Self { engine, author, reader, workspace: None, processes: Processes::default() }
     }
 
     /// Opens a tool's `binary` argument.

@@ -15,6 +15,7 @@ pub use arguments::read as read_arguments;
 pub use context::{Context, Reader};
 pub use families::code::{Decompilation, describe as describe_source};
 pub use families::context::describe_quickly;
+pub use families::debugging::Processes;
 pub use families::edits::{EditItem, stored as describe_edit};
 pub use families::graph::calls;
 pub use families::versions::matching_examples;

@@ -15,6 +15,8 @@ use crate::{Context, arguments, families, schema};
 pub enum Effect {
     Read,
     Annotate,
+    /// Really runs the sample.
+    Execute,
     /// Writes files.
     Export,
     /// Sets agents to work, which costs money and sends code to a model's provider.
@@ -106,7 +108,11 @@ impl Tool {
     }
 
     pub fn is_allowed(&self, engine: &engine::Engine) -> bool {
-        matches!(self.effect, Effect::Read | Effect::Delegate) || !engine.settings().read_only
+        match self.effect {
+            Effect::Read | Effect::Delegate => true,
+            Effect::Annotate | Effect::Export => !engine.settings().read_only,
+            Effect::Execute => engine.settings().allow_execute,
+        }
     }
 
     /// As [`Self::call`], with the workspace's program as the default `binary`.
@@ -122,13 +128,18 @@ impl Tool {
 
     pub fn call(&self, context: &Context, arguments: Value) -> Result<Box<dyn Output>> {
         if !self.is_allowed(context.engine) {
-            let message = format!("{} would change something, and reswarm is read-only", self.name);
-            return Err(Error::new(ErrorCode::NotAllowed, message).hint("start it without --read-only"));
+            let (why, hint) = match self.effect {
+                Effect::Execute => {
+                    ("would really run the sample", "start reswarm with --allow-execute, or use emulate")
+                }
+                _ => ("would change something, and reswarm is read-only", "start it without --read-only"),
+            };
+            return Err(Error::new(ErrorCode::NotAllowed, format!("{} {why}", self.name)).hint(hint));
         }
         let arguments = arguments::conform(arguments, &self.schema, self.name)?;
         match (self.effect, arguments["binary"].as_str()) {
             _ if context.workspace.is_none() => {}
-            (Effect::Read, _) => {}
+            (Effect::Read | Effect::Execute, _) => {}
             (Effect::Annotate, Some(binary))
                 if context.workspace_of(&*context.program(binary)?).is_some() => {}
             (Effect::Annotate, _) => context.check_unconfined("change another program")?,

@@ -106,7 +106,7 @@ pub fn verify(
         let reader = if call.as_text { Reader::Model } else { Reader::Script };
         call.run(
             registry,
-            &Context { engine: &engine, author: author.clone(), reader, workspace: Some(workspace) },
+            &Context { workspace: Some(workspace), ..Context::new(&engine, author.clone(), reader) },
             &program.id().0,
         )
     };

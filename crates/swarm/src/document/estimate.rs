@@ -43,7 +43,11 @@ pub fn estimate(view: &View, config: &Config, options: &Options) -> Result<Estim
     config.check()?;
     let (addresses, model) =
         (plan::choose(view, options, &config.weights)?, config.model_for(Role::Documenter));
-    let tools = Vec::from_iter(offered(&Registry::standard()).map(|it| spec(it, false)));
+    let tools = Vec::from_iter(
+        offered(&Registry::standard())
+            .filter(|it| it.effect != tools::Effect::Execute)
+            .map(|it| spec(it, false)),
+    );
     let preamble = (task::system().len() + serde_json::json!(tools).to_string().len()) as u64 / 4;
     let (mut estimate, name) = (Usage::default(), model.unwrap_or("no model"));
     let settings = config.settings(name);

@@ -4,6 +4,7 @@ mod binary;
 pub mod code;
 pub mod context;
 mod convert;
+pub mod debugging;
 pub mod edits;
 mod emulation;
 pub mod graph;
@@ -39,6 +40,7 @@ pub const ALL: &[fn() -> Vec<Tool>] = &[
     memory::tools,
     convert::tools,
     emulation::tools,
+    debugging::tools,
     score::tools,
     edits::tools,
     versions::tools,

@@ -1,0 +1,223 @@
+//! The ways to get hold of a process.
+
+use std::fs;
+use std::io;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use program::text::{one_line, shorten};
+use program::{Arch, Error, FileKind, Format, Image, Result};
+use sandbox::{Jail, find_program};
+use serde_json::{Value, json};
+use tempfile::TempDir;
+
+use crate::adapter::Adapter;
+use crate::child::{Helper, Printed};
+use crate::link::{Stream, over_standard_streams};
+use crate::{Device, Lease, Session, failed};
+
+const SETTINGS: &[&str] = &[
+    "settings set target.load-script-from-symbol-file false",
+    "settings set symbols.enable-external-lookup false",
+    "settings set stop-disassembly-display never",
+];
+const QEMU_TIME: Duration = Duration::from_secs(20);
+
+/// The file whose addresses a session translates.
+pub struct Subject<'s> {
+    pub file: &'s Path,
+    pub name: &'s str,
+    pub image: &'s Image,
+}
+
+pub enum Way<'w> {
+    /// In a jail, and under qemu if it is for another processor.
+    Launch {
+        arguments: &'w [String],
+        input: &'w [u8],
+    },
+    Attach(u32),
+    Connect(&'w Device, Lease),
+}
+
+/// What must last as long as a session, in the order in which it ends.
+pub struct Holdings {
+    helpers: Vec<Helper>,
+    relay: Arc<()>,
+    folder: TempDir,
+    pub lease: Option<Lease>,
+    pub printed: Printed,
+}
+
+/// Distributions put LLVM's version in the name.
+fn find_llvm(name: &str) -> Result<PathBuf> {
+    let names =
+        Vec::from_iter([name.into()].into_iter().chain((19..40).rev().map(|it| format!("{name}-{it}"))));
+    find_program(&Vec::from_iter(names.iter().map(String::as_str))).ok_or_else(|| {
+        failed(format!("the debugger needs LLDB, and `{name}` is not on the path"))
+            .hint("install LLDB 19 or later; on Debian, that is `apt install lldb-19`")
+    })
+}
+
+pub fn find_adapter() -> Result<PathBuf> {
+    find_llvm("lldb-dap")
+}
+
+/// qemu's name for it, and the folder under `/usr` where Debian keeps its libraries.
+fn foreign(arch: Arch) -> Option<(&'static str, &'static str)> {
+    let names = match arch {
+        Arch::X86_64 => ("x86_64", "x86_64-linux-gnu"),
+        Arch::X86 => ("i386", "i686-linux-gnu"),
+        Arch::Arm => ("arm", "arm-linux-gnueabihf"),
+        Arch::AArch64 => ("aarch64", "aarch64-linux-gnu"),
+        Arch::RiscV64 => ("riscv64", "riscv64-linux-gnu"),
+        _ => return None,
+    };
+    Some(names)
+}
+
+/// For use as a file's name in the jail.
+pub fn plain(name: &str) -> String {
+    let kept = |c: char| if c.is_ascii_alphanumeric() || "._+-".contains(c) { c } else { '_' };
+    Some(String::from_iter(name.chars().take(200).map(kept)))
+        .filter(|it| it.contains(char::is_alphanumeric))
+        .unwrap_or("sample".into())
+}
+
+fn trouble(error: io::Error) -> Error {
+    failed(format!("cannot start the debugger: {error}"))
+}
+
+impl Holdings {
+    fn scratch(&self) -> PathBuf {
+        self.folder.path().join("scratch")
+    }
+
+    fn jail(&self, program: &Path, has_processes: bool) -> io::Result<Command> {
+        let program = program.canonicalize()?;
+        let mut jail = Jail::new()?.readable(&self.folder.path().join("sample"), "/sample");
+        // One that is installed apart from the system has its libraries beside it.
+        if let Some(prefix) = program.ancestors().nth(2).filter(|it| !it.starts_with("/usr")) {
+            for part in ["bin", "lib"].map(|it| prefix.join(it)).iter().filter(|it| it.is_dir()) {
+                jail = jail.readable(part, part);
+            }
+        }
+        Ok(if has_processes { jail.with_own_processes() } else { jail }.command(&program, &self.scratch()))
+    }
+
+    fn relay(&self, stream: Stream) -> Result<()> {
+        stream.relay(&self.scratch().join("stub"), Arc::downgrade(&self.relay)).map_err(trouble)
+    }
+
+    fn start_qemu(&mut self, (name, triple): (&str, &str), sample: &str, arguments: &[String]) -> Result<()> {
+        let missing = || failed(format!("`qemu-{name}` is not on the path")).hint("install qemu-user");
+        let mut command = self
+            .jail(&find_program(&[&format!("qemu-{name}")]).ok_or_else(missing)?, false)
+            .map_err(trouble)?;
+        command.args(["-L", &format!("/usr/{triple}"), "-g", "/scratch/stub", sample]).args(arguments);
+        command.stdin(fs::File::open(self.scratch().join("input")).map_err(trouble)?);
+        let mut qemu = Helper::spawn_into(command, &self.printed, true).map_err(trouble)?;
+        let deadline = Instant::now() + QEMU_TIME;
+        while !self.scratch().join("stub").exists() {
+            if qemu.has_ended() || Instant::now() > deadline {
+                return Err(failed("qemu cannot run it"));
+            }
+            std::thread::sleep(Duration::from_millis(10));
+        }
+        self.helpers.push(qemu);
+        Ok(())
+    }
+
+    /// Returns the arguments of a native launch; otherwise a stub now waits at the socket.
+    fn prepare(&mut self, way: Way, image: &Image, sample: &str) -> Result<Option<Value>> {
+        match way {
+            Way::Launch { arguments, input } => {
+                let can_run = image.format == Format::Elf && image.kind == FileKind::Executable;
+                let names = foreign(image.arch).filter(|_| can_run).ok_or_else(|| {
+                    Error::invalid("only a Linux executable for x86, ARM or RISC-V can be launched here")
+                        .hint("run it elsewhere and name that `device`, or use emulate")
+                })?;
+                fs::write(self.scratch().join("input"), input).map_err(trouble)?;
+                if names.0 == std::env::consts::ARCH {
+                    let input = ["settings set target.input-path /scratch/input"];
+                    return Ok(Some(
+                        json!({ "args": arguments, "cwd": "/tmp", "disableASLR": false, "preRunCommands": input }),
+                    ));
+                }
+                self.start_qemu(names, sample, arguments)?;
+            }
+            Way::Attach(process) => {
+                if !Path::new(&format!("/proc/{process}")).exists() {
+                    return Err(Error::not_found(format!("there is no process {process}")));
+                }
+                let mut command = Command::new(find_llvm("lldb-server")?);
+                command.args(["gdbserver", "--fd=0", "--attach", &process.to_string()]);
+                let (server, stream) = over_standard_streams(command, &self.printed).map_err(trouble)?;
+                self.helpers.push(server);
+                self.relay(Stream::Unix(stream))?;
+            }
+            Way::Connect(device, lease) => {
+                let name = self.lease.insert(lease).device.clone();
+                let stream = device.connect(&mut self.helpers, &self.printed);
+                self.relay(
+                    stream.map_err(|error| failed(format!("cannot reach the device {name}: {error}")))?,
+                )?;
+            }
+        }
+        Ok(None)
+    }
+}
+
+impl Session {
+    /// The process is stopped when this returns.
+    pub fn start(subject: &Subject, way: Way) -> Result<Self> {
+        let printed = Printed::default();
+        Self::begin(subject, way, &printed).map_err(|mut error| {
+            if let Some(line) = printed.take().lines().rfind(|it| !it.trim().is_empty()) {
+                error.message += &format!(" ({})", one_line(&shorten(line.trim(), 300)));
+            }
+            error
+        })
+    }
+
+    fn begin(subject: &Subject, way: Way, printed: &Printed) -> Result<Self> {
+        let (program, name, folder) =
+            (find_adapter()?, plain(subject.name), tempfile::tempdir().map_err(trouble)?);
+        let (copy, sample) = (folder.path().join("sample").join(&name), format!("/sample/{name}"));
+        let lay_out = || {
+            ["sample", "scratch"].iter().try_for_each(|it| fs::create_dir(folder.path().join(it)))?;
+            fs::copy(subject.file, &copy)?;
+            fs::set_permissions(&copy, fs::Permissions::from_mode(0o500))
+        };
+        lay_out().map_err(trouble)?;
+        // What we did not start is left running.
+        let is_ours = match &way {
+            Way::Launch { .. } => true,
+            Way::Attach(_) => false,
+            Way::Connect(device, _) => device.is_started_by_us(),
+        };
+        let mut holdings = Holdings {
+            helpers: Vec::new(),
+            relay: Arc::default(),
+            folder,
+            lease: None,
+            printed: printed.clone(),
+        };
+        let native = holdings.prepare(way, subject.image, &sample)?;
+        // Given /proc, LLDB would take a remote process for the local one with the same id.
+        let command = holdings.jail(&program, native.is_some()).map_err(trouble)?;
+        let mut adapter = Adapter::start(command, printed.clone()).map_err(trouble)?;
+        adapter.request("initialize", json!({ "adapterID": "reswarm", "sourceInitFile": false }))?;
+        let connect = ["process connect --plugin gdb-remote unix-connect:///scratch/stub"];
+        let (request, mut arguments) = native
+            .map_or(("attach", json!({ "attachCommands": connect, "timeout": 15 })), |it| ("launch", it));
+        (arguments["program"], arguments["stopOnEntry"]) = (sample.into(), true.into());
+        arguments["initCommands"] = json!(SETTINGS);
+        adapter.request(request, arguments)?;
+        adapter.request("configurationDone", json!({}))?;
+        Self::new(adapter, holdings, subject, is_ours)
+    }
+}
