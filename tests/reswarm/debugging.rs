@@ -208,6 +208,7 @@ fn a_run_contradicts_a_wrong_struct_and_finds_an_indirect_call() {
         let (home, fixture) = (Home::new(), fixtures::build(Subject::Own("watched.c"), target, flags));
         let file = named(&home, &fixture);
         let (open, observe) = (home.open(&file), || run(&home, "observe", &file, &["weigh"]));
+        assert_has(&observe()["findings"][0].to_string(), &["\"a1\"", "always an allocation of 24 bytes"]);
         open.edit(&[
             ("declare", "", None, "struct parcel { long mass, id, more[6]; };"),
             ("prototype", "weigh", None, "long weigh(struct parcel *parcel, char *label, char *scale)"),

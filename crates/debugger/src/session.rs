@@ -50,8 +50,9 @@ pub struct Session {
     holdings: Holdings,
     halt: Halt,
     thread: u64,
-    /// The file's name among the modules, unless it is the executable.
-    library: Option<String>,
+    name: String,
+    /// The executable is the first module, whatever its name.
+    is_executable: bool,
     base: Option<u64>,
     is_ours: bool,
 }
@@ -79,9 +80,17 @@ impl Session {
         subject: &Subject,
         is_ours: bool,
     ) -> Result<Self> {
-        let library = (subject.image.kind == FileKind::Library).then(|| plain(subject.name));
-        let mut session =
-            Self { adapter, holdings, halt: Halt::Interrupted, thread: 0, library, base: None, is_ours };
+        let (name, is_executable) = (plain(subject.name), subject.image.kind != FileKind::Library);
+        let mut session = Self {
+            adapter,
+            holdings,
+            halt: Halt::Interrupted,
+            thread: 0,
+            name,
+            is_executable,
+            base: None,
+            is_ours,
+        };
         session.halt = match session.wait(Instant::now() + STOP_TIME, true)? {
             Some(Halt::Stopped(_)) => Halt::Stopped("start".into()),
             _ => return Err(failed("the process did not stop for the debugger")),
@@ -116,8 +125,7 @@ impl Session {
         if self.base.is_none() && !self.is_over() {
             let listing = self.adapter.command("image list -h -b")?;
             let mut modules = listing.lines().filter_map(|line| line.split_once("] ")?.1.split_once(' '));
-            let found =
-                modules.find(|(_, name)| self.library.as_ref().is_none_or(|it| *it == plain(name.trim())));
+            let found = modules.find(|(_, name)| self.is_executable || self.name == plain(name.trim()));
             self.base = found.and_then(|(address, _)| parse_number(address));
         }
         Ok(self.base)
@@ -143,6 +151,9 @@ impl Session {
                         self.adapter.command(&format!("thread select -t {thread}"))?;
                     }
                     let why = body["description"].as_str().or(body["reason"].as_str());
+                    if why == Some("exec") {
+                        (self.base, self.is_executable) = (None, false);
+                    }
                     return Ok(Some(Halt::Stopped(why.unwrap_or_default().into())));
                 }
                 _ => {}

@@ -143,9 +143,7 @@ impl Holdings {
                 fs::write(self.scratch().join("input"), input).map_err(trouble)?;
                 if names.0 == std::env::consts::ARCH {
                     let input = ["settings set target.input-path /scratch/input"];
-                    return Ok(Some(
-                        json!({ "args": arguments, "cwd": "/tmp", "disableASLR": false, "preRunCommands": input }),
-                    ));
+                    return Ok(Some(json!({ "args": arguments, "cwd": "/tmp", "preRunCommands": input })));
                 }
                 self.start_qemu(names, sample, arguments)?;
             }

@@ -115,6 +115,7 @@ impl Live {
                     ("breakpoint", "breakpoint"),
                     ("watchpoint", "watchpoint"),
                     ("instruction step", "step"),
+                    ("step out", "step"),
                 ];
                 kinds.iter().find(|it| why.starts_with(it.0)).map_or(why, |it| it.1.into())
             }

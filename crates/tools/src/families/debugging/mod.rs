@@ -3,6 +3,7 @@
 mod commands;
 mod live;
 mod observe;
+mod recorder;
 mod verdicts;
 
 use std::collections::HashMap;

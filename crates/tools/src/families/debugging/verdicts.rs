@@ -8,7 +8,7 @@ use program::calling::{Operand, Pointee, Shape};
 use serde::Serialize;
 
 use super::live::{Spot, narrow};
-use super::observe::Call;
+use super::recorder::Call;
 use crate::families::{bare, quote};
 
 /// No process maps its first page.
@@ -119,7 +119,7 @@ impl Seen {
                 Some(format!("was always an allocation of {size} bytes"))
             }
             (None, None) if all.iter().all(|it| it.is_readable && !it.is_cut) => {
-                Some("is a number, but always pointed to mapped memory".into())
+                Some("always pointed to mapped memory, so it may be a pointer".into())
             }
             _ => None,
         }
@@ -127,7 +127,11 @@ impl Seen {
 }
 
 pub fn judge(view: &View, shape: &Shape, calls: &[Call]) -> Vec<Finding> {
-    let operands = shape.parameters.iter().zip((0..).map(Some)).chain(shape.result.iter().zip([None]));
+    let operands = shape
+        .parameters
+        .iter()
+        .zip((0..).map(Some))
+        .chain(shape.result.iter().filter(|_| shape.is_declared).zip([None]));
     let about_operand = |(operand, index): (&Operand, Option<usize>)| {
         let seen = calls.iter().zip(1..).filter_map(|(call, number)| {
             let seen = index.map_or(call.result.as_ref(), |it| call.arguments.get(it))?;
