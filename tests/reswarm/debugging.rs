@@ -138,6 +138,13 @@ fn an_attached_process_is_left_running() {
     eventually("it reads", || fs::read_to_string(&syscall).is_ok_and(|it| it.starts_with("0 0x0 ")));
     let result = run(&home, "debug", &file, &["break add", "read 0 4", "--pid", &process.id().to_string()]);
     assert_eq!(result["items"][1]["memory"]["hex"], "7f454c46", "{result:#}");
+    let pid = process.id().to_string();
+    let other = run(&home, "debug", &crate::support::lua().stripped, &["break main", "--pid", &pid]);
+    assert_has(&other["items"][0]["error"].to_string(), &["does not see this file"]);
+    let maps = fs::read_to_string(format!("/proc/{pid}/maps")).unwrap();
+    let first = maps.lines().find(|it| it.ends_with("/libc.so.6")).unwrap();
+    let library = run(&home, "debug", first[first.find('/').unwrap()..].as_ref(), &["--pid", &pid]);
+    assert_eq!(library["base"], format!("0x{}", first.split('-').next().unwrap()), "{library:#}");
     process.stdin.take().unwrap().write_all(b"on\n").unwrap();
     assert_eq!(process.wait().unwrap().code(), Some(6));
 }
@@ -297,8 +304,9 @@ fn a_specialist_keeps_its_process_between_turns_and_its_lease_ends_with_it() {
     let last = Vec::from_iter(model.asked().into_iter().filter(|it| it.has_tool("report") && it.turn == 2));
     assert_eq!(last.len(), 3);
     for asked in last {
+        assert_has(&asked.results[0], &["started on ", "breakpoint at"]);
         assert_has(asked.last_result(), &["rdi=0x2"]);
-        assert_lacks(asked.last_result(), &["error"]);
+        assert_lacks(asked.last_result(), &["started on "]);
     }
     eventually("no process is left", || processes(&home).is_empty());
 }

@@ -22,6 +22,7 @@ const PROGRAM: &str = r#"#include <stdio.h>
     void hoard(void) { for (char *it; (it = malloc(1 << 20));) memset(it, 1, 1 << 20); abort(); }
     void kernel(void) { __asm__("mov $39, %eax; syscall"); }
     void encrypt_block(void) { __asm__("aesenc %xmm1, %xmm0"); }
+    int features(void) { __builtin_cpu_init(); return !!__builtin_cpu_supports("sse2") + 2 * !!__builtin_cpu_supports("avx"); }
     int owner(void) { return getuid() + 1; }
     int linked(int x) { return triple(x) + 1; }
     char *greet(char *out, char *name) { sprintf(out, "hi %s", name); puts(out); return out; }
@@ -104,6 +105,11 @@ fn an_import_is_modelled_run_from_its_library_or_skipped() {
     assert_eq!(seen(open.call("emulate", linked.clone())), json!(["0x1", "skipped"]));
     open.call("open_binary", json!({ "root": home.path("root") }));
     assert_eq!(seen(open.call("emulate", linked)), json!(["0x10", "library"]));
+}
+
+#[test]
+fn a_program_that_asks_is_told_of_sse2_and_no_avx() {
+    assert_eq!(result(&program(&Home::new()), json!({ "target": "features" })), 1);
 }
 
 #[test]

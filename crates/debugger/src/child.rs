@@ -4,19 +4,23 @@ use std::io::{self, Read};
 use std::process::{Child, Command};
 use std::sync::{Arc, Mutex, PoisonError, mpsc};
 use std::thread;
+use std::time::Duration;
 
 /// Of a flood of output, the end is kept.
 const MAX_PRINTED: usize = 64 << 10;
+const DYING_TIME: Duration = Duration::from_secs(5);
 
 /// Is killed when dropped.
 pub struct Helper {
     pub child: Child,
     /// A jail ends with the thread that started it, so each has a thread that lasts as long as this.
     _keeper: mpsc::Sender<()>,
+    /// Closes once all its descendants have let go of its output.
+    silence: Option<mpsc::Receiver<()>>,
 }
 
 impl Helper {
-    pub fn spawn(mut command: Command) -> io::Result<Self> {
+    fn spawn(mut command: Command) -> io::Result<Self> {
         let ((keeper, kept), (reply, started)) = (mpsc::channel(), mpsc::channel());
         thread::Builder::new().spawn(move || {
             let child = command.spawn();
@@ -25,7 +29,7 @@ impl Helper {
             reply.send(child).ok();
             kept.recv().ok();
         })?;
-        Ok(Self { child: started.recv().map_err(io::Error::other)??, _keeper: keeper })
+        Ok(Self { child: started.recv().map_err(io::Error::other)??, _keeper: keeper, silence: None })
     }
 
     /// Its standard error goes to `printed`, and its output too unless `command` has a use for that.
@@ -35,13 +39,17 @@ impl Helper {
             command.stdout(writer.try_clone()?);
         }
         command.stderr(writer);
+        let (speaking, silence) = mpsc::channel();
         thread::Builder::new().spawn(move || {
+            let _speaking = speaking;
             let mut buffer = [0; 4096];
             while let Ok(size @ 1..) = reader.read(&mut buffer) {
                 printed.add(&buffer[..size]);
             }
         })?;
-        Self::spawn(command)
+        let mut helper = Self::spawn(command)?;
+        helper.silence = Some(silence);
+        Ok(helper)
     }
 
     pub fn has_ended(&mut self) -> bool {
@@ -53,6 +61,8 @@ impl Drop for Helper {
     fn drop(&mut self) {
         self.child.kill().ok();
         self.child.wait().ok();
+        // A stub that is still dying holds the port that the next lease needs.
+        self.silence.iter().for_each(|it| _ = it.recv_timeout(DYING_TIME));
     }
 }
 

@@ -16,7 +16,7 @@ use program::{Error, ErrorCode};
 pub use crate::link::Device;
 pub use crate::pool::{Lease, lease};
 pub use crate::session::{Frame, Halt, Motion, Point, Session};
-pub use crate::start::{Subject, Way, find_adapter};
+pub use crate::start::{LANDMARK, Subject, Way, find_adapter};
 
 fn failed(message: impl Into<String>) -> Error {
     Error::new(ErrorCode::DebuggerFailed, message)

@@ -8,7 +8,7 @@ use serde_json::json;
 
 use crate::adapter::Adapter;
 use crate::failed;
-use crate::start::{Holdings, Subject, plain};
+use crate::start::{Holdings, LANDMARK, Subject, plain};
 
 const STOP_TIME: Duration = Duration::from_secs(20);
 const FAREWELL_TIME: Duration = Duration::from_secs(5);
@@ -53,6 +53,7 @@ pub struct Session {
     name: String,
     /// The executable is the first module, whatever its name.
     is_executable: bool,
+    landmark: Vec<u8>,
     base: Option<u64>,
     is_ours: bool,
 }
@@ -88,6 +89,7 @@ impl Session {
             thread: 0,
             name,
             is_executable,
+            landmark: subject.landmark.clone(),
             base: None,
             is_ours,
         };
@@ -124,11 +126,24 @@ impl Session {
     pub fn base(&mut self) -> Result<Option<u64>> {
         if self.base.is_none() && !self.is_over() {
             let listing = self.adapter.command("image list -h -b")?;
-            let mut modules = listing.lines().filter_map(|line| line.split_once("] ")?.1.split_once(' '));
-            let found = modules.find(|(_, name)| self.is_executable || self.name == plain(name.trim()));
-            self.base = found.and_then(|(address, _)| parse_number(address));
+            let modules = listing.lines().filter_map(|line| line.split_once("] ")?.1.split_once(' '));
+            let mut modules =
+                modules.filter_map(|(address, name)| Some((parse_number(address)?, name.trim())));
+            self.base = modules.find(|(address, name)| self.is_subject(*address, name)).map(|it| it.0);
         }
         Ok(self.base)
+    }
+
+    /// LLDB takes whatever file it is given for the executable, and breakpoints in the wrong one would corrupt it.
+    fn is_subject(&mut self, address: u64, name: &str) -> bool {
+        match self.landmark.len() {
+            0 => self.is_executable || self.name == plain(name),
+            // Where nothing is mapped, LLDB reads from the file.
+            _ if !address.is_multiple_of(0x1000) => false,
+            size => self
+                .read(address.wrapping_add(LANDMARK.start.into()), size)
+                .is_ok_and(|it| it == self.landmark),
+        }
     }
 
     fn command(&mut self, line: &str) -> Result<String> {

@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
@@ -22,15 +23,24 @@ use crate::{Device, Lease, Session, failed};
 const SETTINGS: &[&str] = &[
     "settings set target.load-script-from-symbol-file false",
     "settings set symbols.enable-external-lookup false",
+    "settings set target.exec-search-paths /sample",
     "settings set stop-disassembly-display never",
 ];
-const QEMU_TIME: Duration = Duration::from_secs(20);
+/// No sample has this name in the jail.
+const HOST: &str = "host=program";
+const CONNECT_TIME: Duration = Duration::from_secs(20);
+const POLL: Duration = Duration::from_millis(10);
+
+/// The bytes of an ELF file that tell it from others in memory: program headers, which stripping leaves alone.
+pub const LANDMARK: Range<u32> = 64..256;
 
 /// The file whose addresses a session translates.
 pub struct Subject<'s> {
     pub file: &'s Path,
     pub name: &'s str,
     pub image: &'s Image,
+    /// Its [`LANDMARK`], or nothing if it has to be known by its name.
+    pub landmark: Vec<u8>,
 }
 
 pub enum Way<'w> {
@@ -87,6 +97,18 @@ pub fn plain(name: &str) -> String {
         .unwrap_or("sample".into())
 }
 
+/// `lldb-dap` gives up on a connection if it looks at the process before its own event thread has.
+fn has_stopped(adapter: &mut Adapter) -> bool {
+    let deadline = Instant::now() + CONNECT_TIME;
+    while Instant::now() < deadline && !adapter.is_broken {
+        if adapter.command("process status").is_ok_and(|it| it.contains(" stopped")) {
+            return true;
+        }
+        std::thread::sleep(POLL);
+    }
+    false
+}
+
 fn trouble(error: io::Error) -> Error {
     failed(format!("cannot start the debugger: {error}"))
 }
@@ -120,12 +142,12 @@ impl Holdings {
         command.args(["-L", &format!("/usr/{triple}"), "-g", "/scratch/stub", sample]).args(arguments);
         command.stdin(fs::File::open(self.scratch().join("input")).map_err(trouble)?);
         let mut qemu = Helper::spawn_into(command, &self.printed, true).map_err(trouble)?;
-        let deadline = Instant::now() + QEMU_TIME;
+        let deadline = Instant::now() + CONNECT_TIME;
         while !self.scratch().join("stub").exists() {
             if qemu.has_ended() || Instant::now() > deadline {
                 return Err(failed("qemu cannot run it"));
             }
-            std::thread::sleep(Duration::from_millis(10));
+            std::thread::sleep(POLL);
         }
         self.helpers.push(qemu);
         Ok(())
@@ -185,9 +207,17 @@ impl Session {
         let (program, name, folder) =
             (find_adapter()?, plain(subject.name), tempfile::tempdir().map_err(trouble)?);
         let (copy, sample) = (folder.path().join("sample").join(&name), format!("/sample/{name}"));
+        // LLDB finds what a process has loaded through its real executable.
+        let host = match way {
+            Way::Attach(process) => Some(format!("/proc/{process}/exe")),
+            _ => None,
+        };
         let lay_out = || {
             ["sample", "scratch"].iter().try_for_each(|it| fs::create_dir(folder.path().join(it)))?;
             fs::copy(subject.file, &copy)?;
+            if let Some(host) = host.as_ref().filter(|it| Path::new(it).exists()) {
+                fs::copy(host, copy.with_file_name(HOST))?;
+            }
             fs::set_permissions(&copy, fs::Permissions::from_mode(0o500))
         };
         lay_out().map_err(trouble)?;
@@ -210,11 +240,17 @@ impl Session {
         let mut adapter = Adapter::start(command, printed.clone()).map_err(trouble)?;
         adapter.request("initialize", json!({ "adapterID": "reswarm", "sourceInitFile": false }))?;
         let connect = ["process connect --plugin gdb-remote unix-connect:///scratch/stub"];
-        let (request, mut arguments) = native
-            .map_or(("attach", json!({ "attachCommands": connect, "timeout": 15 })), |it| ("launch", it));
-        (arguments["program"], arguments["stopOnEntry"]) = (sample.into(), true.into());
+        let (request, mut arguments) = native.map_or(
+            ("attach", json!({ "attachCommands": connect, "timeout": CONNECT_TIME.as_secs() })),
+            |it| ("launch", it),
+        );
+        let executable = host.map_or(sample, |_| format!("/sample/{HOST}"));
+        (arguments["program"], arguments["stopOnEntry"]) = (executable.into(), true.into());
         arguments["initCommands"] = json!(SETTINGS);
-        adapter.request(request, arguments)?;
+        match adapter.request(request, arguments) {
+            Err(error) if error.message.contains("process unloaded") && has_stopped(&mut adapter) => {}
+            result => drop(result?),
+        }
         adapter.request("configurationDone", json!({}))?;
         Self::new(adapter, holdings, subject, is_ours)
     }

@@ -45,6 +45,7 @@ pub fn mend(arch: Arch, instruction: &mut Exact, bytes: &[u8], slots: &Slots) {
     match arch {
         Arch::Sparc | Arch::Sparc64 => mend_sparc(instruction, bytes[0] >> 1 & 31, slots),
         Arch::AArch64 => drop(clear_above_result(instruction, slots)),
+        Arch::X86 | Arch::X86_64 if instruction.text.trim() == "CPUID" => drop(identify(instruction, slots)),
         _ => {}
     }
 }
@@ -77,6 +78,38 @@ fn mend_sparc(instruction: &mut Exact, result: u8, slots: &Slots) {
         };
         step.output = slots.register(&name).unwrap_or(step.output);
     }
+}
+
+/// `cpuid` describes an Intel processor with nothing beyond SSE2, so that a program which chooses its code by
+/// that takes what is modelled. Every leaf but the first two is empty.
+fn identify(instruction: &mut Exact, slots: &Slots) -> Option<()> {
+    const LEAVES: [(&str, [u64; 2]); 4] = [
+        ("AX", [1, 0x6f6]),
+        ("BX", [0x756e_6547, 0]),
+        ("CX", [0x6c65_746e, 0]),
+        ("DX", [0x4965_6e69, 0x0780_8111]),
+    ];
+    let whole = |name: &str| slots.register(&format!("R{name}")).or(slots.register(&format!("E{name}")));
+    let (leaf, size) = (slots.register("EAX")?, whole("AX")?.size);
+    let constant = |offset, size| Varnode { space: Space::Constant, offset, size };
+    let temporary = |number: u64, size| Varnode { space: Space::Unique, offset: 16 * number, size };
+    let mut steps = Vec::new();
+    let mut add = |code, output, inputs: &[Varnode]| {
+        steps.push(Step { code, output, inputs: inputs.into(), name: String::new() });
+        output
+    };
+    let is_chosen = [0, 1].map(|number| {
+        let is_it = add(pcode::EQUAL, temporary(number, 1), &[leaf, constant(number, 4)]);
+        add(pcode::ZEXT, temporary(2 + number, size), &[is_it])
+    });
+    for (name, values) in LEAVES {
+        let parts = [0, 1].map(|it| {
+            add(pcode::MULT, temporary(4 + it as u64, size), &[is_chosen[it], constant(values[it], size)])
+        });
+        add(pcode::OR, whole(name)?, &parts);
+    }
+    instruction.operations = steps;
+    Some(())
 }
 
 /// A result that fills only part of a vector register clears the rest, which many descriptions forget.

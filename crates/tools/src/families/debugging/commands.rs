@@ -71,6 +71,8 @@ struct Item {
 
 #[derive(Serialize)]
 pub struct Debugged {
+    /// Whether this call started the process, or took hold of it.
+    is_new: bool,
     device: Option<String>,
     /// Where the file is loaded.
     base: Option<Address>,
@@ -206,6 +208,7 @@ pub fn debug(context: &Context, Input { of, commands, start }: Input) -> Result<
             }
         }
         Ok(Debugged {
+            is_new: live.is_new,
             device: live.session.device().map(Into::into),
             base: live.session.base()?.map(Address),
             items,
@@ -248,7 +251,9 @@ impl fmt::Display for Answer {
 
 impl fmt::Display for Debugged {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.device.iter().try_for_each(|it| writeln!(f, "on {it}"))?;
+        if self.is_new {
+            writeln!(f, "started on {}", self.device.as_deref().unwrap_or("this machine"))?;
+        }
         for Item { command, answer } in &self.items {
             let line = format!("{}: {answer}", bare(&shorten(command, 80)));
             writeln!(f, "{}", line.trim_start_matches(": ").replace(": \n", ":\n"))?;

@@ -6,7 +6,7 @@ use debugger::{Halt, Point, Session};
 use engine::View;
 use program::calling::{Convention, Location, Place, Shape};
 use program::text::{parse_number, parse_signed};
-use program::{Address, Endian, Error, Result};
+use program::{Address, Endian, Error, Format, Result};
 use serde::Serialize;
 
 use crate::families::bare;
@@ -17,6 +17,7 @@ pub struct Live {
     pub request: String,
     /// The caller's own, by the process's addresses.
     pub points: Vec<(u64, Point)>,
+    pub is_new: bool,
     pub is_ended: bool,
 }
 
@@ -41,19 +42,20 @@ pub struct State {
 
 impl Live {
     pub fn new(session: Session, request: String) -> Self {
-        Self { session, request, points: Vec::new(), is_ended: false }
+        Self { session, request, points: Vec::new(), is_new: true, is_ended: false }
     }
 
     /// What ASLR adds to a static address. Firmware has no header, and lies where it was said to.
     fn slide(&mut self, view: &View) -> Option<u64> {
         let base = self.session.base().ok().flatten().map(|it| it.wrapping_sub(view.image().base.0));
-        base.or(view.image().fixed_address.then_some(0))
+        base.or(matches!(view.image().format, Format::Raw | Format::IntelHex).then_some(0))
     }
 
     pub fn runtime(&mut self, view: &View, address: Address) -> Result<u64> {
         let unloaded = || {
-            Error::not_found("LLDB does not see this file in the process")
-                .hint("a library must be loaded first, and have the same file name")
+            Error::not_found("LLDB does not see this file in the process").hint(
+                "it may be another build; a library must be loaded already, in a process that `pid` names",
+            )
         };
         Ok(address.0.wrapping_add(self.slide(view).ok_or_else(unloaded)?))
     }

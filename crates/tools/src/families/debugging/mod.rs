@@ -10,10 +10,10 @@ use std::collections::HashMap;
 use std::sync::Arc;
 use std::time::Instant;
 
-use debugger::{Session, Subject, Way};
+use debugger::{LANDMARK, Session, Subject, Way};
 use engine::View;
 use parking_lot::Mutex;
-use program::{BinaryId, Error, ErrorCode, Result};
+use program::{BinaryId, Error, ErrorCode, FileOffset, Format, Result};
 use schemars::JsonSchema;
 use serde::Deserialize;
 
@@ -100,10 +100,14 @@ impl Start {
                 return Err(Error::invalid("give only one of `device`, `pid`, and `arguments` with `stdin`"));
             }
         };
-        Session::start(
-            &Subject { file: program.sample(), name: program.file_name(), image: view.image() },
-            way,
-        )
+        let image = view.image();
+        let landmark = match image.format == Format::Elf
+            && image.file_offset(image.base) == Some(FileOffset(0))
+        {
+            true => program.read_file(FileOffset(LANDMARK.start.into()), LANDMARK.end - LANDMARK.start)?,
+            false => Vec::new(),
+        };
+        Session::start(&Subject { file: program.sample(), name: program.file_name(), image, landmark }, way)
     }
 
     /// Lets `work` have the caller's process for this program, with the call's deadline.
@@ -127,6 +131,7 @@ impl Start {
             none => none.insert(Live::new(self.session(context, view, Instant::now() + timeout)?, request)),
         };
         let result = work(live, Instant::now() + timeout);
+        live.is_new = false;
         slot.take_if(|live| live.is_ended || live.session.is_over());
         result
     }
