@@ -39,9 +39,17 @@ fn a_prototype_reaches_callers_and_nothing_else_is_decompiled_again() {
         ("prototype", &calculate, None, "int calculate(enum operation what, int left, enum operand right)"),
         ("rename", &greet, None, "greet"),
     ]);
-    // With no time at all, only a cached function can answer.
-    let is_cached =
-        |target: &str| open.try_call("decompile", json!({ "target": target, "timeout_s": 1e-6 })).is_ok();
+    // Whatever is decompiled gets a new row in the cache.
+    let query = "import glob, sqlite3, sys
+[path] = glob.glob('**/functions.sqlite', root_dir=sys.argv[1], recursive=True)
+print(sqlite3.connect(f'{sys.argv[1]}/{path}').execute('SELECT max(rowid) FROM functions').fetchone())";
+    let last_row =
+        || fixtures::run(std::process::Command::new("python3").args(["-c", query]).arg(home.store()));
+    let is_cached = |target: &str| {
+        let before = last_row();
+        open.code(target);
+        last_row() == before
+    };
     assert_eq!([&calculate, "main", &greet, &checksum].map(is_cached), [false, false, true, true]);
     assert_has(&open.code("main"), &["argc, SEVEN)"]);
     assert_has(&open.code(&calculate), &["operation what", "case SUBTRACT:"]);
