@@ -51,7 +51,7 @@ impl Adapter {
     pub fn start(mut command: Command, printed: Printed) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
         let complaints = Printed::default();
-        let mut process = Helper::spawn_into(command, &complaints, false)?;
+        let mut process = Helper::spawn(command, &complaints, false)?;
         let pipes = process.child.stdin.take().zip(process.child.stdout.take());
         let (input, output) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         let ((sender, messages), mut output) = (mpsc::sync_channel(16), BufReader::new(output));

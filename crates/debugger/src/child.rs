@@ -2,9 +2,11 @@
 
 use std::io::{self, Read};
 use std::process::{Child, Command};
-use std::sync::{Arc, Mutex, PoisonError, mpsc};
+use std::sync::{Arc, mpsc};
 use std::thread;
 use std::time::Duration;
+
+use parking_lot::Mutex;
 
 /// Of a flood of output, the end is kept.
 const MAX_PRINTED: usize = 64 << 10;
@@ -16,24 +18,12 @@ pub struct Helper {
     /// A jail ends with the thread that started it, so each has a thread that lasts as long as this.
     _keeper: mpsc::Sender<()>,
     /// Closes once all its descendants have let go of its output.
-    silence: Option<mpsc::Receiver<()>>,
+    silence: mpsc::Receiver<()>,
 }
 
 impl Helper {
-    fn spawn(mut command: Command) -> io::Result<Self> {
-        let ((keeper, kept), (reply, started)) = (mpsc::channel(), mpsc::channel());
-        thread::Builder::new().spawn(move || {
-            let child = command.spawn();
-            // It holds the child's ends of the pipes.
-            drop(command);
-            reply.send(child).ok();
-            kept.recv().ok();
-        })?;
-        Ok(Self { child: started.recv().map_err(io::Error::other)??, _keeper: keeper, silence: None })
-    }
-
     /// Its standard error goes to `printed`, and its output too unless `command` has a use for that.
-    pub fn spawn_into(mut command: Command, printed: &Printed, takes_output: bool) -> io::Result<Self> {
+    pub fn spawn(mut command: Command, printed: &Printed, takes_output: bool) -> io::Result<Self> {
         let ((mut reader, writer), printed) = (io::pipe()?, printed.clone());
         if takes_output {
             command.stdout(writer.try_clone()?);
@@ -47,9 +37,15 @@ impl Helper {
                 printed.add(&buffer[..size]);
             }
         })?;
-        let mut helper = Self::spawn(command)?;
-        helper.silence = Some(silence);
-        Ok(helper)
+        let ((keeper, kept), (reply, started)) = (mpsc::channel(), mpsc::channel());
+        thread::Builder::new().spawn(move || {
+            let child = command.spawn();
+            // It holds the child's ends of the pipes.
+            drop(command);
+            reply.send(child).ok();
+            kept.recv().ok();
+        })?;
+        Ok(Self { child: started.recv().map_err(io::Error::other)??, _keeper: keeper, silence })
     }
 
     pub fn has_ended(&mut self) -> bool {
@@ -62,7 +58,7 @@ impl Drop for Helper {
         self.child.kill().ok();
         self.child.wait().ok();
         // A stub that is still dying holds the port that the next lease needs.
-        self.silence.iter().for_each(|it| _ = it.recv_timeout(DYING_TIME));
+        self.silence.recv_timeout(DYING_TIME).ok();
     }
 }
 
@@ -71,14 +67,14 @@ pub struct Printed(Arc<Mutex<Vec<u8>>>);
 
 impl Printed {
     pub fn add(&self, bytes: &[u8]) {
-        let mut all = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut all = self.0.lock();
         all.extend(bytes);
         let excess = all.len().saturating_sub(MAX_PRINTED);
         all.drain(..excess);
     }
 
     pub fn take(&self) -> String {
-        let bytes = std::mem::take(&mut *self.0.lock().unwrap_or_else(PoisonError::into_inner));
+        let bytes = std::mem::take(&mut *self.0.lock());
         String::from_utf8_lossy(&bytes).replace("\r\n", "\n")
     }
 }

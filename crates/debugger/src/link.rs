@@ -63,8 +63,7 @@ impl Device {
         };
         let mut command = sandbox::leashed(program)?;
         command.args(arguments).stdin(Stdio::null());
-        let (mut starter, deadline) =
-            (Helper::spawn_into(command, printed, true)?, Instant::now() + START_TIME);
+        let (mut starter, deadline) = (Helper::spawn(command, printed, true)?, Instant::now() + START_TIME);
         loop {
             match self.reach(helpers, printed) {
                 Err(_) if Instant::now() < deadline && !starter.has_ended() => thread::sleep(POLL),
@@ -111,7 +110,7 @@ fn greet(mut stream: &UnixStream) -> io::Result<()> {
 pub fn over_standard_streams(mut command: Command, printed: &Printed) -> io::Result<(Helper, UnixStream)> {
     let (ours, theirs) = UnixStream::pair()?;
     command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
-    Ok((Helper::spawn_into(command, printed, false)?, ours))
+    Ok((Helper::spawn(command, printed, false)?, ours))
 }
 
 impl Stream {

@@ -141,7 +141,7 @@ impl Holdings {
             .map_err(trouble)?;
         command.args(["-L", &format!("/usr/{triple}"), "-g", "/scratch/stub", sample]).args(arguments);
         command.stdin(fs::File::open(self.scratch().join("input")).map_err(trouble)?);
-        let mut qemu = Helper::spawn_into(command, &self.printed, true).map_err(trouble)?;
+        let mut qemu = Helper::spawn(command, &self.printed, true).map_err(trouble)?;
         let deadline = Instant::now() + CONNECT_TIME;
         while !self.scratch().join("stub").exists() {
             if qemu.has_ended() || Instant::now() > deadline {

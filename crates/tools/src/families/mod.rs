@@ -119,3 +119,13 @@ fn bare(name: &str) -> String {
 fn quote(text: &str) -> String {
     program::text::quoted(&program::text::shorten(text, SHOWN_CHARACTERS))
 }
+
+/// Hex, with any white space in it.
+fn parse_hex(text: &str) -> Option<Vec<u8>> {
+    hex::decode(String::from_iter(text.split_whitespace())).ok()
+}
+
+/// Whether what was found in memory is fit to show as text.
+fn is_text(text: &str) -> bool {
+    text.chars().all(|c| !c.is_control() || c.is_whitespace())
+}

@@ -145,7 +145,7 @@ impl Processes {
 }
 
 fn bytes(text: &str) -> Result<Vec<u8>> {
-    hex::decode(String::from_iter(text.split_whitespace())).map_err(|_| {
+    super::parse_hex(text).ok_or_else(|| {
         Error::invalid(format!("`{}` is not whole bytes of hex", program::text::shorten(text, 60)))
     })
 }

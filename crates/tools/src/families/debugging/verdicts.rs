@@ -9,7 +9,7 @@ use serde::Serialize;
 
 use super::live::{Spot, narrow};
 use super::recorder::Call;
-use crate::families::{bare, quote};
+use crate::families::{bare, is_text, quote};
 
 /// No process maps its first page.
 pub const LOWEST_POINTER: u64 = 0x1000;
@@ -63,14 +63,15 @@ impl Seen {
         };
         let shortest = if operand.pointee == Some(Pointee::Text(1)) { 0 } else { 4 };
         let text = bytes.and_then(|it| str::from_utf8(it.split(|byte| *byte == 0).next()?).ok());
-        let is_text =
-            |it: &&str| it.len() >= shortest && it.chars().all(|c| !c.is_control() || c.is_whitespace());
         Self {
             name: operand.name.clone(),
             value: value.map(Address),
             float: value.filter(|_| scalar.is_float).map(float),
             is_readable: bytes.is_some(),
-            text: text.filter(|_| value == bits).filter(is_text).map(Into::into),
+            text: text
+                .filter(|_| value == bits)
+                .filter(|it| it.len() >= shortest && is_text(it))
+                .map(Into::into),
             allocation,
             place,
             is_cut: value != bits,

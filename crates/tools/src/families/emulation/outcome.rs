@@ -9,7 +9,7 @@ use program::text::{one_line, quoted, shorten};
 use serde::Serialize;
 use serde_json::{Map, Value};
 
-use crate::families::{Elsewhere, bare, spelling};
+use crate::families::{Elsewhere, bare, is_text, spelling};
 
 const BYTES_SHOWN: usize = 256;
 const LINES_SHOWN: usize = 30;
@@ -88,7 +88,7 @@ fn text_of(bytes: &[u8]) -> Option<String> {
     let is_wide = bytes.len() >= 4 && bytes.iter().skip(1).step_by(2).all(|byte| *byte == 0);
     let mut narrow = Vec::from_iter(bytes.iter().copied().step_by(if is_wide { 2 } else { 1 }));
     narrow.truncate(narrow.iter().rposition(|byte| *byte != 0)? + 1);
-    String::from_utf8(narrow).ok().filter(|text| text.chars().all(|c| !c.is_control() || c.is_whitespace()))
+    String::from_utf8(narrow).ok().filter(|text| is_text(text))
 }
 
 impl Outcome {

@@ -6,6 +6,8 @@ use program::emulation::{StandIn, Value};
 use program::text::{parse_signed, shorten};
 use program::{Endian, Error, Platform, Result};
 
+use crate::families::parse_hex;
+
 const FORMS: &str =
     "write 42, 0x2a, a name, i32:-1, i64:5, f32:1.5, f64:1.5, str:text, wstr:text, hex:00ff or buf:64";
 
@@ -36,10 +38,7 @@ pub fn value(view: &View, text: &str) -> Result<Value> {
             let bytes = if image.arch.endian() == Endian::Big { u32::to_be_bytes } else { u32::to_le_bytes };
             Value::Bytes(rest.chars().map(u32::from).chain([0]).flat_map(bytes).collect())
         }
-        ("hex", _) => Value::Bytes(
-            hex::decode(String::from_iter(rest.split_whitespace()))
-                .map_err(|_| wrong("is not whole bytes of hex"))?,
-        ),
+        ("hex", _) => Value::Bytes(parse_hex(rest).ok_or_else(|| wrong("is not whole bytes of hex"))?),
         ("buf", _) => Value::Zeros(
             parse_signed(rest).and_then(|it| it.try_into().ok()).ok_or_else(|| wrong("has no size"))?,
         ),
