@@ -16,6 +16,8 @@ const SOURCES: &[&str] = &[
     "ghidra/cpp",
     "ghidra-core/build.rs",
     "ghidra-processors/build.rs",
+    "emulator/src",
+    "unpack/src",
     "worker/src",
 ];
 

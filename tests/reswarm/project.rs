@@ -10,17 +10,18 @@ use crate::support::Home;
 const LAYERS: &[&[&str]] = &[
     &["reswarm", "bench"],
     &["server"],
-    &["triage", "swarm"],
+    &["triage"],
+    &["swarm"],
     &["tools"],
     &["engine"],
     &["worker", "fuzz"],
     &["analysis", "emulator"],
-    &["loader", "ghidra", "cdecl", "store", "debugger"],
+    &["loader", "ghidra", "cdecl", "store", "debugger", "unpack"],
     &["program", "sandbox", "agent", "ghidra-core", "ghidra-processors", "fixtures"],
 ];
 
 /// Crates that read a sample's bytes, and so may be used only inside a worker.
-const CONFINED: &[&str] = &["analysis", "emulator", "loader", "ghidra"];
+const CONFINED: &[&str] = &["analysis", "emulator", "loader", "ghidra", "unpack"];
 
 #[test]
 fn crates_depend_only_downwards() {

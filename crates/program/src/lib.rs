@@ -15,6 +15,7 @@ mod identity;
 mod image;
 pub mod inspection;
 mod knowledge;
+pub mod makeup;
 mod memory;
 pub mod plan;
 pub mod text;
