@@ -9,7 +9,7 @@ use tools::Registry;
 
 use crate::agent_flags::AgentFlags;
 use crate::commands::{
-    self, Session, analyze, annotate, ask, call, decompile, derived, diff, document, script, verify,
+    self, Session, analyze, annotate, ask, call, decompile, derived, diff, document, review, script, verify,
 };
 use crate::config::Limits;
 use crate::output::Printer;
@@ -37,7 +37,7 @@ struct Cli {
 
 #[derive(Subcommand)]
 enum Command {
-    /// Report on files: identity, sections, imports, and notable strings and functions
+    /// Triage files: unpack them, and report a verdict, behaviour and indicators, with citations
     #[command(display_order = 0)]
     Analyze(analyze::Arguments),
     /// Print a function, or all of them, as C
@@ -76,6 +76,9 @@ enum Command {
     /// Replay every citation in a report or an answer
     #[command(display_order = 100)]
     Verify(verify::Arguments),
+    /// Add a finding to a report, reject one, or overrule its verdict
+    #[command(display_order = 100)]
+    Review(review::Arguments),
     /// Run any tool, and print its result as JSON
     #[command(display_order = 101)]
     Call(call::Arguments),
@@ -97,7 +100,7 @@ enum Command {
 static AGENT_FLAGS: OnceLock<AgentFlags> = OnceLock::new();
 
 fn registry() -> Registry {
-    Registry::standard().with(swarm::tools(|| AGENT_FLAGS.get_or_init(AgentFlags::default).config()))
+    Registry::standard().with(triage::tools()).with(swarm::tools(|| AGENT_FLAGS.get_or_init(AgentFlags::default).config()))
 }
 
 fn grammar(registry: &Registry) -> clap::Command {
@@ -132,7 +135,8 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Edit(arguments) => annotate::any(&session, arguments),
         Command::Diff(arguments) => diff::run(&session, arguments),
         Command::Verify(arguments) => verify::run(&session, &arguments),
-        Command::Ask(arguments) => ask::run(&session, arguments),
+        Command::Review(arguments) => review::run(&session, arguments),
+Command::Ask(arguments) => ask::run(&session, arguments),
         Command::Document(arguments) => document::document(&session, &arguments),
         Command::Evaluate(arguments) => document::evaluate(&session, &arguments),
         Command::Script(arguments) => script::run(&session, &arguments),

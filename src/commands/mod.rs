@@ -10,6 +10,8 @@ pub mod diff;
 pub mod doctor;
 pub mod document;
 pub mod reference;
+pub mod review;
+mod rule_files;
 pub mod script;
 pub mod verify;
 mod watch;
@@ -72,6 +74,23 @@ fn read_input(path: &Path) -> Result<String> {
     };
     let bytes = read.map_err(|error| Error::not_found(format!("cannot read it: {error}")));
     bytes.and_then(|bytes| program::text::decode(&bytes)).map_err(|error| error.about(name))
+}
+
+/// In order, and without the folder `skipped`. A link to a folder is not followed.
+fn files_under(folder: &Path, skipped: Option<&Path>) -> Result<Vec<PathBuf>> {
+    let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
+    let mut entries = entries.map_err(|error| Error::not_found(format!("cannot read it: {error}")).about(folder.display()))?;
+    entries.sort_by_key(std::fs::DirEntry::file_name);
+    let mut files = Vec::new();
+    for (path, is_folder) in entries.iter().map(|it| (it.path(), it.file_type().is_ok_and(|it| it.is_dir()))) {
+        match is_folder {
+            true if path.canonicalize().ok().as_deref() == skipped => {}
+            // One that cannot be read fails by itself later, as a file would.
+            true => files.extend(files_under(&path, skipped).unwrap_or_else(|_| vec![path])),
+            false => files.extend(Some(path).filter(|it| !it.is_dir())),
+        }
+    }
+    Ok(files)
 }
 
 fn object(value: Value) -> Map<String, Value> {
@@ -140,6 +159,10 @@ fn address(text: &str) -> std::result::Result<Address, &'static str> {
 
 impl Loading {
     fn open(&self, engine: &Engine, file: &Path) -> Result<View> {
+        output::while_waiting(format!("analysing {}", file.display()), || self.open_quietly(engine, file))
+    }
+
+    fn open_quietly(&self, engine: &Engine, file: &Path) -> Result<View> {
         let options = OpenOptions {
             arch: self.arch,
             base: self.base,
@@ -148,8 +171,7 @@ impl Loading {
             layout: self.layout,
             ..OpenOptions::default()
         };
-        let open = || engine.open_with(file, &options, &self.side_files.companions());
-        output::while_waiting(format!("analysing {}", file.display()), open)?.view()
+        engine.open_with(file, &options, &self.side_files.companions())?.view()
     }
 }
 

@@ -20,21 +20,21 @@ fn a_report_is_written_in_three_forms_with_its_source() {
         assert!(column(report["imports"].as_array().unwrap(), "name").contains(&"qsort"));
 
         let findings = report["findings"].as_array().unwrap();
-        let url = findings.iter().find(|it| it["value"] == "https://updates.example.org/tour").unwrap();
+        let url = findings.iter().rfind(|it| it["value"] == "https://updates.example.org/tour").unwrap();
         assert_eq!(url["claim"], "URL, used by main");
         assert!(column(findings, "value").contains(&"main"));
         assert_has(&read("source.c"), &["int32_t main(", "switch (a1)"]);
 
         // One of the sample's paths holds a tag, a table's separator and a terminal control.
         for page in [read("report.md"), read("report.html")] {
-            assert_has(&page, &["updates.example.org", "/tmp/a"]);
+            assert_has(&page, &["updates[.]example[.]org", "/tmp/a"]);
             assert_lacks(&page, &["<img", "\x1b"]);
         }
         assert!(
             read("report.md")
                 .lines()
                 .filter(|line| line.contains("/tmp/a"))
-                .all(|row| matches!(row.matches('|').count(), 4 | 5))
+                .all(|row| matches!(row.matches('|').count(), 4..=6))
         );
     }
 }

@@ -66,6 +66,7 @@ pub struct ModelUsage {
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Usage {
     pub turns: u64,
     pub total_tokens: u64,

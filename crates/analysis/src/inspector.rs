@@ -7,6 +7,7 @@ use program::{
     Result, Span,
 };
 
+use crate::activity::{Authorship, Surveyed};
 use crate::flow::{Body, Fate, Kind, Walk, World};
 use crate::isa::ir::{Control, Lifted, Operand};
 use crate::{stated, survey};
@@ -113,6 +114,18 @@ impl<'a> Inspector<'a> {
     pub fn features(&mut self, entry: Address) -> Features {
         let body = self.body(entry);
         survey::features(&mut self.world, &body)
+    }
+
+    /// What the program's own functions do, as far as their instructions show it.
+    pub fn survey_activity(&mut self) -> Surveyed {
+        let (facts, mut surveyed) = (self.facts, Surveyed::default());
+        let authorship = Authorship::new(facts);
+        for function in facts.functions.iter().filter(|it| authorship.is_own(it)) {
+            let body = self.body(function.entry);
+            surveyed.add(&mut self.world, &authorship, &body);
+        }
+        surveyed.finish();
+        surveyed
     }
 
     /// The sightings in each of the functions.

@@ -3,6 +3,7 @@
 //! Nothing here decompiles. [`analyse`] runs once for a file; an [`Inspector`] then looks at single
 //! functions, to list their instructions or to brief the decompiler.
 
+mod activity;
 mod classes;
 mod discover;
 mod flirt;
@@ -32,10 +33,11 @@ use program::{
 };
 use rustc_hash::FxHashSet;
 
+pub use crate::activity::{Surveyed, label as label_arguments};
 use crate::discover::Found;
 use crate::flow::{Callee, Fate, World};
 pub use crate::inspector::Inspector;
-pub use crate::prototypes::system_functions;
+pub use crate::prototypes::{system_call, system_functions};
 
 const MAX_WARNINGS: usize = 100;
 /// How far after code a pool of constants may lie.

@@ -154,6 +154,12 @@ fn constants(image: &Image, group: &str) -> Option<Vec<Constant>> {
     variant(image, group)?.split(',').map(constant).collect()
 }
 
+/// What the kernel calls the system call of this number.
+pub fn system_call(image: &Image, number: u64) -> Option<&'static str> {
+    let wanted = format!("={number:x}/");
+    variant(image, "%syscall")?.split(',').find_map(|it| it.split_once(&wanted)?.0.strip_prefix("SYS_"))
+}
+
 pub fn definition(image: &Image, name: &str) -> Option<Definition> {
     let (size, fields) = variant(image, &format!("#{name}"))?.split_once(':')?;
     let field = |text: &str| {

@@ -9,6 +9,7 @@ mod robustness;
 mod speed;
 mod swarm;
 mod tools;
+mod triage;
 mod versions;
 
 use std::process::ExitCode;
@@ -24,6 +25,8 @@ const PARTS: &[(&str, fn())] = &[
     ("import", imports::il2cpp),
     ("swarm", swarm::schedule),
     ("emulation", emulation::speed),
+    ("floss", triage::against_floss),
+    ("benign", triage::benign),
 ];
 
 fn main() -> ExitCode {

@@ -102,7 +102,7 @@ impl Machine<'_> {
     }
 
     /// Sets up a call of `target` that returns to us. On ARM its lowest bit says whether it is Thumb code.
-    fn enter(&mut self, target: u64) -> Flow<()> {
+    pub fn enter(&mut self, target: u64) -> Flow<()> {
         let (pointer, bias) = (self.convention.stack_pointer, self.arch.stack_bias() as u64);
         let top = (self.register(pointer).wrapping_add(bias).wrapping_sub(2 * FRAME_BYTES) & !0xf)
             .wrapping_sub(bias);
@@ -222,7 +222,7 @@ impl Machine<'_> {
         Ok(())
     }
 
-    fn return_address(&mut self) -> Flow<u64> {
+    pub fn return_address(&mut self) -> Flow<u64> {
         match self.convention.link {
             Some(link) => Ok(self.register(link).wrapping_add(if link == "o7" { 8 } else { 0 })),
             None => self.stack_number(0, self.convention.word),
@@ -274,18 +274,27 @@ impl Machine<'_> {
                 return Err(Halt(Stop::Fault, format!("a jump to the variable {}", import.name)));
             }
         };
-        self.deliver(&self.convention.result(scalar), scalar, result)?;
         kept.into_iter().for_each(|index| {
             self.state.calls[index].result = Some(Address(result & mask(scalar.size.into())))
         });
+        let unknown = || {
+            format!(
+                "it is not known how many bytes of arguments {0} pops; give `{0}=RESULT/BYTES` in `returns`",
+                import.name
+            )
+        };
+        let pops = import
+            .shape
+            .pops
+            .or(self.convention.link.map(|_| 0))
+            .map_or_else(|| unsupported(unknown()), Ok)?;
+        self.leave(back, (scalar, result), pops)
+    }
+
+    /// Returns from a function that has only just been called.
+    pub fn leave(&mut self, back: u64, (scalar, result): (Scalar, u64), pops: u16) -> Flow<()> {
+        self.deliver(&self.convention.result(scalar), scalar, result)?;
         if self.convention.link.is_none() {
-            let unknown = || {
-                format!(
-                    "it is not known how many bytes of arguments {0} pops; give `{0}=RESULT/BYTES` in `returns`",
-                    import.name
-                )
-            };
-            let pops = import.shape.pops.map_or_else(|| unsupported(unknown()), Ok)?;
             let top = self.stack_address(i32::from(pops) + i32::from(self.convention.word));
             self.slots.set(self.convention.stack_pointer, top.into());
         }
@@ -315,8 +324,12 @@ impl Machine<'_> {
 
     /// The text at an address, if it is some.
     pub fn readable(&mut self, address: u64, width: u64) -> Option<String> {
+        self.readable_within(address, width, MAX_TEXT_SHOWN)
+    }
+
+    pub fn readable_within(&mut self, address: u64, width: u64, most: u64) -> Option<String> {
         let steps = self.steps;
-        let text = self.text(address, width, MAX_TEXT_SHOWN);
+        let text = self.text(address, width, most);
         self.steps = steps;
         let text = match text.ok()? {
             units if width == 1 => String::from_utf8(units.into_iter().map(|it| it as u8).collect()).ok()?,

@@ -2,7 +2,7 @@
 //!
 //! `translate` turns stretches of code into operations on numbered slots, which `execute` runs over
 //! `memory`. `process` sets up what a loader would, and `models` stand in for common imports. Whatever is not
-//! modelled stops the run at its address.
+//! modelled stops the run at its address. Only `sweep` guesses instead, to see as much of a program as it can.
 
 mod calls;
 mod execute;
@@ -15,6 +15,7 @@ mod operation;
 mod process;
 mod report;
 mod slots;
+mod sweep;
 mod translate;
 
 use ghidra::lifter::Lifter;
@@ -24,6 +25,7 @@ use program::{Address, Facts, Memory, Result};
 
 use crate::machine::Machine;
 pub use crate::process::windows::common_names;
+pub use crate::sweep::{Swept, Wanted, sweep, unpack};
 
 /// What analysis knows of functions.
 pub trait Shapes {
@@ -32,6 +34,8 @@ pub trait Shapes {
 
     /// Of a function of the system.
     fn named(&self, name: &str) -> Shape;
+    /// The name of the system call that has this number.
+    fn system_call(&self, number: u64) -> Option<&'static str>;
 }
 
 pub struct Subject<'a> {

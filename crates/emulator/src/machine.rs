@@ -40,7 +40,7 @@ pub struct State {
     pub heap: Heap,
     pub windows: Vec<[u64; 16]>,
     /// Where the things are that models make when they are first needed.
-    pub made: BTreeMap<String, u64>,
+    pub made: imbl::OrdMap<String, u64>,
     pub last_error: u64,
     /// How many calls of ours are under way.
     pub depth: usize,
@@ -137,7 +137,7 @@ impl<'a> Machine<'a> {
             if self.arch == Arch::Arm {
                 self.pc &= !1;
             }
-            let key = (self.pc, self.slots.values[usize::from(self.mode)] != 0);
+            let key = self.key();
             match self.hooks.get(&self.pc).copied() {
                 Some(Hook::Return) => return Ok(()),
                 Some(Hook::Until) => return Err(Halt(Stop::Reached, String::new())),
@@ -156,6 +156,10 @@ impl<'a> Machine<'a> {
             }
             is_call = false;
         }
+    }
+
+    pub fn key(&self) -> crate::translate::Key {
+        (self.pc, self.slots.values[usize::from(self.mode)] != 0)
     }
 
     pub fn is_written_code(&self, address: u64) -> bool {

@@ -3,7 +3,7 @@
 
 use program::emulation::Stop;
 use program::{Address, Span};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rustc_hash::FxHashMap;
 
 use crate::{Flow, Halt};
 
@@ -26,10 +26,12 @@ pub struct Region<'a> {
 /// A page's number, and where its bytes are in the arena.
 type Shortcuts = Box<[(u64, usize); SHORTCUTS]>;
 
+type Page = Box<[u8]>;
+
 /// What to restore.
 #[derive(Default)]
 struct Level<'a> {
-    pages: FxHashMap<u64, Box<[u8]>>,
+    pages: FxHashMap<u64, Page>,
     regions: Option<Vec<Region<'a>>>,
 }
 
@@ -44,8 +46,12 @@ pub struct Memory<'a> {
     levels: Vec<Level<'a>>,
     /// For each page that has translated code, which of its bytes that is.
     code: FxHashMap<u64, Box<[bool]>>,
-    /// Pages that a level has unmapped again, whose frames hold old bytes.
-    spent: FxHashSet<u64>,
+    /// The frames of pages that a level has unmapped again.
+    spare: Vec<usize>,
+    /// While writes are watched: the pages written since the last look, as they were then.
+    watched: Option<Vec<(u64, Page)>>,
+    /// What is not mapped reads as zeros, and a write that is not allowed does nothing.
+    pub is_lenient: bool,
     /// Translated code has been overwritten.
     pub is_stale: bool,
     pub guards_null: bool,
@@ -66,7 +72,9 @@ impl<'a> Memory<'a> {
             writes: no_shortcuts(),
             levels: Vec::new(),
             code: FxHashMap::default(),
-            spent: FxHashSet::default(),
+            spare: Vec::new(),
+            watched: None,
+            is_lenient: false,
             is_stale: false,
             guards_null: false,
             max_bytes: max_bytes as usize,
@@ -115,8 +123,8 @@ impl<'a> Memory<'a> {
         };
         let source = self.region(address).filter(|_| !is_null).ok_or_else(unmapped)?.source;
         let frame = match self.frames.get(&page) {
-            Some(frame) if self.spent.is_empty() || !self.spent.remove(&page) => return Ok(*frame),
-            Some(frame) => *frame,
+            Some(frame) => return Ok(*frame),
+            None if let Some(frame) = self.spare.pop() => *self.frames.entry(page).or_insert(frame),
             None if self.arena.len() >= self.max_bytes => return Err(self.exhausted()),
             None => {
                 self.arena.resize(self.arena.len() + PAGE_BYTES, 0);
@@ -143,11 +151,26 @@ impl<'a> Memory<'a> {
     }
 
     pub fn check_size(&self, size: u64) -> Flow<usize> {
-        if size > self.max_bytes as u64 { Err(self.exhausted()) } else { Ok(size as usize) }
+        if size > self.max_bytes as u64 >> if self.is_lenient { 3 } else { 0 } {
+            Err(self.exhausted())
+        } else {
+            Ok(size as usize)
+        }
+    }
+
+    fn is_ignored(&self, address: u64) -> bool {
+        self.is_lenient && (self.region(address).is_none() || (self.guards_null && address < NULL_BYTES))
     }
 
     pub fn read(&mut self, mut address: u64, mut buffer: &mut [u8]) -> Flow<()> {
         while !buffer.is_empty() {
+            if self.is_ignored(address) {
+                let (part, rest) =
+                    buffer.split_at_mut(buffer.len().min(PAGE_BYTES - (address % PAGE) as usize));
+                part.fill(0);
+                (address, buffer) = (address.wrapping_add(part.len() as u64), rest);
+                continue;
+            }
             let (frame, offset) = (self.frame(address, "a read of")?, (address % PAGE) as usize);
             if address >= PAGE || !self.guards_null {
                 self.reads[(address / PAGE) as usize % SHORTCUTS] = (address / PAGE, frame);
@@ -175,15 +198,22 @@ impl<'a> Memory<'a> {
 
     fn put(&mut self, mut address: u64, mut bytes: &[u8], is_forced: bool) -> Flow<()> {
         while !bytes.is_empty() {
+            let is_writable = self.region(address).is_some_and(|it| it.is_writable);
+            if self.is_ignored(address) || (self.is_lenient && !is_writable && !is_forced) {
+                return Ok(());
+            }
             let (frame, page, offset) =
                 (self.frame(address, "a write to")?, address / PAGE, (address % PAGE) as usize);
-            let is_writable = self.region(address).is_some_and(|it| it.is_writable);
             if !is_writable && !is_forced {
                 return Err(Halt(Stop::Fault, format!("a write to {address:#x}, which is read-only")));
             }
             let (part, rest) = bytes.split_at(bytes.len().min(PAGE_BYTES - offset));
             if let Some(level) = self.levels.last_mut() {
                 level.pages.entry(page).or_insert_with(|| self.arena[frame..frame + PAGE_BYTES].into());
+            }
+            if let Some(watched) = self.watched.as_mut().filter(|all| all.iter().rev().all(|it| it.0 != page))
+            {
+                watched.push((page, self.arena[frame..frame + PAGE_BYTES].into()));
             }
             let old = &mut self.arena[frame + offset..][..part.len()];
             match self.code.get(&page) {
@@ -311,13 +341,23 @@ impl<'a> Memory<'a> {
                 } else {
                     self.frames.keys().copied().filter(|it| pages.contains(it)).collect()
                 };
-                for page in touched.into_iter().filter(|it| self.frames.contains_key(it)) {
+                for page in touched {
                     self.reads[page as usize % SHORTCUTS] = (u64::MAX, 0);
                     self.is_stale |= self.code.contains_key(&page);
-                    self.spent.insert(page);
+                    self.spare.extend(self.frames.remove(&page));
                 }
             }
         }
+    }
+
+    /// What has changed since the last call, which starts the watch. Changes less than `gap` apart are joined.
+    pub fn news(&mut self, gap: u64) -> Vec<Span> {
+        if self.watched.is_none() {
+            self.writes.fill((u64::MAX, 0));
+        }
+        let pages = self.watched.replace(Vec::new()).unwrap_or_default();
+        pages.iter().for_each(|(page, _)| self.writes[*page as usize % SHORTCUTS] = (u64::MAX, 0));
+        self.differences(pages.iter().map(|(page, old)| (page, old)).collect(), gap)
     }
 
     /// Whether any of these bytes differs from what it was at the last mark.
@@ -331,14 +371,21 @@ impl<'a> Memory<'a> {
 
     /// What differs since the last mark. Changes that are less than `gap` apart are joined.
     pub fn changes(&self, gap: u64) -> Vec<Span> {
-        let (mut pages, mut spans) =
-            (Vec::from_iter(self.levels.last().into_iter().flat_map(|it| &it.pages)), Vec::<Span>::new());
+        self.differences(self.levels.last().into_iter().flat_map(|it| &it.pages).collect(), gap)
+    }
+
+    fn differences(&self, mut pages: Vec<(&u64, &Page)>, gap: u64) -> Vec<Span> {
+        const STRIDE: usize = 64;
+        let mut spans = Vec::<Span>::new();
         pages.sort_unstable_by_key(|it| it.0);
         for (page, old) in pages {
-            let now = &self.arena[self.frames[page]..][..PAGE_BYTES];
-            for at in
-                (0..PAGE_BYTES).filter(|at| old[*at] != now[*at]).map(|at| Address(page * PAGE + at as u64))
-            {
+            let Some(now) = self.frames.get(page).map(|frame| &self.arena[*frame..][..PAGE_BYTES]) else {
+                continue;
+            };
+            let strides =
+                (0..PAGE_BYTES).step_by(STRIDE).filter(|at| old[*at..][..STRIDE] != now[*at..][..STRIDE]);
+            for at in strides.flat_map(|at| at..at + STRIDE).filter(|at| old[*at] != now[*at]) {
+                let at = Address(page * PAGE + at as u64);
                 match spans.last_mut() {
                     Some(last) if at - last.end < gap => last.end = at + 1,
                     _ => spans.push(Span::new(at, 1)),

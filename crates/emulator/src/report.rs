@@ -127,7 +127,7 @@ impl Machine<'_> {
     }
 
     /// The allocation or the image that holds an address. An image has its import slots as the file has them.
-    fn save(&mut self, address: u64) -> Option<Bytes> {
+    pub fn save(&mut self, address: u64) -> Option<Bytes> {
         let (region, own) = (self.memory.region(address)?.clone(), self.subject.memory);
         if !own.image.is_mapped(Address(address)) {
             let block = self.state.heap.block_around(address).unwrap_or(region.span);

@@ -23,6 +23,7 @@ pub enum Part {
     Facts,
     References,
     Features,
+    Activity,
 }
 
 pub struct Cache {
@@ -48,6 +49,7 @@ impl Cache {
             Part::Facts => "facts",
             Part::References => "references",
             Part::Features => "features",
+            Part::Activity => "activity",
         };
         self.folder.join(if self.corrections == 0 {
             name.into()

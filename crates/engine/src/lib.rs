@@ -9,6 +9,7 @@ mod cache;
 mod companions;
 mod edits;
 mod emulation;
+mod files;
 mod libraries;
 mod names;
 mod open;
@@ -28,6 +29,7 @@ pub use worker::{Launcher, Probe, Probed};
 
 pub use crate::companions::Companions;
 pub use crate::edits::{Action, Clash, Draft, Intent, Proposal, sanitised};
+pub use crate::files::{File, Yara};
 pub use crate::libraries::Provider;
 pub use crate::open::{Engine, VERSION};
 pub use crate::opened::Program;

@@ -75,7 +75,19 @@ impl Engine {
         given: &OpenOptions,
         companions: &Companions,
     ) -> Result<Arc<Program>> {
-        let about = |error: Error| error.about(binary.display());
+        self.open_as(binary, &binary.file_name().unwrap_or_default().to_string_lossy(), given, companions)
+    }
+
+    /// `name` is for a program that the store does not have yet.
+    pub(crate) fn open_as(
+        &self,
+        binary: &Path,
+        name: &str,
+        given: &OpenOptions,
+        companions: &Companions,
+    ) -> Result<Arc<Program>> {
+        let is_named = binary.file_name().is_some_and(|it| it == name);
+        let about = |error: Error| if is_named { error.about(binary.display()) } else { error.about(name) };
         let (sample, records) = self.identify(binary)?;
         let fits = |record: &&Record| {
             given.arch.is_none_or(|arch| arch.name() == record.arch)
@@ -100,10 +112,9 @@ impl Engine {
             self.gather(binary, &outline, companions, &mut options.side_files)?;
             started = Some((worker, outline));
         }
-        let (has_looked, name) =
-            (started.is_some(), binary.file_name().unwrap_or_default().to_string_lossy());
+        let has_looked = started.is_some();
         let unchanged = record.filter(|_| record == records.first() && options == stored);
-        let program = self.program(sample, &options, started, unchanged, &name).map_err(about)?;
+        let program = self.program(sample, &options, started, unchanged, name).map_err(about)?;
         match self.late_debug_file(binary, &program).filter(|_| !has_looked) {
             Some(file) => {
                 self.open_with(binary, given, &Companions { debug_file: Some(file), ..Companions::default() })
@@ -159,7 +170,7 @@ impl Engine {
         Ok(slot.insert(Arc::new(program)).clone())
     }
 
-    fn identify(&self, binary: &Path) -> Result<(Sample, Vec<Record>)> {
+    pub(crate) fn identify(&self, binary: &Path) -> Result<(Sample, Vec<Record>)> {
         let store = &self.shared.store;
         let id = binary
             .to_str()
@@ -170,7 +181,11 @@ impl Engine {
                 Error::not_found(format!("no file or stored program `{id}`"))
                     .hint("open it by its path first")
             };
-            return Ok((store.sample(&records.first().ok_or_else(missing)?.sha256), records));
+            // A file that is no program has no record.
+            let plain =
+                Some(id.to_lowercase()).filter(|it| it.len() == 64 && store.sample(it).path().is_file());
+            let sha256 = records.first().map(|it| it.sha256.clone()).or(plain).ok_or_else(missing)?;
+            return Ok((store.sample(&sha256), records));
         }
         let sample = self.take_in(binary)?;
         let records = store.find(&sample.sha256)?;

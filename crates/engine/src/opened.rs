@@ -5,6 +5,7 @@ use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
 use parking_lot::Mutex;
+use program::activity::Activity;
 use program::{
     Address, BinaryId, Corrections, Error, ErrorCode, Facts, FileOffset, Function, Instruction, Knowledge,
     OpenOptions, Reference, Result, Span,
@@ -22,6 +23,8 @@ use crate::pool::Lease;
 
 /// For anything but analysing and decompiling; it only has to catch a stuck worker.
 pub(crate) const QUICK: Duration = Duration::from_secs(60);
+/// For work that is bounded by a count of steps, but grows with the file.
+pub(crate) const SLOW: Duration = Duration::from_secs(600);
 /// How many chunks may start between an address and the start of the one that holds it.
 const MAX_NESTED_CHUNKS: usize = 64;
 
@@ -41,6 +44,7 @@ pub struct Program {
     encoded_facts: Vec<u8>,
     was_cached: bool,
     references: OnceLock<Vec<Reference>>,
+    activity: Mutex<Option<Arc<Activity>>>,
     /// The indices of its exports, by name.
     pub(crate) exports: OnceLock<Vec<usize>>,
     /// Every function's chunks with its index, sorted.
@@ -90,6 +94,7 @@ impl Program {
             references: OnceLock::new(),
             chunks: OnceLock::new(),
             exports: OnceLock::new(),
+            activity: Mutex::default(),
             shared,
             record,
             libraries,
@@ -192,6 +197,36 @@ impl Program {
         let references: Vec<Reference> =
             worker::decode(&encoded).filter(|all: &Vec<_>| all.is_sorted()).ok_or_else(malformed)?;
         Ok(self.references.get_or_init(|| references))
+    }
+
+    /// What its own code does. That depends on the facts alone, so no name or type changes it.
+    pub fn activity(&self) -> Result<Arc<Activity>> {
+        let mut kept = self.activity.lock();
+        if let Some(activity) = &*kept {
+            return Ok(activity.clone());
+        }
+        let activity = match self.cache.read(Part::Activity).and_then(|bytes| worker::decode(&bytes)) {
+            Some(cached) => cached,
+            None => {
+                let activity: Activity = self.ask_untaught(&Request::Activity)?;
+                self.cache.write(Part::Activity, &worker::encode(&activity));
+                activity
+            }
+        };
+        if !activity.deeds.is_sorted() || !activity.edges.is_sorted() {
+            return Err(malformed());
+        }
+        Ok(kept.insert(Arc::new(activity)).clone())
+    }
+
+    /// Asks a worker that knows of no edits.
+    pub(crate) fn ask_untaught<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
+        let mut worker = self.lease()?;
+        if worker.stamp != 0 {
+            worker.ask::<()>(&Request::Learn(Vec::new()), QUICK)?;
+            worker.stamp = 0;
+        }
+        worker.ask(request, SLOW)
     }
 
     /// The function that starts at `address`, or else the nearest one that contains it.

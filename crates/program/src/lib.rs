@@ -3,6 +3,7 @@
 //! An [`Image`] is what the file states, [`Facts`] are what analysis computed from it, and
 //! [`Knowledge`] is what people and agents have added.
 
+pub mod activity;
 mod address;
 mod arch;
 pub mod calling;

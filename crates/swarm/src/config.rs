@@ -132,7 +132,7 @@ impl Config {
         settings
     }
 
-    pub(crate) fn caps(&self) -> Caps {
+    pub fn caps(&self) -> Caps {
         Caps { turns: self.limits.max_turns, tokens: self.limits.max_tokens, cost_usd: self.limits.max_cost }
     }
 

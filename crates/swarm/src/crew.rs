@@ -20,10 +20,10 @@ pub const PYTHON: &str = "python";
 
 pub struct Crew {
     pub(crate) engine: Engine,
-    pub(crate) config: Config,
+    pub config: Config,
     pub(crate) registry: Registry,
     pub(crate) outside: Outside,
-    pub(crate) python: Option<Python>,
+    pub python: Option<Python>,
     models: BTreeMap<String, Model>,
 }
 
@@ -83,7 +83,7 @@ impl Crew {
     }
 
     /// Any role but the expert's falls back on the orchestrator's model, which every job has.
-    pub(crate) fn model(&self, role: Role) -> &Model {
+    pub fn model(&self, role: Role) -> &Model {
         let name = self.config.model_for(role).or(self.config.model_for(Role::Orchestrator));
         name.and_then(|name| self.models.get(name)).expect("every job needs an orchestrator's model")
     }
@@ -92,7 +92,7 @@ impl Crew {
         self.models.get(name)
     }
 
-    pub(crate) fn unpriced(&self) -> Option<&str> {
+    pub fn unpriced(&self) -> Option<&str> {
         self.models
             .values()
             .find(|it| it.cost(&agent::Tokens::default()).is_none())

@@ -157,6 +157,7 @@ impl<'d> Desk<'d> {
             reader,
             workspace: Some(self.workspace.clone()),
             processes: self.processes.clone(),
+            yara: None,
         }
     }
 

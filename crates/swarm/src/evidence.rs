@@ -25,6 +25,13 @@ pub struct Claim {
     pub evidence: Vec<Citation>,
 }
 
+/// The part of a result that differs from a quote in nothing but white space.
+pub fn passage<'r>(result: &'r str, quote: &str) -> Option<&'r str> {
+    let pattern =
+        Regex::new(&Vec::from_iter(quote.split_whitespace().map(regex::escape)).join(r"\s+")).ok()?;
+    Some(pattern.find(result)?.as_str()).filter(|it| !it.is_empty())
+}
+
 impl Run {
     pub(crate) fn cited(&self, id: &str) -> Result<Option<(ToolCall, Outcome)>> {
         let Some(agent) = self.calls.lock().0.get(id).cloned() else { return Ok(None) };
@@ -45,11 +52,10 @@ impl Run {
                 problems.push(format!("no reading tool's result has the id `{}`", clip(call, 40)));
                 continue;
             };
-            let pattern =
-                Regex::new(&Vec::from_iter(quote.split_whitespace().map(regex::escape)).join(r"\s+")).ok();
+
             let result = outcome.text.split_once('\n').unwrap_or_default().1;
-            match pattern.and_then(|it| it.find(result)).filter(|it| !it.is_empty()) {
-                Some(found) => evidence.push(Citation { call: call.into(), quote: found.as_str().into() }),
+            match passage(result, &quote) {
+                Some(found) => evidence.push(Citation { call: call.into(), quote: found.into() }),
                 None => problems.push(format!("{call} does not contain {}", quoted(&shorten(&quote, 120)))),
             }
         }

@@ -18,13 +18,15 @@ mod python;
 mod run;
 
 pub use config::{Config, Limits, OutsideServer, Role, Specialist, Weights};
-pub use crew::Crew;
+pub use crew::{Crew, spec};
+pub use desk::failure;
+pub use evidence::{Citation, passage};
 pub use families::tools;
 pub use python::{Python, Script, Stream};
 pub use run::{Progress, Request, Resumption, Run, Summary};
 
 /// Runs `work` on each item, on up to `threads` threads. The results are in the items' order.
-fn side_by_side<I: Sync, T: Send>(items: &[I], threads: usize, work: impl Fn(&I) -> T + Sync) -> Vec<T> {
+pub fn side_by_side<I: Sync, T: Send>(items: &[I], threads: usize, work: impl Fn(&I) -> T + Sync) -> Vec<T> {
     let (queue, done) =
         (parking_lot::Mutex::new(items.iter().enumerate()), parking_lot::Mutex::new(Vec::new()));
     let next = || queue.lock().next();

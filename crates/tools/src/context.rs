@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use engine::{Engine, Program, View, Workspace};
+use engine::{Engine, File, Program, View, Workspace, Yara};
 use program::{Author, Error, ErrorCode, OpenOptions, Result};
 
 use crate::Processes;
@@ -43,11 +43,13 @@ pub struct Context<'e> {
     pub workspace: Option<Workspace>,
     /// A caller that makes a context for each call keeps these between them.
     pub processes: Processes,
+    /// What `identify` matches files against.
+    pub yara: Option<Arc<Yara>>,
 }
 
 impl<'e> Context<'e> {
     pub fn new(engine: &'e Engine, author: Author, reader: Reader) -> Self {
-        Self { engine, author, reader, workspace: None, processes: Processes::default() }
+        Self { engine, author, reader, workspace: None, processes: Processes::default(), yara: None }
     }
 
     /// Opens a tool's `binary` argument.
@@ -58,6 +60,14 @@ impl<'e> Context<'e> {
                 .cloned()
                 .or_else(|error| self.engine.child(workspace.program(), binary).ok_or(error)),
             None => self.engine.open(Path::new(binary), &OpenOptions::default()),
+        }
+    }
+
+    /// As [`Self::program`], but it need not be one.
+    pub fn file(&self, binary: &str) -> Result<File> {
+        match &self.workspace {
+            Some(_) => self.program(binary).map(|it| File::of(&it)),
+            None => self.engine.file(Path::new(binary)),
         }
     }
 
@@ -81,7 +91,7 @@ impl<'e> Context<'e> {
     }
 
     /// Fails for a caller that is confined to a workspace.
-    pub(crate) fn check_unconfined(&self, deed: &str) -> Result<()> {
+    pub fn check_unconfined(&self, deed: &str) -> Result<()> {
         self.workspace.as_ref().map_or(Ok(()), |_| {
             Err(Error::new(ErrorCode::NotAllowed, format!("an agent or a script may not {deed}")))
         })

@@ -53,3 +53,14 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
         Error::new(ErrorCode::Storage, format!("cannot write {}: {error}", path.display()))
     })
 }
+
+/// The copy is not executable, and never replaces a file.
+pub fn copy_new(from: &Path, to: &Path) -> Result<()> {
+    let copy = || std::io::copy(&mut File::open(from)?, &mut File::create_new(to)?);
+    copy().map(drop).map_err(|error| match error.kind() {
+        std::io::ErrorKind::AlreadyExists => {
+            Error::new(ErrorCode::Conflict, format!("{} exists", to.display())).hint("choose another path")
+        }
+        _ => Error::new(ErrorCode::Storage, format!("cannot write {}: {error}", to.display())),
+    })
+}

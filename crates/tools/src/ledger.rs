@@ -1,11 +1,14 @@
 //! The record of the calls that a report's claims rest on.
 
+use std::sync::Arc;
+
 use engine::{Proposal, View};
+use parking_lot::Mutex;
 use program::{Entity, Knowledge, OpenOptions, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::{Context, Output, Registry};
+use crate::{Context, Output, Reader, Registry};
 
 /// The version of the shape of reports and answers.
 pub const SCHEMA: u32 = 1;
@@ -92,37 +95,56 @@ impl Call {
     }
 }
 
-/// Calls tools on one program, and keeps each call.
+/// Makes calls and keeps each with its result. Threads may share it.
 pub struct Ledger<'l> {
     registry: &'l Registry,
-    context: &'l Context<'l>,
-    program: &'l engine::Program,
-    calls: Vec<Call>,
+    entries: Mutex<Vec<(Call, Arc<Value>)>>,
 }
 
 impl<'l> Ledger<'l> {
-    pub fn new(registry: &'l Registry, context: &'l Context<'l>, program: &'l engine::Program) -> Self {
-        Self { registry, context, program, calls: Vec::new() }
+    pub fn new(registry: &'l Registry) -> Self {
+        Self { registry, entries: Mutex::default() }
     }
 
-    /// Returns the call's id and its result. `arguments` must be an object.
-    pub fn call(&mut self, tool: &str, arguments: Value) -> Result<(String, Value)> {
-        let call = Call {
-            id: format!("c{}", self.calls.len() + 1),
+    /// Returns the call's id and its result. The file is given by its SHA-256, and as tools take it. A call that
+    /// has been made already is not made again.
+    pub fn call(
+        &self,
+        context: &Context,
+        (artifact, binary): (&str, &str),
+        tool: &str,
+        arguments: Value,
+    ) -> Result<(String, Arc<Value>)> {
+        let mut call = Call {
+            id: String::new(),
             tool: tool.into(),
-            artifact: self.program.sha256().into(),
+            artifact: artifact.into(),
             arguments: if let Value::Object(arguments) = arguments { arguments } else { Map::new() },
             edits: Vec::new(),
-            as_text: false,
+            as_text: context.reader == Reader::Model,
         };
-        let result = call.run(self.registry, self.context, &self.program.id().0)?;
-        let id = call.id.clone();
-        self.calls.push(call);
+        call.arguments.remove("binary");
+        let key = |it: &'_ Call| {
+            (it.as_text, it.tool == call.tool, it.artifact == call.artifact, it.arguments == call.arguments)
+        };
+        if let Some((known, result)) =
+            self.entries.lock().iter().find(|it| key(&it.0) == (call.as_text, true, true, true))
+        {
+            return Ok((known.id.clone(), result.clone()));
+        }
+        let (result, mut entries) =
+            (Arc::new(call.run(self.registry, context, binary)?), self.entries.lock());
+        let id = format!("c{}", entries.len() + 1);
+        entries.push((Call { id: id.clone(), ..call }, result.clone()));
         Ok((id, result))
     }
 
+    pub fn find(&self, id: &str) -> Option<(Call, Arc<Value>)> {
+        self.entries.lock().iter().find(|it| it.0.id == id).cloned()
+    }
+
     pub fn into_calls(self) -> Vec<Call> {
-        self.calls
+        self.entries.into_inner().into_iter().map(|it| it.0).collect()
     }
 }
 

@@ -6,41 +6,54 @@ use std::collections::{BTreeMap, HashMap};
 use program::{Address, FunctionKind, ReferenceKind, Result};
 use serde_json::json;
 
+use crate::intake::Item;
 use crate::pipeline::{Inquiry, exactly};
-use crate::report::FindingKind::NotableFunction;
+use crate::report::{Evidence, Finding, FindingKind};
 
 const NOTABLE_IMPORTS: &str = include_str!("notable_imports.txt");
 const MAX_CALLERS: usize = 25;
 const LARGEST: usize = 5;
 
-pub fn find(inquiry: &mut Inquiry) -> Result<()> {
-    let facts = inquiry.view.facts();
+pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
+    let facts = item.view()?.facts();
     if let Some(main) = facts.main() {
-        let mut evidence = inquiry.cite("open_binary", json!({}), &[&main.to_string()])?;
-        let name = inquiry.view.name(main);
-        evidence.extend(inquiry.cite("list_functions", json!({ "filter": exactly(&name) }), &[&name])?);
-        inquiry.report(NotableFunction, (main, &name), "The program's own code starts here".into(), evidence);
+        let mut evidence = inquiry.cite(item, "open_binary", json!({}), &[&main.to_string()])?;
+        let name = item.view()?.name(main);
+        evidence.extend(inquiry.cite(
+            item,
+            "list_functions",
+            json!({ "filter": exactly(&name) }),
+            &[&name],
+        )?);
+        report(inquiry, item, (main, &name), "The program's own code starts here".into(), evidence);
     }
-    callers_of_notable_imports(inquiry)?;
+    callers_of_notable_imports(inquiry, item)?;
 
     let mut largest: Vec<_> = facts.functions.iter().filter(|it| it.kind == FunctionKind::Code).collect();
     largest.sort_by_cached_key(|function| Reverse(function.size()));
     for function in largest.into_iter().take(LARGEST).filter(|function| Some(function.entry) != facts.main())
     {
-        let (name, size) = (inquiry.view.name(function.entry), function.size().to_string());
+        let (name, size) = (item.view()?.name(function.entry), function.size().to_string());
         let evidence = inquiry.cite(
+            item,
             "list_functions",
             json!({ "filter": exactly(&name), "limit": 10_000 }),
             &[&name, &size],
         )?;
-        inquiry.report(
-            NotableFunction,
-            (function.entry, &name),
-            format!("One of the largest: {size} bytes"),
-            evidence,
-        );
+        report(inquiry, item, (function.entry, &name), format!("One of the largest: {size} bytes"), evidence);
     }
     Ok(())
+}
+
+fn report(
+    inquiry: &mut Inquiry,
+    item: &Item,
+    (address, name): (Address, &str),
+    claim: String,
+    evidence: Vec<Evidence>,
+) {
+    let (kind, value, address) = (FindingKind::NotableFunction, name.into(), Some(address));
+    inquiry.report(item, Finding { kind, claim, value, address, evidence, ..Finding::default() });
 }
 
 /// The purpose of each notable import, by its name.
@@ -54,8 +67,8 @@ fn purposes() -> HashMap<&'static str, &'static str> {
         .collect()
 }
 
-fn callers_of_notable_imports(inquiry: &mut Inquiry) -> Result<()> {
-    let (view, purposes) = (inquiry.view, purposes());
+fn callers_of_notable_imports(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
+    let (view, purposes) = (item.view()?, purposes());
     // For each caller: the purpose, name and slot of each such import that it calls.
     let mut callers = BTreeMap::<Address, Vec<(&str, &str, Address)>>::new();
     for import in view.image().distinct_imports() {
@@ -82,6 +95,7 @@ fn callers_of_notable_imports(inquiry: &mut Inquiry) -> Result<()> {
     if callers.len() > MAX_CALLERS {
         inquiry.limit(
             "functions",
+            item,
             format!("{} functions call notable imports; {MAX_CALLERS} are listed", callers.len()),
         );
     }
@@ -90,6 +104,7 @@ fn callers_of_notable_imports(inquiry: &mut Inquiry) -> Result<()> {
         let mut evidence = Vec::new();
         for (_, _, slot) in &imports {
             evidence.extend(inquiry.cite(
+                item,
                 "xrefs",
                 json!({ "target": slot, "filter": exactly(&name) }),
                 &[&name],
@@ -99,7 +114,7 @@ fn callers_of_notable_imports(inquiry: &mut Inquiry) -> Result<()> {
             format!("{} ({})", group.iter().map(|it| it.1).collect::<Vec<_>>().join(", "), group[0].0)
         };
         let groups: Vec<_> = imports.chunk_by(|a, b| a.0 == b.0).map(describe).collect();
-        inquiry.report(NotableFunction, (caller, &name), format!("Calls {}", groups.join("; ")), evidence);
+        report(inquiry, item, (caller, &name), format!("Calls {}", groups.join("; ")), evidence);
     }
     Ok(())
 }

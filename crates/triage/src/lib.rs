@@ -1,12 +1,27 @@
 //! Builds a report on a file, in which every finding cites a recorded call, and checks such reports.
 
+mod agents;
+mod attack;
+mod behaviour;
 mod functions;
+mod indicators;
+mod intake;
 mod pipeline;
+mod recipes;
+mod recovery;
 pub mod render;
+mod replay;
 mod report;
+pub mod review;
+mod rules;
 mod strings;
+mod validation;
+mod verdict;
 mod verify;
 
-pub use pipeline::analyze;
-pub use report::{Limitation, Report};
+pub use agents::Models;
+pub use pipeline::{Analyzer, tools};
+pub use replay::Materials;
+pub use report::{Classification, Confidence, FindingKind, Limitation, Report, Severity};
+pub use rules::Rules;
 pub use verify::{Citation, Claims, Status, Verification, verify};

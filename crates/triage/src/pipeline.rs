@@ -1,32 +1,78 @@
-//! Runs the stages of a report in order.
+//! Runs the stages of a report in order, on the sample and on every file that is recovered from it.
 
-use engine::View;
-use program::{Address, Error, ErrorCode, Result};
+use std::collections::{BTreeMap, BTreeSet};
+use std::sync::Arc;
+
+use engine::{File, View};
+use program::{Error, ErrorCode, Result};
 use serde_json::Value;
-use tools::{Context, Ledger, Registry};
+use sha2::{Digest, Sha256};
+use tools::{Binary, Context, Effect, Ledger, Reader, Registry, Tool};
 
-use crate::report::{
-    Artifact, Classification, Confidence, Evidence, Finding, FindingKind, Import, Limitation, Report, SCHEMA,
-    Sample, Section, Usage, Verdict,
+use crate::agents::{self, Models};
+use crate::intake::{Item, Technology};
+use crate::report::{Evidence, Finding, Limitation, Report, Review, SCHEMA, Validation, Verdict};
+use crate::{
+    Rules, behaviour, functions, indicators, intake, recovery, render, strings, validation, verdict,
 };
 
-type Stage = fn(&mut Inquiry) -> Result<()>;
+type Stage = fn(&mut Inquiry, &Item) -> Result<()>;
+/// A stage's name, and what it does for each [`Technology`].
+type Route = (&'static str, [&'static [Stage]; Technology::COUNT]);
 
-/// A stage that fails becomes a limitation, and the rest go on.
-const STAGES: &[(&str, Stage)] = &[("functions", crate::functions::find), ("strings", crate::strings::find)];
+pub const INTAKE: &str = "intake";
+pub const DEOBFUSCATION: &str = "deobfuscation";
+pub const INDICATORS: &str = "indicators";
+pub const BEHAVIOUR: &str = "behaviour";
+pub const VALIDATION: &str = "validation";
+
+/// After intake. Each file that these recover goes through intake and through them in its turn.
+#[rustfmt::skip]
+const LOOP: [Route; 2] = [
+    //               native                                     archive             other
+    ("triage",      [&[intake::triage],                         &[intake::triage],  &[intake::triage]]),
+    (DEOBFUSCATION, [&[recovery::parts, recovery::by_running],  &[recovery::parts], &[recovery::parts]]),
+];
+
+/// For each file, once all have been recovered. Validation and ATT&CK follow, for all files together.
+#[rustfmt::skip]
+const DEPTH: [Route; 4] = [
+    (DEOBFUSCATION,   [&[strings::hidden],                                     &[], &[]]),
+    ("decompilation", [&[functions::find],                                     &[], &[]]),
+    (INDICATORS,      [&[indicators::find, strings::find],                     &[], &[]]),
+    (BEHAVIOUR,       [&[behaviour::find, strings::injections, agents::read],  &[], &[]]),
+];
+
+pub struct Analyzer<'a> {
+    pub registry: &'a Registry,
+    pub context: &'a Context<'a>,
+    pub rules: &'a Rules,
+    pub models: Option<&'a Models>,
+}
 
 /// What a stage works with.
 pub struct Inquiry<'i> {
-    pub view: &'i View,
-    ledger: Ledger<'i>,
-    findings: Vec<Finding>,
+    pub analyzer: &'i Analyzer<'i>,
+    pub ledger: Ledger<'i>,
+    /// The sample first.
+    pub items: Vec<Arc<Item>>,
+    pub findings: Vec<Finding>,
+    pub reviews: Vec<Review>,
+    pub validation: Validation,
+    pub usage: agent::Usage,
+    /// By their hashes: the files whose code could not be read, and those that are no more than a packer's stub.
+    pub unexamined: BTreeMap<String, String>,
+    pub shells: BTreeSet<String>,
+    /// Another try might go better.
+    pub has_failed: bool,
     limitations: Vec<Limitation>,
+    incomplete: BTreeSet<String>,
 }
 
 impl Inquiry<'_> {
     /// Makes and records a call, and cites it for each quote. A quote that is not in the result is an error.
-    pub fn cite(&mut self, tool: &str, arguments: Value, quotes: &[&str]) -> Result<Vec<Evidence>> {
-        let (call, result) = self.ledger.call(tool, arguments)?;
+    pub fn cite(&self, item: &Item, tool: &str, arguments: Value, quotes: &[&str]) -> Result<Vec<Evidence>> {
+        let (call, result) = self.ledger.call(self.analyzer.context, item.names(), tool, arguments)?;
         let evidence = |quote: &&str| {
             let unsupported = || Error::new(ErrorCode::Conflict, format!("`{tool}` does not show `{quote}`"));
             let evidence = Evidence { call: call.clone(), quote: (*quote).to_owned() };
@@ -35,88 +81,145 @@ impl Inquiry<'_> {
         quotes.iter().map(evidence).collect()
     }
 
-    pub fn report(
-        &mut self,
-        kind: FindingKind,
-        (address, value): (Address, &str),
-        claim: String,
-        evidence: Vec<Evidence>,
-    ) {
-        let (value, address) = (value.to_owned(), Some(address));
-        self.findings.push(Finding {
-            kind,
-            claim,
-            value,
-            address,
-            confidence: Confidence::High,
-            attack: Vec::new(),
-            evidence,
-        });
+    pub fn report(&mut self, item: &Item, finding: Finding) {
+        self.findings.push(Finding { artifact: item.file.sha256.clone(), ..finding });
     }
 
-    pub fn limit(&mut self, stage: &str, message: String) {
-        self.limitations.push(Limitation { stage: stage.into(), message });
+    pub fn limit(&mut self, stage: &str, item: &Item, message: impl AsRef<str>) {
+        let about = if item.depth > 0 { format!("{}: ", item.file.name) } else { String::new() };
+        self.limitations.push(Limitation { stage: stage.into(), message: about + message.as_ref() });
     }
-}
 
-/// `file_name` is what the user calls the file now, which the store may know under another name.
-pub fn analyze(registry: &Registry, context: &Context, view: &View, file_name: &str) -> Report {
-    let (program, image) = (view.program(), view.image());
-    let ledger = Ledger::new(registry, context, program);
-    let mut inquiry = Inquiry { view, ledger, findings: Vec::new(), limitations: Vec::new() };
-    for warning in &view.facts().warnings {
-        inquiry.limit("loading", warning.to_string());
+    /// As [`Self::limit`], where the stage may have missed something.
+    pub fn fall_short(&mut self, stage: &str, item: &Item, message: impl AsRef<str>) {
+        self.incomplete.insert(stage.into());
+        self.limit(stage, item, message);
     }
-    for (name, stage) in STAGES {
-        if let Err(error) = stage(&mut inquiry) {
-            inquiry.limit(name, error.to_string());
+
+    /// Says that a file may hold code which has not been read.
+    pub fn give_up(&mut self, stage: &str, item: &Item, why: String) {
+        self.incomplete.extend([INDICATORS, BEHAVIOUR].map(String::from));
+        self.limit(stage, item, &why);
+        self.unexamined.entry(item.file.sha256.clone()).or_insert(why);
+    }
+
+    /// A stage that fails becomes a limitation, and the rest go on.
+    fn run(&mut self, (name, routes): &Route, item: &Item) {
+        for stage in routes[item.technology as usize] {
+            if let Err(error) = stage(self, item) {
+                self.has_failed = true;
+                match *name {
+                    BEHAVIOUR => self.give_up(name, item, error.to_string()),
+                    _ => self.fall_short(name, item, error.to_string()),
+                }
+            }
         }
     }
-    let section = |it: program::Section| Section {
-        name: it.name,
-        address: it.span.start,
-        size: it.span.size(),
-        permissions: it.permissions.to_string(),
-    };
-    Report {
-        schema: SCHEMA,
-        engine: engine::VERSION.into(),
-        sample: sample(view, file_name),
-        verdict: Verdict {
-            classification: Classification::Undetermined,
-            rationale: "This report describes the file. It does not judge its behaviour.".into(),
-        },
-        sections: image.layout().into_iter().map(section).collect(),
-        imports: image
-            .distinct_imports()
-            .iter()
-            .map(|it| Import { name: it.name.clone(), library: it.library.clone() })
-            .collect(),
-        findings: inquiry.findings,
-        calls: inquiry.ledger.into_calls(),
-        artifacts: vec![Artifact::of(view)],
-        limitations: inquiry.limitations,
-        usage: Usage { total_tokens: 0, cost_usd: Some(0.0), by_model: Vec::new() },
-        source: None,
+}
+
+impl Analyzer<'_> {
+    /// What a report depends on, besides the sample and what is known about it.
+    pub fn fingerprint(&self) -> String {
+        let (yara, models) =
+            (self.context.yara.as_ref().map(|it| &it.sha256), self.models.map(Models::names));
+        hex::encode(
+            &Sha256::digest(format!("{} {} {yara:?} {models:?}", engine::VERSION, self.rules.sha256))[..8],
+        )
+    }
+
+    /// `view` is the file as a program, if it is one.
+    pub fn analyze(&self, file: File, view: Option<View>) -> Result<Report> {
+        let mut inquiry = Inquiry {
+            analyzer: self,
+            ledger: Ledger::new(self.registry),
+            items: Vec::new(),
+            findings: Vec::new(),
+            reviews: Vec::new(),
+            validation: Validation::default(),
+            usage: agent::Usage::default(),
+            unexamined: BTreeMap::new(),
+            shells: BTreeSet::new(),
+            has_failed: false,
+            limitations: Vec::new(),
+            incomplete: BTreeSet::new(),
+        };
+        let sample = Item::take_in(&inquiry, file, view, 0)?;
+        inquiry.items.push(sample.into());
+        let mut next = 0..;
+        while let Some(item) = next.next().and_then(|index| inquiry.items.get(index).cloned()) {
+            LOOP.iter().for_each(|route| inquiry.run(route, &item));
+        }
+        let items = Vec::from_iter(
+            inquiry.items.iter().filter(|it| !inquiry.shells.contains(&it.file.sha256)).cloned(),
+        );
+        for route in &DEPTH {
+            items.iter().for_each(|item| inquiry.run(route, item));
+        }
+        validation::validate(&mut inquiry);
+        agents::criticise(&mut inquiry);
+        Ok(self.report(inquiry))
+    }
+
+    fn report(&self, inquiry: Inquiry) -> Report {
+        let describe = |item: &Arc<Item>| item.describe(inquiry.unexamined.get(&item.file.sha256).cloned());
+        let (sample, mut calls) = (&inquiry.items[0], inquiry.ledger.into_calls());
+        let withdrawn = inquiry.reviews.iter().flat_map(|it| &it.withdrawn);
+        let cited = BTreeSet::from_iter(
+            inquiry.findings.iter().chain(withdrawn).flat_map(|it| &it.evidence).map(|it| &it.call),
+        );
+        calls.retain(|call| cited.contains(&call.id));
+        let mut report = Report {
+            schema: SCHEMA,
+            engine: engine::VERSION.into(),
+            sample: describe(sample),
+            verdict: Verdict::default(),
+            summary: String::new(),
+            sections: sample.sections(),
+            imports: sample.imports(),
+            recovered: inquiry.items[1..].iter().map(describe).collect(),
+            findings: inquiry.findings,
+            attack: Vec::new(),
+            calls,
+            artifacts: inquiry.items.iter().map(|it| it.artifact()).collect(),
+            limitations: inquiry.limitations,
+            incomplete: inquiry.incomplete.into_iter().collect(),
+            validation: inquiry.validation,
+            reviews: inquiry.reviews,
+            usage: inquiry.usage,
+            yara_sha256: self.context.yara.as_ref().map(|it| it.sha256.clone()),
+            fingerprint: (!inquiry.has_failed).then(|| self.fingerprint()),
+            source: None,
+        };
+        verdict::conclude(&mut report);
+        report
     }
 }
 
-fn sample(view: &View, file_name: &str) -> Sample {
-    let (program, facts, image) = (view.program(), view.facts(), view.image());
-    Sample {
-        file_name: file_name.into(),
-        sha256: program.sha256().into(),
-        size: program.file_size(),
-        format: image.format,
-        kind: image.kind,
-        arch: image.arch,
-        base: image.base,
-        entry: image.entry,
-        main: facts.main(),
-        function_count: facts.functions.len(),
-        string_count: facts.strings.len(),
-        export_count: image.exports.len(),
-        libraries: image.libraries.clone(),
+pub fn tools() -> Vec<Tool> {
+    let description = "Triage a program or a zip archive, without running it or asking a model. Unpacks it, and reports a \
+        verdict, behaviour and indicators, each with the call that shows it.";
+    let analyze = |context: &Context, input: Binary| {
+        context.check_unconfined("start a triage")?;
+        let file = context.file(&input.binary)?;
+        let view = match context.view(&input.binary) {
+            Err(_) if context.engine.makeup(&file)?.format == "zip" => None,
+            opened => Some(opened?),
+        };
+        let context = Context::new(context.engine, context.author.clone(), Reader::Script);
+        Analyzer {
+            registry: &Registry::standard(),
+            context: &context,
+            rules: &Rules::load(&[])?,
+            models: None,
+        }
+        .analyze(file, view)
+    };
+    vec![Tool::new("triage", Effect::Read, analyze, description)]
+}
+
+impl std::fmt::Display for Report {
+    fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+        f.write_str(&render::terminal(self))
     }
 }
 

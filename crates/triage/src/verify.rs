@@ -2,14 +2,15 @@
 
 use std::collections::HashMap;
 use std::fmt;
-use std::path::Path;
 
-use engine::{Companions, Engine, Folders, Settings, Workspace};
+use engine::Settings;
 use program::text::{quoted, shorten};
-use program::{Author, Error, ErrorCode, Result, Role};
+use program::{Error, ErrorCode, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use tools::{Artifact, Call, Context, Effect, Evidence, Known, Reader, Registry, SCHEMA};
+use tools::{Artifact, Call, Evidence, Registry};
+
+use crate::replay::{Materials, Replay};
 
 /// The parts of a report, or of the swarm's answer, that are replayed.
 #[derive(Deserialize)]
@@ -19,6 +20,7 @@ pub struct Claims {
     findings: Vec<Finding>,
     calls: Vec<Call>,
     artifacts: Vec<Artifact>,
+    yara_sha256: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -28,6 +30,8 @@ struct Sample {
 
 #[derive(Deserialize)]
 struct Finding {
+    #[serde(default)]
+    kind: String,
     #[serde(default)]
     value: String,
     evidence: Vec<Evidence>,
@@ -59,94 +63,35 @@ pub struct Verification {
 
 type Replayed = std::result::Result<Value, (Status, String)>;
 
-/// Uses an empty store of its own, so neither earlier edits nor a cache can vouch for the report.
 pub fn verify(
     registry: &Registry,
     settings: &Settings,
     report: &Claims,
-    sample: &Path,
-    companions: Companions,
+    materials: &Materials,
 ) -> Result<Verification> {
-    if report.schema > SCHEMA {
-        return Err(Error::invalid(format!(
-            "the report has schema {}, and this reswarm knows only {SCHEMA}",
-            report.schema
-        ))
-        .hint("upgrade reswarm"));
-    }
-    let artifact = report.artifacts.iter().find(|artifact| artifact.sha256 == report.sample.sha256);
-    let artifact = artifact
-        .ok_or_else(|| Error::invalid("the report does not list its own sample among its artifacts"))?;
-    let home = tempfile::tempdir()
-        .map_err(|error| Error::new(ErrorCode::Storage, format!("cannot make a scratch folder: {error}")))?;
-    let engine = Engine::new(Settings {
-        folders: Folders::under(home.path()),
-        conventions: None,
-        ..settings.clone()
-    })?;
-    let wanted = &artifact.open_options.side_files;
-    let program = engine.open_with(
-        sample,
-        &artifact.open_options,
-        &Companions { only: Some(wanted.clone()), ..companions },
-    )?;
-    let missing = wanted.iter().find(|file| !program.options().side_files.contains(file));
-    if program.sha256() != report.sample.sha256 {
-        let message =
-            format!("{} is not the report's sample: its SHA-256 is {}", sample.display(), program.sha256());
-        return Err(Error::new(ErrorCode::Conflict, message)
-            .hint(format!("the report is about {}", report.sample.sha256)));
-    }
-    let (author, shared) = (Author::named("verify"), Workspace::new(program.clone(), Vec::new()));
-    program.view()?.restore(&author, artifact.edits.iter().map(Known::proposal).collect())?;
-    let run = |index: usize, call: &Call| {
-        let workspace =
-            if call.edits.is_empty() { shared.clone() } else { shared.fork(&index.to_string())? };
-        workspace.uncorrected_view()?.restore(&author, call.edits.iter().map(Known::proposal).collect())?;
-        let reader = if call.as_text { Reader::Model } else { Reader::Script };
-        call.run(
-            registry,
-            &Context { workspace: Some(workspace), ..Context::new(&engine, author.clone(), reader) },
-            &program.id().0,
+    crate::review::check_schema(report.schema)?;
+    let replay = Replay::new(registry, settings, (&report.sample.sha256, &report.artifacts), materials)?;
+    let status = |error: Error| {
+        (
+            if error.code == ErrorCode::NotAllowed { Status::NotReplayable } else { Status::Failed },
+            error.to_string(),
         )
     };
-
-    let replay = |index: usize, call: &Call| -> Replayed {
-        // A report may come from anyone, so it gets to read and nothing more.
-        match registry.find(&call.tool).map(|tool| tool.effect) {
-            _ if let Some(file) = missing => {
-                let flag = match file.role {
-                    Role::Debug => "--debug-file",
-                    Role::Signatures => "--signatures",
-                    Role::Library => "--root",
-                };
-                Err((
-                    Status::NotReplayable,
-                    format!("it needs `{}` with SHA-256 {}; give it with {flag}", file.name, file.sha256),
-                ))
-            }
-            _ if call.artifact != artifact.sha256 => {
-                Err((Status::NotReplayable, "it looks at another file".into()))
-            }
-            Ok(Effect::Read) => run(index, call).map_err(|error| {
-                (
-                    if error.code == ErrorCode::NotAllowed { Status::NotReplayable } else { Status::Failed },
-                    error.to_string(),
-                )
-            }),
-            _ => {
-                Err((Status::NotReplayable, format!("`{}` is not a reading tool of this version", call.tool)))
-            }
-        }
-    };
-    let results: HashMap<_, _> = report
-        .calls
-        .iter()
-        .enumerate()
-        .map(|(index, call)| (call.id.as_str(), replay(index, call)))
-        .collect();
-    let citations: Vec<_> =
+    let results: HashMap<_, _> =
+        report.calls.iter().map(|call| (call.id.as_str(), replay.call(call).map_err(status))).collect();
+    let mut citations: Vec<_> =
         report.findings.iter().enumerate().flat_map(|(index, it)| check(index, it, &results)).collect();
+    let wanted = report.yara_sha256.as_deref().filter(|it| replay.yara_sha256() != Some(it));
+    for (citation, rules) in citations
+        .iter_mut()
+        .filter(|it| report.findings[it.finding].kind == "yara")
+        .filter_map(|it| Some((it, wanted?)))
+    {
+        (citation.status, citation.reason) = (
+            Status::NotReplayable,
+            Some(format!("it needs the YARA rules with SHA-256 {rules}; give them with --yara")),
+        );
+    }
     Ok(Verification {
         verified: citations.iter().all(|citation| citation.status == Status::Verified),
         citations,

@@ -14,7 +14,8 @@ const PASSWORD: &[u8] = b"infected";
 const MAX_MEMBERS: usize = 10_000;
 
 fn open(file: &[u8]) -> Result<ZipArchive<Cursor<&[u8]>>> {
-    ZipArchive::new(Cursor::new(file)).map_err(|error| unsupported(format!("the archive is damaged: {error}")))
+    ZipArchive::new(Cursor::new(file))
+        .map_err(|error| unsupported(format!("the archive is damaged: {error}")))
 }
 
 /// Its files, and what was left out.
@@ -22,7 +23,9 @@ pub fn members(file: &[u8]) -> Result<(Vec<Inner>, Option<String>)> {
     let archive = open(file)?;
     let member = |index: usize| {
         let entry = archive.by_index_data(index).ok().filter(|entry| entry.is_file())?;
-        let name = entry.name().map_or_else(|_| String::from_utf8_lossy(entry.name_raw()).into_owned(), String::from);
+        let name = entry
+            .name()
+            .map_or_else(|_| String::from_utf8_lossy(entry.name_raw()).into_owned(), String::from);
         Some(Inner { part: Part::Member(index as u32), name, size: entry.size() })
     };
     let shortfall = format!("only the first {MAX_MEMBERS} of its {} members are listed", archive.len());

@@ -14,10 +14,14 @@ const MAX_SECTIONS: u64 = 96;
 /// The size of the PE or ELF file that `bytes` start with, if all of it is there.
 pub fn executable_size(bytes: &[u8]) -> Option<u64> {
     let pe = || {
-        Pe::start(bytes).filter(|start| little(bytes, start + 6, 2).is_some_and(|count| count <= MAX_SECTIONS))?;
+        Pe::start(bytes)
+            .filter(|start| little(bytes, start + 6, 2).is_some_and(|count| count <= MAX_SECTIONS))?;
         let pe = Pe::of(bytes).filter(|pe| pe.sections.iter().any(|section| section.size > 0))?;
         let (certificates, size) = pe.directory(Directory::Certificates);
-        Some(pe.end(bytes).max(Some(certificates + size).filter(|end| *end <= bytes.len() as u64).unwrap_or(0)))
+        Some(
+            pe.end(bytes)
+                .max(Some(certificates + size).filter(|end| *end <= bytes.len() as u64).unwrap_or(0)),
+        )
     };
     let elf = || Elf::of(bytes).filter(|elf| elf.is_linked && !elf.loads.is_empty()).map(|elf| elf.end);
     pe().or_else(elf).filter(|size| *size <= bytes.len() as u64)
@@ -31,7 +35,8 @@ fn archive(file: &[u8], record: u64) -> Option<(u64, u64)> {
     let end = (record + 22 + field(20, 2)?).min(file.len() as u64);
     // A self-extracting archive counts from the start of the program in front of it.
     let first = start + little(file, directory + 42, 4)?;
-    let is_one = file[directory as usize..].starts_with(b"PK\x01\x02") && file.get(first as usize..)?.starts_with(b"PK\x03\x04");
+    let is_one = file[directory as usize..].starts_with(b"PK\x01\x02")
+        && file.get(first as usize..)?.starts_with(b"PK\x03\x04");
     is_one.then_some((first, end - first.min(end)))
 }
 
@@ -40,7 +45,11 @@ pub fn find(file: &[u8]) -> Vec<Inner> {
     let executable = |name| move |at: usize| Some((at as u64, executable_size(&file[at..])?, name));
     let mut found: Vec<_> = places(b"MZ").filter_map(executable("embedded PE")).collect();
     found.extend(places(b"\x7fELF").filter_map(executable("embedded ELF")));
-    found.extend(places(b"PK\x05\x06").filter_map(|at| archive(file, at as u64)).map(|(at, size)| (at, size, "embedded zip")));
+    found.extend(
+        places(b"PK\x05\x06")
+            .filter_map(|at| archive(file, at as u64))
+            .map(|(at, size)| (at, size, "embedded zip")),
+    );
     found.retain(|(at, ..)| *at > 0);
     found.sort_unstable();
     // What lies inside one of them is found when that one is examined.

@@ -8,8 +8,13 @@ pub fn slice(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
 }
 
 pub fn number(bytes: &[u8], offset: u64, size: u64, endian: Endian) -> Option<u64> {
-    let (bytes, append) = (slice(bytes, offset, size)?, |value: u64, byte: &u8| value << 8 | u64::from(*byte));
-    Some(if endian == Endian::Big { bytes.iter().fold(0, append) } else { bytes.iter().rev().fold(0, append) })
+    let (bytes, append) =
+        (slice(bytes, offset, size)?, |value: u64, byte: &u8| value << 8 | u64::from(*byte));
+    Some(if endian == Endian::Big {
+        bytes.iter().fold(0, append)
+    } else {
+        bytes.iter().rev().fold(0, append)
+    })
 }
 
 pub fn little(bytes: &[u8], offset: u64, size: u64) -> Option<u64> {
@@ -45,7 +50,8 @@ impl Region {
 
     /// As much of it as the file has.
     pub fn bytes<'b>(&self, file: &'b [u8]) -> &'b [u8] {
-        slice(file, self.offset, self.size.min((file.len() as u64).saturating_sub(self.offset))).unwrap_or_default()
+        slice(file, self.offset, self.size.min((file.len() as u64).saturating_sub(self.offset)))
+            .unwrap_or_default()
     }
 }
 
@@ -83,7 +89,8 @@ impl<'b> Pe<'b> {
 
     /// `table` is where in `header` the sections are described.
     pub fn with_table(header: &'b [u8], table: u64) -> Option<Self> {
-        let magic = little(header, 24, 2).filter(|it| header.starts_with(b"PE\0\0") && [0x10b, 0x20b].contains(it))?;
+        let magic = little(header, 24, 2)
+            .filter(|it| header.starts_with(b"PE\0\0") && [0x10b, 0x20b].contains(it))?;
         let section = |index: u64| {
             let row = slice(header, table + index * Self::SECTION_SIZE, Self::SECTION_SIZE)?;
             let (field, flags) = (|at| little(row, at, 4), little(row, 36, 4)?);
@@ -159,7 +166,8 @@ impl Elf {
             _ => return None,
         };
         let field = |at: u64, size: u64| number(file, at, size, endian);
-        let (programs, sections, sizes) = (field(24 + word, word)?, field(24 + 2 * word, word)?, 30 + 3 * word);
+        let (programs, sections, sizes) =
+            (field(24 + word, word)?, field(24 + 2 * word, word)?, 30 + 3 * word);
         let (mut loads, row_size) = (Vec::new(), field(sizes, 2)?);
         for index in 0..field(sizes + 2, 2)? {
             let row = slice(file, programs.checked_add(index * row_size)?, 8 + 6 * word)?;
@@ -189,6 +197,13 @@ impl Elf {
         if has_sections {
             end = (0..count).filter_map(section_end).fold(end.max(sections + row_size * count), u64::max);
         }
-        Some(Self { endian, is_linked: matches!(field(16, 2)?, 2 | 3), entry: field(24, word)?, loads, has_sections, end })
+        Some(Self {
+            endian,
+            is_linked: matches!(field(16, 2)?, 2 | 3),
+            entry: field(24, word)?,
+            loads,
+            has_sections,
+            end,
+        })
     }
 }

@@ -53,13 +53,15 @@ pub fn identify(file: &[u8]) -> Makeup {
         size: file.len() as u64,
         sha256: hex::encode(Sha256::digest(file)),
         md5: hex::encode(Md5::digest(file)),
-        tlsh: tlsh2::TlshDefaultBuilder::build_from(file).map(|it| String::from_utf8_lossy(&it.hash()).into_owned()),
+        tlsh: tlsh2::TlshDefaultBuilder::build_from(file)
+            .map(|it| String::from_utf8_lossy(&it.hash()).into_owned()),
         ssdeep: fuzzyhash::FuzzyHash::new(file).to_string(),
         entropy: entropy(file),
         ..Makeup::default()
     };
     if makeup.format == "zip" {
-        let (members, shortfall) = archive::members(file).unwrap_or_else(|error| (Vec::new(), Some(error.message)));
+        let (members, shortfall) =
+            archive::members(file).unwrap_or_else(|error| (Vec::new(), Some(error.message)));
         makeup.parts = members;
         makeup.warnings.extend(shortfall);
         return makeup;
@@ -87,12 +89,16 @@ pub fn identify(file: &[u8]) -> Makeup {
 
 fn describe_pe(file: &[u8], pe: &Pe, makeup: &mut Makeup) {
     let details = yara_x::mods::invoke::<PE>(file).unwrap_or_default();
-    let is_bare = details.number_of_imported_functions() as i64 <= FEW_IMPORTS && pe.directory(Directory::Managed).1 == 0;
+    let is_bare = details.number_of_imported_functions() as i64 <= FEW_IMPORTS
+        && pe.directory(Directory::Managed).1 == 0;
     makeup.packer = packers::recognise(file, &pe.sections, pe.entry(), is_bare);
     makeup.sections = stretches(file, &pe.sections);
     let (certificates, size) = pe.directory(Directory::Certificates);
     let is_last = size > 0 && certificates + size >= makeup.size && little(file, certificates, 4).is_some();
-    makeup.overlay = overlay(pe.end(file).next_multiple_of(if is_last { 8 } else { 1 }), if is_last { certificates } else { makeup.size });
+    makeup.overlay = overlay(
+        pe.end(file).next_multiple_of(if is_last { 8 } else { 1 }),
+        if is_last { certificates } else { makeup.size },
+    );
     makeup.imphash = imphash(&details);
     let signer = details.signatures.iter().map(|it| Signer {
         subject: it.subject().into(),
@@ -108,8 +114,11 @@ fn imphash(details: &PE) -> Option<String> {
     let mut names = Vec::new();
     for import in &details.import_details {
         let library = import.library_name().to_lowercase();
-        let stem = [".dll", ".sys", ".ocx"].iter().find_map(|it| library.strip_suffix(it)).unwrap_or(&library);
-        names.extend(import.functions.iter().map(|function| format!("{stem}.{}", function.name().to_lowercase())));
+        let stem =
+            [".dll", ".sys", ".ocx"].iter().find_map(|it| library.strip_suffix(it)).unwrap_or(&library);
+        names.extend(
+            import.functions.iter().map(|function| format!("{stem}.{}", function.name().to_lowercase())),
+        );
     }
     (!names.is_empty()).then(|| hex::encode(Md5::digest(names.join(","))))
 }
@@ -119,7 +128,12 @@ fn overlay(start: u64, end: u64) -> Option<FileRange> {
 }
 
 fn stretch(name: &str, offset: u64, bytes: &[u8]) -> Stretch {
-    Stretch { name: name.into(), offset: FileOffset(offset), size: bytes.len() as u64, entropy: entropy(bytes) }
+    Stretch {
+        name: name.into(),
+        offset: FileOffset(offset),
+        size: bytes.len() as u64,
+        entropy: entropy(bytes),
+    }
 }
 
 fn stretches(file: &[u8], regions: &[Region]) -> Vec<Stretch> {

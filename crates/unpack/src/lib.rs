@@ -5,6 +5,7 @@ mod embedded;
 mod headers;
 mod identify;
 mod packers;
+mod rebuild;
 mod toolchain;
 mod upx;
 pub mod yara;
@@ -13,6 +14,7 @@ pub use embedded::executable_size;
 pub use identify::identify;
 use program::makeup::Part;
 use program::{Error, ErrorCode, Result};
+pub use rebuild::{Dump, rebuild};
 
 /// Gives the file at `part`, unless it has more than `limit` bytes.
 pub fn extract(bytes: &[u8], part: Part, limit: u64) -> Result<Vec<u8>> {

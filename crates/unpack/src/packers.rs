@@ -45,7 +45,8 @@ pub fn recognise(file: &[u8], regions: &[Region], entry: u64, is_bare: bool) -> 
         let is_changed_code = region.is_executable && region.is_writable;
         let is_bulk = is_bare && region.name != ".rsrc" && 2 * bytes.len() > file.len() && entry != 0;
         let is_suspect = is_changed_code || is_bulk || (region.is_executable && regions.len() > 2 && is_bare);
-        let entropy = (is_suspect && bytes.len() >= MIN_SIZE).then(|| entropy(bytes)).filter(|it| *it >= DENSE)?;
+        let entropy =
+            (is_suspect && bytes.len() >= MIN_SIZE).then(|| entropy(bytes)).filter(|it| *it >= DENSE)?;
         let what = if region.is_executable { "executable" } else { "most of the file" };
         packer(Packer::UNKNOWN, format!("{} is {what}, and has an entropy of {entropy}", region.name))
     })

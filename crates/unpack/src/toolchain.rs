@@ -41,7 +41,13 @@ pub fn recognise(file: &[u8], pe: Option<&Pe>) -> Option<String> {
     }
     let marked = MARKS.iter().find_map(|(mark, name)| {
         let rest = &file[memmem::find(file, mark)?..];
-        let text = || rest.iter().take(80).take_while(|it| (b' '..=b'~').contains(it)).map(|it| char::from(*it)).collect();
+        let text = || {
+            rest.iter()
+                .take(80)
+                .take_while(|it| (b' '..=b'~').contains(it))
+                .map(|it| char::from(*it))
+                .collect()
+        };
         Some(name.map_or_else(text, String::from))
     });
     marked.or_else(|| {

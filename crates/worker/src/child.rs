@@ -78,12 +78,18 @@ fn serve(
     confinement: Confinement,
     memory_bytes: u64,
 ) -> io::Result<()> {
-    let loaded = match decode(&parent.receive()?) {
-        Some(Request::Load(options)) => loader::load(bytes, &options),
-        Some(Request::Probe(probe)) => {
-            return parent.answer(Ok(try_to_escape(&probe, confinement, memory_bytes)));
+    let loaded = loop {
+        match decode(&parent.receive()?) {
+            Some(Request::Load(options)) => break loader::load(bytes, &options),
+            Some(Request::Identify) => parent.answer(Ok(unpack::identify(bytes)))?,
+            Some(Request::Extract(part, limit)) => parent.answer(unpack::extract(bytes, part, limit))?,
+            Some(Request::CompileRules(sources)) => parent.answer(unpack::yara::compile(&sources))?,
+            Some(Request::Scan(rules)) => parent.answer(unpack::yara::scan(bytes, rules))?,
+            Some(Request::Probe(probe)) => {
+                return parent.answer(Ok(try_to_escape(&probe, confinement, memory_bytes)));
+            }
+            _ => return parent.out_of_order(),
         }
-        _ => return parent.out_of_order(),
     };
     let mut loaded = match loaded {
         Ok(loaded) => parent.answer(Ok(Outline::of(&loaded.image))).map(|()| loaded)?,

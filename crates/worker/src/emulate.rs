@@ -13,7 +13,7 @@ use crate::Side;
 const FIRST_LIBRARY: u64 = 0x2000_0000;
 const ALIGNMENT: u64 = 0x10_0000;
 
-struct Known<'k, 'a>(&'k Inspector<'a>);
+pub struct Known<'k, 'a>(pub &'k Inspector<'a>, pub &'k program::Image);
 
 impl Shapes for Known<'_, '_> {
     fn at(&self, address: Address) -> Shape {
@@ -22,6 +22,10 @@ impl Shapes for Known<'_, '_> {
 
     fn named(&self, name: &str) -> Shape {
         self.0.system_shape(name)
+    }
+
+    fn system_call(&self, number: u64) -> Option<&'static str> {
+        analysis::system_call(self.1, number)
     }
 }
 
@@ -55,7 +59,12 @@ pub fn run(
         loaded.push((library.name, found));
     }
     let libraries = loaded.iter().map(|(name, (image, bytes))| (*name, Memory { image, bytes })).collect();
-    emulator::emulate(&Subject { memory, facts, libraries, shapes: &Known(inspector) }, lifter, setup, inputs)
+    emulator::emulate(
+        &Subject { memory, facts, libraries, shapes: &Known(inspector, memory.image) },
+        lifter,
+        setup,
+        inputs,
+    )
 }
 
 /// Sorted.

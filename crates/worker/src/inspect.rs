@@ -1,12 +1,14 @@
 //! The child's answers once the facts are known.
 
 use analysis::Inspector;
+use emulator::Subject;
 use ghidra::Decompiler;
 use ghidra::lifter::Lifter;
 use program::{Address, Error, ErrorCode, Facts, Knowledge, Memory, Result};
 use serde::Serialize;
 use sha2::Sha256;
 
+use crate::emulate::Known;
 use crate::protocol::{Digest, Request, encode};
 
 pub struct Answerer<'a> {
@@ -19,6 +21,12 @@ pub struct Answerer<'a> {
 
 fn ok(value: impl Serialize) -> Result<Vec<u8>> {
     Ok(encode(&Ok::<_, Error>(value)))
+}
+
+/// Makes it when it is first needed.
+fn lifter<'l, 'a>(kept: &'l mut Option<Lifter<'a>>, memory: Memory<'a>) -> Result<&'l mut Lifter<'a>> {
+    let lifter = kept.take().map_or_else(|| Lifter::new(memory), Ok)?;
+    Ok(kept.insert(lifter))
 }
 
 impl<'a> Answerer<'a> {
@@ -76,18 +84,32 @@ impl<'a> Answerer<'a> {
             }
             Request::Shape(address) => ok(inspector.shape(address)),
             Request::SystemNames => ok(crate::emulate::system_names()),
-            Request::Emulate(setup, inputs, libraries) => {
-                let lifter = self.lifter.take().map_or_else(|| Lifter::new(memory), Ok)?;
-                ok(crate::emulate::run(
-                    (memory, self.facts, inspector),
-                    self.lifter.insert(lifter),
-                    (&setup, &inputs),
-                    &libraries,
-                )?)
+            Request::Emulate(setup, inputs, libraries) => ok(crate::emulate::run(
+                (memory, self.facts, inspector),
+                lifter(&mut self.lifter, memory)?,
+                (&setup, &inputs),
+                &libraries,
+            )?),
+            Request::Activity => {
+                let surveyed = inspector.survey_activity();
+                let subject = Subject {
+                    memory,
+                    facts: self.facts,
+                    libraries: Vec::new(),
+                    shapes: &Known(inspector, memory.image),
+                };
+                ok(crate::activity::activity(&subject, lifter(&mut self.lifter, memory), surveyed))
             }
-            Request::Load(_) | Request::Analyse(..) | Request::Adopt(_) | Request::Probe(_) => {
-                Err(Error::new(ErrorCode::WorkerFailed, "a request came out of order"))
+            Request::Unpack => {
+                let subject = Subject {
+                    memory,
+                    facts: self.facts,
+                    libraries: Vec::new(),
+                    shapes: &Known(inspector, memory.image),
+                };
+                ok(crate::activity::unpack(&subject, lifter(&mut self.lifter, memory)?)?)
             }
+            _ => Err(Error::new(ErrorCode::WorkerFailed, "a request came out of order")),
         }
     }
 

@@ -2,6 +2,7 @@
 //!
 //! A worker serves one sample for its whole life, so a sample that subverts it cannot reach another.
 
+mod activity;
 mod child;
 mod emulate;
 mod inspect;
@@ -10,7 +11,7 @@ mod protocol;
 
 pub use child::run;
 pub use parent::{Launcher, Worker};
-pub use protocol::{Analysed, Digest, Outline, Probe, Probed, Request, Side, decode, encode};
+pub use protocol::{Analysed, Digest, Outline, Probe, Probed, Recovered, Request, Side, decode, encode};
 
 /// The first argument that makes our executable a worker.
 pub const COMMAND: &str = "__worker";

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 
 use program::emulation::{Setup, Value};
 use program::inspection::{Sought, Statement};
+use program::makeup::Part;
 use program::{
     Address, Arch, Corrections, DebugLink, Entity, FileOffset, Format, Image, Import, OpenOptions, Role, Span,
 };
@@ -68,6 +69,18 @@ pub enum Request<'a> {
     SystemNames,
     /// Answers a `Run` for each list of arguments. The sides are the libraries themselves.
     Emulate(Box<Setup>, Vec<Vec<Value>>, #[serde(borrow)] Vec<Side<'a>>),
+    /// Answers the program's `Activity`.
+    Activity,
+    /// Emulates the program, and answers what it has [`Recovered`].
+    Unpack,
+    /// This and the next three take the place of `Load`, and need no program. Answers the file's `Makeup`.
+    Identify,
+    /// Answers the bytes of a part, if there are no more than this.
+    Extract(Part, u64),
+    /// Takes the name and the text of each file of YARA rules, and answers the bytes that `Scan` takes.
+    CompileRules(Vec<(String, String)>),
+    /// Answers a `Vec<Match>`.
+    Scan(#[serde(serialize_with = "as_bytes")] &'a [u8]),
     /// Tries what a worker must not be able to do. Answers [`Probed`].
     Probe(Probe),
 }
@@ -75,6 +88,13 @@ pub enum Request<'a> {
 /// A hash of all that a function's C depends on, the image's bytes aside.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Digest(pub [u8; 16]);
+
+#[derive(Serialize, Deserialize)]
+pub struct Recovered {
+    pub bytes: Vec<u8>,
+    /// The address and the entry of code that is in no format.
+    pub place: Option<(Address, Address)>,
+}
 
 /// What tells which other files go with a sample.
 #[derive(Serialize, Deserialize)]

@@ -130,7 +130,7 @@ fn add_symbols(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
 }
 
 /// Follows thunks to the function or import that does the work.
-fn behind_thunks(facts: &Facts, address: Address) -> Address {
+pub fn behind_thunks(facts: &Facts, address: Address) -> Address {
     let chain = std::iter::successors(Some(address), |address| facts.function(*address)?.thunk_to);
     chain.take(MAX_THUNKS).last().unwrap_or(address)
 }
@@ -189,6 +189,6 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
 }
 
 /// The name of the function or import that a step calls.
-fn callee_name(facts: &Facts, callee: Callee) -> Option<&str> {
+pub fn callee_name(facts: &Facts, callee: Callee) -> Option<&str> {
     Some(&facts.name_at(behind_thunks(facts, callee.address()?))?.name)
 }

@@ -1,12 +1,13 @@
 //! `printf` and its kin. What is printed is kept for the report.
 
-use program::Platform;
 use program::calling::Scalar;
+use program::{Arch, Platform};
 
 use super::{Call, Table};
 use crate::{Flow, unsupported};
 
 const MAX_WIDTH: usize = 1 << 16;
+const MAX_LISTED: usize = 32;
 
 pub const MODELS: Table = &[
     ("printf", |call| print(call, 0)),
@@ -14,8 +15,27 @@ pub const MODELS: Table = &[
     ("__fprintf_chk", |call| print(call, 2)),
     ("sprintf wsprintf*", |call| call.words().and_then(|[to]| write(call, to, u64::MAX))),
     ("__sprintf_chk", |call| call.words().and_then(|[to, _, _]| write(call, to, u64::MAX))),
-    ("snprintf _snprintf sprintf_s", |call| call.words().and_then(|[to, size]| write(call, to, size))),
+    ("snprintf _snprintf sprintf_s +_snwprintf +swprintf_s", |call| {
+        call.words().and_then(|[to, size]| write(call, to, size))
+    }),
     ("__snprintf_chk", |call| call.words().and_then(|[to, size, _, _]| write(call, to, size))),
+    ("vsprintf wvsprintf*", |call| {
+        call.words().and_then(|[to, pattern, list]| write_listed(call, (to, u64::MAX), pattern, list))
+    }),
+    ("vsnprintf _vsnprintf vsprintf_s +_vsnwprintf", |call| {
+        call.words().and_then(|[to, size, pattern, list]| write_listed(call, (to, size), pattern, list))
+    }),
+    ("__vsnprintf_chk", |call| {
+        call.words().and_then(|[to, size, _, _, pattern, list]| write_listed(call, (to, size), pattern, list))
+    }),
+    (
+        "__stdio_common_vsprintf __stdio_common_vsprintf_s +__stdio_common_vswprintf +__stdio_common_vswprintf_s",
+        |call| {
+            call.next(Scalar::integer(8))?;
+            call.words()
+                .and_then(|[to, size, pattern, _, list]| write_listed(call, (to, size), pattern, list))
+        },
+    ),
     ("puts", |call| call.text().map(|text| call.print(&[text, vec![10]].concat()))),
     ("fputs fputs_unlocked OutputDebugString*", |call| call.text().map(|text| call.print(&text))),
     ("putchar fputc putc fputc_unlocked putc_unlocked", |call| {
@@ -35,18 +55,42 @@ pub const MODELS: Table = &[
 
 fn print(call: &mut Call, skipped: usize) -> Flow<u64> {
     (0..skipped).try_for_each(|_| call.word().map(drop))?;
-    format(call).map(|text| call.print(&text))
+    let pattern = call.word()?;
+    format(call, pattern).map(|text| call.print(&text))
 }
 
 fn write(call: &mut Call, to: u64, size: u64) -> Flow<u64> {
-    let text = format(call)?;
+    call.word().and_then(|pattern| put(call, (to, size), pattern))
+}
+
+/// Most conventions have the arguments in a row. Two have those that came in registers apart from the rest.
+fn write_listed(call: &mut Call, buffer: (u64, u64), pattern: u64, list: u64) -> Flow<u64> {
+    let (image, word) = (call.machine.subject.memory.image, call.machine.word());
+    let mut field = |offset, size| call.machine.number(list.wrapping_add(offset), size);
+    let (saved, rest) = match (image.arch, image.platform) {
+        (Arch::X86_64, Platform::Unix | Platform::Apple) => {
+            (field(16, 8)?.wrapping_add(field(0, 4)?)..field(16, 8)?.wrapping_add(48), field(8, 8)?)
+        }
+        (Arch::AArch64, Platform::Unix) => {
+            (field(8, 8)?.wrapping_add_signed((field(24, 4)? as i32).into())..field(8, 8)?, field(0, 8)?)
+        }
+        (Arch::PowerPc, _) => return unsupported("PowerPC's `va_list` is not modelled"),
+        _ => (0..0, list),
+    };
+    let places = saved.step_by(word as usize).chain((0..).map(|index| rest.wrapping_add(index * word)));
+    call.listed = Some(places.take(MAX_LISTED).map_while(|at| call.machine.number(at, word).ok()).collect());
+    put(call, buffer, pattern)
+}
+
+fn put(call: &mut Call, (to, size): (u64, u64), pattern: u64) -> Flow<u64> {
+    let text = format(call, pattern)?;
     let kept = &text[..(text.len() as u64).min(size.saturating_sub(1)) as usize];
     (size > 0).then(|| call.machine.put_text(to, kept, call.width)).transpose()?;
     Ok(text.len() as u64)
 }
 
-fn format(call: &mut Call) -> Flow<Vec<u32>> {
-    let (pattern, mut text) = (call.text()?, Vec::new());
+fn format(call: &mut Call, pattern: u64) -> Flow<Vec<u32>> {
+    let (pattern, mut text) = (call.text_at(pattern)?, Vec::new());
     let mut rest = pattern.into_iter().map(|c| char::from_u32(c).unwrap_or('?')).peekable();
     call.arguments.is_variadic = true;
     while let Some(c) = rest.next() {

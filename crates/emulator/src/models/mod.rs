@@ -1,11 +1,12 @@
 //! Common imports, done in Rust. A model reads its arguments in order, and returns its result.
 
 mod format;
+pub mod guessed;
 mod libc;
 mod strings;
 mod win32;
 
-use std::collections::BTreeMap;
+use std::collections::VecDeque;
 
 use program::calling::{Arguments, Scalar};
 use program::emulation::Stop;
@@ -25,6 +26,10 @@ type Table = &'static [(&'static str, Model)];
 
 /// The model, and the size of its characters.
 pub fn find(name: &str, platform: Platform) -> Option<(Model, u64)> {
+    find_in(&[libc::MODELS, strings::MODELS, format::MODELS, win32::MODELS], name, platform)
+}
+
+fn find_in(tables: &[Table], name: &str, platform: Platform) -> Option<(Model, u64)> {
     let wide = if platform == Platform::Windows { 2 } else { 4 };
     // A fortified function has the plain one's arguments first, unless it has a model of its own.
     let plain =
@@ -36,7 +41,7 @@ pub fn find(name: &str, platform: Platform) -> Option<(Model, u64)> {
         _ if listed.strip_prefix('+') == Some(name) => Some(wide),
         _ => (listed == name).then_some(1),
     };
-    let rows = || [libc::MODELS, strings::MODELS, format::MODELS, win32::MODELS].into_iter().flatten();
+    let rows = || tables.iter().copied().flatten();
     [name].into_iter().chain(plain).find_map(|name| {
         rows().find_map(|(names, model)| Some((*model, names.split(' ').find_map(|it| width(name, it))?)))
     })
@@ -46,7 +51,7 @@ pub fn find(name: &str, platform: Platform) -> Option<(Model, u64)> {
 #[derive(Clone, Default)]
 pub struct Heap {
     /// The size of each block that has not been freed.
-    blocks: BTreeMap<u64, u64>,
+    blocks: imbl::OrdMap<u64, u64>,
     free: std::ops::Range<u64>,
 }
 
@@ -81,16 +86,28 @@ pub struct Call<'c, 'a> {
     /// Of a character.
     width: u64,
     arguments: Arguments,
+    /// The words of a `va_list`, once the arguments go on from there.
+    listed: Option<VecDeque<u64>>,
     pub result: Scalar,
 }
 
 impl<'c, 'a> Call<'c, 'a> {
     pub fn new(machine: &'c mut Machine<'a>, name: &'c str, width: u64) -> Self {
         let (arguments, result) = (machine.convention.arguments(), Scalar::integer(machine.convention.word));
-        Self { machine, name, width, arguments, result }
+        Self { machine, name, width, arguments, listed: None, result }
     }
 
     fn next(&mut self, scalar: Scalar) -> Flow<u64> {
+        match &mut self.listed {
+            Some(_) if scalar.is_float => {
+                return crate::unsupported("a `va_list` of floating-point values is not modelled");
+            }
+            Some(words) => {
+                let halves = if scalar.size > self.machine.convention.word { 2 } else { 1 };
+                return Ok((0..halves).map(|half| words.pop_front().unwrap_or(0) << (32 * half)).sum());
+            }
+            None => {}
+        }
         let location = self.arguments.place(scalar);
         self.machine.fetch(&location, scalar)
     }

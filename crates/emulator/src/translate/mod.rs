@@ -36,10 +36,51 @@ pub struct Translations {
     pub origins: Vec<(u64, u32)>,
     pub reasons: Vec<Halt>,
     pub entries: FxHashMap<Key, Entry>,
+    /// Takes the place of `entries` while the machine has a say after every branch.
+    pub blocks: Option<FxHashMap<Key, Block>>,
     lifted: FxHashMap<Key, Rc<Exact>>,
     /// Once code has been overwritten, only what is sure to run is translated. What lies ahead is
     /// probably still being decrypted.
     is_wary: bool,
+}
+
+/// Instructions in a row, of which only the last may lead elsewhere.
+#[derive(Clone, Copy)]
+pub struct Block {
+    pub first: usize,
+    pub count: i64,
+    /// The address of the last instruction, and of the one after it.
+    pub last: u64,
+    pub next: u64,
+    pub exit: Exit,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Exit {
+    /// To this address, or else to the next instruction.
+    Branch(u64),
+    Call,
+    Return,
+    Other,
+}
+
+impl Exit {
+    fn of(instruction: &Exact, address: u64, next: u64) -> Self {
+        let has = |code| instruction.operations.iter().any(|it| it.code == code);
+        let mut targets = targets(instruction).filter(|it| ![address, next].contains(it));
+        match targets.next() {
+            _ if has(pcode::CALL) || has(pcode::CALLIND) => Self::Call,
+            _ if has(pcode::RETURN) => Self::Return,
+            Some(target) if goes_on(instruction, next) => Self::Branch(target),
+            _ => Self::Other,
+        }
+    }
+}
+
+fn targets(instruction: &Exact) -> impl Iterator<Item = u64> {
+    let branches =
+        instruction.operations.iter().filter(|it| [pcode::BRANCH, pcode::CBRANCH].contains(&it.code));
+    branches.map(|it| it.inputs[0]).filter(|it| it.space == Space::Memory).map(|it| it.offset)
 }
 
 /// An operation, or a place among them, before jumps have their indices.
@@ -67,6 +108,9 @@ impl Machine<'_> {
         if let Some(entry) = self.code.entries.get(&(start, thumb)) {
             return Ok(entry.first);
         }
+        if let Some(block) = self.block((start, thumb)) {
+            return Ok(block.first);
+        }
         self.memory
             .read(start, &mut [0])
             .map_err(|Halt(stop, why)| Halt(stop, why.replace("a read of", "a jump to")))?;
@@ -82,14 +126,47 @@ impl Machine<'_> {
         }
         let (lines, first) = (optimise::tidy(builder.finish(), &self.slots), self.code.operations.len());
         self.code.link(&lines);
-        self.code.entries.insert((start, thumb), Entry { first, calls: 0 });
+        match (&mut self.code.blocks, instructions.last()) {
+            (Some(blocks), Some((last, instruction))) => {
+                let next = last.wrapping_add(instruction.length.into());
+                let exit = Exit::of(instruction, *last, next);
+                blocks.insert(
+                    (start, thumb),
+                    Block { first, count: instructions.len() as i64, last: *last, next, exit },
+                );
+            }
+            _ => drop(self.code.entries.insert((start, thumb), Entry { first, calls: 0 })),
+        }
         Ok(first)
+    }
+
+    /// From now on, `execute` runs one block at a time.
+    pub fn start_stepping(&mut self) {
+        self.code =
+            Translations { blocks: Some(FxHashMap::default()), is_wary: true, ..Translations::default() };
+    }
+
+    pub fn block(&self, key: Key) -> Option<Block> {
+        self.code.blocks.as_ref()?.get(&key).copied()
+    }
+
+    pub fn lifted_count(&self) -> usize {
+        self.code.lifted.len()
+    }
+
+    /// Goes on after the instruction at `pc`, without running it.
+    pub fn skip_instruction(&mut self) {
+        let length = self.lift(self.key()).length;
+        self.pc = self.pc.wrapping_add(length.max(1).into());
     }
 
     fn forget_code(&mut self) {
         self.count_calls();
-        self.code =
-            Translations { is_wary: self.code.is_wary || self.memory.is_stale, ..Translations::default() };
+        let (is_wary, blocks) = (
+            self.code.is_wary || self.memory.is_stale,
+            self.code.blocks.as_ref().map(|_| FxHashMap::default()),
+        );
+        self.code = Translations { is_wary, blocks, ..Translations::default() };
         self.memory.forget_code();
         self.slots.forget_constants();
     }
@@ -109,16 +186,7 @@ impl Machine<'_> {
             {
                 let instruction = self.lift((address, thumb));
                 let next = address.wrapping_add(instruction.length.into());
-                let branches = instruction
-                    .operations
-                    .iter()
-                    .filter(|it| [pcode::BRANCH, pcode::CBRANCH].contains(&it.code));
-                let targets = Vec::from_iter(
-                    branches
-                        .map(|it| it.inputs[0])
-                        .filter(|it| it.space == Space::Memory)
-                        .map(|it| it.offset),
-                );
+                let targets = Vec::from_iter(targets(&instruction));
                 let elsewhere = targets.iter().filter(|it| ![address, next].contains(it));
                 governed = if thumb { self.governed_by(address).unwrap_or(governed.max(1) - 1) } else { 0 };
                 let goes_on = goes_on(&instruction, next)

@@ -77,7 +77,7 @@ impl Python {
     }
 
     /// Returns the start and the end of what it printed, on either stream, and its exit status.
-    pub(crate) fn capture(&self, script: &Script, tools: Tools, bytes: usize) -> (String, Result<i32>) {
+    pub fn capture(&self, script: &Script, tools: Tools, bytes: usize) -> (String, Result<i32>) {
         let printed = Mutex::new(Vec::new());
         let status = self.run(script, tools, &|_, line| {
             let mut printed = printed.lock();

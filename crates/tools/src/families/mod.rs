@@ -1,5 +1,6 @@
 //! The tools themselves, one module a family. An input's doc comments are its schema's descriptions.
 
+mod activity;
 mod binary;
 pub mod code;
 pub mod context;
@@ -9,6 +10,7 @@ pub mod edits;
 mod emulation;
 pub mod graph;
 mod lists;
+mod makeup;
 mod memory;
 mod references;
 mod score;
@@ -29,7 +31,9 @@ use crate::page::Paging;
 
 pub const ALL: &[fn() -> Vec<Tool>] = &[
     binary::tools,
+    makeup::tools,
     lists::tools,
+    activity::tools,
     structure::tools,
     code::tools,
     context::tools,

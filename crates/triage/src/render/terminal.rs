@@ -1,35 +1,37 @@
-//! The report as plain text, without the list of calls.
+//! The report as plain text, without the diagram and the evidence.
 
-use program::text::{one_line, shorten};
+use program::text::shorten;
 
-use super::{EVIDENCE, outline};
+use super::outline::{EVIDENCE, Outline, outline};
 use crate::Report;
 
-/// The widest that a column is padded to, and that the last one is shown.
-const MAX_COLUMN: usize = 48;
-const MAX_LAST_COLUMN: usize = 110;
+/// The widest that a column is padded to, and that any is shown.
+const MAX_COLUMN: usize = 64;
+const MAX_CELL: usize = 130;
 
 pub fn terminal(report: &Report) -> String {
-    let mut text = format!("{}\n", one_line(&report.sample.file_name));
-    for table in outline(report).iter().filter(|table| table.title != EVIDENCE) {
-        let count = table.columns.iter().filter(|column| **column != EVIDENCE).count();
+    let Outline { name, rationale, summary, parts } = outline(report);
+    let mut text = format!("{name}\n{summary}\n\n{}. {rationale}\n", report.verdict.classification.label());
+    for part in parts.iter().filter(|part| part.title != EVIDENCE) {
+        let count = part.columns.iter().filter(|column| **column != EVIDENCE).count();
         let width = |column: usize| {
-            table
-                .rows
+            part.rows
                 .iter()
                 .map(|row| row[column].text().chars().count())
                 .filter(|it| *it <= MAX_COLUMN)
                 .max()
         };
-        let widths: Vec<_> = (0..count - 1).map(|column| width(column).unwrap_or(0)).collect();
-        text += &format!("\n{}\n", table.title);
-        for row in &table.rows {
-            text.extend(
+        let widths: Vec<_> = (0..count).map(|column| width(column).unwrap_or(0)).collect();
+        text += &format!("\n{}\n", part.title);
+        text.extend(part.note.iter().map(|it| format!("  {it}\n")));
+        for row in &part.rows {
+            let line = String::from_iter(
                 row.iter()
                     .zip(&widths)
-                    .map(|(cell, width)| format!("  {:width$}", shorten(cell.text(), MAX_LAST_COLUMN))),
+                    .map(|(cell, width)| format!("  {:width$}", shorten(&cell.text(), MAX_CELL))),
             );
-            text += &format!("  {}\n", shorten(row[count - 1].text(), MAX_LAST_COLUMN));
+            text += line.trim_end();
+            text.push('\n');
         }
     }
     text

@@ -103,7 +103,8 @@ fn nrv(variant: Variant, mut bits: Bits, size: usize) -> Option<Vec<u8>> {
             if code == u32::MAX {
                 return Some(output);
             }
-            (distance, first) = if variant == Variant::B { (code + 1, None) } else { (code / 2 + 1, Some(!code & 1)) };
+            (distance, first) =
+                if variant == Variant::B { (code + 1, None) } else { (code / 2 + 1, Some(!code & 1)) };
         }
         let length = match (variant, first.or_else(|| bits.bit())?, bits.bit()?) {
             (Variant::E, 1, second) => 1 + second,
@@ -113,7 +114,8 @@ fn nrv(variant: Variant, mut bits: Bits, size: usize) -> Option<Vec<u8>> {
             (_, first, second) => 2 * first + second,
         };
         let is_far = distance > if variant == Variant::B { 0xd00 } else { 0x500 };
-        let (from, length) = (output.len().checked_sub(distance as usize)?, length as usize + 1 + usize::from(is_far));
+        let (from, length) =
+            (output.len().checked_sub(distance as usize)?, length as usize + 1 + usize::from(is_far));
         if length > size - output.len() {
             return None;
         }

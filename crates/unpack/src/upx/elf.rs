@@ -28,7 +28,8 @@ impl Blocks<'_> {
         if packed == 0 || packed > size || size > room {
             return None;
         }
-        let mut block = compression::expand(method, slice(self.file, self.at + BLOCK_HEADER, packed)?, size as usize)?;
+        let mut block =
+            compression::expand(method, slice(self.file, self.at + BLOCK_HEADER, packed)?, size as usize)?;
         if packed < size {
             Filter { id, mark }.undo(&mut block, 0)?;
         }
@@ -73,7 +74,8 @@ pub fn unpack(file: &[u8]) -> Option<Vec<u8>> {
         blocks.fill(&mut output, load.offset, load.end())?;
     }
     let size = output.len() as u64;
-    let gap_after = |end: u64| (end, inner.loads.iter().map(|it| it.offset).filter(|it| *it >= end).fold(size, u64::min));
+    let gap_after =
+        |end: u64| (end, inner.loads.iter().map(|it| it.offset).filter(|it| *it >= end).fold(size, u64::min));
     let gaps: Vec<_> = inner.loads.iter().map(|load| gap_after(load.end())).collect();
     // The program runs without these, so it is still worth having if they cannot be found.
     let is_whole = (blocks.at..blocks.at + MAX_STUB).any(|at| {

@@ -20,7 +20,8 @@ impl Filter {
                 }
             }
         };
-        let back = |word: u32, by: u32, mask: u32| word & !mask | word.wrapping_sub(by).wrapping_sub(start) & mask;
+        let back =
+            |word: u32, by: u32, mask: u32| word & !mask | word.wrapping_sub(by).wrapping_sub(start) & mask;
         match self.id {
             0 => {}
             0x11..=0x16 | 0x24..=0x26 | 0x36 | 0x46 | 0x49 => self.x86(code, start),
@@ -31,7 +32,8 @@ impl Filter {
                 (word >> 26 & 0x1f == 5).then(|| back(word, index, 0x3ff_ffff))
             }),
             0xd0 => each_word(1 << 20, true, &|word, index| {
-                (word >> 22 == 18 << 4 | u32::from(self.mark)).then(|| back(word & !0x3c0_0000, 4 * index, 0x3ff_fffc))
+                (word >> 22 == 18 << 4 | u32::from(self.mark))
+                    .then(|| back(word & !0x3c0_0000, 4 * index, 0x3ff_fffc))
             }),
             _ => return None,
         }
@@ -59,7 +61,8 @@ impl Filter {
                 0x11..=0x13 => stored.swap_bytes(),
                 _ => stored,
             };
-            code[at..at + 4].copy_from_slice(&target.wrapping_sub(at as u32).wrapping_sub(start).to_le_bytes());
+            code[at..at + 4]
+                .copy_from_slice(&target.wrapping_sub(at as u32).wrapping_sub(start).to_le_bytes());
             at += 4;
             last_end = at;
         }

@@ -47,8 +47,16 @@ pub fn unpack(file: &[u8], limit: u64) -> Option<Vec<u8>> {
     let inner = Pe::with_table(trailer, table)?;
     let (header, notes) = trailer.split_at((table + Pe::SECTION_SIZE * inner.sections.len() as u64) as usize);
     let first = inner.sections.first()?.address;
-    let mut rebuilder =
-        Rebuilder { file, outer: &outer, inner: &inner, source: &source, notes, first, image: source.clone(), header: header.to_vec() };
+    let mut rebuilder = Rebuilder {
+        file,
+        outer: &outer,
+        inner: &inner,
+        source: &source,
+        notes,
+        first,
+        image: source.clone(),
+        header: header.to_vec(),
+    };
     if stream.filter.id != 0 {
         let (code, size) = (inner.field(44), inner.field(28));
         stream.filter.undo(rebuilder.place(code, size)?, (code - first) as u32)?;

@@ -76,13 +76,18 @@ impl<'r> Rebuilder<'r> {
                     _ => Wanted::Ordinal(little(own, take(&mut list, 4)?, self.word())?),
                 });
             }
-            libraries.push(Library { name: slice(own, name, text(own, name)?.len() as u64 + 1)?, slots, functions });
+            libraries.push(Library {
+                name: slice(own, name, text(own, name)?.len() as u64 + 1)?,
+                slots,
+                functions,
+            });
         }
         Some(libraries)
     }
 
     pub fn imports(&mut self) -> Option<()> {
-        let ((descriptors @ 1.., 21..), word) = (self.inner.directory(Directory::Imports), self.word()) else {
+        let ((descriptors @ 1.., 21..), word) = (self.inner.directory(Directory::Imports), self.word())
+        else {
             return Some(());
         };
         // With no place for the names, the tables still say where each one was.
@@ -148,7 +153,8 @@ impl<'r> Rebuilder<'r> {
 
     /// The packed file has them whole, at another address.
     pub fn exports(&mut self) -> Option<()> {
-        let ((to, wanted), (from, size)) = (self.inner.directory(Directory::Exports), self.outer.directory(Directory::Exports));
+        let ((to, wanted), (from, size)) =
+            (self.inner.directory(Directory::Exports), self.outer.directory(Directory::Exports));
         if wanted == 0 || size == 0 || to == from {
             return Some(());
         }
@@ -169,7 +175,8 @@ impl<'r> Rebuilder<'r> {
     /// The packed file has the tree, and those resources that the system reads before the program
     /// runs. Each of those follows its original address.
     pub fn resources(&mut self) -> Option<()> {
-        let ((to, 1..), (from, 1..)) = (self.inner.directory(Directory::Resources), self.outer.directory(Directory::Resources))
+        let ((to, 1..), (from, 1..)) =
+            (self.inner.directory(Directory::Resources), self.outer.directory(Directory::Resources))
         else {
             return Some(());
         };

@@ -1,0 +1,126 @@
+//! Stands in for everything outside the program: imports that have no model, and the kernel.
+
+use program::calling::{Scalar, Shape};
+use program::emulation::Stop;
+use program::{Arch, Platform};
+
+use crate::machine::Machine;
+use crate::memory::pages_of;
+use crate::models::{Call, guessed};
+use crate::process::Binding;
+use crate::{Flow, Halt};
+
+/// Among the addresses that are set aside for stubs, these are never given out or mapped.
+const UNKNOWN: std::ops::Range<u64> = 0x1f0_0000..0x200_0000;
+/// Windows functions that return zero for success begin like this, or with a small letter.
+const STATUSES: [&str; 9] = ["Reg", "Nt", "Zw", "Co", "WSAStartup", "WSAConnect", "URL", "SH", "BCrypt"];
+/// What 32-bit x86 Linux reaches through one system call, by number from 1.
+const SOCKET_CALLS: &str =
+    "socket bind connect listen accept getsockname getpeername socketpair send recv sendto recvfrom";
+
+impl Machine<'_> {
+    /// A value for an argument of which nothing is known. As a pointer, it leads to zeros.
+    pub fn unknown(&self, index: u64) -> u64 {
+        self.stubs + UNKNOWN.start + 0x1_0000 * (index + 1)
+    }
+
+    pub fn is_unknown(&self, value: u64) -> bool {
+        UNKNOWN.contains(&value.wrapping_sub(self.stubs))
+    }
+
+    /// Makes the call that has just reached an import, by a model or else by a guess. Says whether it had a model.
+    pub fn answer_import(&mut self, index: usize, succeeds: bool) -> Flow<bool> {
+        let (import, back) = (self.imports[index].clone(), self.return_address()?);
+        if !import.shape.returns {
+            return Err(Halt(Stop::Exited, format!("it called {}", import.name)));
+        }
+        let model = match import.binding {
+            Binding::Model(model, width) if !import.name.starts_with("mmap") => Some((model, width)),
+            _ => guessed::find(&import.name, self.subject.memory.image.platform),
+        };
+        let modelled = model.and_then(|(model, width)| {
+            let mut call = Call::new(self, &import.name, width);
+            model(&mut call).ok().map(|result| (call.result, result))
+        });
+        self.state.printed.clear();
+        self.steps += 10;
+        let result = modelled.map_or_else(|| self.guess(&import.name, &import.shape, succeeds), Ok)?;
+        self.leave(back, result, import.shape.pops.unwrap_or(0))?;
+        Ok(modelled.is_some())
+    }
+
+    fn guess(&mut self, name: &str, shape: &Shape, succeeds: bool) -> Flow<(Scalar, u64)> {
+        let is_windows = self.subject.memory.image.platform == Platform::Windows;
+        let is_status = !is_windows
+            || name.starts_with(|c: char| !c.is_ascii_uppercase())
+            || STATUSES.iter().any(|it| name.starts_with(it));
+        let is_pointer = shape.result.as_ref().map_or(!shape.is_declared, |it| it.pointee.is_some());
+        let value = match succeeds {
+            true if is_pointer => self.allocate(0x400)?,
+            false if is_pointer => 0,
+            _ if is_status => u64::MAX * u64::from(!succeeds),
+            _ => succeeds.into(),
+        };
+        Ok((shape.result.as_ref().map_or(Scalar::integer(self.convention.word), |it| it.scalar), value))
+    }
+
+    /// The registers of a system call's number, of its result, and of its arguments.
+    fn kernel_registers(&self) -> Option<(&'static str, &'static str, &'static str)> {
+        Some(match self.arch {
+            _ if self.subject.memory.image.platform != Platform::Unix => return None,
+            Arch::X86_64 => ("rax", "rax", "rdi rsi rdx r10 r8 r9"),
+            Arch::X86 => ("eax", "eax", "ebx ecx edx esi edi ebp"),
+            Arch::Arm => ("r7", "r0", "r0 r1 r2 r3 r4 r5"),
+            Arch::AArch64 => ("x8", "x0", "x0 x1 x2 x3 x4 x5"),
+            Arch::RiscV32 | Arch::RiscV64 => ("a7", "a0", "a0 a1 a2 a3 a4 a5"),
+            Arch::Sparc | Arch::Sparc64 => ("g1", "o0", "o0 o1 o2 o3 o4 o5"),
+            arch if arch.is_mips() => ("v0", "v0", "a0 a1 a2 a3"),
+            _ => ("r0", "r3", "r3 r4 r5 r6 r7 r8"),
+        })
+    }
+
+    /// The name and the arguments of the system call at `pc`.
+    pub fn system_call(&mut self) -> Option<(&'static str, Vec<u64>)> {
+        let (number, _, arguments) = self.kernel_registers()?;
+        let (number, values) =
+            (self.register(number), Vec::from_iter(arguments.split(' ').map(|it| self.register(it))));
+        match self.subject.shapes.system_call(number)? {
+            "socketcall" => {
+                let name = SOCKET_CALLS.split(' ').nth(usize::try_from(values[0]).ok()?.checked_sub(1)?)?;
+                Some((
+                    name,
+                    (0..6)
+                        .map_while(|index| self.number(values[1].wrapping_add(4 * index), 4).ok())
+                        .collect(),
+                ))
+            }
+            name => Some((name, values)),
+        }
+    }
+
+    /// Lets it succeed, and goes on after it.
+    pub fn answer_system_call(&mut self, call: Option<&(&str, Vec<u64>)>) -> Flow<()> {
+        let result = match call.map(|(name, values)| (*name, &values[..])) {
+            Some((name @ ("exit" | "exit_group"), _)) => {
+                return Err(Halt(Stop::Exited, format!("it called {name}")));
+            }
+            Some(("socket" | "accept" | "accept4", _)) => guessed::SOCKET,
+            Some(("open" | "openat" | "creat" | "memfd_create", _)) => 7,
+            Some(("mmap" | "mmap2", [at, size, _, flags, ..])) if flags & 0x10 != 0 => {
+                self.map_missing(pages_of(*at, *size), "mapped");
+                *at
+            }
+            Some(("mmap" | "mmap2", [_, size, ..])) => self.reserve("mapped", *size)?,
+            Some(("mprotect", [at, size, rights, ..])) => {
+                u64::from(!self.memory.protect(pages_of(*at, *size), rights & 2 != 0))
+            }
+            Some(("write", [_, _, size, ..])) => *size,
+            _ => 0,
+        };
+        self.skip_instruction();
+        self.kernel_registers().map(|(_, register, _)| self.slots.set(register, result.into()));
+        // MIPS says in a second register that a call has failed.
+        self.arch.is_mips().then(|| self.slots.set("a3", 0));
+        Ok(())
+    }
+}

@@ -1,0 +1,282 @@
+//! Reports the indicators among a program's strings, each with the code that uses it.
+
+mod host;
+mod network;
+
+use std::collections::BTreeMap;
+
+use program::Result;
+use program::activity::{Activity, Deed, Kind};
+use serde_json::json;
+
+use crate::behaviour;
+use crate::intake::Item;
+use crate::pipeline::{INDICATORS, Inquiry};
+use crate::report::{Confidence, Finding, FindingKind, Severity};
+
+const MAX_OF_A_TYPE: usize = 60;
+const MAX_USES: usize = 2;
+const MAX_TEXT_BYTES: usize = 4096;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Type {
+    Url,
+    Domain,
+    Ip,
+    Email,
+    UserAgent,
+    Path,
+    RegistryKey,
+    Mutex,
+    Pipe,
+    Service,
+    Command,
+    Wallet,
+}
+
+impl Type {
+    /// In JSON, and in a sentence.
+    fn names(self) -> (&'static str, &'static str) {
+        match self {
+            Self::Url => ("url", "URL"),
+            Self::Domain => ("domain", "Domain"),
+            Self::Ip => ("ip", "IP address"),
+            Self::Email => ("email", "Email address"),
+            Self::UserAgent => ("user_agent", "User agent"),
+            Self::Path => ("path", "Path"),
+            Self::RegistryKey => ("registry_key", "Registry key"),
+            Self::Mutex => ("mutex", "Mutex"),
+            Self::Pipe => ("pipe", "Named pipe"),
+            Self::Service => ("service", "Service"),
+            Self::Command => ("command", "Command"),
+            Self::Wallet => ("wallet", "Wallet"),
+        }
+    }
+
+    fn kind(self) -> FindingKind {
+        if self < Self::Path { FindingKind::NetworkIoc } else { FindingKind::HostIoc }
+    }
+}
+
+/// Functions, by how their names start, and what their arguments of these numbers are.
+const ROLES: &[(&str, &[usize], Type)] = &[
+    ("gethostbyname getaddrinfo GetAddrInfo DnsQuery inet_addr inet_aton", &[1], Type::Domain),
+    ("InternetConnect WinHttpConnect inet_pton InetPton connect WSAConnect", &[2], Type::Domain),
+    ("sendto", &[5], Type::Domain),
+    ("InternetOpenA InternetOpenW WinHttpOpen=", &[1], Type::UserAgent),
+    ("CreateMutexA CreateMutexW OpenMutex", &[3], Type::Mutex),
+    ("CreateMutexEx", &[2], Type::Mutex),
+    ("sem_open", &[1], Type::Mutex),
+    ("mkfifo CreateNamedPipe", &[1], Type::Pipe),
+    ("CreateService OpenService", &[2], Type::Service),
+    ("RegOpenKey RegCreateKey RegSetKeyValue RegGetValue RegDeleteKey SHSetValue", &[2], Type::RegistryKey),
+    ("system= _wsystem popen _popen WinExec", &[1], Type::Command),
+    ("CreateProcessA CreateProcessW execv", &[2], Type::Command),
+];
+
+fn role(deed: &Deed, number: usize) -> Option<Type> {
+    let is_it = |name: &str| {
+        name.strip_suffix('=').map_or(deed.subject.starts_with(name), |whole| deed.subject == whole)
+    };
+    ROLES
+        .iter()
+        .find(|(names, numbers, _)| numbers.contains(&number) && names.split(' ').any(is_it))
+        .map(|it| it.2)
+}
+
+/// `role` is what the function that gets the text takes it for.
+fn recognise(text: &str, role: Option<Type>, is_hidden: bool) -> Vec<(Type, &str)> {
+    let mut found = network::find(text, role == Some(Type::Domain), is_hidden || role.is_some());
+    match role.filter(|it| *it != Type::Domain) {
+        Some(role) => found.push((role, text.trim())),
+        None => found.extend(host::whole(text.trim())),
+    }
+    found.extend(host::inside(text, found.iter().any(|it| it.0 == Type::Command)));
+    found.retain(|it| it.1.len() >= 2);
+    found
+}
+
+/// The type of an indicator that a model or an analyst has found.
+pub fn type_of(kind: FindingKind, value: &str) -> Option<String> {
+    let found = recognise(value, None, true).into_iter().find(|it| it.1 == value && it.0.kind() == kind);
+    matches!(kind, FindingKind::NetworkIoc | FindingKind::HostIoc)
+        .then(|| found.map_or("other", |it| it.0.names().0).into())
+}
+
+fn in_deed(deed: &Deed) -> Vec<(Type, &str)> {
+    let arguments = deed
+        .arguments
+        .iter()
+        .zip(1..)
+        .filter_map(|(it, number)| Some((it.text.as_deref()?, role(deed, number))));
+    let texts =
+        deed.strings().take(usize::from(deed.kind != Kind::Call)).map(|it| (it, None)).chain(arguments);
+    texts
+        .filter(|it| it.0.len() <= MAX_TEXT_BYTES)
+        .flat_map(|(text, role)| recognise(text, role, deed.kind.is_hidden()))
+        .collect()
+}
+
+pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
+    let view = item.view()?;
+    let (activity, mut uses) = (view.program().activity()?, BTreeMap::<_, Vec<&Deed>>::new());
+    for deed in &activity.deeds {
+        in_deed(deed).into_iter().for_each(|it| uses.entry(it).or_default().push(deed));
+    }
+    // A table or a library may have strings that no code is seen to use.
+    let plain = view.facts().strings.iter().filter(|it| it.text.len() <= MAX_TEXT_BYTES);
+    let unused = plain.flat_map(|string| {
+        recognise(&string.text, None, false).into_iter().map(move |it| (it, string.address))
+    });
+    let unused = BTreeMap::from_iter(unused.filter(|(it, _)| it.0 != Type::Path && !uses.contains_key(it)));
+    let mut all = Vec::from_iter(uses.into_iter().chain(unused.keys().map(|it| (*it, Vec::new()))));
+    all.iter_mut()
+        .for_each(|(_, deeds)| deeds.sort_by_key(|it| (it.kind != Kind::Call, !it.kind.is_hidden())));
+    all.sort_by_key(|(it, deeds)| {
+        (
+            it.0,
+            !deeds.iter().any(|it| it.kind.is_hidden()),
+            deeds.first().is_none_or(|it| it.kind != Kind::Call),
+            deeds.is_empty(),
+        )
+    });
+    for group in all.chunk_by(|a, b| a.0.0 == b.0.0) {
+        let (name, label) = group[0].0.0.names();
+        if group.len() > MAX_OF_A_TYPE {
+            inquiry.limit(
+                INDICATORS,
+                item,
+                format!("{MAX_OF_A_TYPE} of {} indicators of the type {name} are listed", group.len()),
+            );
+        }
+        for (key @ (ty, value), deeds) in group.iter().take(MAX_OF_A_TYPE) {
+            let finding = Finding {
+                kind: ty.kind(),
+                indicator: Some(name.into()),
+                value: (*value).into(),
+                ..Finding::default()
+            };
+            let Some(first) = deeds.first() else {
+                let evidence = inquiry.cite(
+                    item,
+                    "list_strings",
+                    json!({ "filter": format!("/{}/", regex::escape(value)), "limit": 1 }),
+                    &[value],
+                )?;
+                let claim = format!("{label} that no code is seen to use");
+                inquiry.report(
+                    item,
+                    Finding {
+                        claim,
+                        confidence: Confidence::Low,
+                        address: unused.get(key).copied(),
+                        evidence,
+                        ..finding
+                    },
+                );
+                continue;
+            };
+            let hidden = deeds.iter().copied().find(|it| is_concealed(it));
+            let (how, function) = (if hidden.is_some() { ", hidden" } else { "" }, view.name(first.function));
+            let (claim, confidence) = match first.kind {
+                Kind::Call => {
+                    (format!("{label}{how}, passed to {} by {function}", first.subject), Confidence::High)
+                }
+                _ => (
+                    format!("{label}{how}, used by {function}"),
+                    if hidden.is_some() { Confidence::High } else { Confidence::Medium },
+                ),
+            };
+            let mut cited = Vec::from_iter(
+                [*first]
+                    .into_iter()
+                    .chain(hidden)
+                    .chain(deeds.iter().copied().filter(|it| it.function != first.function)),
+            );
+            cited.dedup();
+            cited.truncate(MAX_USES);
+            behaviour::report(inquiry, item, &cited, Finding { claim, confidence, ..finding })?;
+        }
+    }
+    Ok(())
+}
+
+fn is_concealed(deed: &Deed) -> bool {
+    matches!(deed.kind, Kind::StackString | Kind::DecodedString)
+}
+
+/// A harmless program has little reason to encode where it connects to or what it runs. A compiler may put any short
+/// string on the stack, so that alone counts for less.
+pub fn report_concealment(inquiry: &mut Inquiry, item: &Item, activity: &Activity) -> Result<()> {
+    let is_telling =
+        |deed: &Deed| in_deed(deed).iter().any(|it| ![Type::Path, Type::UserAgent].contains(&it.0));
+    let kinds = [
+        (
+            Kind::DecodedString,
+            "encoded-indicator",
+            "Keeps an address, a key or a command encoded until it needs it",
+            Severity::High,
+        ),
+        (
+            Kind::StackString,
+            "stacked-indicator",
+            "Builds an address, a key or a command on the stack",
+            Severity::Medium,
+        ),
+    ];
+    kinds.into_iter().try_for_each(|(kind, rule, claim, severity)| {
+        let Some(deed) = activity.deeds.iter().find(|it| it.kind == kind && is_telling(it)) else {
+            return Ok(());
+        };
+        let (rule, attack) = (Some(rule.into()), vec!["T1027".into(), "T1140".into()]);
+        behaviour::report(
+            inquiry,
+            item,
+            &[deed],
+            Finding {
+                claim: claim.into(),
+                value: deed.subject.clone(),
+                severity,
+                rule,
+                attack,
+                ..Finding::default()
+            },
+        )
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn indicators_are_told_from_what_only_looks_like_them() {
+        let harmless = "6.0.0.0|1.2.3.4|10.0.19041.1|2.5.29.19|Chrome/120.0.45.71|version 64.1.2.3|1.3.6.1.4.1.311|127.0.0.1|255.255.255.0\
+            |kernel32.dll|libc.so|setup.py|configure.ac|README.md|command.com|org.freedesktop.dbus|os.file.name|/usr/share/locale|/dev/null\
+            |http://crl.example.org/root.crl0|http://ocsp.example.org0C|http://schemas.microsoft.com/SMI/2005|http://%s/|std::vector\
+            |1BoatSLRHtKNngkdXEeobR76b53LETtpyU|curl is not installed";
+        for text in harmless.split('|') {
+            assert_eq!(recognise(text, None, false), [], "{text}");
+        }
+        let expected = [
+            (
+                "see <https://a.example.org/x?y=1>.",
+                vec![(Type::Url, "https://a.example.org/x?y=1"), (Type::Domain, "a.example.org")],
+            ),
+            ("203.0.113.7:4444", vec![(Type::Ip, "203.0.113.7")]),
+            ("[2001:db8::7]:80", vec![(Type::Ip, "2001:db8::7")]),
+            ("relay.example.net", vec![(Type::Domain, "relay.example.net")]),
+            (r"\\.\pipe\relay", vec![(Type::Pipe, r"\\.\pipe\relay")]),
+            (r"Global\once", vec![(Type::Mutex, r"Global\once")]),
+            (r"%APPDATA%\a b.exe", vec![(Type::Path, r"%APPDATA%\a b.exe")]),
+            (
+                "pay 1BoatSLRHtKNngkdXEeobR76b53LETtpyT now",
+                vec![(Type::Wallet, "1BoatSLRHtKNngkdXEeobR76b53LETtpyT")],
+            ),
+            ("chmod +x /tmp/.a", vec![(Type::Command, "chmod +x /tmp/.a"), (Type::Path, "/tmp/.a")]),
+        ];
+        for (text, found) in expected {
+            assert_eq!(recognise(text, None, false), found, "{text}");
+        }
+    }
+}

@@ -1,0 +1,252 @@
+//! Takes a file in, and reports what shows from outside.
+
+use engine::{File, View};
+use program::makeup::{Makeup, Match, Packer};
+use program::{Error, ErrorCode, Result};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::pipeline::{INTAKE, Inquiry};
+use crate::report::{
+    Artifact, Confidence, Finding, FindingKind, Import, Sample, Section, Severity, spelling,
+};
+
+/// Files of these formats are only data, so that leaving them unread leaves no doubt.
+const INERT: [&str; 3] = ["text", "image", "unknown"];
+/// Windows runs a text file that has one of these endings.
+const SCRIPTS: &str = "bat cmd ps1 vbs vbe js jse wsf hta sh py";
+const MAX_WARNINGS: usize = 10;
+
+/// A column of the pipeline's table.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Technology {
+    Native,
+    Archive,
+    Other,
+}
+
+impl Technology {
+    pub const COUNT: usize = 3;
+}
+
+/// The sample, or a file that has been recovered from it.
+pub struct Item {
+    pub file: File,
+    pub makeup: Makeup,
+    pub technology: Technology,
+    /// How many files lie around it.
+    pub depth: usize,
+    program: Option<View>,
+    /// Why what looks like a program does not open as one.
+    refusal: Option<Error>,
+    yara: Vec<Match>,
+}
+
+#[derive(Deserialize)]
+struct Identified {
+    #[serde(flatten)]
+    makeup: Makeup,
+    #[serde(default)]
+    yara: Vec<Match>,
+}
+
+impl Item {
+    /// A recovered file is opened here, if it is a program.
+    pub fn take_in(inquiry: &Inquiry, file: File, view: Option<View>, depth: usize) -> Result<Self> {
+        let context = inquiry.analyzer.context;
+        let (_, result) =
+            inquiry.ledger.call(context, (&file.sha256, &file.sha256), "identify", json!({}))?;
+        let Identified { makeup, yara } = Identified::deserialize(&*result)
+            .map_err(|error| Error::new(ErrorCode::WorkerFailed, error.to_string()))?;
+        let is_program =
+            ["pe", "elf", "macho"].contains(&makeup.format.as_str()) || file.options.layout.is_some();
+        let opened = view.map(Ok).or_else(|| is_program.then(|| context.engine.open_file(&file)?.view()));
+        let (program, refusal) =
+            opened.transpose().map_or_else(|error| (None, Some(error)), |view| (view, None));
+        let technology = match (&program, makeup.format.as_str()) {
+            (Some(_), _) => Technology::Native,
+            (None, "zip") => Technology::Archive,
+            _ => Technology::Other,
+        };
+        Ok(Self { file, makeup, technology, depth, program, refusal, yara })
+    }
+
+    /// Its SHA-256, and what tools know it by.
+    pub fn names(&self) -> (&str, &str) {
+        (&self.file.sha256, self.program.as_ref().map_or(&self.file.sha256, |it| &it.program().id().0))
+    }
+
+    pub fn view(&self) -> Result<&View> {
+        self.program
+            .as_ref()
+            .ok_or_else(|| self.refusal.clone().unwrap_or_else(|| Error::invalid("it is not a program")))
+    }
+
+    /// The store may know the same bytes from another parent, so the origin is this report's own.
+    pub fn artifact(&self) -> Artifact {
+        let origin = self.file.options.origin.as_ref();
+        let (open_options, edits) = match self.program.as_ref().map(Artifact::of) {
+            Some(known) => {
+                (program::OpenOptions { origin: origin.cloned(), ..known.open_options }, known.edits)
+            }
+            None => (self.file.options.clone(), Vec::new()),
+        };
+        let (parent, recipe) =
+            (origin.map(|it| it.parent.clone()), origin.and_then(|it| serde_json::from_str(&it.recipe).ok()));
+        Artifact { sha256: self.file.sha256.clone(), parent, recipe, open_options, edits }
+    }
+
+    pub fn describe(&self, unexamined: Option<String>) -> Sample {
+        let Makeup {
+            format,
+            size,
+            sha256,
+            md5,
+            imphash,
+            tlsh,
+            ssdeep,
+            entropy,
+            compiler,
+            packer,
+            signers,
+            overlay,
+            ..
+        } = self.makeup.clone();
+        let (file_name, parent) =
+            (self.file.name.clone(), self.file.options.origin.as_ref().map(|it| it.parent.clone()));
+        let outside = Sample {
+            file_name,
+            sha256,
+            size,
+            format,
+            md5,
+            imphash,
+            tlsh,
+            ssdeep,
+            entropy,
+            compiler,
+            packer,
+            signers,
+            overlay,
+            parent,
+            unexamined,
+            ..Sample::default()
+        };
+        let Some(facts) = self.program.as_ref().map(View::facts) else { return outside };
+        Sample {
+            format: spelling(facts.image.format),
+            kind: Some(facts.image.kind),
+            arch: Some(facts.image.arch),
+            base: Some(facts.image.base),
+            entry: facts.image.entry,
+            main: facts.main(),
+            function_count: facts.functions.len(),
+            string_count: facts.strings.len(),
+            export_count: facts.image.exports.len(),
+            libraries: facts.image.libraries.clone(),
+            ..outside
+        }
+    }
+
+    pub fn sections(&self) -> Vec<Section> {
+        let section = |it: program::Section| Section {
+            entropy: self.makeup.sections.iter().find(|stretch| stretch.name == it.name).map(|it| it.entropy),
+            name: it.name,
+            address: it.span.start,
+            size: it.span.size(),
+            permissions: it.permissions.to_string(),
+        };
+        self.program.iter().flat_map(|it| it.image().layout()).map(section).collect()
+    }
+
+    pub fn imports(&self) -> Vec<Import> {
+        let imports = self.program.iter().flat_map(|it| it.image().distinct_imports());
+        imports.map(|it| Import { name: it.name.clone(), library: it.library.clone() }).collect()
+    }
+
+    /// Why code that it may have is beyond the pipeline.
+    fn obstacle(&self) -> Option<String> {
+        let (format, ending) = (
+            self.makeup.format.as_str(),
+            self.file.name.rsplit_once('.').unwrap_or_default().1.to_lowercase(),
+        );
+        match self.technology {
+            _ if let Some(error) = &self.refusal => Some(error.message.clone()),
+            Technology::Native if self.makeup.compiler.as_deref() == Some(".NET") => {
+                Some("its .NET code is not read".into())
+            }
+            Technology::Other if format == "text" && SCRIPTS.split(' ').any(|it| it == ending) => {
+                Some("scripts are not read".into())
+            }
+            Technology::Other if !INERT.contains(&format) => {
+                Some(format!("files of the format `{format}` are not read"))
+            }
+            _ => None,
+        }
+    }
+}
+
+pub fn triage(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
+    item.makeup.warnings.iter().for_each(|it| inquiry.give_up(INTAKE, item, it.clone()));
+    item.obstacle().into_iter().for_each(|it| inquiry.give_up(INTAKE, item, it));
+    let warnings = item.program.as_ref().map_or(&[][..], |it| &it.facts().warnings);
+    // What a packer does to a file's structure says nothing about the analysis of the program inside.
+    for warning in warnings.iter().take(MAX_WARNINGS).filter(|_| item.makeup.packer.is_none()) {
+        inquiry.limit("loading", item, warning.to_string());
+    }
+    let packed = item.makeup.packer.iter().map(|packer| Finding {
+        claim: if packer.name == Packer::UNKNOWN {
+            "Looks packed".into()
+        } else {
+            format!("Is packed with {}", packer.name)
+        },
+        confidence: if packer.name == Packer::UNKNOWN { Confidence::Medium } else { Confidence::High },
+        ..metadata("packed", &packer.reason, "T1027.002")
+    });
+    let altered = item.makeup.signers.iter().filter(|it| !it.matches_file && !it.subject.is_empty()).take(1);
+    let altered = altered.map(|it| Finding {
+        claim: "Has a signature that does not fit it".into(),
+        ..metadata("invalid-signature", &it.subject, "T1036.001")
+    });
+    for finding in packed.chain(altered).chain(item.yara.iter().map(matched)) {
+        let evidence = inquiry.cite(item, "identify", json!({}), &[&finding.value])?;
+        inquiry.report(item, Finding { evidence, ..finding });
+    }
+    Ok(())
+}
+
+fn metadata(rule: &str, value: &str, technique: &str) -> Finding {
+    Finding {
+        kind: FindingKind::Metadata,
+        value: value.into(),
+        severity: Severity::Medium,
+        rule: Some(rule.into()),
+        attack: vec![technique.into()],
+        ..Finding::default()
+    }
+}
+
+/// A rule that does not say how grave a match is was presumably written to find something bad.
+fn matched(found: &Match) -> Finding {
+    let meta = |key: &str| found.meta.iter().find(|it| it.0 == key).map(|it| it.1.as_str());
+    Finding {
+        kind: FindingKind::Yara,
+        claim: format!(
+            "Matches the YARA rule {}{}",
+            found.rule,
+            meta("description").map(|it| format!(": {it}")).unwrap_or_default()
+        ),
+        value: found.rule.clone(),
+        severity: meta("severity")
+            .and_then(|it| serde_json::from_value(it.to_lowercase().into()).ok())
+            .unwrap_or(Severity::High),
+        rule: Some(format!("yara:{}", found.rule)),
+        attack: meta("attack")
+            .unwrap_or_default()
+            .split([' ', ','])
+            .filter(|it| crate::attack::is_id(it))
+            .map(Into::into)
+            .collect(),
+        ..Finding::default()
+    }
+}

@@ -1,0 +1,121 @@
+//! Takes the files out of a file, and decides whether what comes out is worth a look.
+
+use engine::File;
+use program::activity::Kind;
+use program::makeup::Part;
+use program::{Error, ErrorCode, Result};
+
+use crate::intake::{Item, Technology};
+use crate::pipeline::{DEOBFUSCATION, Inquiry};
+
+const MAX_DEPTH: usize = 6;
+const MAX_FILES: usize = 256;
+const MIN_BYTES: u64 = 64;
+
+/// Why nothing more may be taken out of the file. All recovered files together may be as large as one sample.
+fn cap(inquiry: &Inquiry, parent: &Item, size: u64) -> Option<String> {
+    let (limit, used) = (
+        inquiry.analyzer.context.engine.settings().max_file_bytes,
+        inquiry.items[1..].iter().map(|it| it.makeup.size),
+    );
+    match used.fold(size, u64::saturating_add) {
+        _ if parent.depth >= MAX_DEPTH => Some(format!("files are followed to a depth of {MAX_DEPTH}")),
+        _ if inquiry.items.len() > MAX_FILES => Some(format!("no more than {MAX_FILES} files are recovered")),
+        total if total > limit => {
+            Some(format!("the recovered files would be larger than {} MB", limit >> 20))
+        }
+        _ => None,
+    }
+}
+
+fn add(inquiry: &mut Inquiry, item: Item) {
+    if inquiry.items.iter().all(|it| it.file.sha256 != item.file.sha256) {
+        inquiry.items.push(item.into());
+    }
+}
+
+/// An archive's members, what UPX has packed, and files that lie plainly inside another.
+pub fn parts(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
+    let (engine, mut capped) = (inquiry.analyzer.context.engine, Vec::new());
+    for inner in item.makeup.parts.iter().filter(|it| it.size > 0) {
+        if let Some(why) = cap(inquiry, item, inner.size) {
+            capped.push(why);
+            continue;
+        }
+        let name = if matches!(inner.part, Part::Member(_)) {
+            inner.name.clone()
+        } else {
+            format!("{} ({})", item.file.name, inner.name)
+        };
+        match engine
+            .extract(&item.file, inner.part, &name)
+            .and_then(|file| Item::take_in(inquiry, file, None, item.depth + 1))
+        {
+            Ok(child) => {
+                inquiry.shells.extend(
+                    (inner.part == Part::Upx && child.view().is_ok()).then(|| item.file.sha256.clone()),
+                );
+                add(inquiry, child);
+            }
+            // The emulator may still get past a header that has been tampered with.
+            Err(error) if inner.part == Part::Upx => {
+                inquiry.limit(DEOBFUSCATION, item, format!("UPX's data cannot be read: {}", error.message))
+            }
+            Err(error) => inquiry.give_up(
+                DEOBFUSCATION,
+                item,
+                format!("`{}` cannot be taken out: {}", inner.name, error.message),
+            ),
+        }
+    }
+    if let Some(why) = capped.first() {
+        inquiry.give_up(DEOBFUSCATION, item, format!("{} of its parts were left out: {why}", capped.len()));
+    }
+    Ok(())
+}
+
+/// Has the emulator run a program that is packed or that unpacks something, and then an agent try.
+pub fn by_running(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
+    let shows_signs = || {
+        Ok::<_, Error>(item.view()?.program().activity()?.deeds.iter().any(|it| it.kind == Kind::Unpacking))
+    };
+    if inquiry.shells.contains(&item.file.sha256) || (item.makeup.packer.is_none() && !shows_signs()?) {
+        return Ok(());
+    }
+    let name = format!("{} (unpacked by emulation)", item.file.name);
+    let emulated = match cap(inquiry, item, 0) {
+        Some(why) => Err(Error::new(ErrorCode::FileTooLarge, why)),
+        None => inquiry.analyzer.context.engine.extract(&item.file, Part::Emulated, &name),
+    };
+    match emulated
+        .and_then(|file| accept(inquiry, item, file))
+        .or_else(|error| crate::agents::unpack(inquiry, item).ok_or(error))
+    {
+        Ok(child) => add(inquiry, child),
+        Err(error) if item.makeup.packer.is_some() => {
+            inquiry.give_up(DEOBFUSCATION, item, format!("it is still packed: {}", error.message))
+        }
+        Err(error) => inquiry.fall_short(
+            DEOBFUSCATION,
+            item,
+            format!("code that it makes in memory was not recovered: {}", error.message),
+        ),
+    }
+    Ok(())
+}
+
+/// Whoever has unpacked it, only this decides whether the result counts.
+pub fn accept(inquiry: &Inquiry, parent: &Item, file: File) -> Result<Item> {
+    let is_known = inquiry.items.iter().any(|it| it.file.sha256 == file.sha256);
+    let item = Item::take_in(inquiry, file, None, parent.depth + 1)?;
+    let problem = match item.view().map(|it| it.facts().functions.len()) {
+        _ if is_known => "the result is a file that is known already".into(),
+        _ if item.makeup.size < MIN_BYTES => format!("the result has only {} bytes", item.makeup.size),
+        _ if let Some(why) = cap(inquiry, parent, item.makeup.size) => why,
+        _ if item.technology == Technology::Archive && !item.makeup.parts.is_empty() => return Ok(item),
+        Ok(0) => "the result has no code".into(),
+        Ok(_) => return Ok(item),
+        Err(error) => format!("the result is neither an archive nor a program: {}", error.message),
+    };
+    Err(Error::new(ErrorCode::UnsupportedFile, problem))
+}

@@ -1,0 +1,87 @@
+//! One row for each sample of a batch.
+
+use program::Error;
+use program::text::one_line;
+use serde::Serialize;
+
+use super::defang::Defanger;
+use crate::report::{FindingKind, Report, Severity, spelling};
+
+#[derive(Default, Serialize)]
+pub struct Row {
+    pub file: String,
+    sha256: String,
+    format: String,
+    /// `error` if there is no report.
+    pub verdict: String,
+    score: Option<u32>,
+    /// The verdict's rationale, or the error.
+    pub reason: String,
+    packer: String,
+    rules: String,
+    attack: String,
+    network_indicators: String,
+    host_indicators: String,
+    limitations: Option<usize>,
+    tokens: Option<u64>,
+    cost_usd: Option<f64>,
+}
+
+/// A spreadsheet takes a cell that starts with one of these for a formula.
+fn inert(text: &str) -> String {
+    let text = one_line(text);
+    if text.trim_start().starts_with(['=', '+', '-', '@']) { format!("'{text}") } else { text.into_owned() }
+}
+
+impl Row {
+    pub fn new(file: &str, report: Result<&Report, &Error>) -> Self {
+        let report = match report {
+            Ok(report) => report,
+            Err(error) => {
+                return Self {
+                    file: inert(file),
+                    verdict: "error".into(),
+                    reason: inert(&error.message),
+                    ..Self::default()
+                };
+            }
+        };
+        let defanger = Defanger::new(report);
+        let list = |mut items: Vec<&str>| {
+            items.dedup();
+            inert(&defanger.apply(&items.join(" | ")))
+        };
+        let values = |kind| list(report.of_kind(kind).map(|it| it.value.as_str()).collect());
+        Self {
+            file: inert(file),
+            sha256: inert(&report.sample.sha256),
+            format: inert(&report.sample.format),
+            verdict: spelling(report.verdict.classification),
+            score: Some(report.verdict.score),
+            reason: list(vec![&report.verdict.rationale]),
+            packer: list(report.files().flat_map(|it| &it.packer).map(|it| it.name.as_str()).collect()),
+            rules: list(
+                report
+                    .findings
+                    .iter()
+                    .filter(|it| it.severity > Severity::Info)
+                    .filter_map(|it| it.rule.as_deref())
+                    .collect(),
+            ),
+            attack: list(report.attack.iter().map(|it| it.id.as_str()).collect()),
+            network_indicators: values(FindingKind::NetworkIoc),
+            host_indicators: values(FindingKind::HostIoc),
+            limitations: Some(report.limitations.len()),
+            tokens: Some(report.usage.total_tokens),
+            cost_usd: report.usage.cost_usd,
+        }
+    }
+}
+
+/// Every cell is quoted, so that a spreadsheet that splits at semicolons does not start a new one in the middle.
+pub fn csv(rows: &[Row]) -> String {
+    let mut writer =
+        csv::WriterBuilder::new().quote_style(csv::QuoteStyle::NonNumeric).from_writer(Vec::new());
+    rows.iter().try_for_each(|row| writer.serialize(row)).expect("a row is flat");
+    String::from_utf8_lossy(&writer.into_inner().expect("writing to memory")).into_owned()
+}
