@@ -100,7 +100,9 @@ enum Command {
 static AGENT_FLAGS: OnceLock<AgentFlags> = OnceLock::new();
 
 fn registry() -> Registry {
-    Registry::standard().with(triage::tools()).with(swarm::tools(|| AGENT_FLAGS.get_or_init(AgentFlags::default).config()))
+    Registry::standard()
+        .with(triage::tools())
+        .with(swarm::tools(|| AGENT_FLAGS.get_or_init(AgentFlags::default).config()))
 }
 
 fn grammar(registry: &Registry) -> clap::Command {
@@ -136,7 +138,7 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Diff(arguments) => diff::run(&session, arguments),
         Command::Verify(arguments) => verify::run(&session, &arguments),
         Command::Review(arguments) => review::run(&session, arguments),
-Command::Ask(arguments) => ask::run(&session, arguments),
+        Command::Ask(arguments) => ask::run(&session, arguments),
         Command::Document(arguments) => document::document(&session, &arguments),
         Command::Evaluate(arguments) => document::evaluate(&session, &arguments),
         Command::Script(arguments) => script::run(&session, &arguments),

@@ -79,10 +79,12 @@ fn read_input(path: &Path) -> Result<String> {
 /// In order, and without the folder `skipped`. A link to a folder is not followed.
 fn files_under(folder: &Path, skipped: Option<&Path>) -> Result<Vec<PathBuf>> {
     let entries = std::fs::read_dir(folder).and_then(Iterator::collect::<std::io::Result<Vec<_>>>);
-    let mut entries = entries.map_err(|error| Error::not_found(format!("cannot read it: {error}")).about(folder.display()))?;
+    let mut entries = entries
+        .map_err(|error| Error::not_found(format!("cannot read it: {error}")).about(folder.display()))?;
     entries.sort_by_key(std::fs::DirEntry::file_name);
     let mut files = Vec::new();
-    for (path, is_folder) in entries.iter().map(|it| (it.path(), it.file_type().is_ok_and(|it| it.is_dir()))) {
+    for (path, is_folder) in entries.iter().map(|it| (it.path(), it.file_type().is_ok_and(|it| it.is_dir())))
+    {
         match is_folder {
             true if path.canonicalize().ok().as_deref() == skipped => {}
             // One that cannot be read fails by itself later, as a file would.

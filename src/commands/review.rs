@@ -91,23 +91,42 @@ pub fn run(session: &Session, Arguments { report: path, change }: Arguments) -> 
     if path == std::path::Path::new("-") {
         return Err(Error::invalid("a review changes the report, so it must be a file"));
     }
-    let (mut report, author) = (review::read(&read_input(&path)?).map_err(|error| error.about(path.display()))?, config::user().name);
+    let (mut report, author) = (
+        review::read(&read_input(&path)?).map_err(|error| error.about(path.display()))?,
+        config::user().name,
+    );
     match change {
         Change::Reject { finding, reason } => review::reject(&mut report, &finding, &author, &reason)?,
-        Change::Verdict { classification, reason } => review::overrule(&mut report, classification, &author, &reason),
+        Change::Verdict { classification, reason } => {
+            review::overrule(&mut report, classification, &author, &reason)
+        }
         Change::Add(add) => {
             let Add { claim, tool, arguments, quote, value, kind, severity, attack, artifact, given } = *add;
-            let addition = Addition { kind, claim, value, severity, attack, artifact, tool, arguments, quote };
-            review::add(&mut report, addition, &author, (&session.registry, &config::settings(&session.limits)?, &given.materials()?))?;
+            let addition =
+                Addition { kind, claim, value, severity, attack, artifact, tool, arguments, quote };
+            review::add(
+                &mut report,
+                addition,
+                &author,
+                (&session.registry, &config::settings(&session.limits)?, &given.materials()?),
+            )?;
         }
     }
     folder::write_file(&path, output::pretty(&report) + "\n", &[])?;
     let beside = folder::renderings(&report).map(|(name, text)| (path.with_file_name(name), text));
     let is_folders = path.file_name().is_some_and(|it| it == folder::OUTPUTS[0]);
-    beside.into_iter().filter(|it| is_folders && it.0.is_file()).try_for_each(|(path, text)| folder::write_file(&path, text, &[]))?;
+    beside
+        .into_iter()
+        .filter(|it| is_folders && it.0.is_file())
+        .try_for_each(|(path, text)| folder::write_file(&path, text, &[]))?;
     match report.reviews.last() {
         Some(last) if !session.printer.json => {
-            let line = format!("Recorded for {}: {}. The verdict is: {}.", last.author, last.subject, report.verdict.classification.label());
+            let line = format!(
+                "Recorded for {}: {}. The verdict is: {}.",
+                last.author,
+                last.subject,
+                report.verdict.classification.label()
+            );
             session.printer.plain(&program::text::one_line(&line));
         }
         _ => session.printer.value(&report),

@@ -18,9 +18,16 @@ fn list(paths: &[PathBuf], endings: &[&str]) -> Result<Vec<PathBuf>> {
     let mut all = Vec::new();
     for path in paths {
         let mut files = if path.is_dir() { files_under(path, None)? } else { vec![path.clone()] };
-        files.retain(|it| !path.is_dir() || it.extension().is_some_and(|it| endings.iter().any(|ending| it.eq_ignore_ascii_case(ending))));
+        files.retain(|it| {
+            !path.is_dir()
+                || it
+                    .extension()
+                    .is_some_and(|it| endings.iter().any(|ending| it.eq_ignore_ascii_case(ending)))
+        });
         if files.is_empty() {
-            return Err(Error::not_found(format!("the folder has no .{} file", endings[0])).about(path.display()));
+            return Err(
+                Error::not_found(format!("the folder has no .{} file", endings[0])).about(path.display())
+            );
         }
         all.append(&mut files);
     }
@@ -45,7 +52,10 @@ fn expand(path: &Path, seen: &mut HashSet<PathBuf>) -> Result<String> {
         return Ok(String::new());
     }
     let line = |line: &str| {
-        let included = line.trim().strip_prefix("include").and_then(|it| it.trim_start().strip_prefix('"')?.split_once('"'));
+        let included = line
+            .trim()
+            .strip_prefix("include")
+            .and_then(|it| it.trim_start().strip_prefix('"')?.split_once('"'));
         included.map_or_else(|| Ok(format!("{line}\n")), |(name, _)| expand(&path.with_file_name(name), seen))
     };
     read_input(path)?.lines().map(line).collect()

@@ -11,7 +11,9 @@ use super::{Session, SideFiles, read_input};
 use crate::{config, output};
 
 #[derive(clap::Args)]
-#[command(after_help = "Example:\n  reswarm analyze /bin/ls -o report && reswarm verify report/report.json /bin/ls")]
+#[command(
+    after_help = "Example:\n  reswarm analyze /bin/ls -o report && reswarm verify report/report.json /bin/ls"
+)]
 pub struct Arguments {
     /// The report.json or answer.json to check
     report: PathBuf,
@@ -34,15 +36,23 @@ pub struct Given {
 
 impl Given {
     pub fn materials(&self) -> Result<Materials> {
-        Ok(Materials { sample: self.file.clone(), companions: self.side_files.companions(), yara: self.yara.read()?, allow_python: self.allow_python })
+        Ok(Materials {
+            sample: self.file.clone(),
+            companions: self.side_files.companions(),
+            yara: self.yara.read()?,
+            allow_python: self.allow_python,
+        })
     }
 }
 
 pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
-    let report = serde_json::from_str(&read_input(&arguments.report)?)
-        .map_err(|error| Error::invalid(format!("it is not a report: {error}")).about(arguments.report.display()))?;
+    let report = serde_json::from_str(&read_input(&arguments.report)?).map_err(|error| {
+        Error::invalid(format!("it is not a report: {error}")).about(arguments.report.display())
+    })?;
     let (settings, materials) = (config::settings(&session.limits)?, arguments.given.materials()?);
-    let verification = output::while_waiting("replaying".into(), || triage::verify(&session.registry, &settings, &report, &materials))?;
+    let verification = output::while_waiting("replaying".into(), || {
+        triage::verify(&session.registry, &settings, &report, &materials)
+    })?;
     session.printer.result(&verification);
     Ok(if verification.verified { ExitCode::SUCCESS } else { ExitCode::FAILURE })
 }

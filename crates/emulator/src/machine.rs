@@ -73,6 +73,8 @@ pub struct Machine<'a> {
     pub came_from: u64,
     pub steps: i64,
     pub max_steps: i64,
+    /// How many instructions have been translated, which takes far longer than running them.
+    pub translated: usize,
     pub thread_pointer: u64,
     /// The address of the first stub, which is the `Return` hook.
     pub stubs: u64,
@@ -103,6 +105,7 @@ impl<'a> Machine<'a> {
             came_from: 0,
             steps: 0,
             max_steps: setup.max_steps.min(1 << 62) as i64,
+            translated: 0,
             thread_pointer: 0,
             stubs: 0,
             stack: program::Span::new(Address(0), 0),

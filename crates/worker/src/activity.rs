@@ -35,10 +35,10 @@ fn wanted(facts: &Facts, surveyed: &Surveyed) -> Wanted {
     let called =
         BTreeSet::from_iter(surveyed.edges.iter().filter(|it| chosen.contains(&it.0)).map(|it| it.1));
     ranked.sort_by_key(|(entry, _)| (!starts.contains(entry), called.contains(entry)));
-    Wanted {
-        roots: ranked.into_iter().map(|it| it.0).collect(),
-        own: surveyed.interest.keys().copied().collect(),
-    }
+    let own = BTreeSet::from_iter(surveyed.interest.keys().copied());
+    let calling = surveyed.deeds.iter().filter(|it| it.kind == Kind::Call).map(|it| it.function);
+    let helpers = &own - &calling.chain(surveyed.edges.iter().map(|it| it.0)).collect();
+    Wanted { roots: ranked.into_iter().map(|it| it.0).collect(), own, helpers }
 }
 
 pub fn activity(subject: &Subject, lifter: Result<&mut Lifter>, surveyed: Surveyed) -> Activity {
@@ -90,6 +90,11 @@ fn merge(deeds: &mut Vec<Deed>, mut swept: Vec<Deed>) {
             let known = known.arguments.get(index).cloned().unwrap_or_default();
             argument.number = argument.number.filter(|it| *it != 0).or(known.number);
             argument.text = argument.text.take().or(known.text);
+        }
+        while deed.arguments.len() > known.arguments.len()
+            && deed.arguments.last() == Some(&Default::default())
+        {
+            deed.arguments.pop();
         }
         replaced.insert(*index);
     }

@@ -18,8 +18,11 @@ fn unwritable(path: &Path, error: impl std::fmt::Display) -> Error {
 }
 
 fn check_is_no_input(path: &Path, inputs: &[Sample]) -> Result<()> {
-    let input = path.canonicalize().ok().and_then(|real| inputs.iter().find(|it| it.real.as_ref() == Some(&real)));
-    input.map_or(Ok(()), |it| Err(unwritable(path, format!("that would overwrite the input {}", it.path.display()))))
+    let input =
+        path.canonicalize().ok().and_then(|real| inputs.iter().find(|it| it.real.as_ref() == Some(&real)));
+    input.map_or(Ok(()), |it| {
+        Err(unwritable(path, format!("that would overwrite the input {}", it.path.display())))
+    })
 }
 
 /// The file appears whole or not at all.
@@ -40,12 +43,17 @@ fn read(folder: &Path) -> Option<Report> {
 }
 
 pub fn finished(folder: &Path, with_source: bool) -> Option<Report> {
-    read(folder).filter(|_| OUTPUTS[..4 + usize::from(with_source)].iter().all(|it| folder.join(it).is_file()))
+    read(folder)
+        .filter(|_| OUTPUTS[..4 + usize::from(with_source)].iter().all(|it| folder.join(it).is_file()))
 }
 
 /// Each form but JSON, with its file's name.
 pub fn renderings(report: &Report) -> [(&'static str, String); 3] {
-    [(OUTPUTS[1], render::markdown(report)), (OUTPUTS[2], render::html(report)), (OUTPUTS[3], output::pretty(&render::stix(report)) + "\n")]
+    [
+        (OUTPUTS[1], render::markdown(report)),
+        (OUTPUTS[2], render::html(report)),
+        (OUTPUTS[3], output::pretty(&render::stix(report)) + "\n"),
+    ]
 }
 
 pub fn write(folder: &Path, report: &mut Report, source: Option<&View>, inputs: &[Sample]) -> Result<()> {
@@ -54,12 +62,17 @@ pub fn write(folder: &Path, report: &mut Report, source: Option<&View>, inputs: 
     fs::create_dir_all(folder).map_err(failed)?;
     // What an analyst has added cannot be made again.
     if read(folder).is_some_and(|old| old.reviews.iter().any(|it| !it.author.starts_with("model:"))) {
-        let kept = (1..).map(|number| folder.join(format!("reviewed-{number}.json"))).find(|it| !it.exists()).unwrap_or_default();
+        let kept = (1..)
+            .map(|number| folder.join(format!("reviewed-{number}.json")))
+            .find(|it| !it.exists())
+            .unwrap_or_default();
         fs::rename(folder.join(OUTPUTS[0]), &kept).map_err(failed)?;
         output::remark(&format!("The earlier report had been reviewed, and is now {}", kept.display()));
     }
     if let Some(view) = source {
-        File::create(folder.join(OUTPUTS[4])).and_then(|file| super::write_source(view, &mut BufWriter::new(file), report)).map_err(failed)?;
+        File::create(folder.join(OUTPUTS[4]))
+            .and_then(|file| super::write_source(view, &mut BufWriter::new(file), report))
+            .map_err(failed)?;
     }
     let files = renderings(report).into_iter().chain([(OUTPUTS[0], output::pretty(report) + "\n")]);
     files.into_iter().try_for_each(|(name, text)| write_file(&folder.join(name), text, inputs))

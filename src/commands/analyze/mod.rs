@@ -79,12 +79,17 @@ struct Job<'j> {
 
 /// One bad file does not stop the others, but does make the whole run fail.
 pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
-    let (engine, samples) = (session.engine()?, samples::find(&arguments.files, arguments.output.as_deref())?);
+    let (engine, samples) =
+        (session.engine()?, samples::find(&arguments.files, arguments.output.as_deref())?);
     let rules = Rules::load(&rule_files::read(&arguments.rules, &["toml"])?)?;
-    let yara = Some(arguments.yara.read()?).filter(|it| !it.is_empty()).map(|it| engine.compile_yara(it).map(Arc::new)).transpose()?;
+    let yara = Some(arguments.yara.read()?)
+        .filter(|it| !it.is_empty())
+        .map(|it| engine.compile_yara(it).map(Arc::new))
+        .transpose()?;
     let models = if arguments.no_model { None } else { Models::new(&engine, &arguments.agents.config()?)? };
     let context = Context { yara, ..context(&engine, Reader::Script) };
-    let analyzer = Analyzer { registry: &session.registry, context: &context, rules: &rules, models: models.as_ref() };
+    let analyzer =
+        Analyzer { registry: &session.registry, context: &context, rules: &rules, models: models.as_ref() };
     let format = arguments.format.unwrap_or(if session.printer.json { Format::Json } else { Format::Text });
     let job = Job { session, arguments, analyzer, samples: &samples, format };
     // Whatever has finished waits here until all before it have been printed.
@@ -109,10 +114,18 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
     match &arguments.output {
         Some(folder) if job.is_batch() => {
             folder::write_file(&folder.join(SUMMARY), render::csv(&rows), &samples)?;
-            output::remark(&format!("Wrote {} reports and {SUMMARY} to {}", rows.len() - failed, folder.display()));
+            output::remark(&format!(
+                "Wrote {} reports and {SUMMARY} to {}",
+                rows.len() - failed,
+                folder.display()
+            ));
         }
         Some(folder) if failed == 0 => {
-            output::remark(&format!("Wrote {} to {}", folder::OUTPUTS[..4 + usize::from(arguments.source)].join(", "), folder.display()));
+            output::remark(&format!(
+                "Wrote {} to {}",
+                folder::OUTPUTS[..4 + usize::from(arguments.source)].join(", "),
+                folder.display()
+            ));
         }
         _ => {}
     }
@@ -121,7 +134,9 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
 
 fn is_zip(path: &Path) -> bool {
     let mut magic = [0; 4];
-    path.is_file() && File::open(path).and_then(|mut it| it.read_exact(&mut magic)).is_ok() && [b"PK\x03\x04", b"PK\x05\x06"].contains(&&magic)
+    path.is_file()
+        && File::open(path).and_then(|mut it| it.read_exact(&mut magic)).is_ok()
+        && [b"PK\x03\x04", b"PK\x05\x06"].contains(&&magic)
 }
 
 impl Job<'_> {
@@ -131,9 +146,18 @@ impl Job<'_> {
 
     fn analyze(&self, sample: &Sample) -> Result<Report> {
         let (engine, arguments) = (self.analyzer.context.engine, self.arguments);
-        let folder = arguments.output.as_ref().map(|it| if self.is_batch() { it.join(&sample.name) } else { it.clone() });
-        let earlier = folder.as_deref().filter(|_| sample.is_found && !arguments.fresh).and_then(|it| folder::finished(it, arguments.source));
-        let is_current = |it: &Report| it.fingerprint == Some(self.analyzer.fingerprint()) && engine.file(&sample.path).is_ok_and(|file| file.sha256 == it.sample.sha256);
+        let folder = arguments
+            .output
+            .as_ref()
+            .map(|it| if self.is_batch() { it.join(&sample.name) } else { it.clone() });
+        let earlier = folder
+            .as_deref()
+            .filter(|_| sample.is_found && !arguments.fresh)
+            .and_then(|it| folder::finished(it, arguments.source));
+        let is_current = |it: &Report| {
+            it.fingerprint == Some(self.analyzer.fingerprint())
+                && engine.file(&sample.path).is_ok_and(|file| file.sha256 == it.sample.sha256)
+        };
         if let Some(report) = earlier.filter(is_current) {
             return Ok(report);
         }
@@ -142,15 +166,27 @@ impl Job<'_> {
             () if self.is_batch() => Some(arguments.loading.open_quietly(engine, &sample.path)?),
             () => Some(arguments.loading.open(engine, &sample.path)?),
         };
-        let mut file = view.as_ref().map_or_else(|| engine.file(&sample.path), |it| Ok(engine::File::of(it.program())))?;
-        file.name = sample.path.file_name().filter(|_| sample.path.exists()).map_or(file.name, |it| it.to_string_lossy().into_owned());
-        let (analyze, program) = (|| self.analyzer.analyze(file, view.clone()), view.as_ref().filter(|_| arguments.source));
-        let mut report = if self.is_batch() { analyze() } else { output::while_waiting(format!("examining {}", sample.path.display()), analyze) }?;
+        let mut file = view
+            .as_ref()
+            .map_or_else(|| engine.file(&sample.path), |it| Ok(engine::File::of(it.program())))?;
+        file.name = sample
+            .path
+            .file_name()
+            .filter(|_| sample.path.exists())
+            .map_or(file.name, |it| it.to_string_lossy().into_owned());
+        let (analyze, program) =
+            (|| self.analyzer.analyze(file, view.clone()), view.as_ref().filter(|_| arguments.source));
+        let mut report = if self.is_batch() {
+            analyze()
+        } else {
+            output::while_waiting(format!("examining {}", sample.path.display()), analyze)
+        }?;
         match (folder, program) {
             (Some(folder), _) => folder::write(&folder, &mut report, program, self.samples)?,
             (None, Some(view)) => {
                 let mut source = Vec::new();
-                write_source(view, &mut source, &mut report).map_err(|error| Error::new(ErrorCode::Storage, error.to_string()))?;
+                write_source(view, &mut source, &mut report)
+                    .map_err(|error| Error::new(ErrorCode::Storage, error.to_string()))?;
                 report.source = Some(String::from_utf8_lossy(&source).into_owned());
             }
             (None, None) => {}
@@ -162,12 +198,19 @@ impl Job<'_> {
         let printer = self.session.printer;
         let report = match report {
             Ok(report) => report,
-            Err(error) => return _ = printer.failure(&error),
+            Err(error) => {
+                printer.failure(&error);
+                return;
+            }
         };
         match self.format {
             Format::Text if sample.is_found => {
                 let row = Row::new(&sample.path.to_string_lossy(), Ok(&report));
-                let reason = if report.verdict.classification == triage::Classification::NothingFound { "" } else { &row.reason };
+                let reason = if report.verdict.classification == triage::Classification::NothingFound {
+                    ""
+                } else {
+                    &row.reason
+                };
                 printer.plain(format!("{:13}  {}  {reason}", row.verdict, row.file).trim_end());
             }
             Format::Text => {
@@ -184,9 +227,13 @@ impl Job<'_> {
 }
 
 fn write_source(view: &View, to: &mut impl Write, report: &mut Report) -> io::Result<()> {
-    let failed = decompile::each_function(view, true, |address, result| writeln!(to, "{}", decompile::as_c(address, result)))?;
+    let failed = decompile::each_function(view, true, |address, result| {
+        writeln!(to, "{}", decompile::as_c(address, result))
+    })?;
     if failed > 0 {
-        report.limitations.push(Limitation { stage: "source".into(), message: decompile::shortfall(view, failed) });
+        report
+            .limitations
+            .push(Limitation { stage: "source".into(), message: decompile::shortfall(view, failed) });
     }
     to.flush()
 }

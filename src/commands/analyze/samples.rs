@@ -24,7 +24,9 @@ pub fn find(given: &[PathBuf], output: Option<&Path>) -> Result<Vec<Sample>> {
     for path in given {
         let is_found = path.is_dir();
         if is_found && path.canonicalize().ok() == output {
-            return Err(Error::invalid("the reports would go among the samples").about(path.display()).hint("give -o another folder"));
+            return Err(Error::invalid("the reports would go among the samples")
+                .about(path.display())
+                .hint("give -o another folder"));
         }
         let files = if is_found { files_under(path, output.as_deref())? } else { vec![path.clone()] };
         if files.is_empty() {
@@ -32,8 +34,10 @@ pub fn find(given: &[PathBuf], output: Option<&Path>) -> Result<Vec<Sample>> {
         }
         for path in files {
             let own = path.file_name().map_or("file".into(), |name| name.to_string_lossy().into_owned());
-            let mut candidates = std::iter::once(own.clone()).chain((2..).map(|number| format!("{own}-{number}")));
-            let name = candidates.find(|candidate| taken.insert(candidate.to_lowercase())).unwrap_or_default();
+            let mut candidates =
+                std::iter::once(own.clone()).chain((2..).map(|number| format!("{own}-{number}")));
+            let name =
+                candidates.find(|candidate| taken.insert(candidate.to_lowercase())).unwrap_or_default();
             samples.push(Sample { real: path.canonicalize().ok(), path, name, is_found });
         }
     }

@@ -25,13 +25,15 @@ use crate::machine::Machine;
 
 /// Counted in steps and instructions, never in time, so that every machine comes to the same result.
 const MAX_STEPS: i64 = 30_000_000;
-const MAX_LIFTED: usize = 60_000;
+const MAX_TRANSLATED: usize = 80_000;
 
 pub struct Wanted {
     /// The functions in which every branch is taken, in the order in which they are started from.
     pub roots: Vec<Address>,
     /// All of the program's own functions.
     pub own: BTreeSet<Address>,
+    /// Those of them that call nothing of note.
+    pub helpers: BTreeSet<Address>,
 }
 
 pub struct Swept {

@@ -6,11 +6,11 @@ use std::rc::Rc;
 use program::activity::{Deed, Kind, is_routine};
 use program::calling::{Scalar, Shape};
 use program::emulation::Stop;
-use program::{Address, Arch, Function};
+use program::{Address, Arch, Function, Span};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::strings::Harvest;
-use super::{MAX_LIFTED, MAX_STEPS, Swept, Wanted};
+use super::{MAX_STEPS, MAX_TRANSLATED, Swept, Wanted};
 use crate::machine::{Hook, Machine, State};
 use crate::translate::{Block, Exit, Key};
 use crate::{Flow, Halt};
@@ -82,6 +82,8 @@ pub struct Sweeper<'a, 'w> {
     made: FxHashSet<u64>,
     calls: FxHashMap<Address, Vec<Deed>>,
     harvest: Harvest,
+    /// Memory whose permissions it has changed.
+    protected: Vec<Span>,
     path: Path,
 }
 
@@ -148,6 +150,7 @@ impl<'a, 'w> Sweeper<'a, 'w> {
             made: FxHashSet::default(),
             calls: FxHashMap::default(),
             harvest: Harvest::default(),
+            protected: Vec::new(),
         }
     }
 
@@ -188,8 +191,8 @@ impl<'a, 'w> Sweeper<'a, 'w> {
     }
 
     pub fn finish(self, is_whole: bool) -> Swept {
-        let mut deeds = self.harvest.finish(self.machine.subject.facts);
-        deeds.extend(self.calls.into_values().flatten());
+        let mut deeds = Vec::from_iter(self.calls.into_values().flatten());
+        deeds.extend(self.harvest.finish(self.machine.subject.facts, &deeds));
         Swept {
             deeds,
             entered: self.entered.iter().filter(|it| self.wanted.own.contains(it)).count(),
@@ -198,7 +201,7 @@ impl<'a, 'w> Sweeper<'a, 'w> {
     }
 
     fn has_budget(&self) -> bool {
-        self.machine.steps < MAX_STEPS && self.machine.lifted_count() < MAX_LIFTED
+        self.machine.steps < MAX_STEPS && self.machine.translated < MAX_TRANSLATED
     }
 
     fn function(&self, entry: Address) -> Option<&'a Function> {
@@ -285,7 +288,7 @@ impl<'a, 'w> Sweeper<'a, 'w> {
             Some(Hook::Import(index)) => self.call_outside(index),
             Some(Hook::Indirect(resolver)) => self.machine.resolve_indirect(resolver),
             Some(Hook::Return | Hook::Until) => ended(),
-            None if self.machine.memory.region(key.0).is_none() || key.0 < 0x100 => ended(),
+            None if !self.may_be_code(key.0) => ended(),
             None => self.visit(&frame, key.0).and_then(|()| self.run_block(&frame, key)),
         }
     }
@@ -306,13 +309,25 @@ impl<'a, 'w> Sweeper<'a, 'w> {
         if self.path.stale > MAX_STALE_BLOCKS { ended() } else { Ok(()) }
     }
 
+    /// A pointer that has been guessed leads to zeros or to data, which is not worth running.
+    fn may_be_code(&mut self, address: u64) -> bool {
+        let (image, region) = (self.machine.subject.memory.image, self.machine.memory.region(address));
+        let is_executable = image.segment(Address(address)).is_some_and(|it| it.permissions.execute);
+        let is_allowed = is_executable
+            || region.is_some_and(|it| it.name == "mapped")
+            || self.protected.iter().any(|it| it.contains(Address(address)));
+        let is_known = self.machine.block((address, false)).is_some() && !self.machine.memory.is_stale;
+        is_known
+            || (is_allowed && address >= 0x100 && self.machine.number(address, 8).is_ok_and(|it| it != 0))
+    }
+
     fn is_written(&mut self, address: u64) -> bool {
         let now = self.machine.memory.bytes(address, 8).unwrap_or_default();
         let own = self.machine.subject.memory.slice(Address(address), 8);
-        let is_allocated = self.machine.memory.region(address).is_some_and(|it| it.name == "mapped");
+        let image = self.machine.subject.memory.image;
         now.iter().any(|it| *it != 0)
-            && own.map_or(is_allocated, |own| {
-                own != now && self.machine.subject.memory.image.import_at(Address(address)).is_none()
+            && own.map_or(!image.is_mapped(Address(address)), |own| {
+                own != now && image.import_at(Address(address)).is_none()
             })
     }
 
@@ -414,7 +429,7 @@ impl<'a, 'w> Sweeper<'a, 'w> {
         }
         let function = self.function(Address(target));
         let skip = Resume::Return { back, pops: function.map_or(0, |it| it.signature.pops) };
-        if self.machine.memory.region(target).is_none() || target < 0x100 || frame.depth >= MAX_DEPTH {
+        if !self.may_be_code(target) || frame.depth >= MAX_DEPTH {
             return self.resume(&skip);
         }
         if function.is_none_or(|it| it.returns) && frame.context != 0 {
@@ -426,8 +441,17 @@ impl<'a, 'w> Sweeper<'a, 'w> {
 
     /// The innermost function of the program's own, and the instruction of it that is running.
     fn place(&self) -> (Address, Address) {
+        self.innermost(|frame| frame.is_own)
+    }
+
+    /// As [`Self::place`], but a string belongs to the function that has it decoded, not to the decoder.
+    fn user(&self) -> (Address, Address) {
+        self.innermost(|frame| frame.is_own && !self.wanted.helpers.contains(&frame.entry))
+    }
+
+    fn innermost(&self, is_it: impl Fn(&Frame) -> bool) -> (Address, Address) {
         let (mut frame, mut address) = (&self.path.frame, self.path.last);
-        while let Some(caller) = frame.caller.as_ref().filter(|_| !frame.is_own) {
+        while let Some(caller) = frame.caller.as_ref().filter(|_| !is_it(frame)) {
             (address, frame) = (frame.site, caller);
         }
         (frame.entry, Address(address))
@@ -446,7 +470,7 @@ impl<'a, 'w> Sweeper<'a, 'w> {
 
     /// Takes the strings out of what has been written since the last look.
     fn look(&mut self, kind: Option<Kind>) {
-        let (place, has_looped) = (self.place(), std::mem::take(&mut self.path.has_looped));
+        let (place, has_looped) = (self.user(), std::mem::take(&mut self.path.has_looped));
         self.path.looked = self.machine.steps;
         for change in self.machine.memory.news(16) {
             if self.machine.starts_executable(change).is_some() {
@@ -480,6 +504,11 @@ impl<'a, 'w> Sweeper<'a, 'w> {
     }
 
     fn note_call(&mut self, place: (Address, Address), name: &str, shape: &Shape, values: &[u64]) -> bool {
+        if let ("mprotect" | "VirtualProtect", [start, size, ..]) = (name, values)
+            && self.protected.len() < MAX_VARIANTS
+        {
+            self.protected.push(crate::memory::pages_of(*start, *size));
+        }
         let arguments = self.machine.interpret_arguments(name, shape, values);
         let is_new = self.record(Deed { arguments, ..Deed::new(place, Kind::Call, name) });
         if is_new {

@@ -1,6 +1,6 @@
 //! Finds the text in memory that has just been written.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use memchr::memmem;
 use program::activity::{Deed, Kind};
@@ -12,6 +12,7 @@ use crate::machine::Machine;
 const MARGIN: u64 = 512;
 const MAX_CHANGE_BYTES: u64 = 1 << 16;
 const MAX_STRINGS: usize = 5000;
+const MAX_COMPARED: usize = 500;
 const SHORTEST: usize = 4;
 
 fn is_printable(byte: u8) -> bool {
@@ -68,6 +69,13 @@ impl Machine<'_> {
                 );
                 let is_ended = bytes.get(at) == Some(&0);
                 if text.len() >= if is_ended { SHORTEST } else { 2 * SHORTEST } && is_plausible(&text) {
+                    // What was in the buffer before may still lie in front of it.
+                    let own = Some(low.saturating_sub(first) / width)
+                        .filter(|it| *it >= SHORTEST && low % 4 == 0)
+                        .and_then(|it| text.get(it..));
+                    found.extend(
+                        own.filter(|it| it.len() >= 2 * SHORTEST).map(|it| (change.start, it.to_owned())),
+                    );
                     found.push((Address(start + first as u64), text));
                 }
                 at += width;
@@ -98,7 +106,21 @@ impl Harvest {
     }
 
     /// Leaves out what the file has in plain, and what is only a stage on the way to a longer string.
-    pub fn finish(self, facts: &Facts) -> Vec<Deed> {
+    pub fn finish(mut self, facts: &Facts, calls: &[Deed]) -> Vec<Deed> {
+        // Of two strings of which one ends the other, the one that is passed on is the real one.
+        let passed = BTreeSet::from_iter(calls.iter().flat_map(Deed::strings));
+        let known = Vec::from_iter(
+            passed
+                .iter()
+                .filter(|it| it.len() >= 2 * SHORTEST && self.0.contains_key(**it))
+                .take(MAX_COMPARED),
+        );
+        let places = BTreeMap::from_iter(known.iter().map(|it| (**it, self.0[**it].address)));
+        self.0.retain(|text, deed| {
+            let is_rival = |real: &&&str| text.ends_with(**real) || real.ends_with(text.as_str());
+            passed.contains(text.as_str())
+                || !known.iter().any(|real| is_rival(real) && places[**real] == deed.address)
+        });
         let plain = String::from_iter(facts.strings.iter().flat_map(|it| [it.text.as_str(), "\0"]));
         let mut hidden = Vec::from_iter(
             self.0.into_values().filter(|it| memmem::find(plain.as_bytes(), it.subject.as_bytes()).is_none()),

@@ -15,6 +15,7 @@ const MAX_STEPS: u64 = 400_000_000;
 const MAX_MEMORY: u64 = 512 << 20;
 /// A stub asks little of the system that has no model. A program that asks more is not one.
 const MAX_GUESSES: usize = 2000;
+const MAX_TRANSLATED: usize = 200_000;
 const MAX_FILES: usize = 8;
 
 /// Starts at `main` if there is one, and then at the entry point if that has shown nothing.
@@ -45,14 +46,14 @@ impl Machine<'_> {
         self.enter(start.0 | u64::from(self.subject.facts.function(start).is_some_and(|it| it.thumb)))?;
         self.memory.mark();
         let mut guesses = 0;
-        while self.steps <= self.max_steps && guesses < MAX_GUESSES {
+        while self.steps <= self.max_steps && guesses < MAX_GUESSES && self.translated < MAX_TRANSLATED {
             self.pc &= !u64::from(self.arch == program::Arch::Arm);
             match self.hooks.get(&self.pc).copied() {
                 Some(Hook::Import(index)) => guesses += usize::from(!self.answer_import(index, true)?),
                 Some(Hook::Indirect(resolver)) => self.resolve_indirect(resolver)?,
                 Some(Hook::Return | Hook::Until) => return Err(Halt(Stop::Returned, "it returned".into())),
                 None if self.is_written_code(self.pc) => return Err(Halt(Stop::WrittenCode, String::new())),
-                None if self.memory.region(self.pc).is_none() => {
+                None if self.number(self.pc, 8)? == 0 => {
                     return Err(Halt(Stop::Fault, format!("it jumped to {:#x}, where nothing is", self.pc)));
                 }
                 None => match self.translate(self.key()).and_then(|first| self.execute(first)) {

@@ -115,6 +115,7 @@ impl Machine<'_> {
             .read(start, &mut [0])
             .map_err(|Halt(stop, why)| Halt(stop, why.replace("a read of", "a jump to")))?;
         let (instructions, labels) = self.explore(start, thumb);
+        self.translated += instructions.len();
         let may_change =
             instructions.iter().any(|it| self.memory.region(it.0).is_some_and(|it| it.is_writable));
         let inside = instructions.iter().map(|it| it.0).collect();
@@ -148,10 +149,6 @@ impl Machine<'_> {
 
     pub fn block(&self, key: Key) -> Option<Block> {
         self.code.blocks.as_ref()?.get(&key).copied()
-    }
-
-    pub fn lifted_count(&self) -> usize {
-        self.code.lifted.len()
     }
 
     /// Goes on after the instruction at `pc`, without running it.
