@@ -70,6 +70,9 @@ enum Command {
     /// Make any other edit: a tag, a bookmark, or a correction to the analysis
     #[command(display_order = 50)]
     Edit(annotate::Edit),
+    /// Preview a patch of bytes, assembly or C, and apply it
+    #[command(display_order = 51)]
+    Patch(commands::patch::Arguments),
     /// Show what changed between two versions, or carry notes from one to the other
     #[command(display_order = 99)]
     Diff(diff::Arguments),
@@ -135,6 +138,7 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Retype(arguments) => annotate::retype(&session, arguments),
         Command::Declare(arguments) => annotate::declare(&session, arguments),
         Command::Edit(arguments) => annotate::any(&session, arguments),
+        Command::Patch(arguments) => commands::patch::run(&session, arguments),
         Command::Diff(arguments) => diff::run(&session, arguments),
         Command::Verify(arguments) => verify::run(&session, &arguments),
         Command::Review(arguments) => review::run(&session, arguments),

@@ -37,6 +37,9 @@ pub struct Limits {
     /// Let the debugger really run the sample
     #[arg(long, global = true, env = "RESWARM_ALLOW_EXECUTE", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
     allow_execute: Option<bool>,
+    /// Let clients and agents patch the program
+    #[arg(long, global = true, env = "RESWARM_ALLOW_PATCH", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    allow_patch: Option<bool>,
     /// A file of naming conventions for renames to follow
     #[arg(long, global = true, env = "RESWARM_CONVENTIONS", value_name = "FILE")]
     conventions: Option<PathBuf>,
@@ -111,6 +114,7 @@ pub fn settings(given: &Limits) -> Result<Settings> {
         timeout: Duration::from_secs_f64(given.timeout.or(file.timeout).unwrap_or(DEFAULT_TIMEOUT)),
         read_only: given.read_only.or(file.read_only).unwrap_or(false),
         allow_execute: given.allow_execute.or(file.allow_execute).unwrap_or(false),
+        allow_patch: given.allow_patch.or(file.allow_patch).unwrap_or(false),
         devices: file.devices.unwrap_or_default(),
         conventions: given.conventions.clone().or_else(|| Some(path.parent()?.join(file.conventions?))),
         max_file_bytes: bytes(given.max_file_mb.or(file.max_file_mb), DEFAULT_MAX_FILE_MB),

@@ -54,6 +54,12 @@ pub fn run(session: &Session, flags: &AgentFlags) -> Result<ExitCode> {
         checks.push(check("cache", cache(&folders)));
         checks.extend(try_workers(settings).unwrap_or_else(|error| vec![check("workers", Err(error))]));
         checks.push(check("model", model(session, flags)));
+        checks.push(match tools::find_patching_tools() {
+            Ok(paths) => {
+                check("patching", Ok(Vec::from_iter(paths.iter().map(|it| it.to_string_lossy())).join(", ")))
+            }
+            Err(error) => Check { name: "patching", status: Status::Warning, detail: error.to_string() },
+        });
         checks.push(match debugger::find_adapter() {
             Ok(path) => check("debugger", Ok(format!("{}, for --allow-execute", path.display()))),
             Err(error) => Check { name: "debugger", status: Status::Warning, detail: error.to_string() },

@@ -9,6 +9,7 @@ pub mod derived;
 pub mod diff;
 pub mod doctor;
 pub mod document;
+pub mod patch;
 pub mod reference;
 pub mod review;
 mod rule_files;
@@ -60,7 +61,7 @@ impl Session {
 }
 
 fn context(engine: &Engine, reader: Reader) -> Context<'_> {
-    Context::new(engine, config::user(), reader)
+    Context { may_patch: true, ..Context::new(engine, config::user(), reader) }
 }
 
 /// The text of a file, or of standard input for `-`.

@@ -31,6 +31,7 @@ fn section(tool: &Tool) -> String {
         Effect::Read => "read",
         Effect::Annotate => "annotate",
         Effect::Execute => "execute",
+        Effect::Patch => "patch",
         Effect::Export => "export",
         Effect::Delegate => "delegate",
     };

@@ -5,25 +5,10 @@ use std::process::Stdio;
 
 use fixtures::Target;
 use fixtures::model::{Asked, Format, Move, ScriptedModel};
-use serde_json::{Value, json};
+use serde_json::json;
 
-use crate::scripted::{annotate, assert_billed, cited, id_of};
+use crate::scripted::{annotate, approve, assert_billed, cited, id_of, orchestrator, propose};
 use crate::support::{Home, assert_has, assert_lacks, column, hex, ledger, text};
-
-/// Delegates the tasks, and then answers with the first quote that a specialist gave.
-fn orchestrator(asked: &Asked, tasks: &[&str]) -> Move {
-    if asked.turn == 0 {
-        return Move::call(
-            "delegate",
-            json!({ "tasks": Vec::from_iter(tasks.iter().map(|it| json!({ "task": it }))) }),
-        );
-    }
-    let quote = asked.last_result().lines().find_map(|line| line.trim().strip_prefix('[')?.split_once("] "));
-    Move::call(
-        "answer",
-        quote.map_or(json!({ "text": "Nothing." }), |(call, quote)| cited("It deposits.", call, quote)),
-    )
-}
 
 /// Names the function after its task, reads it, and reports.
 fn specialist(asked: &Asked, at: &str, definition: &str) -> Move {
@@ -37,16 +22,6 @@ fn specialist(asked: &Asked, at: &str, definition: &str) -> Move {
         1 => Move::call("decompile", json!({ "target": at })),
         _ => Move::call("report", cited("It has its name.", id_of(&asked.results[1]), &format!("{name}("))),
     }
-}
-
-fn approve() -> Move {
-    Move::call("grade", json!({ "approved": true }))
-}
-
-fn propose(values: &[&str], evidence: Value) -> Move {
-    let values =
-        Vec::from_iter(values.iter().zip(1..).map(|(value, item)| json!({ "item": item, "value": value })));
-    Move::call("propose", json!({ "values": values, "reasoning": "So it seems.", "evidence": evidence }))
 }
 
 #[test]

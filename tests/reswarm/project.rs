@@ -15,13 +15,13 @@ const LAYERS: &[&[&str]] = &[
     &["tools"],
     &["engine"],
     &["worker", "fuzz"],
-    &["analysis", "emulator"],
-    &["loader", "ghidra", "cdecl", "store", "debugger", "unpack"],
+    &["analysis", "emulator", "rewrite"],
+    &["loader", "ghidra", "cdecl", "store", "debugger", "unpack", "patch"],
     &["program", "sandbox", "agent", "ghidra-core", "ghidra-processors", "fixtures"],
 ];
 
 /// Crates that read a sample's bytes, and so may be used only inside a worker.
-const CONFINED: &[&str] = &["analysis", "emulator", "loader", "ghidra", "unpack"];
+const CONFINED: &[&str] = &["analysis", "emulator", "loader", "ghidra", "unpack", "rewrite"];
 
 #[test]
 fn crates_depend_only_downwards() {

@@ -82,3 +82,28 @@ pub fn assert_billed(usage: &Value, model: &ScriptedModel) {
     );
     assert_eq!(usage["total_tokens"], bill.input + bill.output);
 }
+
+/// Delegates the tasks, and then answers with the first quote that a specialist gave.
+pub fn orchestrator(asked: &Asked, tasks: &[&str]) -> Move {
+    if asked.turn == 0 {
+        return Move::call(
+            "delegate",
+            json!({ "tasks": Vec::from_iter(tasks.iter().map(|it| json!({ "task": it }))) }),
+        );
+    }
+    let quote = asked.last_result().lines().find_map(|line| line.trim().strip_prefix('[')?.split_once("] "));
+    Move::call(
+        "answer",
+        quote.map_or(json!({ "text": "Nothing." }), |(call, quote)| cited("It deposits.", call, quote)),
+    )
+}
+
+pub fn approve() -> Move {
+    Move::call("grade", json!({ "approved": true }))
+}
+
+pub fn propose(values: &[&str], evidence: Value) -> Move {
+    let values =
+        Vec::from_iter(values.iter().zip(1..).map(|(value, item)| json!({ "item": item, "value": value })));
+    Move::call("propose", json!({ "values": values, "reasoning": "So it seems.", "evidence": evidence }))
+}

@@ -113,7 +113,7 @@ fn a_file_that_stays_packed_is_not_called_clean() {
         fs::read(Lookalike(Target::Mingw, "-O2", Packing::Upx("-9")).make(&home.path("sample"))).unwrap();
     bytes[0x400..0x1400].fill(0);
     let printed = home.printed("analyze", home.write("broken.exe", bytes), &[]);
-    assert_has(&printed, &["Undetermined.", "still packed", "Not determined"]);
+    assert_has(&printed, &["Undetermined.", "still packed", "There may be more"]);
     assert_lacks(&printed, &["None found"]);
     assert_has(&home.printed("analyze", fixtures::wheel_module("win_amd64", "pyd"), &[]), &["None found."]);
 }

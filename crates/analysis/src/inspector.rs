@@ -1,6 +1,9 @@
 //! Looks at one function at a time, once the facts are known.
 
+use std::collections::BTreeMap;
+
 use program::inspection::{Block, Declared, Defined, Features, Sighting, Sought, Statement, Understood};
+use program::patch::RegisterUse;
 use program::plan::Plan;
 use program::{
     Address, Declarations, Error, Facts, Function, Hints, Instruction, Knowledge, Memory, ReferenceKind,
@@ -86,7 +89,7 @@ impl<'a> Inspector<'a> {
                 _ => Vec::new(),
             }
         });
-        let all: std::collections::BTreeMap<_, _> =
+        let all: BTreeMap<_, _> =
             parameters.flat_map(|it| it.constants).map(|it| (it.name, it.value)).collect();
         all.into_iter().collect()
     }
@@ -105,6 +108,30 @@ impl<'a> Inspector<'a> {
 
     pub fn system_shape(&self, name: &str) -> program::calling::Shape {
         crate::shapes::named(&self.world, name)
+    }
+
+    pub fn system_function(&self, name: &str) -> (Declared, program::calling::Shape) {
+        let prototype = crate::prototypes::by_name(&self.facts.image, name);
+        (stated::declared_function(&self.world, &prototype, name), self.system_shape(name))
+    }
+
+    /// `callers` has those of the function, and theirs in turn.
+    pub fn register_use(&mut self, entry: Address, callers: &BTreeMap<Address, Vec<Address>>) -> RegisterUse {
+        crate::registers::Judge { world: &mut self.world, facts: self.facts, callers }.judge(entry)
+    }
+
+    /// The words that the system's loader changes, of those that reach into the span.
+    pub fn relocated(&self, span: Span) -> Vec<Address> {
+        let (image, word) = (&self.facts.image, self.world.abi.word.into());
+        let slots = image.imports.iter().map(|it| it.slot);
+        self.world
+            .hints
+            .pointers
+            .iter()
+            .copied()
+            .chain(slots)
+            .filter(|it| Span::new(*it, word).overlap(span).is_some())
+            .collect()
     }
 
     pub fn blocks(&mut self, entry: Address) -> Vec<Block> {

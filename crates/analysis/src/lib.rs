@@ -17,6 +17,7 @@ mod names;
 mod plan;
 mod pointers;
 mod prototypes;
+mod registers;
 mod shapes;
 mod signature;
 mod start_up;

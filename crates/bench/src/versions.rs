@@ -77,6 +77,7 @@ pub fn fit() {
         read_only: true,
         conventions: None,
         allow_execute: false,
+        allow_patch: false,
         devices: Default::default(),
     };
     let (engine, mut examples) = (Engine::new(settings).expect("the store opens"), Vec::new());

@@ -11,7 +11,7 @@ pub const PAGE: u64 = 0x1000;
 const PAGE_BYTES: usize = PAGE as usize;
 const SHORTCUTS: usize = 1024;
 /// An image at address zero has its header there, which a null pointer must not get to read.
-const NULL_BYTES: u64 = 0x100;
+pub const NULL_BYTES: u64 = 0x100;
 
 #[derive(Clone)]
 pub struct Region<'a> {
@@ -54,7 +54,10 @@ pub struct Memory<'a> {
     pub is_lenient: bool,
     /// Translated code has been overwritten.
     pub is_stale: bool,
-    pub guards_null: bool,
+    /// Addresses below this are taken for a null pointer plus an offset.
+    pub null_end: u64,
+    /// If present, every write that does not take the short way is added.
+    pub log: Option<Vec<Span>>,
     max_bytes: usize,
 }
 
@@ -76,7 +79,8 @@ impl<'a> Memory<'a> {
             watched: None,
             is_lenient: false,
             is_stale: false,
-            guards_null: false,
+            null_end: 0,
+            log: None,
             max_bytes: max_bytes as usize,
         }
     }
@@ -84,7 +88,7 @@ impl<'a> Memory<'a> {
     #[inline(always)]
     pub fn load<const N: usize>(&self, address: u64) -> Option<[u8; N]> {
         let (page, frame) = self.reads[(address / PAGE) as usize % SHORTCUTS];
-        (page == (address + (N as u64 - 1)) / PAGE)
+        (page == address.wrapping_add(N as u64 - 1) / PAGE)
             .then(|| self.arena.get(frame + (address % PAGE) as usize..)?.first_chunk().copied())
             .flatten()
     }
@@ -111,7 +115,7 @@ impl<'a> Memory<'a> {
     }
 
     fn frame(&mut self, address: u64, deed: &str) -> Flow<usize> {
-        let (page, is_null) = (address / PAGE, self.guards_null && address < NULL_BYTES);
+        let (page, is_null) = (address / PAGE, address < self.null_end);
         let unmapped = || {
             Halt(
                 Stop::Fault,
@@ -159,10 +163,14 @@ impl<'a> Memory<'a> {
     }
 
     fn is_ignored(&self, address: u64) -> bool {
-        self.is_lenient && (self.region(address).is_none() || (self.guards_null && address < NULL_BYTES))
+        self.is_lenient && (self.region(address).is_none() || address < self.null_end)
     }
 
     pub fn read(&mut self, mut address: u64, mut buffer: &mut [u8]) -> Flow<()> {
+        if self.is_lenient && address < self.null_end {
+            buffer.fill(0);
+            return Ok(());
+        }
         while !buffer.is_empty() {
             if self.is_ignored(address) {
                 let (part, rest) =
@@ -172,7 +180,7 @@ impl<'a> Memory<'a> {
                 continue;
             }
             let (frame, offset) = (self.frame(address, "a read of")?, (address % PAGE) as usize);
-            if address >= PAGE || !self.guards_null {
+            if address / PAGE * PAGE >= self.null_end {
                 self.reads[(address / PAGE) as usize % SHORTCUTS] = (address / PAGE, frame);
             }
             let (part, rest) = buffer.split_at_mut(buffer.len().min(PAGE_BYTES - offset));
@@ -188,6 +196,7 @@ impl<'a> Memory<'a> {
     }
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Flow<()> {
+        self.log.iter_mut().for_each(|it| it.push(Span::new(Address(address), bytes.len() as u64)));
         self.put(address, bytes, false)
     }
 
@@ -224,7 +233,7 @@ impl<'a> Memory<'a> {
                         .zip(&is_code[offset..])
                         .any(|((old, new), is_code)| *is_code && old != new)
                 }
-                None if is_writable && (page > 0 || !self.guards_null) => {
+                None if is_writable && page * PAGE >= self.null_end => {
                     self.writes[page as usize % SHORTCUTS] = (page, frame)
                 }
                 None => {}

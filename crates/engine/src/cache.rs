@@ -15,6 +15,9 @@ use worker::Digest;
 /// How many files of corrected facts are kept. Each correction makes new ones.
 const MAX_CORRECTED_PARTS: usize = 12;
 
+const MAX_PATCHED: usize = 12;
+const PATCHED: &str = "-patched-";
+
 /// Follows each value, so that damage is noticed.
 type Checksum = [u8; 4];
 
@@ -38,6 +41,11 @@ impl Cache {
     pub fn key(sha256: &str, options: &OpenOptions) -> String {
         let options = hex::encode(&Sha256::digest(worker::encode(options))[..8]);
         format!("{sha256}/{}-{options}", worker::FINGERPRINT)
+    }
+
+    /// Likewise for a patched file. It lies beside its original's, which is how old ones are found.
+    pub fn patched_key(original: &str, sha256: &str, options: &OpenOptions) -> String {
+        format!("{}{PATCHED}{}", Self::key(original, options), &sha256[..16])
     }
 
     pub fn new(root: &Path, key: &str, corrections: u64) -> Self {
@@ -74,15 +82,20 @@ impl Cache {
         write().ok();
     }
 
-    /// Deletes what other builds have cached for the same file, and facts under old corrections.
+    /// Deletes what other builds have cached for the same file, and facts under old corrections or patches.
     pub fn drop_outdated(&self) {
-        let own = fs::read_dir(&self.folder).into_iter().flatten().flatten();
-        let mut corrected: Vec<_> =
-            own.filter(|entry| entry.file_name().to_string_lossy().starts_with("corrected-")).collect();
-        corrected.sort_by_cached_key(|entry| {
-            std::cmp::Reverse(entry.metadata().and_then(|it| it.modified()).ok())
-        });
-        corrected.iter().skip(MAX_CORRECTED_PARTS).for_each(|entry| drop(fs::remove_file(entry.path())));
+        let oldest = |folder: Option<&Path>, mark: &str, kept: usize| {
+            let all = folder.and_then(|it| fs::read_dir(it).ok()).into_iter().flatten().flatten();
+            let mut marked =
+                Vec::from_iter(all.filter(|entry| entry.file_name().to_string_lossy().contains(mark)));
+            marked.sort_by_cached_key(|entry| {
+                std::cmp::Reverse(entry.metadata().and_then(|it| it.modified()).ok())
+            });
+            marked.into_iter().skip(kept).map(|entry| entry.path())
+        };
+        oldest(Some(&self.folder), "corrected-", MAX_CORRECTED_PARTS)
+            .for_each(|path| drop(fs::remove_file(path)));
+        oldest(self.folder.parent(), PATCHED, MAX_PATCHED).for_each(|path| drop(fs::remove_dir_all(path)));
         let siblings = self.folder.parent().and_then(|parent| fs::read_dir(parent).ok());
         for entry in siblings.into_iter().flatten().flatten() {
             if !entry.file_name().to_string_lossy().starts_with(worker::FINGERPRINT) {

@@ -14,6 +14,7 @@ mod libraries;
 mod names;
 mod open;
 mod opened;
+mod patches;
 mod pool;
 mod questions;
 mod references;

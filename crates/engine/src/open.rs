@@ -135,7 +135,7 @@ impl Engine {
     }
 
     /// Without a `record`, the program is registered with these options.
-    fn program(
+    pub(crate) fn program(
         &self,
         mut sample: Sample,
         options: &OpenOptions,
@@ -164,7 +164,7 @@ impl Engine {
             sample,
             options,
             (started, Libraries(libraries)),
-            (0, &Corrections::default()),
+            (None, 0, &Corrections::default()),
             register,
         )?;
         Ok(slot.insert(Arc::new(program)).clone())

@@ -1,6 +1,6 @@
 //! One open program: its facts, and the work that needs its bytes.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::{Arc, OnceLock};
 use std::time::Duration;
 
@@ -34,7 +34,7 @@ pub struct Program {
     pub(crate) knowledge: Mutex<Arc<Knowledge>>,
     pub(crate) libraries: Libraries,
     key: String,
-    sample: PathBuf,
+    sample: Sample,
     size: u64,
     pub(crate) cache: Cache,
     /// The same program under the corrections that were last in force, with their stamp.
@@ -53,16 +53,19 @@ pub struct Program {
 
 impl Program {
     /// `register` is called once the file has proved to be a program. `started` is a worker that has
-    /// loaded the file already, if there is one.
+    /// loaded the file already, if there is one. `original` is the hash of the file that it is a patched copy of.
     pub(crate) fn open(
         shared: Arc<Shared>,
         mut sample: Sample,
         options: &OpenOptions,
         (started, libraries): (Option<(Worker, Outline)>, Libraries),
-        (stamp, corrections): (u64, &Corrections),
+        (original, stamp, corrections): (Option<&str>, u64, &Corrections),
         register: impl FnOnce(&mut Sample, &program::Image) -> Result<Record>,
     ) -> Result<Self> {
-        let key = Cache::key(&sample.sha256, options);
+        let key = original.map_or_else(
+            || Cache::key(&sample.sha256, options),
+            |it| Cache::patched_key(it, &sample.sha256, options),
+        );
         let (cache, key) =
             (Cache::new(&shared.settings.folders.cache, &key, stamp), format!("{key}/{stamp}"));
         let lost = |_| {
@@ -88,7 +91,7 @@ impl Program {
         };
         let record = register(&mut sample, &facts.image)?;
         Ok(Self {
-            sample: sample.path().to_owned(),
+            sample,
             knowledge: Mutex::default(),
             corrected: Mutex::default(),
             references: OnceLock::new(),
@@ -120,9 +123,9 @@ impl Program {
         &self.record.file_name
     }
 
-    /// The store's copy of the file. Only a confined process may read it.
+    /// The store's copy of the file, with any patches. Only a confined process may read it.
     pub fn sample(&self) -> &Path {
-        &self.sample
+        self.sample.path()
     }
 
     pub fn file_size(&self) -> u64 {
@@ -152,18 +155,26 @@ impl Program {
         if let Some((_, program)) = last.as_ref().filter(|(own, _)| *own == stamp) {
             return Ok(program.clone());
         }
-        let (sample, corrections) =
-            (self.shared.store.sample(self.sha256()), Corrections::of(knowledge, &self.facts.image));
+        Ok(last.insert((stamp, Arc::new(self.variant(stamp, knowledge)?))).1.clone())
+    }
+
+    /// The same program under the corrections and patches in `knowledge`.
+    pub(crate) fn variant(&self, stamp: u64, knowledge: &Knowledge) -> Result<Self> {
+        let (store, corrections) = (&self.shared.store, Corrections::of(knowledge, &self.facts.image));
+        let patched = self.patched_file(knowledge)?.map(|(bytes, _)| store.stage(&bytes)).transpose()?;
+        let (original, sample) = (
+            patched.is_some().then(|| self.sha256()),
+            patched.unwrap_or_else(|| store.sample(self.sha256())),
+        );
         let same = |_: &mut Sample, _: &program::Image| Ok(self.record.clone());
-        let program = Self::open(
+        Self::open(
             self.shared.clone(),
             sample,
             self.options(),
             (None, self.libraries.clone()),
-            (stamp, &corrections),
+            (original, stamp, &corrections),
             same,
-        )?;
-        Ok(last.insert((stamp, Arc::new(program))).1.clone())
+        )
     }
 
     /// Its knowledge, over facts that follow none of the corrections in it. This is enough to undo one
@@ -185,7 +196,7 @@ impl Program {
                 shared,
                 key,
                 cache,
-                sample,
+                sample: sample.path(),
                 size: self.size,
                 options: self.options(),
                 libraries,
@@ -272,7 +283,7 @@ impl Program {
 
     pub(crate) fn lease(&self) -> Result<Lease<'_>> {
         self.shared.pool.lease(&self.key, || {
-            let (mut worker, _) = Self::load(&self.shared, &self.sample, self.options())?;
+            let (mut worker, _) = Self::load(&self.shared, self.sample(), self.options())?;
             worker.ask::<()>(&Request::Adopt(&self.encoded_facts), QUICK).map(|()| worker)
         })
     }

@@ -36,5 +36,7 @@ pub struct Settings {
     pub conventions: Option<PathBuf>,
     /// Tools may really run a sample.
     pub allow_execute: bool,
+    /// Clients and agents may patch. A person at the command line always may.
+    pub allow_patch: bool,
     pub devices: BTreeMap<String, debugger::Device>,
 }

@@ -24,7 +24,7 @@ pub struct Loaded {
     /// What the image's offsets count in, if that is not the file itself.
     pub rewritten: Option<Vec<u8>>,
     /// How far the image is from where the file says.
-    shift: u64,
+    pub shift: u64,
 }
 
 impl Loaded {

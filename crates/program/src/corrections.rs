@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
+use crate::patch::{Kept, Patch};
 use crate::text::parse_number;
 use crate::{Address, Image, Kind, Knowledge, Reference, ReferenceKind, Rva, Span};
 
@@ -20,10 +21,12 @@ pub struct Corrections {
     pub returns: BTreeMap<Address, bool>,
     pub jumps: BTreeMap<Address, Vec<Address>>,
     pub references: Vec<Reference>,
+    pub kept: BTreeMap<Address, Kept>,
 }
 
 impl Corrections {
     pub fn of(knowledge: &Knowledge, image: &Image) -> Self {
+        let knowledge = Patch::with_implied(knowledge);
         let all = |kind| knowledge.all(kind).map(|(entity, value)| (image.address(entity.rva), value));
         let flags = |kind, yes: &str| all(kind).map(|(at, value)| (at, value == yes)).collect();
         let spans = |kind| all(kind).filter_map(|(at, size)| Some(Span::new(at, parse_number(size)?)));
@@ -46,6 +49,10 @@ impl Corrections {
                 .map(|(at, list)| (at, list.split(',').filter_map(address).collect()))
                 .collect(),
             references: references.collect(),
+            kept: Patch::all(&knowledge)
+                .filter_map(|it| it.1.kept)
+                .map(|it| (image.address(it.function), it))
+                .collect(),
         }
     }
 

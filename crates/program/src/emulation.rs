@@ -49,6 +49,24 @@ pub struct Setup {
 impl Setup {
     /// As `save`, it stands for the address at which the run stops.
     pub const WHERE_IT_STOPS: Address = Address(u64::MAX);
+
+    /// With nothing prepared, and the default limits.
+    pub fn starting_at(start: Address) -> Self {
+        Self {
+            start,
+            registers: Vec::new(),
+            memory: Vec::new(),
+            stand_ins: Vec::new(),
+            default_result: 0,
+            result: None,
+            until: Vec::new(),
+            until_written: false,
+            max_steps: 50_000_000,
+            max_memory: 256 << 20,
+            is_brief: false,
+            save: None,
+        }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

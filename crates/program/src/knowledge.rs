@@ -45,6 +45,8 @@ pub enum Kind {
     JumpTargets,
     /// The key is the offset of what is referred to, and the value the kind of reference.
     Reference,
+    /// A [`crate::patch::Patch`] as JSON. The key is the id of the first that was there.
+    Patch,
 }
 
 /// What must be computed again when a value changes.

@@ -18,6 +18,7 @@ pub mod inspection;
 mod knowledge;
 pub mod makeup;
 mod memory;
+pub mod patch;
 pub mod plan;
 pub mod text;
 mod types;

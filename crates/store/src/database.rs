@@ -7,7 +7,8 @@ use program::{Error, ErrorCode, Result};
 use rusqlite::{Connection, TransactionBehavior};
 
 /// Step `n` takes a store from format `n` to format `n + 1`.
-const MIGRATIONS: &[&str] = &[include_str!("schema.sql"), include_str!("runs.sql")];
+const MIGRATIONS: &[&str] =
+    &[include_str!("schema.sql"), include_str!("runs.sql"), include_str!("previews.sql")];
 
 /// The format that this build writes.
 pub const FORMAT: u32 = MIGRATIONS.len() as u32;

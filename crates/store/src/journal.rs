@@ -61,7 +61,7 @@ impl Store {
     }
 
     /// Appends one change, whole or not at all. While no one else can write, `proposals` sees the
-    /// knowledge as it is, and `check` as it would be afterwards, and may refuse. With `dry_run`, or if no
+    /// knowledge as it is, and `check` also as it would be, and may refuse. With `dry_run`, or if no
     /// value would change, nothing is appended and there is no id.
     pub fn commit(
         &self,
@@ -69,12 +69,12 @@ impl Store {
         author: &Author,
         proposals: impl FnOnce(&Knowledge) -> Vec<Proposal>,
         dry_run: bool,
-        check: impl FnOnce(&Knowledge) -> Result<()>,
+        check: impl FnOnce(&Knowledge, &Knowledge) -> Result<()>,
     ) -> Result<(Option<ChangeId>, Vec<Edit>)> {
         self.write(|connection| {
             refresh(connection, branch, knowledge)?;
             let (after, edits) = propose(knowledge, proposals(knowledge));
-            check(&after).map_err(Stop::Refused)?;
+            check(knowledge, &after).map_err(Stop::Refused)?;
             let changing: Vec<_> = edits.iter().filter(|edit| edit.old != edit.new).cloned().collect();
             let lands = !dry_run && !changing.is_empty();
             Ok((lands.then(|| append(connection, branch, author, None, &changing)).transpose()?, edits))
@@ -88,6 +88,7 @@ impl Store {
         (branch, knowledge): (BranchId, &mut Arc<Knowledge>),
         author: &Author,
         change: Option<ChangeId>,
+        check: impl FnOnce(&Knowledge, &Knowledge) -> Result<()>,
     ) -> Result<(ChangeId, Change)> {
         self.write(|connection| {
             refresh(connection, branch, knowledge)?;
@@ -97,12 +98,13 @@ impl Store {
             let undone = changes(connection, branch, ChangeId(id.0.saturating_sub(1)), id)?.pop();
             let undone = undone.ok_or_else(|| Stop::Refused(missing()))?;
             let inverse = undone.edits.iter().rev().map(|edit| (edit.entity.clone(), edit.old.clone()));
-            let (_, edits) = propose(knowledge, inverse.collect());
+            let (after, edits) = propose(knowledge, inverse.collect());
             if let Some((found, _)) =
                 edits.iter().zip(undone.edits.iter().rev()).find(|(now, then)| now.old != then.new)
             {
                 return Err(Stop::Refused(changed_since(connection, branch, id, &found.entity)?));
             }
+            check(knowledge, &after).map_err(Stop::Refused)?;
             Ok((append(connection, branch, author, Some(id), &edits)?, undone))
         })
     }

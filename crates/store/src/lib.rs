@@ -5,6 +5,7 @@
 
 mod database;
 mod journal;
+mod previews;
 mod programs;
 mod runs;
 mod samples;
@@ -17,6 +18,7 @@ use rusqlite::Connection;
 
 pub use crate::database::{FORMAT, enable_wal};
 pub use crate::journal::{BranchId, Proposal};
+pub use crate::previews::Previews;
 pub use crate::programs::Record;
 pub use crate::runs::{RunRecord, RunState, Runs};
 pub use crate::samples::Sample;

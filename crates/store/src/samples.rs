@@ -55,6 +55,14 @@ impl Store {
         Ok(Sample { staged: Some(copy), ..self.sample(&sha256) })
     }
 
+    /// A file that lasts as long as the value does.
+    pub fn stage(&self, bytes: &[u8]) -> Result<Sample> {
+        let mut copy =
+            NamedTempFile::new_in(self.folder.join("samples")).map_err(|error| self.failed(error))?;
+        copy.write_all(bytes).map_err(|error| self.failed(error))?;
+        Ok(Sample { staged: Some(copy), ..self.sample(&hex::encode(Sha256::digest(bytes))) })
+    }
+
     /// Makes a new copy permanent.
     pub fn keep(&self, sample: &mut Sample) -> Result<()> {
         let Some(copy) = sample.staged.take() else { return Ok(()) };

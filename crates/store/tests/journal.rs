@@ -14,7 +14,7 @@ fn open(folder: &tempfile::TempDir) -> (Store, BranchId) {
 
 fn commit(store: &Store, branch: BranchId, proposals: Vec<Proposal>) -> Option<ChangeId> {
     store
-        .commit((branch, &mut Arc::default()), &Author::named("test"), |_| proposals, false, |_| Ok(()))
+        .commit((branch, &mut Arc::default()), &Author::named("test"), |_| proposals, false, |_, _| Ok(()))
         .unwrap()
         .0
 }
@@ -69,7 +69,8 @@ fn random_edits_and_undos_agree_with_a_model() {
                     &past[random.usize(..past.len())];
                 let entity: &Entity =
                     then.keys().chain(since.keys()).find(|it| then.get(*it) != since.get(*it)).unwrap();
-                let undone = store.undo((main, &mut Arc::default()), &Author::named("test"), Some(*id));
+                let undone =
+                    store.undo((main, &mut Arc::default()), &Author::named("test"), Some(*id), |_, _| Ok(()));
                 if before.get(entity) != since.get(entity) {
                     assert_eq!(undone.unwrap_err().code, ErrorCode::Conflict);
                     continue;
@@ -87,17 +88,24 @@ fn random_edits_and_undos_agree_with_a_model() {
 }
 
 #[test]
-fn a_store_of_format_1_opens_whole() {
+fn a_store_of_each_earlier_format_opens_whole() {
+    let formats = [include_str!("../src/schema.sql"), include_str!("../src/runs.sql")];
+    (1..=formats.len()).for_each(|format| opens_whole(&formats[..format]));
+}
+
+fn opens_whole(steps: &[&str]) {
     let folder = tempfile::tempdir().unwrap();
     let rows = "INSERT INTO programs VALUES ('id', '00', '', 'x86_64', 'file', '{}', 1);
         INSERT INTO branches VALUES (1, 'id', 'main', NULL, NULL);
         INSERT INTO changes VALUES (1, 1, 'user', NULL, 0, NULL);
-        INSERT INTO edits VALUES (1, 0, 'name', 16, '', NULL, 'parse');
-        PRAGMA user_version = 1;";
+        INSERT INTO edits VALUES (1, 0, 'name', 16, '', NULL, 'parse');";
     let old = rusqlite::Connection::open(folder.path().join("store.sqlite")).unwrap();
-    old.execute_batch(&[include_str!("../src/schema.sql"), rows].concat()).unwrap();
+    old.execute_batch(&format!("{}{rows} PRAGMA user_version = {};", steps.concat(), steps.len())).unwrap();
     let (store, main) = open(&folder);
     assert_eq!(values(&store, main), BTreeMap::from([(Entity::at(Kind::Name, Rva(16)), "parse".into())]));
     let run = store.runs().start(&program::BinaryId("id".into()), "{}").unwrap();
     assert_eq!(store.runs().find(&run).unwrap().request, "{}");
+    let id = program::BinaryId("id".into());
+    store.previews(&id).save("patch-1", "{}").unwrap();
+    assert_eq!(store.previews(&id).find("patch-1").unwrap().as_deref(), Some("{}"));
 }

@@ -103,7 +103,8 @@ impl Crew {
 /// The registry's tools that an agent can be given.
 pub fn offered(registry: &Registry) -> impl Iterator<Item = &Tool> {
     registry.tools().iter().filter(|it| {
-        matches!(it.effect, Effect::Read | Effect::Annotate | Effect::Execute) && !WITHHELD.contains(&it.name)
+        matches!(it.effect, Effect::Read | Effect::Annotate | Effect::Execute | Effect::Patch)
+            && !WITHHELD.contains(&it.name)
     })
 }
 

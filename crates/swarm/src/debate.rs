@@ -8,8 +8,9 @@ use std::fmt::{self, Write};
 
 use agent::{Ending, Outcome, Result, Step, digest};
 use engine::{Draft, Held, Workspace};
+use program::patch::Patch;
 use program::text::{one_line, shorten};
-use program::{Edit, Entity, Error};
+use program::{Edit, Entity, Error, Kind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -93,7 +94,7 @@ pub fn resolve(run: &Run, name: &str, stage: Stage, challenges: Vec<(String, Hel
         challenges.into_iter().partition(|(_, held)| held.rival.is_some());
     let (view, mut lines) = (stage.0.uncorrected_view().or_halt()?, String::new());
     for (_, Held { edit, .. }) in kept {
-        let value = brief(edit.old.as_deref().unwrap_or_default());
+        let value = brief(&shown(&edit.entity, edit.old.as_deref().unwrap_or_default()));
         write!(
             lines,
             "\nnot changed, because it is not an agent's to change: {} stays {value}",
@@ -262,7 +263,9 @@ impl Debate {
         for (index, item) in self.items.iter().enumerate().filter(|it| it.1.settled_by.is_none()) {
             writeln!(text, "{}. The {}", index + 1, item.thing).ok();
             text.extend(
-                self.positions(index).iter().map(|it| format!("   {} proposes: {}\n", it.agent, it.value)),
+                self.positions(index)
+                    .iter()
+                    .map(|it| format!("   {} proposes: {}\n", it.agent, shown(&item.entity, &it.value))),
             );
         }
         for Statement { agent, proposal } in &self.statements {
@@ -292,8 +295,11 @@ fn propose(desk: &Desk, agenda: &[Item], mut proposal: Proposal) -> Result<Outco
     let (stage, problems) = (desk.workspace.overruling(), desk.run.check(&mut proposal.evidence)?);
     let spell = |proposed: &mut ProposedValue| {
         let missing = || Error::invalid(format!("there is no item {}", proposed.item));
-        let (view, entity) =
-            (stage.view()?, &agenda.get(proposed.item.wrapping_sub(1)).ok_or_else(missing)?.entity);
+        let (view, item) = (stage.view()?, agenda.get(proposed.item.wrapping_sub(1)).ok_or_else(missing)?);
+        let entity = &item.entity;
+        if entity.kind == Kind::Patch {
+            proposed.value = chosen_patch(item, &proposed.value)?;
+        }
         let settled = view.settle(vec![Draft::new(entity.clone(), &proposed.value)])?.remove(0)?;
         let own = settled
             .into_iter()
@@ -309,6 +315,22 @@ fn propose(desk: &Desk, agenda: &[Item], mut proposal: Proposal) -> Result<Outco
     })
 }
 
+/// A patch is stored with its bytes, which say nothing to a reader.
+fn shown(entity: &Entity, value: &str) -> String {
+    Patch::read(value)
+        .filter(|_| entity.kind == Kind::Patch)
+        .map_or(value.into(), |it| shorten(&it.summary(), 4000).into())
+}
+
+/// A debate chooses between patches by their ids. A new one would need a preview.
+fn chosen_patch(item: &Item, value: &str) -> program::Result<String> {
+    let is_meant = |it: &&Position| Patch::read(&it.value).is_some_and(|it| value.trim().starts_with(&it.id));
+    let chosen = item.opening.iter().find(is_meant).map(|it| it.value.clone());
+    chosen
+        .or(value.trim().is_empty().then(String::new))
+        .ok_or_else(|| Error::invalid("give the id of one of the proposed patches, or nothing for none"))
+}
+
 fn brief(value: &str) -> String {
     format!("`{}`", one_line(&shorten(&Vec::from_iter(value.split_whitespace()).join(" "), 300)))
 }
@@ -320,6 +342,6 @@ impl fmt::Display for Item {
             Some(Settlement::Ruling) => "by the orchestrator's ruling",
             None => "as it was, since nothing was settled",
         };
-        write!(f, "{} is {}, {how}", self.thing, brief(&self.value))
+        write!(f, "{} is {}, {how}", self.thing, brief(&shown(&self.entity, &self.value)))
     }
 }

@@ -152,12 +152,9 @@ impl<'d> Desk<'d> {
 
     pub fn context(&self, reader: Reader) -> Context<'d> {
         Context {
-            engine: &self.run.crew.engine,
-            author: self.run.author(&self.name),
-            reader,
             workspace: Some(self.workspace.clone()),
             processes: self.processes.clone(),
-            yara: None,
+            ..Context::new(&self.run.crew.engine, self.run.author(&self.name), reader)
         }
     }
 
@@ -340,8 +337,8 @@ impl Toolbox for Desk<'_> {
             Ok(tool) if tool.effect == Effect::Read => {
                 Ok(self.read(tool, arguments).unwrap_or_else(|error| failure(&error)))
             }
-            // A real run cannot be replayed, so it gets no id to cite.
-            Ok(tool) if tool.effect == Effect::Execute => {
+            // A real run or a preview cannot be replayed, so it gets no id to cite.
+            Ok(tool) if tool.effect == Effect::Execute || tool.name == "preview_patch" => {
                 let result = tool.call_on_own(&self.context(Reader::Model), arguments.clone());
                 Ok(result.map_or_else(
                     |error| failure(&error),

@@ -45,11 +45,20 @@ pub struct Context<'e> {
     pub processes: Processes,
     /// What `identify` matches files against.
     pub yara: Option<Arc<Yara>>,
+    pub may_patch: bool,
 }
 
 impl<'e> Context<'e> {
     pub fn new(engine: &'e Engine, author: Author, reader: Reader) -> Self {
-        Self { engine, author, reader, workspace: None, processes: Processes::default(), yara: None }
+        Self {
+            engine,
+            author,
+            reader,
+            workspace: None,
+            processes: Processes::default(),
+            yara: None,
+            may_patch: engine.settings().allow_patch,
+        }
     }
 
     /// Opens a tool's `binary` argument.

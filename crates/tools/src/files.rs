@@ -42,11 +42,19 @@ pub fn write(path: &Path, text: &str) -> Result<()> {
         )
         .hint("choose another path"));
     }
+    replace(path, text.as_bytes(), false)
+}
+
+pub fn replace(path: &Path, bytes: &[u8], is_executable: bool) -> Result<()> {
+    let mut options = File::options();
+    #[cfg(unix)]
+    std::os::unix::fs::OpenOptionsExt::mode(&mut options, if is_executable { 0o777 } else { 0o666 });
+    options.write(true).create_new(true);
     let write = || {
         let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
         fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        file.write_all(text.as_bytes())?;
+        let mut file = tempfile::Builder::new().make_in(folder, |path| options.open(path))?;
+        file.write_all(bytes)?;
         file.persist(path).map(drop).map_err(|error| error.error)
     };
     write().map_err(|error: std::io::Error| {

@@ -22,5 +22,6 @@ pub use families::versions::matching_examples;
 pub use families::{Binary, List};
 pub use ledger::{Artifact, Call, Evidence, Known, Ledger, SCHEMA, differences, quotes};
 pub use page::{Item, Page, Paging, pattern};
+pub use patch::find_tools as find_patching_tools;
 pub use registry::{Command, Effect, Output, Registry, Tool, failure};
 pub use schema::{of as schema_of, properties};

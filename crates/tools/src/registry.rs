@@ -17,6 +17,8 @@ pub enum Effect {
     Annotate,
     /// Really runs the sample.
     Execute,
+    /// Changes the program's bytes.
+    Patch,
     /// Writes files.
     Export,
     /// Sets agents to work, which costs money and sends code to a model's provider.
@@ -112,6 +114,7 @@ impl Tool {
             Effect::Read | Effect::Delegate => true,
             Effect::Annotate | Effect::Export => !engine.settings().read_only,
             Effect::Execute => engine.settings().allow_execute,
+            Effect::Patch => engine.settings().allow_patch && !engine.settings().read_only,
         }
     }
 
@@ -127,10 +130,16 @@ impl Tool {
     }
 
     pub fn call(&self, context: &Context, arguments: Value) -> Result<Box<dyn Output>> {
-        if !self.is_allowed(context.engine) {
+        let is_read_only = context.engine.settings().read_only;
+        if !self.is_allowed(context.engine)
+            && (self.effect != Effect::Patch || !context.may_patch || is_read_only)
+        {
             let (why, hint) = match self.effect {
                 Effect::Execute => {
                     ("would really run the sample", "start reswarm with --allow-execute, or use emulate")
+                }
+                Effect::Patch if !is_read_only => {
+                    ("is for patching, which is off", "start reswarm with --allow-patch")
                 }
                 _ => ("would change something, and reswarm is read-only", "start it without --read-only"),
             };
@@ -140,9 +149,9 @@ impl Tool {
         match (self.effect, arguments["binary"].as_str()) {
             _ if context.workspace.is_none() => {}
             (Effect::Read | Effect::Execute, _) => {}
-            (Effect::Annotate, Some(binary))
+            (Effect::Annotate | Effect::Patch, Some(binary))
                 if context.workspace_of(&*context.program(binary)?).is_some() => {}
-            (Effect::Annotate, _) => context.check_unconfined("change another program")?,
+            (Effect::Annotate | Effect::Patch, _) => context.check_unconfined("change another program")?,
             _ => context.check_unconfined(&format!("use {}", self.name))?,
         }
         (self.run)(context, arguments)

@@ -97,37 +97,23 @@ impl Item {
     }
 
     pub fn describe(&self, unexamined: Option<String>) -> Sample {
-        let Makeup {
-            format,
-            size,
-            sha256,
-            md5,
-            imphash,
-            tlsh,
-            ssdeep,
-            entropy,
-            compiler,
-            packer,
-            signers,
-            overlay,
-            ..
-        } = self.makeup.clone();
+        let it = self.makeup.clone();
         let (file_name, parent) =
             (self.file.name.clone(), self.file.options.origin.as_ref().map(|it| it.parent.clone()));
         let outside = Sample {
             file_name,
-            sha256,
-            size,
-            format,
-            md5,
-            imphash,
-            tlsh,
-            ssdeep,
-            entropy,
-            compiler,
-            packer,
-            signers,
-            overlay,
+            sha256: it.sha256,
+            size: it.size,
+            format: it.format,
+            md5: it.md5,
+            imphash: it.imphash,
+            tlsh: it.tlsh,
+            ssdeep: it.ssdeep,
+            entropy: it.entropy,
+            compiler: it.compiler,
+            packer: it.packer,
+            signers: it.signers,
+            overlay: it.overlay,
             parent,
             unexamined,
             ..Sample::default()

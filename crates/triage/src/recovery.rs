@@ -11,6 +11,7 @@ use crate::pipeline::{DEOBFUSCATION, Inquiry};
 const MAX_DEPTH: usize = 6;
 const MAX_FILES: usize = 256;
 const MIN_BYTES: u64 = 64;
+const EMULATED: &str = "(unpacked by emulation)";
 
 /// Why nothing more may be taken out of the file. All recovered files together may be as large as one sample.
 fn cap(inquiry: &Inquiry, parent: &Item, size: u64) -> Option<String> {
@@ -82,7 +83,7 @@ pub fn by_running(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     if inquiry.shells.contains(&item.file.sha256) || (item.makeup.packer.is_none() && !shows_signs()?) {
         return Ok(());
     }
-    let name = format!("{} (unpacked by emulation)", item.file.name);
+    let name = format!("{} {EMULATED}", item.file.name);
     let emulated = match cap(inquiry, item, 0) {
         Some(why) => Err(Error::new(ErrorCode::FileTooLarge, why)),
         None => inquiry.analyzer.context.engine.extract(&item.file, Part::Emulated, &name),
@@ -95,6 +96,8 @@ pub fn by_running(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
         Err(error) if item.makeup.packer.is_some() => {
             inquiry.give_up(DEOBFUSCATION, item, format!("it is still packed: {}", error.message))
         }
+        // A program that has unpacked itself still has its stub.
+        Err(_) if item.file.name.ends_with(EMULATED) => {}
         Err(error) => inquiry.fall_short(
             DEOBFUSCATION,
             item,

@@ -52,6 +52,7 @@ pub fn validate(inquiry: &mut Inquiry) {
             .find(|it| it.file.sha256 == finding.artifact)
             .map(|it| it.file.name.split(" (").next())
     };
+    findings.sort_by_key(|it| it.indicator.is_some() && it.function.is_none());
     findings.retain(|it| {
         seen.insert((
             family(it),

@@ -43,9 +43,12 @@ pub fn conclude(report: &mut Report) {
         Vec::from_iter(grave.iter().take(NAMED).map(|it| it.claim.trim_end_matches('.').to_owned()));
     claims.extend((grave.len() > NAMED).then(|| format!("And {} more", grave.len() - NAMED)));
     let claims = claims.join(". ") + ".";
+    let is_packing = |it: &&Finding| matches!(it.rule.as_deref(), Some("packed" | "runs-written-code"));
     let (classification, rationale) = match unexamined {
         _ if score >= MALICIOUS && tactics.len() >= 2 => (Classification::Malicious, claims),
-        _ if score >= SUSPICIOUS => (Classification::Suspicious, claims),
+        _ if score >= SUSPICIOUS && (unexamined.is_none() || !grave.iter().all(is_packing)) => {
+            (Classification::Suspicious, claims)
+        }
         Some((name, why)) => {
             (Classification::Undetermined, format!("Not all of {name} could be examined: {why}."))
         }

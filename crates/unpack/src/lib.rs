@@ -2,7 +2,7 @@
 
 mod archive;
 mod embedded;
-mod headers;
+pub mod headers;
 mod identify;
 mod packers;
 mod rebuild;

@@ -81,6 +81,12 @@ fn serve(
     let loaded = loop {
         match decode(&parent.receive()?) {
             Some(Request::Load(options)) => break loader::load(bytes, &options),
+            Some(Request::Room(options)) => {
+                parent.answer(with_original(bytes, &options, |it| Ok(it.room())))?
+            }
+            Some(Request::Rewrite(options, patches)) => {
+                parent.answer(with_original(bytes, &options, |it| it.patched(&patches)))?
+            }
             Some(Request::Identify) => parent.answer(Ok(unpack::identify(bytes)))?,
             Some(Request::Extract(part, limit)) => parent.answer(unpack::extract(bytes, part, limit))?,
             Some(Request::CompileRules(sources)) => parent.answer(unpack::yara::compile(&sources))?,
@@ -117,6 +123,21 @@ fn serve(
         }
         Err(error) => parent.receive().and_then(|_| parent.refuse(error.message)),
     }
+}
+
+/// Loading relocates the bytes that it is given, so it gets a copy.
+fn with_original<T>(
+    file: &[u8],
+    options: &program::OpenOptions,
+    work: impl FnOnce(rewrite::Original) -> Result<T>,
+) -> Result<T> {
+    let Loaded { image, shift, .. } = loader::load(&mut file.to_vec(), options)?;
+    work(rewrite::Original {
+        file,
+        image: &image,
+        shift,
+        is_dump: options.layout == Some(program::Layout::Memory),
+    })
 }
 
 fn analyse(

@@ -83,6 +83,11 @@ impl<'a> Answerer<'a> {
                 ok(&bytes[..count])
             }
             Request::Shape(address) => ok(inspector.shape(address)),
+            Request::SystemFunctions(names) => {
+                ok(Vec::from_iter(names.iter().map(|it| inspector.system_function(it))))
+            }
+            Request::RegisterUse(entry, callers) => ok(inspector.register_use(entry, &callers)),
+            Request::Relocated(span) => ok(inspector.relocated(span)),
             Request::SystemNames => ok(crate::emulate::system_names()),
             Request::Emulate(setup, inputs, libraries) => ok(crate::emulate::run(
                 (memory, self.facts, inspector),

@@ -1,5 +1,6 @@
 //! Requests, their answers, and how both are framed: a 32-bit length, then postcard.
 
+use std::collections::BTreeMap;
 use std::io::{self, Read, Write};
 use std::net::SocketAddr;
 use std::path::PathBuf;
@@ -69,6 +70,16 @@ pub enum Request<'a> {
     SystemNames,
     /// Answers a `Run` for each list of arguments. The sides are the libraries themselves.
     Emulate(Box<Setup>, Vec<Vec<Value>>, #[serde(borrow)] Vec<Side<'a>>),
+    /// Answers a `Declared` and a `Shape` for each of these names of system functions.
+    SystemFunctions(Vec<String>),
+    /// Takes the callers of the function and of those, and answers its `RegisterUse`.
+    RegisterUse(Address, BTreeMap<Address, Vec<Address>>),
+    /// Answers the address of each word there that the system's loader changes.
+    Relocated(Span),
+    /// This and the next take the place of `Load`. Answers the file's `Room`.
+    Room(OpenOptions),
+    /// Answers the patched file's bytes, and a `Vec<Warning>`.
+    Rewrite(OpenOptions, Vec<program::patch::Patch>),
     /// Answers the program's `Activity`.
     Activity,
     /// Emulates the program, and answers what it has [`Recovered`].

@@ -347,6 +347,13 @@ impl<'a> World<'a> {
     }
 
     fn follow_stub(&mut self, mut address: Address, mut state: State) -> Option<Address> {
+        // Without the offset table in a register, x86 finds the slot by `call next; pop eax; jmp [eax + n]`.
+        if self.memory.image.arch == Arch::X86
+            && self.memory.rest(address).starts_with(b"\xe8\0\0\0\0\x58\xff\xa0")
+        {
+            let slot = Address((address.0 + 5 + self.memory.number(address + 8, 4)?) & 0xffff_ffff);
+            return self.import_in(slot).map(|_| slot);
+        }
         let (mut lifted, mut room) = (Lifted::default(), Temporaries::default());
         for _ in 0..MAX_STUB_INSTRUCTIONS {
             let changes = self.abi.argument_registers() | crate::isa::ir::bit(self.abi.stack_pointer);

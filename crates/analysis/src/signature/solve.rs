@@ -226,7 +226,7 @@ impl Solver<'_> {
     fn update_clobbers(&mut self, function: usize) -> Vec<usize> {
         let node = &self.nodes[function];
         let called = node.callees.iter().fold(0, |all, callee| all | self.effects[*callee as usize].clobbers);
-        let clobbers = (node.summary.writes | called) & self.abi.volatile;
+        let clobbers = (node.summary.writes | called) & self.abi.volatile & !node.summary.restored;
         if std::mem::replace(&mut self.effects[function].clobbers, clobbers) == clobbers {
             Vec::new()
         } else {

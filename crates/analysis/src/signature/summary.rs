@@ -3,7 +3,7 @@
 use program::Address;
 
 use crate::flow::{Body, Callee, Frame, Kind, Step, World};
-use crate::isa::ir::{Reads, Role, bit};
+use crate::isa::ir::{Reads, Role, bit, registers};
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Exit {
@@ -42,6 +42,8 @@ pub struct Summary {
     pub writes: u64,
     /// The registers that can hold its arguments, as far as its own code says.
     pub arguments: u64,
+    /// The registers that a patch is known to put back.
+    pub restored: u64,
     successors: Vec<u32>,
     postorder: Vec<u32>,
     pub frame: Frame,
@@ -69,11 +71,19 @@ impl Summary {
             })
             .collect();
 
+        let kept = world.corrections.kept.get(&body.entry);
+        let set = |names: &[String]| {
+            let is_named = |it: &u8| names.contains(&ghidra::register_name(world.memory.image.arch, *it));
+            registers(world.abi.volatile).filter(is_named).map(bit).sum::<u64>()
+        };
         let mut summary = Self {
             blocks: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize + 1)),
             callees: Vec::new(),
             writes: steps.iter().fold(0, |all, step| all | step.writes),
-            arguments: crate::go::arguments(world, steps).unwrap_or(u64::MAX),
+            arguments: crate::go::arguments(world, steps)
+                .or(kept.map(|it| set(&it.arguments)))
+                .unwrap_or(u64::MAX),
+            restored: kept.map_or(0, |it| set(&it.spared)),
             successors: Vec::new(),
             postorder: Vec::new(),
             frame: body.frame.clone(),

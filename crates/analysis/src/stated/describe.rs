@@ -102,9 +102,12 @@ pub fn declared_at(world: &World, facts: &Facts, address: Address, name: &str) -
         };
         return typed.map(describe).unwrap_or_default();
     }
+    declared_function(world, &crate::plan::callee(world, facts, address).prototype, name)
+}
+
+pub fn declared_function(world: &World, prototype: &Prototype, name: &str) -> Declared {
     let of = |slot: &Slot| if slot.float { Type::Float(slot.size) } else { Type::Unknown(slot.size.into()) };
-    let prototype = crate::plan::callee(world, facts, address).prototype;
-    let (result, mut list, is_open): (_, Vec<_>, _) = match &prototype {
+    let (result, mut list, is_open): (_, Vec<_>, _) = match prototype {
         Prototype::Declared { result, parameters, variadic, .. } => (
             result.clone(),
             parameters.iter().map(|it| cdecl::declare(&it.ty, &it.name)).collect(),

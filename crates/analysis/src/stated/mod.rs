@@ -10,7 +10,7 @@ use std::collections::HashMap;
 use cdecl::{Outside, Scope, Target};
 use program::{Address, Declarations, Definition, Entity, Image, Kind, Knowledge, Span, Type, VariableId};
 
-pub use self::describe::{declared_at, definitions, type_names};
+pub use self::describe::{declared_at, declared_function, definitions, type_names};
 pub use self::prototype::given_prototype;
 pub use self::understand::understand;
 use crate::prototypes;

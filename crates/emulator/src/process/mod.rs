@@ -48,8 +48,8 @@ impl<'a> Machine<'a> {
     pub fn load(&mut self) -> Flow<()> {
         let image = self.subject.memory.image;
         self.modules().for_each(|(name, module)| self.map_image(name, module));
-        self.memory.guards_null =
-            image.base.0 == 0 && matches!(image.kind, FileKind::Executable | FileKind::Library);
+        let guards_null = image.base.0 == 0 && matches!(image.kind, FileKind::Executable | FileKind::Library);
+        self.memory.null_end = if guards_null { crate::memory::NULL_BYTES } else { 0 };
         for (address, values) in &self.setup.memory {
             let size =
                 values.iter().map(|it| self.bytes_of(it).map(|it| it.len() as u64)).sum::<Flow<u64>>()?;

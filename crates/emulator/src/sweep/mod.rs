@@ -6,8 +6,11 @@
 //! forced path may be one that no real run can take: what is seen is what the code can do, not what it will.
 
 mod arguments;
+mod harvest;
+mod origins;
 mod outside;
 mod paths;
+mod plain;
 mod strings;
 mod unpacking;
 
@@ -45,20 +48,7 @@ pub struct Swept {
 }
 
 fn setup(max_steps: u64, max_memory: u64, until_written: bool) -> Setup {
-    Setup {
-        start: Address(0),
-        registers: Vec::new(),
-        memory: Vec::new(),
-        stand_ins: Vec::new(),
-        default_result: 0,
-        result: None,
-        until: Vec::new(),
-        until_written,
-        max_steps,
-        max_memory,
-        is_brief: true,
-        save: None,
-    }
+    Setup { until_written, max_steps, max_memory, is_brief: true, ..Setup::starting_at(Address(0)) }
 }
 
 pub fn sweep(subject: &Subject, lifter: &mut Lifter<'_>, wanted: &Wanted) -> Result<Swept> {

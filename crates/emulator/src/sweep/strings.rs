@@ -1,19 +1,13 @@
 //! Finds the text in memory that has just been written.
 
-use std::collections::{BTreeMap, BTreeSet};
-
-use memchr::memmem;
-use program::activity::{Deed, Kind};
-use program::{Address, Facts, Span};
+use program::{Address, Span};
 
 use crate::machine::Machine;
 
 /// How far text is followed on either side of a change, and how much of one change is looked at.
 const MARGIN: u64 = 512;
 const MAX_CHANGE_BYTES: u64 = 1 << 16;
-const MAX_STRINGS: usize = 5000;
-const MAX_COMPARED: usize = 500;
-const SHORTEST: usize = 4;
+pub const SHORTEST: usize = 4;
 
 fn is_printable(byte: u8) -> bool {
     (b' '..=b'~').contains(&byte) || b"\t\r\n".contains(&byte)
@@ -31,15 +25,18 @@ fn is_plausible(text: &str) -> bool {
         count(u8::is_ascii_alphanumeric),
     );
     let is_short = bytes.len() < 8;
+    let is_monotonous =
+        bytes.iter().take(8).any(|one| 2 * bytes.iter().filter(|it| *it == one).count() > bytes.len());
     !is_periodic
+        && !is_monotonous
         && !is_counting
         && 5 * letters >= 2 * bytes.len()
         && if is_short { ordinary == bytes.len() } else { 4 * ordinary >= 3 * bytes.len() }
 }
 
 impl Machine<'_> {
-    /// The strings that a change is part of, each with its address.
-    pub fn texts_around(&mut self, change: Span) -> Vec<(Address, String)> {
+    /// The strings that a change is part of, each with its place.
+    pub fn texts_around(&mut self, change: Span) -> Vec<(Span, String)> {
         let start = change.start.0.saturating_sub(MARGIN) & !7;
         let end = change.start.0.saturating_add(change.size().min(MAX_CHANGE_BYTES) + MARGIN);
         let (bytes, mut found) = (self.memory.bytes(start, end - start).unwrap_or_default(), Vec::new());
@@ -73,10 +70,13 @@ impl Machine<'_> {
                     let own = Some(low.saturating_sub(first) / width)
                         .filter(|it| *it >= SHORTEST && low % 4 == 0)
                         .and_then(|it| text.get(it..));
+                    let placed = |text: &str| {
+                        let size = (text.len() * width) as u64;
+                        (Span::new(Address(start + at as u64 - size), size), text.to_owned())
+                    };
                     found.extend(
-                        own.filter(|it| it.len() >= 2 * SHORTEST).map(|it| (change.start, it.to_owned())),
+                        own.filter(|it| it.len() >= 2 * SHORTEST).into_iter().chain([&*text]).map(placed),
                     );
-                    found.push((Address(start + first as u64), text));
                 }
                 at += width;
             }
@@ -91,46 +91,5 @@ impl Machine<'_> {
             .number(aligned, word)
             .is_ok_and(|it| self.memory.region(it).is_some() || self.is_unknown(it));
         if is_pointer && aligned < address { aligned + word } else { address }
-    }
-}
-
-/// Each string, with the first place that made it.
-#[derive(Default)]
-pub struct Harvest(BTreeMap<String, Deed>);
-
-impl Harvest {
-    /// Says whether it is new.
-    pub fn add(&mut self, place: (Address, Address), kind: Kind, text: String) -> bool {
-        let is_new = self.0.len() < MAX_STRINGS && !self.0.contains_key(&text);
-        is_new.then(|| self.0.insert(text.clone(), Deed::new(place, kind, text))).is_some()
-    }
-
-    /// Leaves out what the file has in plain, and what is only a stage on the way to a longer string.
-    pub fn finish(mut self, facts: &Facts, calls: &[Deed]) -> Vec<Deed> {
-        // Of two strings of which one ends the other, the one that is passed on is the real one.
-        let passed = BTreeSet::from_iter(calls.iter().flat_map(Deed::strings));
-        let known = Vec::from_iter(
-            passed
-                .iter()
-                .filter(|it| it.len() >= 2 * SHORTEST && self.0.contains_key(**it))
-                .take(MAX_COMPARED),
-        );
-        let places = BTreeMap::from_iter(known.iter().map(|it| (**it, self.0[**it].address)));
-        self.0.retain(|text, deed| {
-            let is_rival = |real: &&&str| text.ends_with(**real) || real.ends_with(text.as_str());
-            passed.contains(text.as_str())
-                || !known.iter().any(|real| is_rival(real) && places[**real] == deed.address)
-        });
-        let plain = String::from_iter(facts.strings.iter().flat_map(|it| [it.text.as_str(), "\0"]));
-        let mut hidden = Vec::from_iter(
-            self.0.into_values().filter(|it| memmem::find(plain.as_bytes(), it.subject.as_bytes()).is_none()),
-        );
-        let is_stage = |it: &Deed, next: &Deed| {
-            (it.function, it.kind) == (next.function, next.kind) && next.subject.starts_with(&it.subject)
-        };
-        let stages = Vec::from_iter(hidden.windows(2).map(|pair| is_stage(&pair[0], &pair[1])));
-        let mut stages = stages.into_iter();
-        hidden.retain(|_| stages.next() != Some(true));
-        hidden
     }
 }

@@ -88,7 +88,9 @@ impl Machine<'_> {
             self.memory.bytes(at, 7).is_ok_and(|it| matches!(it[..], [0x7f, _, _, _, 1 | 2, 1 | 2, 1]));
         // The libraries that we make for it are none of its doing.
         let is_ours = self.memory.region(at).is_some_and(|it| it.name.contains('.'));
-        ((is_elf || signature.is_some_and(|it| it == b"PE\0\0")) && !is_ours).then_some(at)
+        let is_itself =
+            self.memory.bytes(at, 0x100).is_ok_and(|it| self.subject.memory.bytes.starts_with(&it));
+        ((is_elf || signature.is_some_and(|it| it == b"PE\0\0")) && !is_ours && !is_itself).then_some(at)
     }
 
     fn written_files(&mut self) -> Vec<Vec<u8>> {

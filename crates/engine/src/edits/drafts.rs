@@ -228,6 +228,9 @@ impl View {
             }
             Kind::Comment | Kind::Bookmark | Kind::Note => Ok(value.replace("\r\n", "\n")),
             Kind::Tag => Ok("yes".into()),
+            Kind::Patch => program::patch::Patch::read(value)
+                .map(|it| it.stored())
+                .ok_or_else(|| Error::invalid("it is not a patch")),
             Kind::Function | Kind::Returns => one_of(["yes", "no"]),
             Kind::Mode => one_of(["arm", "thumb"]),
             Kind::FunctionSize | Kind::Code | Kind::Data => {

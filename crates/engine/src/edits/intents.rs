@@ -33,6 +33,7 @@ pub enum Action {
     Returns,
     JumpTargets,
     Reference,
+    Patch,
 }
 
 impl Action {
@@ -57,6 +58,7 @@ impl Action {
             Kind::Returns => Self::Returns,
             Kind::JumpTargets => Self::JumpTargets,
             Kind::Reference => Self::Reference,
+            Kind::Patch => Self::Patch,
         }
     }
 }
@@ -175,6 +177,9 @@ impl View {
             Action::Code => at(Kind::Code, address),
             Action::Data => at(Kind::Data, address),
             Action::Mode => at(Kind::Mode, address),
+            Action::Patch => {
+                return Err(Error::invalid("a patch needs a preview").hint("use `preview_patch`"));
+            }
             Action::JumpTargets => return self.jump_targets(address, value),
             Action::Reference | Action::Declare | Action::Undeclare | Action::Note => {
                 return self.reference(address, value);

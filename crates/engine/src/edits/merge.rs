@@ -16,9 +16,17 @@ pub struct Clash {
 
 impl View {
     /// The proposals that change something and can land. Unless `overwrite`, a value that is here stays.
-    /// A name that something else has is always left out.
+    /// A name that something else has is always left out, and so is a patch that has been undone here.
     pub fn merge(&self, proposals: Vec<Proposal>, overwrite: bool) -> (Vec<Proposal>, Vec<Clash>) {
         let (mut after, mut kept, mut clashes) = ((*self.knowledge).clone(), Vec::new(), Vec::new());
+        let has_patch = proposals.iter().any(|it| it.0.kind == Kind::Patch);
+        let past = if has_patch { self.history().unwrap_or_default() } else { Vec::new() };
+        let undone = HashSet::<_>::from_iter(
+            past.iter()
+                .filter(|it| it.undoes.is_some())
+                .flat_map(|it| &it.edits)
+                .filter_map(|it| it.old.as_ref()),
+        );
         for (entity, value) in proposals {
             let ours = self.knowledge.get(&entity);
             let is_stated = || {
@@ -27,6 +35,9 @@ impl View {
             };
             match ours {
                 _ if ours == value.as_deref() || is_stated() => {}
+                _ if entity.kind == Kind::Patch && value.as_ref().is_some_and(|it| undone.contains(it)) => {
+                    clashes.extend(value.map(|theirs| Clash { ours: "(undone)".into(), entity, theirs }))
+                }
                 Some(ours) if !overwrite => {
                     clashes.extend(value.map(|theirs| Clash { ours: ours.into(), entity, theirs }))
                 }

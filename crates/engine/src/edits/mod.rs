@@ -42,16 +42,14 @@ impl View {
             .map(|rva| (rva, self.cached_variables(self.image().address(rva))))
             .collect();
         let named: Vec<_> = of(Kind::Name).map(|rva| self.image().address(rva)).collect();
-        let admitted = |now: &Knowledge| match &self.workspace {
-            Some(workspace) => workspace.admit(self, author, now, proposals),
-            None => proposals,
-        };
+
         self.program.shared.store.commit(
             (self.branch(), &mut self.knowledge.clone()),
             author,
-            admitted,
+            |now| self.admitted(author, now, proposals),
             dry_run,
-            |after| {
+            |before, after| {
+                crate::patches::check(before, after)?;
                 let after = self.with(after.clone());
                 if let Some((address, other)) = after.namesakes(&named).into_iter().next() {
                     return Err(taken(format!("{other} is already named `{}`", after.name(address))));
@@ -63,28 +61,52 @@ impl View {
         )
     }
 
+    pub(crate) fn admitted(
+        &self,
+        author: &Author,
+        now: &Knowledge,
+        proposals: Vec<Proposal>,
+    ) -> Vec<Proposal> {
+        match &self.workspace {
+            Some(workspace) => workspace.admit(self, author, now, proposals),
+            None => proposals,
+        }
+    }
+
     /// The same facts under other knowledge.
     pub(crate) fn with(&self, knowledge: Knowledge) -> Self {
         Self { knowledge: Arc::new(knowledge), ..self.clone() }
     }
 
-    fn branch(&self) -> store::BranchId {
+    pub(crate) fn branch(&self) -> store::BranchId {
         self.workspace.as_ref().map_or(self.program.record.main, crate::Workspace::branch)
     }
 
     /// Lands values that were checked when they were first given, such as those in a report.
     pub fn restore(&self, author: &Author, values: Vec<Proposal>) -> Result<()> {
         let journal = (self.branch(), &mut self.knowledge.clone());
-        self.program.shared.store.commit(journal, author, |_| values, false, |_| Ok(())).map(drop)
+        self.program.shared.store.commit(journal, author, |_| values, false, |_, _| Ok(())).map(drop)
     }
 
     /// Returns the new change's id, and the change that it undid.
-    pub fn undo(&self, author: &Author, change: Option<ChangeId>) -> Result<(ChangeId, Change)> {
+    pub fn undo(
+        &self,
+        author: &Author,
+        change: Option<ChangeId>,
+        may_patch: bool,
+    ) -> Result<(ChangeId, Change)> {
         let is_anothers = |it: &Change| Some(it.id) == change && it.author != *author;
         if author.run.is_some() && self.history()?.iter().any(is_anothers) {
             return Err(Error::new(ErrorCode::NotAllowed, "an agent may undo only its own changes"));
         }
-        self.program.shared.store.undo((self.branch(), &mut self.knowledge.clone()), author, change)
+        let check = |before: &Knowledge, after: &Knowledge| {
+            if !may_patch && before.all(Kind::Patch).ne(after.all(Kind::Patch)) {
+                return Err(Error::new(ErrorCode::NotAllowed, "the change is a patch")
+                    .hint("start reswarm with --allow-patch"));
+            }
+            crate::patches::check(before, after)
+        };
+        self.program.shared.store.undo((self.branch(), &mut self.knowledge.clone()), author, change, check)
     }
 
     /// Every change, oldest first.

@@ -2,7 +2,8 @@
 
 use agent::Result;
 use engine::Held;
-use program::Edit;
+use program::patch::Patch;
+use program::{Edit, Entity, Kind};
 
 use super::specialist::branch;
 use crate::run::OrHalt;
@@ -24,7 +25,16 @@ pub fn branches(run: &Run, name: &str, agents: &[&str]) -> Result<String> {
 fn land(run: &Run, agent: &str) -> program::Result<(Vec<Held>, String)> {
     let (shared, mut held) = (run.shared.overruling(), Vec::new());
     let (view, mut proposals) = (shared.view()?, Vec::new());
-    for edit in run.shared.fork(&branch(run, agent))?.edits()? {
+    let edits = run.shared.fork(&branch(run, agent))?.edits()?;
+    for mut edit in edits.clone() {
+        // Patches that overlap are two values for one thing, whatever each is called.
+        if let Some(patch) =
+            edit.new.as_deref().filter(|_| edit.entity.kind == Kind::Patch).and_then(Patch::read)
+        {
+            let stays = |entity: &Entity| edits.iter().all(|it| it.entity != *entity);
+            let other = Patch::all(view.knowledge()).find(|it| stays(it.0) && it.1.overlaps(&patch));
+            edit.entity = other.map_or(edit.entity, |it| it.0.clone());
+        }
         let now = view.knowledge().get(&edit.entity).map(String::from);
         if now == edit.old || now.is_none() {
             proposals.push((edit.entity, edit.new));
@@ -40,6 +50,7 @@ fn land(run: &Run, agent: &str) -> program::Result<(Vec<Held>, String)> {
     let (proposals, clashes) = view.merge(proposals, true);
     let mut lines: String = clashes
         .iter()
+        .filter(|it| it.entity.kind != Kind::Patch)
         .map(|it| format!("\n{agent}'s name `{}` was left out, because something else has it", it.theirs))
         .collect();
     match view.commit(&run.author(agent), proposals, false) {

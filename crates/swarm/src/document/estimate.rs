@@ -45,7 +45,7 @@ pub fn estimate(view: &View, config: &Config, options: &Options) -> Result<Estim
         (plan::choose(view, options, &config.weights)?, config.model_for(Role::Documenter));
     let tools = Vec::from_iter(
         offered(&Registry::standard())
-            .filter(|it| it.effect != tools::Effect::Execute)
+            .filter(|it| !matches!(it.effect, tools::Effect::Execute | tools::Effect::Patch))
             .map(|it| spec(it, false)),
     );
     let preamble = (task::system().len() + serde_json::json!(tools).to_string().len()) as u64 / 4;

@@ -161,6 +161,7 @@ pub fn stored(view: &View, Edit { entity, old, new }: Edit) -> EditItem {
     let address = |rva: &str| parse_number(rva).map(|rva| view.image().address(Rva(rva)).to_string());
     let value = |value: String| match entity.kind {
         Kind::JumpTargets => Vec::from_iter(value.split(',').filter_map(address)).join(", "),
+        Kind::Patch => program::patch::Patch::read(&value).map_or(value, |it| it.summary()),
         _ => value,
     };
     EditItem {
@@ -273,7 +274,7 @@ fn undo(context: &Context, input: Undo) -> Result<Undone> {
             [edits, kept].map(|all| all.into_iter().map(|edit| stored(&view, edit)).collect());
         return Ok(Undone { change, undone: None, run: Some(run), edits, kept });
     }
-    let (change, undone) = view.undo(&context.author, input.change.map(ChangeId))?;
+    let (change, undone) = view.undo(&context.author, input.change.map(ChangeId), context.may_patch)?;
     let inverse = undone
         .edits
         .into_iter()

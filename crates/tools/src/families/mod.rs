@@ -12,6 +12,7 @@ pub mod graph;
 mod lists;
 mod makeup;
 mod memory;
+mod patching;
 mod references;
 mod score;
 mod search;
@@ -47,6 +48,7 @@ pub const ALL: &[fn() -> Vec<Tool>] = &[
     debugging::tools,
     score::tools,
     edits::tools,
+    patching::tools,
     versions::tools,
     transfer::tools,
 ];

@@ -8,8 +8,10 @@ use regex::{Captures, Regex};
 use crate::report::{FindingKind, Report};
 
 static NAME: LazyLock<Regex> = LazyLock::new(|| {
-    Regex::new(r"(?-u)([hH][tT][tT][pP][sS]?://|://|@)?([A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+)")
-        .expect("the pattern is valid")
+    Regex::new(
+        r"(?-u)(?:([hH][tT][tT][pP][sS]?://)([A-Za-z0-9.-]*)|(://|@)?([A-Za-z0-9-]+(?:\.[A-Za-z0-9-]+)+))",
+    )
+    .expect("the pattern is valid")
 });
 
 pub struct Defanger<'r>(HashSet<&'r str>);
@@ -22,7 +24,8 @@ impl<'r> Defanger<'r> {
     /// Changes the hosts of URLs, every IP address, and every name that is an indicator or looks much like one.
     pub fn apply(&self, text: &str) -> String {
         let defang = |found: &Captures| {
-            let (before, name) = (found.get(1).map_or("", |it| it.as_str()), &found[2]);
+            let [before, name] =
+                [1, 2].map(|group| found.get(group).or(found.get(group + 2)).map_or("", |it| it.as_str()));
             let is_host = !before.is_empty()
                 || self.0.contains(name)
                 || name.starts_with("www.")

@@ -134,8 +134,8 @@ impl Translator {
                 }
                 _ => {
                     // On the path that falls through, a conditional return has not popped the stack.
-                    let moves_stack =
-                        op.out.kind == CellKind::Register && op.out.value == self.abi.stack_pointer.into();
+                    let moves_stack = op.out.kind == CellKind::Register
+                        && op.out.value == u64::from(self.abi.stack_pointer);
                     if !(skip.is_some() && moves_stack && ops[index..].iter().any(is_transfer)) {
                         self.data(op, index < doubtful_until, next, out);
                     }

@@ -33,7 +33,7 @@ pub fn recognise(memory: Memory, instruction: &Instruction, lifted: &mut Lifted)
             let code = memory.rest(Address(target));
             let matches = |pattern: &[u16]| {
                 pattern.len() <= code.len()
-                    && pattern.iter().zip(code).all(|(p, byte)| *p == ANY || *p == (*byte).into())
+                    && pattern.iter().zip(code).all(|(p, byte)| *p == ANY || *p == u16::from(*byte))
             };
             if let Some((_, role)) = HELPERS.iter().find(|(pattern, _)| matches(pattern)) {
                 lifted.role = *role;

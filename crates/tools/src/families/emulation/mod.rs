@@ -2,7 +2,7 @@
 
 mod hashes;
 mod outcome;
-mod values;
+pub(super) mod values;
 
 use engine::View;
 use program::emulation::{Setup, Value};
@@ -14,7 +14,6 @@ use self::outcome::{Emulated, Outcome};
 use super::Elsewhere;
 use crate::{Context, Effect, Tool, page};
 
-const DEFAULT_STEPS: u64 = 50_000_000;
 const DEFAULT_MEMORY_MB: u64 = 256;
 const MAX_MEMORY_MB: u64 = 2048;
 const MAX_RUNS: usize = 100_000;
@@ -113,19 +112,14 @@ impl Conditions {
         let given = |error| {
             program::text::parse_number(target).map(Address).filter(|_| !memory.is_empty()).ok_or(error)
         };
+        let plain = Setup::starting_at(view.resolve(target).or_else(given)?);
         Ok(Setup {
-            start: view.resolve(target).or_else(given)?,
             registers: self.registers.iter().map(register).collect::<Result<_>>()?,
             default_result: stand_ins.extract_if(.., |it| it.name == "*").last().map_or(0, |it| it.result),
             memory,
             stand_ins,
-            result: None,
-            until: Vec::new(),
-            until_written: false,
-            max_steps: self.max_steps.unwrap_or(DEFAULT_STEPS),
-            max_memory: DEFAULT_MEMORY_MB << 20,
-            is_brief: false,
-            save: None,
+            max_steps: self.max_steps.unwrap_or(plain.max_steps),
+            ..plain
         })
     }
 }

@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use engine::Source;
+use program::Variable;
 use regex::{Captures, Regex};
 
 macro_rules! pattern {
@@ -53,14 +53,11 @@ pub fn scalar(text: &str) -> String {
     BYTES.replace_all(text, integer).into_owned()
 }
 
-pub fn compilable(source: &Source) -> Vec<String> {
+pub fn compilable(lines: &[String], variables: &[Variable]) -> Vec<String> {
     let is_assigned = |name: &str| {
-        source
-            .lines
-            .iter()
-            .any(|line| line.contains(&format!("{name} = ")) || line.contains(&format!(" = {name};")))
+        lines.iter().any(|line| line.contains(&format!("{name} = ")) || line.contains(&format!(" = {name};")))
     };
-    let arrays = source.variables.iter().filter(|it| it.type_name.starts_with("uint8_t [") && it.size <= 64);
+    let arrays = variables.iter().filter(|it| it.type_name.starts_with("uint8_t [") && it.size <= 64);
     let values: Vec<_> = arrays
         .filter(|it| !it.id.0.starts_with("stack-") || is_assigned(&it.name))
         .map(|it| &it.name)
@@ -87,7 +84,7 @@ pub fn compilable(source: &Source) -> Vec<String> {
             .map_or(code.clone(), |it| it.replace_all(&code, "((uint8_t *)&$1)["));
         code.replace("::", "__")
     };
-    let mut lines: Vec<_> = source.lines.iter().map(|line| with_parts(in_code(line, convert))).collect();
+    let mut lines: Vec<_> = lines.iter().map(|line| with_parts(in_code(line, convert))).collect();
     // C wants a statement after a label.
     for index in 1..lines.len() {
         if lines[index].trim() == "}" && lines[index - 1].ends_with(':') && !lines[index - 1].contains("//") {

@@ -12,7 +12,7 @@ use program::{Address, Function, Result};
 use super::c_text::{self, identifier};
 use crate::files;
 
-const PRELUDE: &str = include_str!("scripts/prelude.h");
+pub const PRELUDE: &str = include_str!("scripts/prelude.h");
 const MAX_FILE_NAME_BYTES: usize = 100;
 
 /// What the header must declare.
@@ -126,7 +126,7 @@ pub fn types(defined: &[Defined]) -> String {
 impl Needs {
     /// Returns the function as C that compiles.
     fn add(&mut self, source: Source) -> String {
-        let lines = c_text::compilable(&source);
+        let lines = c_text::compilable(&source.lines, &source.variables);
         for code in lines.iter().map(|line| c_text::without_literals(line)) {
             self.words.extend(
                 program::text::words(&code)

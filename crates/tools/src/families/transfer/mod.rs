@@ -1,7 +1,8 @@
 //! Knowledge to and from files: our own JSON, C, and other tools' formats.
 
-mod c_text;
-mod c_tree;
+pub(super) mod c_text;
+pub(super) mod c_tree;
+mod executable;
 mod foreign;
 mod notes;
 
@@ -10,7 +11,7 @@ use std::path::PathBuf;
 
 use engine::{Draft, View};
 use program::text::one_line;
-use program::{ChangeId, Edit, Error, Result};
+use program::{ChangeId, Edit, Error, ErrorCode, Kind, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -22,7 +23,7 @@ use crate::{Context, Effect, Tool, files};
 const LISTED: usize = 100;
 
 pub fn tools() -> Vec<Tool> {
-    let exports = "Write what is known to a file. Formats: json, which import reads; c, a folder of C with its header; ida or \
+    let exports = "Write what is known to a file. Formats: binary, the patched program; json, which import reads; c, a folder of C with its header; ida or \
         ghidra, a script that applies it there; from_ida or from_ghidra, a script that writes that tool's knowledge as our JSON.";
     let imports = "Merge a file into what is known, as one change: our JSON, a C header, Il2CppDumper's script.json (with il2cpp.h \
         beside it) or unflutter's metadata. Conflicts are listed, and keep the value that is here.";
@@ -30,7 +31,12 @@ pub fn tools() -> Vec<Tool> {
         Tool::new("export", Effect::Export, export, exports).command(
             "export",
             &["format", "path"],
-            &["./server json notes.json", "./server c source", "./server ida apply.py"],
+            &[
+                "./server json notes.json",
+                "./server c source",
+                "./server ida apply.py",
+                "./server binary ./server-fixed",
+            ],
         ),
         Tool::new("import", Effect::Annotate, import, imports).command(
             "import",
@@ -49,6 +55,7 @@ enum ExportFormat {
     Ghidra,
     FromIda,
     FromGhidra,
+    Binary,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -65,15 +72,25 @@ struct Export {
 struct Exported {
     path: PathBuf,
     format: ExportFormat,
-    /// Of notes or, for C, of functions.
+    /// Of notes or, for C, of functions or, for a binary, of patches.
     count: usize,
     /// The functions that could not be decompiled.
     failed: usize,
+    /// The id of an exported program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    binary: Option<program::BinaryId>,
+    warnings: Vec<String>,
 }
 
 fn export(context: &Context, Export { of, format, path }: Export) -> Result<Exported> {
     let view = context.view(&of.binary)?;
+    let (mut binary, mut warnings) = (None, Vec::new());
     let (count, failed) = match format {
+        ExportFormat::Binary => {
+            (binary, warnings) =
+                executable::write(context, &view, &path).map(|(id, warnings)| (Some(id), warnings))?;
+            (view.patches().count(), 0)
+        }
         ExportFormat::C => c_tree::write(&view, &path)?,
         ExportFormat::Json => (notes::write_json(&view, &path)?, 0),
         ExportFormat::Ida => (notes::write_script(&view, &path, include_str!("scripts/to_ida.py"))?, 0),
@@ -83,7 +100,7 @@ fn export(context: &Context, Export { of, format, path }: Export) -> Result<Expo
             files::write(&path, include_str!("scripts/from_ghidra.py")).map(|()| (0, 0))?
         }
     };
-    Ok(Exported { path, format, count, failed })
+    Ok(Exported { path, format, count, failed, binary, warnings })
 }
 
 impl fmt::Display for Exported {
@@ -95,6 +112,10 @@ impl fmt::Display for Exported {
             }
             ExportFormat::FromIda | ExportFormat::FromGhidra => {
                 write!(f, "; run it there, then `import` the file that it writes")
+            }
+            ExportFormat::Binary => {
+                write!(f, ": {} patches", self.count)?;
+                self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))
             }
             _ => write!(f, ": {} notes", self.count),
         }
@@ -135,7 +156,19 @@ impl Merging {
     ) -> Result<Merged> {
         let entities: Vec<_> = drafts.iter().map(|draft| draft.entity.clone()).collect();
         let (mut proposals, mut skipped) = (Vec::new(), Vec::new());
-        for (entity, settled) in entities.iter().zip(view.settle(drafts)?) {
+        // Other notes may be about what the patches add.
+        let patches = drafts
+            .iter()
+            .filter(|it| it.entity.kind == Kind::Patch)
+            .map(|it| (it.entity.clone(), it.value.clone()));
+        let (patches, _) = view.merge(patches.collect(), self.overwrite.unwrap_or(false));
+        if !patches.is_empty() && !context.may_patch {
+            return Err(
+                Error::new(ErrorCode::NotAllowed, "it has patches").hint("start reswarm with --allow-patch")
+            );
+        }
+        let patched = (!patches.is_empty()).then(|| view.rehearse(&patches)).transpose()?;
+        for (entity, settled) in entities.iter().zip(patched.as_ref().unwrap_or(view).settle(drafts)?) {
             let about = |error: Error| match entity.kind {
                 kind if !kind.has_address() => error,
                 kind => error.about(format!(
@@ -146,7 +179,7 @@ impl Merging {
             };
             match settled.map_err(about) {
                 Ok(own) => proposals.extend(own),
-                Err(error) if is_strict => return Err(error),
+                Err(error) if is_strict && view.knowledge().get(entity).is_none() => return Err(error),
                 Err(error) => skipped.push(error.to_string()),
             }
         }

@@ -51,8 +51,10 @@ pub fn write_script(view: &View, path: &Path, script: &str) -> Result<usize> {
     let defined =
         view.definitions(std::collections::BTreeSet::from_iter(words).into_iter().collect(), true)?;
     let header = Note { entity: Entity::of_type(""), value: super::c_tree::types(&defined) };
-    let notes: Vec<_> =
-        [header].into_iter().chain(all(view).filter(|note| note.entity.kind.has_address())).collect();
+    let notes: Vec<_> = [header]
+        .into_iter()
+        .chain(all(view).filter(|note| note.entity.kind.has_address() && note.entity.kind != Kind::Patch))
+        .collect();
     // As hex, no note can end the literal that it is in, whatever Python makes of the file's encoding.
     let data = hex::encode(serde_json::to_string(&notes).expect("notes hold only what JSON can"));
     let filled = script.replacen(SLOT, &format!("NOTES = bytes.fromhex(\"{data}\").decode()"), 1);

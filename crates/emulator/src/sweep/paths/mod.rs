@@ -1,15 +1,18 @@
 //! Which path is run next, and when one has shown all that it will.
 
+mod observing;
+
 use std::hash::BuildHasher;
 use std::rc::Rc;
 
-use program::activity::{Deed, Kind, is_routine};
-use program::calling::{Scalar, Shape};
+use program::activity::Deed;
+use program::calling::Scalar;
 use program::emulation::Stop;
 use program::{Address, Arch, Function, Span};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
-use super::strings::Harvest;
+use super::harvest::Harvest;
+use super::origins::Origins;
 use super::{MAX_STEPS, MAX_TRANSLATED, Swept, Wanted};
 use crate::machine::{Hook, Machine, State};
 use crate::translate::{Block, Exit, Key};
@@ -19,16 +22,11 @@ use crate::{Flow, Halt};
 /// function that has used them up once is probably looping on something unknown, and gets less afterwards.
 const FUEL: i64 = 400_000;
 const LITTLE_FUEL: i64 = 10_000;
-/// What a call of the outside costs if it shows nothing new, so that a loop which waits for something soon ends.
-const IDLE_CALL: i64 = 25_000;
 /// How many blocks a path may go along where another has been. What it has made may be used just after they join.
 const MAX_STALE_BLOCKS: u32 = 8;
 const MAX_FORKS: usize = 1500;
 const MAX_DEPTH: usize = 48;
-/// How many different calls are kept for one place.
-const MAX_VARIANTS: usize = 64;
-/// A function that is no larger and makes a system call does so for its caller.
-const WRAPPER_BYTES: u64 = 320;
+const MAX_NULL_OFFSET: u64 = 0x10_0000;
 
 /// A call that is under way.
 struct Frame {
@@ -82,6 +80,7 @@ pub struct Sweeper<'a, 'w> {
     made: FxHashSet<u64>,
     calls: FxHashMap<Address, Vec<Deed>>,
     harvest: Harvest,
+    origins: Origins,
     /// Memory whose permissions it has changed.
     protected: Vec<Span>,
     path: Path,
@@ -125,6 +124,11 @@ impl<'a, 'w> Sweeper<'a, 'w> {
     pub fn new(mut machine: Machine<'a>, wanted: &'w Wanted) -> Self {
         machine.start_stepping();
         machine.memory.is_lenient = true;
+        // Much that is unknown is zero, and offsets from that would read the loader's tables.
+        let code = machine.subject.memory.image.sections.iter().find(|it| it.permissions.execute);
+        if let Some(code) = code.filter(|_| machine.memory.null_end > 0) {
+            machine.memory.null_end = code.span.start.0.min(MAX_NULL_OFFSET);
+        }
         machine.memory.news(1);
         let path = Path {
             number: 0,
@@ -150,6 +154,7 @@ impl<'a, 'w> Sweeper<'a, 'w> {
             made: FxHashSet::default(),
             calls: FxHashMap::default(),
             harvest: Harvest::default(),
+            origins: Origins::default(),
             protected: Vec::new(),
         }
     }
@@ -192,7 +197,7 @@ impl<'a, 'w> Sweeper<'a, 'w> {
 
     pub fn finish(self, is_whole: bool) -> Swept {
         let mut deeds = Vec::from_iter(self.calls.into_values().flatten());
-        deeds.extend(self.harvest.finish(self.machine.subject.facts, &deeds));
+        deeds.extend(self.harvest.finish(self.machine.subject, &deeds));
         Swept {
             deeds,
             entered: self.entered.iter().filter(|it| self.wanted.own.contains(it)).count(),
@@ -222,6 +227,7 @@ impl<'a, 'w> Sweeper<'a, 'w> {
             has_looped: false,
         };
         self.machine.memory.news(1);
+        self.origins.start_path();
         let mut outcome = self.resume(resume);
         while outcome.is_ok() {
             outcome = self.step();
@@ -437,133 +443,5 @@ impl<'a, 'w> Sweeper<'a, 'w> {
         }
         self.path.frame = self.frame_for(Address(target), (block.last, next), frame, Some(frame.clone()));
         Ok(())
-    }
-
-    /// The innermost function of the program's own, and the instruction of it that is running.
-    fn place(&self) -> (Address, Address) {
-        self.innermost(|frame| frame.is_own)
-    }
-
-    /// As [`Self::place`], but a string belongs to the function that has it decoded, not to the decoder.
-    fn user(&self) -> (Address, Address) {
-        self.innermost(|frame| frame.is_own && !self.wanted.helpers.contains(&frame.entry))
-    }
-
-    fn innermost(&self, is_it: impl Fn(&Frame) -> bool) -> (Address, Address) {
-        let (mut frame, mut address) = (&self.path.frame, self.path.last);
-        while let Some(caller) = frame.caller.as_ref().filter(|_| !is_it(frame)) {
-            (address, frame) = (frame.site, caller);
-        }
-        (frame.entry, Address(address))
-    }
-
-    /// A helper that is called for each character leaves a string half done every time.
-    fn look_unless_busy(&mut self, next: u64) {
-        let frame = &self.path.frame;
-        if frame.context != 0
-            && (self.visited.get(&(frame.context, next)) != Some(&self.path.number)
-                || self.machine.steps - self.path.looked > 60)
-        {
-            self.look(None);
-        }
-    }
-
-    /// Takes the strings out of what has been written since the last look.
-    fn look(&mut self, kind: Option<Kind>) {
-        let (place, has_looped) = (self.user(), std::mem::take(&mut self.path.has_looped));
-        self.path.looked = self.machine.steps;
-        for change in self.machine.memory.news(16) {
-            if self.machine.starts_executable(change).is_some() {
-                self.sign("makes an executable file in memory");
-                continue;
-            }
-            for (address, text) in self.machine.texts_around(change) {
-                let seen = if has_looped || !self.machine.stack.contains(address) {
-                    Kind::DecodedString
-                } else {
-                    Kind::StackString
-                };
-                if self.harvest.add(place, kind.unwrap_or(seen), text) {
-                    self.feed();
-                }
-            }
-        }
-    }
-
-    fn sign(&mut self, what: &str) {
-        self.record(Deed::new(self.place(), Kind::Unpacking, what));
-    }
-
-    fn record(&mut self, deed: Deed) -> bool {
-        let known = self.calls.entry(deed.address).or_default();
-        let is_alike = |it: &&Deed| it.subject == deed.subject && it.strings().eq(deed.strings());
-        let is_new =
-            known.len() < MAX_VARIANTS && !known.contains(&deed) && known.iter().filter(is_alike).count() < 3;
-        known.extend(is_new.then_some(deed));
-        is_new
-    }
-
-    fn note_call(&mut self, place: (Address, Address), name: &str, shape: &Shape, values: &[u64]) -> bool {
-        if let ("mprotect" | "VirtualProtect", [start, size, ..]) = (name, values)
-            && self.protected.len() < MAX_VARIANTS
-        {
-            self.protected.push(crate::memory::pages_of(*start, *size));
-        }
-        let arguments = self.machine.interpret_arguments(name, shape, values);
-        let is_new = self.record(Deed { arguments, ..Deed::new(place, Kind::Call, name) });
-        if is_new {
-            self.feed();
-        }
-        is_new
-    }
-
-    fn call_outside(&mut self, index: usize) -> Flow<()> {
-        let (import, place) = (self.machine.imports[index].clone(), self.place());
-        let is_first = self.made.insert(FxBuildHasher.hash_one((self.path.frame.chain, self.path.last)));
-        if is_routine(&import.name) {
-            return self.machine.answer_import(index, true).map(drop);
-        }
-        let values = self.machine.argument_values(&import.name, &import.shape);
-        let is_new = self.note_call(place, &import.name, &import.shape, &values);
-        for (position, value) in values.iter().enumerate() {
-            let entry = Address(value & !u64::from(self.machine.arch == Arch::Arm));
-            if self.forced.contains(&entry) && !self.entered.contains(&entry) {
-                let argument = values.get(position + 1).copied().unwrap_or(0);
-                self.fork(Resume::Callback(entry, argument), (1, entry.0), Frame::root(entry));
-            }
-        }
-        let is_watched = self.path.frame.context != 0 && (is_first || is_new);
-        if is_watched {
-            self.look(None);
-        }
-        if !self.machine.answer_import(index, is_first)? && !is_new {
-            self.path.fed -= IDLE_CALL;
-        }
-        if is_watched {
-            self.look(Some(Kind::BuiltString));
-        }
-        Ok(())
-    }
-
-    fn call_kernel(&mut self) -> Flow<()> {
-        self.path.last = self.machine.pc;
-        let (call, frame) = (self.machine.system_call(), self.path.frame.clone());
-        if let Some((name, values)) = call.as_ref().filter(|it| !is_routine(it.0)) {
-            let shape = self.machine.subject.shapes.named(name);
-            let values = &values[..values.len().min(if shape.is_declared {
-                shape.parameters.len() + usize::from(*name == "prctl")
-            } else {
-                4
-            })];
-            let is_wrapper = self.function(frame.entry).is_some_and(|it| it.size() <= WRAPPER_BYTES);
-            let place = match &frame.caller {
-                Some(caller) if is_wrapper && caller.is_own => (caller.entry, Address(frame.site)),
-                _ => self.place(),
-            };
-            if !self.note_call(place, name, &shape, values) {
-                self.path.fed -= IDLE_CALL;
-            }
-        }
-        self.machine.answer_system_call(call.as_ref())
     }
 }

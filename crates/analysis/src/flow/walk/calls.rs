@@ -1,0 +1,188 @@
+//! Where a walk leaves its function: calls, and jumps that may be tail calls.
+
+use program::{Address, Arch, ReferenceKind};
+
+use super::{Wait, Walk};
+use crate::flow::state::{State, Value};
+use crate::flow::{Callee, Fate, Kind, Mention, Step, World};
+use crate::isa::ir::{Control, bit};
+
+/// Library functions that exit when their first argument is not zero.
+const EXIT_ON_STATUS: &[&str] = &["error", "error_at_line"];
+/// As an instruction it would test flags, which a call leaves undefined.
+const THUMB_FILLER: u64 = 0xd4d4;
+
+impl Walk<'_> {
+    pub(super) fn call(
+        &mut self,
+        world: &mut World,
+        index: usize,
+        run_start: usize,
+        target: Value,
+        state: &mut State,
+    ) {
+        let callee = match (target, target.number().map(Address)) {
+            (Value::Import(slot), _) => Callee::Import(slot),
+            (Value::Pointer(target), _) if world.is_code(target) => world.callee_at(target),
+            (_, Some(target)) if world.is_plausible(target) && world.is_code(target) => {
+                world.callee_at(target)
+            }
+            _ => Callee::Unknown,
+        };
+        self.mention_callee(index, callee, ReferenceKind::Call);
+        self.resolve_stub(world, callee, state);
+        let exits = self.exits_with_status(world, run_start, callee);
+        let step = &mut self.body.steps[index];
+        step.kind = Kind::Call(callee);
+        if step.callee().is_none() {
+            step.falls = true;
+            return;
+        }
+        state.forget(world.abi.volatile);
+        let (next, conditional) = (step.end(), step.conditional);
+        // Constants that the function reads may lie straight after a call that does not return.
+        let mut recent = self.body.mentions.iter().rev().take(256);
+        let after = world.decoder.skip_padding(next);
+        if conditional
+            || exits
+            || after >= self.window.end
+            || (world.decoder.is_thumb() && world.memory.number(next, 2) == Some(THUMB_FILLER))
+            || (world.abi.return_address_size == 0
+                && recent.any(|it| it.kind == ReferenceKind::Read && (next..=after).contains(&it.to)))
+        {
+            return;
+        }
+        match world.fate(callee) {
+            Fate::Returns => self.come_back(world, index, state),
+            Fate::Never => {}
+            Fate::Undecided => self.wait(index, callee, state),
+        }
+    }
+
+    /// Finds the import behind a stub that takes more than one instruction to read. PowerPC's stubs find
+    /// their slot through a register that each caller sets.
+    pub(super) fn resolve_stub(&self, world: &mut World, callee: Callee, state: &State) {
+        let (Callee::Code(entry), arch) = (callee, world.memory.image.arch) else { return };
+        if arch == Arch::X86_64 || world.entries.contains_key(&entry) {
+            return;
+        }
+        let slot = world.stub_target(entry);
+        if slot.is_none() && arch == Arch::PowerPc {
+            world.stub_target_from(entry, state.clone());
+        }
+    }
+
+    /// Lets a call fall through, with its arguments off the stack if the callee takes them.
+    pub(super) fn come_back(&mut self, world: &mut World, index: usize, state: &mut State) {
+        let step = &mut self.body.steps[index];
+        step.falls = true;
+        if let Some(callee) = step.callee().filter(|_| world.abi.registers_are_optional) {
+            let popped = world.popped_by(callee).map_or_else(|| self.guess_popped(world, index), i64::from);
+            state.move_stack(world, popped);
+        }
+    }
+
+    /// An unknown callee takes what was pushed for it, unless the caller then does so itself.
+    fn guess_popped(&mut self, world: &mut World, call: usize) -> i64 {
+        let (mut at, mut probe) = (self.body.steps[call].end(), State::at_depth(world, 0));
+        for _ in 0..8 {
+            if !world.decoder.lift(at, &mut self.lifted) || self.lifted.control != Control::Next {
+                break;
+            }
+            probe.run(world, &self.lifted, &mut self.room, &mut ());
+            at = at + u64::from(self.lifted.length);
+        }
+        let is_push = |step: &&Step| {
+            step.writes & bit(world.abi.stack_pointer) != 0
+                && matches!(step.slot, Some((_, ReferenceKind::Write)))
+        };
+        let before = self.body.steps[..call].iter().rev().take_while(|step| step.kind == Kind::Plain);
+        let saved = |step: &&Step| step.slot.is_some_and(|slot| self.body.frame.saves.contains(&slot.0));
+        let pushed = 4 * before.filter(is_push).filter(|step| !saved(step)).count() as i64;
+        if probe.depth(world).is_some_and(|released| i64::from(released) >= pushed) { 0 } else { pushed }
+    }
+
+    fn exits_with_status(&self, world: &mut World, run_start: usize, callee: Callee) -> bool {
+        let Some(&status) = world.abi.integer_arguments.first() else { return false };
+        let set =
+            self.body.steps[run_start..].iter().rev().take(12).find(|step| step.writes & bit(status) != 0);
+        if !set.is_some_and(|step| matches!(step.value, Some(1..256)) && step.reads.any == 0) {
+            return false;
+        }
+        let slot = match callee {
+            Callee::Code(stub) => world.stub_target(stub),
+            _ => callee.address(),
+        };
+        slot.and_then(|slot| world.import_in(slot))
+            .is_some_and(|import| EXIT_ON_STATUS.contains(&import.name.as_str()))
+    }
+
+    pub(super) fn jump(&mut self, world: &mut World, index: usize, target: Address, state: &State) {
+        if !self.window.contains(target) && world.memory.image.arch == Arch::PowerPc {
+            self.resolve_stub(world, Callee::Code(target), state);
+        }
+        if self.leaves_function(world, &self.body.steps[index], target) {
+            return self.tail_call(world, index, Callee::Code(target), state);
+        }
+        self.body.steps[index].kind = Kind::Jump(target);
+        if self.body.step_at(target).is_none() {
+            self.pending.push((target, state.clone()));
+        }
+    }
+
+    /// Whether a jump is a tail call.
+    pub(super) fn leaves_function(&self, world: &mut World, step: &Step, target: Address) -> bool {
+        if world.is_beyond(self.body.entry, target) || world.corrections.forbids(target) {
+            return !world.corrections.forbids(target);
+        }
+        let depth = step.depth;
+        let is_near =
+            self.window.contains(step.address) && self.window.start < target && target < self.window.end;
+        if is_near || target == self.body.entry || !world.is_code(target) {
+            return false;
+        }
+        let frame_is_gone = depth.is_none_or(|depth| depth >= 0);
+        match world.entries.get(&target).copied() {
+            Some(Fate::Never) => true,
+            // ARM takes its frame down under the same condition as the jump, which the depth does not show.
+            Some(_) => frame_is_gone || world.memory.image.arch == Arch::Arm,
+            None if !frame_is_gone || world.is_complete => false,
+            None if world.stub_target(target).is_some() => true,
+            None => {
+                let home = world.window(self.body.entry);
+                let in_own_code = home.contains(target) || world.window(step.address).contains(target);
+                let is_free = world.extent(target).is_none() && !world.labels.contains(&target);
+                depth.is_some() && !in_own_code && is_free
+            }
+        }
+    }
+
+    pub(super) fn tail_call(&mut self, world: &World, index: usize, callee: Callee, state: &State) {
+        self.body.steps[index].kind = Kind::TailCall(callee);
+        self.mention_callee(index, callee, ReferenceKind::Jump);
+        match world.fate(callee) {
+            Fate::Returns => self.returns = true,
+            Fate::Never => {}
+            Fate::Undecided => self.wait(index, callee, state),
+        }
+    }
+
+    pub(super) fn wait(&mut self, step: usize, callee: Callee, state: &State) {
+        self.waits.extend(callee.address().map(|callee| Wait {
+            callee,
+            step,
+            state: Box::new(state.clone()),
+        }));
+    }
+
+    /// Records the call, in place of the reads that only fetched its target.
+    pub(super) fn mention_callee(&mut self, index: usize, callee: Callee, kind: ReferenceKind) {
+        let Some(to) = callee.address() else { return };
+        let from = self.body.steps[index].address;
+        let mentions = &mut self.body.mentions;
+        match mentions.iter_mut().rev().take(64).find(|it| it.from == from && it.to == to) {
+            Some(fetch) => fetch.kind = kind,
+            None => mentions.push(Mention { from, to, kind, size: 0 }),
+        }
+    }
+}

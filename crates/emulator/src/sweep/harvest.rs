@@ -1,0 +1,72 @@
+//! Collects the text that a sweep has seen, and keeps what the file does not show.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use program::Address;
+use program::activity::{Deed, Kind};
+
+use super::plain::Plain;
+use super::strings::SHORTEST;
+use crate::Subject;
+
+const MAX_STRINGS: usize = 5000;
+const MAX_COMPARED: usize = 500;
+
+/// Each string, with the first place that made it.
+#[derive(Default)]
+pub struct Harvest(BTreeMap<String, Deed>);
+
+/// A number that the program has formatted itself is no secret. An address is.
+fn is_figure(text: &str) -> bool {
+    let digits = text.bytes().filter(u8::is_ascii_digit).count();
+    let is_address = text.split('.').filter(|it| it.starts_with(|c: char| c.is_ascii_digit())).count() >= 3;
+    digits > 0 && text.bytes().filter(u8::is_ascii_alphabetic).count() < SHORTEST && !is_address
+}
+
+impl Harvest {
+    /// Says whether it is new.
+    pub fn add(&mut self, place: (Address, Address), kind: Kind, text: String) -> bool {
+        let is_new = self.0.len() < MAX_STRINGS && !self.0.contains_key(&text);
+        is_new.then(|| self.0.insert(text.clone(), Deed::new(place, kind, text))).is_some()
+    }
+
+    /// What was in a buffer before may lie in front of a string. The string that is passed on is the real one.
+    fn trim(&mut self, passed: &BTreeSet<&str>) {
+        for real in passed.iter().filter(|it| it.len() >= 2 * SHORTEST).take(MAX_COMPARED) {
+            let longer =
+                self.0.values().find(|it| it.kind != Kind::BuiltString && it.subject.ends_with(real));
+            let Some(found) = self.0.get(*real).or(longer).cloned() else { continue };
+            self.0.retain(|text, deed| {
+                let is_rival = text.ends_with(real) || real.ends_with(text.as_str());
+                !is_rival || deed.address != found.address || passed.contains(text.as_str())
+            });
+            self.0.insert((*real).into(), Deed { subject: (*real).into(), ..found });
+        }
+    }
+
+    /// Leaves out what the file has in plain, and what is only a stage on the way to a longer string.
+    pub fn finish(mut self, subject: &Subject, calls: &[Deed]) -> Vec<Deed> {
+        let passed = BTreeSet::from_iter(calls.iter().flat_map(Deed::strings));
+        self.trim(&passed);
+        let mut all = Vec::from_iter(self.0.into_values());
+        let plain = Plain::new(subject, &all);
+        all.retain(|it| !plain.contains(&it.subject) && !is_figure(&it.subject));
+        let is_stage = |it: &Deed, next: &Deed| {
+            (it.function, it.kind) == (next.function, next.kind)
+                && next.subject.starts_with(&it.subject)
+                && !passed.contains(it.subject.as_str())
+        };
+        let mut stages = Vec::from_iter(all.windows(2).map(|pair| is_stage(&pair[0], &pair[1]))).into_iter();
+        all.retain(|_| stages.next() != Some(true));
+        for deed in all.iter_mut().filter(|it| it.kind != Kind::BuiltString) {
+            let is_passed = passed.contains(deed.subject.as_str());
+            if plain.is_made_of(&deed.subject, is_passed) {
+                deed.kind = Kind::BuiltString;
+            } else if deed.kind == Kind::DecodedString && plain.is_in_instructions(&deed.subject) {
+                // Compilers copy short text from the instructions, to the heap as well.
+                deed.kind = if is_passed { Kind::StackString } else { Kind::BuiltString };
+            }
+        }
+        all
+    }
+}

@@ -1,0 +1,175 @@
+//! What is recorded along a path: its calls of the outside, and the strings that it makes.
+
+use std::hash::BuildHasher;
+
+use program::activity::{Deed, Kind, is_routine};
+use program::calling::Shape;
+use program::{Address, Arch};
+use rustc_hash::FxBuildHasher;
+
+use super::{Frame, Resume, Sweeper};
+use crate::Flow;
+
+/// What a call of the outside costs if it shows nothing new, so that a loop which waits for something soon ends.
+const IDLE_CALL: i64 = 25_000;
+/// How many different calls are kept for one place.
+const MAX_VARIANTS: usize = 64;
+/// A function that is no larger and makes a system call does so for its caller.
+const WRAPPER_BYTES: u64 = 320;
+const MAX_TEXT_AMONG_CODE: u64 = 0x400;
+
+impl Sweeper<'_, '_> {
+    /// The innermost function of the program's own, and the instruction of it that is running.
+    fn place(&self) -> (Address, Address) {
+        self.innermost(|frame| frame.is_own)
+    }
+
+    /// As [`Self::place`], but a string belongs to the function that has it decoded, not to the decoder.
+    fn user(&self) -> (Address, Address) {
+        self.innermost(|frame| frame.is_own && !self.wanted.helpers.contains(&frame.entry))
+    }
+
+    fn innermost(&self, is_it: impl Fn(&Frame) -> bool) -> (Address, Address) {
+        let (mut frame, mut address) = (&self.path.frame, self.path.last);
+        while let Some(caller) = frame.caller.as_ref().filter(|_| !is_it(frame)) {
+            (address, frame) = (frame.site, caller);
+        }
+        (frame.entry, Address(address))
+    }
+
+    /// A helper that is called for each character leaves a string half done every time.
+    pub(super) fn look_unless_busy(&mut self, next: u64) {
+        let frame = &self.path.frame;
+        if frame.context != 0
+            && (self.visited.get(&(frame.context, next)) != Some(&self.path.number)
+                || self.machine.steps - self.path.looked > 60)
+        {
+            self.look(None);
+        }
+    }
+
+    /// Takes the strings out of what has been written since the last look.
+    pub(super) fn look(&mut self, kind: Option<Kind>) {
+        let (place, has_looped) = (self.user(), std::mem::take(&mut self.path.has_looped));
+        self.path.looked = self.machine.steps;
+        let mut found = Vec::new();
+        let changes = self.machine.memory.news(16);
+        changes.iter().for_each(|it| self.origins.note_change(*it));
+        for change in changes {
+            if self.origins.is_in_executable(&mut self.machine, change) {
+                self.sign("makes an executable file in memory");
+                continue;
+            }
+            // What a stub unpacks is read once it is whole.
+            let segment = self.machine.subject.memory.image.segment(change.start);
+            if change.size() > MAX_TEXT_AMONG_CODE && segment.is_some_and(|it| it.permissions.execute) {
+                continue;
+            }
+            for (span, text) in self.machine.texts_around(change) {
+                let kind = match kind {
+                    Some(kind) => kind,
+                    None if self.origins.is_given(span, &text) => Kind::BuiltString,
+                    None if !self.origins.is_fresh(span) => continue,
+                    None if has_looped || !self.machine.stack.contains(span.start) => Kind::DecodedString,
+                    None => Kind::StackString,
+                };
+                found.push((kind, text));
+            }
+        }
+        // A string may have been decoded and then copied.
+        found.sort_by_key(|it| it.0);
+        for (kind, text) in found {
+            if self.harvest.add(place, kind, text) && kind != Kind::BuiltString {
+                self.feed();
+            }
+        }
+    }
+
+    /// Says whether it had a model.
+    fn answer(&mut self, index: usize, values: &[u64], succeeds: bool) -> Flow<bool> {
+        let import = self.machine.imports[index].clone();
+        let is_plain = self.origins.gives_plain_text(&mut self.machine, &import.name, values);
+        self.machine.memory.log = is_plain.then(Vec::new);
+        let answered = self.machine.answer_import(index, succeeds);
+        let writes = self.machine.memory.log.take().unwrap_or_default();
+        self.origins.note_given(&mut self.machine, &writes);
+        answered
+    }
+
+    pub(super) fn sign(&mut self, what: &str) {
+        self.record(Deed::new(self.place(), Kind::Unpacking, what));
+    }
+
+    fn record(&mut self, deed: Deed) -> bool {
+        let known = self.calls.entry(deed.address).or_default();
+        let is_alike = |it: &&Deed| it.subject == deed.subject && it.strings().eq(deed.strings());
+        let is_new =
+            known.len() < MAX_VARIANTS && !known.contains(&deed) && known.iter().filter(is_alike).count() < 3;
+        known.extend(is_new.then_some(deed));
+        is_new
+    }
+
+    fn note_call(&mut self, place: (Address, Address), name: &str, shape: &Shape, values: &[u64]) -> bool {
+        if let ("mprotect" | "VirtualProtect", [start, size, ..]) = (name, values)
+            && self.protected.len() < MAX_VARIANTS
+        {
+            self.protected.push(crate::memory::pages_of(*start, *size));
+        }
+        let arguments = self.machine.interpret_arguments(name, shape, values);
+        let is_new = self.record(Deed { arguments, ..Deed::new(place, Kind::Call, name) });
+        if is_new {
+            self.feed();
+        }
+        is_new
+    }
+
+    pub(super) fn call_outside(&mut self, index: usize) -> Flow<()> {
+        let (import, place) = (self.machine.imports[index].clone(), self.place());
+        let is_first = self.made.insert(FxBuildHasher.hash_one((self.path.frame.chain, self.path.last)));
+        let values = self.machine.argument_values(&import.name, &import.shape);
+        if is_routine(&import.name) {
+            return self.answer(index, &values, true).map(drop);
+        }
+        let is_new = self.note_call(place, &import.name, &import.shape, &values);
+        for (position, value) in values.iter().enumerate() {
+            let entry = Address(value & !u64::from(self.machine.arch == Arch::Arm));
+            if self.forced.contains(&entry) && !self.entered.contains(&entry) {
+                let argument = values.get(position + 1).copied().unwrap_or(0);
+                self.fork(Resume::Callback(entry, argument), (1, entry.0), Frame::root(entry));
+            }
+        }
+        let is_watched = self.path.frame.context != 0 && (is_first || is_new);
+        if is_watched {
+            self.look(None);
+        }
+        if !self.answer(index, &values, is_first)? && !is_new {
+            self.path.fed -= IDLE_CALL;
+        }
+        if is_watched {
+            self.look(Some(Kind::BuiltString));
+        }
+        Ok(())
+    }
+
+    pub(super) fn call_kernel(&mut self) -> Flow<()> {
+        self.path.last = self.machine.pc;
+        let (call, frame) = (self.machine.system_call(), self.path.frame.clone());
+        if let Some((name, values)) = call.as_ref().filter(|it| !is_routine(it.0)) {
+            let shape = self.machine.subject.shapes.named(name);
+            let values = &values[..values.len().min(if shape.is_declared {
+                shape.parameters.len() + usize::from(*name == "prctl")
+            } else {
+                4
+            })];
+            let is_wrapper = self.function(frame.entry).is_some_and(|it| it.size() <= WRAPPER_BYTES);
+            let place = match &frame.caller {
+                Some(caller) if is_wrapper && caller.is_own => (caller.entry, Address(frame.site)),
+                _ => self.place(),
+            };
+            if !self.note_call(place, name, &shape, values) {
+                self.path.fed -= IDLE_CALL;
+            }
+        }
+        self.machine.answer_system_call(call.as_ref())
+    }
+}

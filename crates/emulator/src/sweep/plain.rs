@@ -1,0 +1,89 @@
+//! How much of a text the file shows as it is.
+
+use program::activity::Deed;
+use rustc_hash::{FxHashMap, FxHashSet};
+
+use super::strings::SHORTEST;
+use crate::Subject;
+
+const MAX_PLACES: usize = 500;
+const MAX_CODE_BYTES: usize = 16 << 20;
+
+type Run = [u8; SHORTEST];
+
+pub struct Plain<'a> {
+    /// The file's strings, by each run of bytes in them, in lower case.
+    strings: FxHashMap<Run, Vec<(&'a [u8], usize)>>,
+    in_code: FxHashSet<Run>,
+}
+
+fn runs(bytes: &[u8]) -> impl Iterator<Item = Run> {
+    bytes.array_windows().copied()
+}
+
+fn lower(run: Run) -> Run {
+    run.map(|it| it.to_ascii_lowercase())
+}
+
+impl<'a> Plain<'a> {
+    /// Only what has something in common with `texts` is kept.
+    pub fn new(subject: &Subject<'a>, texts: &[Deed]) -> Self {
+        let wanted = FxHashSet::from_iter(texts.iter().flat_map(|it| runs(it.subject.as_bytes())).map(lower));
+        let (mut strings, image) = (FxHashMap::<_, Vec<_>>::default(), subject.memory.image);
+        let names = image.imports.iter().map(|it| &it.name).chain(&image.libraries);
+        for string in subject.facts.strings.iter().map(|it| &it.text).chain(names).map(String::as_bytes) {
+            for (at, run) in runs(string).map(lower).enumerate().filter(|it| wanted.contains(&it.1)) {
+                strings.entry(run).or_default().push((string, at));
+            }
+        }
+        let chunks = subject.facts.functions.iter().flat_map(|it| &it.chunks).filter(|_| !wanted.is_empty());
+        let code = chunks.filter_map(|it| subject.memory.slice(it.start, it.size())).flat_map(runs);
+        let is_wanted =
+            |run: &Run| run.iter().all(|it| (b' '..=b'~').contains(it)) && wanted.contains(&lower(*run));
+        Self { strings, in_code: code.take(MAX_CODE_BYTES).filter(is_wanted).collect() }
+    }
+
+    fn places(&self, text: &[u8]) -> impl Iterator<Item = (&'a [u8], usize)> {
+        runs(text).next().and_then(|it| self.strings.get(&lower(it))).into_iter().flatten().copied()
+    }
+
+    /// In any case.
+    pub fn contains(&self, text: &str) -> bool {
+        let text = text.as_bytes();
+        self.places(text).any(|(string, at)| {
+            string[at..].get(..text.len()).is_some_and(|it| it.eq_ignore_ascii_case(text))
+        })
+    }
+
+    /// Whether nearly all its letters are in whole strings, in whole parts of formats, or in one long piece.
+    /// Text that the program passes on gets the benefit of the doubt.
+    pub fn is_made_of(&self, text: &str, is_passed: bool) -> bool {
+        let (bytes, mut others, mut at) = (text.as_bytes(), 0, 0);
+        while at < bytes.len() {
+            let piece = |(string, start): (&[u8], usize)| {
+                let size = string[start..]
+                    .iter()
+                    .zip(&bytes[at..])
+                    .take_while(|it| it.0.eq_ignore_ascii_case(it.1))
+                    .count();
+                let starts = start == 0 || string[start.saturating_sub(4)..start].contains(&b'%');
+                let ends = string.get(start + size).is_none_or(|it| b"%\n".contains(it));
+                (starts && ends || 4 * size >= 3 * bytes.len()).then_some(size)
+            };
+            let size = self.places(&bytes[at..]).take(MAX_PLACES).filter_map(piece).max();
+            others += usize::from(size.is_none() && bytes[at].is_ascii_alphabetic());
+            at += size.unwrap_or(1);
+        }
+        let letters = bytes.iter().filter(|it| it.is_ascii_alphabetic()).count();
+        others < letters && (others < SHORTEST || !is_passed && 6 * others <= letters)
+    }
+
+    /// Whether a good part of it stands in the code.
+    pub fn is_in_instructions(&self, text: &str) -> bool {
+        let mut is_covered = vec![false; text.len()];
+        for (at, _) in runs(text.as_bytes()).enumerate().filter(|it| self.in_code.contains(&it.1)) {
+            is_covered[at..at + SHORTEST].fill(true);
+        }
+        2 * is_covered.iter().filter(|it| **it).count() >= text.len()
+    }
+}

@@ -1,0 +1,238 @@
+//! Shows a patch before and after, with the outcome of its checks.
+
+use std::fmt;
+
+use engine::View;
+use program::patch::{Content, Level, Patch};
+use program::text::one_line;
+use program::{Address, Error, ErrorCode, Result, Span};
+use serde::Serialize;
+
+use super::Request;
+use super::build::{self, Made};
+use super::checks::{self, Check, Status};
+use super::compare::{self, Comparison};
+use crate::Context;
+use crate::families::code::instruction_text;
+
+/// How much of each version's assembly is shown.
+const MAX_INSTRUCTIONS: usize = 150;
+const MAX_BYTES: u64 = 256;
+
+#[derive(Serialize)]
+pub struct Previewed {
+    /// Null if a check blocks the patch.
+    preview: Option<String>,
+    kind: Level,
+    address: Address,
+    function: Option<String>,
+    /// Where injected or compiled code starts.
+    code: Option<Address>,
+    /// The ids of the patches that it overlaps, which applying it ends.
+    replaces: Vec<String>,
+    before: Version,
+    after: Version,
+    checks: Vec<Check>,
+    /// Null if no function was changed, or emulating it failed.
+    comparison: Option<Comparison>,
+}
+
+#[derive(Serialize)]
+struct Version {
+    /// The first of those that are overwritten, in hex.
+    bytes: String,
+    assembly: Vec<String>,
+    c: Option<String>,
+}
+
+pub(super) fn preview(context: &Context, request: Request) -> Result<Previewed> {
+    let (view, mut target) = request.at.resolve(context)?;
+    if request.kind == Level::Function {
+        target = view.resolve_function(&request.at.target)?.entry;
+    }
+    if let Some(expected) = request.expect.as_ref().map(|it| build::bytes_of(it, "expect")).transpose()? {
+        let found = view.program().read(target, expected.len() as u32)?;
+        if found != expected {
+            let message =
+                format!("the bytes at {target} are {}, not {}", hex::encode(found), hex::encode(expected));
+            return Err(Error::new(ErrorCode::Conflict, message).hint("check the target with `disassemble`"));
+        }
+    }
+    let id = format!("patch-{:08x}", fastrand::u32(..));
+    let previewed = show(&view, &request, target, &id);
+    if !previewed.as_ref().is_ok_and(|it| it.preview.is_some()) {
+        view.release(&id)?;
+    }
+    previewed
+}
+
+/// A patch that overlaps others takes their place, so it is made for the program without them.
+fn make(view: &View, request: &Request, target: Address, id: &str) -> Result<(Made, Option<View>)> {
+    let (mut bare, mut gone) = (None, Vec::new());
+    loop {
+        let now = bare.as_ref().unwrap_or(view);
+        let made = build::make(now, request, target, id)?;
+        let count = gone.len();
+        gone.extend(
+            Patch::all(now.knowledge())
+                .filter(|it| it.1.overlaps(&made.patch))
+                .map(|it| (it.0.clone(), None)),
+        );
+        if gone.len() == count {
+            return Ok((made, bare));
+        }
+        view.release(id)?;
+        bare = Some(view.rehearse(&gone)?);
+    }
+}
+
+fn show(view: &View, request: &Request, target: Address, id: &str) -> Result<Previewed> {
+    let (Made { patch, code, mismatch }, bare) = make(view, request, target, id)?;
+    let after = view.rehearse(&view.proposals_for(&patch))?;
+    let overwritten =
+        patch.writes.iter().find(|it| it.content == Content::Replacement).map(|it| it.span(view.image()));
+    let old = overwritten.and_then(|it| view.program().function_around(it.start));
+    let new = old.map(|it| it.entry).or(code).and_then(|it| after.facts().function(it));
+
+    let (mut checks, mut comparison) = (checks::of_writes(view, &after, &patch)?, None);
+    if let Some((old, new)) = old.zip(new) {
+        // What callers expect is what the code did before any patch that this one ends.
+        let uses = [bare.as_ref().unwrap_or(view).register_use(old.entry)?, after.register_use(new.entry)?];
+        let is_watched = patch::Processor::takes_c(view.image().arch);
+        let watched = if is_watched { &uses[0].callee_saved[..] } else { &[] };
+        match compare::compare([(view, old), (&after, new)], &request.inputs, watched) {
+            Ok(compared) => comparison = Some(compared),
+            Err(error) if error.code == ErrorCode::InvalidArgument && !request.inputs.is_empty() => {
+                return Err(error);
+            }
+            Err(error) => checks.push(Check::new(
+                "emulation",
+                Status::Warning,
+                format!("nothing was compared: {error}"),
+            )),
+        }
+        let clobbered = comparison.as_ref().map_or(&[][..], |it| &it.clobbered);
+        checks.extend(checks::of_function(
+            [(old, &uses[0]), (new, &uses[1])],
+            patch.level,
+            mismatch,
+            clobbered,
+        ));
+    }
+    // Whoever writes bytes has taken the code into their own hands.
+    let blocked = checks.iter_mut().filter(|it| it.status == Status::Blocked && patch.level == Level::Bytes);
+    blocked.for_each(|it| it.status = Status::Warning);
+    let replaces = Vec::from_iter(view.patches().filter(|it| it.overlaps(&patch)).map(|it| it.id));
+    checks.extend(
+        replaces
+            .iter()
+            .map(|it| Check::new("overlap", Status::Warning, format!("it ends {it}, whose place it takes"))),
+    );
+    for import in &patch.imports {
+        let from = import.library.as_deref().unwrap_or("the libraries that it has");
+        checks.push(Check::new(
+            "imports",
+            Status::Warning,
+            format!("the program will import {} from {from}", import.name),
+        ));
+    }
+
+    let in_code = |write: &&program::patch::Write| {
+        write.content != Content::Data && (patch.level != Level::Bytes || old.is_some())
+    };
+    let spans =
+        Vec::from_iter(patch.writes.iter().filter(in_code).map(|it| (it.content, it.span(view.image()))));
+    let own = Vec::from_iter(spans.iter().filter(|it| it.0 == Content::Replacement).map(|it| it.1));
+    let added = spans.iter().filter(|it| it.0 != Content::Replacement).map(|it| it.1);
+    let called = code.filter(|it| Some(*it) != new.map(|it| it.entry));
+    let previewed = Previewed {
+        preview: checks.iter().all(|it| it.status != Status::Blocked).then(|| id.into()),
+        kind: patch.level,
+        address: target,
+        function: old.map(|it| view.name(it.entry).into()),
+        before: Version::new(view, overwritten, &own, &[old.map(|it| it.entry)])?,
+        after: Version::new(
+            &after,
+            overwritten,
+            &Vec::from_iter(own.iter().copied().chain(added)),
+            &[new.map(|it| it.entry), called],
+        )?,
+        code,
+        replaces,
+        checks,
+        comparison,
+    };
+    if previewed.preview.is_some() {
+        view.save_preview(patch, old.map(|it| it.entry))?;
+    }
+    Ok(previewed)
+}
+
+impl Version {
+    fn new(
+        view: &View,
+        overwritten: Option<Span>,
+        code: &[Span],
+        entries: &[Option<Address>],
+    ) -> Result<Self> {
+        let (program, mut assembly) = (view.program(), Vec::new());
+        for span in code {
+            let mut listing = match program.function_around(span.start) {
+                Some(function) => program.function_listing(function.entry)?,
+                None => {
+                    program.linear_listing(span.start, span.size().min(MAX_INSTRUCTIONS as u64) as u32)?
+                }
+            };
+            listing.retain(|it| Span::new(it.address, it.bytes.len() as u64).overlap(*span).is_some());
+            listing.dedup_by(|next, kept| next.text == kept.text && is_trap(&next.text));
+            assembly
+                .extend(listing.iter().map(|it| format!("{}  {}", it.address, instruction_text(view, it))));
+        }
+        if assembly.len() > MAX_INSTRUCTIONS {
+            let more = format!("and {} more", assembly.split_off(MAX_INSTRUCTIONS).len());
+            assembly.push(more);
+        }
+        let functions = entries.iter().filter_map(|it| view.facts().function((*it)?));
+        let text = |function| {
+            view.decompile(function, None)
+                .map_or_else(|error| format!("// {error}"), |it| it.lines.join("\n"))
+        };
+        let bytes =
+            overwritten.map(|it| program.read(it.start, it.size().min(MAX_BYTES) as u32)).transpose()?;
+        let c = Some(Vec::from_iter(functions.map(text)).join("\n\n")).filter(|it| !it.is_empty());
+        Ok(Self { bytes: hex::encode(bytes.unwrap_or_default()), assembly, c })
+    }
+}
+
+fn is_trap(text: &str) -> bool {
+    ["int3", "udf", "brk"].iter().any(|it| text.starts_with(it))
+}
+
+impl fmt::Display for Previewed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        for (title, version) in [("before", &self.before), ("after", &self.after)] {
+            if !version.assembly.is_empty() {
+                writeln!(f, "{title}:")?;
+                version.assembly.iter().try_for_each(|line| writeln!(f, "  {}", one_line(line)))?;
+            } else if !version.bytes.is_empty() {
+                writeln!(f, "{title}: {}  {}", self.address, version.bytes)?;
+            }
+        }
+        let [old, new] =
+            [&self.before, &self.after].map(|it| it.c.as_ref().map_or(String::new(), |it| format!("{it}\n")));
+        let changes = similar::TextDiff::from_lines(&old, &new).unified_diff().to_string();
+        match changes.is_empty() {
+            _ if new.is_empty() => Ok(()),
+            true => writeln!(f, "\nThe C is unchanged."),
+            false => write!(f, "\n{changes}"),
+        }?;
+        writeln!(f)?;
+        self.checks.iter().try_for_each(|check| writeln!(f, "{check}"))?;
+        self.comparison.iter().try_for_each(|comparison| writeln!(f, "{comparison}"))?;
+        self.code.iter().try_for_each(|address| writeln!(f, "the new code is at {address}"))?;
+        match &self.preview {
+            Some(id) => write!(f, "nothing has changed yet; apply it as {id}"),
+            None => write!(f, "a check blocks this patch, so it cannot be applied"),
+        }
+    }
+}
