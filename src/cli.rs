@@ -87,10 +87,17 @@ enum Command {
     Call(call::Arguments),
     /// Print the reference of every tool, as Markdown
     #[command(display_order = 102)]
-    Tools,
-    /// Serve the tools to an MCP client on standard input and output
-    #[command(display_order = 103, after_help = "Example:\n  claude mcp add reswarm -- reswarm serve")]
-    Serve(AgentFlags),
+    Tools {
+        /// Print this profile's endpoints instead
+        #[arg(long, value_parser = ["ghidra-mcp"])]
+        profile: Option<String>,
+    },
+    /// Serve the tools over MCP, on standard input and output or over HTTP
+    #[command(display_order = 103)]
+    Serve(Box<commands::serve::Arguments>),
+    /// Print an MCP client's configuration, or a skill for an agent
+    #[command(display_order = 103)]
+    Setup(commands::setup::Arguments),
     /// Check the store, the sandbox, the decompiler and the settings for models
     #[command(display_order = 104)]
     Doctor(AgentFlags),
@@ -150,11 +157,12 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
             AGENT_FLAGS.get_or_init(|| arguments.agents.clone());
             call::run(&session, &arguments)
         }
-        Command::Tools => Ok(commands::reference::run(&session)),
-        Command::Serve(flags) => {
-            AGENT_FLAGS.get_or_init(|| flags).config()?.check()?;
-            commands::serve(session)
+        Command::Tools { profile } => Ok(commands::reference::run(&session, profile.is_some())),
+        Command::Serve(arguments) => {
+            AGENT_FLAGS.get_or_init(|| arguments.agents.clone());
+            commands::serve::run(session, *arguments)
         }
+        Command::Setup(arguments) => commands::setup::run(&session, arguments),
         Command::Doctor(flags) => commands::doctor::run(&session, &flags),
         Command::Completions { shell } => {
             let mut script = Vec::new();

@@ -62,6 +62,8 @@ pub struct Limits {
     #[arg(skip)]
     pub mcp_servers: Option<BTreeMap<String, swarm::OutsideServer>>,
     #[arg(skip)]
+    pub server: Option<crate::commands::serve::Options>,
+    #[arg(skip)]
     devices: Option<BTreeMap<String, debugger::Device>>,
 }
 
@@ -116,6 +118,7 @@ pub fn settings(given: &Limits) -> Result<Settings> {
         allow_execute: given.allow_execute.or(file.allow_execute).unwrap_or(false),
         allow_patch: given.allow_patch.or(file.allow_patch).unwrap_or(false),
         devices: file.devices.unwrap_or_default(),
+        serving: engine::Serving::default(),
         conventions: given.conventions.clone().or_else(|| Some(path.parent()?.join(file.conventions?))),
         max_file_bytes: bytes(given.max_file_mb.or(file.max_file_mb), DEFAULT_MAX_FILE_MB),
     })

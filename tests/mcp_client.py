@@ -11,6 +11,8 @@ from contextlib import asynccontextmanager
 from pathlib import Path
 
 from mcp import ClientSession, StdioServerParameters, stdio_client
+from mcp.client.sse import sse_client
+from mcp.client.streamable_http import streamable_http_client
 from mcp.types import Implementation, TextContent
 
 SCENARIO, EXECUTABLE, HOME, BINARY, LARGE_FUNCTION = sys.argv[1:]
@@ -21,7 +23,7 @@ MAX_CHARACTERS = 40_000
 @asynccontextmanager
 async def server() -> AsyncIterator[ClientSession]:
     """Starts a server that leaves its process id in PID_FILE."""
-    script = 'echo $$ > "$1"; exec "$0" serve'
+    script = 'echo $$ > "$1"; exec "$0" serve --profile full'
     parameters = StdioServerParameters(
         command="sh", args=["-c", script, EXECUTABLE, str(PID_FILE)], env={"RESWARM_HOME": HOME}
     )
@@ -81,6 +83,7 @@ async def manners() -> None:
         await session.send_ping()
         assert not slow.done()
 
+        await interrupt(session)
         pages = [await slow]
         while more := re.search(r'pass cursor "(\w+)"$', pages[-1]):
             pages.append(await call(session, "decompile", target=LARGE_FUNCTION, cursor=more[1]))
@@ -89,6 +92,41 @@ async def manners() -> None:
         pages += [await call(session, tool) for tool in ("list_functions", "list_strings")]
         pages.append(await call(session, "read_memory", target="main", size=1_000_000))
         assert all(len(page) < MAX_CHARACTERS for page in pages)
+
+
+async def transports() -> None:
+    """EXECUTABLE is the address of a server that runs. An edit over one transport shows over the other."""
+    for name, transport in [("streamed", streamable_http_client), ("legacy", sse_client)]:
+        path = "/mcp" if name == "streamed" else "/sse"
+        client = Implementation(name=f"{name} client", version="1")
+        async with (
+            transport(EXECUTABLE + path) as streams,
+            ClientSession(streams[0], streams[1], client_info=client) as session,
+        ):
+            await session.initialize()
+            assert "decompile" in {tool.name for tool in (await session.list_tools()).tools}
+            assert name == "streamed" or "// streamed" in await call(session, "decompile", target="main")
+            await call(session, "annotate", edits=[{"action": "comment", "target": "main", "value": name}])
+            assert f"mcp:{name} client" in await call(session, "history")
+            prompt = await session.get_prompt("document_function", {"binary": BINARY, "target": "main"})
+            assert "function_context" in prompt.model_dump_json()
+            await interrupt(session)
+
+
+async def interrupt(session: ClientSession) -> None:
+    """Emulates an endless loop until there has been word of its progress."""
+    has_progress = asyncio.Event()
+
+    async def note(progress: float, total: float | None, message: str | None) -> None:
+        if message == "emulating":
+            has_progress.set()
+
+    loop = {"address": "0x10000000", "values": ["hex:ebfe"]}
+    endless = {"binary": BINARY, "target": "0x10000000", "memory": [loop], "max_steps": 10**14}
+    task = asyncio.create_task(session.call_tool("emulate", endless, progress_callback=note))
+    await has_progress.wait()
+    task.cancel()
+    await session.send_ping()
 
 
 async def sessions() -> None:
@@ -111,6 +149,6 @@ async def sessions() -> None:
 
 
 if __name__ == "__main__":
-    scenarios = {"rename": rename, "manners": manners, "sessions": sessions}
+    scenarios = {"rename": rename, "manners": manners, "sessions": sessions, "transports": transports}
     asyncio.run(asyncio.wait_for(scenarios[SCENARIO](), timeout=300))
     print("passed")

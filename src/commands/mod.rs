@@ -14,6 +14,8 @@ pub mod reference;
 pub mod review;
 mod rule_files;
 pub mod script;
+pub mod serve;
+pub mod setup;
 pub mod verify;
 mod watch;
 
@@ -176,15 +178,4 @@ impl Loading {
         };
         engine.open_with(file, &options, &self.side_files.companions())?.view()
     }
-}
-
-pub fn serve(session: Session) -> Result<ExitCode> {
-    if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
-        output::remark(
-            "Waiting for an MCP client on standard input. Have your client run this command; Ctrl-D ends it.",
-        );
-    }
-    server::serve_stdio(session.engine()?, session.registry)
-        .map_err(|error| Error::invalid(format!("MCP: {error}")))?;
-    Ok(ExitCode::SUCCESS)
 }

@@ -12,9 +12,11 @@ const INTRODUCTION: &str = "# Tools
 `reswarm tools` prints this page. Call a tool over MCP, or with `reswarm call TOOL JSON`.
 [usage.md](usage.md) explains targets, paging and errors.";
 
-pub fn run(session: &Session) -> ExitCode {
+pub fn run(session: &Session, is_for_ghidra: bool) -> ExitCode {
     let tools = session.registry.tools();
-    if session.printer.json {
+    if is_for_ghidra {
+        session.printer.plain(&profiles::ghidra::reference());
+    } else if session.printer.json {
         let describe = |tool: &Tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.schema });
         session.printer.value(&tools.iter().map(describe).collect::<Vec<_>>());
     } else {

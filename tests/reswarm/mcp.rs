@@ -6,14 +6,18 @@ use std::sync::Arc;
 use fixtures::model::{Format, Move, ScriptedModel};
 use serde_json::{Value, json};
 
-use crate::support::{EXECUTABLE, Home, hex, lua};
+use crate::support::{EXECUTABLE, Home, assert_has, column, hex, lua};
 
 fn scenario(home: &Home, name: &str) {
+    scenario_at(EXECUTABLE, home, name);
+}
+
+pub fn scenario_at(server: &str, home: &Home, name: &str) {
     let fixture = lua();
     let mut python = Command::new(fixtures::python_tool("python"));
     python
         .arg(fixtures::root().join("tests/mcp_client.py"))
-        .args([name, EXECUTABLE])
+        .args([name, server])
         .arg(home.store())
         .arg(&fixture.stripped);
     assert_eq!(fixtures::run(python.arg(hex(fixture.address_of("luaV_execute")))), "passed\n");
@@ -48,7 +52,7 @@ fn a_session_takes_follow_ups_and_outlives_the_server() {
 }
 
 #[test]
-fn schemas_use_only_what_every_provider_accepts() {
+fn every_profile_has_schemas_that_every_provider_accepts() {
     fn check(schema: &Value) {
         let allowed = ["type", "description", "properties", "required", "items", "enum"];
         assert!(schema.as_object().unwrap().keys().all(|key| allowed.contains(&key.as_str())), "{schema}");
@@ -58,7 +62,97 @@ fn schemas_use_only_what_every_provider_accepts() {
             _ => {}
         }
     }
-    let tools: Vec<Value> = serde_json::from_str(&Home::new().printed("tools", "--json", &[])).unwrap();
-    assert!(tools.len() > 10);
-    tools.iter().for_each(|tool| check(&tool["input_schema"]));
+    for profile in ["default", "full", "ida-headless", "ghidra-mcp"] {
+        let home = Home::new();
+        let server = home.serve(&["--profile", profile, "--allow-execute", "--allow-patch"]);
+        let listing = server.connect().mcp("tools/list", json!({})).json();
+        let tools = listing["result"]["tools"].as_array().unwrap();
+        assert!(tools.len() > 20);
+        for tool in tools {
+            check(&tool["inputSchema"]);
+            assert!(
+                tool["annotations"]["readOnlyHint"].is_boolean()
+                    && tool["annotations"]["destructiveHint"].is_boolean()
+            );
+            assert!(
+                regex::Regex::new("^[a-z][a-z0-9_]{0,39}$").unwrap().is_match(tool["name"].as_str().unwrap())
+            );
+        }
+    }
+}
+
+#[test]
+fn the_default_profile_is_small_and_reaches_every_tool() {
+    for flags in [&[][..], &["--allow-execute", "--allow-patch", "--model", "ollama/any"]] {
+        let home = Home::new();
+        let server = home.serve(flags);
+        let mut client = server.connect();
+        let listing = client.mcp("tools/list", json!({}));
+        let tools = listing.json()["result"]["tools"].as_array().unwrap().clone();
+        assert!(
+            tools.len() <= 30 && listing.body.len() <= 24_000,
+            "{} tools, {} bytes",
+            tools.len(),
+            listing.body.len()
+        );
+        let names = column(&tools, "name");
+        for name in ["preview_patch", "debug", "start_analysis_session"] {
+            assert_eq!(names.contains(&name), !flags.is_empty(), "{names:?}");
+        }
+        assert!(names.contains(&"function_context") && !names.contains(&"list_classes"), "{names:?}");
+        let arguments = json!({ "binary": lua().stripped, "limit": "3" });
+        let direct = client.call("list_classes", &arguments).unwrap();
+        let through = json!({ "tool": "list_classes", "arguments": arguments.to_string() });
+        assert_eq!(client.call("more_tools", &through).unwrap(), direct);
+        assert_has(&client.call("more_tools", &json!({ "tool": "list_classes" })).unwrap(), &["\"cursor\""]);
+    }
+}
+
+#[test]
+fn setup_prints_what_each_client_reads() {
+    let home = Home::new();
+    for (client, key) in [
+        ("claude-code", "mcpServers"),
+        ("claude-desktop", "mcpServers"),
+        ("cursor", "mcpServers"),
+        ("vscode", "servers"),
+        ("codex", "mcp_servers"),
+    ] {
+        let printed = home.printed("setup", client, &["--", "--root", "it's \"é\""]);
+        let all: Value = if client == "codex" {
+            toml::from_str(&printed).unwrap()
+        } else {
+            serde_json::from_str(&printed).unwrap()
+        };
+        let entry = &all[key]["reswarm"];
+        assert_eq!(
+            (&entry["command"], &entry["args"]),
+            (&json!(EXECUTABLE), &json!(["serve", "--root", "it's \"é\""]))
+        );
+        assert_eq!(entry["env"]["RESWARM_HOME"], json!(home.store()));
+    }
+    assert_has(&home.printed("setup", "cursor", &["--url", "http://127.0.0.1:1/mcp"]), &["\"url\": \"http"]);
+}
+
+#[test]
+fn the_commands_in_the_skill_work() {
+    let (home, file) = (Home::new(), crate::support::tour(fixtures::Target::Gcc));
+    let skill = home.printed("setup", "skill", &[]);
+    let lines = Vec::from_iter(skill.lines().filter(|it| it.starts_with("reswarm ")));
+    assert!(lines.len() > 10);
+    for line in lines {
+        let words = [
+            ("PATCHED_FILE", "patched"),
+            ("NEW_FILE", "$1"),
+            ("FILE", "$1"),
+            ("TARGET", &hex(file.address_of("checksum"))),
+            ("TEXT", "hello"),
+        ];
+        let script = words
+            .iter()
+            .fold(line.replacen("reswarm", "$0", 1), |line, (word, value)| line.replace(word, value));
+        let mut shell = Command::new("sh");
+        shell.env("RESWARM_HOME", home.store()).current_dir(home.path("")).args(["-c", &script, EXECUTABLE]);
+        assert!(!fixtures::run(shell.arg(&file.stripped)).is_empty(), "{line}");
+    }
 }

@@ -10,6 +10,7 @@ use crate::support::Home;
 const LAYERS: &[&[&str]] = &[
     &["reswarm", "bench"],
     &["server"],
+    &["profiles"],
     &["triage"],
     &["swarm"],
     &["tools"],

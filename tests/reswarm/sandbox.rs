@@ -26,6 +26,7 @@ fn a_worker_can_neither_open_a_socket_nor_read_a_file_that_it_was_not_given() {
         allow_execute: false,
         allow_patch: false,
         devices: Default::default(),
+        serving: engine::Serving::default(),
     };
     let (secret, listener) = (home.write("secret", "key"), TcpListener::bind("127.0.0.1:0").unwrap());
     let probed = Engine::new(settings)

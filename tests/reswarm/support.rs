@@ -5,6 +5,7 @@ use std::io::Write;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Output, Stdio};
 
+use fixtures::served::Served;
 use fixtures::{Fixture, Subject, Target};
 use serde_json::{Value, json};
 use tempfile::TempDir;
@@ -106,6 +107,11 @@ impl Home {
             .env("USER", "analyst")
             .current_dir(self.0.path());
         command
+    }
+
+    /// Starts a server on a free port.
+    pub fn serve(&self, flags: &[&str]) -> Served {
+        Served::start(self.command().args(["serve", "--http", "127.0.0.1:0"]).args(flags))
     }
 
     /// Runs `reswarm NAME FILE REST...`.

@@ -6,6 +6,7 @@ mod imports;
 mod measure;
 mod recovery;
 mod robustness;
+mod serving;
 mod speed;
 mod swarm;
 mod tools;
@@ -27,6 +28,8 @@ const PARTS: &[(&str, fn())] = &[
     ("emulation", emulation::speed),
     ("floss", triage::against_floss),
     ("benign", triage::benign),
+    ("server", serving::latency),
+    ("soak", serving::soak),
 ];
 
 fn main() -> ExitCode {

@@ -79,6 +79,7 @@ pub fn fit() {
         allow_execute: false,
         allow_patch: false,
         devices: Default::default(),
+        serving: engine::Serving::default(),
     };
     let (engine, mut examples) = (Engine::new(settings).expect("the store opens"), Vec::new());
     for (old, new) in FITTED {

@@ -8,7 +8,7 @@ use std::thread;
 
 use program::{Function, Result};
 
-use crate::{Source, View};
+use crate::{Source, View, Watch};
 
 /// How many of the largest functions are started early. Their results wait in memory for their turn.
 const EARLY: usize = 256;
@@ -50,7 +50,9 @@ impl View {
             for job in 0..self.program.shared.settings.jobs.min(functions.len()) {
                 let (done, claimed, work) = (done.clone(), &claimed, &work);
                 let order = largest.iter().copied().filter(move |_| job > 0).chain(0..functions.len());
+                let watch = Watch::current();
                 scope.spawn(move || {
+                    let work = |function| Watch::over(watch.clone(), || work(function));
                     let mut own = order.filter(|index| !claimed[*index].swap(true, Relaxed));
                     own.try_for_each(|index| done.send((index, work(functions[index]))).ok())
                 });

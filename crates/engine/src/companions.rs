@@ -38,8 +38,15 @@ impl Engine {
         let is_set = |path: &&PathBuf| !path.as_os_str().is_empty();
         let has_debug_file = files.iter().any(|file| file.role == Role::Debug);
         let beside = || {
-            find_debug_file(binary, outline.format, outline.debug_link.as_ref()?).filter(|_| !has_debug_file)
+            let found = find_debug_file(binary, outline.format, outline.debug_link.as_ref()?);
+            found.filter(|it| !has_debug_file && self.settings().permit(it).is_ok())
         };
+        given
+            .signatures
+            .iter()
+            .chain(&given.root)
+            .filter(is_set)
+            .try_for_each(|it| self.settings().permit(it))?;
         let mut replace = |role: Role, new: Vec<SideFile>| {
             files.retain(|file| file.role != role);
             files.extend(new);
@@ -82,7 +89,8 @@ impl Engine {
                 .collect();
         }
         files.sort();
-        Ok(())
+        // A search for libraries that was called off has missed some.
+        crate::Watch::check()
     }
 
     /// A debug file that has turned up beside a program that has gone without.

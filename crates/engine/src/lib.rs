@@ -7,6 +7,7 @@ mod analysis;
 mod batch;
 mod cache;
 mod companions;
+mod confinement;
 mod edits;
 mod emulation;
 mod files;
@@ -26,15 +27,16 @@ mod view;
 mod workspace;
 
 pub use store::{RunRecord, RunState, Runs};
-pub use worker::{Launcher, Probe, Probed};
+pub use worker::{Launcher, Probe, Probed, Watch};
 
 pub use crate::companions::Companions;
 pub use crate::edits::{Action, Clash, Draft, Intent, Proposal, sanitised};
 pub use crate::files::{File, Yara};
 pub use crate::libraries::Provider;
+pub use crate::names::made_up_address;
 pub use crate::open::{Engine, VERSION};
 pub use crate::opened::Program;
-pub use crate::settings::{Folders, Settings};
+pub use crate::settings::{Folders, Serving, Settings};
 pub use crate::source::Source;
 pub use crate::view::View;
 pub use crate::workspace::{Held, Workspace};

@@ -2,7 +2,7 @@
 
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use program::{BinaryId, Corrections, Error, ErrorCode, OpenOptions, Result, Role, SideFile};
@@ -17,8 +17,7 @@ use crate::{Companions, Program, Settings};
 /// The engine's version, as reports state it.
 pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
-/// How many programs stay in memory, and how many files' hashes are remembered.
-const MAX_OPEN: usize = 32;
+/// How many files' hashes are remembered.
 const MAX_REMEMBERED: usize = 1024;
 /// A file that changed more recently could change again without its times moving.
 const SETTLED: Duration = Duration::from_secs(2);
@@ -38,15 +37,14 @@ type Slot = Arc<Mutex<Option<Arc<Program>>>>;
 pub struct Engine {
     pub(crate) shared: Arc<Shared>,
     /// By cache key, the most recently used last.
-    open: Arc<Mutex<Vec<(String, Slot)>>>,
+    open: Arc<Mutex<Vec<(String, Slot, Instant)>>>,
     hashes: Arc<Mutex<Vec<(Stamp, String)>>>,
 }
 
 impl Engine {
     pub fn new(settings: Settings) -> Result<Self> {
         let store = Store::open(&settings.folders.data)?;
-        // The spare workers keep quick requests moving while slow ones run.
-        let pool = Pool::new(settings.jobs + 4);
+        let pool = Pool::new(settings.jobs + settings.serving.spare_workers);
         Ok(Self {
             shared: Arc::new(Shared { settings, store, pool }),
             open: Arc::default(),
@@ -194,6 +192,7 @@ impl Engine {
 
     /// The store's copy of a file, which is not read again while it is unchanged.
     pub(crate) fn take_in(&self, path: &Path) -> Result<Sample> {
+        self.settings().permit(path)?;
         let (store, stamp) = (&self.shared.store, Stamp::of(path));
         let remembered = self
             .hashes
@@ -215,13 +214,47 @@ impl Engine {
 
     fn slot(&self, key: String) -> Slot {
         let mut open = self.open.lock();
-        let known = open.iter().position(|(other, _)| *other == key).map(|index| open.remove(index).1);
-        if open.len() >= MAX_OPEN {
-            open.remove(0);
-        }
+        let known = open.iter().position(|it| it.0 == key).map(|index| open.remove(index).1);
+        let evicted = (open.len() >= self.settings().serving.max_open).then(|| open.remove(0));
         let slot = known.unwrap_or_default();
-        open.push((key, slot.clone()));
+        open.push((key, slot.clone(), Instant::now()));
+        drop(open);
+        evicted.iter().for_each(|it| self.shared.pool.release(|key, _| key.starts_with(&it.0)));
         slot
+    }
+
+    /// Frees the programs and the workers that have not been used for this long. Any use opens them again.
+    pub fn release_idle(&self, idle: Duration) {
+        self.release(|_, used| used.elapsed() >= idle);
+    }
+
+    /// Frees one program, by its id.
+    pub fn close(&self, id: &str) -> Result<()> {
+        let records = self.shared.store.find(id)?;
+        self.release(|key, _| records.iter().any(|it| key.contains(&it.sha256)));
+        Ok(())
+    }
+
+    fn release(&self, is_over: impl Fn(&str, Instant) -> bool) {
+        // Freeing a large program takes a while, so it is done without the lock.
+        let freed = Vec::from_iter(self.open.lock().extract_if(.., |it| is_over(&it.0, it.2)));
+        drop(freed);
+        self.shared.pool.release(is_over);
+    }
+
+    /// How many programs are in memory, and how many workers there are.
+    pub fn load(&self) -> (usize, usize) {
+        (self.open.lock().len(), self.shared.pool.count())
+    }
+
+    /// The id and the file's name of every program in the store.
+    pub fn stored(&self) -> Result<Vec<(BinaryId, String)>> {
+        let records = self
+            .programs()?
+            .into_iter()
+            .map(|id| self.shared.store.find(&id.0))
+            .collect::<Result<Vec<_>>>()?;
+        Ok(records.into_iter().flatten().map(|it| (it.id, it.file_name)).collect())
     }
 
     /// The stored program with this id, if it was recovered from `parent`.

@@ -1,6 +1,7 @@
 //! Keeps workers between requests, and caps how many there are.
 
 use std::ops::{Deref, DerefMut};
+use std::time::Instant;
 
 use parking_lot::{Condvar, Mutex};
 use program::Result;
@@ -15,7 +16,7 @@ pub struct Pool {
 #[derive(Default)]
 struct State {
     /// With the key of the program that each serves; the longest idle first.
-    idle: Vec<(String, Worker)>,
+    idle: Vec<(String, Worker, Instant)>,
     leased: usize,
 }
 
@@ -41,16 +42,24 @@ impl Pool {
         self.take(key, false, start)
     }
 
+    /// Ends the idle workers for which `is_over` holds, given the key and the last use of each.
+    pub fn release(&self, is_over: impl Fn(&str, Instant) -> bool) {
+        let ended = Vec::from_iter(self.state.lock().idle.extract_if(.., |it| is_over(&it.0, it.2)));
+        drop(ended);
+    }
+
+    pub fn count(&self) -> usize {
+        let state = self.state.lock();
+        state.idle.len() + state.leased
+    }
+
     fn take(&self, key: &str, reuse: bool, start: impl FnOnce() -> Result<Worker>) -> Result<Lease<'_>> {
         let mut state = self.state.lock();
         self.freed.wait_while(&mut state, |state| state.leased >= self.limit);
         state.leased += 1;
-        state.idle.retain_mut(|(_, worker)| worker.is_alive());
-        let own = state
-            .idle
-            .iter()
-            .rposition(|(served, _)| reuse && served == key)
-            .map(|index| state.idle.remove(index).1);
+        state.idle.retain_mut(|it| it.1.is_alive());
+        let own =
+            state.idle.iter().rposition(|it| reuse && it.0 == key).map(|index| state.idle.remove(index).1);
         let evicted = (state.idle.len() + state.leased > self.limit).then(|| state.idle.remove(0));
         drop(state);
         drop(evicted);
@@ -79,7 +88,7 @@ impl Drop for Lease<'_> {
         let alive = self.worker.take_if(Worker::is_alive);
         let mut state = self.pool.state.lock();
         state.leased -= 1;
-        state.idle.extend(alive.map(|worker| (std::mem::take(&mut self.key), worker)));
+        state.idle.extend(alive.map(|worker| (std::mem::take(&mut self.key), worker, Instant::now())));
         self.pool.freed.notify_one();
     }
 }

@@ -39,4 +39,22 @@ pub struct Settings {
     /// Clients and agents may patch. A person at the command line always may.
     pub allow_patch: bool,
     pub devices: BTreeMap<String, debugger::Device>,
+    pub serving: Serving,
+}
+
+/// What a server sets otherwise than a command does.
+#[derive(Clone, Debug)]
+pub struct Serving {
+    /// If there are any, callers may name only paths under these. They have no links in them.
+    pub roots: Vec<PathBuf>,
+    /// How many programs stay in memory.
+    pub max_open: usize,
+    /// How many workers there may be beyond the jobs, so that slow requests do not hold quick ones up.
+    pub spare_workers: usize,
+}
+
+impl Default for Serving {
+    fn default() -> Self {
+        Self { roots: Vec::new(), max_open: 32, spare_workers: 4 }
+    }
 }

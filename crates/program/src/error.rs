@@ -28,6 +28,7 @@ pub enum ErrorCode {
     Interrupted,
     ModelFailed,
     DebuggerFailed,
+    NotSupported,
 }
 
 /// A failure: the thing and the cause in `message`, the next step in `hint`.

@@ -108,7 +108,7 @@ pub struct StatedPrototype {
 }
 
 /// A type's definition, with its layout spelled out.
-#[derive(Clone, Debug, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub struct Defined {
     pub name: String,
     /// `struct`, `union`, `enum` or `typedef`.
@@ -116,7 +116,18 @@ pub struct Defined {
     pub size: u32,
     /// Empty for a structure that is known only by name.
     pub text: String,
-    pub enumerators: Vec<String>,
+    pub members: Vec<Member>,
+}
+
+/// A field, or an enumerator.
+#[derive(Clone, Debug, Default, Serialize, Deserialize)]
+pub struct Member {
+    pub name: String,
+    /// For an enumerator, its value.
+    pub offset: u64,
+    pub size: u32,
+    /// As in a cast.
+    pub ty: String,
 }
 
 /// How something at an address is declared.

@@ -18,6 +18,7 @@ pub use families::context::describe_quickly;
 pub use families::debugging::Processes;
 pub use families::edits::{EditItem, stored as describe_edit};
 pub use families::graph::calls;
+pub use families::score::is_made_up_variable;
 pub use families::versions::matching_examples;
 pub use families::{Binary, List};
 pub use ledger::{Artifact, Call, Evidence, Known, Ledger, SCHEMA, differences, quotes};

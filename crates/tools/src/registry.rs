@@ -1,6 +1,7 @@
 //! What a tool is, and the list of them.
 
 use std::fmt::Display;
+use std::sync::Arc;
 
 use program::{Error, ErrorCode, Result};
 use schemars::JsonSchema;
@@ -59,8 +60,9 @@ pub struct Command {
     pub examples: &'static [&'static str],
 }
 
-type Run = Box<dyn Fn(&Context, Value) -> Result<Box<dyn Output>> + Send + Sync>;
+type Run = Arc<dyn Fn(&Context, Value) -> Result<Box<dyn Output>> + Send + Sync>;
 
+#[derive(Clone)]
 pub struct Tool {
     pub name: &'static str,
     /// Its first sentence is a summary.
@@ -70,6 +72,8 @@ pub struct Tool {
     pub schema: Map<String, Value>,
     pub command: Option<Command>,
     run: Run,
+    /// It reads its arguments itself.
+    is_untyped: bool,
 }
 
 impl Tool {
@@ -83,11 +87,22 @@ impl Tool {
         I: DeserializeOwned + JsonSchema + 'static,
         O: Output + 'static,
     {
-        let run: Run = Box::new(move |context, value| {
+        let run: Run = Arc::new(move |context, value| {
             let input = serde_path_to_error::deserialize(value).map_err(arguments::explain)?;
             Ok(Box::new(run(context, input)?))
         });
-        Self { name, description, effect, schema: schema::of::<I>(), command: None, run }
+        Self { name, description, effect, schema: schema::of::<I>(), command: None, run, is_untyped: false }
+    }
+
+    /// A tool whose arguments are known only at run time. It gets them as they were given.
+    pub fn untyped(
+        name: &'static str,
+        effect: Effect,
+        schema: Map<String, Value>,
+        run: impl Fn(&Context, Value) -> Result<Box<dyn Output>> + Send + Sync + 'static,
+        description: &'static str,
+    ) -> Self {
+        Self { name, description, effect, schema, command: None, run: Arc::new(run), is_untyped: true }
     }
 
     #[must_use]
@@ -145,7 +160,8 @@ impl Tool {
             };
             return Err(Error::new(ErrorCode::NotAllowed, format!("{} {why}", self.name)).hint(hint));
         }
-        let arguments = arguments::conform(arguments, &self.schema, self.name)?;
+        let arguments =
+            if self.is_untyped { arguments } else { arguments::conform(arguments, &self.schema, self.name)? };
         match (self.effect, arguments["binary"].as_str()) {
             _ if context.workspace.is_none() => {}
             (Effect::Read | Effect::Execute, _) => {}
@@ -158,6 +174,7 @@ impl Tool {
     }
 }
 
+#[derive(Clone, Default)]
 pub struct Registry {
     tools: Vec<Tool>,
 }

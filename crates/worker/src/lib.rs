@@ -8,10 +8,12 @@ mod emulate;
 mod inspect;
 mod parent;
 mod protocol;
+mod watch;
 
 pub use child::run;
 pub use parent::{Launcher, Worker};
 pub use protocol::{Analysed, Digest, Outline, Probe, Probed, Recovered, Request, Side, decode, encode};
+pub use watch::Watch;
 
 /// The first argument that makes our executable a worker.
 pub const COMMAND: &str = "__worker";

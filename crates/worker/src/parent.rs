@@ -6,12 +6,16 @@ use std::path::{Path, PathBuf};
 use std::process::Child;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use program::{Error, ErrorCode, Result};
 use serde::Deserialize;
 
+use crate::Watch;
 use crate::protocol::{Request, decode, encode, read_frame, write_frame};
+
+/// How soon a cancelled call's worker is ended.
+const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
 
 /// How workers are started.
 #[derive(Clone, Debug)]
@@ -71,9 +75,19 @@ pub struct Worker {
 impl Worker {
     /// Asks, and waits at most `deadline`. A worker that is late, dies or answers nonsense is ended.
     pub fn ask<'a, T: Deserialize<'a>>(&'a mut self, request: &Request, deadline: Duration) -> Result<T> {
+        Watch::check()?;
+        let (start, slice) = (Instant::now(), if Watch::note(request) { CANCEL_INTERVAL } else { deadline });
         // If the worker is gone, receiving says so.
         self.requests.send(encode(request)).ok();
-        self.answer = match self.answers.recv_timeout(deadline) {
+        let answer = loop {
+            match self.answers.recv_timeout(deadline.saturating_sub(start.elapsed()).min(slice)) {
+                Err(RecvTimeoutError::Timeout) if start.elapsed() < deadline => {
+                    Watch::check().inspect_err(|_| drop(self.end()))?;
+                }
+                answer => break answer,
+            }
+        };
+        self.answer = match answer {
             Ok(answer) => answer,
             Err(RecvTimeoutError::Timeout) => {
                 self.end();

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use program::inspection::{Declared, Defined};
+use program::inspection::{Declared, Defined, Member};
 use program::{Address, Definition, Facts, Kind, Prototype, Returns, Slot, Type};
 
 use super::{Stated, global_around, size_of};
@@ -58,7 +58,7 @@ impl Writer<'_, '_> {
         if !self.seen.insert(name.clone()) {
             return;
         }
-        let (stated, mut enumerators) = (self.stated, Vec::new());
+        let (stated, mut members) = (self.stated, Vec::new());
         let measure = |ty: &Type| stated.measure(ty).unwrap_or((0, 1));
         let (keyword, text) = match (ty, stated.definition(name)) {
             (Type::Typedef(_, inner), _) => {
@@ -71,10 +71,20 @@ impl Writer<'_, '_> {
                 let keyword = match &definition {
                     Definition::Record { is_union, fields, .. } => {
                         fields.iter().for_each(|field| self.visit(&field.ty, depth + 1));
+                        members.extend(fields.iter().map(|it| Member {
+                            name: it.name.clone(),
+                            offset: it.offset.into(),
+                            size: measure(&it.ty).0,
+                            ty: cdecl::declare(&it.ty, ""),
+                        }));
                         if *is_union { "union" } else { "struct" }
                     }
                     Definition::Enum { values, .. } => {
-                        enumerators.extend(values.iter().map(|(name, _)| name.clone()));
+                        members.extend(values.iter().cloned().map(|(name, offset)| Member {
+                            name,
+                            offset,
+                            ..Member::default()
+                        }));
                         "enum"
                     }
                 };
@@ -86,7 +96,7 @@ impl Writer<'_, '_> {
             keyword: keyword.into(),
             size: measure(ty).0,
             text,
-            enumerators,
+            members,
         });
     }
 }

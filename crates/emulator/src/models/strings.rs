@@ -52,8 +52,14 @@ pub const MODELS: Table = &[
     }),
     ("memchr", |call| {
         let [start, byte, size] = call.words()?;
+        // A sweep reads zeros where nothing is mapped, so no fault would end the search.
+        let is_endless =
+            |machine: &Machine, at| machine.memory.is_lenient && machine.memory.region(at).is_none();
         for at in start..start.saturating_add(size) {
             call.machine.steps += i64::from(at % 8 == 0);
+            if is_endless(call.machine, at) || call.machine.steps > call.machine.max_steps {
+                break;
+            }
             if call.machine.number(at, 1)? == byte & 0xff {
                 return Ok(at);
             }

@@ -95,7 +95,7 @@ fn reserve(call: &mut Call, at: u64, size: u64) -> Flow<u64> {
 /// A count of -1 means up to and including the zero. Every code page is taken for UTF-8.
 fn counted(call: &mut Call, from: u64, count: u64, width: u64) -> Flow<Vec<u32>> {
     match u64::try_from(count as i32) {
-        Ok(count) => (0..count)
+        Ok(count) => (0..call.machine.memory.check_size(count)? as u64)
             .map(|index| call.machine.number(from.wrapping_add(index * width), width).map(|it| it as u32))
             .collect(),
         Err(_) => Ok([call.machine.text(from, width, u64::MAX)?, vec![0]].concat()),

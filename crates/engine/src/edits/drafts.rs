@@ -114,6 +114,13 @@ impl View {
         Ok(drafts.into_iter().enumerate().map(settle).collect())
     }
 
+    /// A type as it is spelled here, and its size.
+    pub fn measure(&self, ty: &str) -> Result<(String, u32)> {
+        let request = Request::Understand(vec![Statement::Type(ty.into())]);
+        let mut answers: Vec<Result<Understood>> = self.ask_within(&request, TIME_TO_PARSE)?;
+        answers.pop().ok_or_else(malformed)??.variables.pop().map(|it| (it.1, it.2)).ok_or_else(malformed)
+    }
+
     fn addresses_by_name(&self) -> HashMap<&str, Vec<Address>> {
         let stated = self.facts().names.iter().map(|it| (it.address, it.name.as_str()));
         let mut all = HashMap::<_, Vec<_>>::new();

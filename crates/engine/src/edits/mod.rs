@@ -43,6 +43,7 @@ impl View {
             .collect();
         let named: Vec<_> = of(Kind::Name).map(|rva| self.image().address(rva)).collect();
 
+        crate::Watch::check()?;
         self.program.shared.store.commit(
             (self.branch(), &mut self.knowledge.clone()),
             author,

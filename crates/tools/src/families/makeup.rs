@@ -107,8 +107,9 @@ struct Extracted {
 }
 
 fn extract(context: &Context, input: Extract) -> Result<Extracted> {
-    if input.to.is_some() {
+    if let Some(path) = &input.to {
         context.check_unconfined("write a file")?;
+        context.engine.settings().permit(path)?;
         if context.engine.settings().read_only {
             return Err(Error::new(
                 ErrorCode::NotAllowed,

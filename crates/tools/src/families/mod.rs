@@ -14,7 +14,7 @@ mod makeup;
 mod memory;
 mod patching;
 mod references;
-mod score;
+pub mod score;
 mod search;
 mod structure;
 mod trace;

@@ -22,6 +22,10 @@ static MADE_UP: LazyLock<Regex> =
 static RAW_OFFSET: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"\*\)\((?:\(\w+\))?(\w+) \+ (?:0x[0-9a-f]+|\d+)\)").expect("it is valid"));
 
+pub fn is_made_up_variable(name: &str) -> bool {
+    MADE_UP.is_match(name)
+}
+
 pub fn tools() -> Vec<Tool> {
     let description = "Score how completely a function or a global is documented, from 0 to 100, with the next steps. What no edit \
         can fix is listed but costs nothing. Without a target, score the whole program.";

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use engine::{Draft, View, sanitised};
-use program::{Arch, Entity, Kind, Rva};
+use program::{Arch, Entity, Error, Kind, Result, Rva};
 use serde::Deserialize;
 
 struct Drafts<'v> {
@@ -57,6 +57,28 @@ pub struct Script {
     script_string: Vec<Symbol>,
     script_metadata: Vec<Symbol>,
     script_metadata_method: Vec<Symbol>,
+}
+
+impl Script {
+    /// With no section named, it keeps all.
+    pub fn only(mut self, sections: &[String]) -> Result<Self> {
+        const NAMES: [&str; 5] =
+            ["ScriptMethod", "ScriptString", "ScriptMetadata", "ScriptMetadataMethod", "Addresses"];
+        if let Some(unknown) = sections.iter().find(|it| !NAMES.contains(&it.as_str())) {
+            return Err(Error::invalid(format!("it has no section `{unknown}`"))
+                .hint(format!("choose from {}", NAMES.join(", "))));
+        }
+        let is_kept = NAMES.map(|name| sections.is_empty() || sections.iter().any(|it| it == name));
+        let lists = [
+            &mut self.script_method,
+            &mut self.script_string,
+            &mut self.script_metadata,
+            &mut self.script_metadata_method,
+        ];
+        lists.into_iter().zip(is_kept).for_each(|(list, is_kept)| list.retain(|_| is_kept));
+        self.addresses.retain(|_| is_kept[4]);
+        Ok(self)
+    }
 }
 
 #[derive(Deserialize)]

@@ -83,6 +83,7 @@ struct Exported {
 }
 
 fn export(context: &Context, Export { of, format, path }: Export) -> Result<Exported> {
+    context.engine.settings().permit(&path)?;
     let view = context.view(&of.binary)?;
     let (mut binary, mut warnings) = (None, Vec::new());
     let (count, failed) = match format {
@@ -229,6 +230,11 @@ struct Import {
     of: Binary,
     /// The file. Its content says which kind it is.
     path: PathBuf,
+    /// For script.json: its il2cpp.h, if that is not beside it.
+    header: Option<PathBuf>,
+    /// For script.json: only these of its sections.
+    #[serde(default)]
+    sections: Vec<String>,
     #[serde(flatten)]
     merging: Merging,
 }
@@ -249,20 +255,21 @@ fn parse<'t, T: Deserialize<'t>>(text: &'t str) -> Result<T> {
     reader.end().map(|()| value).map_err(|error| Error::invalid(error.to_string()))
 }
 
-fn import(context: &Context, Import { of, path, merging }: Import) -> Result<Merged> {
+fn import(context: &Context, Import { of, path, header, sections, merging }: Import) -> Result<Merged> {
     context.check_unconfined("read files")?;
     let (view, most) = (context.view(&of.binary)?, context.engine.settings().max_file_bytes);
-    let text = files::read_text(&path, most)?;
+    let read_text =
+        |path: &PathBuf| context.engine.settings().permit(path).and_then(|()| files::read_text(path, most));
+    let text = read_text(&path)?;
     let read = || {
         let is_json = text.trim_start().starts_with(['{', '[']);
         let (drafts, is_strict) = match is_json.then(|| parse(&text)).transpose()? {
             None => (vec![Draft::header(&text)], true),
             Some(Outline { notes: Some(_), .. }) => notes::read(&view, parse(&text)?)?,
             Some(Outline { methods: Some(_), .. }) => {
-                let header = Some(path.with_file_name("il2cpp.h"))
-                    .filter(|it| it.exists())
-                    .map(|it| files::read_text(&it, most));
-                (foreign::il2cpp(&view, parse(&text)?, header.transpose()?), false)
+                let header = header.or(Some(path.with_file_name("il2cpp.h")).filter(|it| it.exists()));
+                let script = parse::<foreign::Script>(&text)?.only(&sections)?;
+                (foreign::il2cpp(&view, script, header.as_ref().map(read_text).transpose()?), false)
             }
             Some(Outline { functions: Some(_), .. }) => (foreign::flutter(&view, parse(&text)?), false),
             Some(_) => {

@@ -1,0 +1,122 @@
+//! The routes. Every request passes the guard first.
+
+mod guard;
+mod legacy;
+mod rest;
+mod streamable;
+
+use std::io;
+use std::sync::Arc;
+
+use axum::Router;
+use axum::body::{Body, Bytes};
+use axum::extract::Request;
+use axum::http::request::Parts;
+use axum::http::{Method, StatusCode, header};
+use axum::response::{IntoResponse, Response};
+use axum::serve::ListenerExt;
+use profiles::Manner;
+use program::{Author, Error, ErrorCode};
+use serde_json::{Value, json};
+
+pub use self::guard::{Access, Token};
+use crate::Server;
+
+struct Routes {
+    server: Arc<Server>,
+    access: Access,
+    streamable: streamable::Endpoint,
+    legacy: legacy::Sessions,
+}
+
+/// A request that has been let in.
+struct Admitted {
+    parts: Parts,
+    body: Bytes,
+    /// Whom its token names.
+    author: Option<Author>,
+}
+
+pub async fn serve(server: Arc<Server>, listener: std::net::TcpListener, access: Access) -> io::Result<()> {
+    listener.set_nonblocking(true)?;
+    let listener =
+        tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let streamable = streamable::Endpoint::new(server.clone(), access.max_body_bytes);
+    let routes = Arc::new(Routes { server, access, streamable, legacy: legacy::Sessions::default() });
+    axum::serve(listener, Router::new().fallback(async move |request: Request| routes.answer(request).await))
+        .await
+}
+
+fn reply(status: StatusCode, json: impl ToString) -> Response {
+    (status, [(header::CONTENT_TYPE, "application/json")], json.to_string()).into_response()
+}
+
+fn refusal(status: StatusCode, error: &Error) -> Response {
+    reply(status, tools::failure(error))
+}
+
+impl Routes {
+    async fn answer(&self, request: Request) -> Response {
+        let (parts, body) = request.into_parts();
+        let mut response = match self.admit(parts, body).await {
+            Ok(admitted) => self.route(admitted).await,
+            Err((status, error)) => reply(status, self.server.profile.failure(&error)),
+        };
+        let challenge =
+            (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));
+        let headers = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")].into_iter().chain(challenge);
+        response
+            .headers_mut()
+            .extend(headers.map(|(name, value)| (name, header::HeaderValue::from_static(value))));
+        response
+    }
+
+    async fn admit(&self, parts: Parts, body: Body) -> Result<Admitted, (StatusCode, Error)> {
+        self.access.check_source(&parts).map_err(|error| (StatusCode::FORBIDDEN, error))?;
+        let is_open = ["/health", "/mcp/health", "/check_connection"].contains(&parts.uri.path())
+            && parts.method == Method::GET;
+        let author =
+            self.access.check_token(&parts).or_else(|error| if is_open { Ok(None) } else { Err(error) });
+        let (author, most) =
+            (author.map_err(|error| (StatusCode::UNAUTHORIZED, error))?, self.access.max_body_bytes);
+        let too_large = |_| {
+            let error = Error::new(
+                ErrorCode::FileTooLarge,
+                format!("the body is cut off, or larger than {} MB", most >> 20),
+            );
+            (StatusCode::PAYLOAD_TOO_LARGE, error.hint("pass files by their path, or raise --max-body-mb"))
+        };
+        Ok(Admitted { body: axum::body::to_bytes(body, most).await.map_err(too_large)?, parts, author })
+    }
+
+    async fn route(&self, request: Admitted) -> Response {
+        let (server, path) = (&self.server, request.parts.uri.path().to_owned());
+        match (request.parts.method.as_str(), path.as_str(), server.profile.manner) {
+            ("GET", "/sse", _) => self.legacy.open(server.clone(), request.author),
+            ("POST", "/sse", _) => self.legacy.post(&request).await,
+            (_, "/mcp" | "/mcp/", _) => self.streamable.answer(request).await,
+            ("GET", "/api/v1/openapi.json" | "/openapi.json", _) => {
+                reply(StatusCode::OK, rest::openapi(server))
+            }
+            ("GET", "/api/v1/tools", _) => reply(StatusCode::OK, json!({ "tools": rest::allowed(server) })),
+            (_, path, _) if let Some(tool) = path.strip_prefix("/api/v1/tools/") => {
+                rest::call(server, tool, request).await
+            }
+            (_, path, Manner::GhidraMcp) => rest::call_as_ghidra(server, path, request).await,
+            ("GET", "/health", _) => reply(StatusCode::OK, health(server)),
+            (.., Manner::IdaHeadless) => self.streamable.answer(request).await,
+            _ => {
+                let error = Error::not_found(format!("nothing is at {}", program::text::shorten(&path, 200)));
+                refusal(
+                    StatusCode::NOT_FOUND,
+                    &error.hint("MCP is at /mcp and /sse, and /api/v1/openapi.json describes the rest"),
+                )
+            }
+        }
+    }
+}
+
+fn health(server: &Server) -> Value {
+    let (programs, workers) = server.engine.load();
+    json!({ "status": "ok", "version": engine::VERSION, "open_programs": programs, "workers": workers })
+}
