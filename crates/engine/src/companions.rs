@@ -4,6 +4,7 @@ use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::Read;
 use std::path::{Path, PathBuf};
+use std::time::{Duration, Instant};
 
 use program::{DebugLink, Error, Format, OpenOptions, Result, Role, SideFile};
 use worker::Outline;
@@ -11,6 +12,8 @@ use worker::Outline;
 use crate::root::Root;
 use crate::{Engine, Program};
 
+/// Every call names its file, and looking for a debug file costs more than answering most.
+const LOOK_INTERVAL: Duration = Duration::from_secs(1);
 const DEBUG_MAGICS: &[&[u8]] = &[b"\x7fELF", b"Microsoft C/C++ MSF", b"\xcf\xfa\xed\xfe", b"MZ"];
 const MAX_SIGNATURE_FILES: usize = 256;
 const MAX_LIBRARIES: usize = 256;
@@ -97,6 +100,12 @@ impl Engine {
     pub(crate) fn late_debug_file(&self, binary: &Path, program: &Program) -> Option<PathBuf> {
         let (facts, known) = (program.facts(), &program.options().side_files);
         let link = facts.image.debug_link.as_ref().filter(|_| facts.debug_format.is_none())?;
+        let mut looked = program.looked_for_debug_file.lock();
+        if looked.as_ref().is_some_and(|(beside, time)| beside == binary && time.elapsed() < LOOK_INTERVAL) {
+            return None;
+        }
+        *looked = Some((binary.into(), Instant::now()));
+        drop(looked);
         let path = find_debug_file(binary, facts.image.format, link)?;
         let sha256 = self.take_in(&path).ok()?.sha256;
         known.iter().all(|file| file.sha256 != sha256).then_some(path)

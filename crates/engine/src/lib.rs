@@ -18,6 +18,7 @@ mod opened;
 mod patches;
 mod pool;
 mod questions;
+mod recent;
 mod references;
 mod resolve;
 mod root;

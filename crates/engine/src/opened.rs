@@ -1,8 +1,8 @@
 //! One open program: its facts, and the work that needs its bytes.
 
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::sync::{Arc, OnceLock};
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use program::activity::Activity;
@@ -20,6 +20,7 @@ use crate::cache::{Cache, Part};
 use crate::libraries::Libraries;
 use crate::open::Shared;
 use crate::pool::Lease;
+use crate::recent::Recent;
 
 /// For anything but analysing and decompiling; it only has to catch a stuck worker.
 pub(crate) const QUICK: Duration = Duration::from_secs(60);
@@ -37,6 +38,9 @@ pub struct Program {
     sample: Sample,
     size: u64,
     pub(crate) cache: Cache,
+    pub(crate) recent: Recent,
+    /// Beside which path, and when.
+    pub(crate) looked_for_debug_file: Mutex<Option<(PathBuf, Instant)>>,
     /// The same program under the corrections that were last in force, with their stamp.
     corrected: Mutex<Option<(u64, Arc<Program>)>>,
     facts: Facts,
@@ -98,6 +102,8 @@ impl Program {
             chunks: OnceLock::new(),
             exports: OnceLock::new(),
             activity: Mutex::default(),
+            recent: Recent::default(),
+            looked_for_debug_file: Mutex::default(),
             shared,
             record,
             libraries,

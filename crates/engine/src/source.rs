@@ -9,6 +9,7 @@ use program::{Address, Decompiled, Entity, ErrorCode, Function, Kind, Referent, 
 
 use crate::View;
 
+#[derive(Clone)]
 pub struct Source {
     pub entry: Address,
     pub name: String,

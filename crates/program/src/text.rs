@@ -13,7 +13,10 @@ fn is_active(c: char) -> bool {
 }
 
 fn escape(text: &str, needs_it: impl Fn(char) -> bool) -> Cow<'_, str> {
-    if !text.contains(&needs_it) {
+    // Without an early exit, the test of the bytes is done many at a time.
+    let is_plain_ascii =
+        text.bytes().fold(true, |all, byte| all & byte.is_ascii() & !needs_it((byte & 0x7f).into()));
+    if is_plain_ascii || !text.contains(&needs_it) {
         return Cow::Borrowed(text);
     }
     let mut escaped = String::with_capacity(text.len() + 8);

@@ -136,6 +136,14 @@ fn refresh(
     branch: BranchId,
     knowledge: &mut Arc<Knowledge>,
 ) -> rusqlite::Result<()> {
+    // What a branch inherits is older than its own changes, and never grows.
+    let sql = "SELECT coalesce((SELECT max(id) FROM changes WHERE branch = ?1), forked_after, 0)
+               FROM branches WHERE id = ?1";
+    if connection.prepare_cached(sql)?.query_row([branch.0], |row| row.get(0).map(ChangeId))?
+        == knowledge.revision
+    {
+        return Ok(());
+    }
     for change in changes(connection, branch, knowledge.revision, ChangeId(i64::MAX))? {
         Arc::make_mut(knowledge).apply(change);
     }

@@ -1,12 +1,13 @@
 //! Reading code, as C or as instructions.
 
 use std::fmt;
+use std::sync::Arc;
 
 use engine::{Source, View};
 use program::text::{one_line, shorten};
 use program::{Address, Instruction, Result, VariableId, Warning};
 use schemars::JsonSchema;
-use serde::{Deserialize, Serialize};
+use serde::{Deserialize, Serialize, Serializer};
 
 use super::{Elsewhere, Target};
 use crate::page::{self, Item, Page, Paging};
@@ -61,7 +62,8 @@ pub struct Decompilation {
     code: String,
     total_lines: usize,
     next_cursor: Option<String>,
-    variables: Vec<VariableItem>,
+    #[serde(serialize_with = "variables")]
+    variables: Arc<Source>,
     warnings: Vec<Warning>,
     /// Where the function is, if the target was an import.
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -71,12 +73,21 @@ pub struct Decompilation {
 }
 
 #[derive(Serialize)]
-struct VariableItem {
-    id: VariableId,
-    name: String,
+struct VariableItem<'s> {
+    id: &'s VariableId,
+    name: &'s str,
     #[serde(rename = "type")]
-    type_name: String,
+    type_name: &'s str,
     is_parameter: bool,
+}
+
+fn variables<S: Serializer>(source: &Arc<Source>, to: S) -> std::result::Result<S::Ok, S::Error> {
+    to.collect_seq(source.variables.iter().map(|it| VariableItem {
+        id: &it.id,
+        name: &it.name,
+        type_name: &it.type_name,
+        is_parameter: it.is_parameter,
+    }))
 }
 
 fn decompile(context: &Context, input: Decompile) -> Result<Decompilation> {
@@ -84,15 +95,14 @@ fn decompile(context: &Context, input: Decompile) -> Result<Decompilation> {
     let own = context.view(&input.at.of.binary)?;
     // An import's name means its definition, but the address of its thunk means the thunk.
     let is_name = !input.at.target.trim_start().starts_with(|c: char| c.is_ascii_digit());
-    let provider =
-        own.resolve(&input.at.target).ok().filter(|_| is_name).and_then(|address| own.provider(address));
+    let provider = is_name.then(|| own.provider(own.resolve(&input.at.target).ok()?)).flatten();
     let (view, target) = match &provider {
         Some(provider) => (provider.program.view()?, provider.address.to_string()),
         None => (own, input.at.target),
     };
-    let mut source = view.decompile(view.resolve_function(&target)?, timeout)?;
-    if context.reader == Reader::Model {
-        let long = source.lines.iter_mut().filter(|line| line.len() > MAX_LINE_FOR_MODEL);
+    let mut source = view.read_as_c(view.resolve_function(&target)?, timeout)?;
+    if context.reader == Reader::Model && source.lines.iter().any(|line| line.len() > MAX_LINE_FOR_MODEL) {
+        let long = Arc::make_mut(&mut source).lines.iter_mut().filter(|line| line.len() > MAX_LINE_FOR_MODEL);
         long.for_each(|line| *line = shorten(line, MAX_LINE_FOR_MODEL).into_owned());
     }
     let start = start.min(source.lines.len());
@@ -104,7 +114,7 @@ fn decompile(context: &Context, input: Decompile) -> Result<Decompilation> {
 /// The whole of a function, as the `decompile` tool would return it.
 pub fn describe(source: Source) -> Decompilation {
     let all = 0..source.lines.len();
-    part_of(source, all)
+    part_of(source.into(), all)
 }
 
 /// As many lines as have at most this many characters.
@@ -114,25 +124,21 @@ pub fn first_page(source: Source, mut room: usize) -> Decompilation {
         .iter()
         .take_while(|line| room.checked_sub(line.len() + 1).map(|left| room = left).is_some())
         .count();
-    part_of(source, 0..count)
+    part_of(source.into(), 0..count)
 }
 
-fn part_of(source: Source, shown: std::ops::Range<usize>) -> Decompilation {
-    let variable = |it: program::Variable| VariableItem {
-        id: it.id,
-        name: it.name,
-        type_name: it.type_name,
-        is_parameter: it.is_parameter,
-    };
+fn part_of(source: Arc<Source>, shown: std::ops::Range<usize>) -> Decompilation {
+    let mut code = source.lines[shown.clone()].join("\n");
+    code.extend((!shown.is_empty()).then_some('\n'));
     Decompilation {
         address: source.entry,
-        name: source.name,
+        name: source.name.clone(),
         language: "c",
-        code: source.lines[shown.clone()].iter().flat_map(|line| [line, "\n"]).collect(),
+        code,
         total_lines: source.lines.len(),
         next_cursor: page::cursor(shown.end, source.lines.len()),
-        variables: source.variables.into_iter().map(variable).collect(),
-        warnings: source.warnings,
+        warnings: source.warnings.clone(),
+        variables: source,
         library: None,
         shown,
     }
