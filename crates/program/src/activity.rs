@@ -78,7 +78,7 @@ pub enum Kind {
     StackString,
     /// Computed by a loop or a function of the program's own.
     DecodedString,
-    /// Joined or formatted by a library function.
+    /// Made at run time, with no sign that it was hidden: joined, formatted, or printable by chance.
     BuiltString,
     Constant,
     Instruction,

@@ -18,8 +18,6 @@ use crate::flow::{Callee, Fate, Kind, Wait, Walk, World};
 use crate::gaps::{self, Coverage};
 
 const MAX_FUNCTIONS: usize = 2_000_000;
-/// Functions can share code, so a hostile file could make the work quadratic in its size.
-const MAX_INSTRUCTIONS_PER_BYTE: usize = 8;
 const MAX_ROUNDS: usize = 8;
 
 struct Active {
@@ -62,7 +60,7 @@ pub fn discover(
         fresh: BTreeSet::new(),
         roots: FxHashSet::default(),
         cases: FxHashSet::default(),
-        budget: (code_bytes as usize).saturating_mul(MAX_INSTRUCTIONS_PER_BYTE) + 1_000_000,
+        budget: most_instructions(code_bytes as usize),
     };
     let stated = stated_entries(discovery.world);
     let is_position_independent_x86 =
@@ -90,6 +88,12 @@ pub fn discover(
         warnings.push(Warning::new("the search for functions stopped at its limit, so some are missing"));
     }
     discovery.functions
+}
+
+/// Functions can share code, so the work can be quadratic in a file's size, as it is for Haskell's. This many are
+/// walked well before the analysis is out of time.
+fn most_instructions(code_bytes: usize) -> usize {
+    code_bytes.saturating_mul(2) + 6 * code_bytes.min(1 << 20) + 1_000_000
 }
 
 fn stated_entries(world: &mut World) -> Vec<Address> {

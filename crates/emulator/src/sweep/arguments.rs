@@ -12,6 +12,9 @@ const MAX_TEXT: u64 = 2048;
 const MAX_LISTED: u64 = 16;
 /// These take more than they declare.
 const OPEN_ENDED: [&str; 6] = ["execl", "execlp", "execle", "prctl", "ptrace", "syscall"];
+/// What lies in the buffers of these is left over from before, and is about to be overwritten.
+const FILLING: &str = "read pread pread64 fread fgets recv recvfrom __read_chk __fread_chk __fgets_chk __recv_chk \
+    SSL_read ReadFile ReadProcessMemory InternetReadFile WinHttpReadData";
 
 impl Machine<'_> {
     /// At the entry of a function. Without a prototype, the first four words are taken.
@@ -35,12 +38,13 @@ impl Machine<'_> {
     }
 
     pub fn interpret_arguments(&mut self, name: &str, shape: &Shape, values: &[u64]) -> Vec<Argument> {
-        let is_wide = name.ends_with('W');
+        let (is_wide, is_filling) = (name.ends_with('W'), FILLING.split(' ').any(|it| it == name));
         let mut interpret = |(index, &value): (usize, &u64)| {
             let parameter = shape.parameters.get(index).filter(|_| shape.is_declared);
             let mut argument = Argument::default();
             match parameter.map(|it| (it.name.as_str(), &it.pointee)) {
                 _ if value == SOCKET => argument.label = Some("socket".into()),
+                _ if is_filling => {}
                 Some((_, Some(Pointee::Text(width)))) => {
                     argument.text = self.plain_text(value, (*width).into())
                 }

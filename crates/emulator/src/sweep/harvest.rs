@@ -11,6 +11,9 @@ use crate::Subject;
 
 const MAX_STRINGS: usize = 5000;
 const MAX_COMPARED: usize = 500;
+/// Text of this length is seldom printable by chance.
+const LONG: usize = 16;
+const MIN_JUMBLED: usize = 12;
 
 /// Each string, with the first place that made it.
 #[derive(Default)]
@@ -21,6 +24,16 @@ fn is_figure(text: &str) -> bool {
     let digits = text.bytes().filter(u8::is_ascii_digit).count();
     let is_address = text.split('.').filter(|it| it.starts_with(|c: char| c.is_ascii_digit())).count() >= 3;
     digits > 0 && text.bytes().filter(u8::is_ascii_alphabetic).count() < SHORTEST && !is_address
+}
+
+/// A hash, a cipher or a search through names gives many short texts that are printable by chance. Unlike a list of
+/// words, they keep changing between letters and other signs, and from small letters to capitals.
+fn are_jumbled(all: &[&mut Deed]) -> bool {
+    let pairs = || all.iter().flat_map(|it| it.subject.as_bytes().array_windows());
+    let changes = |[a, b]: &&[u8; 2]| {
+        a.is_ascii_alphabetic() != b.is_ascii_alphabetic() || a.is_ascii_lowercase() && b.is_ascii_uppercase()
+    };
+    all.len() >= MIN_JUMBLED && 10 * pairs().filter(changes).count() >= 3 * pairs().count()
 }
 
 impl Harvest {
@@ -60,13 +73,24 @@ impl Harvest {
         all.retain(|_| stages.next() != Some(true));
         for deed in all.iter_mut().filter(|it| it.kind != Kind::BuiltString) {
             let is_passed = passed.contains(deed.subject.as_str());
-            if plain.is_made_of(&deed.subject, is_passed) {
+            if plain.is_made_of(&deed.subject, is_passed) || !is_passed && plain.is_patchwork(&deed.subject) {
                 deed.kind = Kind::BuiltString;
             } else if deed.kind == Kind::DecodedString && plain.is_in_instructions(&deed.subject) {
                 // Compilers copy short text from the instructions, to the heap as well.
                 deed.kind = if is_passed { Kind::StackString } else { Kind::BuiltString };
             }
         }
+        let mut doubtful = BTreeMap::<_, Vec<_>>::new();
+        for deed in
+            all.iter_mut().filter(|it| it.subject.len() < LONG && !passed.contains(it.subject.as_str()))
+        {
+            doubtful.entry(deed.function).or_default().push(deed);
+        }
+        doubtful
+            .into_values()
+            .filter(|it| are_jumbled(it))
+            .flatten()
+            .for_each(|it| it.kind = Kind::BuiltString);
         all
     }
 }

@@ -7,6 +7,7 @@ use super::strings::SHORTEST;
 use crate::Subject;
 
 const MAX_PLACES: usize = 500;
+const MAX_PIECES: usize = 4;
 const MAX_CODE_BYTES: usize = 16 << 20;
 
 type Run = [u8; SHORTEST];
@@ -76,6 +77,21 @@ impl<'a> Plain<'a> {
         }
         let letters = bytes.iter().filter(|it| it.is_ascii_alphabetic()).count();
         others < letters && (others < SHORTEST || !is_passed && 6 * others <= letters)
+    }
+
+    /// Whether it is a few pieces of strings, as a buffer holds that is used for one after another.
+    pub fn is_patchwork(&self, text: &str) -> bool {
+        let (mut rest, mut pieces, mut others) = (text.as_bytes(), 0, 0);
+        while let Some(first) = rest.first() {
+            let common = |(string, start): (&[u8], usize)| {
+                string[start..].iter().zip(rest).take_while(|it| it.0 == it.1).count()
+            };
+            let size = self.places(rest).take(MAX_PLACES).map(common).max().filter(|it| *it >= SHORTEST);
+            pieces += usize::from(size.is_some());
+            others += usize::from(size.is_none() && first.is_ascii_alphanumeric());
+            rest = &rest[size.unwrap_or(1)..];
+        }
+        (1..=MAX_PIECES).contains(&pieces) && others < SHORTEST && 3 * others <= text.len()
     }
 
     /// Whether a good part of it stands in the code.
