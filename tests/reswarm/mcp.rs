@@ -53,6 +53,7 @@ fn a_session_takes_follow_ups_and_outlives_the_server() {
 
 #[test]
 fn every_profile_has_schemas_that_every_provider_accepts() {
+    let portable = regex::Regex::new("^[a-z][a-z0-9_]{0,39}$").unwrap();
     fn check(schema: &Value) {
         let allowed = ["type", "description", "properties", "required", "items", "enum"];
         assert!(schema.as_object().unwrap().keys().all(|key| allowed.contains(&key.as_str())), "{schema}");
@@ -74,9 +75,7 @@ fn every_profile_has_schemas_that_every_provider_accepts() {
                 tool["annotations"]["readOnlyHint"].is_boolean()
                     && tool["annotations"]["destructiveHint"].is_boolean()
             );
-            assert!(
-                regex::Regex::new("^[a-z][a-z0-9_]{0,39}$").unwrap().is_match(tool["name"].as_str().unwrap())
-            );
+            assert!(portable.is_match(tool["name"].as_str().unwrap()));
         }
     }
 }

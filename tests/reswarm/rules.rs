@@ -118,4 +118,6 @@ fn a_users_rule_adds_to_ours_or_replaces_one() {
             &["bad.toml", complaint],
         );
     }
+    home.write("empty.toml", "");
+    assert_has(text(&home.run("analyze", UNIX.plain(), &["--rules", "empty.toml"]).stderr), &["has no rule"]);
 }

@@ -107,6 +107,16 @@ fn ordinary_programs_come_out_clean() {
 }
 
 #[test]
+fn what_a_hash_or_a_random_generator_leaves_is_no_hidden_string() {
+    for file in ["/usr/bin/b2sum", "/usr/bin/shuf"] {
+        let report = analyze(&Home::new(), file.as_ref(), &[]);
+        let hidden =
+            column(findings(&report), "kind").into_iter().filter(|it| *it == "hidden_string").count();
+        assert!(hidden < 5, "{file} has {hidden}");
+    }
+}
+
+#[test]
 fn a_file_that_stays_packed_is_not_called_clean() {
     let home = Home::new();
     let mut bytes =
@@ -195,6 +205,8 @@ fn yara_rules_match_inside_packed_files_and_verify_needs_them() {
     assert_has(&verify(&report, &file, &[]).1, &["give them with --yara"]);
     home.write("bad.yar", "rule a {\n condition: missing }");
     assert_has(text(&home.run("analyze", &file, &["--yara", "bad.yar"]).stderr), &["bad.yar:2", "missing"]);
+    home.write("empty.yar", "");
+    assert_has(text(&home.run("analyze", &file, &["--yara", "empty.yar"]).stderr), &["have no rule"]);
 }
 
 #[test]

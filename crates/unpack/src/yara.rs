@@ -23,7 +23,11 @@ pub fn compile(sources: &[(String, String)]) -> Result<Vec<u8>> {
             return Err(Error::invalid(error.title()).about(place));
         }
     }
-    compiler.build().serialize().map_err(failed)
+    let rules = compiler.build();
+    if rules.iter().next().is_none() {
+        return Err(Error::invalid("the YARA files have no rule"));
+    }
+    rules.serialize().map_err(failed)
 }
 
 pub fn scan(file: &[u8], compiled: &[u8]) -> Result<Vec<Match>> {

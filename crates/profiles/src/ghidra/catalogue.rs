@@ -83,6 +83,12 @@ const UNSUPPORTED: &[(&str, &str)] = &[
     ("stop the server's process; every edit is saved already", "exit_ghidra!"),
 ];
 
+/// The arguments that the bridge's callers give as JSON, not as text that holds it. We take either.
+const STRUCTURED: [(&str, &str); 2] = [
+    ("array", "labels assignments decompiler_comments disassembly_comments"),
+    ("object", "variable_renames variable_types parameter_renames local_renames type_definition"),
+];
+
 const INTRODUCTION: &str = "# ghidra-mcp's endpoints
 
 `reswarm tools --profile ghidra-mcp` prints this page. [The server](server.md#in-place-of-ghidra-mcp) says what differs.";
@@ -123,6 +129,7 @@ pub(super) fn for_bridge() -> Value {
     let working = endpoints().map(|(group, it)| {
         let parameter = |(name, kind, is_required): (&str, &str, bool)| {
             let source = if it.method == "GET" || name == "program" { "query" } else { "body" };
+            let kind = STRUCTURED.iter().find(|it| it.1.split(' ').any(|it| it == name)).map_or(kind, |it| it.0);
             // The bridge leaves out any other argument that is empty.
             json!({ "name": name, "type": kind, "required": is_required, "source": source, "allow_empty": name.ends_with("comment") })
         };

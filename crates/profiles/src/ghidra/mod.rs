@@ -148,7 +148,7 @@ fn success(message: &str, fields: Value) -> Value {
 fn land(call: &Call, edits: Vec<Value>, fields: Value) -> Result<Value> {
     let landed = call.annotate(edits)?;
     let (count, is_dry) = (landed["edits"].as_array().map_or(0, Vec::len), call.flag("dry_run", false));
-    let message = format!("{count} values {}", if is_dry { "would change" } else { "changed" });
+    let message = format!("values {}: {count}", if is_dry { "that would change" } else { "changed" });
     let ours = json!({ "change": landed["change"], "dry_run": is_dry, "edits": landed["edits"], "warnings": landed["notes"] });
     Ok(joined(success(&message, fields), ours))
 }

@@ -20,11 +20,12 @@ use crate::mcp::Handler;
 
 const QUEUE: usize = 64;
 
-type Inbox = mpsc::Sender<ClientJsonRpcMessage>;
+/// Whom the token named that opened it, and where its messages go.
+type Session = (Option<Author>, mpsc::Sender<ClientJsonRpcMessage>);
 
-/// By their ids, each with whom the token named that opened it.
+/// By their ids.
 #[derive(Clone, Default)]
-pub struct Sessions(Arc<Mutex<HashMap<String, (Option<Author>, Inbox)>>>);
+pub struct Sessions(Arc<Mutex<HashMap<String, Session>>>);
 
 /// A session ends with its stream.
 struct Open(Sessions, String);

@@ -23,7 +23,11 @@ fn path<'r>(report: &'r Report, finding: &'r Finding) -> Vec<&'r str> {
         .take(report.recovered.len() + 1);
     let mut names = Vec::from_iter(files.map(|it| it.file_name.as_str()));
     names.reverse();
-    names.extend(finding.callers.iter().chain(&finding.function).map(String::as_str));
+    // Not every finding says how its function is reached, and a function is drawn once.
+    let is_beside = |it: &&Finding| it.artifact == finding.artifact && it.function == finding.function;
+    let reached =
+        report.findings.iter().filter(is_beside).find(|it| !it.callers.is_empty()).unwrap_or(finding);
+    names.extend(reached.callers.iter().chain(&finding.function).map(String::as_str));
     names
 }
 

@@ -96,6 +96,9 @@ impl Rules {
                 let line = error.span().map_or(0, |it| text[..it.start].matches('\n').count()) + 1;
                 Error::invalid(format!("line {line}: {}", error.message())).about(name)
             })?;
+            if file.rule.is_empty() && file.names.is_empty() {
+                return Err(Error::invalid("it has no rule").about(name));
+            }
             names.append(&mut file.names);
             for mut rule in file.rule {
                 rule.prepare(&names, is_users)
@@ -115,6 +118,7 @@ impl Rule {
     fn prepare(&mut self, names: &BTreeMap<String, String>, compiles: bool) -> Checked {
         match self.attack.iter().find(|it| !attack::is_id(it)) {
             Some(id) => Err(format!("`{id}` is not a technique's id, such as T1055.012")),
+            None if self.claim.trim().is_empty() => Err("`claim` is empty".into()),
             None if self.all.is_empty() => Err("`all` is empty".into()),
             None if self.depth > MAX_DEPTH => Err(format!("`depth` may be {MAX_DEPTH} at most")),
             None => self.all.iter_mut().try_for_each(|it| it.prepare(names, compiles)),

@@ -78,7 +78,7 @@ pub(super) fn make(view: &View, request: &Request, target: Address, id: &str) ->
         id: id.into(),
         level: request.kind,
         target: image.rva(target),
-        source: request.source.replace("\r\n", "\n"),
+        source: request.source.clone(),
         reason: request.reason.clone().unwrap_or_default(),
         writes: built.writes,
         pointers: built.pointers,

@@ -59,15 +59,19 @@ fn observe(run: &Run, original: &View, result_size: u8) -> Seen {
     }
     seen.insert((2, "printed".into()), quoted(&String::from_utf8_lossy(&run.printed)));
     // Locals and a patch's own constants lie elsewhere from one version to the other.
+    let is_empty_text =
+        |at| original.image().is_constant(at) && original.program().read(at, 1).is_ok_and(|it| it == [0]);
+    let is_moving =
+        |at: Address| if original.image().is_mapped(at) { is_empty_text(at) } else { at.0 >> 16 != 0 };
     let steady = |argument: &String| match parse_number(argument) {
-        Some(it) if it >> 16 != 0 && !original.image().is_mapped(Address(it)) => "…".into(),
+        Some(it) if it >> 12 != 0 && is_moving(Address(it)) => "…".into(),
         _ => argument.clone(),
     };
     let last_call = run.calls.last().filter(|_| run.stop == Stop::Exited);
     let skipped = run.calls.iter().filter(|it| it.handled == Handling::Skipped).chain(last_call);
     let calls = skipped
         .map(|it| format!("{}({})", it.name, Vec::from_iter(it.arguments.iter().map(steady)).join(", ")));
-    seen.insert((3, "calls".into()), Vec::from_iter(calls).join("; "));
+    seen.extend((1..).zip(calls).map(|(number, call)| ((3, format!("call {number:3}")), call)));
     let mut add_bytes = |order, bytes: &Bytes, name: &dyn Fn(u64) -> String| {
         for (index, row) in (0..).step_by(8).zip(bytes.bytes.chunks(8)) {
             seen.insert((order, name(index)), hex::encode(row));
@@ -154,7 +158,7 @@ impl Comparison {
         });
         let difference = Difference {
             arguments: arguments.into_iter().map(|it| it.1).collect(),
-            what: key.1.clone(),
+            what: Vec::from_iter(key.1.split_whitespace()).join(" "),
             old,
             new,
         };

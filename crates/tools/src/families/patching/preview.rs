@@ -45,7 +45,8 @@ struct Version {
     c: Option<String>,
 }
 
-pub(super) fn preview(context: &Context, request: Request) -> Result<Previewed> {
+pub(super) fn preview(context: &Context, mut request: Request) -> Result<Previewed> {
+    request.source = request.source.replace("\r\n", "\n").replace('\r', "\n");
     let (view, mut target) = request.at.resolve(context)?;
     if request.kind == Level::Function {
         target = view.resolve_function(&request.at.target)?.entry;

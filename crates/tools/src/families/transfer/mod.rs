@@ -115,7 +115,7 @@ impl fmt::Display for Exported {
                 write!(f, "; run it there, then `import` the file that it writes")
             }
             ExportFormat::Binary => {
-                write!(f, ": {} patches", self.count)?;
+                write!(f, ": {} {}", self.count, if self.count == 1 { "patch" } else { "patches" })?;
                 self.warnings.iter().try_for_each(|warning| write!(f, "\nwarning: {warning}"))
             }
             _ => write!(f, ": {} notes", self.count),
