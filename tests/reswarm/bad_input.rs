@@ -25,7 +25,6 @@ fn a_file_that_cannot_be_opened_gets_one_line_and_leaves_nothing() {
         (home.write("dos.exe", b"MZ and nothing more"), "no PE header"),
         (home.write("mainframe", other_processor), "unsupported processor"),
         (home.path("line\nbreak\x1b[2J"), "no such file"),
-        (home.path(""), "is a folder"),
         (home.path("pipe"), "is a pipe"),
         (home.path("loop"), "cannot read it"),
         (home.path("huge"), "too large"),
@@ -41,6 +40,7 @@ fn a_file_that_cannot_be_opened_gets_one_line_and_leaves_nothing() {
         let error: Value = serde_json::from_slice(&home.run("analyze", &file, &["--json"]).stdout).unwrap();
         assert_has(error["error"]["message"].as_str().unwrap(), &[cause]);
     }
+    assert_has(text(&home.run("info", home.path(""), &[]).stderr), &["is a folder"]);
     assert_eq!(fs::read_dir(home.store().join("samples")).unwrap().count(), 0);
 }
 
