@@ -19,6 +19,9 @@ use tools::{Context, Output, Processes, Reader};
 
 pub use crate::http::{Access, Token};
 
+/// Threads take calls in turn, so with a longer life a busy server keeps all that a burst has started, and their heaps.
+const SPARE_THREAD_LIFE: Duration = Duration::from_millis(5);
+
 pub struct Server {
     pub engine: Engine,
     pub profile: Profile,
@@ -61,7 +64,10 @@ impl Server {
                 engine.release_idle(idle);
             }
         });
-        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build()?;
+        let runtime = tokio::runtime::Builder::new_current_thread()
+            .enable_all()
+            .thread_keep_alive(SPARE_THREAD_LIFE)
+            .build()?;
         let result = runtime.block_on(serve(Arc::new(self)));
         // A call that is still running has nobody left to answer.
         runtime.shutdown_background();
