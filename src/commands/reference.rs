@@ -2,7 +2,7 @@
 
 use std::process::ExitCode;
 
-use serde_json::{Value, json};
+use serde_json::Value;
 use tools::{Effect, Tool};
 
 use super::Session;
@@ -17,8 +17,7 @@ pub fn run(session: &Session, is_for_ghidra: bool) -> ExitCode {
     if is_for_ghidra {
         session.printer.plain(&profiles::ghidra::reference());
     } else if session.printer.json {
-        let describe = |tool: &Tool| json!({ "name": tool.name, "description": tool.description, "input_schema": tool.schema });
-        session.printer.value(&tools.iter().map(describe).collect::<Vec<_>>());
+        session.printer.value(&tools.iter().map(Tool::describe).collect::<Vec<_>>());
     } else {
         let sections: Vec<_> = tools.iter().map(section).collect();
         session.printer.plain(&format!("{INTRODUCTION}\n\n{}", sections.join("\n\n")));

@@ -73,7 +73,7 @@ impl Builder<'_> {
         let (mut text, mut done) = (String::new(), 0);
         for start in relocated.iter().map(|it| (*it - instruction.address) as usize) {
             if let Some(field) = own.get(start..).and_then(|it| it.get(..word)).filter(|_| start >= done) {
-                let value = field.iter().rev().fold(0, |value, byte| value << 8 | u64::from(*byte));
+                let value = self.processor.arch.endian().number(field);
                 text += &format!("{}.{word}byte {}\n", bytes(&own[done..start]), at(Address(value)));
                 done = start + word;
             }

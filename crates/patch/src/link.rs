@@ -5,7 +5,7 @@ use std::fmt::Write;
 
 use object::{Object as _, ObjectSection, ObjectSymbol, RelocationFlags};
 use program::patch::{AddedImport, Content};
-use program::{Address, Arch, Endian, Error, Format, Result};
+use program::{Address, Arch, Error, Format, Result};
 
 use crate::assemble::at;
 use crate::{Area, Builder, Meaning};
@@ -179,14 +179,8 @@ impl Builder<'_> {
             for (place, relocation) in section.relocations() {
                 let RelocationFlags::Elf { r_type } = relocation.flags() else { continue };
                 linked.has_part_addresses |= partial.contains(&r_type.0);
-                let word =
-                    part.iter().skip(place.wrapping_sub(start.0) as usize).take(arch.pointer_size().into());
-                let append = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
-                let value = if arch.endian() == Endian::Big {
-                    word.fold(0, append)
-                } else {
-                    word.rev().fold(0, append)
-                };
+                let rest = part.get(place.wrapping_sub(start.0) as usize..).unwrap_or_default();
+                let value = arch.endian().number(&rest[..rest.len().min(arch.pointer_size().into())]);
                 linked.pointers.extend((r_type.0 == whole).then_some((Address(place), Address(value))));
             }
         }

@@ -1,6 +1,6 @@
 //! What LLVM calls each processor, and the few encodings and relocations that patches need to know.
 
-use program::{Arch, Endian, Image, Instruction, Platform};
+use program::{Arch, Image, Instruction, Platform};
 
 #[derive(Clone, Copy)]
 pub struct Processor {
@@ -114,10 +114,7 @@ impl Processor {
     }
 
     fn repeat(self, size: u64, (word, width): (u32, usize)) -> Option<Vec<u8>> {
-        let one = match self.arch.endian() {
-            Endian::Little => word.to_le_bytes()[..width].to_vec(),
-            Endian::Big => word.to_be_bytes()[4 - width..].to_vec(),
-        };
+        let one = self.arch.endian().bytes(word.into(), width);
         (size as usize).is_multiple_of(width).then(|| one.repeat(size as usize / width))
     }
 

@@ -20,10 +20,15 @@ pub struct Heading {
 
 impl Heading {
     pub fn of(view: &View, function: &Function) -> Result<Self> {
-        let source = view.decompile(function, None)?;
+        let source = view.read_as_c(function, None)?;
         let text = source.heading().to_owned();
         let (result, list) = text.split_once(&format!("{}(", source.name)).unwrap_or_default();
-        Ok(Self { result: result.trim().into(), list: format!("({list}"), variables: source.variables, text })
+        Ok(Self {
+            result: result.trim().into(),
+            list: format!("({list}"),
+            variables: source.variables.clone(),
+            text,
+        })
     }
 
     pub fn parameters(&self) -> impl Iterator<Item = &Variable> {

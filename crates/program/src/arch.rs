@@ -11,6 +11,26 @@ pub enum Endian {
     Big,
 }
 
+impl Endian {
+    /// The number that these bytes hold.
+    #[inline]
+    pub fn number(self, bytes: &[u8]) -> u64 {
+        let append = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
+        match self {
+            Self::Little => bytes.iter().rev().fold(0, append),
+            Self::Big => bytes.iter().fold(0, append),
+        }
+    }
+
+    /// A number as `size` bytes, which are eight at most.
+    pub fn bytes(self, value: u64, size: usize) -> Vec<u8> {
+        match self {
+            Self::Little => value.to_le_bytes()[..size].to_vec(),
+            Self::Big => value.to_be_bytes()[8 - size..].to_vec(),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(into = "&str", try_from = "String")]
 pub enum Arch {

@@ -6,7 +6,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Warning};
+use crate::{Address, Span, Warning};
 
 /// What a name in the text stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -101,6 +101,12 @@ pub struct Instruction {
     pub text: String,
     /// The addresses that it calls, reads, writes or takes.
     pub mentions: Vec<Address>,
+}
+
+impl Instruction {
+    pub fn span(&self) -> Span {
+        Span::new(self.address, self.bytes.len() as u64)
+    }
 }
 
 impl VariableId {

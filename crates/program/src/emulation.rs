@@ -49,6 +49,7 @@ pub struct Setup {
 impl Setup {
     /// As `save`, it stands for the address at which the run stops.
     pub const WHERE_IT_STOPS: Address = Address(u64::MAX);
+    pub const DEFAULT_MEMORY: u64 = 256 << 20;
 
     /// With nothing prepared, and the default limits.
     pub fn starting_at(start: Address) -> Self {
@@ -62,7 +63,7 @@ impl Setup {
             until: Vec::new(),
             until_written: false,
             max_steps: 50_000_000,
-            max_memory: 256 << 20,
+            max_memory: Self::DEFAULT_MEMORY,
             is_brief: false,
             save: None,
         }

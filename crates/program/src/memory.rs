@@ -1,6 +1,6 @@
 //! Bounds-checked reading of a loaded image.
 
-use crate::{Address, Endian, Image};
+use crate::{Address, Image};
 
 /// An image with the bytes behind it.
 #[derive(Clone, Copy)]
@@ -43,11 +43,7 @@ impl<'a> Memory<'a> {
     /// An unsigned number of up to eight bytes, in the processor's byte order.
     pub fn number(&self, address: Address, size: u8) -> Option<u64> {
         let bytes = self.slice(address, u64::from(size)).filter(|_| size <= 8)?;
-        let append = |value: u64, byte: &u8| value << 8 | u64::from(*byte);
-        Some(match self.image.arch.endian() {
-            Endian::Little => bytes.iter().rev().fold(0, append),
-            Endian::Big => bytes.iter().fold(0, append),
-        })
+        Some(self.image.arch.endian().number(bytes))
     }
 
     pub fn pointer(&self, address: Address) -> Option<Address> {

@@ -41,6 +41,11 @@ pub fn many_lines(text: &str) -> Cow<'_, str> {
     escape(text, |c| c != '\n' && is_active(c))
 }
 
+/// With one space for each run of white space, and none at the ends.
+pub fn squeezed(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}
+
 /// The text between double quotes, such that nothing in it can close them.
 pub fn quoted(text: &str) -> String {
     format!("\"{}\"", escape(text, |c| is_active(c) || c == '"' || c == '\\'))

@@ -48,15 +48,8 @@ impl Buffer {
         Ok(())
     }
 
-    fn encode(&self, width: u64, value: u64) -> Vec<u8> {
-        match self.endian {
-            Endian::Little => value.to_le_bytes()[..width as usize].to_vec(),
-            Endian::Big => value.to_be_bytes()[8 - width as usize..].to_vec(),
-        }
-    }
-
     pub fn set(&mut self, at: u64, width: u64, value: u64) -> Result<()> {
-        self.write(at, &self.encode(width, value))
+        self.write(at, &self.endian.bytes(value, width as usize))
     }
 
     pub fn add(&mut self, at: u64, width: u64, more: u64) -> Result<()> {
@@ -69,7 +62,7 @@ impl Buffer {
     }
 
     pub fn push(&mut self, width: u64, value: u64) {
-        self.bytes.extend(self.encode(width, value));
+        self.bytes.extend(self.endian.bytes(value, width as usize));
     }
 
     pub fn push_all(&mut self, width: u64, values: &[u64]) {

@@ -106,9 +106,8 @@ impl Original<'_> {
             writes.extend(patch.writes.iter().map(|it| (in_file(it.rva), it.bytes.clone())));
             for (place, target) in &patch.pointers {
                 let (place, target) = (in_file(*place), in_file(*target));
-                let mut word = Buffer::new(Vec::new(), self.image.arch.endian());
-                word.push(self.image.arch.pointer_size().into(), target);
-                writes.push((place, word.bytes));
+                let arch = self.image.arch;
+                writes.push((place, arch.endian().bytes(target, arch.pointer_size().into())));
                 additions.pointers.push((place, target));
             }
             let imports =

@@ -9,7 +9,7 @@ use std::fmt::{self, Write};
 use agent::{Ending, Outcome, Result, Step, digest};
 use engine::{Draft, Held, Workspace};
 use program::patch::Patch;
-use program::text::{one_line, shorten};
+use program::text::{one_line, shorten, squeezed};
 use program::{Edit, Entity, Error, Kind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -332,7 +332,7 @@ fn chosen_patch(item: &Item, value: &str) -> program::Result<String> {
 }
 
 fn brief(value: &str) -> String {
-    format!("`{}`", one_line(&shorten(&Vec::from_iter(value.split_whitespace()).join(" "), 300)))
+    format!("`{}`", one_line(&shorten(&squeezed(value), 300)))
 }
 
 impl fmt::Display for Item {

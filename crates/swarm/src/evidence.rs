@@ -3,7 +3,7 @@
 use std::fmt;
 
 use agent::{Outcome, Result, Step, ToolCall, clip};
-use program::text::{one_line, quoted, shorten};
+use program::text::{one_line, quoted, shorten, squeezed};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -66,7 +66,7 @@ impl Run {
 impl fmt::Display for Citation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // Not escaped further, so that a model can cite it again as it stands.
-        write!(f, "[{}] {}", self.call, one_line(&Vec::from_iter(self.quote.split_whitespace()).join(" ")))
+        write!(f, "[{}] {}", self.call, one_line(&squeezed(&self.quote)))
     }
 }
 

@@ -119,6 +119,11 @@ impl Tool {
         self.description.split_once(". ").map_or(self.description, |(first, _)| first).trim_end_matches('.')
     }
 
+    /// How it is listed outside MCP.
+    pub fn describe(&self) -> Value {
+        json!({ "name": self.name, "description": self.description, "input_schema": self.schema })
+    }
+
     /// Each argument's name and schema, and whether it is required.
     pub fn arguments(&self) -> impl Iterator<Item = (&str, &Value, bool)> {
         schema::properties(&self.schema)

@@ -8,13 +8,7 @@ pub fn slice(bytes: &[u8], offset: u64, size: u64) -> Option<&[u8]> {
 }
 
 pub fn number(bytes: &[u8], offset: u64, size: u64, endian: Endian) -> Option<u64> {
-    let (bytes, append) =
-        (slice(bytes, offset, size)?, |value: u64, byte: &u8| value << 8 | u64::from(*byte));
-    Some(if endian == Endian::Big {
-        bytes.iter().fold(0, append)
-    } else {
-        bytes.iter().rev().fold(0, append)
-    })
+    slice(bytes, offset, size).map(|it| endian.number(it))
 }
 
 pub fn little(bytes: &[u8], offset: u64, size: u64) -> Option<u64> {

@@ -321,13 +321,7 @@ impl<Elf: Header> Linker<'_, '_, Elf> {
     }
 
     fn word(&self, offset: usize, size: u8) -> Option<u64> {
-        let bytes = self.bytes.get(offset..)?.get(..size.into())?.iter();
-        let append = |all: u64, byte: &u8| all << 8 | u64::from(*byte);
-        Some(if self.arch().endian() == Endian::Little {
-            bytes.rev().fold(0, append)
-        } else {
-            bytes.fold(0, append)
-        })
+        Some(self.arch().endian().number(self.bytes.get(offset..)?.get(..size.into())?))
     }
 
     /// The addend of the first of `rest`. On MIPS, a later relocation has the lower half of some.

@@ -60,9 +60,7 @@ pub fn find_base(
     let Some(directory) = file.directories.get(pe::IMAGE_DIRECTORY_ENTRY_BASERELOC) else { return };
     let mut table = prefix(builder.file_at(directory.virtual_address.get(LE)), directory.size.get(LE));
     let word = builder.image.arch.pointer_size();
-    let value = |place| {
-        prefix(builder.file_at(place), word).iter().rev().fold(0, |all, byte| all << 8 | u64::from(*byte))
-    };
+    let value = |place| program::Endian::Little.number(prefix(builder.file_at(place), word));
     let mut targets: Vec<u64> = relocated_places(&mut table).take(MAX_POINTERS_TRIED).map(value).collect();
     targets.sort_unstable();
     let Some(middle) = targets.get(targets.len() / 2) else { return };

@@ -119,7 +119,7 @@ pub const ENDPOINTS: &[Endpoint] = &[
 
 pub fn c_text(call: &Call, function: &Function) -> Result<String> {
     let timeout = Some(call.count("timeout", 0)? as u64).filter(|it| *it > 0).map(Duration::from_secs);
-    Ok(call.view()?.decompile(function, timeout)?.lines.join("\n") + "\n")
+    Ok(call.view()?.read_as_c(function, timeout)?.lines.join("\n") + "\n")
 }
 
 fn decompiled(call: &Call) -> Result<Value> {
@@ -163,8 +163,7 @@ fn context(call: &Call) -> Result<Value> {
     let around = |text: &str| {
         let address = call.place(text)?;
         let listing = view.program().function_listing(call.function_at(text)?.entry)?;
-        let index =
-            listing.iter().position(|it| Span::new(it.address, it.bytes.len() as u64).contains(address));
+        let index = listing.iter().position(|it| it.span().contains(address));
         let index = index.ok_or_else(|| Error::not_found(format!("there is no instruction at {address}")))?;
         let lines = |all: &[Instruction]| {
             Vec::from_iter(all.iter().take(count).map(|it| format!("{}: {}", hex(it.address), it.text)))

@@ -302,8 +302,7 @@ fn analysed(call: &Call) -> Result<Value> {
 
 fn convert(call: &Call) -> Result<Value> {
     let (text, size) = (call.text("text")?, call.count("size", 4)?.clamp(1, 8));
-    let binary = text.trim().strip_prefix("0b").and_then(|it| u64::from_str_radix(it, 2).ok());
-    let number = binary.map_or_else(|| call.integer("text", 0).map(|it| it as u64), Ok)?;
+    let number = call.integer("text", 0)? as u64;
     let (value, unused) = (number & u64::MAX >> (64 - 8 * size), 64 - 8 * size);
     Ok(
         json!({ "input": text, "size": size, "decimal_unsigned": value, "decimal_signed": (value << unused) as i64 >> unused,

@@ -2,7 +2,7 @@
 
 use base64::Engine as _;
 use base64::prelude::BASE64_STANDARD;
-use program::{Endian, Error, FunctionKind, Result};
+use program::{Error, FunctionKind, Result};
 use serde_json::{Value, json};
 
 use super::{Call, Route, read};
@@ -39,7 +39,7 @@ pub const ROUTES: &[Route] = &[
         Ok(json!({ "disassembly": Vec::from_iter(lines).join("\n") }))
     }),
     read("get_decompiled_func", AT, "Decompile the function around an address.", |call| {
-        Ok(call.view()?.decompile(call.function("address")?, None)?.lines.join("\n").into())
+        Ok(call.view()?.read_as_c(call.function("address")?, None)?.lines.join("\n").into())
     }),
     read("get_function_info", AT, "Describe the function around an address.", function),
     read("get_type_at", AT, "Show the type at an address.", type_at),
@@ -64,14 +64,11 @@ fn bytes(call: &Call, size: usize) -> Result<Vec<u8>> {
 }
 
 fn number(call: &Call, size: usize) -> Result<Value> {
-    let mut bytes = bytes(call, size)?;
+    let bytes = bytes(call, size)?;
     if bytes.len() < size {
         return Err(Error::not_found(format!("only {} bytes are mapped there", bytes.len())));
     }
-    if call.view()?.image().arch.endian() == Endian::Little {
-        bytes.reverse();
-    }
-    Ok(json!({ "value": bytes.into_iter().fold(0, |value, byte| value << 8 | u64::from(byte)) }))
+    Ok(json!({ "value": call.view()?.image().arch.endian().number(&bytes) }))
 }
 
 fn string(call: &Call) -> Result<Value> {

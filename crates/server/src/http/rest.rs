@@ -98,9 +98,7 @@ fn offered(server: &Server) -> impl Iterator<Item = &Tool> {
 }
 
 pub fn allowed(server: &Server) -> Vec<Value> {
-    offered(server)
-        .map(|it| json!({ "name": it.name, "description": it.description, "input_schema": it.schema }))
-        .collect()
+    offered(server).map(Tool::describe).collect()
 }
 
 pub fn openapi(server: &Server) -> Value {

@@ -77,10 +77,9 @@ fn opening(desk: &Desk, entry: Address) -> Result<String> {
 /// The types that have been declared, in full while they fit, and then by name.
 fn types(view: &View) -> String {
     let all = Vec::from_iter(view.knowledge().all(Kind::Type));
-    let squeezed = |text: &str| Vec::from_iter(text.split_whitespace()).join(" ") + "\n";
     let list = match all.iter().map(|it| it.1.len()).sum::<usize>() {
         0 => return String::new(),
-        size if size <= TYPES_BYTES => all.iter().map(|it| squeezed(it.1)).collect(),
+        size if size <= TYPES_BYTES => all.iter().map(|it| program::text::squeezed(it.1) + "\n").collect(),
         _ => {
             Vec::from_iter(all.iter().map(|it| it.0.key.as_str())).join(", ")
                 + "\n(`search` with kind types shows one, or finds one by a member)\n"

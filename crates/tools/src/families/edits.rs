@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use engine::{Action, Intent, View};
-use program::text::{one_line, parse_number, quoted, shorten};
+use program::text::{one_line, parse_number, quoted, shorten, squeezed};
 use program::{Address, ChangeId, Edit, Error, FunctionKind, Kind, Result, Rva, VariableId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -210,10 +210,7 @@ impl fmt::Display for EditItem {
             (Some(comment), Action::Comment | Action::Bookmark | Action::Note) => {
                 quoted(&shorten(comment, VALUE_CHARACTERS))
             }
-            (Some(text), _) => {
-                one_line(&shorten(&Vec::from_iter(text.split_whitespace()).join(" "), VALUE_CHARACTERS))
-                    .into_owned()
-            }
+            (Some(text), _) => one_line(&shorten(&squeezed(text), VALUE_CHARACTERS)).into_owned(),
         };
         write!(f, "{}: {} -> {}", self.thing(), value(&self.old), value(&self.new))
     }

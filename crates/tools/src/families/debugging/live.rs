@@ -6,7 +6,7 @@ use debugger::{Halt, Point, Session};
 use engine::View;
 use program::calling::{Convention, Location, Place, Shape};
 use program::text::{parse_number, parse_signed};
-use program::{Address, Endian, Error, Format, Result};
+use program::{Address, Error, Format, Result};
 use serde::Serialize;
 
 use crate::families::bare;
@@ -128,11 +128,7 @@ impl Live {
     }
 
     pub fn number(&mut self, view: &View, address: u64, size: u8) -> Result<u64> {
-        let mut bytes = self.session.read(address, size.into())?;
-        if view.image().arch.endian() == Endian::Little {
-            bytes.reverse();
-        }
-        Ok(bytes.iter().fold(0, |value, byte| value << 8 | u64::from(*byte)))
+        Ok(view.image().arch.endian().number(&self.session.read(address, size.into())?))
     }
 
     /// Only right at a function's entry, or at its return for a result.

@@ -14,7 +14,6 @@ use self::outcome::{Emulated, Outcome};
 use super::Elsewhere;
 use crate::{Context, Effect, Tool, page};
 
-const DEFAULT_MEMORY_MB: u64 = 256;
 const MAX_MEMORY_MB: u64 = 2048;
 const MAX_RUNS: usize = 100_000;
 
@@ -154,7 +153,7 @@ fn emulate(context: &Context, input: Emulate) -> Result<Emulated> {
             .transpose()?,
         until: until.into_iter().map(|it| address(it)).collect::<Result<_>>()?,
         until_written: !written.is_empty(),
-        max_memory: input.max_memory_mb.unwrap_or(DEFAULT_MEMORY_MB).clamp(1, MAX_MEMORY_MB) << 20,
+        max_memory: input.max_memory_mb.map_or(Setup::DEFAULT_MEMORY, |it| it.clamp(1, MAX_MEMORY_MB) << 20),
         save: input
             .save
             .as_deref()

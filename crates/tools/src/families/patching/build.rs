@@ -49,7 +49,8 @@ pub(super) fn make(view: &View, request: &Request, target: Address, id: &str) ->
             ..Built::default()
         }
     } else {
-        let patient = Patient { view, request, preview: id, names: names_in(view, &request.source) };
+        let names = names_in(view, &request.source);
+        let patient = Patient { view, request, preview: id, names, room: Default::default() };
         let site = Site::new(&patient, target)?;
         let mut builder = Builder::new(&patient, site.processor())?;
         let mut landing_pad = None;
@@ -99,7 +100,7 @@ struct Site<'s> {
 }
 
 fn end(instruction: &Instruction) -> Address {
-    instruction.address + instruction.bytes.len() as u64
+    instruction.span().end
 }
 
 impl<'s> Site<'s> {

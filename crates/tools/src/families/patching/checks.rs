@@ -71,10 +71,9 @@ pub fn of_writes(before: &View, after: &View, patch: &Patch) -> Result<Vec<Check
             Some(function) => after.program().function_listing(function.entry)?,
             None => after.program().linear_listing(span.start, span.size() as u32)?,
         };
-        listing.retain(|it| Span::new(it.address, it.bytes.len() as u64).overlap(span).is_some());
-        let overhangs = |it: &&program::Instruction| {
-            patch.level == Level::Assembly && it.address + it.bytes.len() as u64 > span.end
-        };
+        listing.retain(|it| it.span().overlap(span).is_some());
+        let overhangs =
+            |it: &&program::Instruction| patch.level == Level::Assembly && it.span().end > span.end;
         let bad = listing.iter().find(|it| it.text == "(bad)").or(listing.iter().find(overhangs));
         let problem = bad.map(|it| format!("the bytes at {} are not a whole instruction", it.address));
         checks.push(Check::unless("disassembly", problem, "the new bytes read back as whole instructions"));

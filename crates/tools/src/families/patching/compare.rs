@@ -5,7 +5,7 @@ use std::fmt;
 
 use engine::View;
 use program::emulation::{Bytes, Handling, Run, Setup, Stop};
-use program::text::{one_line, parse_number, quoted, shorten};
+use program::text::{one_line, parse_number, quoted, shorten, squeezed};
 use program::{Address, Function, Result, Returns};
 use serde::Serialize;
 
@@ -158,7 +158,7 @@ impl Comparison {
         });
         let difference = Difference {
             arguments: arguments.into_iter().map(|it| it.1).collect(),
-            what: Vec::from_iter(key.1.split_whitespace()).join(" "),
+            what: squeezed(&key.1),
             old,
             new,
         };

@@ -1,5 +1,6 @@
 //! Tells the assembler and the compiler what the program's names mean, and gives them space.
 
+use std::cell::OnceCell;
 use std::collections::{BTreeMap, BTreeSet};
 
 use engine::View;
@@ -34,6 +35,8 @@ pub(super) struct Patient<'p> {
     pub preview: &'p str,
     /// Those that the source uses, as C spells them.
     pub names: BTreeMap<String, Address>,
+    /// Finding it starts a worker.
+    pub room: OnceCell<Result<Room>>,
 }
 
 pub fn names_in(view: &View, source: &str) -> BTreeMap<String, Address> {
@@ -154,16 +157,16 @@ impl Host for Patient<'_> {
     }
 
     fn reserve(&self, area: Area, size: u64) -> Result<Address> {
-        let room = self.view.room()?;
+        let room = self.room.get_or_init(|| self.view.room()).as_ref().map_err(Error::clone)?;
         let (free, why) = match (&room.annex, area) {
             (_, Area::Code) if self.request.place == Some(Placement::Cave) => {
-                (self.caves(&room)?, "no cave is large enough; leave `place` out".into())
+                (self.caves(room)?, "no cave is large enough; leave `place` out".into())
             }
             (Ok(annex), _) => (
                 vec![if area == Area::Code { annex.code } else { annex.data }],
                 "the new segment is full".into(),
             ),
-            (Err(why), Area::Code) => (self.caves(&room)?, format!("no cave is large enough, and {why}")),
+            (Err(why), Area::Code) => (self.caves(room)?, format!("no cave is large enough, and {why}")),
             (Err(why), Area::Data) => (Vec::new(), why.clone()),
         };
         let what = if area == Area::Code { "code" } else { "variables or imports" };

@@ -11,7 +11,7 @@ mod preview;
 use std::fmt;
 
 use program::patch::{Level, Patch};
-use program::text::{one_line, quoted, shorten};
+use program::text::{one_line, quoted, shorten, squeezed};
 use program::{Address, ChangeId, Kind, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -169,6 +169,6 @@ impl fmt::Display for PatchItem {
         if !self.reason.is_empty() {
             write!(f, "\n  why: {}", one_line(&self.reason))?;
         }
-        write!(f, "\n  {}", quoted(&shorten(&Vec::from_iter(self.source.split_whitespace()).join(" "), 200)))
+        write!(f, "\n  {}", quoted(&shorten(&squeezed(&self.source), 200)))
     }
 }

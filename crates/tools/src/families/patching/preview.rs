@@ -184,7 +184,7 @@ impl Version {
                     program.linear_listing(span.start, span.size().min(MAX_INSTRUCTIONS as u64) as u32)?
                 }
             };
-            listing.retain(|it| Span::new(it.address, it.bytes.len() as u64).overlap(*span).is_some());
+            listing.retain(|it| it.span().overlap(*span).is_some());
             listing.dedup_by(|next, kept| next.text == kept.text && is_trap(&next.text));
             assembly
                 .extend(listing.iter().map(|it| format!("{}  {}", it.address, instruction_text(view, it))));
