@@ -38,7 +38,7 @@ pub struct Limits {
     #[arg(long, global = true, env = "RESWARM_ALLOW_EXECUTE", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
     allow_execute: Option<bool>,
     /// Let clients and agents patch the program
-    #[arg(long, global = true, env = "RESWARM_ALLOW_PATCH", num_args = 0..=1, require_equals = true, default_missing_value = "true")]
+    #[arg(long, global = true, env = "RESWARM_ALLOW_PATCH", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
     allow_patch: Option<bool>,
     /// A file of naming conventions for renames to follow
     #[arg(long, global = true, env = "RESWARM_CONVENTIONS", value_name = "FILE")]

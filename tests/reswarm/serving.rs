@@ -61,6 +61,14 @@ fn rest_has_the_same_tools_and_describes_them() {
 }
 
 #[test]
+fn patching_is_allowed_by_a_variable_as_execution_is() {
+    let home = Home::new();
+    let variables = [("RESWARM_ALLOW_PATCH", "1"), ("RESWARM_ALLOW_EXECUTE", "1")];
+    let server = Served::start(home.command().envs(variables).args(["serve", "--port", "0"]));
+    assert_has(&server.connect().mcp("tools/list", json!({})).body, &["\"preview_patch\"", "\"debug\""]);
+}
+
+#[test]
 fn a_foreign_origin_a_foreign_host_and_a_missing_token_are_refused() {
     let (home, file) = (Home::new(), tour(Target::Gcc).stripped);
     for profile in ["default", "ida-headless", "ghidra-mcp"] {

@@ -11,7 +11,6 @@ use crate::pipeline::{DEOBFUSCATION, Inquiry};
 const MAX_DEPTH: usize = 6;
 const MAX_FILES: usize = 256;
 const MIN_BYTES: u64 = 64;
-const EMULATED: &str = "(unpacked by emulation)";
 
 /// Why nothing more may be taken out of the file. All recovered files together may be as large as one sample.
 fn cap(inquiry: &Inquiry, parent: &Item, size: u64) -> Option<String> {
@@ -75,6 +74,11 @@ pub fn parts(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     Ok(())
 }
 
+fn was_emulated(file: &File) -> bool {
+    let recipe = file.options.origin.as_ref().and_then(|it| serde_json::from_str(&it.recipe).ok());
+    matches!(recipe, Some(crate::recipes::Recipe::Extract { part: Part::Emulated }))
+}
+
 /// Has the emulator run a program that is packed or that unpacks something, and then an agent try.
 pub fn by_running(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let shows_signs = || {
@@ -83,7 +87,7 @@ pub fn by_running(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     if inquiry.shells.contains(&item.file.sha256) || (item.makeup.packer.is_none() && !shows_signs()?) {
         return Ok(());
     }
-    let name = format!("{} {EMULATED}", item.file.name);
+    let name = format!("{} (unpacked by emulation)", item.file.name);
     let emulated = match cap(inquiry, item, 0) {
         Some(why) => Err(Error::new(ErrorCode::FileTooLarge, why)),
         None => inquiry.analyzer.context.engine.extract(&item.file, Part::Emulated, &name),
@@ -97,7 +101,7 @@ pub fn by_running(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
             inquiry.give_up(DEOBFUSCATION, item, format!("it is still packed: {}", error.message))
         }
         // A program that has unpacked itself still has its stub.
-        Err(_) if item.file.name.ends_with(EMULATED) => {}
+        Err(_) if was_emulated(&item.file) => {}
         Err(error) => inquiry.fall_short(
             DEOBFUSCATION,
             item,
