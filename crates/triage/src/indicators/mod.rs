@@ -17,6 +17,7 @@ use crate::report::{Confidence, Finding, FindingKind, Severity};
 const MAX_OF_A_TYPE: usize = 60;
 const MAX_USES: usize = 2;
 const MAX_TEXT_BYTES: usize = 4096;
+const PROSE_WORDS: usize = 24;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Type {
@@ -205,11 +206,19 @@ fn is_concealed(deed: &Deed) -> bool {
     matches!(deed.kind, Kind::StackString | Kind::DecodedString)
 }
 
+/// Some compilers compress all of a program's text, and its documentation has links.
+fn is_telling(deed: &Deed) -> bool {
+    let is_prose = deed.subject.split_whitespace().count() >= PROSE_WORDS;
+    in_deed(deed).iter().any(|it| match it.0 {
+        Type::Path | Type::UserAgent => false,
+        Type::Url | Type::Domain => !is_prose,
+        _ => true,
+    })
+}
+
 /// A harmless program has little reason to encode where it connects to or what it runs. A compiler may put any short
 /// string on the stack, so that alone counts for less.
 pub fn report_concealment(inquiry: &mut Inquiry, item: &Item, activity: &Activity) -> Result<()> {
-    let is_telling =
-        |deed: &Deed| in_deed(deed).iter().any(|it| ![Type::Path, Type::UserAgent].contains(&it.0));
     let kinds = [
         (
             Kind::DecodedString,
@@ -248,6 +257,14 @@ pub fn report_concealment(inquiry: &mut Inquiry, item: &Item, activity: &Activit
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_link_in_decoded_prose_is_no_sign_of_concealment() {
+        let tells = |text: &str| is_telling(&Deed::new(Default::default(), Kind::DecodedString, text));
+        let (link, prose) = ("https://a.example.org/x", "It rounds a tie to the even number. ".repeat(4));
+        assert!(tells(link) && !tells(&format!("{prose}See {link}")));
+        assert!(tells(&format!("{prose}Pay 1BoatSLRHtKNngkdXEeobR76b53LETtpyT")));
+    }
 
     #[test]
     fn indicators_are_told_from_what_only_looks_like_them() {
