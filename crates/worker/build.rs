@@ -17,6 +17,7 @@ const SOURCES: &[&str] = &[
     "ghidra-core/build.rs",
     "ghidra-processors/build.rs",
     "emulator/src",
+    "managed/src",
     "unpack/src",
     "worker/src",
 ];

@@ -17,16 +17,20 @@ use crate::output;
 #[command(after_help = "Examples:
   reswarm decompile /bin/ls main
   reswarm decompile /bin/ls 0x6400 --timeout 300
+  reswarm decompile app.apk MainActivity.onCreate --decompiler own
   reswarm decompile /bin/ls --all > ls.c")]
 pub struct Arguments {
     /// A file, or the id of one that was opened before
     file: PathBuf,
-    /// A name, 0x401000, name+0x10, rva:0x1000 or file:0x400
+    /// A name, 0x401000, name+0x10, rva:0x1000, file:0x400 or token:0x06000001
     #[arg(required_unless_present = "all")]
     target: Option<String>,
     /// Every function, by address; with --json, one result a line
     #[arg(long, conflicts_with = "target")]
     all: bool,
+    /// For managed code; the default is an installed one, unless names or comments have been given
+    #[arg(long, conflicts_with = "all", value_parser = ["own", "ilspycmd", "jadx", "procyon"])]
+    decompiler: Option<String>,
     #[command(flatten)]
     loading: Loading,
 }
@@ -39,7 +43,7 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
             &engine,
             "decompile",
             view.program().id().0.as_ref(),
-            object(json!({ "target": target })),
+            object(json!({ "target": target, "decompiler": arguments.decompiler })),
         );
     }
     let Ok(failed) = each_function::<Infallible>(&view, !io::stdout().is_terminal(), |address, result| {

@@ -16,13 +16,13 @@ const LAYERS: &[&[&str]] = &[
     &["tools"],
     &["engine"],
     &["worker", "fuzz"],
-    &["analysis", "emulator", "rewrite"],
+    &["analysis", "emulator", "rewrite", "managed"],
     &["loader", "ghidra", "cdecl", "store", "debugger", "unpack", "patch"],
     &["program", "sandbox", "agent", "ghidra-core", "ghidra-processors", "fixtures"],
 ];
 
 /// Crates that read a sample's bytes, and so may be used only inside a worker.
-const CONFINED: &[&str] = &["analysis", "emulator", "loader", "ghidra", "unpack", "rewrite"];
+const CONFINED: &[&str] = &["analysis", "emulator", "loader", "ghidra", "unpack", "rewrite", "managed"];
 
 #[test]
 fn crates_depend_only_downwards() {

@@ -21,6 +21,22 @@ fn bad_pattern(error: regex::Error) -> Error {
     Error::invalid(error.to_string())
 }
 
+/// The first `limit` matches of a regular expression over bytes that start in the span. `bytes` start where it does.
+pub fn find_bytes(
+    pattern: &str,
+    bytes: &[u8],
+    within: Span,
+    limit: usize,
+) -> Result<Vec<(Address, Vec<u8>)>> {
+    let pattern = regex::bytes::Regex::new(pattern).map_err(bad_pattern)?;
+    let bytes = &bytes[..bytes.len().min(within.size() as usize + MAX_MATCH_BYTES)];
+    let matches = std::iter::successors(pattern.find(bytes), |last| {
+        pattern.find_at(bytes, (last.start() + 1).min(bytes.len()))
+    });
+    let found = matches.map(|it| (within.start + it.start() as u64, it.as_bytes().to_vec()));
+    Ok(found.take_while(|(address, _)| within.contains(*address)).take(limit).collect())
+}
+
 pub struct Inspector<'a> {
     world: World<'a>,
     facts: &'a Facts,
@@ -167,18 +183,6 @@ impl<'a> Inspector<'a> {
             }
         };
         Ok(entries.iter().map(find).collect())
-    }
-
-    /// The first `limit` matches of a regular expression over bytes that start in the span.
-    pub fn find_bytes(&self, pattern: &str, within: Span, limit: usize) -> Result<Vec<(Address, Vec<u8>)>> {
-        let (pattern, bytes) =
-            (regex::bytes::Regex::new(pattern).map_err(bad_pattern)?, self.world.memory.rest(within.start));
-        let bytes = &bytes[..bytes.len().min(within.size() as usize + MAX_MATCH_BYTES)];
-        let matches = std::iter::successors(pattern.find(bytes), |last| {
-            pattern.find_at(bytes, (last.start() + 1).min(bytes.len()))
-        });
-        let found = matches.map(|it| (within.start + it.start() as u64, it.as_bytes().to_vec()));
-        Ok(found.take_while(|(address, _)| within.contains(*address)).take(limit).collect())
     }
 
     /// How a program that imports these functions calls them, with the types that this takes.

@@ -37,7 +37,7 @@ use rustc_hash::FxHashSet;
 pub use crate::activity::{Surveyed, label as label_arguments};
 use crate::discover::Found;
 use crate::flow::{Callee, Fate, World};
-pub use crate::inspector::Inspector;
+pub use crate::inspector::{Inspector, find_bytes};
 pub use crate::prototypes::{system_call, system_functions};
 
 const MAX_WARNINGS: usize = 100;
@@ -111,6 +111,7 @@ pub fn analyse(
         strings,
         classes,
         warnings,
+        managed: None,
     };
     Ok((facts, references))
 }

@@ -97,6 +97,9 @@ impl Engine {
     /// Stores a part of a file as a file of its own.
     pub fn extract(&self, parent: &File, part: Part, name: &str) -> Result<File> {
         let recipe = format!(r#"{{"tool":"extract","arguments":{{"part":"{part}"}}}}"#);
+        if part == Part::De4dot {
+            return self.keep_recovered(parent, &self.open_file(parent)?.cleaned()?, name, recipe);
+        }
         if part != Part::Emulated {
             let bytes: Vec<u8> =
                 self.ask_about(&parent.path, &Request::Extract(part, self.settings().max_file_bytes))?;

@@ -37,9 +37,21 @@ impl View {
             .take(MAX_THUNKS)
     }
 
+    /// A managed member that has not been renamed itself follows its class.
+    fn in_renamed_class(&self, address: Address) -> Option<String> {
+        let facts =
+            Some(self.facts()).filter(|it| it.managed.is_some() && self.given_name(address).is_none())?;
+        let (class, member) = facts.name_at(address)?.name.rsplit_once('.')?;
+        let class = &facts.classes[facts.classes.binary_search_by(|it| it.name.as_str().cmp(class)).ok()?];
+        Some(format!("{}.{member}", self.given_name(class.address)?))
+    }
+
     /// A thunk without a name of its own goes by its target's.
     pub fn name(&self, address: Address) -> Cow<'_, str> {
         let facts = self.facts();
+        if let Some(name) = self.in_renamed_class(address) {
+            return name.into();
+        }
         if let Some(name) = self.through_thunks(address).find_map(|address| self.own_name(address)) {
             return name.into();
         }

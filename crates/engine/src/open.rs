@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
-use program::{BinaryId, Corrections, Error, ErrorCode, OpenOptions, Result, Role, SideFile};
+use program::{Arch, BinaryId, Corrections, Error, ErrorCode, OpenOptions, Result, Role, SideFile};
 use store::{Record, Sample, Store};
 use worker::{Outline, Probe, Probed, Request, Worker};
 
@@ -113,12 +113,48 @@ impl Engine {
         let has_looked = started.is_some();
         let unchanged = record.filter(|_| record == records.first() && options == stored);
         let program = self.program(sample, &options, started, unchanged, name).map_err(about)?;
+        if let Some(record) =
+            record.filter(|it| it.arch != program.facts().image.arch.name() && stored.arch.is_none())
+        {
+            return self.reopen_assembly(binary, name, record, given, companions);
+        }
         match self.late_debug_file(binary, &program).filter(|_| !has_looked) {
             Some(file) => {
                 self.open_with(binary, given, &Companions { debug_file: Some(file), ..Companions::default() })
             }
             None => Ok(program),
         }
+    }
+
+    /// A store may have a .NET assembly as a native program, without `arch`. That program stays as it is, and the path
+    /// goes on meaning it if it has been worked on.
+    fn reopen_assembly(
+        &self,
+        binary: &Path,
+        name: &str,
+        record: &Record,
+        given: &OpenOptions,
+        companions: &Companions,
+    ) -> Result<Arc<Program>> {
+        let (store, native) = (&self.shared.store, record.arch.parse().map_err(Error::invalid)?);
+        let mut knowledge = Arc::default();
+        store.refresh(record.main, &mut knowledge)?;
+        let is_meant =
+            given.arch.is_some() || binary == Path::new(&record.id.0) || knowledge.iter().next().is_some();
+        self.release(|key, _| key.contains(&record.sha256));
+        store.register(
+            &record.sha256,
+            native,
+            None,
+            name,
+            &OpenOptions { arch: Some(native), ..record.options.clone() },
+        )?;
+        self.open_as(
+            binary,
+            name,
+            &OpenOptions { arch: Some(if is_meant { native } else { Arch::Cil }), ..given.clone() },
+            companions,
+        )
     }
 
     /// Opens a library for a program that imports from it. Its own libraries are left out, since

@@ -39,6 +39,7 @@ pub struct Program {
     size: u64,
     pub(crate) cache: Cache,
     pub(crate) recent: Recent,
+    pub(crate) classes: crate::outside::Classes,
     /// Beside which path, and when.
     pub(crate) looked_for_debug_file: Mutex<Option<(PathBuf, Instant)>>,
     /// The same program under the corrections that were last in force, with their stamp.
@@ -103,6 +104,7 @@ impl Program {
             exports: OnceLock::new(),
             activity: Mutex::default(),
             recent: Recent::default(),
+            classes: Default::default(),
             looked_for_debug_file: Mutex::default(),
             shared,
             record,

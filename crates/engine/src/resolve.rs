@@ -1,7 +1,7 @@
 //! Turns what a user wrote for a target into an address. Every tool goes through here.
 
-use program::text::{closest, parse_number, shorten};
-use program::{Address, Error, ErrorCode, FileOffset, Function, Result, Rva};
+use program::text::{closest, is_name_character, parse_number, shorten};
+use program::{Address, Arch, Error, ErrorCode, FileOffset, Function, Name, Result, Rva};
 
 use crate::View;
 use crate::names::made_up_address;
@@ -19,7 +19,7 @@ enum Standing {
 }
 
 impl View {
-    /// Takes a name, `0x401000`, `name+0x10`, `rva:0x1000` or `file:0x400`.
+    /// Takes a name, `0x401000`, `name+0x10`, `rva:0x1000`, `file:0x400` or `token:0x06000001`.
     pub fn resolve(&self, target: &str) -> Result<Address> {
         let target = target.trim();
         let address = self.parse_target(target)?;
@@ -61,9 +61,7 @@ impl View {
                 let unmapped = || Error::not_found(format!("file offset {offset} is not loaded into memory"));
                 return self.image().address_of(offset).ok_or_else(unmapped);
             }
-            Some(("token", _)) => {
-                return Err(Error::invalid("tokens address managed code, and this file is native"));
-            }
+            Some(("token", rest)) => return self.by_token(number(rest)?),
             _ => {}
         }
         if target.starts_with(|c: char| c.is_ascii_digit()) && !target.contains('+') {
@@ -79,6 +77,46 @@ impl View {
             Some((base, offset)) if base.len() < 512 => Ok(self.parse_target(base)? + offset),
             _ => Err(self.no_such_name(target)),
         }
+    }
+
+    fn by_token(&self, token: u64) -> Result<Address> {
+        let managed = self.facts().managed.as_ref().filter(|_| self.image().arch == Arch::Cil);
+        let tokenless = || {
+            Error::invalid(format!("tokens address .NET's metadata, and this file is {}", self.image().arch))
+        };
+        let found = managed.ok_or_else(tokenless)?.tokens.iter().find(|it| u64::from(it.1) == token);
+        let hint = "a method's starts with 0x06, and `list_functions` shows them";
+        found.map(|it| it.0).ok_or_else(|| {
+            Error::not_found(format!("no class, member or string has the token {token:#010x}")).hint(hint)
+        })
+    }
+
+    /// A managed name may leave out the start of its class's name, have `::` before its last part, and keep the
+    /// characters that ours replace. It may end with its parameters' types.
+    fn managed_bearers(&self, written: &str) -> Vec<(Standing, Address)> {
+        let (name, parameters) = written.split_at(written.find('(').unwrap_or(written.len()));
+        let name = name.replace("::.", "._").replace("..", "._").replace("::", ".");
+        let name = String::from_iter(name.chars().map(|c| {
+            if is_name_character(c) {
+                c
+            } else if c == '/' {
+                '.'
+            } else {
+                '_'
+            }
+        }));
+        let (facts, last) = (self.facts(), name.rsplit('.').next().unwrap_or_default());
+        let compact = |text: &str| text.replace(' ', "");
+        let has_parameters = |it: &Name| {
+            parameters.is_empty()
+                || it.symbol.as_ref().is_some_and(|it| compact(it).contains(&compact(parameters)))
+        };
+        let fits =
+            |full: &str| full.strip_suffix(&name).is_some_and(|it| it.is_empty() || it.ends_with(['.', '$']));
+        let names = facts.names.iter().filter(|it| it.name.ends_with(last) && has_parameters(it));
+        let members = names.filter(|it| fits(&it.name) || fits(&self.name(it.address))).map(|it| it.address);
+        let imports = facts.image.imports.iter().filter(|it| it.name == name).map(|it| it.slot);
+        members.chain(imports).map(|it| (self.standing(it), it)).collect()
     }
 
     /// Without `0x`, digits could be decimal or hex as `nm` prints them. They are taken if only one
@@ -121,6 +159,9 @@ impl View {
                 stated.address,
             ));
         }
+        if found.is_empty() && facts.managed.is_some() {
+            found = self.managed_bearers(name);
+        }
         if found.iter().any(|(standing, _)| *standing == Standing::ImportSlot) {
             let thunks =
                 facts.functions.iter().filter(|it| it.thunk_to.is_some() && self.name(it.entry) == name);
@@ -146,6 +187,7 @@ impl View {
         // Several stubs or slots for one import all mean that import.
         if equals.len() == 1
             || (best != Standing::Definition
+                && self.facts().managed.is_none()
                 && self
                     .facts()
                     .names
@@ -155,7 +197,8 @@ impl View {
             return Ok(Some(first));
         }
         let describe = |address: &Address| match self.symbol_behind(*address) {
-            Some(symbol) => format!("{address} ({})", shorten(&symbol, 80)),
+            Some(symbol) => format!("{address} ({})", shorten(&symbol, 160)),
+            None if self.facts().managed.is_some() => format!("{address} ({})", self.name(*address)),
             None => address.to_string(),
         };
         let listed: Vec<_> = equals.iter().take(MAX_CANDIDATES_SHOWN).map(describe).collect();
@@ -170,7 +213,13 @@ impl View {
 
     fn no_such_name(&self, name: &str) -> Error {
         let given = self.knowledge.names().map(|(_, name)| name);
-        let hint = match closest(name, given.chain(self.facts().names.iter().map(|it| it.name.as_str()))) {
+        // A managed name is compared in as many parts as were written.
+        let parts = self.facts().managed.as_ref().map_or(usize::MAX, |_| name.matches('.').count());
+        let stated =
+            self.facts().names.iter().map(|it| {
+                it.name.rmatch_indices('.').nth(parts).map_or(&*it.name, |(at, _)| &it.name[at + 1..])
+            });
+        let hint = match closest(name, given.chain(stated)) {
             Some(names) => format!("closest: {names}"),
             None if u64::from_str_radix(name, 16).is_ok() => format!("for an address, write 0x{name}"),
             None => "`list_functions` takes a filter".into(),

@@ -5,7 +5,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use program::text::one_line;
-use program::{Address, Decompiled, Entity, ErrorCode, Function, Kind, Referent, Result, Variable, Warning};
+use program::{
+    Address, Arch, Decompiled, Entity, ErrorCode, Function, Kind, Referent, Result, Variable, Warning,
+};
 
 use crate::View;
 
@@ -13,6 +15,9 @@ use crate::View;
 pub struct Source {
     pub entry: Address,
     pub name: String,
+    pub language: &'static str,
+    /// Which one wrote it.
+    pub decompiler: &'static str,
     pub lines: Vec<String>,
     /// For each instruction that shows in the text, the first line it shows in. Sorted by address.
     pub anchors: Vec<(Address, u32)>,
@@ -61,7 +66,13 @@ impl View {
         let (lines, first_lines) = self.render(function, &decompiled, name);
         let named = decompiled.lines.iter().flat_map(|line| &line.names);
         let mentions: BTreeSet<_> = named
-            .filter_map(|it| if let Referent::Global(address) = it.1 { Some(address) } else { None })
+            .filter_map(|it| {
+                if let Referent::Global(address) | Referent::Member(address) = it.1 {
+                    Some(address)
+                } else {
+                    None
+                }
+            })
             .collect();
         decompiled
             .anchors
@@ -70,6 +81,12 @@ impl View {
         Source {
             entry: function.entry,
             name: name(function.entry).into_owned(),
+            language: match self.image().arch {
+                Arch::Cil => "pseudo-csharp",
+                Arch::Dalvik | Arch::Jvm => "pseudo-java",
+                _ => "c",
+            },
+            decompiler: Source::OWN,
             lines,
             anchors,
             variables,
@@ -148,6 +165,9 @@ impl View {
         for (number, linked) in decompiled.lines.iter().enumerate() {
             let line = linked.fill(|referent| match referent {
                 Referent::Global(address) => name(address),
+                Referent::Member(address) => {
+                    name(address).rsplit('.').next().unwrap_or_default().to_owned().into()
+                }
                 Referent::Variable(index) => {
                     Cow::from(decompiled.variables.get(index as usize).map_or("?", |it| &it.name))
                 }
@@ -171,6 +191,8 @@ fn line_of(anchors: &[(Address, u32)], address: Address) -> usize {
 }
 
 impl Source {
+    pub const OWN: &str = "own";
+
     /// The number of the first line that shows the instruction or, failing that, a later one.
     pub fn line_of(&self, address: Address) -> usize {
         line_of(&self.anchors, address)

@@ -19,6 +19,7 @@ fn registers(arch: Arch) -> (&'static str, &'static str) {
             "f0_1 f2_3 f4_5 f6_7 f8_9 f10_11 f12_13 f14_15",
         ),
         Arch::Mips64 | Arch::Mips64el => ("- at v0 v1 a0..4 t0..8 s0..8 t8 t9 k0 k1 gp sp s8 ra", "f0..32"),
+        Arch::Cil | Arch::Dalvik | Arch::Jvm => ("", ""),
         Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => ("r0..32", "f0..32"),
         Arch::RiscV32 | Arch::RiscV64 => {
             ("- ra sp gp tp t0..3 s0 s1 a0..8 s2..12 t3..7", "ft0..8 fs0 fs1 fa0..8 fs2..12 ft8..12")
@@ -54,6 +55,7 @@ fn files(image: &Image) -> [&'static str; 3] {
         (Arch::RiscV64, ..) => ["riscv.lp64d", "RV64GC", "riscv64-fp"],
         (Arch::Sparc, ..) => ["SparcV9_32", "SparcV9", "SparcV9_32"],
         (Arch::Sparc64, ..) => ["SparcV9_64", "SparcV9", "SparcV9_64"],
+        (Arch::Cil | Arch::Dalvik | Arch::Jvm, ..) => unreachable!("no native loader takes bytecode"),
     }
 }
 

@@ -11,7 +11,6 @@ const LOOKALIKES: &[(&[u8], &str)] = &[
     (b"!<arch>", "an ar archive"),
     (b"%PDF", "a PDF document"),
     (b"\0asm", "WebAssembly"),
-    (b"dex\n", "an Android DEX file"),
     (b"\xfe\xed\xfa", "a big-endian Mach-O file"),
 ];
 
@@ -26,7 +25,9 @@ pub fn explain(bytes: &[u8]) -> Error {
             format!("it starts with {}", first.join(" "))
         }
     };
-    let error = crate::unsupported(format!("not an ELF, PE or Mach-O executable ({detail})"));
+    let error = crate::unsupported(format!(
+        "not an ELF, PE or Mach-O executable, nor Android's or Java's code ({detail})"
+    ));
     if known.is_some() || is_text {
         error
     } else {

@@ -38,6 +38,7 @@ impl Processor {
             Arch::RiscV64 => ("riscv64", riscv),
             // The linker knows only the wider one, whose instructions include the other's.
             Arch::Sparc | Arch::Sparc64 => ("sparcv9", ""),
+            Arch::Cil | Arch::Dalvik | Arch::Jvm => (self.arch.name(), ""),
         };
         vec![format!("-triple={triple}-linux-gnu"), format!("-mattr={features}")]
     }

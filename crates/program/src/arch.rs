@@ -50,6 +50,10 @@ pub enum Arch {
     Mips64el,
     PowerPc64,
     PowerPc64le,
+    /// The rest are bytecodes.
+    Cil,
+    Dalvik,
+    Jvm,
 }
 
 /// In the order of the enum: the name that we print and store, then other spellings that we accept;
@@ -70,11 +74,19 @@ const ARCHES: &[(Arch, &[&str], u8, Endian)] = &[
     (Arch::Mips64el, &["mips64el"], 8, Endian::Little),
     (Arch::PowerPc64, &["powerpc64", "ppc64"], 8, Endian::Big),
     (Arch::PowerPc64le, &["powerpc64le", "ppc64le", "ppc64el"], 8, Endian::Little),
+    (Arch::Cil, &["cil", "msil", "dotnet"], 4, Endian::Little),
+    (Arch::Dalvik, &["dalvik"], 4, Endian::Little),
+    (Arch::Jvm, &["jvm", "java"], 4, Endian::Big),
 ];
 
 impl Arch {
+    /// The real processors.
     pub fn all() -> impl Iterator<Item = Self> {
-        ARCHES.iter().map(|row| row.0)
+        ARCHES.iter().map(|row| row.0).filter(|it| !it.is_managed())
+    }
+
+    pub fn is_managed(self) -> bool {
+        matches!(self, Self::Cil | Self::Dalvik | Self::Jvm)
     }
 
     pub fn name(self) -> &'static str {
@@ -115,7 +127,7 @@ impl FromStr for Arch {
     fn from_str(text: &str) -> Result<Self, String> {
         let row = ARCHES.iter().find(|row| row.1.iter().any(|name| name.eq_ignore_ascii_case(text)));
         row.map(|row| row.0).ok_or_else(|| {
-            let known: Vec<_> = Self::all().map(Self::name).collect();
+            let known: Vec<_> = ARCHES.iter().map(|row| row.1[0]).collect();
             format!("unknown processor `{text}`; choose from {}", known.join(", "))
         })
     }

@@ -115,7 +115,7 @@ impl Convention {
         };
         let sparc = |floats, first| with("sp", "o7", ["o0", "o1"], "o0 o1 o2 o3 o4 o5", floats, "", first);
         let own = match image.arch {
-            Arch::X86 => base,
+            Arch::X86 | Arch::Cil | Arch::Dalvik | Arch::Jvm => base,
             Arch::X86_64 if image.platform == Platform::Windows => {
                 with("RSP", "", ["RAX", "RDX"], "RCX RDX R8 R9", "XMM0 XMM1 XMM2 XMM3", "XMM0", 0x28)
             }

@@ -12,6 +12,8 @@ use crate::{Address, Span, Warning};
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Referent {
     Global(Address),
+    /// The same, without its class's name.
+    Member(Address),
     /// An index into [`Decompiled::variables`].
     Variable(u32),
 }

@@ -25,6 +25,7 @@ pub struct Facts {
     /// What the analysis was told.
     pub corrections: Corrections,
     pub warnings: Vec<Warning>,
+    pub managed: Option<crate::managed::Managed>,
 }
 
 impl Facts {
@@ -46,6 +47,9 @@ impl Facts {
 
     /// Where the program's own code starts, if that is known.
     pub fn main(&self) -> Option<Address> {
+        if self.managed.is_some() {
+            return self.image.entry;
+        }
         let mains = self
             .names
             .iter()
@@ -211,7 +215,7 @@ impl GapGuess {
     }
 }
 
-/// A C++ class, as its run-time type information describes it.
+/// A C++ class, as its run-time type information describes it, or a managed one, whose one table has its methods.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Class {
     pub name: String,

@@ -15,6 +15,10 @@ pub enum Format {
     MachO,
     Raw,
     IntelHex,
+    Apk,
+    Dex,
+    Jar,
+    Class,
 }
 
 impl fmt::Display for Format {
@@ -25,6 +29,10 @@ impl fmt::Display for Format {
             Self::MachO => "Mach-O",
             Self::Raw => "raw",
             Self::IntelHex => "Intel HEX",
+            Self::Apk => "APK",
+            Self::Dex => "DEX",
+            Self::Jar => "JAR",
+            Self::Class => "class",
         })
     }
 }
@@ -297,13 +305,19 @@ impl Image {
         }
     }
 
+    /// Whether its segments are the members of an archive, inflated, so that they are nowhere in the file.
+    pub fn is_package(&self) -> bool {
+        matches!(self.format, Format::Apk | Format::Jar)
+    }
+
     pub fn file_offset(&self, address: Address) -> Option<FileOffset> {
-        let segment = self.segment(address).filter(|segment| segment.backed().contains(address))?;
+        let segment =
+            self.segment(address).filter(|it| it.backed().contains(address) && !self.is_package())?;
         Some(FileOffset(segment.offset.0.wrapping_add(address - segment.span.start)))
     }
 
     pub fn address_of(&self, offset: FileOffset) -> Option<Address> {
-        self.segments.iter().find_map(|segment| {
+        self.segments.iter().filter(|_| !self.is_package()).find_map(|segment| {
             let inside =
                 offset.0.checked_sub(segment.offset.0).filter(|inside| *inside < segment.file_size)?;
             Some(segment.span.start + inside)

@@ -81,6 +81,18 @@ pub struct Features {
     pub runs: Vec<u32>,
 }
 
+/// What an outside decompiler is given for a managed method, and how to find that in what it writes.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct Unit {
+    /// As the file spells it.
+    pub class: String,
+    pub method: String,
+    /// The names of their types.
+    pub parameters: Vec<String>,
+    /// The DEX file, or the class file and those of its inner classes, each with its class's descriptor.
+    pub files: Vec<(String, Vec<u8>)>,
+}
+
 /// C text that someone has given.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub enum Statement {

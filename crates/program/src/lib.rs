@@ -17,6 +17,7 @@ mod image;
 pub mod inspection;
 mod knowledge;
 pub mod makeup;
+pub mod managed;
 mod memory;
 pub mod patch;
 pub mod plan;

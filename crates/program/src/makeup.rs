@@ -76,6 +76,10 @@ pub enum Part {
     /// Of a zip archive, from zero.
     Member(u32),
     Range(FileRange),
+    /// A range that is in gzip's format, or a bare stream of deflate.
+    Deflated(FileRange),
+    /// A .NET assembly as `de4dot` cleans it.
+    De4dot,
     /// What the program's code writes and then runs.
     Emulated,
 }
@@ -86,6 +90,8 @@ impl fmt::Display for Part {
             Self::Upx => f.write_str("upx"),
             Self::Member(index) => write!(f, "member:{index}"),
             Self::Range(range) => write!(f, "range:{}+{:#x}", range.offset, range.size),
+            Self::Deflated(range) => write!(f, "deflated:{}+{:#x}", range.offset, range.size),
+            Self::De4dot => f.write_str("de4dot"),
             Self::Emulated => f.write_str("emulated"),
         }
     }
@@ -103,9 +109,11 @@ impl FromStr for Part {
             None if text == "emulated" => Some(Self::Emulated),
             Some(("member", index)) => index.parse().ok().map(Self::Member),
             Some(("range", rest)) => rest.split_once('+').and_then(range).map(Self::Range),
+            Some(("deflated", rest)) => rest.split_once('+').and_then(range).map(Self::Deflated),
+            None if text == "de4dot" => Some(Self::De4dot),
             _ => None,
         };
-        part.ok_or_else(|| format!("`{text}` is none of upx, emulated, member:N and range:OFFSET+SIZE"))
+        part.ok_or_else(|| format!("`{text}` is none of upx, emulated, de4dot, member:N, range:OFFSET+SIZE and deflated:OFFSET+SIZE"))
     }
 }
 

@@ -129,7 +129,7 @@ impl Original<'_> {
             Format::Elf => elf::extend(&mut file, self.image, &mut additions)?,
             Format::Pe => pe::extend(&mut file, &mut additions)?,
             Format::MachO => macho::extend(&mut file, self, &mut additions)?,
-            Format::Raw | Format::IntelHex => {}
+            Format::Raw | Format::IntelHex | Format::Apk | Format::Dex | Format::Jar | Format::Class => {}
         }
         Ok((file.bytes, additions.warnings))
     }

@@ -7,6 +7,19 @@ use crate::report::{Finding, Technique};
 /// Each line has an id, the tactic that it is filed under here, and a name.
 const TECHNIQUES: &str = include_str!("../data/attack.tsv");
 
+/// Techniques of the Enterprise matrix, each with the one that the Mobile matrix has for it.
+const MOBILE: &str = "T1005 T1533 T1027 T1406 T1027.002 T1406.002 T1027.009 T1406.002 T1033 T1426 T1041 T1646 T1059.004 T1623.001 \
+    T1071.001 T1437.001 T1082 T1426 T1083 T1420 T1102.001 T1481.001 T1102.002 T1481.002 T1105 T1544 T1106 T1575 T1113 T1513 \
+    T1115 T1414 T1123 T1429 T1129 T1575 T1140 T1406 T1486 T1471 T1497.001 T1633.001 T1518.001 T1418.001 T1571 T1509 T1620 T1407";
+
+pub fn for_mobile(ids: &mut Vec<String>) {
+    let words = Vec::from_iter(MOBILE.split(' '));
+    for id in ids.iter_mut() {
+        *id = words.chunks(2).find(|it| it[0] == id).map_or(&**id, |it| it[1]).into();
+    }
+    ids.dedup();
+}
+
 /// Such as `T1055` or `T1055.012`.
 pub fn is_id(text: &str) -> bool {
     let digits = |part: &str, count| part.len() == count && part.bytes().all(|it| it.is_ascii_digit());

@@ -7,6 +7,7 @@ use program::{Address, Result};
 use serde_json::json;
 
 use crate::intake::Item;
+use crate::managed;
 use crate::pipeline::Inquiry;
 use crate::report::{Evidence, Finding};
 
@@ -55,13 +56,26 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let (ways, name) = (ways_from(&activity, view.facts().main().or(view.image().entry)), |it: Address| {
         view.name(it).into_owned()
     });
-    for (rule, matches) in inquiry.analyzer.rules.apply(&activity, view.image().platform) {
-        for found in matches.into_iter().take(MAX_PLACES) {
+    for outcome in inquiry.analyzer.rules.apply(&activity, view.image(), managed::declarations(item)) {
+        let (rule, cited) =
+            (outcome.rule, outcome.declared.iter().map(|it| managed::cite(inquiry, item, it)));
+        let known = Finding {
+            claim: rule.claim.clone(),
+            severity: rule.severity,
+            rule: Some(rule.id.clone()),
+            attack: rule.attack.clone(),
+            evidence: cited.collect::<Result<Vec<_>>>()?.concat(),
+            ..Finding::default()
+        };
+        if let ([], [first, ..]) = (&outcome.found[..], &outcome.declared[..]) {
+            inquiry.report(item, Finding { value: first.to_string(), address: first.address, ..known });
+            continue;
+        }
+        for found in outcome.found.into_iter().take(MAX_PLACES) {
             let mut callers =
                 Vec::from_iter(std::iter::successors(ways.get(&found.function), |it| ways.get(it)).copied());
             callers.reverse();
             let finding = Finding {
-                claim: rule.claim.clone(),
                 value: found.deeds[0].text().into_owned(),
                 function: Some(name(found.function)),
                 callers: if callers.len() > MAX_CALLERS {
@@ -69,10 +83,7 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
                 } else {
                     callers.into_iter().map(name).collect()
                 },
-                severity: rule.severity,
-                rule: Some(rule.id.clone()),
-                attack: rule.attack.clone(),
-                ..Finding::default()
+                ..known.clone()
             };
             report(inquiry, item, &found.deeds, finding)?;
         }

@@ -1,8 +1,9 @@
 //! Takes a file in, and reports what shows from outside.
 
 use engine::{File, View};
-use program::makeup::{Makeup, Match, Packer};
-use program::{Error, ErrorCode, Result};
+use program::makeup::{Inner, Makeup, Match, Packer, Part};
+use program::managed::MEMBER_SHIFT;
+use program::{Arch, Error, ErrorCode, Result};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -21,12 +22,15 @@ const MAX_WARNINGS: usize = 10;
 #[derive(Clone, Copy, PartialEq)]
 pub enum Technology {
     Native,
+    Dotnet,
+    /// Android's too.
+    Java,
     Archive,
     Other,
 }
 
 impl Technology {
-    pub const COUNT: usize = 3;
+    pub const COUNT: usize = 5;
 }
 
 /// The sample, or a file that has been recovered from it.
@@ -58,12 +62,15 @@ impl Item {
             inquiry.ledger.call(context, (&file.sha256, &file.sha256), "identify", json!({}))?;
         let Identified { makeup, yara } = Identified::deserialize(&*result)
             .map_err(|error| Error::new(ErrorCode::WorkerFailed, error.to_string()))?;
-        let is_program =
-            ["pe", "elf", "macho"].contains(&makeup.format.as_str()) || file.options.layout.is_some();
+        let is_program = ["pe", "elf", "macho", "dex", "class", "zip"].contains(&makeup.format.as_str())
+            || file.options.layout.is_some();
         let opened = view.map(Ok).or_else(|| is_program.then(|| context.engine.open_file(&file)?.view()));
         let (program, refusal) =
             opened.transpose().map_or_else(|error| (None, Some(error)), |view| (view, None));
-        let technology = match (&program, makeup.format.as_str()) {
+        let refusal = refusal.filter(|it| makeup.format != "zip" || it.code != ErrorCode::UnsupportedFile);
+        let technology = match (program.as_ref().map(|it| it.image().arch), makeup.format.as_str()) {
+            (Some(Arch::Cil), _) => Technology::Dotnet,
+            (Some(Arch::Dalvik | Arch::Jvm), _) => Technology::Java,
             (Some(_), _) => Technology::Native,
             (None, "zip") => Technology::Archive,
             _ => Technology::Other,
@@ -142,12 +149,35 @@ impl Item {
             size: it.span.size(),
             permissions: it.permissions.to_string(),
         };
-        self.program.iter().flat_map(|it| it.image().layout()).map(section).collect()
+        // Each of a JAR's classes is a section.
+        self.program
+            .iter()
+            .filter(|it| it.image().arch != Arch::Jvm)
+            .flat_map(|it| it.image().layout())
+            .map(section)
+            .collect()
     }
 
     pub fn imports(&self) -> Vec<Import> {
         let imports = self.program.iter().flat_map(|it| it.image().distinct_imports());
         imports.map(|it| Import { name: it.name.clone(), library: it.library.clone() }).collect()
+    }
+
+    /// Of a package's members only other programs are taken out, since the rest have been read as its own.
+    pub fn parts(&self) -> Vec<&Inner> {
+        let Some(image) = self.program.as_ref().map(View::image).filter(|it| it.is_package()) else {
+            return self.makeup.parts.iter().collect();
+        };
+        let programs = image
+            .resources
+            .iter()
+            .filter(|it| ["pe", "elf", "macho", "dex", "zip"].contains(&it.kind.as_str()));
+        let numbers = Vec::from_iter(
+            programs
+                .map(|it| Part::Member((it.span.start.0 >> MEMBER_SHIFT).saturating_sub(1) as u32))
+                .take(10_000),
+        );
+        self.makeup.parts.iter().filter(|it| numbers.contains(&it.part)).collect()
     }
 
     /// Why code that it may have is beyond the pipeline.
@@ -159,7 +189,7 @@ impl Item {
         match self.technology {
             _ if let Some(error) = &self.refusal => Some(error.message.clone()),
             Technology::Native if self.makeup.compiler.as_deref() == Some(".NET") => {
-                Some("its .NET code is not read".into())
+                Some("it is open as a native program; `--arch cil` reads its .NET code".into())
             }
             Technology::Other if format == "text" && SCRIPTS.split(' ').any(|it| it == ending) => {
                 Some("scripts are not read".into())
@@ -184,7 +214,11 @@ pub fn triage(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
         claim: if packer.name == Packer::UNKNOWN {
             "Looks packed".into()
         } else {
-            format!("Is packed with {}", packer.name)
+            format!(
+                "Is {} with {}",
+                if item.technology == Technology::Dotnet { "protected" } else { "packed" },
+                packer.name
+            )
         },
         confidence: if packer.name == Packer::UNKNOWN { Confidence::Medium } else { Confidence::High },
         ..metadata("packed", &packer.reason, "T1027.002")

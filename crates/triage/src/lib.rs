@@ -6,6 +6,7 @@ mod behaviour;
 mod functions;
 mod indicators;
 mod intake;
+mod managed;
 mod pipeline;
 mod recipes;
 mod recovery;

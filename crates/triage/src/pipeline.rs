@@ -13,7 +13,7 @@ use crate::agents::{self, Models};
 use crate::intake::{Item, Technology};
 use crate::report::{Evidence, Finding, Limitation, Report, Review, SCHEMA, Validation, Verdict};
 use crate::{
-    Rules, behaviour, functions, indicators, intake, recovery, render, strings, validation, verdict,
+    Rules, behaviour, functions, indicators, intake, managed, recovery, render, strings, validation, verdict,
 };
 
 type Stage = fn(&mut Inquiry, &Item) -> Result<()>;
@@ -29,19 +29,27 @@ pub const VALIDATION: &str = "validation";
 /// After intake. Each file that these recover goes through intake and through them in its turn.
 #[rustfmt::skip]
 const LOOP: [Route; 2] = [
-    //               native                                     archive             other
-    ("triage",      [&[intake::triage],                         &[intake::triage],  &[intake::triage]]),
-    (DEOBFUSCATION, [&[recovery::parts, recovery::by_running],  &[recovery::parts], &[recovery::parts]]),
+    ("triage", [&[intake::triage]; Technology::COUNT]),
+    (DEOBFUSCATION, [
+        &[recovery::parts, recovery::by_running],     // native
+        &[recovery::parts, managed::by_interpreting], // .NET
+        &[recovery::parts, managed::by_interpreting], // Android and Java
+        &[recovery::parts],                           // archive
+        &[recovery::parts],                           // other
+    ]),
 ];
 
 /// For each file, once all have been recovered. Validation and ATT&CK follow, for all files together.
 #[rustfmt::skip]
 const DEPTH: [Route; 4] = [
-    (DEOBFUSCATION,   [&[strings::hidden],                                     &[], &[]]),
-    ("decompilation", [&[functions::find],                                     &[], &[]]),
-    (INDICATORS,      [&[indicators::find, strings::find],                     &[], &[]]),
-    (BEHAVIOUR,       [&[behaviour::find, strings::injections, agents::read],  &[], &[]]),
+    //                 native               .NET                 Android and Java                                         archive, other
+    (DEOBFUSCATION,   [&[strings::hidden],  &[strings::hidden],  &[strings::hidden],                                      &[], &[]]),
+    ("decompilation", [&[functions::find],  &[functions::find],  &[functions::find, managed::manifest, managed::natives], &[], &[]]),
+    (INDICATORS,      [INDICATING,          INDICATING,          INDICATING,                                              &[], &[]]),
+    (BEHAVIOUR,       [BEHAVING,            BEHAVING,            BEHAVING,                                                &[], &[]]),
 ];
+const INDICATING: &[Stage] = &[indicators::find, strings::find];
+const BEHAVING: &[Stage] = &[behaviour::find, strings::injections, agents::read];
 
 pub struct Analyzer<'a> {
     pub registry: &'a Registry,
@@ -81,7 +89,10 @@ impl Inquiry<'_> {
         quotes.iter().map(evidence).collect()
     }
 
-    pub fn report(&mut self, item: &Item, finding: Finding) {
+    pub fn report(&mut self, item: &Item, mut finding: Finding) {
+        if item.view().is_ok_and(|it| it.image().arch == program::Arch::Dalvik) {
+            crate::attack::for_mobile(&mut finding.attack);
+        }
         self.findings.push(Finding { artifact: item.file.sha256.clone(), ..finding });
     }
 
@@ -196,7 +207,7 @@ impl Analyzer<'_> {
 }
 
 pub fn tools() -> Vec<Tool> {
-    let description = "Triage a program or a zip archive, without running it or asking a model. Unpacks it, and reports a \
+    let description = "Triage a program, a package or a zip archive, without running it or asking a model. Unpacks it, and reports a \
         verdict, behaviour and indicators, each with the call that shows it.";
     let analyze = |context: &Context, input: Binary| {
         context.check_unconfined("start a triage")?;

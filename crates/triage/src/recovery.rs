@@ -28,7 +28,7 @@ fn cap(inquiry: &Inquiry, parent: &Item, size: u64) -> Option<String> {
     }
 }
 
-fn add(inquiry: &mut Inquiry, item: Item) {
+pub fn add(inquiry: &mut Inquiry, item: Item) {
     if inquiry.items.iter().all(|it| it.file.sha256 != item.file.sha256) {
         inquiry.items.push(item.into());
     }
@@ -37,7 +37,7 @@ fn add(inquiry: &mut Inquiry, item: Item) {
 /// An archive's members, what UPX has packed, and files that lie plainly inside another.
 pub fn parts(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let (engine, mut capped) = (inquiry.analyzer.context.engine, Vec::new());
-    for inner in item.makeup.parts.iter().filter(|it| it.size > 0) {
+    for inner in item.parts().into_iter().filter(|it| it.size > 0) {
         if let Some(why) = cap(inquiry, item, inner.size) {
             capped.push(why);
             continue;
@@ -71,6 +71,16 @@ pub fn parts(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     if let Some(why) = capped.first() {
         inquiry.give_up(DEOBFUSCATION, item, format!("{} of its parts were left out: {why}", capped.len()));
     }
+    Ok(())
+}
+
+/// Adds a part whose size is not known beforehand.
+pub fn take(inquiry: &mut Inquiry, item: &Item, part: Part, name: &str) -> Result<()> {
+    let file = inquiry.analyzer.context.engine.extract(&item.file, part, name)?;
+    let child = Item::take_in(inquiry, file, None, item.depth + 1)?;
+    cap(inquiry, item, child.makeup.size)
+        .map_or(Ok(()), |why| Err(Error::new(ErrorCode::FileTooLarge, why)))?;
+    add(inquiry, child);
     Ok(())
 }
 

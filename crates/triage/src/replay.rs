@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use engine::{Companions, Engine, File, Folders, Program, Settings, Workspace, Yara};
-use program::{Author, Error, ErrorCode, Result, Role};
+use program::{Author, Error, ErrorCode, OpenOptions, Result, Role};
 use serde::Deserialize;
 use serde_json::Value;
 use swarm::Python;
@@ -130,6 +130,16 @@ impl<'r> Replay<'r> {
             }
             opened => opened?,
         };
+        if let Some(arch) = program
+            .facts()
+            .managed
+            .as_ref()
+            .and_then(|it| it.native_arch)
+            .filter(|_| artifact.open_options.arch.is_none())
+        {
+            let open_options = OpenOptions { arch: Some(arch), ..artifact.open_options.clone() };
+            return self.open(file, path, &Artifact { open_options, ..artifact.clone() }, companions);
+        }
         if let Some(missing) = wanted.iter().find(|it| !program.options().side_files.contains(it)) {
             let flag = match missing.role {
                 Role::Debug => "--debug-file",

@@ -7,6 +7,7 @@ use program::{Error, Result};
 use zip::ZipArchive;
 use zip::result::ZipError;
 
+use crate::android_zip::{Member, Package};
 use crate::unsupported;
 
 /// The one that samples are customarily passed around with.
@@ -20,6 +21,10 @@ fn open(file: &[u8]) -> Result<ZipArchive<Cursor<&[u8]>>> {
 
 /// Its files, and what was left out.
 pub fn members(file: &[u8]) -> Result<(Vec<Inner>, Option<String>)> {
+    if let Some(package) = Package::of(file) {
+        let inner = |it: Member| Inner { part: Part::Member(it.number), name: it.name, size: it.size };
+        return Ok((package.members.into_iter().map(inner).collect(), None));
+    }
     let archive = open(file)?;
     let member = |index: usize| {
         let entry = archive.by_index_data(index).ok().filter(|entry| entry.is_file())?;
@@ -34,10 +39,15 @@ pub fn members(file: &[u8]) -> Result<(Vec<Inner>, Option<String>)> {
 }
 
 pub fn member(file: &[u8], index: usize, limit: u64) -> Result<Vec<u8>> {
+    let missing = || Error::not_found(format!("the archive has no member {index}"));
+    if let Some(package) = Package::of(file) {
+        let member = package.members.iter().find(|it| it.number as usize == index).ok_or_else(missing)?;
+        return member.read(limit).map(Into::into);
+    }
     let mut archive = open(file)?;
     let member = archive.by_index_decrypt(index, PASSWORD).map_err(|error| match error {
         ZipError::InvalidPassword => unsupported("it is encrypted, and the password is not `infected`"),
-        ZipError::FileNotFound => Error::not_found(format!("the archive has no member {index}")),
+        ZipError::FileNotFound => missing(),
         error => unsupported(error.to_string()),
     })?;
     // The stated size is what callers have budgeted for, so more than that is never read.

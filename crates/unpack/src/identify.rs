@@ -36,7 +36,8 @@ const MAX_SECTIONS: usize = 200;
 /// With no more imports than this, a program must find the rest of what it needs by itself.
 const FEW_IMPORTS: i64 = 12;
 
-fn format(file: &[u8]) -> &'static str {
+/// By its first bytes.
+pub fn format(file: &[u8]) -> &'static str {
     let is_text = file.iter().take(512).all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
     match MAGICS.iter().find(|(magic, _)| file.starts_with(magic)) {
         // A class file has its version where a universal Mach-O file has its few slices.

@@ -1,5 +1,6 @@
 //! What a file is made of, and the files inside it. Nothing here needs the file to be a program.
 
+pub mod android_zip;
 mod archive;
 mod embedded;
 pub mod headers;
@@ -10,8 +11,9 @@ mod toolchain;
 mod upx;
 pub mod yara;
 
+pub use android_zip::inflate;
 pub use embedded::executable_size;
-pub use identify::identify;
+pub use identify::{format, identify};
 use program::makeup::Part;
 use program::{Error, ErrorCode, Result};
 pub use rebuild::{Dump, rebuild};
@@ -24,7 +26,8 @@ pub fn extract(bytes: &[u8], part: Part, limit: u64) -> Result<Vec<u8>> {
         Part::Range(range) => headers::slice(bytes, range.offset.0, range.size)
             .map(<[u8]>::to_vec)
             .ok_or_else(|| Error::invalid(format!("{part} is not inside the file's {} bytes", bytes.len()))),
-        Part::Emulated => Err(Error::invalid("only a program can be emulated")),
+        Part::Deflated(range) => inflate(&extract(bytes, Part::Range(range), limit)?, limit),
+        Part::Emulated | Part::De4dot => Err(Error::invalid(format!("only a program has the part {part}"))),
     }
 }
 

@@ -80,14 +80,23 @@ fn serve(
 ) -> io::Result<()> {
     let loaded = loop {
         match decode(&parent.receive()?) {
-            Some(Request::Load(options)) => break loader::load(bytes, &options),
+            Some(Request::Load(options)) => {
+                if let Some(loaded) = managed::Program::load(bytes, &options) {
+                    return serve_managed(parent, bytes, loaded);
+                }
+                break loader::load(bytes, &options);
+            }
             Some(Request::Room(options)) => {
                 parent.answer(with_original(bytes, &options, |it| Ok(it.room())))?
             }
             Some(Request::Rewrite(options, patches)) => {
                 parent.answer(with_original(bytes, &options, |it| it.patched(&patches)))?
             }
-            Some(Request::Identify) => parent.answer(Ok(unpack::identify(bytes)))?,
+            Some(Request::Identify) => {
+                let mut makeup = unpack::identify(bytes);
+                managed::describe(bytes, &mut makeup);
+                parent.answer(Ok(makeup))?
+            }
             Some(Request::Extract(part, limit)) => parent.answer(unpack::extract(bytes, part, limit))?,
             Some(Request::CompileRules(sources)) => parent.answer(unpack::yara::compile(&sources))?,
             Some(Request::Scan(rules)) => parent.answer(unpack::yara::scan(bytes, rules))?,
@@ -119,10 +128,35 @@ fn serve(
     let memory = Memory { image: &facts.image, bytes: loaded.rewritten.as_deref().unwrap_or(bytes) };
     match Inspector::new(memory, &loaded.hints, &facts, &declarations) {
         Ok(inspector) => {
-            inspect(parent, Answerer { memory, facts: &facts, inspector, lifter: None, decompiler: None })
+            let mut answerer = Answerer { memory, facts: &facts, inspector, lifter: None, decompiler: None };
+            inspect(parent, |request| answerer.answer(request))
         }
         Err(error) => parent.receive().and_then(|_| parent.refuse(error.message)),
     }
+}
+
+fn serve_managed(parent: &mut Parent, file: &[u8], loaded: Result<managed::Program>) -> io::Result<()> {
+    let mut program = match loaded {
+        Ok(program) => parent.answer(Ok(Outline::of(&program.image))).map(|()| program)?,
+        Err(error) => return parent.answer::<()>(Err(error)),
+    };
+    match decode(&parent.receive()?) {
+        Some(Request::Analyse(..)) => {
+            let (facts, references) = program.analyse();
+            let (facts, references) = (encode(&(facts, &program.recovery)), encode(&references));
+            parent.answer(Ok(Analysed { facts: &facts, references: &references }))?;
+        }
+        Some(Request::Adopt(encoded)) => match decode::<(Facts, _)>(encoded) {
+            Some((_, recovery)) => {
+                program.adopt(recovery);
+                parent.answer(Ok(()))?
+            }
+            None => return parent.refuse("the cached facts are damaged".into()),
+        },
+        _ => return parent.out_of_order(),
+    }
+    let inspector = managed::Inspector::new(&program);
+    inspect(parent, |request| crate::managed::answer(&inspector, file, request))
 }
 
 /// Loading relocates the bytes that it is given, so it gets a copy.
@@ -131,6 +165,10 @@ fn with_original<T>(
     options: &program::OpenOptions,
     work: impl FnOnce(rewrite::Original) -> Result<T>,
 ) -> Result<T> {
+    if let Some(loaded) = managed::Program::load(file, options) {
+        let message = format!("only native code can be patched, and this is {}", loaded?.image.arch);
+        return Err(Error::new(ErrorCode::NotSupported, message));
+    }
     let Loaded { image, shift, .. } = loader::load(&mut file.to_vec(), options)?;
     work(rewrite::Original {
         file,
@@ -165,9 +203,9 @@ fn analyse(
     Ok(((facts, declarations), references))
 }
 
-fn inspect(parent: &mut Parent, mut answerer: Answerer) -> io::Result<()> {
+fn inspect(parent: &mut Parent, mut answer: impl FnMut(Request) -> Result<Vec<u8>>) -> io::Result<()> {
     loop {
-        match decode(&parent.receive()?).map(|request| answerer.answer(request)) {
+        match decode(&parent.receive()?).map(&mut answer) {
             Some(Ok(encoded)) => write_frame(&mut parent.output, &encoded)?,
             Some(Err(error)) => parent.answer::<()>(Err(error))?,
             None => return parent.out_of_order(),

@@ -4,7 +4,7 @@ use analysis::Inspector;
 use emulator::Subject;
 use ghidra::Decompiler;
 use ghidra::lifter::Lifter;
-use program::{Address, Error, ErrorCode, Facts, Knowledge, Memory, Result};
+use program::{Address, Error, ErrorCode, Facts, FileOffset, Knowledge, Memory, Result};
 use serde::Serialize;
 use sha2::Sha256;
 
@@ -19,8 +19,13 @@ pub struct Answerer<'a> {
     pub decompiler: Option<Decompiler<'a>>,
 }
 
-fn ok(value: impl Serialize) -> Result<Vec<u8>> {
+pub fn ok(value: impl Serialize) -> Result<Vec<u8>> {
     Ok(encode(&Ok::<_, Error>(value)))
+}
+
+pub fn part(file: &[u8], offset: FileOffset, size: u32) -> &[u8] {
+    let rest = usize::try_from(offset.0).ok().and_then(|offset| file.get(offset..)).unwrap_or_default();
+    &rest[..rest.len().min(size as usize)]
 }
 
 /// Makes it when it is first needed.
@@ -60,7 +65,7 @@ impl<'a> Answerer<'a> {
             }
             Request::FindInCode(entries, sought) => ok(inspector.find_in_code(&entries, &sought)?),
             Request::FindBytes(pattern, span, limit) => {
-                ok(inspector.find_bytes(&pattern, span, limit as usize)?)
+                ok(analysis::find_bytes(&pattern, memory.rest(span.start), span, limit as usize)?)
             }
             Request::Understand(statements) => ok(inspector.understand(&statements)),
             Request::Constants => ok(inspector.constants()),
@@ -70,13 +75,7 @@ impl<'a> Answerer<'a> {
                 ok(Vec::from_iter(names.iter().map(|(address, name)| inspector.declared_at(*address, name))))
             }
             Request::Offer(names) => ok(encode(&inspector.offer(&names))),
-            Request::ReadFile(offset, size) => {
-                let rest = usize::try_from(offset.0)
-                    .ok()
-                    .and_then(|offset| memory.bytes.get(offset..))
-                    .unwrap_or_default();
-                ok(&rest[..rest.len().min(size as usize)])
-            }
+            Request::ReadFile(offset, size) => ok(part(memory.bytes, offset, size)),
             Request::Read(start, size) => {
                 let mut bytes = vec![0; size as usize];
                 let count = memory.read(start, &mut bytes);

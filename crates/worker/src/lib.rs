@@ -6,6 +6,7 @@ mod activity;
 mod child;
 mod emulate;
 mod inspect;
+mod managed;
 mod parent;
 mod protocol;
 mod watch;

@@ -34,6 +34,8 @@ pub enum Request<'a> {
     Digest(Address),
     /// Answers its [`Digest`] and a `Decompiled`.
     Decompile(Address),
+    /// Answers the `Unit` around a managed method.
+    Unit(Address),
     /// Answers its `Pcode`.
     Pcode(Address),
     /// Answers its `Vec<Block>`.
@@ -139,8 +141,8 @@ fn as_bytes<S: serde::Serializer>(bytes: &&[u8], to: S) -> Result<S::Ok, S::Erro
     to.serialize_bytes(bytes)
 }
 
-/// Both are left encoded, ready for the cache. The facts are followed by the declarations, which the
-/// parent passes on without reading.
+/// Both are left encoded, ready for the cache. The facts are followed by the declarations or, for managed code, by what
+/// has been recovered. The parent passes those on without reading.
 #[derive(Serialize, Deserialize)]
 pub struct Analysed<'a> {
     #[serde(serialize_with = "as_bytes")]

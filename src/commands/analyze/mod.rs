@@ -162,7 +162,10 @@ impl Job<'_> {
             return Ok(report);
         }
         let view = match () {
-            () if is_zip(&sample.path) && arguments.loading.arch.is_none() => None,
+            // Intake opens it if it is a package.
+            () if is_zip(&sample.path) && arguments.loading.arch.is_none() => {
+                arguments.source.then(|| arguments.loading.open_quietly(engine, &sample.path).ok()).flatten()
+            }
             () if self.is_batch() => Some(arguments.loading.open_quietly(engine, &sample.path)?),
             () => Some(arguments.loading.open(engine, &sample.path)?),
         };

@@ -265,6 +265,7 @@ impl Abi {
             (Arch::PowerPc, _) => &POWERPC,
             (Arch::Mips64 | Arch::Mips64el, _) => &MIPS64,
             (Arch::PowerPc64 | Arch::PowerPc64le, _) => &POWERPC64,
+            (Arch::Cil | Arch::Dalvik | Arch::Jvm, _) => unreachable!("no native loader takes bytecode"),
             (Arch::RiscV32, _) => &RISCV32,
             (Arch::RiscV64, _) => &RISCV64,
             (Arch::Sparc, _) => &SPARC,

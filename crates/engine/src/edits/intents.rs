@@ -111,6 +111,14 @@ impl View {
     fn draft(&self, intent: &Intent, new_entries: &[Address]) -> Result<Draft> {
         let (value, variable) =
             (intent.value.as_str(), intent.variable.as_deref().filter(|it| !it.is_empty()));
+        let is_descriptive = matches!(
+            intent.action,
+            Action::Rename | Action::Comment | Action::Tag | Action::Untag | Action::Bookmark | Action::Note
+        );
+        if self.facts().managed.is_some() && !is_descriptive {
+            return Err(Error::new(ErrorCode::NotSupported, "managed code states its own types and methods")
+                .hint("it takes names, comments, tags, bookmarks and notes"));
+        }
         match intent.action {
             Action::Declare => return Ok(Draft { is_fresh: true, ..Draft::declarations(value) }),
             Action::Undeclare => return self.undeclare(value.rsplit(' ').next().unwrap_or_default()),

@@ -105,6 +105,7 @@ pub fn rows(arch: Arch) -> &'static [Row] {
         Arch::Mips | Arch::Mipsel => MIPS,
         Arch::PowerPc => POWERPC,
         Arch::Mips64 | Arch::Mips64el | Arch::PowerPc64 | Arch::PowerPc64le => &[],
+        Arch::Cil | Arch::Dalvik | Arch::Jvm => &[],
         Arch::RiscV32 | Arch::RiscV64 => RISCV,
         Arch::Sparc | Arch::Sparc64 => SPARC,
     }

@@ -62,6 +62,7 @@ fn effects(arch: Arch) -> &'static [(elf::RelocationType, Effect)] {
             (elf::R_MIPS_JUMP_SLOT, Effect::Slot),
             (elf::R_MIPS_COPY, Effect::Copy),
         ],
+        Arch::Cil | Arch::Dalvik | Arch::Jvm => &[],
         Arch::PowerPc64 | Arch::PowerPc64le => &[
             (elf::R_PPC64_RELATIVE, Effect::Relative),
             (elf::R_PPC64_ADDR64, Effect::Absolute),
@@ -106,6 +107,7 @@ fn thread_relocations(arch: Arch) -> [u32; 4] {
         Arch::Mips | Arch::Mipsel => [38, 39, 47, 0],
         Arch::Mips64 | Arch::Mips64el => [40, 41, 48, 0],
         Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => [68, 78, 73, 0],
+        Arch::Cil | Arch::Dalvik | Arch::Jvm => [0; 4],
         Arch::RiscV32 => [6, 8, 10, 0],
         Arch::RiscV64 => [7, 9, 11, 0],
         Arch::Sparc => [74, 76, 78, 0],

@@ -97,7 +97,7 @@ fn load_as<'a, Pe: ImageNtHeaders>(
         file.note_overlay(&mut builder);
     }
     if file.directory(&builder, pe::IMAGE_DIRECTORY_ENTRY_COM_DESCRIPTOR).is_some() {
-        builder.warn(Warning::new("this is a .NET assembly: its managed code is not analysed"));
+        builder.warn(Warning::new("this is a .NET assembly, whose managed code `--arch cil` reads"));
     }
     Ok(builder)
 }

@@ -2,10 +2,11 @@
 
 use std::fmt;
 use std::sync::Arc;
+use std::time::Duration;
 
-use engine::{Source, View};
+use engine::{Outside, Source, View};
 use program::text::{one_line, shorten};
-use program::{Address, Instruction, Result, VariableId, Warning};
+use program::{Address, Function, Instruction, Kind, Result, VariableId, Warning};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -27,7 +28,7 @@ pub fn tools() -> Vec<Tool> {
             "decompile",
             Effect::Read,
             decompile,
-            "Decompile the function at or around the target to C, with current names and comments.",
+            "Decompile the function at or around the target to C, with current names and comments. Managed code comes as pseudo-code or, from an installed decompiler, as source.",
         ),
         Tool::new("disassemble", Effect::Read, disassemble, disassembles).command(
             "disassemble",
@@ -52,6 +53,17 @@ struct Decompile {
     limit: Option<usize>,
     /// How many seconds the decompiler may take.
     timeout_s: Option<f64>,
+    /// For managed code. The default is an installed one, unless names or comments have been given.
+    decompiler: Option<Choice>,
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Choice {
+    Own,
+    Ilspycmd,
+    Jadx,
+    Procyon,
 }
 
 #[derive(Serialize)]
@@ -59,6 +71,7 @@ pub struct Decompilation {
     address: Address,
     name: String,
     language: &'static str,
+    decompiler: &'static str,
     code: String,
     total_lines: usize,
     next_cursor: Option<String>,
@@ -90,6 +103,55 @@ fn variables<S: Serializer>(source: &Arc<Source>, to: S) -> std::result::Result<
     }))
 }
 
+/// What an agent or a script reads may be cited, so that is always our own.
+fn read(
+    context: &Context,
+    view: &View,
+    function: &Function,
+    choice: Option<Choice>,
+    timeout: Option<Duration>,
+) -> Result<Arc<Source>> {
+    let named = match choice {
+        None | Some(Choice::Own) => None,
+        Some(Choice::Ilspycmd) => Some(Outside::Ilspycmd),
+        Some(Choice::Jadx) => Some(Outside::Jadx),
+        Some(Choice::Procyon) => Some(Outside::Procyon),
+    };
+    if let Some(tool) = named {
+        context.check_unconfined("use an outside decompiler, whose text could not be cited")?;
+        return view.decompile_outside(function, tool, timeout, true).map(Arc::new);
+    }
+    let mut own = view.read_as_c(function, timeout)?;
+    let may_choose = choice.is_none()
+        && context.workspace.is_none()
+        && view.facts().managed.is_some()
+        && !says_more(view, function, &own);
+    let tool =
+        Outside::ALL.into_iter().find(|it| may_choose && it.reads(view.image().arch) && it.find().is_some());
+    match tool.map(|it| view.decompile_outside(function, it, timeout, false)) {
+        Some(Ok(source)) => return Ok(source.into()),
+        Some(Err(error)) => Arc::make_mut(&mut own)
+            .warnings
+            .push(Warning::new(format!("this is pseudo-code: {}", error.message))),
+        None => {}
+    }
+    Ok(own)
+}
+
+/// Whether pseudo-code has something that an outside decompiler cannot know.
+fn says_more(view: &View, function: &Function, own: &Source) -> bool {
+    let is_renamed =
+        |it: &Address| view.facts().name_at(*it).is_some_and(|stated| stated.name != view.name(*it));
+    let has_remark = own.lines.iter().any(|it| it.trim_start().starts_with("//") || it.contains(" // \""));
+    let has_proxies = view.facts().functions.iter().any(|it| it.thunk_to.is_some());
+    let variables = view.knowledge().keyed(Kind::VariableName, view.image().rva(function.entry));
+    own.anchors.is_empty()
+        || has_remark
+        || has_proxies
+        || own.mentions.iter().any(is_renamed)
+        || variables.count() > 0
+}
+
 fn decompile(context: &Context, input: Decompile) -> Result<Decompilation> {
     let (timeout, start) = (page::seconds(input.timeout_s)?, page::position(input.cursor.as_deref())?);
     let own = context.view(&input.at.of.binary)?;
@@ -100,7 +162,7 @@ fn decompile(context: &Context, input: Decompile) -> Result<Decompilation> {
         Some(provider) => (provider.program.view()?, provider.address.to_string()),
         None => (own, input.at.target),
     };
-    let mut source = view.read_as_c(view.resolve_function(&target)?, timeout)?;
+    let mut source = read(context, &view, view.resolve_function(&target)?, input.decompiler, timeout)?;
     if context.reader == Reader::Model && source.lines.iter().any(|line| line.len() > MAX_LINE_FOR_MODEL) {
         let long = Arc::make_mut(&mut source).lines.iter_mut().filter(|line| line.len() > MAX_LINE_FOR_MODEL);
         long.for_each(|line| *line = shorten(line, MAX_LINE_FOR_MODEL).into_owned());
@@ -133,7 +195,8 @@ fn part_of(source: Arc<Source>, shown: std::ops::Range<usize>) -> Decompilation 
     Decompilation {
         address: source.entry,
         name: source.name.clone(),
-        language: "c",
+        language: source.language,
+        decompiler: source.decompiler,
         code,
         total_lines: source.lines.len(),
         next_cursor: page::cursor(shown.end, source.lines.len()),
@@ -147,6 +210,11 @@ fn part_of(source: Arc<Source>, shown: std::ops::Range<usize>) -> Decompilation 
 impl fmt::Display for Decompilation {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let place = self.library.as_ref().map_or_else(|| self.address.to_string(), Elsewhere::to_string);
+        let place = match (self.language, self.decompiler) {
+            ("c", _) => place,
+            (_, Source::OWN) => format!("{place}, as pseudo-code"),
+            (_, other) => format!("{place} {}, by {other}", self.name),
+        };
         writeln!(f, "{}", Source::comment(&place))?;
         for warning in self.warnings.iter().take(MAX_WARNINGS_SHOWN) {
             writeln!(f, "{}", Source::comment(&format!("warning: {}", shorten(&warning.to_string(), 200))))?;
@@ -233,8 +301,13 @@ pub fn instruction_text(view: &View, instruction: &Instruction) -> String {
 }
 
 fn note(view: &View, instruction: &Instruction) -> Option<String> {
-    let notes: Vec<_> =
-        instruction.mentions.iter().map(|address| super::references::describe(view, *address)).collect();
+    // A managed instruction has the file's names in it already.
+    let is_new = |note: &String| {
+        view.facts().managed.is_none() || !instruction.text.contains(note.trim_end_matches(['…', '"']))
+    };
+    let notes = Vec::from_iter(
+        instruction.mentions.iter().map(|address| super::references::describe(view, *address)).filter(is_new),
+    );
     (!notes.is_empty()).then(|| notes.join(", "))
 }
 

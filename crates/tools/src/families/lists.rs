@@ -56,6 +56,9 @@ struct FunctionItem {
     /// The file's own spelling, such as a mangled name.
     #[serde(skip_serializing_if = "Option::is_none")]
     symbol: Option<String>,
+    /// Of .NET's metadata.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    token: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     tags: Vec<String>,
 }
@@ -68,6 +71,12 @@ fn functions(context: &Context, input: List) -> Result<Page<FunctionItem>> {
         size: function.size(),
         kind: function.kind,
         symbol: view.facts().name_at(function.entry).and_then(|name| name.symbol.clone()),
+        token: view
+            .facts()
+            .managed
+            .as_ref()
+            .and_then(|it| it.token(function.entry))
+            .map(|it| format!("{it:#010x}")),
         tags: view.tags(function.entry).map(Into::into).collect(),
     });
     input.paging.page(context.reader, "address, size, name", items)
@@ -82,6 +91,7 @@ impl Item for FunctionItem {
 impl fmt::Display for FunctionItem {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(f, "{} {:>6} {}", self.address, self.size, self.name)?;
+        self.token.iter().try_for_each(|token| write!(f, " token:{token}"))?;
         self.tags.iter().try_for_each(|tag| write!(f, " #{}", bare(tag)))?;
         if self.kind == FunctionKind::Code { Ok(()) } else { write!(f, " ({})", self.kind) }
     }

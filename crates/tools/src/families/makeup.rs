@@ -92,7 +92,7 @@ impl fmt::Display for Identified {
 struct Extract {
     #[serde(flatten)]
     of: Binary,
-    /// upx, member:N of a zip archive, range:OFFSET+SIZE, or emulated for what its code writes and then runs.
+    /// upx, member:N of a zip archive, range:OFFSET+SIZE, deflated:OFFSET+SIZE, emulated for what its code writes and then runs, or de4dot.
     #[schemars(with = "String")]
     part: Part,
     /// A path to copy it to as well. Nothing may be there yet.

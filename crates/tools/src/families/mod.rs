@@ -11,6 +11,7 @@ mod emulation;
 pub mod graph;
 mod lists;
 mod makeup;
+mod manifest;
 mod memory;
 mod patching;
 mod references;
@@ -33,6 +34,7 @@ use crate::page::Paging;
 pub const ALL: &[fn() -> Vec<Tool>] = &[
     binary::tools,
     makeup::tools,
+    manifest::tools,
     lists::tools,
     activity::tools,
     structure::tools,

@@ -15,9 +15,8 @@ const SHOWN_METHODS: usize = 100;
 pub fn tools() -> Vec<Tool> {
     let gaps_are = "List the bytes among the code that no function claims. Each has a guess, which the filter also \
         matches: code, padding, text, pointers, high_entropy or data. Short padding is left out.";
-    let classes_are =
-        "List the C++ classes that have run-time type information, with their bases and virtual methods.";
-    let resources_are = "List a Windows program's resources. read_memory reads one at its address.";
+    let classes_are = "List the managed classes, or the C++ ones that have run-time type information, with their bases and methods.";
+    let resources_are = "List a Windows program's or an assembly's resources, or a package's files. read_memory reads one at its address.";
     vec![
         Tool::new("list_gaps", Effect::Read, gaps, gaps_are).command(
             "gaps",
@@ -102,6 +101,11 @@ fn classes(context: &Context, input: List) -> Result<Page<ClassItem>> {
             .image()
             .import_at(*address)
             .map_or_else(|| view.name(*address).into_owned(), |it| bare(&it.name));
+        let name = if view.facts().managed.is_some() {
+            name.rsplit('.').next().unwrap_or_default().into()
+        } else {
+            name
+        };
         (address.0 != 0).then_some(MethodItem { address: *address, name })
     };
     let table = |it: &program::VirtualTable| TableItem {

@@ -73,12 +73,27 @@ const ROLES: &[(&str, &[usize], Type)] = &[
     ("RegOpenKey RegCreateKey RegSetKeyValue RegGetValue RegDeleteKey SHSetValue", &[2], Type::RegistryKey),
     ("system= _wsystem popen _popen WinExec", &[1], Type::Command),
     ("CreateProcessA CreateProcessW execv", &[2], Type::Command),
+    (
+        "TcpClient._ctor TcpClient.Connect Socket.Connect SmtpClient._ctor Dns.GetHost Socket._init_ InetSocketAddress._init_ InetAddress.getByName",
+        &[1],
+        Type::Domain,
+    ),
+    ("Mutex._ctor", &[2], Type::Mutex),
+    ("NamedPipeServerStream._ctor", &[1], Type::Pipe),
+    (
+        "RegistryKey.OpenSubKey RegistryKey.CreateSubKey Registry.SetValue Registry.GetValue",
+        &[1],
+        Type::RegistryKey,
+    ),
+    ("Runtime.exec= ProcessBuilder._init_ Interaction.Shell", &[1], Type::Command),
 ];
 
 fn role(deed: &Deed, number: usize) -> Option<Type> {
-    let is_it = |name: &str| {
-        name.strip_suffix('=').map_or(deed.subject.starts_with(name), |whole| deed.subject == whole)
-    };
+    // A managed method is known by its class's last name and its own.
+    let subject =
+        deed.subject.rmatch_indices('.').nth(1).map_or(&*deed.subject, |(at, _)| &deed.subject[at + 1..]);
+    let is_it =
+        |name: &str| name.strip_suffix('=').map_or(subject.starts_with(name), |whole| subject == whole);
     ROLES
         .iter()
         .find(|(names, numbers, _)| numbers.contains(&number) && names.split(' ').any(is_it))

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use memchr::memmem;
 use program::activity::{Activity, Argument, Deed, Kind};
-use program::{Address, Platform};
+use program::managed::Declaration;
+use program::{Address, Arch, Format, Image, Platform};
 
 use super::{Pattern, Rule, Rules, System, Term};
 
@@ -31,8 +32,16 @@ struct Index<'a> {
     callers: BTreeMap<Address, Vec<Address>>,
 }
 
-/// `CreateFileExW` is also `CreateFileEx` and `CreateFile`, and `__open64_2` is also `open`.
-fn spellings(name: &str) -> BTreeSet<&str> {
+/// `CreateFileExW` is also `CreateFileEx` and `CreateFile`, and `__open64_2` is also `open`. The managed
+/// `java.lang.Runtime.exec` is also `Runtime.exec` and `.exec`.
+fn spellings(name: &str, is_managed: bool) -> BTreeSet<&str> {
+    if let Some((class, _)) = name.rsplit_once('.').filter(|_| is_managed) {
+        return BTreeSet::from([
+            name,
+            &name[class.rfind('.').map_or(0, |it| it + 1)..],
+            &name[class.len()..],
+        ]);
+    }
     let strip = |name: &mut &'_ str, ends: &[&str]| {
         *name = ends.iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name)
     };
@@ -45,12 +54,12 @@ fn spellings(name: &str) -> BTreeSet<&str> {
 }
 
 impl<'a> Index<'a> {
-    fn new(activity: &'a Activity) -> Self {
+    fn new(activity: &'a Activity, is_managed: bool) -> Self {
         let (calls, joined, strings, constants, rare, callers) = Default::default();
         let mut index = Self { activity, calls, joined, strings, constants, rare, callers };
         for deed in &activity.deeds {
             match deed.kind {
-                Kind::Call => spellings(&deed.subject)
+                Kind::Call => spellings(&deed.subject, is_managed)
                     .into_iter()
                     .for_each(|name| index.calls.entry(name).or_default().push(deed)),
                 Kind::Constant => index.constants.entry(&deed.subject).or_default().push(deed),
@@ -204,20 +213,47 @@ impl Term {
     }
 }
 
+/// A rule that matches: what the manifest says for it, and the functions, unless it asks nothing of those.
+pub struct Outcome<'r, 'a> {
+    pub rule: &'r Rule,
+    pub declared: Vec<&'a Declaration>,
+    pub found: Vec<Found<'a>>,
+}
+
 impl Rules {
-    pub(crate) fn apply<'a>(
-        &self,
+    pub(crate) fn apply<'r, 'a>(
+        &'r self,
         activity: &'a Activity,
-        platform: Platform,
-    ) -> Vec<(&Rule, Vec<Found<'a>>)> {
-        let (index, system) = (
-            Index::new(activity),
-            if platform == Platform::Windows { System::Windows } else { System::Unix },
+        image: &Image,
+        manifest: &'a [Declaration],
+    ) -> Vec<Outcome<'r, 'a>> {
+        let systems: &[System] = match (image.arch, image.platform) {
+            (Arch::Cil, _) => &[System::Dotnet, System::Windows],
+            (Arch::Dalvik, _) => &[System::Java, System::Android],
+            (Arch::Jvm, _) => &[System::Java],
+            (_, Platform::Windows) => &[System::Windows],
+            _ => &[System::Unix],
+        };
+        let (index, texts) = (
+            Index::new(activity, image.arch.is_managed()),
+            Vec::from_iter(manifest.iter().map(|it| it.to_string().to_lowercase())),
         );
+        let outcome = |rule: &'r Rule| {
+            let Rule { declares, all, .. } = rule;
+            let declared = declares
+                .iter()
+                .map(|pattern| Some(&manifest[texts.iter().position(|it| pattern.matches(it))?]));
+            // A DEX file without its package may have any manifest.
+            let declared = declared
+                .collect::<Option<_>>()
+                .or((image.format == Format::Dex && !all.is_empty()).then(Vec::new))?;
+            Some(Outcome { rule, declared, found: index.matches(rule) })
+                .filter(|it| all.is_empty() || !it.found.is_empty())
+        };
         self.rules
             .iter()
-            .filter(|it| it.platform.is_none_or(|it| it == system))
-            .map(|rule| (rule, index.matches(rule)))
+            .filter(|it| it.platform.is_none_or(|it| systems.contains(&it)))
+            .filter_map(outcome)
             .collect()
     }
 }

@@ -17,7 +17,7 @@ macro_rules! files {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../data/rules/", $name, ".toml")))),*] };
 }
 
-const OWN: [(&str, &str); 9] = files!("names" "common" "unix-evasion" "unix-network" "unix-system" "windows-code" "windows-evasion" "windows-spying" "windows-system");
+const OWN: [(&str, &str); 12] = files!("names" "common" "unix-evasion" "unix-network" "unix-system" "windows-code" "windows-evasion" "windows-spying" "windows-system" "dotnet" "java" "android");
 const MAX_DEPTH: u8 = 3;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -26,6 +26,10 @@ enum System {
     Windows,
     /// Apple's too.
     Unix,
+    Dotnet,
+    /// Android's too.
+    Java,
+    Android,
 }
 
 #[derive(Deserialize)]
@@ -47,11 +51,15 @@ pub struct Rule {
     pub severity: Severity,
     #[serde(default)]
     pub attack: Vec<String>,
+    #[serde(default)]
     all: Vec<Term>,
+    /// Each must match something in the manifest.
+    #[serde(default)]
+    declares: Vec<Pattern>,
     /// How many levels of callees count as part of a function.
     #[serde(default = "two")]
     depth: u8,
-    /// The body of a C function that it matches. Only its test reads this.
+    /// Code that it matches. Only its test reads this.
     #[serde(default, rename = "example")]
     _example: String,
     #[serde(skip)]
@@ -119,9 +127,12 @@ impl Rule {
         match self.attack.iter().find(|it| !attack::is_id(it)) {
             Some(id) => Err(format!("`{id}` is not a technique's id, such as T1055.012")),
             None if self.claim.trim().is_empty() => Err("`claim` is empty".into()),
-            None if self.all.is_empty() => Err("`all` is empty".into()),
+            None if self.all.is_empty() && self.declares.is_empty() => Err("`all` is empty".into()),
             None if self.depth > MAX_DEPTH => Err(format!("`depth` may be {MAX_DEPTH} at most")),
-            None => self.all.iter_mut().try_for_each(|it| it.prepare(names, compiles)),
+            None => {
+                self.declares.iter().filter(|_| compiles).try_for_each(Pattern::check)?;
+                self.all.iter_mut().try_for_each(|it| it.prepare(names, compiles))
+            }
         }
     }
 }

@@ -98,7 +98,7 @@ impl Word {
             Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => Set::PowerPc,
             Arch::RiscV32 | Arch::RiscV64 => Set::RiscV,
             Arch::Sparc | Arch::Sparc64 => Set::Sparc,
-            Arch::AArch64 | Arch::X86 | Arch::X86_64 => Set::AArch64,
+            Arch::AArch64 | Arch::X86 | Arch::X86_64 | Arch::Cil | Arch::Dalvik | Arch::Jvm => Set::AArch64,
         };
         let half = memory.number(address, 2)?;
         let (bits, length) = match set {
