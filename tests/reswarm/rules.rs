@@ -11,8 +11,8 @@ use crate::triage::{UNIX, analyze, findings};
 const PROGRAMS: usize = 5;
 const WINDOWS_LIBRARIES: &str = "ws2_32 wininet urlmon ntdll crypt32 gdi32 winmm vfw32 mpr";
 
-/// The id and the example of each rule for a platform.
-fn examples(platform: &str) -> Vec<(String, String)> {
+/// The id and the example of each rule that has one, in the files whose platform is wanted.
+pub fn examples(is_wanted: impl Fn(Option<&str>) -> bool) -> Vec<(String, String)> {
     let mut paths = Vec::from_iter(
         fs::read_dir(fixtures::root().join("crates/triage/data/rules")).unwrap().map(|it| it.unwrap().path()),
     );
@@ -20,10 +20,11 @@ fn examples(platform: &str) -> Vec<(String, String)> {
     let files =
         paths.iter().map(|it| toml::from_str::<toml::Table>(&fs::read_to_string(it).unwrap()).unwrap());
     let rules = files
-        .filter(|it| it.get("platform").is_none_or(|it| it.as_str() == Some(platform)))
+        .filter(|it| is_wanted(it.get("platform").and_then(|it| it.as_str())))
         .filter_map(|it| it.get("rule")?.as_array().cloned());
     rules
         .flatten()
+        .filter(|rule| rule.get("example").is_some())
         .map(|rule| ["id", "example"].map(|field| rule[field].as_str().unwrap().to_owned()).into())
         .collect()
 }
@@ -51,7 +52,7 @@ fn compile(home: &Home, platform: &str, functions: &str) -> PathBuf {
 }
 
 fn each_rule_matches_its_example(platform: &str) {
-    let (all, mut missed) = (examples(platform), Vec::new());
+    let (all, mut missed) = (examples(|it| it.is_none_or(|it| it == platform)), Vec::new());
     assert!(all.len() >= 90);
     for first in 0..PROGRAMS {
         let (home, own) = (Home::new(), Vec::from_iter(all.iter().skip(first).step_by(PROGRAMS)));

@@ -3,6 +3,7 @@
 
 mod emulation;
 mod imports;
+mod managed;
 mod measure;
 mod recovery;
 mod robustness;
@@ -28,6 +29,7 @@ const PARTS: &[(&str, fn())] = &[
     ("emulation", emulation::speed),
     ("floss", triage::against_floss),
     ("benign", triage::benign),
+    ("dex", managed::listing),
     ("server", serving::latency),
     ("soak", serving::soak),
 ];

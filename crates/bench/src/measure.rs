@@ -4,6 +4,7 @@ use std::fs;
 use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 
+#[derive(Clone)]
 pub struct Run {
     pub seconds: f64,
     pub printed: String,

@@ -108,9 +108,15 @@ pub fn benign() {
         ["/usr/bin", "/usr/sbin"].into_iter().flat_map(|it| files(Path::new(it), b"\x7fELF")).collect();
     let mut modules = files(&fixtures::target_folder().join("wheels/corpus"), b"MZ");
     modules.retain(|it| it.extension().is_some_and(|it| it == "pyd"));
-    for (label, all) in
-        [("Debian programs", some(programs, PROGRAMS)), ("Windows modules", some(modules, MODULES))]
-    {
+    // Mono's folder has links into its cache of assemblies.
+    let libraries = fs::read_dir("/usr/lib/mono/4.5").into_iter().flatten().flatten().map(|it| it.path());
+    let libraries = libraries.filter(|it| it.extension().is_some_and(|it| it == "dll")).collect();
+    for (label, all) in [
+        ("Debian programs", some(programs, PROGRAMS)),
+        ("Windows modules", some(modules, MODULES)),
+        ("Mono's class libraries", some(libraries, PROGRAMS)),
+        ("Debian jars", some(files(Path::new("/usr/share/java"), b"PK"), MODULES)),
+    ] {
         let run = all.split_first().filter(|_| is_chosen(label)).and_then(|(first, rest)| {
             measure::once(Reswarm::new().command("analyze", first, &["--json"]).args(rest))
         });

@@ -50,6 +50,10 @@ impl Program<'_> {
             let label = match (self.module[*ty].primitive, argument.number) {
                 (Primitive::Bool, Some(flag)) => Some((flag != 0).to_string()),
                 (Primitive::Object, Some(0)) if self.is_java() => Some("null".into()),
+                // What tells `Assembly.Load` of a program from that of a name.
+                (_, None) if matches!(&*self.module[*ty].spelling, "System.Byte[]" | "[B") => {
+                    Some("byte[]".into())
+                }
                 _ => None,
             };
             argument.label = argument.label.take().or(label);

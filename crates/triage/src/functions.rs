@@ -13,6 +13,7 @@ use crate::report::{Evidence, Finding, FindingKind};
 const NOTABLE_IMPORTS: &str = include_str!("notable_imports.txt");
 const MAX_CALLERS: usize = 25;
 const LARGEST: usize = 5;
+const SMALLEST_METHOD: u64 = 64;
 
 pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let facts = item.view()?.facts();
@@ -30,6 +31,8 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     callers_of_notable_imports(inquiry, item)?;
 
     let mut largest: Vec<_> = facts.functions.iter().filter(|it| it.kind == FunctionKind::Code).collect();
+    // A method without a body has the size of its row.
+    largest.retain(|it| facts.managed.is_none() || it.size() >= SMALLEST_METHOD);
     largest.sort_by_cached_key(|function| Reverse(function.size()));
     for function in largest.into_iter().take(LARGEST).filter(|function| Some(function.entry) != facts.main())
     {

@@ -2,7 +2,7 @@
 
 use program::activity::Kind;
 use program::makeup::Part;
-use program::managed::{Declaration, DeclarationKind};
+use program::managed::{Declaration, DeclarationKind, UNLINKED};
 use program::{Arch, Result};
 use serde_json::json;
 
@@ -61,7 +61,7 @@ pub fn by_interpreting(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
 /// What an app may do, and where other apps can start it.
 pub fn manifest(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let describe = |it: &Declaration| match it.kind {
-        DeclarationKind::Permission => Some((FindingKind::Metadata, "Asks for a permission".to_owned())),
+        DeclarationKind::Permission => Some((FindingKind::Metadata, format!("Asks for {}", it.name))),
         _ if it.exported == Some(true) => Some((
             FindingKind::NotableFunction,
             format!("Other apps can start this {}", crate::report::spelling(it.kind)),
@@ -88,47 +88,48 @@ pub fn manifest(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
 
 /// A library that implements a method may be in the package, or in another one of the same bundle.
 pub fn natives(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
-    let mut found = Vec::new();
-    for declaration in
-        declarations(item).iter().filter(|it| it.kind == DeclarationKind::Native).take(MAX_LISTED)
-    {
-        let finding = |claim, evidence| Finding {
-            kind: FindingKind::NotableFunction,
-            claim,
-            value: declaration.name.clone(),
-            address: declaration.address,
-            evidence,
-            ..Finding::default()
-        };
-        let Some(wanted) = declaration.value.strip_suffix(program::managed::UNLINKED) else {
-            found.push(finding(
-                format!("Is native code: {}", declaration.value),
-                cite(inquiry, item, declaration)?,
-            ));
+    let known = |claim, value: &str, address, evidence| Finding {
+        kind: FindingKind::NotableFunction,
+        claim,
+        value: value.into(),
+        address,
+        evidence,
+        ..Finding::default()
+    };
+    for method in declarations(item).iter().filter(|it| it.kind == DeclarationKind::Native).take(MAX_LISTED) {
+        let Some(wanted) = method.value.strip_suffix(UNLINKED) else {
+            let evidence = cite(inquiry, item, method)?;
+            inquiry.report(
+                item,
+                known(format!("Is native code: {}", method.value), &method.name, method.address, evidence),
+            );
             continue;
         };
         let is_it = |name: &str| {
             name.strip_prefix(wanted).is_some_and(|rest| rest.is_empty() || rest.starts_with("__"))
         };
-        for library in &inquiry.items {
+        for library in inquiry.items.clone() {
             let Some(export) =
                 library.view().ok().and_then(|it| it.image().exports.iter().find(|it| is_it(&it.name)))
             else {
                 continue;
             };
-            let mut evidence = cite(inquiry, item, declaration)?;
-            evidence.extend(inquiry.cite(
-                library,
+            let evidence = inquiry.cite(
+                &library,
                 "list_exports",
                 json!({ "filter": exactly(&export.name) }),
                 &[&export.name],
-            )?);
-            found.push(finding(
-                format!("Is native code: {} at {} in {}", export.name, export.address, library.file.name),
-                evidence,
-            ));
+            )?;
+            inquiry.report(
+                &library,
+                known(
+                    format!("Implements the native method {}", method.name),
+                    &export.name,
+                    Some(export.address),
+                    evidence,
+                ),
+            );
         }
     }
-    found.into_iter().for_each(|it| inquiry.report(item, it));
     Ok(())
 }

@@ -44,7 +44,7 @@ const LOOP: [Route; 2] = [
 const DEPTH: [Route; 4] = [
     //                 native               .NET                 Android and Java                                         archive, other
     (DEOBFUSCATION,   [&[strings::hidden],  &[strings::hidden],  &[strings::hidden],                                      &[], &[]]),
-    ("decompilation", [&[functions::find],  &[functions::find],  &[functions::find, managed::manifest, managed::natives], &[], &[]]),
+    ("decompilation", [&[functions::find],  &[functions::find],  &[managed::natives, functions::find, managed::manifest], &[], &[]]),
     (INDICATORS,      [INDICATING,          INDICATING,          INDICATING,                                              &[], &[]]),
     (BEHAVIOUR,       [BEHAVING,            BEHAVING,            BEHAVING,                                                &[], &[]]),
 ];

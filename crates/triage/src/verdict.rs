@@ -52,7 +52,11 @@ pub fn conclude(report: &mut Report) {
         Some((name, why)) => {
             (Classification::Undetermined, format!("Not all of {name} could be examined: {why}."))
         }
-        None if report.files().all(|it| it.function_count == 0) => {
+        // A managed program lists its methods, so that none can have been missed.
+        None if report
+            .files()
+            .all(|it| it.function_count == 0 && !it.arch.is_some_and(program::Arch::is_managed)) =>
+        {
             (Classification::Undetermined, "No code was found in it.".into())
         }
         None => (

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use program::activity::Argument;
 
-use super::heap::Value;
+use super::heap::{Mark, Value};
 use super::{Frame, Machine, Next};
 use crate::ops::{Action, Call, Code, Op};
 
@@ -28,6 +28,19 @@ pub struct Seen {
     pub decoded: BTreeMap<usize, Vec<String>>,
     /// With the payload's number.
     pub loads: Vec<(usize, usize)>,
+}
+
+#[derive(Default)]
+struct Search {
+    seen: Seen,
+    follows_calls: bool,
+    /// How many steps the machine may have taken in all before this method gets no more.
+    limit: u64,
+    visited: Vec<bool>,
+    forks: Vec<u8>,
+    pending: Vec<(usize, Vec<Value>, Mark)>,
+    /// Sides of branches that no way may come to, with the registers to start them with.
+    untaken: BTreeMap<usize, Vec<Value>>,
 }
 
 impl Seen {
@@ -118,59 +131,91 @@ impl Machine<'_> {
         next
     }
 
+    /// Leaves the other ways from a branch for later, each with the state as it is now.
+    fn fork(&mut self, op: &Op, search: &mut Search) {
+        let (mark, mut targets) = (self.heap.mark(), Vec::from_iter(op.targets()));
+        targets.sort_unstable();
+        targets.dedup();
+        targets.truncate(
+            (search.limit.saturating_sub(self.spent) as usize / (8 * self.registers.len() + 1)).max(1),
+        );
+        self.spent += (targets.len() * self.registers.len()) as u64;
+        search.pending.extend(targets.into_iter().map(|it| (it as usize, self.registers.clone(), mark)));
+    }
+
+    /// A protector keeps its keys in variables, which are right for both sides of any branch of the program's own.
+    fn keep_keys(&mut self, (at, op): (usize, &Op), search: &mut Search) {
+        let (Action::Branch(.., target), Some(_)) = (&op.action, &self.program.protector) else { return };
+        let is_key = |it: &&Value| matches!(it, Value::Int(_) | Value::Structure(_));
+        for side in [at + 1, *target as usize].into_iter().filter(|it| !search.visited[*it]) {
+            self.spent += self.registers.len() as u64;
+            search.untaken.entry(side).or_insert_with(|| {
+                self.registers.iter().map(|it| Some(it).filter(is_key).cloned().unwrap_or_default()).collect()
+            });
+        }
+    }
+
+    /// Goes one way until it ends, or has nothing new to show.
+    fn follow(&mut self, frame: &Frame, mut at: usize, search: &mut Search) {
+        let mut idle = 0;
+        loop {
+            let (op, is_rich) = (&frame.code.ops[at], self.spent < search.limit);
+            idle = if std::mem::replace(&mut search.visited[at], true) { idle + 1 } else { 0 };
+            if idle > if is_rich { IDLE_STEPS } else { 0 } {
+                return;
+            }
+            self.is_thrifty = !is_rich || !search.follows_calls;
+            self.steps = if self.is_thrifty { 0 } else { CALL_STEPS };
+            if is_rich && idle == 0 {
+                self.keep_keys((at, op), search);
+            }
+            let next = match op.action {
+                Action::Call(_, call) => self.observe(frame, (at, op), call, &mut search.seen),
+                _ => self.step(frame, op),
+            };
+            self.pay();
+            at = match next {
+                Next::On => at + 1,
+                Next::Goto(target) => target,
+                Next::Any if search.forks[at] < MAX_FORKS && is_rich => {
+                    search.forks[at] += 1;
+                    self.fork(op, search);
+                    at + 1
+                }
+                _ => return,
+            };
+        }
+    }
+
     /// With `follows_calls` false, only the runtime's library is modelled. The machine is left as it was.
     pub fn explore(&mut self, code: &Code, follows_calls: bool) -> Seen {
-        let (before, mut seen, count) = (self.heap.mark(), Seen::default(), code.ops.len());
-        let (mut visited, mut forks, limit) = (vec![false; count], vec![0; count], self.spent + METHOD_STEPS);
-        let frame = Frame { base: 0, code, generics: &[] };
-        for start in 0..count {
-            let unknown = || (start, vec![Value::Unknown; code.register_count as usize], before);
-            let mut pending = Vec::from_iter((!visited[start] && self.spent < 2 * limit).then(unknown));
-            while let Some((mut at, registers, mark)) = pending.pop() {
+        let (before, count, frame) =
+            (self.heap.mark(), code.ops.len(), Frame { base: 0, code, generics: &[] });
+        let (visited, forks, limit) = (vec![false; count], vec![0; count], self.spent + METHOD_STEPS);
+        let (mut search, mut first) =
+            (Search { follows_calls, visited, forks, limit, ..Search::default() }, 0);
+        while first < count && self.spent < limit + METHOD_STEPS {
+            let (start, registers) = match search.untaken.pop_first() {
+                Some((side, _)) if search.visited[side] => continue,
+                Some(side) => side,
+                None if search.visited[first] => {
+                    first += 1;
+                    continue;
+                }
+                None => (first, vec![Value::Unknown; code.register_count as usize]),
+            };
+            search.pending.push((start, registers, before));
+            while let Some((at, registers, mark)) = search.pending.pop() {
                 self.heap.go_back(mark);
                 self.spent += registers.len() as u64 / 8;
                 self.registers = registers;
-                let mut idle = 0;
-                loop {
-                    let (op, is_rich) = (&code.ops[at], self.spent < limit);
-                    idle = if std::mem::replace(&mut visited[at], true) { idle + 1 } else { 0 };
-                    if idle > if is_rich { IDLE_STEPS } else { 0 } {
-                        break;
-                    }
-                    self.is_thrifty = !is_rich || !follows_calls;
-                    self.steps = if self.is_thrifty { 0 } else { CALL_STEPS };
-                    let next = match op.action {
-                        Action::Call(_, call) => self.observe(&frame, (at, op), call, &mut seen),
-                        _ => self.step(&frame, op),
-                    };
-                    self.pay();
-                    at = match next {
-                        Next::On => at + 1,
-                        Next::Goto(target) => target,
-                        Next::Any if forks[at] < MAX_FORKS && is_rich => {
-                            forks[at] += 1;
-                            let (mark, mut targets) = (self.heap.mark(), Vec::from_iter(op.targets()));
-                            targets.sort_unstable();
-                            targets.dedup();
-                            targets.truncate(
-                                (limit.saturating_sub(self.spent) as usize / (8 * self.registers.len() + 1))
-                                    .max(1),
-                            );
-                            self.spent += (targets.len() * self.registers.len()) as u64;
-                            pending.extend(
-                                targets.into_iter().map(|it| (it as usize, self.registers.clone(), mark)),
-                            );
-                            at + 1
-                        }
-                        _ => break,
-                    };
-                }
+                self.follow(&frame, at, &mut search);
             }
         }
         self.heap.go_back(before);
         self.registers.clear();
         self.is_thrifty = false;
-        seen
+        search.seen
     }
 
     /// Runs for good the initialisers that exploring has run and taken back, so that no later method pays for them.

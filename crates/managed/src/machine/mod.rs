@@ -21,7 +21,7 @@ use smallvec::SmallVec;
 use self::heap::{Global, Heap, Object, Value};
 use crate::Program;
 use crate::module::{Body, FieldId, MethodId, Module, Primitive, TextId, TypeId};
-use crate::ops::{Action, Call, Code, Constant, Op, Place, Slot};
+use crate::ops::{Action, Call, Catches, Code, Constant, Op, Place, Slot};
 
 const MAX_DEPTH: usize = 40;
 const CLASS_STEPS: u64 = 3_000_000;
@@ -158,19 +158,43 @@ impl<'m> Machine<'m> {
             .iter()
             .zip(arguments)
             .for_each(|(register, value)| self.registers[base + *register as usize] = value.clone());
+        let result = self.run(&Frame { base, code: &code, generics }, 0);
+        self.registers.truncate(base);
+        result
+    }
+
+    fn run(&mut self, frame: &Frame, mut at: usize) -> Option<Value> {
         self.depth += 1;
-        let (frame, mut at) = (Frame { base, code: &code, generics }, 0);
         let result = loop {
-            match self.pay().map_or(Next::End, |()| self.step(&frame, &code.ops[at])) {
+            let op = &frame.code.ops[at];
+            match self.pay().filter(|()| self.depth <= MAX_DEPTH).map_or(Next::End, |()| self.step(frame, op))
+            {
                 Next::On => at += 1,
-                Next::Goto(target) => at = target,
+                Next::Goto(target) => {
+                    if op.mnemonic.starts_with("leave") {
+                        self.leave(frame, at as u32, target as u32);
+                    }
+                    at = target;
+                }
                 Next::Return(value) => break Some(value),
                 Next::Any | Next::End => break None,
             }
         };
         self.depth -= 1;
-        self.registers.truncate(base);
         result
+    }
+
+    /// Runs each `finally` on the way. CIL lists the innermost first.
+    fn leave(&mut self, frame: &Frame, from: u32, to: u32) {
+        self.heap.churn += frame.code.guards.len();
+        let left = frame
+            .code
+            .guards
+            .iter()
+            .filter(|it| (it.start..it.end).contains(&from) && !(it.start..it.end).contains(&to));
+        for handler in left.flat_map(|it| &it.handlers).filter(|it| it.catches == Catches::Finally) {
+            self.run(frame, handler.start as usize);
+        }
     }
 
     /// The object's own version of a method.

@@ -237,7 +237,7 @@ impl Machine<'_> {
             }
             ("length" | "get_length", []) => return Some(Value::Int(units.len() as i32)),
             ("tostring", []) => {
-                let (units, is_computed) = (units.clone(), 2 * *single > units.len() && units.len() > 2);
+                let (units, is_computed) = (units.clone(), 2 * *single > units.len() && units.len() > 4);
                 return self.made(units, is_computed);
             }
             _ => return None,

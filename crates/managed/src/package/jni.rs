@@ -21,7 +21,9 @@ fn exported(file: &object::File) -> FxHashMap<Vec<u8>, u64> {
     let exports = file.exports().into_iter().flatten().filter_map(Result::ok);
     let others = exports.filter_map(|it| {
         let object::ExportTarget::Address { address } = it.target() else { return None };
-        Some((it.name().into_name()?.to_vec(), address))
+        // Mach-O and 32-bit Windows decorate names.
+        let name = it.name().into_name()?;
+        Some((name.strip_prefix(b"_").unwrap_or(&name).split(|it| *it == b'@').next()?.to_vec(), address))
     });
     symbols.chain(others).filter(|it| it.0.starts_with(b"Java_")).collect()
 }
@@ -76,7 +78,7 @@ pub fn link(module: &Module, space: &Space, resources: &[Resource]) -> Vec<Decla
     let (mut found, mut is_linked) = (Vec::new(), vec![false; natives.len()]);
     let libraries = resources
         .iter()
-        .filter(|it| ["elf", "pe"].contains(&it.kind.as_str()) && !natives.is_empty())
+        .filter(|it| ["elf", "pe", "macho"].contains(&it.kind.as_str()) && !natives.is_empty())
         .take(MAX_LIBRARIES);
     for (library, file) in
         libraries.filter_map(|it| Some((&it.name, object::File::parse(space.slice(it.span)).ok()?)))

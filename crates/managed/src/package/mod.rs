@@ -18,6 +18,7 @@ use crate::{Program, texts};
 /// Of one resource whose strings are listed, and of all.
 const MAX_TEXT_BYTES: u64 = 1 << 20;
 const MAX_ALL_TEXT_BYTES: u64 = 8 << 20;
+const NAMESPACES: &str = "http://schemas.android.com/";
 /// What the system calls in a component, the most telling first.
 const CALLBACKS: [&str; 8] = [
     "onReceive",
@@ -87,7 +88,9 @@ pub fn load(package: Package<'_>) -> Program<'_> {
             program.module.texts.extend(texts::lines(span.start, program.space.bytes(region)));
         } else if is_telling {
             let strings = texts::pool(span.start, program.space.bytes(region)).into_iter().flatten();
-            program.module.texts.extend(strings.filter(|it| !it.text.starts_with("res/")));
+            program.module.texts.extend(
+                strings.filter(|it| !it.text.starts_with("res/") && !it.text.starts_with(NAMESPACES)),
+            );
         }
         program.image.resources.push(Resource { kind: kind.into(), name, language: 0, span });
     }

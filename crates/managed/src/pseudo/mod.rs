@@ -3,6 +3,8 @@
 mod expression;
 mod fold;
 mod structure;
+#[cfg(test)]
+mod tests;
 mod typing;
 
 use std::cell::RefCell;

@@ -275,7 +275,8 @@ impl Shaper<'_> {
         let inside = Around { follow: place, exit: Some(exit), again: Some(place), ..around };
         match self.flows[place].clone() {
             Flow::Branch(condition, target)
-                if (target == exit || target == next) && self.fits(&(self.after(place)..last)) =>
+                if self.within(target, end, around) == Some(next)
+                    && self.fits(&(self.after(place)..last)) =>
             {
                 self.lines.push(Line::Label(place));
                 self.inner(Line::While(Some(condition.negated())), self.after(place)..last, inside);

@@ -111,7 +111,10 @@ impl<'a> Index<'a> {
     fn hits(&self, term: &Term) -> Vec<(usize, &'a Deed)> {
         let rare = |kind, pattern: &Pattern| {
             Vec::from_iter(
-                self.rare.iter().copied().filter(|it| it.kind == kind && pattern.matches(&it.subject)),
+                self.rare
+                    .iter()
+                    .copied()
+                    .filter(|it| it.kind == kind && pattern.matches(&it.subject.to_lowercase())),
             )
         };
         let calls = term
