@@ -64,6 +64,7 @@ pub fn run(session: &Session, flags: &AgentFlags) -> Result<ExitCode> {
             Ok(path) => check("debugger", Ok(format!("{}, for --allow-execute", path.display()))),
             Err(error) => Check { name: "debugger", status: Status::Warning, detail: error.to_string() },
         });
+        checks.push(check("managed source", Ok(outside_decompilers())));
         checks.push(match swarm::Python::find() {
             Ok(_) => check("python", Ok("runs confined, for `script` and --allow-python".into())),
             Err(error) => Check { name: "python", status: Status::Warning, detail: error.to_string() },
@@ -72,6 +73,11 @@ pub fn run(session: &Session, flags: &AgentFlags) -> Result<ExitCode> {
     let ok = checks.iter().all(|check| check.status != Status::Failed);
     session.printer.result(&Diagnosis { version: engine::VERSION, ok, checks });
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn outside_decompilers() -> String {
+    let found = Vec::from_iter(engine::Outside::ALL.iter().filter_map(|it| it.find()).map(|it| it.display().to_string()));
+    if found.is_empty() { "pseudo-code only; ilspycmd, jadx or procyon would give source".into() } else { found.join(", ") }
 }
 
 /// Starts the outside servers, but asks no model.

@@ -53,7 +53,8 @@ fn an_assemblys_methods_go_by_name_or_token_and_its_resources_come_out() {
             &pseudo(&open, target),
             &[
                 "static void Lookalike.Program.Inject(nint process, byte[] code)",
-                "Native.WriteProcessMemory(process, v1, code,",
+                "Native.Put(process, v1, code,",
+                "// kernel32.dll!WriteProcessMemory",
             ],
         );
     }

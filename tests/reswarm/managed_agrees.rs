@@ -160,6 +160,11 @@ fn mscorlib_agrees_with_monodis() {
     compare(file, "token", &listing, str::to_owned);
 }
 
+/// It prints half of a surrogate pair as a question mark, where we have the replacement character.
+fn as_javap(text: &str) -> String {
+    text.trim_end_matches(' ').replace(char::REPLACEMENT_CHARACTER, "?")
+}
+
 #[test]
 fn a_debian_jar_agrees_with_javap() {
     let (folder, file) = (Home::new(), Path::new(GUAVA));
@@ -190,14 +195,12 @@ fn a_debian_jar_agrees_with_javap() {
                         .calls
                         .push(callee.rsplit('.').next().unwrap().into());
                 }
-                Some(("String", text)) => listing.methods.get_mut(&key).unwrap().strings.push(unescape(text)),
+                Some(("String", text)) => listing.methods.get_mut(&key).unwrap().strings.push(as_javap(&unescape(text))),
                 _ => {}
             }
         }
     }
-    compare(file, "symbol", &listing, |it| {
-        it.trim_end_matches(' ').replace(char::REPLACEMENT_CHARACTER, "?")
-    });
+    compare(file, "symbol", &listing, as_javap);
 }
 
 #[test]

@@ -297,9 +297,9 @@ impl Module {
     pub fn method_name(&self, id: MethodId) -> String {
         let method = self.target(id);
         let number = if method.token == 0 { method.target.0 } else { method.token };
-        // An import by its real name, which an obfuscator has to leave alone.
+        // An obfuscator has to leave an import's real name alone.
         let name = match &method.body {
-            Body::Invoke(_, name) if name.starts_with(char::is_alphabetic) => name,
+            Body::Invoke(_, name) if legible(&method.name).is_none() => name,
             _ => &method.name,
         };
         self.member_name(method.owner, name, "method", number)

@@ -437,6 +437,7 @@ impl Printer<'_> {
     pub fn node(&self, node: &Node, wanted: Kind) -> Text {
         let (op, inputs) = (&self.code.ops[node.op], &node.inputs[..]);
         self.note_decoded(op);
+        self.note_import(op);
         let first = || self.term(&inputs[0], Kind::Unknown);
         let like_call = |name: Text| name.list("(", self.all(inputs, Kind::Unknown), ")");
         let new = |ty: &TypeId| Text::plain("new ").with(self.ty(*ty), LOOSEST);

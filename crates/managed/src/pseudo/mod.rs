@@ -10,7 +10,7 @@ mod typing;
 use std::cell::RefCell;
 use std::collections::{BTreeMap, BTreeSet};
 
-use program::text::{quoted, shorten};
+use program::text::{one_line, quoted, shorten};
 use program::{Address, Arch, Decompiled, Linked, Referent, VariableId};
 
 use self::expression::{LOOSEST, Text};
@@ -67,6 +67,17 @@ impl Printer<'_> {
         let texts =
             self.subject.decoded.get(&self.code.address(op)).filter(|_| op.size > 0).into_iter().flatten();
         self.remarks.borrow_mut().extend(texts.map(|it| quoted(&shorten(it, MAX_DECODED_SHOWN))));
+    }
+
+    /// Says what an import is, if the program calls it by another name.
+    fn note_import(&self, op: &Op) {
+        if let Action::Call(id, _) = op.action
+            && let method = self.subject.module.target(id)
+            && let Body::Invoke(library, name) = &method.body
+            && *name != method.name
+        {
+            self.remarks.borrow_mut().push(one_line(&shorten(&format!("{library}!{name}"), 200)).into());
+        }
     }
 
     fn label(&self, place: usize) -> String {
