@@ -19,10 +19,10 @@ def cargo(*arguments: str) -> str:
 
 def main() -> None:
     """Prints each distinct text once, under the crates that carry it."""
-    tree = cargo("tree", "--package=reswarm", "--edges=normal,no-proc-macro", "--prefix=none")
+    tree = cargo("tree", "--package=reswarm", "--features=fleet", "--edges=normal,no-proc-macro", "--prefix=none")
     linked = {" ".join(line.split()[:2]) for line in tree.splitlines()}
     carriers: dict[str, list[str]] = defaultdict(list)
-    for package in json.loads(cargo("metadata", "--format-version=1"))["packages"]:
+    for package in json.loads(cargo("metadata", "--format-version=1", "--features=fleet"))["packages"]:
         name, licence = f"{package['name']} v{package['version']}", package["license"] or ""
         if name not in linked or package["source"] is None:
             continue

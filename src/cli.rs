@@ -20,6 +20,7 @@ const EXAMPLES: &str = "Examples:
   reswarm xrefs /bin/ls getenv                who calls this?
   reswarm rename /bin/ls sub_6400 parse_mode  remember what you learnt
   reswarm ask /bin/ls 'How is -t sorted?'     put a swarm of agents on it
+  reswarm ui /bin/ls                          see it all in a browser
   reswarm serve                               let your own agent do all of that
 
 State is kept in RESWARM_HOME if that is set; `reswarm doctor` shows where.";
@@ -39,7 +40,7 @@ struct Cli {
 enum Command {
     /// Triage files: unpack them, and report a verdict, behaviour and indicators, with citations
     #[command(display_order = 0)]
-    Analyze(analyze::Arguments),
+    Analyze(Box<analyze::Arguments>),
     /// Print a function, or all of them, as C
     #[command(display_order = 1)]
     Decompile(decompile::Arguments),
@@ -49,6 +50,9 @@ enum Command {
     /// Have a swarm of agents name, type and comment every function
     #[command(display_order = 3)]
     Document(document::Document),
+    /// Open the web page: reports, the code, the swarm at work and the history
+    #[command(display_order = 3)]
+    Ui(commands::serve::ui::Arguments),
     /// Strip a program, document it, and score the names against its symbols
     #[command(display_order = 100)]
     Evaluate(document::Evaluate),
@@ -95,6 +99,9 @@ enum Command {
     /// Serve the tools over MCP, on standard input and output or over HTTP
     #[command(display_order = 103)]
     Serve(Box<commands::serve::Arguments>),
+    /// Analyse the samples that `analyze --fleet` submits, as one of many machines
+    #[command(display_order = 103)]
+    Worker(commands::fleet::WorkerArguments),
     /// Print an MCP client's configuration, or a skill for an agent
     #[command(display_order = 103)]
     Setup(commands::setup::Arguments),
@@ -162,6 +169,11 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
             AGENT_FLAGS.get_or_init(|| arguments.agents.clone());
             commands::serve::run(session, *arguments)
         }
+        Command::Ui(arguments) => {
+            AGENT_FLAGS.get_or_init(|| arguments.agents.clone());
+            commands::serve::ui::run(session, &arguments)
+        }
+        Command::Worker(arguments) => commands::fleet::work(session, &arguments),
         Command::Setup(arguments) => commands::setup::run(&session, arguments),
         Command::Doctor(flags) => commands::doctor::run(&session, &flags),
         Command::Completions { shell } => {

@@ -76,8 +76,14 @@ pub fn run(session: &Session, flags: &AgentFlags) -> Result<ExitCode> {
 }
 
 fn outside_decompilers() -> String {
-    let found = Vec::from_iter(engine::Outside::ALL.iter().filter_map(|it| it.find()).map(|it| it.display().to_string()));
-    if found.is_empty() { "pseudo-code only; ilspycmd, jadx or procyon would give source".into() } else { found.join(", ") }
+    let found = Vec::from_iter(
+        engine::Outside::ALL.iter().filter_map(|it| it.find()).map(|it| it.display().to_string()),
+    );
+    if found.is_empty() {
+        "pseudo-code only; ilspycmd, jadx or procyon would give source".into()
+    } else {
+        found.join(", ")
+    }
 }
 
 /// Starts the outside servers, but asks no model.

@@ -9,6 +9,7 @@ pub mod derived;
 pub mod diff;
 pub mod doctor;
 pub mod document;
+pub mod fleet;
 pub mod patch;
 pub mod reference;
 pub mod review;
@@ -168,14 +169,17 @@ impl Loading {
     }
 
     fn open_quietly(&self, engine: &Engine, file: &Path) -> Result<View> {
-        let options = OpenOptions {
+        engine.open_with(file, &self.options(), &self.side_files.companions())?.view()
+    }
+
+    fn options(&self) -> OpenOptions {
+        OpenOptions {
             arch: self.arch,
             base: self.base,
             entry: self.entry,
             slice: self.slice.clone(),
             layout: self.layout,
             ..OpenOptions::default()
-        };
-        engine.open_with(file, &options, &self.side_files.companions())?.view()
+        }
     }
 }

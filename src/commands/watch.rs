@@ -40,6 +40,14 @@ pub struct Watched {
     shows_timings: bool,
 }
 
+/// The first Ctrl-C sets the flag, and the second ends the process.
+pub fn on_signals(flag: &Arc<AtomicBool>) {
+    for signal in [SIGINT, SIGTERM] {
+        signal_hook::flag::register_conditional_shutdown(signal, 1, flag.clone()).ok();
+        signal_hook::flag::register(signal, flag.clone()).ok();
+    }
+}
+
 impl RunFlags {
     /// From here on, the first Ctrl-C lets the turns under way end, and the second ends the process.
     pub fn open(&self, crew: Crew, program: &BinaryId, request: Request) -> Result<Watched> {
@@ -49,10 +57,7 @@ impl RunFlags {
             .as_deref()
             .map_or(if self.fresh { Resumption::Never } else { Resumption::Automatic }, Resumption::Named);
         let run = Run::open(Arc::new(crew), program, request, resumption, interrupt.clone())?;
-        for signal in [SIGINT, SIGTERM] {
-            signal_hook::flag::register_conditional_shutdown(signal, 1, interrupt.clone()).ok();
-            signal_hook::flag::register(signal, interrupt.clone()).ok();
-        }
+        on_signals(&interrupt);
         output::remark(&format!("{} {}", if run.is_resumed { "resuming" } else { "starting" }, run.id));
         Ok(Watched { run, interrupt, shows_timings: self.timings })
     }

@@ -195,7 +195,9 @@ fn a_debian_jar_agrees_with_javap() {
                         .calls
                         .push(callee.rsplit('.').next().unwrap().into());
                 }
-                Some(("String", text)) => listing.methods.get_mut(&key).unwrap().strings.push(as_javap(&unescape(text))),
+                Some(("String", text)) => {
+                    listing.methods.get_mut(&key).unwrap().strings.push(as_javap(&unescape(text)))
+                }
                 _ => {}
             }
         }

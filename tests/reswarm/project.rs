@@ -9,7 +9,7 @@ use crate::support::Home;
 /// A crate may depend only on those in later rows.
 const LAYERS: &[&[&str]] = &[
     &["reswarm", "bench"],
-    &["server"],
+    &["server", "fleet"],
     &["profiles"],
     &["triage"],
     &["swarm"],

@@ -8,7 +8,8 @@ use crate::support::{EXECUTABLE, Home, assert_has, lua};
 const SCENARIOS: &str = "server-initialize ping logging-set-level completion-complete tools-list tools-call-error \
     resources-list prompts-list server-sse-multiple-streams dns-rebinding-protection";
 
-fn node(home: &Home, script: &str) -> Command {
+/// Runs a script, or a program that `scripts/package.json` installs.
+pub fn node(home: &Home, script: impl AsRef<std::path::Path>) -> Command {
     let folder = fixtures::target_folder().join("node");
     let mut node = Command::new(folder.join("bin/node"));
     node.env("PATH", format!("{}:/usr/bin:/bin", folder.join("bin").display()))

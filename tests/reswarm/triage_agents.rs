@@ -29,7 +29,7 @@ fn analyze(home: &Home, file: &std::path::Path, model: &ScriptedModel, flags: &[
     serde_json::from_slice(&output.stdout).unwrap()
 }
 
-fn idle(asked: &Asked) -> Move {
+pub fn idle(asked: &Asked) -> Move {
     if asked.has_tool("judge") {
         Move::call("judge", json!({ "objections": [] }))
     } else {

@@ -17,7 +17,7 @@ fn lua_5_3_matches_lua_5_4() {
 }
 
 /// `ledger.c` with everything moved, a function added and one changed; with symbols, and stripped.
-fn next_ledger(home: &Home) -> [PathBuf; 2] {
+pub fn next_ledger(home: &Home) -> [PathBuf; 2] {
     let source = std::fs::read_to_string(fixtures::source("ledger.c")).unwrap();
     let added = "char journal[200] = \"x\";\nKEPT void audit(void) { perror(journal); }\nKEPT int deposit(";
     let source = source.replace("KEPT int deposit(", added).replace("> 1999", "> 2024");

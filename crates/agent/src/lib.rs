@@ -19,7 +19,7 @@ pub use compaction::{clip, digest};
 pub use conversation::{Brief, Conversation, Tape, Toolbox};
 pub use http::install_tls;
 pub use message::{Ending, Outcome, Reply, Step, ToolCall, ToolSpec};
-pub use meter::{Caps, Meter};
+pub use meter::{Caps, Lanes, Meter};
 pub use model::{Model, ModelSettings};
 pub use price::Price;
 pub use usage::{Profile, Tokens, Usage};

@@ -43,6 +43,28 @@ pub struct Meter {
     interrupt: Arc<AtomicBool>,
     state: Mutex<State>,
     settled: Condvar,
+    lanes: Option<Arc<Lanes>>,
+}
+
+/// A limit on how many turns are under way at once, which meters can share.
+pub struct Lanes {
+    free: Mutex<usize>,
+    freed: Condvar,
+}
+
+impl Lanes {
+    pub fn new(count: usize) -> Self {
+        Self { free: count.into(), freed: Condvar::new() }
+    }
+}
+
+struct Lane<'l>(&'l Lanes);
+
+impl Drop for Lane<'_> {
+    fn drop(&mut self) {
+        *self.0.free.lock() += 1;
+        self.0.freed.notify_one();
+    }
 }
 
 /// Drop it once the turn has been counted.
@@ -51,12 +73,28 @@ pub(crate) struct Reservation<'m> {
     amount: Amount,
     /// The most that the turn may write.
     pub output: u64,
+    _lane: Option<Lane<'m>>,
 }
 
 impl Meter {
     /// No turn starts once `interrupt` is set.
     pub fn new(caps: Caps, interrupt: Arc<AtomicBool>) -> Self {
-        Self { caps, interrupt, state: Mutex::default(), settled: Condvar::new() }
+        Self { caps, interrupt, state: Mutex::default(), settled: Condvar::new(), lanes: None }
+    }
+
+    #[must_use]
+    pub fn within(self, lanes: Arc<Lanes>) -> Self {
+        Self { lanes: Some(lanes), ..self }
+    }
+
+    fn enter<'l>(&self, lanes: &'l Lanes) -> Result<Lane<'l>> {
+        let mut free = lanes.free.lock();
+        while *free == 0 {
+            self.check()?;
+            lanes.freed.wait_for(&mut free, TICK);
+        }
+        *free -= 1;
+        Ok(Lane(lanes))
     }
 
     /// Conversations count their new steps. Those of an earlier attempt must be counted by their owner.
@@ -106,6 +144,7 @@ impl Meter {
     /// Waits for turns that are under way, if only their reservations are in the way. The last turn that
     /// a cap leaves room for may write less than `output`.
     pub(crate) fn reserve(&self, model: &Model, input: u64, mut output: u64) -> Result<Reservation<'_>> {
+        let lane = self.lanes.as_deref().map(|it| self.enter(it)).transpose()?;
         loop {
             self.check()?;
             let tokens = Tokens { input, cache_write: input, output, ..Tokens::default() };
@@ -119,7 +158,7 @@ impl Meter {
                         tokens: reserved.tokens + amount.tokens,
                         cost: reserved.cost + cost,
                     };
-                    return Ok(Reservation { meter: self, amount, output });
+                    return Ok(Reservation { meter: self, amount, output, _lane: lane });
                 }
                 Some(_) if state.reserved.turns > 0 => drop(self.settled.wait_for(&mut state, TICK)),
                 Some(_) if output > LEAST_OUTPUT => output = (output * 3 / 4).max(LEAST_OUTPUT),

@@ -2,6 +2,7 @@
 //! `docs/benchmarks.md` explains the method. A peer that is not installed is "not run".
 
 mod emulation;
+mod fleet;
 mod imports;
 mod managed;
 mod measure;
@@ -32,6 +33,8 @@ const PARTS: &[(&str, fn())] = &[
     ("dex", managed::listing),
     ("server", serving::latency),
     ("soak", serving::soak),
+    ("fleet", fleet::throughput),
+    ("outage", fleet::outage),
 ];
 
 fn main() -> ExitCode {

@@ -29,8 +29,7 @@ fn megabytes(peak: Option<f64>) -> String {
 pub fn open() {
     heading("Opening a file", &["File", "Tool", "Time", "Times ours", "Peak memory"]);
     let lua = fixtures::build(Subject::Lua, Target::Gcc, "-O2").stripped;
-    let llvm = fixtures::run(std::process::Command::new("llvm-config-19").arg("--libdir"));
-    let llvm = Path::new(llvm.trim()).join("libLLVM.so.19.1");
+    let llvm = fixtures::libllvm();
     for file in [&lua, Path::new("/usr/bin/gdb"), &llvm] {
         let size = file.metadata().expect("scripts/setup installs it").len() as f64 / 1e6;
         let name = format!("{} ({size:.1} MB)", file.file_name().unwrap_or_default().display());

@@ -94,9 +94,13 @@ fn files(folder: &Path, magic: &[u8]) -> Vec<PathBuf> {
 }
 
 /// Evenly spread, in the order of their paths.
-fn some(mut all: Vec<PathBuf>, count: usize) -> Vec<PathBuf> {
+pub fn some(mut all: Vec<PathBuf>, count: usize) -> Vec<PathBuf> {
     all.sort();
     (0..count.min(all.len())).map(|index| all[index * all.len() / count.min(all.len())].clone()).collect()
+}
+
+pub fn system_programs() -> Vec<PathBuf> {
+    ["/usr/bin", "/usr/sbin"].into_iter().flat_map(|it| files(Path::new(it), b"\x7fELF")).collect()
 }
 
 pub fn benign() {
@@ -104,15 +108,13 @@ pub fn benign() {
         "Harmless programs",
         &["Files", "Count", "Nothing found", "Suspicious", "Undetermined", "Malicious", "Time"],
     );
-    let programs =
-        ["/usr/bin", "/usr/sbin"].into_iter().flat_map(|it| files(Path::new(it), b"\x7fELF")).collect();
     let mut modules = files(&fixtures::target_folder().join("wheels/corpus"), b"MZ");
     modules.retain(|it| it.extension().is_some_and(|it| it == "pyd"));
     // Mono's folder has links into its cache of assemblies.
     let libraries = fs::read_dir("/usr/lib/mono/4.5").into_iter().flatten().flatten().map(|it| it.path());
     let libraries = libraries.filter(|it| it.extension().is_some_and(|it| it == "dll")).collect();
     for (label, all) in [
-        ("Debian programs", some(programs, PROGRAMS)),
+        ("Debian programs", some(system_programs(), PROGRAMS)),
         ("Windows modules", some(modules, MODULES)),
         ("Mono's class libraries", some(libraries, PROGRAMS)),
         ("Debian jars", some(files(Path::new("/usr/share/java"), b"PK"), MODULES)),

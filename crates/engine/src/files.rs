@@ -123,18 +123,21 @@ impl Engine {
 
     /// `recipe` is JSON that says how to make it again.
     pub fn keep_recovered(&self, parent: &File, bytes: &[u8], name: &str, recipe: String) -> Result<File> {
+        let mut file = self.keep(bytes, name)?;
+        file.options.origin = Some(Origin { parent: parent.sha256.clone(), recipe });
+        Ok(file)
+    }
+
+    /// Stores a file that has no path.
+    pub fn keep(&self, bytes: &[u8], name: &str) -> Result<File> {
         if bytes.is_empty() {
             return Err(Error::new(ErrorCode::UnsupportedFile, "it is empty"));
         }
         let mut sample = self.shared.store.take_in(scratch(bytes)?.path(), self.settings().max_file_bytes)?;
         self.shared.store.keep(&mut sample)?;
-        let options = OpenOptions {
-            origin: Some(Origin { parent: parent.sha256.clone(), recipe }),
-            ..OpenOptions::default()
-        };
         Ok(File {
             name: program::text::shorten(name, 200).into_owned(),
-            options,
+            options: OpenOptions::default(),
             path: sample.path().into(),
             sha256: sample.sha256,
         })

@@ -28,7 +28,7 @@ mod source;
 mod view;
 mod workspace;
 
-pub use store::{RunRecord, RunState, Runs};
+pub use store::{Mark, News, Record, RunRecord, RunState, Runs, hashed};
 pub use worker::{Launcher, Probe, Probed, Watch};
 
 pub use crate::companions::Companions;
@@ -40,6 +40,6 @@ pub use crate::open::{Engine, VERSION};
 pub use crate::opened::Program;
 pub use crate::outside::Outside;
 pub use crate::settings::{Folders, Serving, Settings};
-pub use crate::source::Source;
+pub use crate::source::{Piece, Source};
 pub use crate::view::View;
 pub use crate::workspace::{Held, Workspace};

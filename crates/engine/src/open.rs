@@ -285,12 +285,18 @@ impl Engine {
 
     /// The id and the file's name of every program in the store.
     pub fn stored(&self) -> Result<Vec<(BinaryId, String)>> {
-        let records = self
-            .programs()?
-            .into_iter()
-            .map(|id| self.shared.store.find(&id.0))
-            .collect::<Result<Vec<_>>>()?;
-        Ok(records.into_iter().flatten().map(|it| (it.id, it.file_name)).collect())
+        Ok(self.records()?.into_iter().map(|it| (it.0.id, it.0.file_name)).collect())
+    }
+
+    /// Every program in the store with its file's size, the last to be added first.
+    pub fn records(&self) -> Result<Vec<(Record, u64)>> {
+        let store = &self.shared.store;
+        let size = |it: &Record| store.sample(&it.sha256).path().metadata().map_or(0, |it| it.len());
+        Ok(store.records()?.into_iter().map(|it| (size(&it), it)).map(|it| (it.1, it.0)).collect())
+    }
+
+    pub fn news(&self, since: Option<store::Mark>) -> Result<(Vec<store::News>, store::Mark)> {
+        self.shared.store.news(since)
     }
 
     /// The stored program with this id, if it was recovered from `parent`.

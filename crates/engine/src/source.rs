@@ -29,6 +29,21 @@ pub struct Source {
     pub warnings: Vec<Warning>,
 }
 
+/// A stretch of a line, and what it names.
+pub type Piece = (String, Option<Referent>);
+
+fn spell<'n>(
+    referent: Referent,
+    variables: &'n [Variable],
+    name: &dyn Fn(Address) -> Cow<'n, str>,
+) -> Cow<'n, str> {
+    match referent {
+        Referent::Global(address) => name(address),
+        Referent::Member(address) => name(address).rsplit('.').next().unwrap_or_default().to_owned().into(),
+        Referent::Variable(index) => variables.get(index as usize).map_or("?", |it| &it.name).into(),
+    }
+}
+
 impl View {
     /// `timeout` defaults to the engine's. A failure concerns this function only.
     pub fn decompile(&self, function: &Function, timeout: Option<Duration>) -> Result<Source> {
@@ -43,6 +58,22 @@ impl View {
         name: &dyn Fn(Address) -> Cow<'n, str>,
     ) -> Result<Source> {
         Ok(self.source(function, self.named(function.entry, timeout)?, name))
+    }
+
+    /// As [`Self::decompile`], with each line cut at its names.
+    pub fn decompile_in_pieces(&self, function: &Function) -> Result<(Source, Vec<Vec<Piece>>)> {
+        let (decompiled, name) = (self.named(function.entry, None)?, |address| self.name(address));
+        let (lines, numbers) = self.render(function, &decompiled, &name);
+        let mut pieces = Vec::from_iter(lines.into_iter().map(|line| vec![(line, None)]));
+        for (linked, number) in decompiled.lines.iter().zip(numbers) {
+            let piece = |(text, referent): (&str, Option<Referent>)| {
+                let text =
+                    referent.map_or(text.into(), |it| spell(it, &decompiled.variables, &|at| self.name(at)));
+                (!text.is_empty()).then(|| (one_line(&text).into_owned(), referent))
+            };
+            pieces[number as usize] = linked.pieces().filter_map(piece).collect();
+        }
+        Ok((self.source(function, decompiled, &name), pieces))
     }
 
     /// Has today's names, but the types that it had when it was last decompiled, if it ever was. What it
@@ -163,15 +194,7 @@ impl View {
 
         let (mut lines, mut numbers) = (Vec::with_capacity(decompiled.lines.len()), Vec::new());
         for (number, linked) in decompiled.lines.iter().enumerate() {
-            let line = linked.fill(|referent| match referent {
-                Referent::Global(address) => name(address),
-                Referent::Member(address) => {
-                    name(address).rsplit('.').next().unwrap_or_default().to_owned().into()
-                }
-                Referent::Variable(index) => {
-                    Cow::from(decompiled.variables.get(index as usize).map_or("?", |it| &it.name))
-                }
-            });
+            let line = linked.fill(|referent| spell(referent, &decompiled.variables, &|at| name(at)));
             let indent = &line[..line.len() - line.trim_start().len()];
             while let Some((_, text)) = comments.next_if(|(at, _)| *at <= number) {
                 lines.extend(text.lines().map(|text| format!("{indent}{}", Source::comment(text))));

@@ -30,18 +30,24 @@ impl Linked {
         self.names.push((self.text.len() as u32, referent));
     }
 
-    /// The line with its names filled in. A position that is not in the text is passed over.
+    /// Its stretches of text, and between them its names, which have no text. A position that is not in the text is
+    /// passed over.
+    pub fn pieces(&self) -> impl Iterator<Item = (&str, Option<Referent>)> {
+        let names = self.names.iter().map(|&(position, referent)| (position as usize, Some(referent)));
+        let mut done = 0;
+        names.chain([(self.text.len(), None)]).flat_map(move |(position, referent)| {
+            let before = self.text.get(done..position).inspect(|_| done = position);
+            before.map(|it| [(it, None), ("", referent)]).into_iter().flatten()
+        })
+    }
+
+    /// The line with its names filled in.
     pub fn fill<'a>(&self, mut name: impl FnMut(Referent) -> Cow<'a, str>) -> String {
         let mut line = String::with_capacity(self.text.len() + 12 * self.names.len());
-        let mut done = 0;
-        for &(position, referent) in &self.names {
-            if let Some(before) = self.text.get(done..position as usize) {
-                line.push_str(before);
-                line.push_str(&name(referent));
-                done = position as usize;
-            }
+        for (text, referent) in self.pieces() {
+            line += referent.map(&mut name).as_deref().unwrap_or(text);
         }
-        line + &self.text[done..]
+        line
     }
 }
 

@@ -30,6 +30,8 @@ pub struct Server {
     /// Each call is written to standard error.
     pub is_logging: bool,
     pub processes: Processes,
+    /// Who started the server to work in its page, and may patch as at the command line.
+    pub owner: Option<Author>,
 }
 
 /// Calls the work off when whoever waits for it goes away.
@@ -85,7 +87,8 @@ impl Server {
         let _waiting = Waiting(watch.clone());
         let work = move || {
             let (start, processes) = (Instant::now(), self.processes.clone());
-            let context = Context { processes, ..Context::new(&self.engine, author, reader) };
+            let may_patch = self.engine.settings().allow_patch || self.owner.as_ref() == Some(&author);
+            let context = Context { processes, may_patch, ..Context::new(&self.engine, author, reader) };
             let call = || Ok(write(&*self.profile.registry.find(&name)?.call(&context, arguments)?));
             let result: Result<_> = Watch::over(Some(watch), call);
             if self.is_logging {

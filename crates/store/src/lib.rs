@@ -5,6 +5,7 @@
 
 mod database;
 mod journal;
+mod news;
 mod previews;
 mod programs;
 mod runs;
@@ -18,10 +19,11 @@ use rusqlite::Connection;
 
 pub use crate::database::{FORMAT, enable_wal};
 pub use crate::journal::{BranchId, Proposal};
+pub use crate::news::{Mark, News};
 pub use crate::previews::Previews;
 pub use crate::programs::Record;
 pub use crate::runs::{RunRecord, RunState, Runs};
-pub use crate::samples::Sample;
+pub use crate::samples::{Sample, hashed};
 
 pub struct Store {
     folder: PathBuf,

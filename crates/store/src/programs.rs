@@ -2,7 +2,7 @@
 
 use program::{Arch, BinaryId, OpenOptions, Result};
 use rusqlite::types::Type;
-use rusqlite::{Connection, TransactionBehavior, params};
+use rusqlite::{Connection, Params, TransactionBehavior, params};
 use sha2::{Digest, Sha256};
 
 use crate::{BranchId, Store};
@@ -26,6 +26,11 @@ impl Store {
     /// The programs with this id or this SHA-256, the one that a path means first.
     pub fn find(&self, id_or_sha256: &str) -> Result<Vec<Record>> {
         find(&self.connection(), id_or_sha256).map_err(|error| self.failed(error))
+    }
+
+    /// Every program, the last to be added first.
+    pub fn records(&self) -> Result<Vec<Record>> {
+        select(&self.connection(), "ORDER BY p.rowid DESC", []).map_err(|error| self.failed(error))
     }
 
     /// The id of every program.
@@ -77,12 +82,15 @@ impl Store {
 }
 
 fn find(connection: &Connection, key: &str) -> rusqlite::Result<Vec<Record>> {
-    let mut statement = connection.prepare_cached(
+    select(connection, "WHERE p.id = ?1 OR sha256 = ?1 ORDER BY recency DESC", [key])
+}
+
+fn select(connection: &Connection, which: &str, values: impl Params) -> rusqlite::Result<Vec<Record>> {
+    let mut statement = connection.prepare_cached(&format!(
         "SELECT p.id, sha256, slice, arch, file_name, options, b.id
-         FROM programs p JOIN branches b ON b.program = p.id AND b.name = 'main'
-         WHERE p.id = ?1 OR sha256 = ?1 ORDER BY recency DESC",
-    )?;
-    let records = statement.query_map([key], |row| {
+         FROM programs p JOIN branches b ON b.program = p.id AND b.name = 'main' {which}"
+    ))?;
+    let records = statement.query_map(values, |row| {
         let options = serde_json::from_str(&row.get::<_, String>(5)?)
             .map_err(|error| rusqlite::Error::FromSqlConversionFailure(5, Type::Text, error.into()))?;
         Ok(Record {

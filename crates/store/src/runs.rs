@@ -105,16 +105,26 @@ impl Runs<'_> {
     }
 
     /// Gives every agent's steps, with its name, in the order that they happened.
-    pub fn each_step(self, id: &str, mut each: impl FnMut(&str, &str) -> Result<()>) -> Result<()> {
-        let ids: Vec<i64> =
-            self.rows("SELECT id FROM steps WHERE run = ?1 ORDER BY id", [id], |row| row.get(0))?;
+    pub fn each_step(self, id: &str, each: impl FnMut(&str, &str) -> Result<()>) -> Result<()> {
+        self.each_step_after(id, 0, each).map(drop)
+    }
+
+    /// As [`Self::each_step`], from where the call that returned `last` ended.
+    pub fn each_step_after(
+        self,
+        id: &str,
+        last: i64,
+        mut each: impl FnMut(&str, &str) -> Result<()>,
+    ) -> Result<i64> {
+        let sql = "SELECT id FROM steps WHERE run = ?1 AND id > ?2 ORDER BY id";
+        let ids: Vec<i64> = self.rows(sql, params![id, last], |row| row.get(0))?;
         for page in ids.chunks(PAGE as usize) {
             let sql = "SELECT agent, step FROM steps WHERE id BETWEEN ?2 AND ?3 AND +run = ?1 ORDER BY id";
             let steps: Vec<(String, String)> =
                 self.rows(sql, params![id, page[0], page[page.len() - 1]], |row| row.try_into())?;
             steps.iter().try_for_each(|(agent, step)| each(agent, step))?;
         }
-        Ok(())
+        Ok(ids.last().copied().unwrap_or(last))
     }
 
     pub fn decide(self, id: &str, name: &str, value: &str) -> Result<()> {
@@ -151,7 +161,12 @@ impl Runs<'_> {
         let file = crate::create_private_folder(&folder)
             .and_then(|()| create())
             .map_err(|error| self.0.failed(error))?;
-        match file.try_lock() {
+        // `is_running` holds it for an instant.
+        let again = |_| {
+            std::thread::sleep(std::time::Duration::from_millis(20));
+            file.try_lock()
+        };
+        match file.try_lock().or_else(again) {
             Ok(()) => Ok(file),
             Err(TryLockError::WouldBlock) => {
                 Err(Error::new(ErrorCode::Conflict, format!("{id} is still running"))
@@ -159,6 +174,12 @@ impl Runs<'_> {
             }
             Err(TryLockError::Error(error)) => Err(self.0.failed(error)),
         }
+    }
+
+    /// Whether any process has the run's lock.
+    pub fn is_running(self, id: &str) -> bool {
+        File::open(self.0.folder.join("runs").join(format!("{id}.lock")))
+            .is_ok_and(|it| matches!(it.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
     /// It outlives the process at once, but does not wait for the disk: a power cut costs a few turns at

@@ -33,9 +33,8 @@ impl Store {
     /// Hashes a user's file, and copies it unless the store has it already.
     pub fn take_in(&self, path: &Path, max_bytes: u64) -> Result<Sample> {
         let unreadable = |error: io::Error| unreadable(path, &error);
-        let size = check(path, max_bytes)?;
-        let mut file = File::open(path).map_err(unreadable)?;
-        let known = self.sample(&digest((&mut file).take(size), |_| Ok(()), unreadable)?);
+        let (mut file, size, sha256) = hashed(path, max_bytes)?;
+        let known = self.sample(&sha256);
         if fs::metadata(&known.stored).is_ok_and(|stored| stored.len() == size) {
             return Ok(known);
         }
@@ -73,6 +72,13 @@ impl Store {
         };
         persist().map_err(|error: io::Error| self.failed(error))
     }
+}
+
+/// A user's file with its size and its SHA-256.
+pub fn hashed(path: &Path, max_bytes: u64) -> Result<(File, u64, String)> {
+    let (size, unreadable) = (check(path, max_bytes)?, |error: io::Error| unreadable(path, &error));
+    let mut file = File::open(path).map_err(unreadable)?;
+    digest((&mut file).take(size), |_| Ok(()), unreadable).map(|sha256| (file, size, sha256))
 }
 
 /// Returns the file's size. It is not opened first, because opening a pipe would wait for a writer.

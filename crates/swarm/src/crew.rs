@@ -13,8 +13,8 @@ use crate::config::{HOW_TO_CONFIGURE, refuse};
 use crate::outside::Outside;
 use crate::{Config, Python, Role};
 
-/// An agent reads no file.
-const WITHHELD: &[&str] = &["import"];
+/// An agent reads no file and no other program, and has no use for what is made for a screen.
+const WITHHELD: &[&str] = &["import", "add_file", "list_binaries", "code_listing", "show_patch"];
 pub const CONSULT: &str = "consult";
 pub const PYTHON: &str = "python";
 

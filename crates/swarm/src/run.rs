@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 use std::fmt;
 use std::fs::File;
-use std::sync::Arc;
-use std::sync::atomic::AtomicBool;
-use std::time::Instant;
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::{Arc, mpsc};
+use std::time::{Duration, Instant};
 
 use agent::{Brief, Caps, Conversation, Halt, Meter, Model, Profile, Step, Tape, Usage};
 use engine::{RunRecord, RunState, Runs, Workspace};
@@ -19,6 +19,10 @@ use crate::{Crew, document};
 
 const AGENT: &str = "agent:";
 const MAX_REMARKS: usize = 1000;
+/// The name of the decision through which any process can ask a run to stop.
+pub const STOP: &str = "stop";
+const STOP_POLL: Duration = Duration::from_millis(200);
+pub const CAPS: &str = "caps";
 
 /// What a run was asked to do. It is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -74,6 +78,8 @@ pub struct Run {
     pub(crate) progress: Mutex<Progress>,
     start: Instant,
     _lock: File,
+    /// The thread that looks for [`STOP`] ends with this.
+    _listening: mpsc::Sender<()>,
 }
 
 /// A failure of the engine or the store stops the run, and does not reach the model.
@@ -94,7 +100,11 @@ pub fn parse<T: DeserializeOwned>(json: &str) -> Result<T> {
     })
 }
 
-fn json(value: &impl Serialize) -> String {
+pub fn decisions<T: DeserializeOwned>(runs: Runs, id: &str, prefix: &str) -> Result<Vec<T>> {
+    runs.decisions(id, prefix)?.iter().map(|it| parse(it)).collect()
+}
+
+pub fn json(value: &impl Serialize) -> String {
     serde_json::to_string(value).expect("records hold only what JSON can")
 }
 
@@ -122,7 +132,9 @@ impl Run {
         let id =
             earlier.as_ref().map_or_else(|| runs.start(program, &json(&request)), |it| Ok(it.id.clone()))?;
         let lock = runs.lock(&id)?;
-        runs.decide(&id, "caps", &json(&caps))?;
+        runs.decide(&id, CAPS, &json(&caps))?;
+        runs.decide(&id, STOP, "false")?;
+        let listening = listen(crew.engine.clone(), id.clone(), interrupt.clone());
 
         let open = |id: &BinaryId| crew.engine.open(id.0.as_ref(), &OpenOptions::default());
         let others = if let Request::Ask { others, .. } = &request { &others[..] } else { &[] };
@@ -152,6 +164,7 @@ impl Run {
             progress,
             start: Instant::now(),
             _lock: lock,
+            _listening: listening,
         })
     }
 
@@ -192,7 +205,7 @@ impl Run {
     }
 
     pub(crate) fn decisions<T: DeserializeOwned>(&self, prefix: &str) -> Result<Vec<T>> {
-        self.runs().decisions(&self.id, prefix)?.iter().map(|it| parse(it)).collect()
+        decisions(self.runs(), &self.id, prefix)
     }
 
     pub(crate) fn record(&self, name: &str, value: &impl Serialize) -> agent::Result<()> {
@@ -254,6 +267,20 @@ impl Run {
     }
 }
 
+pub fn is_stopping(runs: Runs, id: &str) -> bool {
+    runs.decision(id, STOP).is_ok_and(|it| it.as_deref() == Some("true"))
+}
+
+fn listen(engine: engine::Engine, id: String, interrupt: Arc<AtomicBool>) -> mpsc::Sender<()> {
+    let (sender, ended) = mpsc::channel();
+    std::thread::spawn(move || {
+        while ended.recv_timeout(STOP_POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
+            interrupt.fetch_or(is_stopping(engine.runs(), &id), Relaxed);
+        }
+    });
+    sender
+}
+
 /// The stored request, if the run can go on under this command.
 fn resumable(earlier: &RunRecord, program: &BinaryId, wanted: &Request) -> Result<Request> {
     let stored = parse(&earlier.request)?;
@@ -276,7 +303,7 @@ fn caps(crew: &Crew, earlier: Option<&RunRecord>) -> Result<Caps> {
         let stored = crew
             .engine
             .runs()
-            .decision(&earlier.id, "caps")?
+            .decision(&earlier.id, CAPS)?
             .filter(|_| error.is_none_or(|it| it.code != ErrorCode::BudgetSpent));
         kept = stored.as_deref().map(parse).transpose()?.unwrap_or_default();
     }

@@ -41,14 +41,14 @@ pub struct Page<T> {
     start: usize,
 }
 
-/// Where a cursor says to go on from.
+/// Where a cursor says to go on from. A caller that scrolls may write `@N` for the item after the first N.
 pub fn position(cursor: Option<&str>) -> Result<usize> {
     let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(0) };
     let bad = || {
         Error::invalid(format!("`{cursor}` is not a cursor"))
             .hint("pass the `next_cursor` of the previous result")
     };
-    cursor.strip_prefix('c').and_then(|digits| digits.parse().ok()).ok_or_else(bad)
+    cursor.strip_prefix(['c', '@']).and_then(|digits| digits.parse().ok()).ok_or_else(bad)
 }
 
 pub fn cursor(position: usize, total: usize) -> Option<String> {
@@ -70,6 +70,24 @@ pub fn fitting(lengths: impl Iterator<Item = usize>, limit: Option<usize>, reade
 }
 
 impl Paging {
+    /// As [`Self::page`], but with no filter only the page's own items are made.
+    pub fn page_of<S, T: Item>(
+        &self,
+        reader: Reader,
+        heading: &str,
+        all: &[S],
+        item: impl Fn(&S) -> T,
+    ) -> Result<Page<T>> {
+        if self.filter.as_ref().is_some_and(|it| !it.is_empty()) {
+            return self.page(reader, heading, all.iter().map(item));
+        }
+        let (start, count) = (position(self.cursor.as_deref())?, self.limit.unwrap_or(reader.items()));
+        let own = all.iter().skip(start).take(count).map(item);
+        let page = Self { limit: self.limit, ..Self::default() }.page(reader, heading, own)?;
+        let next_cursor = cursor(start.saturating_add(page.items.len()), all.len());
+        Ok(Page { total: all.len(), next_cursor, start, ..page })
+    }
+
     pub fn page<T: Item>(
         &self,
         reader: Reader,

@@ -74,6 +74,9 @@ pub fn write(folder: &Path, report: &mut Report, source: Option<&View>, inputs: 
             .and_then(|file| super::write_source(view, &mut BufWriter::new(file), report))
             .map_err(failed)?;
     }
+    if let Some(text) = report.source.take() {
+        write_file(&folder.join(OUTPUTS[4]), text, inputs)?;
+    }
     let files = renderings(report).into_iter().chain([(OUTPUTS[0], output::pretty(report) + "\n")]);
     files.into_iter().try_for_each(|(name, text)| write_file(&folder.join(name), text, inputs))
 }

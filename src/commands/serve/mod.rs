@@ -1,6 +1,7 @@
 //! `reswarm serve`: the tools over MCP, on standard input and output or over HTTP.
 
 mod peers;
+pub mod ui;
 
 use std::net::{SocketAddr, TcpListener, ToSocketAddrs};
 use std::num::NonZero;
@@ -9,7 +10,7 @@ use std::process::ExitCode;
 use std::time::Duration;
 
 use engine::{Engine, Serving, Settings};
-use program::{Error, Result};
+use program::{Author, Error, Result};
 use serde::Deserialize;
 use server::{Access, Server, Token};
 
@@ -44,7 +45,7 @@ pub enum ProfileName {
 
 `reswarm setup CLIENT` prints a client's configuration.")]
 pub struct Arguments {
-    /// Serve MCP and REST over HTTP [default: 127.0.0.1 and the profile's port]
+    /// Serve MCP, REST and the web page over HTTP [default: 127.0.0.1 and the profile's port]
     #[arg(long, value_name = "HOST:PORT", num_args = 0..=1, default_missing_value = "")]
     http: Option<String>,
     /// Which tools to offer
@@ -99,6 +100,13 @@ pub struct Options {
 }
 
 impl Options {
+    fn configured() -> Result<Self> {
+        let file = config::places()?.1;
+        let mut own = config::read(&file)?.server.unwrap_or_default();
+        own.roots.iter_mut().for_each(|root| *root = file.with_file_name("").join(&root));
+        Ok(own)
+    }
+
     fn or(self, other: Self) -> Self {
         fn first<T>(own: Vec<T>, other: Vec<T>) -> Vec<T> {
             if own.is_empty() { other } else { own }
@@ -139,11 +147,11 @@ impl Options {
 
     fn access(self, address: SocketAddr) -> Result<Access> {
         let token = |text: &String| {
-            let (name, secret) = text
-                .split_once(':')
-                .map_or((None, text.trim()), |it| (Some(it.0.trim().into()), it.1.trim()));
+            let named = |name: &str| Some(Author::named(format!("token:{}", name.trim())));
+            let (author, secret) =
+                text.split_once(':').map_or((None, text.trim()), |it| (named(it.0), it.1.trim()));
             (!secret.is_empty())
-                .then(|| Token { name, secret: secret.into() })
+                .then(|| Token { author, secret: secret.into() })
                 .ok_or_else(|| Error::invalid("a token is empty"))
         };
         let is_loopback = address.ip().is_loopback();
@@ -177,12 +185,18 @@ fn address(given: &str, default_host: &str, default_port: u16) -> Result<SocketA
     })
 }
 
+fn listen(address: SocketAddr) -> Result<(SocketAddr, TcpListener)> {
+    let bound = TcpListener::bind(address).and_then(|it| Ok((it.local_addr()?, it)));
+    let (address, listener) =
+        bound.map_err(|error| Error::invalid(format!("cannot serve on {address}: {error}")))?;
+    eprintln!("Listening on http://{address}");
+    Ok((address, listener))
+}
+
 pub fn run(session: Session, arguments: Arguments) -> Result<ExitCode> {
     let agents = arguments.agents.config()?;
     agents.check()?;
-    let (settings, file) = (config::settings(&session.limits)?, config::places()?.1);
-    let mut own = config::read(&file)?.server.unwrap_or_default();
-    own.roots.iter_mut().for_each(|root| *root = file.with_file_name("").join(&root));
+    let (settings, own) = (config::settings(&session.limits)?, Options::configured()?);
     let peer = peers::read(arguments.profile, &arguments.ida)?;
     let is_http =
         arguments.http.is_some() || arguments.options.port.is_some() || arguments.ida.config.is_some();
@@ -208,17 +222,14 @@ pub fn run(session: Session, arguments: Arguments) -> Result<ExitCode> {
         idle_timeout,
         is_logging: peer.is_logging,
         processes: tools::Processes::default(),
+        owner: None,
     };
     let served = if is_http {
         let host = peer.host.as_deref().unwrap_or("127.0.0.1");
         let address =
             address(&arguments.http.unwrap_or_default(), host, options.port.unwrap_or(DEFAULT_PORT))?;
         let access = options.access(address)?;
-        let bound = TcpListener::bind(address).and_then(|it| Ok((it.local_addr()?, it)));
-        let (address, listener) =
-            bound.map_err(|error| Error::invalid(format!("cannot serve on {address}: {error}")))?;
-        eprintln!("Listening on http://{address}");
-        server.serve_http(listener, access)
+        server.serve_http(listen(address)?.1, access)
     } else {
         if std::io::IsTerminal::is_terminal(&std::io::stdin()) {
             output::remark(

@@ -11,7 +11,7 @@ use subtle::ConstantTimeEq;
 
 pub struct Token {
     /// For the history.
-    pub name: Option<String>,
+    pub author: Option<Author>,
     pub secret: String,
 }
 
@@ -84,9 +84,7 @@ impl Access {
                     if given.is_some() { "the token is wrong" } else { "this server needs a token" };
                 refusal(message.into(), "send `Authorization: Bearer TOKEN`").map(|()| None)
             }
-            found => {
-                Ok(found.and_then(|it| it.name.as_ref()).map(|name| Author::named(format!("token:{name}"))))
-            }
+            found => Ok(found.and_then(|it| it.author.clone())),
         }
     }
 }

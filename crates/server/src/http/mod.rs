@@ -1,7 +1,9 @@
 //! The routes. Every request passes the guard first.
 
+mod events;
 mod guard;
 mod legacy;
+mod page;
 mod rest;
 mod streamable;
 
@@ -58,10 +60,10 @@ fn refusal(status: StatusCode, error: &Error) -> Response {
 impl Routes {
     async fn answer(&self, request: Request) -> Response {
         let (parts, body) = request.into_parts();
-        let mut response = match self.admit(parts, body).await {
-            Ok(admitted) => self.route(admitted).await,
-            Err((status, error)) => reply(status, self.server.profile.failure(&error)),
-        };
+        let mut response = self
+            .admit(parts, body)
+            .await
+            .unwrap_or_else(|(status, error)| reply(status, self.server.profile.failure(&error)));
         let challenge =
             (response.status() == StatusCode::UNAUTHORIZED).then_some((header::WWW_AUTHENTICATE, "Bearer"));
         let headers = [(header::X_CONTENT_TYPE_OPTIONS, "nosniff")].into_iter().chain(challenge);
@@ -71,8 +73,12 @@ impl Routes {
         response
     }
 
-    async fn admit(&self, parts: Parts, body: Body) -> Result<Admitted, (StatusCode, Error)> {
+    async fn admit(&self, parts: Parts, body: Body) -> Result<Response, (StatusCode, Error)> {
         self.access.check_source(&parts).map_err(|error| (StatusCode::FORBIDDEN, error))?;
+        let has_page = self.server.profile.manner == Manner::Own && parts.method == Method::GET;
+        if let Some(file) = page::file(parts.uri.path()).filter(|_| has_page) {
+            return Ok(file);
+        }
         let is_open = ["/health", "/mcp/health", "/check_connection"].contains(&parts.uri.path())
             && parts.method == Method::GET;
         let author =
@@ -86,7 +92,8 @@ impl Routes {
             );
             (StatusCode::PAYLOAD_TOO_LARGE, error.hint("pass files by their path, or raise --max-body-mb"))
         };
-        Ok(Admitted { body: axum::body::to_bytes(body, most).await.map_err(too_large)?, parts, author })
+        let body = axum::body::to_bytes(body, most).await.map_err(too_large)?;
+        Ok(self.route(Admitted { parts, body, author }).await)
     }
 
     async fn route(&self, request: Admitted) -> Response {
@@ -98,6 +105,7 @@ impl Routes {
             ("GET", "/api/v1/openapi.json" | "/openapi.json", _) => {
                 reply(StatusCode::OK, rest::openapi(server))
             }
+            ("GET", "/api/v1/events", _) => events::stream(server.engine.clone()),
             ("GET", "/api/v1/tools", _) => reply(StatusCode::OK, json!({ "tools": rest::allowed(server) })),
             (_, path, _) if let Some(tool) = path.strip_prefix("/api/v1/tools/") => {
                 rest::call(server, tool, request).await

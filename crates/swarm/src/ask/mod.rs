@@ -16,15 +16,17 @@ use serde::Deserialize;
 use serde_json::json;
 
 pub use self::answer::Answer;
-use self::findings::Findings;
+pub(crate) use self::findings::Findings;
 use self::specialist::Task;
+pub(crate) use self::specialist::{RECORDS as REPORTS, Report, Standing};
 use crate::desk::{Access, COMMON_PROMPT, Desk, Place};
 use crate::run::OrHalt;
 use crate::{Request, Role, Run};
 
 pub const ROLES: &[Role] = &[Role::Orchestrator];
 const ORCHESTRATOR: &str = "orchestrator";
-const FOLLOW_UPS: &str = "question/";
+pub(crate) const FOLLOW_UPS: &str = "question/";
+pub(crate) const ANSWERS: &str = "answer/";
 const MAX_TASKS: usize = 16;
 
 #[derive(Deserialize, JsonSchema)]
@@ -114,6 +116,7 @@ fn orchestrate(
         let text =
             || Ok(if index == 0 { format!("{question}\n{}", overview(&desk)?) } else { question.clone() });
         last = findings::gather(&mut conversation, &desk, "answer", text)?;
+        last.iter().try_for_each(|findings| run.record(&format!("{ANSWERS}{index}"), findings))?;
     }
     Ok(last)
 }

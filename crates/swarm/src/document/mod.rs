@@ -21,6 +21,9 @@ use crate::run::OrHalt;
 use crate::{Request, Role, Run, Summary};
 
 pub const ROLES: &[Role] = &[Role::Documenter, Role::Orchestrator];
+/// The names of the decisions that hold the functions to do, and how each went.
+pub(crate) const PLAN: &str = "functions";
+pub(crate) const RECORDS: &str = "function/";
 const FAILURES_SHOWN: usize = 10;
 
 /// Which functions, and in which order. It is stored.
@@ -80,7 +83,7 @@ pub fn functions(run: &Run) -> Result<Vec<Address>> {
         return Err(Error::invalid(format!("{} documents nothing", run.id)));
     };
     let plan = || plan::choose(&run.shared.view().or_halt()?, options, &run.crew.config.weights).or_halt();
-    run.once("functions", plan).map_err(|halt| run.explain(halt))
+    run.once(PLAN, plan).map_err(|halt| run.explain(halt))
 }
 
 pub fn document(run: &Run) -> Result<Documented> {
@@ -104,7 +107,7 @@ pub fn document(run: &Run) -> Result<Documented> {
     crate::side_by_side(&vec![(); agents.min(plan.addresses.len())], agents, |()| {
         while let Some(index) = next() {
             let address = plan.addresses[index];
-            match run.once(&format!("function/{address}"), || task::work(run, address)) {
+            match run.once(&format!("{RECORDS}{address}"), || task::work(run, address)) {
                 Ok(shortfall) => {
                     outcomes.lock().push((address, shortfall));
                     run.progress.lock().done += 1;

@@ -4,12 +4,13 @@ use std::fmt;
 
 use agent::{Ending, Step, clip};
 use engine::RunState;
+use program::Result;
 use program::text::{many_lines, one_line, shorten};
-use program::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
-use tools::{Context, Effect, Item, List, Page, Reader, Tool};
+use tools::{Context, Effect, Item, List, Page, Paging, Reader, Tool};
 
+use super::Which;
 use crate::run::parse;
 use crate::{Request, Summary};
 
@@ -41,6 +42,7 @@ struct RunItem {
     /// RFC 3339.
     started: String,
     state: RunState,
+    is_running: bool,
     request: Request,
     /// Null until it has ended or stopped.
     summary: Option<Summary>,
@@ -52,6 +54,7 @@ fn list(context: &Context, input: List) -> Result<Page<RunItem>> {
         Ok(RunItem {
             started,
             state: it.state,
+            is_running: context.engine.runs().is_running(&it.id),
             request: parse(&it.request)?,
             summary: it.summary.as_deref().map(parse).transpose()?,
             run: it.id,
@@ -91,9 +94,13 @@ impl fmt::Display for RunItem {
 #[derive(Deserialize, JsonSchema)]
 struct Transcript {
     #[serde(flatten)]
-    list: List,
-    /// The default is the latest.
-    run: Option<String>,
+    which: Which,
+    /// Only the agent of exactly this name.
+    agent: Option<String>,
+    /// Only the call with this id, such as c12.
+    call: Option<String>,
+    #[serde(flatten)]
+    paging: Paging,
 }
 
 #[derive(Serialize)]
@@ -105,17 +112,16 @@ struct StepItem {
     text: String,
 }
 
-fn transcript(context: &Context, Transcript { list, run }: Transcript) -> Result<Page<StepItem>> {
+fn transcript(context: &Context, input: Transcript) -> Result<Page<StepItem>> {
     let (runs, mut items) = (context.engine.runs(), Vec::new());
-    let found = runs
-        .of(context.program(&list.of.binary)?.id())?
-        .into_iter()
-        .find(|it| run.as_ref().is_none_or(|run| it.id == *run));
-    let found = found.ok_or_else(|| {
-        Error::not_found("this program has no such run").hint("`reswarm runs FILE` lists them")
-    })?;
-    runs.each_step(&found.id, |agent, step| {
+    let found = input.which.find(context)?;
+    let mut add = |agent: &str, step: &str| {
         let mut step = parse(step)?;
+        let is_it =
+            |id: &String| matches!(&step, Step::Called { outcome, .. } if outcome.data["call"] == **id);
+        if !input.call.as_ref().is_none_or(is_it) {
+            return Ok(());
+        }
         if let Step::Replied(reply) = &mut step {
             reply.native.take();
         }
@@ -123,8 +129,12 @@ fn transcript(context: &Context, Transcript { list, run }: Transcript) -> Result
         let text = if context.reader == Reader::Model { clip(&text, STEP_BYTES).into() } else { text };
         items.push(StepItem { agent: agent.into(), step, text });
         Ok(())
-    })?;
-    list.paging.page(context.reader, format!("steps of {}", found.id), items.into_iter())
+    };
+    match &input.agent {
+        Some(agent) => runs.steps(&found.id, agent)?.iter().try_for_each(|step| add(agent, step)),
+        None => runs.each_step(&found.id, add),
+    }?;
+    input.paging.page(context.reader, format!("steps of {}", found.id), items.into_iter())
 }
 
 fn describe(step: &Step) -> String {

@@ -12,16 +12,14 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tools::{Context, Effect, Tool};
 
+use super::{Configure, MAX_WORKING, not_blank};
 use crate::ask::{self, Answer};
-use crate::{Config, Crew, Request, Resumption, Run};
+use crate::{Crew, Request, Resumption, Run};
 
-const MAX_WORKING: usize = 16;
 /// An answer that has been forgotten is replayed from the store.
 const MAX_REMEMBERED: usize = 64;
 /// The name of the decision that marks a run as closed.
 const CLOSED: &str = "closed";
-
-type Configure = Box<dyn Fn() -> Result<Config> + Send + Sync>;
 
 struct Sessions {
     configure: Configure,
@@ -116,10 +114,6 @@ struct Response {
 struct Status {
     active: bool,
     last_activity_seconds_ago: u64,
-}
-
-fn not_blank(text: &str) -> Result<&str> {
-    Some(text.trim()).filter(|it| !it.is_empty()).ok_or_else(|| Error::invalid("the question is empty"))
 }
 
 impl Sessions {

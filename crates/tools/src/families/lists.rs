@@ -65,7 +65,7 @@ struct FunctionItem {
 
 fn functions(context: &Context, input: List) -> Result<Page<FunctionItem>> {
     let view = context.view(&input.of.binary)?;
-    let items = view.facts().functions.iter().map(|function| FunctionItem {
+    let item = |function: &program::Function| FunctionItem {
         address: function.entry,
         name: view.name(function.entry).into_owned(),
         size: function.size(),
@@ -78,8 +78,8 @@ fn functions(context: &Context, input: List) -> Result<Page<FunctionItem>> {
             .and_then(|it| it.token(function.entry))
             .map(|it| format!("{it:#010x}")),
         tags: view.tags(function.entry).map(Into::into).collect(),
-    });
-    input.paging.page(context.reader, "address, size, name", items)
+    };
+    input.paging.page_of(context.reader, "address, size, name", &view.facts().functions, item)
 }
 
 impl Item for FunctionItem {
@@ -111,7 +111,7 @@ fn strings(context: &Context, input: List) -> Result<Page<StringItem>> {
         text: it.text.clone(),
         encoding: it.encoding,
     };
-    input.paging.page(context.reader, "address, text (L marks UTF-16)", view.facts().strings.iter().map(item))
+    input.paging.page_of(context.reader, "address, text (L marks UTF-16)", &view.facts().strings, item)
 }
 
 impl Item for StringItem {

@@ -9,6 +9,7 @@ pub mod debugging;
 pub mod edits;
 mod emulation;
 pub mod graph;
+mod listing;
 mod lists;
 mod makeup;
 mod manifest;
@@ -17,6 +18,7 @@ mod patching;
 mod references;
 pub mod score;
 mod search;
+mod shelf;
 mod structure;
 mod trace;
 mod transfer;
@@ -33,12 +35,14 @@ use crate::page::Paging;
 
 pub const ALL: &[fn() -> Vec<Tool>] = &[
     binary::tools,
+    shelf::tools,
     makeup::tools,
     manifest::tools,
     lists::tools,
     activity::tools,
     structure::tools,
     code::tools,
+    listing::tools,
     context::tools,
     references::tools,
     search::tools,

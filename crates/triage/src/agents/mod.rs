@@ -5,7 +5,10 @@ mod desk;
 mod reading;
 mod unpacking;
 
-use agent::{Brief, Conversation, Ending, Halt, Meter, Step, Tape, Toolbox, Usage};
+use std::sync::Arc;
+use std::sync::atomic::AtomicBool;
+
+use agent::{Brief, Conversation, Ending, Halt, Lanes, Meter, Step, Tape, Toolbox, Usage};
 use engine::Engine;
 use parking_lot::Mutex;
 use program::{Error, Result};
@@ -53,6 +56,12 @@ impl Models {
                 .hint("give --max-tokens"));
         }
         Ok(Some(Self { crew, meter: Meter::new(config.caps(), Default::default()) }))
+    }
+
+    /// Its turns count against `lanes`, and none starts once `interrupt` is set.
+    #[must_use]
+    pub fn within(self, lanes: Arc<Lanes>, interrupt: Arc<AtomicBool>) -> Self {
+        Self { meter: Meter::new(self.crew.config.caps(), interrupt).within(lanes), ..self }
     }
 
     pub(crate) fn names(&self) -> (String, String, bool) {

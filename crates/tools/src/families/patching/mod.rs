@@ -39,6 +39,12 @@ pub fn tools() -> Vec<Tool> {
             "List who patched what, when and why, undone patches too.",
         )
         .command("patches", &[], &["./server"]),
+        Tool::new(
+            "show_patch",
+            Effect::Read,
+            preview::show_applied,
+            "Show the assembly and C before and after a patch that has been applied, even if it has been undone.",
+        ),
     ]
 }
 
@@ -81,6 +87,14 @@ struct Apply {
     of: Binary,
     /// The id that preview_patch returned.
     preview: String,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Show {
+    #[serde(flatten)]
+    of: Binary,
+    /// Its id, from list_patches.
+    patch: String,
 }
 
 #[derive(Serialize)]

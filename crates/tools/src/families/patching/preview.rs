@@ -5,13 +5,13 @@ use std::fmt;
 use engine::View;
 use program::patch::{Content, Level, Patch};
 use program::text::one_line;
-use program::{Address, Error, ErrorCode, Result, Span};
+use program::{Address, Error, ErrorCode, Kind, Result, Span};
 use serde::Serialize;
 
-use super::Request;
 use super::build::{self, Made};
 use super::checks::{self, Check, Status};
 use super::compare::{self, Comparison};
+use super::{Request, Show};
 use crate::Context;
 use crate::families::code::instruction_text;
 
@@ -30,11 +30,17 @@ pub struct Previewed {
     code: Option<Address>,
     /// The ids of the patches that it overlaps, which applying it ends.
     replaces: Vec<String>,
-    before: Version,
-    after: Version,
+    #[serde(flatten)]
+    versions: Versions,
     checks: Vec<Check>,
     /// Null if no function was changed, or emulating it failed.
     comparison: Option<Comparison>,
+}
+
+#[derive(Serialize)]
+pub struct Versions {
+    before: Version,
+    after: Version,
 }
 
 #[derive(Serialize)]
@@ -90,9 +96,7 @@ fn make(view: &View, request: &Request, target: Address, id: &str) -> Result<(Ma
 fn show(view: &View, request: &Request, target: Address, id: &str) -> Result<Previewed> {
     let (Made { patch, code, mismatch }, bare) = make(view, request, target, id)?;
     let after = view.rehearse(&view.proposals_for(&patch))?;
-    let overwritten =
-        patch.writes.iter().find(|it| it.content == Content::Replacement).map(|it| it.span(view.image()));
-    let old = overwritten.and_then(|it| view.program().function_around(it.start));
+    let old = overwritten(view, &patch).and_then(|it| view.program().function_around(it.start));
     let new = old.map(|it| it.entry).or(code).and_then(|it| after.facts().function(it));
 
     let (mut checks, mut comparison) = (checks::of_writes(view, &after, &patch)?, None);
@@ -138,26 +142,12 @@ fn show(view: &View, request: &Request, target: Address, id: &str) -> Result<Pre
         ));
     }
 
-    let in_code = |write: &&program::patch::Write| {
-        write.content != Content::Data && (patch.level != Level::Bytes || old.is_some())
-    };
-    let spans =
-        Vec::from_iter(patch.writes.iter().filter(in_code).map(|it| (it.content, it.span(view.image()))));
-    let own = Vec::from_iter(spans.iter().filter(|it| it.0 == Content::Replacement).map(|it| it.1));
-    let added = spans.iter().filter(|it| it.0 != Content::Replacement).map(|it| it.1);
-    let called = code.filter(|it| Some(*it) != new.map(|it| it.entry));
     let previewed = Previewed {
         preview: checks.iter().all(|it| it.status != Status::Blocked).then(|| id.into()),
         kind: patch.level,
         address: target,
         function: old.map(|it| view.name(it.entry).into()),
-        before: Version::new(view, overwritten, &own, &[old.map(|it| it.entry)])?,
-        after: Version::new(
-            &after,
-            overwritten,
-            &Vec::from_iter(own.iter().copied().chain(added)),
-            &[new.map(|it| it.entry), called],
-        )?,
+        versions: Versions::new(view, &after, &patch, code)?,
         code,
         replaces,
         checks,
@@ -167,6 +157,43 @@ fn show(view: &View, request: &Request, target: Address, id: &str) -> Result<Pre
         view.save_preview(patch, old.map(|it| it.entry))?;
     }
     Ok(previewed)
+}
+
+pub(super) fn show_applied(context: &Context, input: Show) -> Result<Versions> {
+    let (view, id) = (context.view(&input.of.binary)?, input.patch.trim());
+    let edits =
+        view.history()?.into_iter().flat_map(|it| it.edits).filter(|it| it.entity.kind == Kind::Patch);
+    let patch = edits.filter_map(|it| Patch::read(&it.new?)).find(|it| it.id == id).ok_or_else(|| {
+        Error::not_found(format!("no patch `{id}` has been applied")).hint("`list_patches` lists them")
+    })?;
+    let rivals = Patch::all(view.knowledge()).filter(|it| it.1.id == id || it.1.overlaps(&patch));
+    let before = view.rehearse(&Vec::from_iter(rivals.map(|it| (it.0.clone(), None))))?;
+    let after = before.rehearse(&before.proposals_for(&patch))?;
+    let is_added =
+        |at: &Address| before.facts().function(*at).is_none() && patch.provides(view.image().rva(*at));
+    Versions::new(&before, &after, &patch, after.facts().functions.iter().map(|it| it.entry).find(is_added))
+}
+
+fn overwritten(view: &View, patch: &Patch) -> Option<Span> {
+    patch.writes.iter().find(|it| it.content == Content::Replacement).map(|it| it.span(view.image()))
+}
+
+impl Versions {
+    /// `code` is where the patch's own code starts.
+    fn new(before: &View, after: &View, patch: &Patch, code: Option<Address>) -> Result<Self> {
+        let overwritten = overwritten(before, patch);
+        let old = overwritten.and_then(|it| before.program().function_around(it.start)).map(|it| it.entry);
+        let in_code = |write: &&program::patch::Write| {
+            write.content != Content::Data && (patch.level != Level::Bytes || old.is_some())
+        };
+        let (own, added): (Vec<_>, Vec<_>) =
+            patch.writes.iter().filter(in_code).partition(|it| it.content == Content::Replacement);
+        let spans = Vec::from_iter(own.iter().chain(&added).map(|it| it.span(before.image())));
+        Ok(Self {
+            before: Version::new(before, overwritten, &spans[..own.len()], &[old])?,
+            after: Version::new(after, overwritten, &spans, &[old, code.filter(|it| Some(*it) != old)])?,
+        })
+    }
 }
 
 impl Version {
@@ -209,14 +236,14 @@ fn is_trap(text: &str) -> bool {
     ["int3", "udf", "brk"].iter().any(|it| text.starts_with(it))
 }
 
-impl fmt::Display for Previewed {
+impl fmt::Display for Versions {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         for (title, version) in [("before", &self.before), ("after", &self.after)] {
             if !version.assembly.is_empty() {
                 writeln!(f, "{title}:")?;
                 version.assembly.iter().try_for_each(|line| writeln!(f, "  {}", one_line(line)))?;
             } else if !version.bytes.is_empty() {
-                writeln!(f, "{title}: {}  {}", self.address, version.bytes)?;
+                writeln!(f, "{title}: {}", version.bytes)?;
             }
         }
         let [old, new] =
@@ -226,8 +253,13 @@ impl fmt::Display for Previewed {
             _ if new.is_empty() => Ok(()),
             true => writeln!(f, "\nThe C is unchanged."),
             false => write!(f, "\n{changes}"),
-        }?;
-        writeln!(f)?;
+        }
+    }
+}
+
+impl fmt::Display for Previewed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{}", self.versions)?;
         self.checks.iter().try_for_each(|check| writeln!(f, "{check}"))?;
         self.comparison.iter().try_for_each(|comparison| writeln!(f, "{comparison}"))?;
         self.code.iter().try_for_each(|address| writeln!(f, "the new code is at {address}"))?;

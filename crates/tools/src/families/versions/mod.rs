@@ -199,6 +199,8 @@ struct Diff {
     target: Option<String>,
     /// Pairs that are known, each as `name=other_name` or with addresses.
     pairs: Option<Vec<String>>,
+    /// How many lines to show around a change. The default is 2, and -1 leaves the diffs out.
+    context: Option<i32>,
     /// The most functions to return.
     limit: Option<usize>,
     /// The next_cursor of the previous page.
@@ -264,9 +266,9 @@ fn diff(context: &Context, input: Diff) -> Result<Differences> {
             .map_or_else(|| theirs.name(other_address.unwrap_or_default()), |entry| ours.name(entry))
             .into();
         let Some(left) = diffs.checked_sub(usize::from(status == "changed")) else { break };
-        let diff = address
-            .zip(other_address)
-            .map(|(a, b)| c_diff(&matched, &back, a, b).unwrap_or_else(|error| format!("({error})")));
+        let diff = address.zip(other_address).zip(usize::try_from(input.context.unwrap_or(2)).ok()).map(
+            |(pair, lines)| c_diff(&matched, &back, pair, lines).unwrap_or_else(|error| format!("({error})")),
+        );
         let diff = diff.map(|text| program::text::shorten(&text, context.reader.characters()).into_owned());
         diffs = left;
         items.push(Difference { status, address, other_address, name, diff });
@@ -289,7 +291,12 @@ fn diff(context: &Context, input: Diff) -> Result<Differences> {
 }
 
 /// The newer function is written with the older program's names, so that only real changes show.
-fn c_diff(matched: &Matched, back: &HashMap<Address, Address>, a: Address, b: Address) -> Result<String> {
+fn c_diff(
+    matched: &Matched,
+    back: &HashMap<Address, Address>,
+    (a, b): (Address, Address),
+    context: usize,
+) -> Result<String> {
     let Matched { ours, theirs, .. } = matched;
     let (old, new) = (ours.resolve_function(&a.to_string())?, theirs.resolve_function(&b.to_string())?);
     let globals: HashMap<_, _> =
@@ -309,7 +316,7 @@ fn c_diff(matched: &Matched, back: &HashMap<Address, Address>, a: Address, b: Ad
         .algorithm(similar::Algorithm::Patience)
         .diff_lines(&old, &new)
         .unified_diff()
-        .context_radius(2)
+        .context_radius(context)
         .to_string())
 }
 

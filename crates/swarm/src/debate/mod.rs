@@ -3,17 +3,20 @@
 //! The value that is in place is one side's first proposal, and the edit that was held back the other's.
 //! The sides speak in turn, so that they cannot both give way at once.
 
+mod analyst;
+
 use std::collections::BTreeMap;
 use std::fmt::{self, Write};
 
 use agent::{Ending, Outcome, Result, Step, digest};
-use engine::{Draft, Held, Workspace};
+use engine::{Draft, Held, View, Workspace};
 use program::patch::Patch;
 use program::text::{one_line, shorten, squeezed};
 use program::{Edit, Entity, Error, Kind};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+pub use self::analyst::{Thread, rule, threads};
 use crate::desk::{Access, COMMON_PROMPT, Desk, failure};
 use crate::evidence::Citation;
 use crate::run::OrHalt;
@@ -21,6 +24,8 @@ use crate::{Role, Run};
 
 /// What the names of the decisions that hold debates start with.
 pub const RECORDS: &str = "debate/";
+/// The same for a debate as it stood at its last turn.
+const MINUTES: &str = "minutes/";
 const TURNS_TO_SPEAK: usize = 5;
 /// How much of a side's earlier work it is reminded of.
 const MEMORY_BYTES: usize = 24_000;
@@ -55,11 +60,12 @@ struct Position {
     value: String,
 }
 
-#[derive(Clone, Copy, Debug, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Settlement {
     Agreement,
     Ruling,
+    Analyst,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -167,6 +173,15 @@ impl Item {
     fn sides(&self) -> Vec<String> {
         self.opening.iter().map(|it| it.agent.clone()).collect()
     }
+
+    /// Values are put in their stored spelling, so that proposals which mean the same are equal.
+    fn spell(&self, view: &View, value: &str) -> program::Result<engine::Proposal> {
+        let entity = &self.entity;
+        let value = if entity.kind == Kind::Patch { chosen_patch(self, value)? } else { value.into() };
+        let settled = view.settle(vec![Draft::new(entity.clone(), &value)])?.remove(0)?;
+        let own = settled.into_iter().rfind(|it| it.0 == *entity);
+        own.ok_or_else(|| Error::invalid(format!("it does not define `{}`", entity.key)))
+    }
 }
 
 impl Debate {
@@ -197,25 +212,26 @@ impl Debate {
                 speaker(
                     side,
                     model.unwrap_or(run.crew.model(Role::Orchestrator)),
-                    include_str!("prompts/debater.md"),
+                    include_str!("../prompts/debater.md"),
                 )?,
             ));
         }
-        let (mut judge, bench) =
-            speaker("orchestrator", run.crew.model(Role::Orchestrator), include_str!("prompts/ruling.md"))?;
+        let (mut judge, bench) = speaker(
+            "orchestrator",
+            run.crew.model(Role::Orchestrator),
+            include_str!("../prompts/ruling.md"),
+        )?;
 
         for turn in 0..run.crew.config.limits.debate_rounds.saturating_mul(sides.len()) {
             let (side, memory, (conversation, desk)) = &mut speakers[turn % sides.len()];
-            if self.items.iter().all(|it| it.settled_by.is_some()) {
+            if self.adjourn(run)? {
                 break;
             }
             let text = std::mem::take(memory) + &self.minutes();
             self.hear(side, conversation.tell(desk, || Ok(text))?);
             self.note_agreements();
         }
-        if self.items.iter().any(|it| it.settled_by.is_none())
-            && self.hear("the orchestrator", judge.tell(&bench, || Ok(self.minutes()))?)
-        {
+        if !self.adjourn(run)? && self.hear("the orchestrator", judge.tell(&bench, || Ok(self.minutes()))?) {
             for ProposedValue { item, value } in
                 self.statements.last().into_iter().flat_map(|it| &it.proposal.values)
             {
@@ -224,8 +240,16 @@ impl Debate {
                 }
             }
         }
+        self.adjourn(run)?;
         self.land(run, stage.0);
         Ok(self)
+    }
+
+    /// Takes in what an analyst has ruled, and shows onlookers how it stands. Returns whether all is settled.
+    fn adjourn(&mut self, run: &Run) -> Result<bool> {
+        self.obey(&run.decisions(analyst::RULINGS).or_halt()?);
+        run.record(&format!("{MINUTES}{}", self.name), self)?;
+        Ok(self.items.iter().all(|it| it.settled_by.is_some()))
     }
 
     /// A side that proposes nothing keeps its position.
@@ -277,7 +301,9 @@ impl Debate {
 
     /// The value becomes that of the side which opened with it, so that it is asked if someone else objects.
     fn land(&mut self, run: &Run, stage: &Workspace) {
-        for item in self.items.iter_mut().filter(|it| it.value != it.opening[0].value) {
+        let is_due =
+            |it: &&mut Item| it.value != it.opening[0].value && it.settled_by != Some(Settlement::Analyst);
+        for item in self.items.iter_mut().filter(is_due) {
             let owner = item.opening.iter().find(|it| it.value == item.value).unwrap_or(&item.opening[0]);
             let (stage, value) = (stage.overruling(), Some(item.value.clone()).filter(|it| !it.is_empty()));
             let landed = stage.view().and_then(|view| {
@@ -290,21 +316,12 @@ impl Debate {
     }
 }
 
-/// Values are put in their stored spelling, so that proposals which mean the same are equal.
 fn propose(desk: &Desk, agenda: &[Item], mut proposal: Proposal) -> Result<Outcome> {
     let (stage, problems) = (desk.workspace.overruling(), desk.run.check(&mut proposal.evidence)?);
     let spell = |proposed: &mut ProposedValue| {
         let missing = || Error::invalid(format!("there is no item {}", proposed.item));
         let (view, item) = (stage.view()?, agenda.get(proposed.item.wrapping_sub(1)).ok_or_else(missing)?);
-        let entity = &item.entity;
-        if entity.kind == Kind::Patch {
-            proposed.value = chosen_patch(item, &proposed.value)?;
-        }
-        let settled = view.settle(vec![Draft::new(entity.clone(), &proposed.value)])?.remove(0)?;
-        let own = settled
-            .into_iter()
-            .rfind(|it| it.0 == *entity)
-            .ok_or_else(|| Error::invalid(format!("it does not define `{}`", entity.key)))?;
+        let own = item.spell(&view, &proposed.value)?;
         proposed.value = own.1.clone().unwrap_or_default();
         view.commit(&desk.run.author(&desk.name), vec![own], true).map(drop)
     };
@@ -340,6 +357,7 @@ impl fmt::Display for Item {
         let how = match self.settled_by {
             Some(Settlement::Agreement) => "by agreement",
             Some(Settlement::Ruling) => "by the orchestrator's ruling",
+            Some(Settlement::Analyst) => "by the analyst's ruling",
             None => "as it was, since nothing was settled",
         };
         write!(f, "{} is {}, {how}", self.thing, brief(&shown(&self.entity, &self.value)))

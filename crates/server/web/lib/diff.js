@@ -1,0 +1,68 @@
+// Two texts side by side.
+
+import { h } from "./dom.js";
+import { coloured } from "./text.js";
+
+/** Past this many pairs of lines, all that differs counts as one change. */
+const MAX_CELLS = 4_000_000;
+
+/**
+ * The lines of both, each after a space, a minus or a plus, as in a unified diff.
+ * @param {string[]} old @param {string[]} now
+ */
+export function compared(old, now) {
+  let [head, tail] = [0, 0];
+  const most = Math.min(old.length, now.length);
+  while (head < most && old[head] === now[head]) head++;
+  while (head + tail < most && old.at(-1 - tail) === now.at(-1 - tail)) tail++;
+  const [a, b] = [old.slice(head, old.length - tail), now.slice(head, now.length - tail)];
+  const isSmall = a.length * b.length <= MAX_CELLS;
+  const common = isSmall ? Array.from({ length: a.length + 1 }, () => new Uint32Array(b.length + 1)) : [];
+  for (let i = common.length - 2; i >= 0; i--) {
+    for (let j = b.length - 1; j >= 0; j--) {
+      common[i][j] = a[i] === b[j] ? common[i + 1][j + 1] + 1 : Math.max(common[i + 1][j], common[i][j + 1]);
+    }
+  }
+  const lines = old.slice(0, head).map((it) => ` ${it}`);
+  for (let [i, j] = [0, 0]; i < a.length || j < b.length; ) {
+    if (isSmall && a[i] === b[j]) {
+      lines.push(` ${a[i++]}`);
+      j++;
+    } else if (j === b.length || (i < a.length && (!isSmall || common[i + 1][j] >= common[i][j + 1])))
+      lines.push(`-${a[i++]}`);
+    else lines.push(`+${b[j++]}`);
+  }
+  return lines.concat(old.slice(old.length - tail).map((it) => ` ${it}`));
+}
+
+/** @param {string[]} lines as `compared` gives them @param {Child[]} titles */
+export function sideBySide(lines, titles) {
+  /** @type {HTMLElement[][]} */
+  const sides = [[], []];
+  const numbers = [0, 0];
+  const level = () => {
+    const length = Math.max(sides[0].length, sides[1].length);
+    for (const side of sides) while (side.length < length) side.push(h("div", "cell gap"));
+  };
+  /** @param {number} side @param {string} kind @param {string} line */
+  const add = (side, kind, line) =>
+    sides[side].push(
+      h("div", `cell ${kind}`, h("span", "gutter", ++numbers[side]), h("code", "", coloured(line.slice(1)))),
+    );
+  for (const line of lines) {
+    if (line[0] === "-") add(0, "removed", line);
+    else if (line[0] === "+") add(1, "added", line);
+    else {
+      level();
+      add(0, "same", line);
+      add(1, "same", line);
+    }
+  }
+  level();
+  return h(
+    "div",
+    "versions",
+    titles.map((it) => h("div", "title", it)),
+    sides[0].map((it, index) => [it, sides[1][index]]),
+  );
+}

@@ -1,0 +1,90 @@
+// The searchable lists beside the code.
+
+import { call } from "../../lib/api.js";
+import { entry, h } from "../../lib/dom.js";
+import { count } from "../../lib/format.js";
+import { codeLink } from "../../lib/route.js";
+import { VirtualList } from "../../lib/virtual.js";
+
+const LISTS = /** @type {const} */ (["functions", "strings", "imports", "exports"]);
+const TYPING_MS = 120;
+
+/** @param {string} binary @param {AbortSignal} signal */
+export function sidebar(binary, signal) {
+  /** @type {(typeof LISTS)[number]} */
+  let kind = "functions";
+  let [selected, timer] = ["", 0];
+  const total = h("span", "count");
+  /** @param {Named} it */
+  const row = (it) => {
+    const label = it.name ?? it.text ?? "";
+    const element = entry(
+      codeLink(binary, it.address),
+      it.address === selected,
+      h("code", `grow ${it.kind ?? ""}`, label.slice(0, 300).replaceAll("\n", "\\n")),
+      h("small", "", it.address.slice(2)),
+    );
+    element.title = label.slice(0, 1000);
+    return element;
+  };
+  const list = new VirtualList("The list", row, (number) => {
+    total.textContent = count(number);
+  });
+  /** @param {number} start @param {number} limit @param {AbortSignal} own */
+  const page = (start, limit, own) =>
+    call(
+      `list_${kind}`,
+      { binary, filter: search.value, limit, cursor: `@${start}` },
+      AbortSignal.any([signal, own]),
+    );
+  const oninput = () => {
+    clearTimeout(timer);
+    timer = setTimeout(() => list.start(page), TYPING_MS);
+  };
+  const onkeydown = (/** @type {KeyboardEvent} */ event) => list.press(event);
+  const search = h("input", {
+    type: "search",
+    placeholder: "Filter, or /regex/",
+    "aria-label": "Filter the list",
+    spellcheck: "false",
+    oninput,
+    onkeydown,
+  });
+  const tabs = LISTS.map((name) => h("button", { type: "button", onclick: () => choose(name) }, name));
+
+  /** @param {string | null} name */
+  const choose = (name) => {
+    kind = LISTS.find((it) => it === name) ?? "functions";
+    for (const tab of tabs) tab.ariaPressed = `${tab.textContent === kind}`;
+    search.value = "";
+    list.start(page);
+  };
+
+  /**
+   * Functions come by address, so halving finds one's row without the rows before it.
+   * @param {string} address
+   */
+  const select = async (address) => {
+    const isNew = address !== selected;
+    selected = address;
+    list.render(true);
+    const isWanted = () => selected === address && kind === "functions" && !search.value;
+    if (!isNew || !isWanted() || list.element.querySelector("[aria-current]")) return;
+    let [low, high] = [0, (await page(0, 1, signal)).total - 1];
+    while (low < high && isWanted()) {
+      const middle = (low + high) >> 1;
+      const item = list.at(middle) ?? (await page(middle, 1, signal)).items[0];
+      if (item && BigInt(item.address) < BigInt(address)) low = middle + 1;
+      else high = middle;
+    }
+    if (isWanted()) list.reveal(low, true);
+  };
+  const element = h(
+    "aside",
+    "lists",
+    h("div", "tabs", tabs),
+    h("div", "filter", search, total),
+    list.element,
+  );
+  return { element, choose, select, refresh: () => kind === "functions" && list.refresh() };
+}

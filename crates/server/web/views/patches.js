@@ -1,0 +1,121 @@
+// Patches, each before and after.
+
+import { call } from "../lib/api.js";
+import { ask } from "../lib/dialog.js";
+import { compared, sideBySide } from "../lib/diff.js";
+import { badge, button, card, entry, fill, h, kbd } from "../lib/dom.js";
+import { time } from "../lib/format.js";
+import { current, go, link } from "../lib/route.js";
+import { empty, load, sentence } from "../lib/states.js";
+import { undo } from "./history.js";
+
+/** @param {Versions} versions */
+function beforeAndAfter({ before, after }) {
+  /** @param {string} title @param {(version: Version) => string[]} lines */
+  const part = (title, lines) => {
+    const all = compared(lines(before), lines(after));
+    return all.length > 0 && card(title, null, sideBySide(all, ["Before", "After"]));
+  };
+  const hasCode = after.assembly.length > 0;
+  return [
+    part(hasCode ? "Instructions" : "Bytes", (it) =>
+      hasCode ? it.assembly : (it.bytes.match(/.{1,32}/g) ?? []),
+    ),
+    part("C", (it) => it.c?.split("\n") ?? []),
+  ];
+}
+
+/** @param {string} binary @param {Previewed} previewed */
+function review(binary, previewed) {
+  const { preview, comparison } = previewed;
+  const checks = previewed.checks.map((it) => h("p", "finding", badge(it.status), sentence(it.detail)));
+  const emulated =
+    comparison &&
+    h(
+      "p",
+      "finding",
+      badge("info", "emulated"),
+      `${comparison.different} of ${comparison.inputs} inputs give another outcome`,
+    );
+  const note = h("div", "stack", card("Checks", null, checks, emulated), beforeAndAfter(previewed));
+  ask(
+    {
+      title: preview ? "Nothing has changed yet" : "A check blocks this patch",
+      note,
+      action: preview ? "Apply" : "Close",
+      kind: "vast",
+    },
+    async () => {
+      if (preview) go(link([binary, "patches", (await call("apply_patch", { binary, preview })).patch]));
+    },
+  );
+}
+
+/** @param {string} binary @param {string} target @param {Element | null} near */
+export function patchAt(binary, target, near) {
+  const fields = [
+    { name: "kind", label: "Kind", options: ["assembly", "bytes", "function", "inject"] },
+    { name: "source", label: "Assembly, hex or C. Shift+Enter starts a line", rows: 4 },
+    { name: "reason", label: "Why" },
+  ];
+  ask({ title: `Patch at ${target}`, fields, action: "Preview", near }, async (values) =>
+    review(binary, await call("preview_patch", { binary, target, ...values })),
+  );
+}
+
+/** @type {ViewMaker} */
+export function patches({ id: binary }, signal) {
+  const [list, detail] = [h("aside", "side"), h("div", "detail stack")];
+  /** @param {Route} route */
+  const show = ({ parts }) =>
+    load(detail, signal, "Reading both versions", async (signal) => {
+      const all = (await call("list_patches", { binary }, signal)).items.reverse();
+      const own = all.find((it) => it.patch === parts[0]) ?? all[0];
+      const row = (/** @type {Patch} */ it) =>
+        entry(
+          link([binary, "patches", it.patch]),
+          it === own,
+          h("span", "grow", h("code", "", it.function ?? it.address), h("small", "", it.reason || it.kind)),
+          it.ended_by && badge("undone"),
+        );
+      fill(list, h("h3", "", "Patches"), all.map(row));
+      list.hidden = !own;
+      if (!own)
+        return empty(
+          "Nothing has been patched",
+          "Select an instruction in the code, and press ",
+          kbd("P"),
+          ". The file itself is never changed.",
+        );
+      const heading = h(
+        "div",
+        "heading",
+        h(
+          "div",
+          "grow",
+          h("h1", "", own.reason || own.patch),
+          h(
+            "p",
+            "note",
+            `${own.kind} at `,
+            h("a", { href: link([binary, "code", own.address]) }, own.address),
+            `, by ${own.author}, `,
+            time(own.time),
+          ),
+        ),
+        own.ended_by
+          ? badge("undone", `ended by change #${own.ended_by}`)
+          : button("Undo", () => undo(binary, own.change)),
+      );
+      return [
+        heading,
+        card("Source", null, h("pre", "", own.source)),
+        beforeAndAfter(await call("show_patch", { binary, patch: own.patch }, signal)),
+      ];
+    });
+  return {
+    element: h("div", "split", list, detail),
+    show,
+    hear: (news) => news.event === "change" && show(current()),
+  };
+}
