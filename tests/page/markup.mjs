@@ -24,9 +24,10 @@ await browse(async ({ page, shot, sees, refused, type }) => {
   await asText(".result mark");
 
   await page.keyboard.press("2");
-  await (await asText(".lists .entry", "show<img")).click();
-  for (const place of [".toolbar h1", ".source a.name", ".assembly a.name", ".around"])
-    await asText(place, "<img");
+  await (await asText(".lists .entry", "show_a_img_src")).click();
+  await asText(".toolbar h1", "show_a_img_src");
+  await asText(".around", "<img");
+  await asText(".assembly .string", "<img");
   await asText(".source .string");
   assert.ok(!(await page.locator("body").innerText()).includes("\u202e"));
   await page.mouse.move(0, 0);
@@ -34,10 +35,12 @@ await browse(async ({ page, shot, sees, refused, type }) => {
   await asText(".source .remark");
   await shot("markup");
   await page.keyboard.press("x");
-  await asText("dialog", "<img");
+  await asText("dialog", "show_a_img_src");
   await page.keyboard.press("Escape");
   await page.keyboard.press("Space");
   await asText(".graph .block");
+  await (await sees(".tabs button", "exports")).click();
+  await asText(".lists .entry", `show</a>${markup}`);
   await (await sees(".tabs button", "strings")).click();
   await page.locator(".lists input").fill("alert");
   await asText(".lists .entry", "javascript:alert(3)");

@@ -55,13 +55,13 @@ await browse(async ({ page, shot, sees, refused, type }) => {
   await sees(".assembly .remark", "; Gives the shell away.");
 
   await page.locator(".source .variable").first().click();
-  await type("n", "port");
-  await sees(".source .variable.twin", "port");
+  await type("n", "cursor");
+  await sees(".source .variable.twin", "cursor");
   await press("y");
-  await page.locator("dialog input").fill("unsigned short");
+  await page.locator("dialog input").fill("uint8_t *");
   await shot("code-retype");
   await press("Enter");
-  await sees(".source .line", /uint16_t port|unsigned short port/);
+  await sees(".source .line", "uint8_t *cursor");
   await press("u");
   await sees(".toast", "Undid 1 edit");
 
@@ -112,10 +112,10 @@ await browse(async ({ page, shot, sees, refused, type }) => {
   await press("4");
   await sees(".change", "user:analyst");
   await page
-    .locator(".change:not(.undone)", { has: page.locator("ins", { hasText: /^port$/ }) })
+    .locator(".change:not(.undone)", { has: page.locator("ins", { hasText: /^cursor$/ }) })
     .getByRole("button", { name: "Undo" })
     .click();
-  await sees(".change del", /^port$/);
+  await sees(".change del", /^cursor$/);
   await shot("history");
   await press("3");
   await sees(".state", "No model is configured");

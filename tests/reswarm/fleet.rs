@@ -154,6 +154,7 @@ fn the_submitter_can_leave_cancel_and_come_back() {
     let mut waiting = Running::start(&mut site.command("analyze", &["inbox"]));
     waiting.until(|it| it.said().contains("Waiting"));
     assert_eq!(json(&site.analyze(&["inbox", "--cancel", "--json"]))["cancelled"], 2);
+    let _worker = site.worker(&[]);
     assert_eq!(waiting.wait().code(), Some(1));
     until(|| waiting.said().contains("inbox/ledger-1: its workflow was cancelled"));
 }
@@ -194,12 +195,13 @@ fn a_sample_that_keeps_killing_its_worker_is_a_failed_row() {
         site.worker(&model.flags())
             .until(|it| it.said().contains(&format!("{hash} started, attempt {attempt}")));
     }
+    let last = site.worker(&model.flags());
     assert_eq!(submitter.wait().code(), Some(1));
+    assert_lacks(&last.said(), &["started"]);
     assert_has(
         &std::fs::read_to_string(site.home.path("out/summary.csv")).unwrap(),
         &["\"error\"", "ledger-0: its worker died"],
     );
-    let _tidy = site.worker(&[]);
     assert_eq!(
         std::fs::read_dir(site.home.path("home/cache/fleet")).unwrap().count(),
         2,

@@ -119,20 +119,14 @@ fn markup_from_a_sample_or_a_model_stays_text() {
     const MARKUP: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
     let home = Home::new();
     let source = format!(
-        "#include <stdio.h>\n#include <stdlib.h>\nint counter;\n\
+        "#include <stdio.h>\n#include <stdlib.h>\nint counter asm(\"\\\"{MARKUP}\\\"\");\n\
+         int show(int) asm(\"\\\"show</a>{MARKUP}\\\"\");\n\
          __attribute__((noinline)) int show(int n) {{ puts(\"{MARKUP} \\u202e.txt\"); return n ? counter++ : system(\"sh -c 'echo {MARKUP}'\"); }}\n\
          int main(int n, char **v) {{ puts(\"http://a.example.org/\\\"{MARKUP}\"); puts(\"javascript:alert(3)\"); return show(n); }}"
     );
     let (source, file) = (home.write("markup.c", source), home.path("<img src=x onerror=alert(4)>"));
     fixtures::run(Command::new("gcc").args(["-O1", "-rdynamic", "-o"]).arg(&file).arg(source));
-    let renames =
-        [format!("--redefine-sym=show=show{MARKUP}"), format!("--redefine-sym=counter=counter{MARKUP}")];
-    fixtures::run(
-        Command::new("llvm-objcopy-19")
-            .args(renames)
-            .args(["--rename-section", ".rodata=<img src>"])
-            .arg(&file),
-    );
+    fixtures::run(Command::new("llvm-objcopy-19").args(["--rename-section", ".interp=<img src>"]).arg(&file));
     let at = home.open(&file).list("list_functions", json!({ "filter": "show" }))[0]["address"].clone();
     let model = debating_model(&home, at.as_str().unwrap().into(), ["first", "second"], MARKUP);
     home.configure("");

@@ -139,7 +139,9 @@ impl Analyzer<'_> {
     }
 
     /// `view` is the file as a program, if it is one.
-    pub fn analyze(&self, file: File, view: Option<View>) -> Result<Report> {
+    pub fn analyze(&self, mut file: File, view: Option<View>) -> Result<Report> {
+        // The store may have met the same bytes inside another file, which is no part of this report.
+        file.options.origin = None;
         let mut inquiry = Inquiry {
             analyzer: self,
             ledger: Ledger::new(self.registry),

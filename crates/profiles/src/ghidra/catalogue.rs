@@ -91,7 +91,7 @@ const STRUCTURED: [(&str, &str); 2] = [
 
 const INTRODUCTION: &str = "# ghidra-mcp's endpoints
 
-`reswarm tools --profile ghidra-mcp` prints this page. [The server](server.md#in-place-of-ghidra-mcp) says what differs.";
+`reswarm tools --profile ghidra-mcp` prints this page. [The guide](migrating.md#from-ghidra-mcp) says what differs.";
 
 pub(super) fn endpoints() -> impl Iterator<Item = (&'static str, &'static Endpoint)> {
     GROUPS.iter().flat_map(|(group, all)| all.iter().map(move |it| (*group, it)))

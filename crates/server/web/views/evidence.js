@@ -12,10 +12,13 @@ import { binaryOf, facts, reportOn } from "./overview.js";
  * @param {unknown} value @param {string} binary @param {string} quote
  * @returns {Child}
  */
-function drawn(value, binary, quote) {
-  const inner = (/** @type {unknown} */ it) => drawn(it, binary, quote);
+function drawn(value, binary, quote, field = "") {
+  const inner = (/** @type {unknown} */ it, name = field) => drawn(it, binary, quote, name);
+  const isPlace = /^(address|function|from|to)/.test(field);
   if (typeof value === "string")
-    return marked(value, quote, (it) => (value.includes("\n") ? coloured(it) : linked(binary, it)));
+    return marked(value, quote, (it) =>
+      value.includes("\n") ? coloured(it) : isPlace ? linked(binary, it) : it,
+    );
   if (value === null || typeof value !== "object")
     return `${value}` === quote ? h("mark", "", quote) : `${value ?? ""}`;
   if (!Array.isArray(value)) {
@@ -24,7 +27,7 @@ function drawn(value, binary, quote) {
     return h(
       "dl",
       "fields",
-      fields.map(([name, it]) => [h("dt", "", name), h("dd", isWide(it) ? "whole" : "", inner(it))]),
+      fields.map(([name, it]) => [h("dt", "", name), h("dd", isWide(it) ? "whole" : "", inner(it, name))]),
     );
   }
   if (value.some((it) => it === null || typeof it !== "object"))
@@ -34,7 +37,7 @@ function drawn(value, binary, quote) {
     h(
       "tr",
       "",
-      names.map((name) => h("td", "", inner(it[name]))),
+      names.map((name) => h("td", "", inner(it[name], name))),
     ),
   );
   return h(
