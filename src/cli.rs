@@ -86,6 +86,13 @@ enum Command {
     /// Add a finding to a report, reject one, or overrule its verdict
     #[command(display_order = 100)]
     Review(review::Arguments),
+    /// List the programs in the store
+    #[command(display_order = 100)]
+    Binaries {
+        /// Only those whose file name has this text. Write /.../ for a regular expression
+        #[arg(long)]
+        filter: Option<String>,
+    },
     /// Run any tool, and print its result as JSON
     #[command(display_order = 101)]
     Call(call::Arguments),
@@ -160,6 +167,9 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Document(arguments) => document::document(&session, &arguments),
         Command::Evaluate(arguments) => document::evaluate(&session, &arguments),
         Command::Script(arguments) => script::run(&session, &arguments),
+        Command::Binaries { filter } => {
+            session.run_on_store("list_binaries", serde_json::json!({ "filter": filter }))
+        }
         Command::Call(arguments) => {
             AGENT_FLAGS.get_or_init(|| arguments.agents.clone());
             call::run(&session, &arguments)

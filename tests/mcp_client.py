@@ -73,6 +73,7 @@ async def manners() -> None:
         tools = (await session.list_tools()).tools
         writers = {tool.name for tool in tools if tool.annotations and not tool.annotations.read_only_hint}
         swarm = {"start_analysis_session", "send_message", "wait_for_response", "close_session"}
+        swarm |= {"start_run", "resume_run", "stop_run", "rule_on_debate"}
         assert writers == {"annotate", "undo", "carry_over", "import", "export"} | swarm
 
         error = json.loads(await call(session, "decompile", fails=True, target="mian"))["error"]

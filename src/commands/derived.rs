@@ -30,7 +30,7 @@ pub fn commands(registry: &Registry) -> impl Iterator<Item = clap::Command> {
                 if command.positionals.contains(&name) {
                     argument.allow_negative_numbers(true)
                 } else {
-                    argument.long(name.replace('_', "-"))
+                    flag(argument, name, schema)
                 }
             },
         );
@@ -41,6 +41,25 @@ pub fn commands(registry: &Registry) -> impl Iterator<Item = clap::Command> {
             .display_order(if tool.effect == Effect::Read { order } else { 50 + order });
         Some(built.arg(file.help("A file, or the id of one that was opened before")).args(others))
     })
+}
+
+/// Spelt as the commands that are written by hand spell theirs.
+fn flag(argument: Arg, name: &str, schema: &Value) -> Arg {
+    let long = name.replace('_', "-");
+    let (value, alias) = match (name, schema["type"].as_str()) {
+        (_, Some("integer")) => (Some("N"), None),
+        // A flag that is repeated gives one value each time.
+        (_, Some("array")) => (None, long.strip_suffix('s')),
+        ("target", _) => (None, Some("function")),
+        ("function", _) => (Some("TARGET"), Some("target")),
+        ("base" | "entry" | "runtime_base", _) => (Some("ADDRESS"), None),
+        ("debug_file" | "header", _) => (Some("FILE"), None),
+        _ => (None, None),
+    };
+    argument
+        .long(long.clone())
+        .aliases(alias.map(String::from))
+        .value_name(value.map_or(name.to_uppercase(), Into::into))
 }
 
 /// Every value stays text, which the registry converts. It is checked here only so that a mistake is

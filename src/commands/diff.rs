@@ -20,13 +20,13 @@ pub struct Arguments {
     /// The newer one
     new: PathBuf,
     /// Show only this function of the older file
-    #[arg(long, value_name = "TARGET", conflicts_with = "apply")]
+    #[arg(long, alias = "target", value_name = "TARGET", conflicts_with = "apply")]
     function: Option<String>,
     /// The most functions to show
-    #[arg(long, conflicts_with = "apply")]
+    #[arg(long, value_name = "N", conflicts_with = "apply")]
     limit: Option<usize>,
     /// Two functions that are the same, as OLD=NEW; may be repeated
-    #[arg(long, value_name = "OLD=NEW")]
+    #[arg(long, alias = "pairs", value_name = "OLD=NEW")]
     pair: Vec<String>,
     /// Carry names, types, comments and variables to the newer file, as one change
     #[arg(long)]

@@ -43,6 +43,12 @@ impl Session {
         Engine::new(config::settings(&self.limits)?)
     }
 
+    pub fn run_on_store(&self, tool: &str, arguments: Value) -> Result<ExitCode> {
+        self.printer
+            .result(&*self.registry.find(tool)?.call(&context(&self.engine()?, Reader::Person), arguments)?);
+        Ok(ExitCode::SUCCESS)
+    }
+
     /// Runs a tool on a file for the person at the command line, and prints the result.
     fn run_tool(
         &self,

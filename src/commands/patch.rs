@@ -43,10 +43,10 @@ pub struct Arguments {
     #[arg(long, value_parser = ["segment", "cave"])]
     place: Option<String>,
     /// Also compare old and new on these arguments, such as `str:abc, 3`
-    #[arg(long = "input", value_name = "ARGUMENTS", allow_hyphen_values = true)]
+    #[arg(long = "input", alias = "inputs", value_name = "ARGUMENTS", allow_hyphen_values = true)]
     inputs: Vec<String>,
     /// Import a library's function, such as `kernel32.dll!Sleep`
-    #[arg(long = "import", value_name = "LIBRARY!NAME")]
+    #[arg(long = "import", alias = "imports", value_name = "LIBRARY!NAME")]
     imports: Vec<String>,
     /// Apply it after the preview, unless a check blocks it
     #[arg(long)]

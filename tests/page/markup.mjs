@@ -55,13 +55,14 @@ await browse(async ({ page, shot, sees, refused, type }) => {
   await page.keyboard.press("Enter");
   await sees(".run-head .badge", "finished");
   await asText(".run-head h1");
+  await asText(".runs a");
   await (await sees(".tree a", "name of 0x")).click();
   await asText(".statement");
   await (await sees(".tree a", /^specialist-1approved/)).click();
   await (await sees(".step.call summary", "decompile")).click();
   await asText(".step.call pre");
 
-  await page.goto(`${page.url().split("/swarm")[0]}/code/${encodeURIComponent(markup)}`);
+  await page.goto(`${page.url().split("/swarm")[0]}/code/${encodeURIComponent(markup)}-missing`);
   await asText(".failure");
   refused(404);
   // Even a mistake of the page's own could not make markup of a string.

@@ -78,10 +78,12 @@ await browse(async ({ page, shot, sees, refused, type }) => {
   await sees("dialog .entry", "main");
   await shot("references");
   await press("Enter");
+  await sees(".toolbar h1", "main");
   await sees(".source .selected", "call_home(");
   await page.goBack();
   await sees(".toolbar h1", "call_home");
   await page.goForward();
+  await sees(".toolbar h1", "main");
   await sees(".source .selected", "call_home(");
   await press("ArrowRight");
   await sees(".source .name.selected");

@@ -57,6 +57,7 @@ await browse(async ({ page, shot, sees }) => {
   await click("Start");
   await sees(".gauge", "3 of 3");
   await sees(".run-head .badge", "finished");
+  await sees(".change ins", "Does it.");
   await shot("documenting");
   await page.keyboard.press("4");
   await sees(".change", "agent:function-0x");

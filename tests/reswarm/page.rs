@@ -122,12 +122,17 @@ fn markup_from_a_sample_or_a_model_stays_text() {
         "#include <stdio.h>\n#include <stdlib.h>\nint counter asm(\"\\\"{MARKUP}\\\"\");\n\
          int show(int) asm(\"\\\"show</a>{MARKUP}\\\"\");\n\
          __attribute__((noinline)) int show(int n) {{ puts(\"{MARKUP} \\u202e.txt\"); return n ? counter++ : system(\"sh -c 'echo {MARKUP}'\"); }}\n\
-         int main(int n, char **v) {{ puts(\"http://a.example.org/\\\"{MARKUP}\"); puts(\"javascript:alert(3)\"); return show(n); }}"
+         __attribute__((noinline)) static int unnamed(int n) {{ return n + puts(\"{MARKUP}\"); }}\n\
+         int main(int n, char **v) {{ puts(\"http://a.example.org/\\\"{MARKUP}\"); puts(\"javascript:alert(3)\"); return show(unnamed(n)); }}"
     );
     let (source, file) = (home.write("markup.c", source), home.path("<img src=x onerror=alert(4)>"));
     fixtures::run(Command::new("gcc").args(["-O1", "-rdynamic", "-o"]).arg(&file).arg(source));
-    fixtures::run(Command::new("llvm-objcopy-19").args(["--rename-section", ".interp=<img src>"]).arg(&file));
-    let at = home.open(&file).list("list_functions", json!({ "filter": "show" }))[0]["address"].clone();
+    fixtures::run(
+        Command::new("llvm-objcopy-19")
+            .args(["--rename-section", ".interp=<img src>", "--strip-symbol", "unnamed"])
+            .arg(&file),
+    );
+    let at = home.open(&file).list("list_functions", json!({ "filter": "sub_" }))[0]["address"].clone();
     let model = debating_model(&home, at.as_str().unwrap().into(), ["first", "second"], MARKUP);
     home.configure("");
     home.write("gate", "");

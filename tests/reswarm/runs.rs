@@ -77,6 +77,11 @@ fn a_listing_is_the_decompilation_and_the_disassembly_joined() {
         lines[line]
     );
 
+    assert_has(&fixtures::run(home.command().arg("binaries")), &["x86_64", " ledger\n"]);
+    assert_eq!(
+        home.printed("activity", &fixture.stripped, &["--target", "main"]),
+        home.printed("activity", &fixture.stripped, &["--function", "main"])
+    );
     let all = open.list("list_functions", json!({}));
     let page = open.call("list_functions", json!({ "cursor": "@3", "limit": 2 }));
     assert_eq!((&page["items"], &page["total"]), (&json!(all[3..5]), &json!(all.len())));

@@ -24,7 +24,8 @@ pub fn keyword(primitive: Primitive) -> &'static str {
 }
 
 pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
-    simd_cesu8::mutf8::decode_lossy(bytes)
+    // A lone surrogate is one unit, and so one replacement.
+    simd_cesu8::mutf8::decode(bytes).unwrap_or_else(|_| String::from_utf16_lossy(&units(bytes)).into())
 }
 
 /// Java's strings are any UTF-16 units, and encoded ones often have lone surrogates.

@@ -64,7 +64,7 @@ function press(event) {
     event.metaKey ||
     event.altKey ||
     event.defaultPrevented ||
-    document.querySelector("dialog")
+    document.querySelector("dialog[open]")
   )
     return;
   if (isTyping) {

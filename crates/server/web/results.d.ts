@@ -119,6 +119,7 @@ interface Listing {
   name: string;
   type: string | null;
   comment: string | null;
+  string: string | null;
   provider: Elsewhere | null;
   lines: Part[][];
   instructions: Instruction[];

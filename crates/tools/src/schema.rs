@@ -10,6 +10,7 @@ pub fn of<T: JsonSchema>() -> Map<String, Value> {
     let settings = SchemaSettings::draft07().with(|settings| settings.inline_subschemas = true);
     let mut schema = simplify(settings.into_generator().into_root_schema_for::<T>().to_value());
     schema.shift_remove("description");
+    schema.entry("properties").or_insert(Map::new().into());
     schema
 }
 

@@ -125,7 +125,8 @@ impl Options {
 
     fn idle_timeout(&self) -> Result<Duration> {
         let read = |text: &String| {
-            let duration = humantime::parse_duration(text).ok().filter(|it| !it.is_zero());
+            let seconds = || text.parse().ok().map(Duration::from_secs);
+            let duration = humantime::parse_duration(text).ok().or_else(seconds).filter(|it| !it.is_zero());
             duration.ok_or_else(|| {
                 Error::invalid(format!("`{text}` is no idle time-out")).hint("write 90s, 30m or 4h")
             })

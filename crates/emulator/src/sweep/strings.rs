@@ -28,7 +28,8 @@ fn is_plausible(text: &str) -> bool {
     let is_monotonous =
         bytes.iter().take(8).any(|one| 2 * bytes.iter().filter(|it| *it == one).count() > bytes.len());
     // An encoder that was given memory which nothing has filled starts so.
-    let starts_blank = bytes.get(..64).is_some_and(|start| start.iter().all(|it| *it == start[0]) && start[0] != b' ');
+    let starts_blank =
+        bytes.get(..64).is_some_and(|start| start.iter().all(|it| *it == start[0]) && start[0] != b' ');
     !is_periodic
         && !starts_blank
         && !is_monotonous

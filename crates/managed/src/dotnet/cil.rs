@@ -381,7 +381,7 @@ pub fn decode(
     let mut code = Code {
         start,
         span: Span::new(entry, header.size + header.code.len() as u64),
-        header: is_listed.then(|| format!(".maxstack {}", header.stack)).unwrap_or_default(),
+        header: if is_listed { format!(".maxstack {}", header.stack) } else { Default::default() },
         parameters: (0..arguments).collect(),
         locals: (arguments..)
             .zip(locals)
@@ -398,7 +398,7 @@ pub fn decode(
         let offset = from.at;
         let op = next(&mut from).and_then(|(opcode, operand, table)| {
             let op = decoder.op(opcode, operand, table, from.at as u32)?;
-            let operands = is_listed.then(|| operands(&op, opcode, operand, start)).unwrap_or_default();
+            let operands = if is_listed { operands(&op, opcode, operand, start) } else { Default::default() };
             Some(Op { mnemonic: opcode.mnemonic, operands, ..op })
         });
         from.at = from.at.max(offset + 1);

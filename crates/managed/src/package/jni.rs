@@ -23,7 +23,7 @@ fn exported(file: &object::File) -> FxHashMap<Vec<u8>, u64> {
         let object::ExportTarget::Address { address } = it.target() else { return None };
         // Mach-O and 32-bit Windows decorate names.
         let name = it.name().into_name()?;
-        Some((name.strip_prefix(b"_").unwrap_or(&name).split(|it| *it == b'@').next()?.to_vec(), address))
+        Some((name.strip_prefix(b"_").unwrap_or(name).split(|it| *it == b'@').next()?.to_vec(), address))
     });
     symbols.chain(others).filter(|it| it.0.starts_with(b"Java_")).collect()
 }

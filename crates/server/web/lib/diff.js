@@ -37,32 +37,48 @@ export function compared(old, now) {
 
 /** @param {string[]} lines as `compared` gives them @param {Child[]} titles */
 export function sideBySide(lines, titles) {
-  /** @type {HTMLElement[][]} */
-  const sides = [[], []];
+  /** @type {HTMLElement[]} */
+  const cells = [];
+  /** @type {string[][]} */
+  let changed = [[], []];
   const numbers = [0, 0];
-  const level = () => {
-    const length = Math.max(sides[0].length, sides[1].length);
-    for (const side of sides) while (side.length < length) side.push(h("div", "cell gap"));
+  /** @param {number} side @param {string} kind @param {Child} code */
+  const cell = (side, kind, code) =>
+    h("div", `cell ${kind}`, h("span", "gutter", ++numbers[side]), h("code", "", code));
+  const flush = () => {
+    for (let row = 0; row < Math.max(changed[0].length, changed[1].length); row++) {
+      for (const [side, kind] of ["removed", "added"].entries()) {
+        const own = changed[side][row];
+        cells.push(
+          own === undefined ? h("div", "cell gap") : cell(side, kind, stressed(own, changed[1 - side][row])),
+        );
+      }
+    }
+    changed = [[], []];
   };
-  /** @param {number} side @param {string} kind @param {string} line */
-  const add = (side, kind, line) =>
-    sides[side].push(
-      h("div", `cell ${kind}`, h("span", "gutter", ++numbers[side]), h("code", "", coloured(line.slice(1)))),
-    );
   for (const line of lines) {
-    if (line[0] === "-") add(0, "removed", line);
-    else if (line[0] === "+") add(1, "added", line);
+    if (line[0] !== " ") changed[Number(line[0] === "+")].push(line.slice(1));
     else {
-      level();
-      add(0, "same", line);
-      add(1, "same", line);
+      flush();
+      cells.push(cell(0, "same", coloured(line.slice(1))), cell(1, "same", coloured(line.slice(1))));
     }
   }
-  level();
+  flush();
   return h(
     "div",
     "versions",
     titles.map((it) => h("div", "title", it)),
-    sides[0].map((it, index) => [it, sides[1][index]]),
+    cells,
   );
+}
+
+/**
+ * Marks the words in which a line differs from its counterpart, if those are few.
+ * @param {string} line @param {string | undefined} other
+ */
+function stressed(line, other = "") {
+  const words = (/** @type {string} */ text) => text.match(/"(?:\\.|[^"\\])*"|\/\/.*|\w+|\s+|./g) ?? [];
+  const own = compared(words(line), words(other)).filter((it) => it[0] !== "+");
+  if (own.filter((it) => it[0] === "-").length * 3 > own.length) return coloured(line);
+  return own.map((it) => (it[0] === "-" ? h("b", "", coloured(it.slice(1))) : coloured(it.slice(1))));
 }

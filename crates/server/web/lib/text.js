@@ -51,3 +51,17 @@ export function marked(text, quote, rest) {
   if (!quote) return [rest(text)];
   return text.split(quote).map((piece, index) => [index > 0 && h("mark", "", rest(quote)), rest(piece)]);
 }
+
+/**
+ * A name for a narrow list. Its scope gives way first, since its end is what tells it from its neighbours.
+ * @param {string} name @param {string} [kind]
+ */
+export function qualified(name, kind = "") {
+  const [, scope, own] = name.match(/^(.*(?:::|\.))(.+)$/s) ?? ["", "", name];
+  return h(
+    "code",
+    { class: `grow qualified ${kind}`, title: name.slice(0, 1000) },
+    scope && h("span", "scope", scope),
+    h("span", "", own),
+  );
+}

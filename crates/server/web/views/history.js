@@ -50,7 +50,7 @@ function edit(binary, it) {
 }
 
 /** @param {string} binary @param {Change} it @param {boolean} isUndone */
-function change(binary, it, isUndone) {
+export function change(binary, it, isUndone) {
   const { run } = it;
   const rest = it.edits.slice(EDITS_SHOWN, 2000);
   const more = button(

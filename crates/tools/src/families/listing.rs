@@ -27,6 +27,8 @@ struct Listing {
     #[serde(rename = "type")]
     type_name: Option<String>,
     comment: Option<String>,
+    /// The string that it is in.
+    string: Option<String>,
     /// Where an import is defined.
     provider: Option<Elsewhere>,
     #[serde(flatten)]
@@ -118,6 +120,7 @@ fn listing(context: &Context, input: Target) -> Result<Listing> {
         name: view.name(subject).into(),
         type_name: heading.or_else(|| view.value(Kind::DataType, address).map(Into::into)),
         comment: view.comment(subject).map(Into::into),
+        string: view.facts().string_around(address).filter(|_| function.is_none()).map(|it| it.text.clone()),
         provider: Elsewhere::behind(&view, subject),
         code,
     })

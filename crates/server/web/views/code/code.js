@@ -38,7 +38,8 @@ async function prepare(binary, listing, isGraph, signal) {
     const about = [listing.type, listing.comment && `// ${listing.comment}`].map(
       (it) => it && h("p", "remark", it),
     );
-    return (stage) => fill(stage, pane("data", "Data", about, data));
+    return (stage) =>
+      fill(stage, pane("data", "Data", about, listing.string && h("pre", "string", listing.string), data));
   }
   const instructions = instructionLines(binary, listing);
   if (isGraph) {
@@ -73,7 +74,7 @@ export function code({ id: binary, program }, signal) {
   let listing;
   let [isGraph, isStarted, isLoading] = [false, false, false];
 
-  /** The instruction that the cursor is on. For a line of C, the one with a comment, else the last. */
+  /** The instruction that the cursor is on. For a line of C, the one with a comment, else the last that names a thing. */
   const address = () => {
     const { at, line } = cursor.line?.dataset ?? {};
     let number = Number(line);
@@ -82,7 +83,7 @@ export function code({ id: binary, program }, signal) {
       listing?.instructions.filter((it) => it.line === number && it.address !== listing?.function) ?? [];
     return (
       at ??
-      (own.find((it) => it.comment) ?? own.at(-1))?.address ??
+      (own.find((it) => it.comment) ?? own.findLast((it) => it.mentions.length > 0) ?? own.at(-1))?.address ??
       listing?.function ??
       listing?.address ??
       ""

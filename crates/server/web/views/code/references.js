@@ -5,17 +5,18 @@ import { dialog } from "../../lib/dialog.js";
 import { entry, h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
 import { codeLink } from "../../lib/route.js";
+import { qualified } from "../../lib/text.js";
 import { VirtualList } from "../../lib/virtual.js";
 
 const MAX_SHOWN = 200;
 
 /** @param {string} binary @param {Reference} it */
 function referrer(binary, it) {
-  const name = [it.source && `${it.source.file_name}: `, it.function ?? "data"];
+  const name = (it.source ? `${it.source.file_name}: ` : "") + (it.function ?? "data");
   return entry(
     codeLink(it.source?.binary ?? binary, it.from),
     false,
-    h("code", "grow", name),
+    qualified(name),
     h("small", "", it.kind),
     h("small", "", it.from.slice(2)),
   );
@@ -29,6 +30,7 @@ export function listReferences(binary, target, name) {
     (/** @type {Reference} */ it) => referrer(binary, it),
     (number) => {
       total.textContent = count(number);
+      list.element.style.maxHeight = `${Math.max(number, 4) * 24}px`;
     },
   );
   const box = dialog(["References to ", h("code", "", name), total], "roomy", list.element);
@@ -55,14 +57,12 @@ export async function neighbours(binary, listing, signal) {
   /** @param {Reference[]} same */
   const row = (same) => {
     const [{ to: address, to_name: name }] = same;
-    const element = entry(
+    return entry(
       codeLink(binary, address),
       false,
-      h("code", name[0] === '"' ? "grow string" : "grow", name),
+      name[0] === '"' ? h("code", { class: "grow string", title: name }, name) : qualified(name),
       same.length > 1 && h("small", "", `×${same.length}`),
     );
-    element.title = name;
-    return element;
   };
   const kind = (/** @type {Reference[]} */ [it]) =>
     ["call", "jump"].includes(it.kind) ? "Callees" : it.to_name[0] === '"' ? "Strings" : "Data";

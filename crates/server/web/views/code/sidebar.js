@@ -4,6 +4,7 @@ import { call } from "../../lib/api.js";
 import { entry, h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
 import { codeLink } from "../../lib/route.js";
+import { qualified } from "../../lib/text.js";
 import { VirtualList } from "../../lib/virtual.js";
 
 const LISTS = /** @type {const} */ (["functions", "strings", "imports", "exports"]);
@@ -17,15 +18,16 @@ export function sidebar(binary, signal) {
   const total = h("span", "count");
   /** @param {Named} it */
   const row = (it) => {
-    const label = it.name ?? it.text ?? "";
-    const element = entry(
+    const text = it.text?.slice(0, 1000) ?? "";
+    const label = it.name
+      ? qualified(it.name, it.kind)
+      : h("code", { class: "grow", title: text }, text.replaceAll("\n", "\\n"));
+    return entry(
       codeLink(binary, it.address),
       it.address === selected,
-      h("code", `grow ${it.kind ?? ""}`, label.slice(0, 300).replaceAll("\n", "\\n")),
+      label,
       h("small", "", it.address.slice(2)),
     );
-    element.title = label.slice(0, 1000);
-    return element;
   };
   const list = new VirtualList("The list", row, (number) => {
     total.textContent = count(number);

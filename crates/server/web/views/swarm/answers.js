@@ -2,11 +2,11 @@
 
 import { call } from "../../lib/api.js";
 import { badge, card, h } from "../../lib/dom.js";
-import { plural } from "../../lib/format.js";
 import { link } from "../../lib/route.js";
 import { empty, loading } from "../../lib/states.js";
 import { linked, marked } from "../../lib/text.js";
 import { citedCall } from "../evidence.js";
+import { change } from "../history.js";
 
 /** @param {string} binary @param {string} run @param {Citation[]} evidence */
 export function citations(binary, run, evidence) {
@@ -42,18 +42,8 @@ export async function citedResult(binary, run, citation, signal) {
 }
 
 /** @param {string} binary @param {RunStatus} status */
-export function answers(binary, { run, state, exchanges, done, total }) {
+export function answers(binary, { run, state, exchanges }) {
   const isAtWork = ["running", "stopping"].includes(state);
-  if (exchanges.length === 0) {
-    const where = [
-      "Edits land as they are made. Read them in the ",
-      h("a", { href: link([binary, "code"]) }, "code"),
-      " or the ",
-      h("a", { href: link([binary, "history"]) }, "history"),
-      ".",
-    ];
-    return empty(`${done} of ${plural(total, "function")} done`, where);
-  }
   return exchanges.map(({ question, answer }, index) => {
     const title = index > 0 && h("h2", "", question);
     if (!answer) return [title, isAtWork ? loading("The agents are at work") : empty("There is no answer")];
@@ -68,4 +58,18 @@ export function answers(binary, { run, state, exchanges, done, total }) {
       card("Claims, with their quotes checked", claims.length, claims, unsupported, none),
     ];
   });
+}
+
+/**
+ * What a run that documents has come to.
+ * @param {string} binary @param {RunStatus} status @param {AbortSignal} signal
+ */
+export async function latestEdits(binary, { run, state }, signal) {
+  const { items } = await call("history", { binary, filter: run, limit: 30 }, signal);
+  if (items.length === 0)
+    return state === "running" ? loading("Waiting for the first edit") : empty("It has made no edit");
+  return [
+    h("h3", "", "Its latest changes"),
+    items.map((it) => change(binary, { ...it, run: null }, state === "undone")),
+  ];
 }

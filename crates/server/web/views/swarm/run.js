@@ -7,7 +7,7 @@ import { count, dollars } from "../../lib/format.js";
 import { current } from "../../lib/route.js";
 import { attempt, coalesced, empty, failure, load, loading, sentence } from "../../lib/states.js";
 import { undoRun } from "../history.js";
-import { answers, citedResult } from "./answers.js";
+import { answers, citedResult, latestEdits } from "./answers.js";
 import { thread } from "./debate.js";
 import { transcript } from "./transcript.js";
 import { tree } from "./tree.js";
@@ -117,7 +117,13 @@ export function runView(binary, run, signal, changed) {
       );
       return () => {};
     }
-    if (!debate) return (it) => update(pane, [it.exchanges, it.state, it.done], () => answers(binary, it));
+    if (!debate && !status?.request.question) {
+      return coalesced(
+        () => load(pane, signal, null, async (it) => status && latestEdits(binary, status, it)),
+        POLL_MS,
+      );
+    }
+    if (!debate) return (it) => update(pane, [it.exchanges, it.state], () => answers(binary, it));
     return (it) => {
       const own = it.debates.find((other) => other.name === debate);
       update(pane, [own, it.state], () =>

@@ -55,7 +55,7 @@ export function tree(binary, { run, request, agents, debates }, query) {
     );
   };
   return [
-    entry(href({}), query.size === 0, request.question ? "Answer" : "Outcome"),
+    entry(href({}), query.size === 0, request.question ? "Answer" : "Edits"),
     debates.length > 0 && [
       h("h3", "", "Debates", h("span", "count", count(debates.length))),
       debates.slice(-MAX_AGENTS).map(debate),
