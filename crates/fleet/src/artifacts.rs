@@ -112,16 +112,18 @@ impl Artifacts {
                 hasher.update(&buffer[..count]);
                 writer.write_all(&buffer[..count]).await?;
             }
-            match hex::encode(hasher.finalize()) == job.sample {
-                true => writer.shutdown().await,
-                false => writer
-                    .abort()
-                    .await
-                    .map_err(Into::into)
-                    .and(Err(std::io::Error::other("the file is changing"))),
+            let is_same = hex::encode(hasher.finalize()) == job.sample;
+            if is_same {
+                writer.shutdown().await?
+            } else {
+                writer.abort().await?
             }
+            Ok(is_same)
         };
-        copy.await.map_err(|error| unusable(&self.url, &error))
+        let is_same = copy.await.map_err(|error: std::io::Error| unusable(&self.url, &error))?;
+        is_same.then_some(()).ok_or_else(|| {
+            Error::new(ErrorCode::UnreadableFile, "it changed while it was read").about(from.display())
+        })
     }
 
     /// A copy that is damaged is taken out of the store, so that the next submission sends a good one.

@@ -54,7 +54,7 @@ impl Fleet {
         self.insist(start)?
     }
 
-    /// Returns `None` if Temporal knows of no such workflow, and there is no result.
+    /// Returns `None` if there is neither a result nor a failure: Temporal has lost the workflow, or the store its result.
     pub fn wait(&self, job: &Job) -> Result<Option<Vec<u8>>> {
         let handle = self.client.get_workflow_handle::<UntypedWorkflow>(job.workflow_id());
         let ended = self.insist(|| {
@@ -66,8 +66,7 @@ impl Fleet {
         // The last attempt may have stored its result, and died before it could say so.
         match (self.result(job)?, ended) {
             (Some(result), _) => Ok(Some(result)),
-            (None, Ok(_)) => Err(self.artifacts.missing(&job.report_path())),
-            (None, Err(WorkflowGetResultError::NotFound(_))) => Ok(None),
+            (None, Ok(_) | Err(WorkflowGetResultError::NotFound(_))) => Ok(None),
             (None, Err(WorkflowGetResultError::Failed(error))) => Err(failure(&error)),
             (
                 None,

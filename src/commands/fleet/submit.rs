@@ -58,9 +58,13 @@ pub fn submit(batch: &Batch) -> Result<ExitCode> {
     let jobs = output::while_waiting(format!("sending {} files", batch.samples.len()), || {
         swarm::side_by_side(&batch.samples, THREADS, |sample| {
             let job = submitter.job(sample)?;
-            // What fails here is no fault of the sample's, so the others would fail too.
-            let sent = refusal.get().is_none().then(|| submitter.send(&job, sample));
-            Ok((job, sent.transpose().map_err(|error| refusal.set(error)) == Ok(Some(true))))
+            match refusal.get().is_none().then(|| submitter.send(&job, sample)).transpose() {
+                // That is no fault of the sample's, so the others would fail too.
+                Err(error) if error.code != ErrorCode::UnreadableFile => {
+                    Err(refusal.get_or_init(|| error).clone())
+                }
+                sent => sent.map(|it| (job, it == Some(true))),
+            }
         })
     });
     refusal.into_inner().map_or(Ok(()), Err)?;
@@ -128,11 +132,16 @@ impl Submitter<'_> {
         let about = |error: Error| error.about(sample.path.display());
         let mut result =
             if is_pending { self.fleet.wait(&job) } else { self.fleet.result(&job) }.map_err(about)?;
-        // Temporal may have lost its state, as a development server does.
+        // A development server that restarts may have lost it.
         if result.is_none() {
             result = self.start(&job, sample).and_then(|()| self.fleet.wait(&job)).map_err(about)?;
         }
-        let lost = || about(Error::new(ErrorCode::WorkerFailed, "Temporal has lost its workflow"));
+        let lost = || {
+            about(
+                Error::not_found("its workflow has left no report")
+                    .hint("give the workers and `analyze` the same --artifacts"),
+            )
+        };
         let name = sample.path.file_name().unwrap_or_default().to_string_lossy();
         let mut report =
             order::read(&result.ok_or_else(lost)?, &job.sample, &name).flatten().map_err(about)?;

@@ -160,12 +160,9 @@ pub fn android(bytes: &[u8], is_bundle: bool) -> Result<Vec<Declaration>, String
 /// The sections of a Java manifest, each a list of names and values. A line that starts with a space continues one.
 pub fn sections(bytes: &[u8]) -> Vec<Vec<(String, String)>> {
     let mut joined = Vec::<Vec<u8>>::new();
-    for line in bytes
-        .strip_prefix(b"\xef\xbb\xbf")
-        .unwrap_or(bytes)
-        .split(|it| *it == b'\n')
-        .map(|it| it.strip_suffix(b"\r").unwrap_or(it))
-    {
+    let lines = bytes.strip_prefix(b"\xef\xbb\xbf").unwrap_or(bytes).split(|it| *it == b'\n');
+    // A lone carriage return ends a line too.
+    for line in lines.flat_map(|it| it.strip_suffix(b"\r").unwrap_or(it).split(|it| *it == b'\r')) {
         match (line.strip_prefix(b" "), joined.last_mut()) {
             (Some(rest), Some(last)) => last.extend(rest),
             _ => joined.push(line.into()),
@@ -187,4 +184,16 @@ pub fn java(bytes: &[u8]) -> Vec<Declaration> {
         )
     })
     .collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_jars_manifest_may_end_its_lines_in_any_way() {
+        for ending in ["\n", "\r\n", "\r"] {
+            let sections =
+                super::sections(["Main-Class: a.", " Main", "", "Name: b"].join(ending).as_bytes());
+            assert_eq!(sections, [[("Main-Class".into(), "a.Main".into())], [("Name".into(), "b".into())]]);
+        }
+    }
 }

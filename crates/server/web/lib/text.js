@@ -61,7 +61,7 @@ export function qualified(name, kind = "") {
   return h(
     "code",
     { class: `grow qualified ${kind}`, title: name.slice(0, 1000) },
-    scope && h("span", "scope", scope),
+    scope && h("span", "scope", h("bdo", { dir: "ltr" }, scope)),
     h("span", "", own),
   );
 }

@@ -5,6 +5,7 @@ import { badge, button, card, fill, h } from "../lib/dom.js";
 import { bytes, count } from "../lib/format.js";
 import { link } from "../lib/route.js";
 import { empty, load, sentence } from "../lib/states.js";
+import { qualified } from "../lib/text.js";
 
 /** A larger file can take minutes, so its triage waits to be asked for. */
 const MAX_UNASKED = 20 << 20;
@@ -77,7 +78,7 @@ function finding(subject, it) {
     it.type ? badge("info", it.type.replaceAll("_", " ")) : !isValue && !isFunction && badge(it.severity),
     h("span", "grow", isValue ? h("code", "", it.value) : it.claim),
     it.attack.length > 0 && h("small", "", it.attack[0]),
-    it.function && !isFunction && h("code", "where", it.function),
+    it.function && !isFunction && qualified(it.function, "where"),
   );
 }
 

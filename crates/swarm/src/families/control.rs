@@ -49,7 +49,7 @@ pub fn tools(configure: &Configure) -> Vec<Tool> {
         ),
         Tool::new(
             "stop_run",
-            Effect::Annotate,
+            Effect::Delegate,
             stop,
             "Ask a run to stop, whichever process has it. The turns that are under way end first, and nothing is lost.",
         )

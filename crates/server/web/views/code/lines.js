@@ -4,6 +4,9 @@ import { h } from "../../lib/dom.js";
 import { codeLink } from "../../lib/route.js";
 import { coloured, replaced } from "../../lib/text.js";
 
+/** A string, a managed name or a number. */
+const OPERAND = /"(?:\\.|[^"\\])*"|[A-Za-z_$][\w$]*(?:\.[\w$]+)+|\b(?:0x[\da-fA-F]+|\d+)\b/g;
+
 /** @param {string} binary @param {Part} part @param {string} [kind] */
 export function name(binary, { text, address, variable, type }, kind = "") {
   if (variable)
@@ -12,11 +15,13 @@ export function name(binary, { text, address, variable, type }, kind = "") {
       { class: "name variable", "data-variable": variable, "data-type": type, title: type },
       text,
     );
-  const href = codeLink(binary, address ?? "");
+  // Packages and namespaces would fill the line, so they show only under the pointer.
+  const short = text.replace(/^(?:[\w$]+\.)+(?=[\w$]+\.[\w$]+$)/, "");
+  const [href, title] = [codeLink(binary, address ?? ""), short !== text && text];
   return h(
     "a",
-    { class: `name ${kind}`, href, "data-address": address, tabindex: -1, draggable: "false" },
-    text,
+    { class: `name ${kind}`, href, title, "data-address": address, tabindex: -1, draggable: "false" },
+    short,
   );
 }
 
@@ -38,17 +43,19 @@ export function sourceLines(binary, { lines }) {
 function instruction(binary, it, own) {
   const [, mnemonic, operands] = it.text.match(/^(\S*)\s*(.*)$/s) ?? [];
   const left = new Set(it.mentions);
-  const rest = replaced(operands, /"(?:\\.|[^"\\])*"|\b(?:0x[\da-f]+|\d+)\b/gi, ([text]) => {
-    if (text[0] === '"') return h("span", "string", text);
-    const address = `0x${BigInt(text).toString(16)}`;
-    const mention =
-      text.startsWith("0x") &&
-      it.mentions.find((other) => other.address === address && other.text[0] !== '"');
+  const rest = replaced(operands, OPERAND, ([text]) => {
+    const address = text.startsWith("0x") ? `0x${BigInt(text).toString(16)}` : "";
+    const mention = it.mentions.find((other) =>
+      other.text[0] === '"'
+        ? text.startsWith(other.text.replace(/…"$/, ""))
+        : other.address === address || other.text === text,
+    );
     if (mention) left.delete(mention);
+    if (text[0] === '"')
+      return mention ? name(binary, { ...mention, text }, "string") : h("span", "string", text);
     if (mention) return name(binary, mention);
-    return text.startsWith("0x") && own.has(address)
-      ? name(binary, { text, address }, "label")
-      : h("span", "number", text);
+    if (own.has(address)) return name(binary, { text, address }, "label");
+    return /^\d/.test(text) ? h("span", "number", text) : text;
   });
   const notes = [...left].map((mention) => [
     "  ",
