@@ -19,7 +19,9 @@ def cargo(*arguments: str) -> str:
 
 def main() -> None:
     """Prints each distinct text once, under the crates that carry it."""
-    tree = cargo("tree", "--package=reswarm", "--features=fleet", "--edges=normal,no-proc-macro", "--prefix=none")
+    tree = cargo(
+        "tree", "--package=reswarm", "--features=fleet", "--edges=normal,no-proc-macro", "--prefix=none"
+    )
     linked = {" ".join(line.split()[:2]) for line in tree.splitlines()}
     carriers: dict[str, list[str]] = defaultdict(list)
     for package in json.loads(cargo("metadata", "--format-version=1", "--features=fleet"))["packages"]:
