@@ -199,6 +199,24 @@ fn a_protectors_strings_and_proxies_are_undone() {
 }
 
 #[test]
+fn a_programs_own_version_is_no_address_unless_it_connects_there() {
+    let (home, version) = (Home::new(), "203.0.113.45");
+    for (name, statement, is_address) in [
+        ("Prints", "System.Console.WriteLine(V)", false),
+        ("Connects", "new System.Net.Sockets.TcpClient(V, 80)", true),
+        ("Links", r#"System.Console.WriteLine("http://" + V + "/a")"#, true),
+    ] {
+        let source = format!(
+            r#"[assembly: System.Reflection.AssemblyFileVersion(P.V)]
+            class P {{ public const string V = "{version}"; static void Main() {{ {statement}; }} }}"#
+        );
+        let file = managed::csharp(&home.path(""), &home.write(&format!("{name}.cs"), source), "-warn:0");
+        let report = analyze(&home, &file, &[]);
+        assert_eq!(findings(&report).iter().any(|it| it["value"] == version), is_address, "{name}");
+    }
+}
+
+#[test]
 fn strings_that_aes_or_gzip_hide_are_decoded() {
     let (home, secret) = (Home::new(), "http://vault.example.org/");
     let (key, vector) = ("0123456789abcdef", "fedcba9876543210");

@@ -146,6 +146,12 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     });
     let unused = BTreeMap::from_iter(unused.filter(|(it, _)| it.0 != Type::Path && !uses.contains_key(it)));
     let mut all = Vec::from_iter(uses.into_iter().chain(unused.keys().map(|it| (*it, Vec::new()))));
+    // A file chooses its own version, so that cannot excuse an address that it hides or connects to.
+    let versions = item.versions()?;
+    all.retain(|((_, value), deeds)| {
+        !versions.iter().any(|it| it == value)
+            || deeds.iter().any(|it| it.kind.is_hidden() || treats_as_host(it, value))
+    });
     all.iter_mut()
         .for_each(|(_, deeds)| deeds.sort_by_key(|it| (it.kind != Kind::Call, !it.kind.is_hidden())));
     all.sort_by_key(|(it, deeds)| {
@@ -215,6 +221,16 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
         }
     }
     Ok(())
+}
+
+fn treats_as_host(deed: &Deed, value: &str) -> bool {
+    let is_in = |text: &str| text.contains(&format!("{value}:")) || text.contains(&format!("/{value}"));
+    deed.strings().any(is_in)
+        || deed.arguments.iter().zip(1..).any(|(it, number)| {
+            it.text
+                .as_deref()
+                .is_some_and(|it| is_in(it) || it.contains(value) && role(deed, number).is_some())
+        })
 }
 
 fn is_concealed(deed: &Deed) -> bool {
