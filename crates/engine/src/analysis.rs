@@ -44,11 +44,19 @@ impl Analysis<'_> {
                 QUICK + Duration::from_secs(4 * (size >> 20)),
             )
             .map_err(explain)?;
-        let facts = worker::decode(analysed.facts).filter(is_sound).ok_or_else(malformed)?;
+        let (facts, part) = std::thread::scope(|scope| {
+            let part = scope.spawn(|| {
+                if let Part::Facts = wanted { analysed.facts } else { analysed.references }.to_vec()
+            });
+            (worker::decode(analysed.facts).filter(is_sound), part.join().expect("copying does not panic"))
+        });
+        let facts = facts.ok_or_else(malformed)?;
         self.cache.drop_outdated();
-        self.cache.write(Part::References, analysed.references);
+        if !analysed.references.is_empty() {
+            self.cache.write(Part::References, analysed.references);
+        }
         self.cache.write(Part::Facts, analysed.facts);
-        Ok((facts, if let Part::Facts = wanted { analysed.facts } else { analysed.references }.to_vec()))
+        Ok((facts, part))
     }
 
     fn content(&self, file: &SideFile, outline: &Outline) -> Result<Vec<u8>> {
@@ -74,7 +82,12 @@ fn explain(error: Error) -> Error {
 /// Whether facts keep the promises that look-ups and printing rely on. A sample may have subverted
 /// the worker that sent them.
 fn is_sound(facts: &Facts) -> bool {
-    let is_name = |name: &str| name.chars().all(program::text::is_name_character);
+    // Without an early exit, the bytes are tested many at a time.
+    let is_plain = |byte: u8| byte.is_ascii_alphanumeric() | (byte == b'_') | (byte == b'.') | (byte == b'$');
+    let is_name = |name: &str| {
+        name.bytes().fold(true, |all, it| all & is_plain(it))
+            || name.chars().all(program::text::is_name_character)
+    };
     facts.functions.is_sorted_by(|a, b| a.entry < b.entry)
         && facts.names.is_sorted_by_key(|name| name.address)
         && facts.names.iter().all(|name| is_name(&name.name))

@@ -212,7 +212,16 @@ impl Program {
             }
             .run(None, Part::References)
         };
-        let encoded = self.cache.read(Part::References).map_or_else(|| again().map(|it| it.1), Ok)?;
+        let encoded = match self.cache.read(Part::References) {
+            Some(cached) => cached,
+            None if self.facts.managed.is_none() => again()?.1,
+            None => {
+                let encoded =
+                    worker::encode(&self.lease()?.ask::<Vec<Reference>>(&Request::References, SLOW)?);
+                self.cache.write(Part::References, &encoded);
+                encoded
+            }
+        };
         let references: Vec<Reference> =
             worker::decode(&encoded).filter(|all: &Vec<_>| all.is_sorted()).ok_or_else(malformed)?;
         Ok(self.references.get_or_init(|| references))

@@ -6,8 +6,8 @@ use program::{
     Reference, ReferenceKind, Signature, Span, SymbolKind, VirtualTable, Warning,
 };
 
-use crate::Program;
 use crate::module::{Body, FieldId, Initial, MethodId, TypeId};
+use crate::{Program, Unit};
 
 impl Program<'_> {
     /// As the runtime's own tools spell it.
@@ -30,15 +30,20 @@ impl Program<'_> {
         Import { name: name.name.clone(), library, slot: name.address, copied: false, addend: 0, kind }
     }
 
+    /// Where its body lies, if that can be read. A DEX file says so without its instructions being decoded.
+    fn body(&self, id: MethodId) -> Option<Span> {
+        match self.module[id].body {
+            Body::Bytecode(entry, unit) if matches!(self.units.get(unit as usize), Some(Unit::Dex(_))) => {
+                crate::dex::dalvik::span(entry, self.space.rest(entry))
+            }
+            _ => self.code(id, false).map(|it| it.span),
+        }
+    }
+
     /// Also counts the bodies that cannot be read.
-    fn function(
-        &self,
-        id: MethodId,
-        references: &mut Vec<Reference>,
-        damaged: &mut Vec<Warning>,
-    ) -> Function {
-        let (method, code) = (&self.module[id], self.code(id, false));
-        let mut chunks = Vec::from_iter(code.iter().map(|it| it.span));
+    fn function(&self, id: MethodId, damaged: &mut Vec<Warning>) -> Function {
+        let (method, body) = (&self.module[id], self.body(id));
+        let mut chunks = Vec::from_iter(body);
         if chunks.first().is_none_or(|it| it.start != method.address) {
             chunks.push(Span::new(
                 method.address,
@@ -46,13 +51,8 @@ impl Program<'_> {
             ));
             chunks.sort_unstable();
         }
-        if code.is_none() && matches!(method.body, Body::Bytecode(..)) {
+        if body.is_none() && matches!(method.body, Body::Bytecode(..)) {
             damaged.push(Warning::at(method.address, "this method's body is damaged or encrypted"));
-        }
-        for (code, op) in code.iter().flat_map(|code| code.ops.iter().map(move |it| (code, it))) {
-            references.extend(op.named().filter_map(|(named, kind)| {
-                Some(Reference { from: code.address(op), to: self.address_of(named)?, kind })
-            }));
         }
         let thunk_to = self.recovery.wrapped(id).map(|it| self.module[it].address);
         let kind = if thunk_to.is_some() { FunctionKind::Thunk } else { FunctionKind::Code };
@@ -68,7 +68,7 @@ impl Program<'_> {
         }
     }
 
-    fn strings(&self, references: &mut Vec<Reference>) -> Vec<FoundString> {
+    fn strings(&self) -> Vec<FoundString> {
         let mut strings = self.module.texts.clone();
         // A recovered string is nowhere in the file, so it goes by the call that gives it.
         for (address, texts) in &self.recovery.strings {
@@ -78,7 +78,6 @@ impl Program<'_> {
                 encoding: Encoding::Utf16Le,
                 text: text.clone(),
             }));
-            references.push(Reference { from: *address, to: *address, kind: ReferenceKind::Address });
         }
         strings.sort_by_key(|it| it.address);
         strings.dedup();
@@ -117,13 +116,42 @@ impl Program<'_> {
         tokens
     }
 
+    /// In order. They take every instruction to be decoded, so they wait until they are asked for.
+    pub fn references(&self) -> Vec<Reference> {
+        let (module, mut references) = (&self.module, Vec::new());
+        for code in
+            module.method_ids().filter(|it| module[*it].target == *it).filter_map(|it| self.code(it, false))
+        {
+            for op in &code.ops {
+                references.extend(op.named().filter_map(|(named, kind)| {
+                    Some(Reference { from: code.address(op), to: self.address_of(named)?, kind })
+                }));
+            }
+        }
+        for (_, field) in (0..).map(FieldId).zip(&module.fields).filter(|it| it.1.target == it.0) {
+            let to = match field.initial {
+                Some(Initial::Text(text)) => module[text].address,
+                Some(Initial::Data(data)) => data.start,
+                _ => continue,
+            };
+            references.push(Reference { from: field.address, to, kind: ReferenceKind::Pointer });
+        }
+        for &at in self.recovery.strings.keys() {
+            references.push(Reference { from: at, to: at, kind: ReferenceKind::Address });
+        }
+        references.sort_unstable();
+        references.dedup();
+        references
+    }
+
     /// Undoes what it can of a protector's work first.
-    pub fn analyse(&mut self) -> (Facts, Vec<Reference>) {
+    pub fn analyse(&mut self) -> Facts {
         self.recover();
         let (module, mut image) = (&self.module, self.image.clone());
-        let (mut references, mut damaged, mut functions) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut damaged, mut functions) = (Vec::new(), Vec::with_capacity(module.methods.len()));
+        let mut names = Vec::with_capacity(module.classes.len() + module.methods.len() + module.fields.len());
         let name = |address, name, symbol| Name { address, size: 0, name, symbol };
-        let mut names = Vec::from_iter(module.classes.iter().map(|it| {
+        names.extend(module.classes.iter().map(|it| {
             name(it.address, module.class_name(it.ty).into(), Some(module[it.ty].spelling.to_string()))
         }));
         for (id, method) in module.method_ids().map(|it| (it, &module[it])).filter(|it| it.1.target == it.0) {
@@ -138,7 +166,7 @@ impl Program<'_> {
                 }),
                 _ => {}
             }
-            functions.extend(method.is_defined().then(|| self.function(id, &mut references, &mut damaged)));
+            functions.extend(method.is_defined().then(|| self.function(id, &mut damaged)));
             names.push(own);
         }
         for (id, field) in (0..).map(FieldId).zip(&module.fields).filter(|it| it.1.target == it.0) {
@@ -146,25 +174,13 @@ impl Program<'_> {
             image
                 .imports
                 .extend((!field.is_defined).then(|| self.import(&own, field.owner, SymbolKind::Data)));
-            let to = match field.initial {
-                Some(Initial::Text(text)) => Some(module[text].address),
-                Some(Initial::Data(data)) => Some(data.start),
-                _ => None,
-            };
-            references.extend(to.map(|to| Reference {
-                from: field.address,
-                to,
-                kind: ReferenceKind::Pointer,
-            }));
             names.push(own);
         }
-        let strings = self.strings(&mut references);
-        names.sort_by_key(|it| it.address);
-        functions.sort_by_key(|it| it.entry);
+        let strings = self.strings();
+        names.sort_by_cached_key(|it| it.address);
+        functions.sort_by_cached_key(|it| it.entry);
         functions.dedup_by_key(|it| it.entry);
         image.imports.sort_by_key(|it| it.slot);
-        references.sort_unstable();
-        references.dedup();
         image.entry = module.entry.map(|it| module[it].address);
         if self.is_java() {
             image.kind = if image.entry.is_some() || image.format == program::Format::Apk {
@@ -176,7 +192,7 @@ impl Program<'_> {
         let unread = self.unread.clone().or((!damaged.is_empty())
             .then(|| format!("the bodies of {} methods are damaged or encrypted", damaged.len())));
         let declarations = [&self.declarations[..], self.natives()].concat();
-        let facts = Facts {
+        Facts {
             image,
             functions,
             names,
@@ -199,7 +215,6 @@ impl Program<'_> {
                 native_arch: self.native_arch,
                 unread,
             }),
-        };
-        (facts, references)
+        }
     }
 }

@@ -15,7 +15,8 @@ use serde::Serialize;
 
 use crate::inspect::Answerer;
 use crate::protocol::{
-    Analysed, Outline, Probe, Probed, Request, Side, decode, encode, read_frame, write_frame,
+    Analysed, Outline, Probe, Probed, Request, Side, decode, encode, encode_large, read_frame, stream_frame,
+    write_frame,
 };
 
 /// Runs a worker. `arguments` are those after [`crate::COMMAND`].
@@ -61,6 +62,11 @@ impl Parent {
 
     fn answer<T: Serialize>(&mut self, answer: Result<T>) -> io::Result<()> {
         write_frame(&mut self.output, &encode(&answer))
+    }
+
+    fn hand_over(&mut self, facts: impl Serialize, references: Option<Vec<Reference>>) -> io::Result<()> {
+        let (references, facts) = (&references.map(encode_large).unwrap_or_default(), &encode_large(facts));
+        stream_frame(&mut self.output, &Ok::<_, Error>(Analysed { facts, references }))
     }
 
     fn refuse(&mut self, message: String) -> io::Result<()> {
@@ -116,7 +122,7 @@ fn serve(
                 Ok(found) => found,
                 Err(error) => return parent.answer::<()>(Err(error)),
             };
-            parent.answer(Ok(Analysed { facts: &encode(&known), references: &encode(&references) }))?;
+            parent.hand_over(&known, Some(references))?;
             known
         }
         Some(Request::Adopt(encoded)) => match decode(encoded) {
@@ -142,9 +148,8 @@ fn serve_managed(parent: &mut Parent, file: &[u8], loaded: Result<managed::Progr
     };
     match decode(&parent.receive()?) {
         Some(Request::Analyse(..)) => {
-            let (facts, references) = program.analyse();
-            let (facts, references) = (encode(&(facts, &program.recovery)), encode(&references));
-            parent.answer(Ok(Analysed { facts: &facts, references: &references }))?;
+            let facts = program.analyse();
+            parent.hand_over((facts, &program.recovery), None)?;
         }
         Some(Request::Adopt(encoded)) => match decode::<(Facts, _)>(encoded) {
             Some((_, recovery)) => {

@@ -45,6 +45,7 @@ pub fn answer(inspector: &Inspector, file: &[u8], request: Request) -> Result<Ve
         }
         Request::Read(start, size) => ok(program.bytes(Span::new(start, size.into()))),
         Request::ReadFile(offset, size) => ok(crate::inspect::part(file, offset, size)),
+        Request::References => ok(program.references()),
         Request::Activity => ok(program.activity()),
         Request::Unpack => ok(Recovered { bytes: program.unpack()?, place: None }),
         Request::TypeNames => ok(Vec::<String>::new()),

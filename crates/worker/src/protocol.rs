@@ -26,6 +26,8 @@ pub enum Request<'a> {
     Analyse(#[serde(borrow)] Vec<Side<'a>>, Corrections),
     /// Takes encoded facts from an earlier analysis. Answers `()`.
     Adopt(#[serde(serialize_with = "as_bytes")] &'a [u8]),
+    /// Answers the references of managed code, in order.
+    References,
     /// Starts the decompiler, so that doing so does not count against a function's deadline. Answers `()`.
     Prepare,
     /// Replaces the knowledge that decompiling depends on. Answers `()`.
@@ -147,6 +149,7 @@ fn as_bytes<S: serde::Serializer>(bytes: &&[u8], to: S) -> Result<S::Ok, S::Erro
 pub struct Analysed<'a> {
     #[serde(serialize_with = "as_bytes")]
     pub facts: &'a [u8],
+    /// Empty for managed code, which answers [`Request::References`].
     #[serde(serialize_with = "as_bytes")]
     pub references: &'a [u8],
 }
@@ -173,6 +176,24 @@ pub struct Probed {
 
 pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("our types always serialise")
+}
+
+fn encoded_size(value: &impl Serialize) -> usize {
+    postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
+        .expect("our types always serialise")
+}
+
+/// For megabytes, measuring first costs less than the fresh pages of a buffer that grows.
+pub fn encode_large(value: impl Serialize) -> Vec<u8> {
+    postcard::to_io(&value, Vec::with_capacity(encoded_size(&value))).expect("our types always serialise")
+}
+
+/// As [`write_frame`] of the encoded value, without making that copy.
+pub fn stream_frame(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
+    let (length, mut to) =
+        (u32::try_from(encoded_size(value)).map_err(io::Error::other)?, io::BufWriter::new(to));
+    to.write_all(&length.to_le_bytes())?;
+    postcard::to_io(value, to).map_err(io::Error::other)?.flush()
 }
 
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {

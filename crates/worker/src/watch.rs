@@ -53,7 +53,7 @@ impl Watch {
     /// that has run out of time will ask again.
     pub(crate) fn note(request: &Request) -> bool {
         let (stage, is_cached) = match request {
-            Request::Load(_) | Request::Analyse(..) => ("analysing", true),
+            Request::Load(_) | Request::Analyse(..) | Request::References => ("analysing", true),
             Request::Prepare | Request::Decompile(_) => ("decompiling", true),
             Request::Activity => ("emulating", true),
             Request::Emulate(..) | Request::Unpack => ("emulating", false),

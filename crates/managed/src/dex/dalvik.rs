@@ -341,6 +341,7 @@ pub fn decode(
             .reads()
             .collect();
     let mut from = Reader::new(bytes);
+    code.ops.reserve((bytes.len() / 3).min(1 << 12));
     while !from.rest().is_empty() {
         let offset = from.at;
         let mut op = decoder.op(&mut from).unwrap_or_else(|| {
@@ -361,4 +362,11 @@ pub fn decode(
         None => code.warnings.push(Warning::at(entry, "its exception handlers are damaged")),
     }
     Some(code)
+}
+
+/// That of the code which [`decode`] gives.
+pub fn span(entry: Address, bytes: &[u8]) -> Option<Span> {
+    let mut header = Reader::new(bytes);
+    let size = 2 * u64::from(header.skip(12)?.u32()?);
+    header.take(size).map(|_| Span::new(entry, 16 + size))
 }

@@ -55,6 +55,10 @@ pub fn read(module: &mut Module, bytes: &[u8], base: Address, unit: u32) -> Resu
     let mut dex = Dex { base, ..Dex::default() };
     // Rows may point at the same bytes, which would multiply a small file.
     let mut room = 4 * bytes.len();
+    let count = |at, size| rows(bytes, at, size).map_or(0, |it| it.size_hint().0);
+    module.texts.reserve(count(56, 4));
+    module.fields.reserve(count(80, 8));
+    module.methods.reserve(count(88, 8));
     dex.strings(module, bytes, &mut room).ok_or("strings")?;
     dex.types(module, bytes, &mut room).ok_or("types")?;
     dex.members(module, bytes, &mut room).ok_or("fields or methods")?;
