@@ -210,7 +210,7 @@ fn a_programs_own_version_is_no_address_unless_it_connects_there() {
             r#"[assembly: System.Reflection.AssemblyFileVersion(P.V)]
             class P {{ public const string V = "{version}"; static void Main() {{ {statement}; }} }}"#
         );
-        let file = managed::csharp(&home.path(""), &home.write(&format!("{name}.cs"), source), "-warn:0");
+        let file = managed::csharp(&home.path(""), &home.write(format!("{name}.cs"), source), "-warn:0");
         let report = analyze(&home, &file, &[]);
         assert_eq!(findings(&report).iter().any(|it| it["value"] == version), is_address, "{name}");
     }
