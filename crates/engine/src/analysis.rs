@@ -44,19 +44,13 @@ impl Analysis<'_> {
                 QUICK + Duration::from_secs(4 * (size >> 20)),
             )
             .map_err(explain)?;
-        let (facts, part) = std::thread::scope(|scope| {
-            let part = scope.spawn(|| {
-                if let Part::Facts = wanted { analysed.facts } else { analysed.references }.to_vec()
-            });
-            (worker::decode(analysed.facts).filter(is_sound), part.join().expect("copying does not panic"))
-        });
-        let facts = facts.ok_or_else(malformed)?;
+        let facts = worker::decode(analysed.facts).filter(is_sound).ok_or_else(malformed)?;
         self.cache.drop_outdated();
         if !analysed.references.is_empty() {
             self.cache.write(Part::References, analysed.references);
         }
         self.cache.write(Part::Facts, analysed.facts);
-        Ok((facts, part))
+        Ok((facts, if let Part::Facts = wanted { analysed.facts } else { analysed.references }.to_vec()))
     }
 
     fn content(&self, file: &SideFile, outline: &Outline) -> Result<Vec<u8>> {

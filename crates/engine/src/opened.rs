@@ -212,18 +212,16 @@ impl Program {
             }
             .run(None, Part::References)
         };
-        let encoded = match self.cache.read(Part::References) {
-            Some(cached) => cached,
-            None if self.facts.managed.is_none() => again()?.1,
+        let references: Option<Vec<Reference>> = match self.cache.read(Part::References) {
+            Some(cached) => worker::decode(&cached),
+            None if self.facts.managed.is_none() => worker::decode(&again()?.1),
             None => {
-                let encoded =
-                    worker::encode(&self.lease()?.ask::<Vec<Reference>>(&Request::References, SLOW)?);
-                self.cache.write(Part::References, &encoded);
-                encoded
+                let found = self.lease()?.ask(&Request::References, SLOW)?;
+                self.cache.write(Part::References, &worker::encode(&found));
+                Some(found)
             }
         };
-        let references: Vec<Reference> =
-            worker::decode(&encoded).filter(|all: &Vec<_>| all.is_sorted()).ok_or_else(malformed)?;
+        let references = references.filter(|all| all.is_sorted()).ok_or_else(malformed)?;
         Ok(self.references.get_or_init(|| references))
     }
 

@@ -330,10 +330,10 @@ pub fn decode(
     let mut header = Reader::new(bytes);
     let (registers, ins, tries) =
         (u32::from(header.u16()?), u32::from(header.u16()?), header.skip(2)?.u16()?);
-    let size = 2 * u64::from(header.skip(4)?.u32()?);
-    let (start, bytes) = (entry + 16, header.take(size)?);
+    let span = span(entry, bytes)?;
+    let (start, bytes) = (entry + 16, header.skip(8)?.take(span.size().checked_sub(16)?)?);
     let mut decoder = Decoder { module, dex, start, bytes, is_listed, room: bytes.len() };
-    let mut code = Code { start, span: Span::new(entry, 16 + size), ..Code::default() };
+    let mut code = Code { start, span, ..Code::default() };
     code.header.extend(is_listed.then(|| format!(".registers {registers}")));
     let last = Vec::from_iter(registers.saturating_sub(ins)..registers);
     code.parameters =
@@ -364,7 +364,7 @@ pub fn decode(
     Some(code)
 }
 
-/// That of the code which [`decode`] gives.
+/// Where a method's header and instructions lie.
 pub fn span(entry: Address, bytes: &[u8]) -> Option<Span> {
     let mut header = Reader::new(bytes);
     let size = 2 * u64::from(header.skip(12)?.u32()?);

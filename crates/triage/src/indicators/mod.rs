@@ -227,9 +227,7 @@ fn treats_as_host(deed: &Deed, value: &str) -> bool {
     let is_in = |text: &str| text.contains(&format!("{value}:")) || text.contains(&format!("/{value}"));
     deed.strings().any(is_in)
         || deed.arguments.iter().zip(1..).any(|(it, number)| {
-            it.text
-                .as_deref()
-                .is_some_and(|it| is_in(it) || it.contains(value) && role(deed, number).is_some())
+            it.text.as_deref().is_some_and(|it| it.contains(value)) && role(deed, number).is_some()
         })
 }
 
