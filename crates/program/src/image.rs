@@ -146,6 +146,8 @@ pub struct Image {
     pub language: Language,
     pub debug_link: Option<DebugLink>,
     pub resources: Vec<Resource>,
+    /// What a Windows program's resources give as its versions. They have four numbers, as an IP address has.
+    pub versions: Vec<String>,
     /// What follows everything that the headers describe.
     pub overlay: Option<FileRange>,
     pub linkage: Linkage,
@@ -251,6 +253,7 @@ impl Image {
             language: Language::C,
             debug_link: None,
             resources: Vec::new(),
+            versions: Vec::new(),
             overlay: None,
             linkage: Linkage::default(),
         }

@@ -163,24 +163,6 @@ impl Item {
         imports.map(|it| Import { name: it.name.clone(), library: it.library.clone() }).collect()
     }
 
-    /// What a Windows program's resources give as its versions. They have four numbers, as an IP address has.
-    pub fn versions(&self) -> Result<Vec<String>> {
-        let (view, mut versions) = (self.view()?, Vec::new());
-        if let Some(resource) = view.image().resources.iter().find(|it| it.kind == "VERSION") {
-            let size = resource.span.size().min(u16::MAX.into()) as u32;
-            let bytes = view.program().read(resource.span.start, size).unwrap_or_default();
-            let units = Vec::from_iter(bytes.chunks_exact(2).map(|it| u16::from_le_bytes([it[0], it[1]])));
-            let texts = units.split(|it| *it == 0).filter(|it| !it.is_empty());
-            let texts = Vec::from_iter(texts.map(String::from_utf16_lossy));
-            for pair in texts.windows(2).filter(|it| it[0].ends_with("Version")) {
-                versions.extend(
-                    pair[1].split(|it: char| it != '.' && !it.is_ascii_digit()).next().map(String::from),
-                );
-            }
-        }
-        Ok(versions)
-    }
-
     /// Of a package's members only other programs are taken out, since the rest have been read as its own.
     pub fn parts(&self) -> Vec<&Inner> {
         let Some(image) = self.program.as_ref().map(View::image).filter(|it| it.is_package()) else {

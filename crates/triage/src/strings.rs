@@ -128,8 +128,7 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let view = item.view()?;
 
     let mut found = vec![Vec::new(); KINDS.len()];
-    let versions = item.versions()?;
-    let mut seen = HashSet::<&String>::from_iter(&versions);
+    let mut seen = HashSet::<&String>::from_iter(&view.image().versions);
     for string in view.facts().strings.iter().filter(|string| string.text.len() <= MAX_CHARACTERS) {
         if let Some(kind) = PATTERNS.matches(&string.text).iter().next().filter(|_| seen.insert(&string.text))
         {

@@ -4,7 +4,7 @@ use object::{LittleEndian as LE, U16, pe};
 use program::{Resource, Span};
 
 use super::{File, rva};
-use crate::builder::{Builder, records, skip};
+use crate::builder::{Builder, prefix, records, skip};
 
 const MAX_ENTRIES: usize = 100_000;
 const MAX_NAME_CHARACTERS: usize = 256;
@@ -46,6 +46,18 @@ pub fn read<'a>(builder: &mut Builder<'a>, file: &File<'a>) {
             }
         }
     }
+    if let Some(span) = builder.image.resources.iter().find(|it| it.kind == "VERSION").map(|it| it.span) {
+        builder.image.versions = versions(prefix(builder.at(span.start), span.size().min(u16::MAX.into())));
+    }
+}
+
+/// The numbers that follow keys such as `FileVersion`. A key runs on from its header, so only its end is compared.
+fn versions(resource: &[u8]) -> Vec<String> {
+    let units = Vec::from_iter(records::<U16<LE>>(resource).iter().map(|it| it.get(LE)));
+    let texts = units.split(|it| *it == 0).filter(|it| !it.is_empty());
+    let texts = Vec::from_iter(texts.map(String::from_utf16_lossy));
+    let values = texts.windows(2).filter(|it| it[0].ends_with("Version")).map(|it| &it[1]);
+    values.map(|it| it.chars().take_while(|c| *c == '.' || c.is_ascii_digit()).collect()).collect()
 }
 
 fn entries(tree: &[u8], offset: u32) -> &[pe::ImageResourceDirectoryEntry] {

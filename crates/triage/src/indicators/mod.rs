@@ -147,9 +147,8 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let unused = BTreeMap::from_iter(unused.filter(|(it, _)| it.0 != Type::Path && !uses.contains_key(it)));
     let mut all = Vec::from_iter(uses.into_iter().chain(unused.keys().map(|it| (*it, Vec::new()))));
     // A file chooses its own version, so that cannot excuse an address that it hides or connects to.
-    let versions = item.versions()?;
     all.retain(|((_, value), deeds)| {
-        !versions.iter().any(|it| it == value)
+        !view.image().versions.iter().any(|it| it == value)
             || deeds.iter().any(|it| it.kind.is_hidden() || treats_as_host(it, value))
     });
     all.iter_mut()
