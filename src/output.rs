@@ -50,7 +50,7 @@ impl Printer {
     /// Nothing needs cleaning up, since workers end with us and edits are already on disk.
     pub fn plain(self, text: &str) {
         let mut stdout = io::stdout().lock();
-        match if text.is_empty() { Ok(()) } else { stdout.write_all([text, "\n"].concat().as_bytes()) } {
+        match if text.is_empty() { Ok(()) } else { writeln!(stdout, "{text}") } {
             Ok(()) => {}
             Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
             Err(error) => {

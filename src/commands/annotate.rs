@@ -122,5 +122,5 @@ fn edit(
 ) -> Result<ExitCode> {
     let edit = json!({ "action": action, "target": place.target, "variable": variable, "value": value });
     let arguments = object(json!({ "edits": [edit], "dry_run": place.dry_run }));
-    session.run_tool(&session.engine()?, "annotate", &place.file, arguments)
+    session.run_tool(session.engine()?, "annotate", &place.file, arguments)
 }

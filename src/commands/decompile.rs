@@ -40,7 +40,7 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
     let view = arguments.loading.open(&engine, &arguments.file)?;
     if let Some(target) = &arguments.target {
         return session.run_tool(
-            &engine,
+            engine,
             "decompile",
             view.program().id().0.as_ref(),
             object(json!({ "target": target, "decompiler": arguments.decompiler })),

@@ -97,5 +97,5 @@ pub fn run(session: &Session, name: &str, matches: &ArgMatches) -> Result<ExitCo
     );
     let timeout = tool.arguments().find(|(name, ..)| *name == TIMEOUT).and(session.limits.timeout);
     let given = given.chain(timeout.map(|seconds| (TIMEOUT.to_owned(), seconds.into())));
-    session.run_tool(&session.engine()?, tool.name, file, given.collect::<Map<_, _>>())
+    session.run_tool(session.engine()?, tool.name, file, given.collect::<Map<_, _>>())
 }

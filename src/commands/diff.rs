@@ -55,5 +55,5 @@ pub fn run(session: &Session, arguments: Arguments) -> Result<ExitCode> {
     };
     let mut arguments = object(rest);
     arguments.extend(object(json!({ "other": other.id(), "pairs": pair })));
-    session.run_tool(&engine, tool, &file, arguments)
+    session.run_tool(engine, tool, &file, arguments)
 }

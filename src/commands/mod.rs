@@ -52,7 +52,7 @@ impl Session {
     /// Runs a tool on a file for the person at the command line, and prints the result.
     fn run_tool(
         &self,
-        engine: &Engine,
+        engine: Engine,
         tool: &str,
         file: &Path,
         mut arguments: Map<String, Value>,
@@ -62,9 +62,14 @@ impl Session {
             let by_id = || engine.open(file, &OpenOptions::default()).map(|program| program.id().0.clone());
             arguments
                 .insert("binary".into(), file.to_str().map_or_else(by_id, |path| Ok(path.into()))?.into());
-            self.registry.find(tool)?.call(&context(engine, Reader::Person), arguments.into())
+            self.registry.find(tool)?.call(&context(&engine, Reader::Person), arguments.into())
         };
-        self.printer.result(&*output::while_waiting(format!("reading {}", file.display()), work)?);
+        let result = output::while_waiting(format!("reading {}", file.display()), work)?;
+        // Freeing a large program takes about as long as printing a list of its functions.
+        std::thread::scope(|scope| {
+            scope.spawn(|| drop(engine));
+            self.printer.result(&*result);
+        });
         Ok(ExitCode::SUCCESS)
     }
 }

@@ -38,19 +38,28 @@ impl Analysis<'_> {
         let size = self.size + contents.iter().map(|bytes| bytes.len() as u64).sum::<u64>();
 
         let mut worker = self.shared.pool.lease_new(self.key, || Ok(worker))?;
-        let analysed: Analysed = worker
+        let Analysed { facts, references } = worker
             .ask(
                 &Request::Analyse(sides.collect(), self.corrections.clone()),
                 QUICK + Duration::from_secs(4 * (size >> 20)),
             )
             .map_err(explain)?;
-        let facts = worker::decode(analysed.facts).filter(is_sound).ok_or_else(malformed)?;
+        let copy = || {
+            let staged =
+                (self.cache.stage(facts), (!references.is_empty()).then(|| self.cache.stage(references)));
+            (staged, if let Part::Facts = wanted { facts } else { references }.to_vec())
+        };
+        let (facts, (staged, wanted)) = std::thread::scope(|scope| {
+            let copies = scope.spawn(copy);
+            (worker::decode(facts).filter(is_sound), copies.join().expect("copying does not panic"))
+        });
+        let facts = facts.ok_or_else(malformed)?;
         self.cache.drop_outdated();
-        if !analysed.references.is_empty() {
-            self.cache.write(Part::References, analysed.references);
+        if let Some(references) = staged.1 {
+            self.cache.keep(Part::References, references);
         }
-        self.cache.write(Part::Facts, analysed.facts);
-        Ok((facts, if let Part::Facts = wanted { analysed.facts } else { analysed.references }.to_vec()))
+        self.cache.keep(Part::Facts, staged.0);
+        Ok((facts, wanted))
     }
 
     fn content(&self, file: &SideFile, outline: &Outline) -> Result<Vec<u8>> {

@@ -10,6 +10,7 @@ use parking_lot::Mutex;
 use program::{Address, Decompiled, OpenOptions};
 use rusqlite::{Connection, params};
 use sha2::{Digest as _, Sha256};
+use tempfile::NamedTempFile;
 use worker::Digest;
 
 /// How many files of corrected facts are kept. Each correction makes new ones.
@@ -71,15 +72,20 @@ impl Cache {
     }
 
     pub fn write(&self, part: Part, bytes: &[u8]) {
-        let write = || -> io::Result<()> {
-            store::create_private_folder(&self.folder)?;
-            let mut file = tempfile::NamedTempFile::new_in(&self.folder)?;
-            file.write_all(bytes)?;
-            file.write_all(&checksum(bytes))?;
-            file.persist(self.path(part))?;
-            Ok(())
-        };
-        write().ok();
+        self.keep(part, self.stage(bytes));
+    }
+
+    /// Writes a file that no reader sees until it is kept.
+    pub fn stage(&self, bytes: &[u8]) -> io::Result<NamedTempFile> {
+        store::create_private_folder(&self.folder)?;
+        let mut file = NamedTempFile::new_in(&self.folder)?;
+        file.write_all(bytes)?;
+        file.write_all(&checksum(bytes))?;
+        Ok(file)
+    }
+
+    pub fn keep(&self, part: Part, staged: io::Result<NamedTempFile>) {
+        staged.map(|file| file.persist(self.path(part))).ok();
     }
 
     /// Deletes what other builds have cached for the same file, and facts under old corrections or patches.

@@ -39,8 +39,13 @@ impl View {
 
     /// A managed member that has not been renamed itself follows its class.
     fn in_renamed_class(&self, address: Address) -> Option<String> {
-        let facts =
-            Some(self.facts()).filter(|it| it.managed.is_some() && self.given_name(address).is_none())?;
+        let facts = self.facts();
+        if facts.managed.is_none()
+            || self.knowledge.names().next().is_none()
+            || self.given_name(address).is_some()
+        {
+            return None;
+        }
         let (class, member) = facts.name_at(address)?.name.rsplit_once('.')?;
         let class = &facts.classes[facts.classes.binary_search_by(|it| it.name.as_str().cmp(class)).ok()?];
         Some(format!("{}.{member}", self.given_name(class.address)?))

@@ -14,7 +14,7 @@ macro_rules! hex_number {
 
         impl fmt::Display for $name {
             fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                f.pad(&format!("{:#x}", self.0))
+                if f.width().is_some() { f.pad(&format!("{:#x}", self.0)) } else { write!(f, "{:#x}", self.0) }
             }
         }
 

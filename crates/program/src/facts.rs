@@ -42,7 +42,8 @@ impl Facts {
     }
 
     pub fn name_at(&self, address: Address) -> Option<&Name> {
-        self.name_around(address).filter(|name| name.address == address)
+        let first = self.names.get(self.names.partition_point(|name| name.address < address))?;
+        (first.address == address).then_some(first)
     }
 
     /// Where the program's own code starts, if that is known.

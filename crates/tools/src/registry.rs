@@ -1,5 +1,6 @@
 //! What a tool is, and the list of them.
 
+use std::borrow::Cow;
 use std::fmt::Display;
 use std::sync::Arc;
 
@@ -40,8 +41,10 @@ impl<T: Serialize + Display + Send> Output for T {
     }
 
     fn text(&self) -> String {
+        let mut text = self.to_string();
+        text.truncate(text.trim_end().len());
         // Each result escapes what it takes from a sample; this is the net under that.
-        program::text::many_lines(self.to_string().trim_end()).into_owned()
+        if let Cow::Owned(escaped) = program::text::many_lines(&text) { escaped } else { text }
     }
 }
 

@@ -15,8 +15,7 @@ use serde::Serialize;
 
 use crate::inspect::Answerer;
 use crate::protocol::{
-    Analysed, Outline, Probe, Probed, Request, Side, decode, encode, encode_large, read_frame, stream_frame,
-    write_frame,
+    Outline, Probe, Probed, Request, Side, decode, encode, read_frame, write_analysed, write_frame,
 };
 
 /// Runs a worker. `arguments` are those after [`crate::COMMAND`].
@@ -62,11 +61,6 @@ impl Parent {
 
     fn answer<T: Serialize>(&mut self, answer: Result<T>) -> io::Result<()> {
         write_frame(&mut self.output, &encode(&answer))
-    }
-
-    fn hand_over(&mut self, facts: impl Serialize, references: Option<Vec<Reference>>) -> io::Result<()> {
-        let (references, facts) = (&references.map(encode_large).unwrap_or_default(), &encode_large(facts));
-        stream_frame(&mut self.output, &Ok::<_, Error>(Analysed { facts, references }))
     }
 
     fn refuse(&mut self, message: String) -> io::Result<()> {
@@ -122,7 +116,7 @@ fn serve(
                 Ok(found) => found,
                 Err(error) => return parent.answer::<()>(Err(error)),
             };
-            parent.hand_over(&known, Some(references))?;
+            write_analysed(&mut parent.output, &known, references)?;
             known
         }
         Some(Request::Adopt(encoded)) => match decode(encoded) {
@@ -149,7 +143,7 @@ fn serve_managed(parent: &mut Parent, file: &[u8], loaded: Result<managed::Progr
     match decode(&parent.receive()?) {
         Some(Request::Analyse(..)) => {
             let facts = program.analyse();
-            parent.hand_over((facts, &program.recovery), None)?;
+            write_analysed(&mut parent.output, (facts, &program.recovery), ())?;
         }
         Some(Request::Adopt(encoded)) => match decode::<(Facts, _)>(encoded) {
             Some((_, recovery)) => {

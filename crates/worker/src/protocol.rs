@@ -145,12 +145,10 @@ fn as_bytes<S: serde::Serializer>(bytes: &&[u8], to: S) -> Result<S::Ok, S::Erro
 
 /// Both are left encoded, ready for the cache. The facts are followed by the declarations or, for managed code, by what
 /// has been recovered. The parent passes those on without reading.
-#[derive(Serialize, Deserialize)]
+#[derive(Deserialize)]
 pub struct Analysed<'a> {
-    #[serde(serialize_with = "as_bytes")]
     pub facts: &'a [u8],
     /// Empty for managed code, which answers [`Request::References`].
-    #[serde(serialize_with = "as_bytes")]
     pub references: &'a [u8],
 }
 
@@ -183,17 +181,20 @@ fn encoded_size(value: &impl Serialize) -> usize {
         .expect("our types always serialise")
 }
 
-/// For megabytes, measuring first costs less than the fresh pages of a buffer that grows.
-pub fn encode_large(value: impl Serialize) -> Vec<u8> {
-    postcard::to_io(&value, Vec::with_capacity(encoded_size(&value))).expect("our types always serialise")
-}
-
-/// As [`write_frame`] of the encoded value, without making that copy.
-pub fn stream_frame(to: &mut impl Write, value: &impl Serialize) -> io::Result<()> {
-    let (length, mut to) =
-        (u32::try_from(encoded_size(value)).map_err(io::Error::other)?, io::BufWriter::new(to));
-    to.write_all(&length.to_le_bytes())?;
-    postcard::to_io(value, to).map_err(io::Error::other)?.flush()
+/// Writes the frame of an [`Analysed`] while it is being encoded, so that no copy of its megabytes is made. Bytes are
+/// encoded as their count and then themselves, so a value can follow its size in their place.
+pub fn write_analysed(
+    to: &mut impl Write,
+    facts: impl Serialize,
+    references: impl Serialize,
+) -> io::Result<()> {
+    let sizes = (encoded_size(&facts), encoded_size(&references));
+    let length = encoded_size(&Ok::<_, ()>(sizes)) + sizes.0 + sizes.1;
+    let mut to = io::BufWriter::with_capacity(1 << 16, to);
+    to.write_all(&u32::try_from(length).map_err(io::Error::other)?.to_le_bytes())?;
+    postcard::to_io(&Ok::<_, ()>((sizes.0, facts, sizes.1, references)), to)
+        .map_err(io::Error::other)?
+        .flush()
 }
 
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {
