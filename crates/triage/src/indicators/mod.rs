@@ -299,6 +299,7 @@ mod tests {
         let harmless = "6.0.0.0|1.2.3.4|10.0.19041.1|2.5.29.19|Chrome/120.0.45.71|version 64.1.2.3|1.3.6.1.4.1.311|127.0.0.1|255.255.255.0\
             |kernel32.dll|libc.so|setup.py|configure.ac|README.md|command.com|org.freedesktop.dbus|os.file.name|/usr/share/locale|/dev/null\
             |http://crl.example.org/root.crl0|http://ocsp.example.org0C|http://schemas.microsoft.com/SMI/2005|http://%s/|std::vector\
+            |io.example.app.test|kotlin.coroutines.test|javax.net|http://javax.xml.XMLConstants/feature|http://xml.org/sax/features/\
             |1BoatSLRHtKNngkdXEeobR76b53LETtpyU|curl is not installed";
         for text in harmless.split('|') {
             assert_eq!(recognise(text, None, false), [], "{text}");
@@ -311,6 +312,11 @@ mod tests {
             ("203.0.113.7:4444", vec![(Type::Ip, "203.0.113.7")]),
             ("[2001:db8::7]:80", vec![(Type::Ip, "2001:db8::7")]),
             ("relay.example.net", vec![(Type::Domain, "relay.example.net")]),
+            ("android.example.net", vec![(Type::Domain, "android.example.net")]),
+            (
+                "http://java.example.net",
+                vec![(Type::Url, "http://java.example.net"), (Type::Domain, "java.example.net")],
+            ),
             (r"\\.\pipe\relay", vec![(Type::Pipe, r"\\.\pipe\relay")]),
             (r"Global\once", vec![(Type::Mutex, r"Global\once")]),
             (r"%APPDATA%\a b.exe", vec![(Type::Path, r"%APPDATA%\a b.exe")]),

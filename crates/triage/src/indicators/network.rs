@@ -13,6 +13,7 @@ const FILE_ENDINGS: &str =
     "so sh py pl rs md zip in ac am cc mo ps pm ms ml tf map app data name link run cab mov java";
 /// Hosts that only name a standard, a licence or a certificate's issuer.
 const REFERENCES: &str = "w3.org schemas.microsoft.com schemas.xmlsoap.org schemas.openxmlformats.org purl.org ns.adobe.com \
+    schemas.android.com java.sun.com xmlns.jcp.org xml.org xmlpull.org relaxng.org json-schema.org unicode.org \
     gnu.org apache.org opensource.org translationproject.org digicert.com verisign.com symcb.com symcd.com sectigo.com \
     usertrust.com comodoca.com globalsign.com thawte.com entrust.net command.com";
 const CERTIFICATE_PARTS: [&str; 8] =
@@ -60,8 +61,11 @@ fn host(text: &str, is_sure: bool, is_likely: bool) -> Option<(Type, &str)> {
         lower.rsplit_once('.').filter(|_| lower.split('.').all(is_label) && !is_reference(&lower))?;
     let is_delegated = || psl::suffix(lower.as_bytes()).is_some_and(|it| it.is_known());
     let is_host = match lower.split('.').next() {
+        // A package's name is a domain's backwards. Java also puts one in the URLs that name its features.
+        Some("java" | "javax") if !is_delegated() => false,
         _ if is_sure => ending.len() >= 2 && ending.bytes().all(|it| it.is_ascii_alphabetic()),
-        Some("com" | "org" | "java") => false,
+        Some("com" | "org" | "java" | "javax" | "kotlin" | "kotlinx" | "androidx") => false,
+        Some("io" | "net" | "android") if !is_delegated() => false,
         _ if lower != name || rest.len() < 3 => false,
         // Go and Java name things as `package.test` and `runtime.io`.
         _ if has(ENDINGS, ending) => {
