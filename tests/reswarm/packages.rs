@@ -67,6 +67,10 @@ fn a_manifest_leads_to_its_components_and_a_native_method_to_its_function() {
     assert_has(&home.printed("read", &file, &[asset.as_str().unwrap(), "16"]), &["panel="]);
     let attack = analyze(&home, &file, &[])["attack"].to_string();
     assert_has(&attack, &["T1636.004", "SMS Messages", "T1406"]);
+    let report = home.printed("analyze", &file, &[]);
+    let boot =
+        report.lines().find(|it| it.contains("low") && it.contains("Starts when the device does")).unwrap();
+    assert!(boot.ends_with(" receiver org.example.lookalike.Spy"), "{boot}");
 }
 
 #[test]

@@ -129,7 +129,17 @@ impl Writer<'_> {
     }
 
     fn place(&self, finding: &Finding) -> Cell {
-        self.code(finding.function.clone().or(finding.address.map(|it| it.to_string())).unwrap_or_default())
+        // Where a rule needs no code, its value is an entry of the manifest, with any details after a colon.
+        let is_declared = finding.kind == FindingKind::Behavior && finding.rule.is_some();
+        let declared = finding.value.split(": ").next().filter(|_| is_declared).map(String::from);
+        self.code(
+            finding
+                .function
+                .clone()
+                .or(declared)
+                .or(finding.address.map(|it| it.to_string()))
+                .unwrap_or_default(),
+        )
     }
 
     /// "None found" is said only if all was looked at.
