@@ -115,6 +115,13 @@ fn patches_and_versions_show_side_by_side() {
 }
 
 #[test]
+fn a_declared_class_leads_to_its_methods() {
+    let home = Home::new();
+    let (_served, url) = ui(&home, &[path(&fixtures::managed::android(&home.path("app")))]);
+    browse(&home, "classes.mjs", &[&url]);
+}
+
+#[test]
 fn markup_from_a_sample_or_a_model_stays_text() {
     const MARKUP: &str = "<img src=x onerror=alert(1)><script>alert(2)</script>";
     let home = Home::new();

@@ -12,7 +12,7 @@ use crate::{Context, Effect, Tool};
 
 pub fn tools() -> Vec<Tool> {
     let description = "Show a function's C and instructions together: which line each instruction belongs to, and what each \
-        name stands for. For data, only its name, type and comment.";
+        name stands for. For a managed class, its methods. For data, only its name, type and comment.";
     vec![Tool::new("code_listing", Effect::Read, listing, description)]
 }
 
@@ -109,10 +109,31 @@ fn code(view: &View, function: &Function) -> Result<(Code, Option<String>)> {
     Ok((code, source.map(|it| it.heading().into())))
 }
 
+/// A line for the class, and one for each of its methods. Any other data has no lines.
+fn outline(view: &View, address: Address) -> Code {
+    let facts = view.facts();
+    let Some(class) =
+        facts.classes.iter().find(|it| it.address == address).filter(|_| facts.managed.is_some())
+    else {
+        return Code::default();
+    };
+    let plain = |text: &str| Part { text: text.into(), ..Part::default() };
+    let named = |at: Address| Part { address: Some(at), ..plain(&view.name(at)) };
+    let mut heading = vec![plain("class "), named(address)];
+    for (index, base) in class.bases.iter().enumerate() {
+        let own =
+            facts.classes.binary_search_by(|it| it.name.cmp(base)).map(|it| named(facts.classes[it].address));
+        heading.extend([plain(if index == 0 { " : " } else { ", " }), own.unwrap_or_else(|_| plain(base))]);
+    }
+    let methods = class.tables.iter().flat_map(|it| &it.methods).map(|it| vec![plain("  "), named(*it)]);
+    Code { lines: [heading].into_iter().chain(methods).collect(), ..Code::default() }
+}
+
 fn listing(context: &Context, input: Target) -> Result<Listing> {
     let (view, address) = input.resolve(context)?;
     let function = view.program().function_around(address);
-    let (code, heading) = function.map(|it| code(&view, it)).transpose()?.unwrap_or_default();
+    let (code, heading) =
+        function.map_or_else(|| Ok((outline(&view, address), None)), |it| code(&view, it))?;
     let subject = function.map_or(address, |it| it.entry);
     Ok(Listing {
         address,

@@ -31,10 +31,12 @@ function pane(kind, label, ...content) {
 async function prepare(binary, listing, isGraph, signal) {
   const { function: target, address, decompile_error: error } = listing;
   if (!target) {
-    const data = await call("read_memory", { binary, target: address, size: DATA_BYTES }, signal).then(
-      (it) => dataLines(address, it.hex),
-      failure,
-    );
+    const read = () => call("read_memory", { binary, target: address, size: DATA_BYTES }, signal);
+    // A managed class comes with lines of its own.
+    const data =
+      listing.lines.length > 0
+        ? sourceLines(binary, listing)
+        : await read().then((it) => dataLines(address, it.hex), failure);
     const about = [listing.type, listing.comment && `// ${listing.comment}`].map(
       (it) => it && h("p", "remark", it),
     );
