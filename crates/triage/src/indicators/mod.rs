@@ -317,6 +317,10 @@ mod tests {
                 "http://java.example.net",
                 vec![(Type::Url, "http://java.example.net"), (Type::Domain, "java.example.net")],
             ),
+            (
+                "http://java.corp.lan",
+                vec![(Type::Url, "http://java.corp.lan"), (Type::Domain, "java.corp.lan")],
+            ),
             (r"\\.\pipe\relay", vec![(Type::Pipe, r"\\.\pipe\relay")]),
             (r"Global\once", vec![(Type::Mutex, r"Global\once")]),
             (r"%APPDATA%\a b.exe", vec![(Type::Path, r"%APPDATA%\a b.exe")]),

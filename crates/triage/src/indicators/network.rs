@@ -62,7 +62,7 @@ fn host(text: &str, is_sure: bool, is_likely: bool) -> Option<(Type, &str)> {
     let is_delegated = || psl::suffix(lower.as_bytes()).is_some_and(|it| it.is_known());
     let is_host = match lower.split('.').next() {
         // A package's name is a domain's backwards. Java also puts one in the URLs that name its features.
-        Some("java" | "javax") if !is_delegated() => false,
+        Some("javax") if !is_delegated() => false,
         _ if is_sure => ending.len() >= 2 && ending.bytes().all(|it| it.is_ascii_alphabetic()),
         Some("com" | "org" | "java" | "javax" | "kotlin" | "kotlinx" | "androidx") => false,
         Some("io" | "net" | "android") if !is_delegated() => false,
