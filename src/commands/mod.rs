@@ -65,7 +65,7 @@ impl Session {
             self.registry.find(tool)?.call(&context(&engine, Reader::Person), arguments.into())
         };
         let result = output::while_waiting(format!("reading {}", file.display()), work)?;
-        // Freeing a large program takes about as long as printing a list of its functions.
+        // Freeing a large program takes a while, so it is done beside the printing.
         std::thread::scope(|scope| {
             scope.spawn(|| drop(engine));
             self.printer.result(&*result);

@@ -47,8 +47,7 @@ impl View {
             return None;
         }
         let (class, member) = facts.name_at(address)?.name.rsplit_once('.')?;
-        let class = &facts.classes[facts.classes.binary_search_by(|it| it.name.as_str().cmp(class)).ok()?];
-        Some(format!("{}.{member}", self.given_name(class.address)?))
+        Some(format!("{}.{member}", self.given_name(facts.class(class)?.address)?))
     }
 
     /// A thunk without a name of its own goes by its target's.

@@ -34,6 +34,11 @@ impl Facts {
         Some(&self.functions[index])
     }
 
+    pub fn class(&self, name: &str) -> Option<&Class> {
+        let index = self.classes.binary_search_by(|class| class.name.as_str().cmp(name)).ok()?;
+        Some(&self.classes[index])
+    }
+
     /// The nearest name at or before `address` whose object reaches it.
     pub fn name_around(&self, address: Address) -> Option<&Name> {
         let last = self.names[..self.names.partition_point(|name| name.address <= address)].last()?;

@@ -113,7 +113,7 @@ fn code(view: &View, function: &Function) -> Result<(Code, Option<String>)> {
 fn outline(view: &View, address: Address) -> Code {
     let facts = view.facts();
     let Some(class) =
-        facts.classes.iter().find(|it| it.address == address).filter(|_| facts.managed.is_some())
+        facts.managed.as_ref().and_then(|_| facts.classes.iter().find(|it| it.address == address))
     else {
         return Code::default();
     };
@@ -121,9 +121,8 @@ fn outline(view: &View, address: Address) -> Code {
     let named = |at: Address| Part { address: Some(at), ..plain(&view.name(at)) };
     let mut heading = vec![plain("class "), named(address)];
     for (index, base) in class.bases.iter().enumerate() {
-        let own =
-            facts.classes.binary_search_by(|it| it.name.cmp(base)).map(|it| named(facts.classes[it].address));
-        heading.extend([plain(if index == 0 { " : " } else { ", " }), own.unwrap_or_else(|_| plain(base))]);
+        let base = facts.class(base).map_or_else(|| plain(base), |it| named(it.address));
+        heading.extend([plain(if index == 0 { " : " } else { ", " }), base]);
     }
     let methods = class.tables.iter().flat_map(|it| &it.methods).map(|it| vec![plain("  "), named(*it)]);
     Code { lines: [heading].into_iter().chain(methods).collect(), ..Code::default() }
