@@ -22,14 +22,14 @@ pub struct AgentFlags {
     /// How many agents work at once [default: 8]
     #[arg(long, env = "RESWARM_AGENTS", value_name = "N")]
     agents: Option<NonZero<u16>>,
-    /// The most turns of all models together
-    #[arg(long, env = "RESWARM_MAX_TURNS", value_name = "N")]
+    /// The most turns of all models together [env: RESWARM_MAX_TURNS]
+    #[arg(long, value_name = "N")]
     max_turns: Option<u64>,
-    /// The most tokens, in and out
-    #[arg(long, env = "RESWARM_MAX_TOKENS", value_name = "N")]
+    /// The most tokens, in and out [env: RESWARM_MAX_TOKENS]
+    #[arg(long, value_name = "N")]
     max_tokens: Option<u64>,
-    /// The most to spend
-    #[arg(long, env = "RESWARM_MAX_COST", value_name = "DOLLARS")]
+    /// The most to spend [env: RESWARM_MAX_COST]
+    #[arg(long, value_name = "DOLLARS")]
     max_cost: Option<f64>,
     /// Let agents run Python, confined and with no network
     #[arg(long)]
@@ -58,11 +58,17 @@ impl AgentFlags {
             models: file.models.unwrap_or_default(),
             limits: swarm::Limits {
                 agents: self.agents.map_or(limits.agents, Into::into),
-                max_turns: self.max_turns.or(limits.max_turns),
-                max_tokens: self.max_tokens.or(limits.max_tokens),
-                max_cost: self.max_cost.or(limits.max_cost),
+                // A variable is configuration and no flag: it must not replace the cap of a run that is resumed.
+                max_turns: config::variable("RESWARM_MAX_TURNS")?.or(limits.max_turns),
+                max_tokens: config::variable("RESWARM_MAX_TOKENS")?.or(limits.max_tokens),
+                max_cost: config::variable("RESWARM_MAX_COST")?.or(limits.max_cost),
                 allow_python: self.allow_python || limits.allow_python,
                 ..limits
+            },
+            asked_caps: agent::Caps {
+                turns: self.max_turns,
+                tokens: self.max_tokens,
+                cost_usd: self.max_cost,
             },
             weights: file.weights.unwrap_or_default(),
             specialists: file.specialists.unwrap_or_default(),

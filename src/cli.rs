@@ -9,7 +9,8 @@ use tools::Registry;
 
 use crate::agent_flags::AgentFlags;
 use crate::commands::{
-    self, Session, analyze, annotate, ask, call, decompile, derived, diff, document, review, script, verify,
+    self, Session, analyze, annotate, ask, call, decompile, derived, diff, document, review, script, upkeep,
+    verify,
 };
 use crate::config::Limits;
 use crate::output::Printer;
@@ -93,6 +94,15 @@ enum Command {
         #[arg(long)]
         filter: Option<String>,
     },
+    /// Copy the store into a folder, even while it is in use
+    #[command(display_order = 100)]
+    Backup(upkeep::Backup),
+    /// Take a program out of the store
+    #[command(display_order = 100)]
+    Remove(upkeep::Remove),
+    /// Free the space of stored and cached files that no program refers to
+    #[command(display_order = 100)]
+    Prune,
     /// Run any tool, and print its result as JSON
     #[command(display_order = 101)]
     Call(call::Arguments),
@@ -170,6 +180,9 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Binaries { filter } => {
             session.run_on_store("list_binaries", serde_json::json!({ "filter": filter }))
         }
+        Command::Backup(arguments) => upkeep::back_up(&session, &arguments),
+        Command::Remove(arguments) => upkeep::remove(&session, &arguments),
+        Command::Prune => upkeep::prune(&session),
         Command::Call(arguments) => {
             AGENT_FLAGS.get_or_init(|| arguments.agents.clone());
             call::run(&session, &arguments)

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::num::NonZero;
 use std::path::{Path, PathBuf};
+use std::str::FromStr;
 use std::time::Duration;
 use std::{env, fs, io};
 
@@ -12,6 +13,7 @@ use serde::Deserialize;
 
 const DEFAULT_TIMEOUT: f64 = 60.0;
 const DEFAULT_MAX_FILE_MB: u64 = 1024;
+const DEFAULT_MAX_CACHE_MB: u64 = 4096;
 const DEFAULT_WORKER_MEMORY_MB: u64 = 4096;
 
 /// One definition serves the flags, the variables and the file.
@@ -28,6 +30,9 @@ pub struct Limits {
     /// The largest file to open [default: 1024]
     #[arg(long, global = true, env = "RESWARM_MAX_FILE_MB", value_name = "MB")]
     max_file_mb: Option<NonZero<u32>>,
+    /// How large the cache may grow [default: 4096]
+    #[arg(long, global = true, env = "RESWARM_MAX_CACHE_MB", value_name = "MB")]
+    max_cache_mb: Option<NonZero<u32>>,
     /// How much memory each worker may use [default: 4096]
     #[arg(long, global = true, env = "RESWARM_WORKER_MEMORY_MB", value_name = "MB")]
     worker_memory_mb: Option<NonZero<u32>>,
@@ -78,6 +83,13 @@ fn is_timeout(seconds: f64) -> bool {
     seconds > 0.0 && seconds <= 1e7
 }
 
+/// The value of an environment variable, unless it is blank.
+pub fn variable<T: FromStr>(name: &str) -> Result<Option<T>> {
+    let read =
+        |text: String| text.trim().parse().map_err(|_| Error::invalid(format!("{name} cannot be `{text}`")));
+    env::var(name).ok().filter(|it| !it.trim().is_empty()).map(read).transpose()
+}
+
 /// The folders, and the path of the configuration file.
 pub fn places() -> Result<(Folders, PathBuf)> {
     if let Some(home) = env::var_os("RESWARM_HOME").filter(|home| !home.is_empty()).map(PathBuf::from) {
@@ -121,6 +133,7 @@ pub fn settings(given: &Limits) -> Result<Settings> {
         serving: engine::Serving::default(),
         conventions: given.conventions.clone().or_else(|| Some(path.parent()?.join(file.conventions?))),
         max_file_bytes: bytes(given.max_file_mb.or(file.max_file_mb), DEFAULT_MAX_FILE_MB),
+        max_cache_bytes: bytes(given.max_cache_mb.or(file.max_cache_mb), DEFAULT_MAX_CACHE_MB),
     })
 }
 

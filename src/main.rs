@@ -6,6 +6,7 @@ mod commands;
 mod config;
 mod highlight;
 mod output;
+mod signals;
 
 use std::process::ExitCode;
 
@@ -19,5 +20,9 @@ fn main() -> ExitCode {
     if is_worker {
         return worker::run(arguments);
     }
-    cli::run()
+    signals::listen();
+    let status = cli::run();
+    // Other threads may still have a store open, and nothing is dropped for them.
+    engine::shut_down();
+    status
 }

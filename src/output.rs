@@ -47,17 +47,15 @@ impl Printer {
     }
 
     /// Ends the process if the output cannot be written: quietly if its reader has only gone away.
-    /// Nothing needs cleaning up, since workers end with us and edits are already on disk.
     pub fn plain(self, text: &str) {
-        let mut stdout = io::stdout().lock();
-        match if text.is_empty() { Ok(()) } else { writeln!(stdout, "{text}") } {
-            Ok(()) => {}
-            Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
-            Err(error) => {
-                complain(&Error::new(ErrorCode::Storage, format!("cannot write the output: {error}")));
-                std::process::exit(1);
-            }
+        let written = if text.is_empty() { Ok(()) } else { writeln!(io::stdout().lock(), "{text}") };
+        let Err(error) = written else { return };
+        let has_failed = error.kind() != io::ErrorKind::BrokenPipe;
+        if has_failed {
+            complain(&Error::new(ErrorCode::Storage, format!("cannot write the output: {error}")));
         }
+        engine::shut_down();
+        std::process::exit(has_failed.into());
     }
 
     pub fn failure(self, error: &Error) -> ExitCode {

@@ -36,7 +36,9 @@ def ida() -> dict[str, object]:
     nalt.is_userti = lambda address: address in known["type"]
     idc.get_idb_path = lambda: str(OUTPUT)
     idc.parse_decls = lambda text, _: remember("header", 0, text) - 1
-    idc.print_decls = lambda *_: known["header"][0]
+    idc.get_ordinal_limit = lambda: 1 + len(known["header"])
+    # As in IDA, every item of the list must be a number.
+    idc.print_decls = lambda ordinals, _: "".join(known["header"][int(it) - 1] for it in ordinals.split(","))
     idc.set_name = lambda address, name, _: remember("name", address, name)
     idc.set_cmt = lambda address, text, _: remember("comment", address, text)
     idc.get_cmt = lambda address, _: known["comment"].get(address)
@@ -63,6 +65,17 @@ class Address(int):
         return self
 
 
+def signature(text: str) -> MagicMock:
+    """As in Ghidra, all between the last space and the parameters is taken for the name."""
+    start, parameters = text.removesuffix(";").split("(", 1)
+    return MagicMock(text=f"{start.rsplit(' ', 1)[0]} f({parameters}")
+
+
+def signature_command(address: int, parsed: MagicMock, _: object) -> MagicMock:
+    """It fails, without raising, for a parameter of this name."""
+    return MagicMock(applyTo=lambda *_: "refused" not in parsed.text and remember("type", address, parsed.text))
+
+
 def ghidra() -> dict[str, object]:
     for name in ("address", "data", "symbol"):
         module(f"ghidra.program.model.{name}")
@@ -70,11 +83,9 @@ def ghidra() -> dict[str, object]:
     user = module("ghidra.program.model.symbol").SourceType.USER_DEFINED
     parser, program = module("ghidra.app.util.cparser.C"), MagicMock()
     parser.CParser().parse = lambda text: known["header"].setdefault(0, text)
-    parser.CParserUtils.parseSignature = lambda _, __, text, ___: MagicMock(text=text.removesuffix(";"))
-    module("java.io").StringWriter().toString = lambda: known["header"][0]
-    module("ghidra.app.cmd.function").ApplyFunctionSignatureCmd = lambda address, signature, _: MagicMock(
-        done=remember("type", address, signature.text)
-    )
+    parser.CParserUtils.parseSignature = lambda _, __, text, ___: signature(text)
+    module("java.io").StringWriter().toString = lambda: known["header"].get(0, "")
+    module("ghidra.app.cmd.function").ApplyFunctionSignatureCmd = signature_command
 
     def function(address: int) -> MagicMock:
         return MagicMock(

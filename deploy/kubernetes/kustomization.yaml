@@ -10,7 +10,7 @@ resources:
 images:
   - name: reswarm
     newName: registry.example.org/reswarm
-    newTag: 0.1.0
+    newTag: 0.2.0
 
 # The workers' environment. Keys go in a secret named reswarm-keys.
 configMapGenerator:

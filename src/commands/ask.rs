@@ -31,6 +31,9 @@ pub struct Arguments {
     /// The folder for answer.json and the files that you ask for [default: one in the store]
     #[arg(short, long, value_name = "DIR")]
     output: Option<PathBuf>,
+    /// Replace an answer.json that reswarm did not write for this program, or that has been changed
+    #[arg(long)]
+    force: bool,
     /// Another program that the agents may read, such as an older version; may be repeated
     #[arg(long, value_name = "FILE", conflicts_with_all = ["resume", "continues"])]
     with: Vec<PathBuf>,
@@ -63,7 +66,8 @@ pub fn run(session: &Session, mut arguments: Arguments) -> Result<ExitCode> {
         .map(|it| ask::follow_up(&watched.run, it))
         .transpose()?;
     loop {
-        let answer = watched.watch("specialists", |run| ask::answer(run, arguments.output.as_deref()))?;
+        let answer = watched
+            .watch("specialists", |run| ask::answer(run, arguments.output.as_deref(), arguments.force))?;
         let status = watched.report(session, &answer, &answer.summary);
         match (arguments.interactive && answer.summary.error.is_none()).then(next_question).flatten() {
             Some(question) => ask::follow_up(&watched.run, &question)?,

@@ -10,7 +10,7 @@ use serde::Serialize;
 
 use super::Session;
 use crate::agent_flags::AgentFlags;
-use crate::config;
+use crate::{config, output};
 
 #[derive(Clone, Copy, PartialEq, Serialize)]
 #[serde(rename_all = "snake_case")]
@@ -50,10 +50,14 @@ pub fn run(session: &Session, flags: &AgentFlags) -> Result<ExitCode> {
         settings.clone().map(|_| format!("{}{presence}", config_file.display())),
     )];
     if let Ok(settings) = settings {
-        checks.push(check("store", session.engine().map(|_| folders.data.display().to_string())));
+        checks.push(check("store", store(session, &folders)));
         checks.push(check("cache", cache(&folders)));
-        checks.extend(try_workers(settings).unwrap_or_else(|error| vec![check("workers", Err(error))]));
+        checks.extend(try_workers(&settings).unwrap_or_else(|error| vec![check("workers", Err(error))]));
         checks.push(check("model", model(session, flags)));
+        checks.push(match sandbox::Jail::new() {
+            Ok(_) => check("jail", Ok("bubblewrap has started one, as outside programs need".into())),
+            Err(error) => Check { name: "jail", status: Status::Warning, detail: error.to_string() },
+        });
         checks.push(match tools::find_patching_tools() {
             Ok(paths) => {
                 check("patching", Ok(Vec::from_iter(paths.iter().map(|it| it.to_string_lossy())).join(", ")))
@@ -73,6 +77,20 @@ pub fn run(session: &Session, flags: &AgentFlags) -> Result<ExitCode> {
     let ok = checks.iter().all(|check| check.status != Status::Failed);
     session.printer.result(&Diagnosis { version: engine::VERSION, ok, checks });
     Ok(if ok { ExitCode::SUCCESS } else { ExitCode::FAILURE })
+}
+
+fn store(session: &Session, folders: &Folders) -> Result<String> {
+    let engine = session.engine()?;
+    let health = output::while_waiting("reading the store".into(), || engine.health())?;
+    if !health.unusable.is_empty() {
+        return Err(super::upkeep::unusable_files(&health.unusable));
+    }
+    Ok(format!(
+        "{} ({} programs and {} files, all read and sound)",
+        folders.data.display(),
+        health.program_count,
+        health.file_count
+    ))
 }
 
 fn outside_decompilers() -> String {
@@ -110,10 +128,9 @@ fn cache(folders: &Folders) -> Result<String> {
 }
 
 /// Uses a scratch store, so that the user's is left as it is.
-fn try_workers(settings: Settings) -> Result<Vec<Check>> {
-    let scratch = tempfile::tempdir().map_err(unwritable)?;
+fn try_workers(settings: &Settings) -> Result<Vec<Check>> {
     let memory_mb = settings.launcher.memory_bytes >> 20;
-    let engine = Engine::new(Settings { folders: Folders::under(scratch.path()), ..settings })?;
+    let (engine, scratch) = Engine::disposable(settings)?;
     let file = scratch.path().join("program");
     std::fs::write(&file, tiny_program()).map_err(unwritable)?;
 

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use engine::{Engine, Folders, Settings};
+use engine::{Engine, Scratch, Settings};
 use program::{Error, ErrorCode, OpenOptions, Result};
 use swarm::document::{self, Options};
 use swarm::{Crew, Request, evaluate};
@@ -91,16 +91,10 @@ pub struct Evaluate {
 }
 
 pub fn evaluate(session: &Session, arguments: &Evaluate) -> Result<ExitCode> {
-    let scratch = || {
-        tempfile::tempdir()
-            .map_err(|error| Error::new(ErrorCode::Storage, format!("cannot make a scratch folder: {error}")))
-    };
-    let (home, folder) = (scratch()?, scratch()?);
-    let engine = Engine::new(Settings {
-        folders: Folders::under(home.path()),
-        read_only: false,
-        ..config::settings(&session.limits)?
-    })?;
+    let (engine, _home) =
+        Engine::disposable(&Settings { read_only: false, ..config::settings(&session.limits)? })?;
+    let folder = Scratch::temporary()
+        .map_err(|error| Error::new(ErrorCode::Storage, format!("cannot make a scratch folder: {error}")))?;
     let crew = Crew::new(&engine, &arguments.flags.agents.config()?, document::ROLES)?;
     let open = |file: &std::path::Path| engine.open(file, &OpenOptions::default())?.view();
     let original = open(&arguments.file)?;

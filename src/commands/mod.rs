@@ -17,14 +17,16 @@ mod rule_files;
 pub mod script;
 pub mod serve;
 pub mod setup;
+pub mod upkeep;
 pub mod verify;
 mod watch;
 
 use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::sync::Arc;
 
-use engine::{Companions, Engine, View};
+use engine::{Companions, Engine, Program, View};
 use program::{Address, Arch, Error, Layout, OpenOptions, Result};
 use serde_json::{Map, Value};
 use tools::{Context, Reader, Registry};
@@ -75,7 +77,7 @@ impl Session {
 }
 
 fn context(engine: &Engine, reader: Reader) -> Context<'_> {
-    Context { may_patch: true, ..Context::new(engine, config::user(), reader) }
+    Context { may_patch: true, is_user: true, ..Context::new(engine, config::user(), reader) }
 }
 
 /// The text of a file, or of standard input for `-`.
@@ -176,11 +178,13 @@ fn address(text: &str) -> std::result::Result<Address, &'static str> {
 
 impl Loading {
     fn open(&self, engine: &Engine, file: &Path) -> Result<View> {
-        output::while_waiting(format!("analysing {}", file.display()), || self.open_quietly(engine, file))
+        output::while_waiting(format!("analysing {}", file.display()), || {
+            self.open_quietly(engine, file)?.view()
+        })
     }
 
-    fn open_quietly(&self, engine: &Engine, file: &Path) -> Result<View> {
-        engine.open_with(file, &self.options(), &self.side_files.companions())?.view()
+    fn open_quietly(&self, engine: &Engine, file: &Path) -> Result<Arc<Program>> {
+        engine.open_with(file, &self.options(), &self.side_files.companions())
     }
 
     fn options(&self) -> OpenOptions {

@@ -3,16 +3,17 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
+use engine::{NewFile, Subject};
 use program::{Error, Result};
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 use triage::review::{self, Addition};
 use triage::{Classification, FindingKind, Severity};
 
+use super::Session;
 use super::analyze::folder;
 use super::verify::Given;
-use super::{Session, read_input};
-use crate::{config, output};
+use crate::config;
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
@@ -23,6 +24,9 @@ use crate::{config, output};
 pub struct Arguments {
     /// The report.json to change. The other formats beside it are written again
     report: PathBuf,
+    /// Replace the other formats even if they have been changed, and drop fields of the report that reswarm does not know
+    #[arg(long, global = true)]
+    force: bool,
     #[command(subcommand)]
     change: Change,
 }
@@ -87,14 +91,37 @@ fn variant<T: DeserializeOwned>(text: &str) -> serde_json::Result<T> {
     serde_json::from_value(text.into())
 }
 
-pub fn run(session: &Session, Arguments { report: path, change }: Arguments) -> Result<ExitCode> {
-    if path == std::path::Path::new("-") {
-        return Err(Error::invalid("a review changes the report, so it must be a file"));
+/// Whether `read` has every field that `written` has. Fields that are empty may be left out.
+fn keeps_fields(written: &Value, read: &Value) -> bool {
+    match written {
+        Value::Object(fields) => fields.iter().all(|(name, value)| keeps_fields(value, &read[name])),
+        Value::Array(items) => items.iter().enumerate().all(|(index, item)| keeps_fields(item, &read[index])),
+        Value::Null | Value::Bool(false) => true,
+        _ => !read.is_null(),
     }
-    let (mut report, author) = (
-        review::read(&read_input(&path)?).map_err(|error| error.about(path.display()))?,
-        config::user().name,
-    );
+}
+
+pub fn run(session: &Session, Arguments { report: path, force, change }: Arguments) -> Result<ExitCode> {
+    let path = path.canonicalize().ok().filter(|it| it.is_file()).ok_or_else(|| {
+        Error::invalid("a review changes the report, so it must be a file").about(path.display())
+    })?;
+    let about = |error: Error| error.about(path.display());
+    let bytes =
+        std::fs::read(&path).map_err(|error| about(Error::not_found(format!("cannot read it: {error}"))))?;
+    let text = program::text::decode(&bytes).map_err(about)?;
+    let mut report = review::read(&text).map_err(about)?;
+    let author = config::user().name;
+
+    // The report may have come from a colleague, so this store need have no record of it. What can be made again
+    // from it loses nothing by being replaced.
+    let engine = session.engine()?;
+    let mut outputs = engine.outputs(Subject::File(&report.sample.sha256)).forced(force);
+    if serde_json::from_str(&text).is_ok_and(|written| keeps_fields(&written, &serde_json::json!(report))) {
+        outputs = outputs.vouching_for(&bytes);
+    }
+    for rendering in folder::renderings_again(path.parent().unwrap_or(&path), &report) {
+        outputs = outputs.vouching_for(rendering);
+    }
     match change {
         Change::Reject { finding, reason } => review::reject(&mut report, &finding, &author, &reason)?,
         Change::Verdict { classification, reason } => {
@@ -112,13 +139,12 @@ pub fn run(session: &Session, Arguments { report: path, change }: Arguments) -> 
             )?;
         }
     }
-    folder::write_file(&path, output::pretty(&report) + "\n", &[])?;
-    let beside = folder::renderings(&report).map(|(name, text)| (path.with_file_name(name), text));
-    let is_folders = path.file_name().is_some_and(|it| it == folder::OUTPUTS[0]);
-    beside
-        .into_iter()
-        .filter(|it| is_folders && it.0.is_file())
-        .try_for_each(|(path, text)| folder::write_file(&path, text, &[]))?;
+    let is_folders = path.file_name().is_some_and(|it| it == folder::REPORT);
+    let beside =
+        folder::renderings(&report).map(|(name, text)| NewFile::new(path.with_file_name(name), text));
+    let mut files = Vec::from_iter(beside.filter(|it| is_folders && it.path.is_file()));
+    files.push(NewFile::new(&path, folder::json(&report)));
+    outputs.write(&files, &[])?;
     match report.reviews.last() {
         Some(last) if !session.printer.json => {
             let line = format!(

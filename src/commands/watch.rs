@@ -8,12 +8,11 @@ use std::time::{Duration, Instant};
 
 use indicatif::{ProgressBar, ProgressStyle};
 use program::{BinaryId, Result};
-use signal_hook::consts::{SIGINT, SIGTERM};
 use swarm::{Crew, Request, Resumption, Run, Summary};
 
 use super::Session;
 use crate::agent_flags::AgentFlags;
-use crate::output;
+use crate::{output, signals};
 
 const TICK: Duration = Duration::from_millis(200);
 /// How often progress is written where there is no terminal.
@@ -40,14 +39,6 @@ pub struct Watched {
     shows_timings: bool,
 }
 
-/// The first Ctrl-C sets the flag, and the second ends the process.
-pub fn on_signals(flag: &Arc<AtomicBool>) {
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_shutdown(signal, 1, flag.clone()).ok();
-        signal_hook::flag::register(signal, flag.clone()).ok();
-    }
-}
-
 impl RunFlags {
     /// From here on, the first Ctrl-C lets the turns under way end, and the second ends the process.
     pub fn open(&self, crew: Crew, program: &BinaryId, request: Request) -> Result<Watched> {
@@ -57,7 +48,7 @@ impl RunFlags {
             .as_deref()
             .map_or(if self.fresh { Resumption::Never } else { Resumption::Automatic }, Resumption::Named);
         let run = Run::open(Arc::new(crew), program, request, resumption, interrupt.clone())?;
-        on_signals(&interrupt);
+        signals::stop_with(&interrupt);
         output::remark(&format!("{} {}", if run.is_resumed { "resuming" } else { "starting" }, run.id));
         Ok(Watched { run, interrupt, shows_timings: self.timings })
     }

@@ -160,3 +160,20 @@ fn a_configured_specialist_has_its_own_prompt_model_and_outside_tools() {
     assert_has(&own.results.join("|"), &["42|", "USER", "65", "no tool `annotate`"]);
     assert_lacks(&own.results[1], &["API_KEY"]);
 }
+
+#[test]
+fn an_outside_server_that_has_no_handshake_is_used() {
+    let home = Home::new();
+    let without_handshake = format!("sed -u 's/\"initialize\"/\"gone\"/' | '{EXECUTABLE}' serve");
+    home.configure(&format!(
+        "[mcp_servers.new]\ncommand = ['/bin/sh', '-c', {without_handshake:?}]\nenv = ['RESWARM_HOME']\ntools = ['convert']"
+    ));
+    let model = ScriptedModel::start(Format::Chat, |asked| match asked.turn {
+        0 => Move::call("new__convert", json!({ "value": "0x41" })),
+        _ => Move::call("answer", json!({ "text": asked.last_result() })),
+    });
+    assert_has(
+        &home.swarm("ask", &ledger(Target::Gcc).stripped, &model, &["Well?"])["answer"].to_string(),
+        &["65"],
+    );
+}

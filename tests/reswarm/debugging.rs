@@ -310,3 +310,25 @@ fn a_specialist_keeps_its_process_between_turns_and_its_lease_ends_with_it() {
     }
     eventually("no process is left", || processes(&home).is_empty());
 }
+
+#[test]
+fn a_process_can_use_up_neither_memory_nor_the_disk() {
+    let source = r#"#include <fcntl.h>
+        #include <stdio.h>
+        #include <stdlib.h>
+        #include <unistd.h>
+        static char block[1 << 20];
+        int main(void) {
+          int reserved = 0, written = 0, file = creat("/scratch/hoard", 0600);
+          while (reserved < 4096 && malloc(sizeof block)) reserved++;
+          while (written < 300 && write(file, block, sizeof block) == sizeof block) written++;
+          printf("memory %s, disk %s\n", reserved < 2048 ? "capped" : "free", written < 300 ? "capped" : "free");
+        }"#;
+    let home = Home::new();
+    let ignore_the_signal =
+        "#include <signal.h>\n__attribute__((constructor)) void start(void) { signal(SIGXFSZ, SIG_IGN); }\n";
+    let file = home.compile("hoarder", &format!("{ignore_the_signal}{source}"), &[]);
+    // It stops once at that signal.
+    let result = run(&home, "debug", &file, &["continue", "continue"]);
+    assert_has(&result.to_string(), &["memory capped, disk capped"]);
+}

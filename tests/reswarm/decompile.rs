@@ -125,3 +125,21 @@ fn with_all_each_failure_takes_its_functions_place() {
     assert!(results.iter().any(|it| it["address"].is_string() && it["error"]["code"] == "timeout"));
     assert_has(text(&output.stderr), &["could not be decompiled"]);
 }
+
+#[test]
+fn a_constant_that_the_program_writes_is_not_folded() {
+    let source = r#"#include <stdint.h>
+        #include <stdio.h>
+        #include <sys/mman.h>
+        __attribute__((section(".rodata.flags"), used)) const int armed = 0;
+        __attribute__((noinline)) void arm(int on) {
+          mprotect((void *)((uintptr_t)&armed & ~4095ul), 4096, PROT_READ | PROT_WRITE);
+          *(volatile int *)&armed = on;
+        }
+        __attribute__((noinline)) void check(void) {
+          if (*(volatile const int *)&armed) printf("armed with %d", 7); else puts("harmless");
+        }
+        int main(int count, char **words) { arm(count > 1); check(); }"#;
+    let home = Home::new();
+    assert_has(&home.open(home.compile("flag", source, &["-O1"])).code("check"), &["armed with", "harmless"]);
+}

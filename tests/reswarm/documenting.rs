@@ -164,14 +164,31 @@ fn caps_hold_across_agents_and_across_resumes() {
             stopped["usage"]
         );
         assert_billed(&stopped["usage"], &model);
-        assert!(run(&[cap, &most.to_string()])["usage"][field].as_f64().unwrap() <= most);
+        let id = stopped["run"].as_str().unwrap();
+        for again in [&[cap, &most.to_string()][..], &[], &["--resume", id]] {
+            let still = run(again);
+            assert_eq!(still["error"]["code"], "budget_spent", "{again:?}");
+            assert!(still["usage"][field].as_f64().unwrap() <= most);
+        }
 
-        let finished = run(&["--resume", stopped["run"].as_str().unwrap()]);
+        let finished = run(&["--resume", id, cap, &(most * 100.0).to_string()]);
         assert_eq!(finished["documented_count"], 30);
         assert_billed(&finished["usage"], &model);
         let turns = Vec::from_iter(model.asked().into_iter().map(|it| (it.subject().to_owned(), it.turn)));
         assert_eq!(turns.len(), HashSet::<&_>::from_iter(&turns).len(), "a turn was paid for twice");
     }
+}
+
+#[test]
+fn raising_one_cap_keeps_the_others() {
+    let (home, model) = (Home::new(), ScriptedModel::start(Format::Chat, documenter));
+    let run = |caps: &[&str]| {
+        home.swarm("document", &lua().stripped, &model, &[&["--limit", "30", "--agents", "1"], caps].concat())
+    };
+    assert_eq!(run(&["--max-turns", "2", "--max-tokens", "90000"])["usage"]["turns"], 2);
+    let resumed = run(&["--max-turns", "1000"]);
+    assert_has(&resumed["error"].to_string(), &["budget_spent", "tokens"]);
+    assert!((30_000..=90_000).contains(&resumed["usage"]["total_tokens"].as_u64().unwrap()));
 }
 
 #[test]

@@ -141,3 +141,29 @@ fn a_store_from_a_later_version_is_refused_and_left_alone() {
     );
     assert!(std::fs::read(&path).unwrap() == bytes);
 }
+
+#[test]
+fn an_edit_that_loses_a_race_for_a_name_leaves_the_rest_of_its_batch() {
+    const RACERS: usize = 8;
+    let (home, file) = (Home::new(), crate::support::lua().stripped);
+    let functions = home.open(&file).list("list_functions", json!({ "filter": "sub_" }));
+    let (server, start) = (home.serve(&[]), std::sync::Barrier::new(RACERS));
+    for (round, group) in functions.chunks(RACERS).take(8).enumerate() {
+        let race = |function: &serde_json::Value| {
+            let (at, name) = (function["address"].as_str().unwrap(), format!("wanted_{round}"));
+            // The prototype goes to a worker, which leaves time between the check of the name and the commit.
+            let edits = [("rename", at, None, name.as_str()), ("prototype", at, None, "int f(int kept)")];
+            let mut arguments = crate::support::batch(&edits);
+            (arguments["binary"], arguments["partial"]) = (json!(file), json!(true));
+            let mut client = server.connect();
+            start.wait();
+            client.tool("annotate", &arguments).json()
+        };
+        let results = std::thread::scope(|scope| {
+            let racers = Vec::from_iter(group.iter().map(|function| scope.spawn(|| race(function))));
+            Vec::from_iter(racers.into_iter().map(|it| it.join().unwrap()))
+        });
+        assert!(results.iter().all(|it| it["change"].is_number()), "{results:?}");
+        assert_eq!(results.iter().filter(|it| it["edits"].to_string().contains("wanted_")).count(), 1);
+    }
+}

@@ -170,3 +170,16 @@ fn hashes_are_resolved_with_the_programs_own_function() {
         assert_eq!(resolved["failed"], 0);
     }
 }
+
+#[test]
+fn a_result_that_rests_on_an_assumed_one_says_so() {
+    let home = Home::new();
+    let open = program(&home);
+    let outcome = open.call("emulate", json!({ "target": "owner" }));
+    assert_eq!(outcome["assumed"], json!([{ "name": "getuid", "result": "0x0" }]));
+    assert_has(
+        &home.printed("emulate", "main", &["owner"]),
+        &["warning: this rests on assumed results", "getuid = 0x0"],
+    );
+    assert_eq!(open.call("emulate", json!({ "target": "twice", "arguments": ["1"] }))["warnings"], json!([]));
+}

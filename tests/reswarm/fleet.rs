@@ -283,3 +283,50 @@ fn a_wrong_address_or_store_fails_at_once_with_its_cause() {
     }
     assert_eq!(home.run("analyze", &file, &["--fleet", &address]).status.code(), Some(2));
 }
+
+/// An empty bucket that takes longer to accept a sample than its client's own limit of 30 s. Returns its URL.
+fn slow_bucket() -> String {
+    use std::io::{BufRead, BufReader, Read, Write};
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("http://{}", listener.local_addr().unwrap());
+    let answer = |mut stream: std::net::TcpStream| {
+        let mut reader = BufReader::new(stream.try_clone().unwrap());
+        let head =
+            Vec::from_iter(reader.by_ref().lines().map_while(Result::ok).take_while(|it| !it.is_empty()));
+        let length = head.iter().find_map(|it| it.strip_prefix("content-length: ")?.parse().ok());
+        reader.read_exact(&mut vec![0; length.unwrap_or(0)]).unwrap();
+        let (status, body) = match &head[0] {
+            line if line.contains("list-type") => (200, "<ListBucketResult></ListBucketResult>"),
+            line if line.starts_with("PUT") => (200, ""),
+            _ => (404, ""),
+        };
+        if head[0].starts_with("PUT") && head[0].contains("/samples/") {
+            std::thread::sleep(Duration::from_secs(32));
+        }
+        let headers = format!("etag: \"1\"\r\nconnection: close\r\ncontent-length: {}", body.len());
+        write!(stream, "HTTP/1.1 {status} Status\r\n{headers}\r\n\r\n{body}").ok();
+    };
+    std::thread::spawn(move || {
+        listener.incoming().flatten().for_each(|it| drop(std::thread::spawn(move || answer(it))))
+    });
+    url
+}
+
+#[test]
+fn a_sample_reaches_s3_over_a_slow_line() {
+    let site = Site::new();
+    site.fill(1);
+    let mut command = site.home.command();
+    command.args([
+        "analyze",
+        "inbox",
+        "--detach",
+        "--fleet",
+        &site.temporal.address,
+        "--artifacts",
+        "s3://bucket/lab",
+    ]);
+    command.env("AWS_ENDPOINT", slow_bucket()).env("AWS_ALLOW_HTTP", "true");
+    fixtures::run(command.envs([("AWS_ACCESS_KEY_ID", "test"), ("AWS_SECRET_ACCESS_KEY", "test")]));
+    assert_eq!(site.workflows().len(), 1);
+}

@@ -124,3 +124,15 @@ fn the_table_of_endpoints_is_current() {
         "run `cargo run -- tools --profile ghidra-mcp > docs/ghidra-mcp.md`"
     );
 }
+
+#[test]
+fn adding_a_field_loses_no_bit_field_and_no_signature() {
+    let (home, file) = (Home::new(), ledger(Target::Gcc).stripped);
+    let open = home.open(&file);
+    open.edit(&[("declare", "", None, "struct s { unsigned a:1; unsigned b:3; int (*cb)(int, char *); };")]);
+    let server = home.serve(&[&PROFILE[..], &["--open", file.to_str().unwrap()]].concat());
+    let field = json!({ "struct_name": "s", "field_name": "n", "field_type": "int" });
+    server.connect().request("POST", "/add_struct_field", &field.to_string());
+    let history = open.list("history", json!({}));
+    assert_has(history[0]["edits"][0]["new"].as_str().unwrap(), &["b : 3", "(*cb)(int"]);
+}

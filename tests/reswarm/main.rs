@@ -1,6 +1,7 @@
 //! Tests through the doors that users take: the executable's commands, and MCP. They are one crate
 //! so that they link once.
 
+mod access;
 mod asking;
 mod bad_input;
 mod cli;
@@ -28,6 +29,7 @@ mod managed_agrees;
 mod managed_rules;
 mod mcp;
 mod models;
+mod outputs;
 mod packages;
 mod page;
 mod patched_files;
@@ -36,8 +38,11 @@ mod patient;
 mod processors;
 mod processors_agree;
 mod project;
+mod providers;
 mod questions;
+mod refusals;
 mod report;
+mod report_scope;
 mod rules;
 mod runs;
 mod sandbox;
@@ -51,4 +56,5 @@ mod triage;
 mod triage_agents;
 mod types;
 mod unpacking;
+mod upkeep;
 mod versions;

@@ -325,32 +325,6 @@ fn an_outside_decompiler_is_confined_and_its_failure_leaves_pseudo_code() {
     );
 }
 
-/// Its record names a processor and its options name none, as when only its native stub could be read.
-#[test]
-fn an_assembly_that_a_store_has_as_native_keeps_what_is_known_about_it() {
-    for is_worked_on in [true, false] {
-        let home = Home::new();
-        let file = managed::csharp(&home.path(""), &own("Tour.cs"), "-target:library");
-        let (open, arch) =
-            (home.open(&file), |open: &Open| open.call("open_binary", json!({}))["arch"].take());
-        let id = open.call("open_binary", json!({ "arch": "x86" }))["id"].take();
-        let mut report = analyze(&home, &file, &[]);
-        if is_worked_on {
-            open.rename("entry", "stub");
-        }
-        let change = "import sqlite3; store = sqlite3.connect('home/store.sqlite'); store.execute(\"UPDATE programs SET options = '{}'\"); store.commit()";
-        run_in(&home.path(""), "python3 -c", &[change.as_ref()]);
-        assert_eq!(arch(&open), if is_worked_on { "x86" } else { "cil" });
-        let stored = home.open(id.as_str().unwrap());
-        assert_eq!(
-            (arch(&stored), stored.list("list_functions", json!({ "filter": "stub" })).len()),
-            (json!("x86"), is_worked_on.into())
-        );
-        report["artifacts"][0]["open_options"]["arch"] = Value::Null;
-        assert_verifies(&report, &file, &[]);
-    }
-}
-
 #[test]
 fn class_libraries_and_real_apps_come_out_clean() {
     let files = [

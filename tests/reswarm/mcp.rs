@@ -126,11 +126,24 @@ fn setup_prints_what_each_client_reads() {
         let entry = &all[key]["reswarm"];
         assert_eq!(
             (&entry["command"], &entry["args"]),
-            (&json!(EXECUTABLE), &json!(["serve", "--root", "it's \"é\""]))
+            (&json!(EXECUTABLE), &json!(["serve", "--root", home.path("it's \"é\"")]))
         );
         assert_eq!(entry["env"]["RESWARM_HOME"], json!(home.store()));
     }
     assert_has(&home.printed("setup", "cursor", &["--url", "http://127.0.0.1:1/mcp"]), &["\"url\": \"http"]);
+}
+
+#[test]
+fn setup_has_a_client_of_another_machine_send_the_token() {
+    let home = Home::new();
+    for (client, setting) in [
+        ("claude-code", "Bearer ${RESWARM_TOKEN}"),
+        ("cursor", "Bearer ${env:RESWARM_TOKEN}"),
+        ("codex", "bearer_token_env_var = \"RESWARM_TOKEN\""),
+    ] {
+        assert_has(&home.printed("setup", client, &["--url", "https://lab.test/mcp"]), &[setting]);
+        assert!(!home.printed("setup", client, &["--url", "http://[::1]:1/mcp"]).contains("TOKEN"));
+    }
 }
 
 #[test]

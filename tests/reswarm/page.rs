@@ -58,6 +58,14 @@ fn a_file_leads_to_a_finding_its_evidence_the_code_and_a_rename() {
     assert_has(&home.open(&file).code("call_home"), &["// Gives the shell away."]);
 }
 
+#[test]
+fn the_address_that_the_browser_gets_logs_it_in() {
+    let home = Home::new();
+    home.printed("info", ledger(Target::Gcc).stripped, &[]);
+    let (_served, opened, _) = crate::access::ui_with_browser(&home);
+    browse(&home, "login.mjs", &[&opened]);
+}
+
 /// Two specialists name one function differently. The second is slow to speak: it waits for the file `gate`.
 fn debating_model(home: &Home, at: String, names: [&'static str; 2], words: &'static str) -> ScriptedModel {
     let gate = home.path("gate");

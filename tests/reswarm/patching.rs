@@ -242,3 +242,34 @@ fn an_agent_patches_only_when_that_is_allowed() {
             .all(|it| !it.has_tool("preview_patch") && !it.last_result().contains("apply it as"))
     );
 }
+
+#[test]
+fn undoing_two_patches_at_one_place_gets_back_to_the_original() {
+    // By default, and by the change that the list gives for the patch that is in force.
+    for names_the_change in [false, true] {
+        let patient = patient();
+        patient.patch("fee", "assembly", "mov eax, 1; ret");
+        patient.patch("fee", "assembly", "mov eax, 2; ret");
+        for expected in ["fee 1\n", PLAIN] {
+            let listed = patient.open().list("list_patches", json!({}));
+            let in_force = listed.iter().find(|it| it["ended_by"].is_null()).unwrap();
+            patient.open().call("undo", json!({ "change": names_the_change.then(|| &in_force["change"]) }));
+            assert_has(&patient.output(), &[expected]);
+        }
+    }
+}
+
+#[test]
+fn a_patch_that_lets_a_function_run_off_its_end_is_blocked() {
+    let patient = patient();
+    let listing = patient.open().list("disassemble", json!({ "target": "fee" }));
+    let last = listing.last().unwrap()["address"].as_str().unwrap();
+    for (kind, source) in [("assembly", "nop"), ("bytes", "90")] {
+        let preview = patient.preview(last, kind, source);
+        assert_eq!(check(&preview, "end").0, "blocked", "{kind}");
+        assert!(preview["preview"].is_null());
+    }
+    let mut added = request("fee", "inject", "mov eax, 1");
+    added["hook"] = false.into();
+    assert_eq!(check(&patient.open().call("preview_patch", added), "end").0, "blocked");
+}

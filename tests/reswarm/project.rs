@@ -24,6 +24,10 @@ const LAYERS: &[&[&str]] = &[
 /// Crates that read a sample's bytes, and so may be used only inside a worker.
 const CONFINED: &[&str] = &["analysis", "emulator", "loader", "ghidra", "unpack", "rewrite", "managed"];
 
+/// Libraries whose only use is to read a sample's bytes. `object` is not one: `patch` reads what LLVM has made with it.
+const PARSERS: &[&str] =
+    &["iced-x86", "gimli", "pdb2", "yara-x", "zip", "gobin", "lancelot-flirt", "x509-parser"];
+
 #[test]
 fn crates_depend_only_downwards() {
     let metadata = fixtures::run(
@@ -38,6 +42,12 @@ fn crates_depend_only_downwards() {
     for package in metadata["packages"].as_array().unwrap() {
         let name = package["name"].as_str().unwrap();
         assert_eq!(package["publish"], serde_json::json!([]), "{name} can be published");
+        let reads_samples =
+            CONFINED.contains(&name) || ["worker", "bench", "fuzz", "fixtures"].contains(&name);
+        for dependency in package["dependencies"].as_array().unwrap() {
+            let parser = dependency["name"].as_str().unwrap();
+            assert!(reads_samples || !PARSERS.contains(&parser), "{name} has {parser}, and is not confined");
+        }
         let own = package["dependencies"].as_array().unwrap().iter().filter(|it| it["path"].is_string());
         for dependency in own.map(|it| it["name"].as_str().unwrap()) {
             assert!(layer(dependency) > layer(name), "{name} depends on {dependency}");

@@ -21,6 +21,7 @@ fn a_worker_can_neither_open_a_socket_nor_read_a_file_that_it_was_not_given() {
         jobs: 1,
         timeout: Duration::from_secs(60),
         max_file_bytes: 1 << 20,
+        max_cache_bytes: 1 << 20,
         read_only: false,
         conventions: None,
         allow_execute: false,

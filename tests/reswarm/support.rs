@@ -1,5 +1,6 @@
 //! Runs the executable against a store of its own.
 
+use std::collections::BTreeMap;
 use std::ffi::OsStr;
 use std::io::Write;
 use std::path::{Path, PathBuf};
@@ -142,6 +143,39 @@ impl Home {
 
     pub fn open(&self, file: impl AsRef<Path>) -> Open<'_> {
         Open { home: self, file: file.as_ref().to_owned() }
+    }
+
+    /// What a command that must fail says.
+    #[track_caller]
+    pub fn complaint(&self, name: &str, file: impl AsRef<OsStr>, rest: &[&str]) -> String {
+        let output = self.run(name, file, rest);
+        assert_eq!(output.status.code(), Some(1), "`{name}` did not fail: {}", text(&output.stdout));
+        text(&output.stderr).to_owned()
+    }
+
+    #[track_caller]
+    pub fn read(&self, name: impl AsRef<Path>) -> String {
+        std::fs::read_to_string(self.path(name)).unwrap()
+    }
+
+    /// Every file under a folder, with its size. There are none if the folder is not there.
+    pub fn files(&self, folder: impl AsRef<Path>) -> BTreeMap<PathBuf, u64> {
+        let mut files = BTreeMap::new();
+        for entry in std::fs::read_dir(self.path(folder)).into_iter().flatten().flatten() {
+            match entry.metadata() {
+                Ok(metadata) if metadata.is_dir() => files.extend(self.files(entry.path())),
+                Ok(metadata) => drop(files.insert(entry.path(), metadata.len())),
+                Err(_) => {}
+            }
+        }
+        files
+    }
+
+    /// Builds a program from C text, with gcc.
+    pub fn compile(&self, name: &str, source: &str, flags: &[&str]) -> PathBuf {
+        let source = self.write(format!("{name}.c"), source);
+        fixtures::run(Command::new("gcc").args(flags).arg(source).arg("-o").arg(self.path(name)));
+        self.path(name)
     }
 }
 

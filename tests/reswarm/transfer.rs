@@ -158,3 +158,42 @@ fn notes_survive_a_trip_through_the_scripts_for_ida_and_ghidra() {
         assert_eq!(back.code("Bank::dépôt"), open.code("Bank::dépôt"));
     }
 }
+
+#[test]
+fn a_declaration_that_only_ghidra_understands_loses_no_other() {
+    let (home, fixture) = (Home::new(), ledger(Target::Gcc));
+    let header = "typedef pointer32 ImageBaseOffset32;\ntypedef struct vector<int> vector<int>, *Pvector<int>;\n\
+        struct vector<int> { int *first; };\nstruct broken { mystery inside; };\n\
+        struct mine { ImageBaseOffset32 start; struct broken *other; pointer next; };";
+    let notes = json!({ "version": 1, "tool": "ghidra", "notes": [{ "entity": "type", "value": header }] });
+    for path in [home.write("notes.json", notes.to_string()), home.write("types.h", header)] {
+        let elsewhere = Home::new();
+        let open = elsewhere.open(&fixture.stripped);
+        assert_has(
+            &open.call("import", json!({ "path": path }))["skipped"].to_string(),
+            &["vector", "mystery"],
+        );
+        assert_has(
+            &open.list("search", json!({ "query": "mine", "kind": "types" }))[0].to_string(),
+            &["24 bytes"],
+        );
+    }
+}
+
+#[test]
+fn ghidra_gets_a_pointer_result_whole_and_what_it_refuses_is_not_counted() {
+    let (home, fixture) = (Home::new(), ledger(Target::Gcc));
+    let (open, find) = (home.open(&fixture.stripped), hex(fixture.address_of("find_owner")));
+    open.edit(&[
+        ("prototype", &find, None, "char *f(char *name)"),
+        ("prototype", "main", None, "int f(int refused)"),
+    ]);
+    let [to, from] = ["to.py", "from.py"].map(|name| home.path(name));
+    export(&open, "ghidra", &to);
+    export(&open, "from_ghidra", &from);
+    let mut driver = Command::new(fixtures::python_tool("python"));
+    let printed =
+        fixtures::run(driver.arg(fixtures::root().join("tests/hosts.py")).arg("ghidra").args([&to, &from]));
+    assert_has(&printed, &["cannot apply the prototype"]);
+    assert_has(&home.read("host.reswarm.json").replace(' ', ""), &["char*f(char*name)"]);
+}

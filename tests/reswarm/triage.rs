@@ -234,7 +234,8 @@ fn a_folder_goes_on_past_a_bad_file_and_resumes() {
         (fs::read_to_string(&page).unwrap(), fs::read_to_string(home.path("out/summary.csv")).unwrap()),
         ("untouched".into(), summary)
     );
-    run(&["--fresh"]);
+    assert_has(text(&run(&["--fresh"]).stderr), &["report.md has been changed"]);
+    run(&["--fresh", "--force"]);
     assert_has(&fs::read_to_string(page).unwrap(), &["Nothing found"]);
 }
 

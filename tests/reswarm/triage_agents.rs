@@ -129,7 +129,12 @@ fn an_agent_unpacks_what_the_emulator_cannot_and_code_judges_the_result() {
 #[test]
 fn a_model_that_fails_is_a_limitation_and_the_rest_goes_on() {
     let model = ScriptedModel::start(Format::ALL[0], |_| Move::Fail(401, "", "no such key".into()));
-    let report = analyze(&Home::new(), &UNIX.plain(), &model, &[]);
+    let home = Home::new();
+    let output =
+        home.command().arg("analyze").arg(UNIX.plain()).arg("--json").args(model.flags()).output().unwrap();
+    assert_eq!(output.status.code(), Some(1));
+    assert_has(text(&output.stderr), &["no such key"]);
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
     assert_has(&report["limitations"].to_string(), &["no such key", "the critic did not finish"]);
     assert_eq!((missed(&report, &lookalikes::UNIX), &report["fingerprint"]), (vec![], &Value::Null));
 }

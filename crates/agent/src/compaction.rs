@@ -6,7 +6,7 @@
 
 use std::borrow::Cow;
 
-use crate::{Ending, Step};
+use crate::Step;
 
 pub const SUMMARISE: &str = include_str!("summarise.md");
 
@@ -28,7 +28,7 @@ pub fn digest(steps: &[Step], bytes: usize) -> String {
         Step::Called { call, outcome } => {
             Some(format!("## Called {} {}\n{}", call.name, call.arguments, outcome.text))
         }
-        Step::Ended(Ending::Failed(why)) => Some(format!("## Failed\n{why}")),
+        Step::Ended(ending) => ending.failure().map(|why| format!("## Failed\n{why}")),
         _ => None,
     };
     let parts = Vec::from_iter(steps.iter().filter_map(part));

@@ -7,6 +7,7 @@ use serde_json::Value;
 use crate::compaction::{SUMMARISE, clip, digest, requests};
 use crate::http::Failure;
 use crate::message::{Message, messages};
+use crate::model::Turn;
 use crate::{Ending, Halt, Meter, Model, Outcome, Reply, Result, Step, ToolCall, ToolSpec};
 
 /// Code has about three bytes to a token, and hardly ever fewer than two.
@@ -48,12 +49,14 @@ pub struct Brief<'c> {
 pub struct Conversation<'c, T> {
     brief: Brief<'c>,
     tape: T,
+    /// A step that has been read from the tape, and not replayed yet.
+    ahead: Option<Step>,
     steps: Vec<Step>,
 }
 
 impl<'c, T: Tape> Conversation<'c, T> {
     pub fn new(brief: Brief<'c>, tape: T) -> Self {
-        Self { brief, tape, steps: Vec::new() }
+        Self { brief, tape, ahead: None, steps: Vec::new() }
     }
 
     pub fn steps(&self) -> &[Step] {
@@ -62,12 +65,20 @@ impl<'c, T: Tape> Conversation<'c, T> {
 
     /// Says something, and lets the model work until it ends. On a replay, `text` is not called.
     pub fn tell(&mut self, toolbox: &dyn Toolbox, text: impl FnOnce() -> Result<String>) -> Result<Ending> {
-        match self.tape.replay() {
+        match self.replay() {
             Some(step) => self.steps.push(step),
             None => self.keep(Step::Told { text: text()? })?,
         }
         loop {
-            match self.tape.replay() {
+            match self.replay() {
+                Some(Step::Ended(Ending::Rejected(why))) => {
+                    self.steps.push(Step::Ended(Ending::Rejected(why)));
+                    // Unless the owner has gone on since, the request is made again.
+                    self.ahead = self.tape.replay();
+                    if !matches!(self.ahead, Some(Step::Told { .. })) {
+                        continue;
+                    }
+                }
                 Some(step) => self.steps.push(step),
                 None => self.advance(toolbox).map_err(|halt| self.brief.meter.halt(halt))?,
             }
@@ -75,6 +86,16 @@ impl<'c, T: Tape> Conversation<'c, T> {
                 return Ok(ending.clone());
             }
         }
+    }
+
+    fn replay(&mut self) -> Option<Step> {
+        self.ahead.take().or_else(|| self.tape.replay())
+    }
+
+    /// Why the model has refused this conversation. Any later request would hold the same text again.
+    fn refusal(&self) -> Option<String> {
+        let mut replies = self.steps.iter().filter_map(Step::reply);
+        replies.find(|it| it.is_refusal && it.model == self.brief.model.name)?.flaw.clone()
     }
 
     fn keep(&mut self, step: Step) -> Result<()> {
@@ -98,6 +119,7 @@ impl<'c, T: Tape> Conversation<'c, T> {
         let flaws = replies.iter().rev().take_while(|it| it.flaw.is_some()).count();
         let failed = |why: String| Step::Ended(Ending::Failed(why));
         let step = match &recent[recent.len() - 1 - outcomes.len()] {
+            _ if let Some(why) = self.refusal() => failed(why),
             Step::Replied(Reply { flaw: Some(flaw), .. }) if flaws >= MAX_FLAWS_IN_A_ROW => {
                 failed(format!("the model's reply could not be used: {flaw}"))
             }
@@ -122,7 +144,17 @@ impl<'c, T: Tape> Conversation<'c, T> {
             }
             _ => self.think(toolbox)?,
         };
-        self.keep(step)
+        // A request that is rejected for the second time says nothing new, and must not stop a resumed run again.
+        let is_second_try = matches!(self.steps.last(), Some(Step::Ended(Ending::Rejected(_))));
+        let model = self.brief.model;
+        let halt = match &step {
+            Step::Ended(Ending::Rejected(why)) if !is_second_try && model.rejects_all() => {
+                Some(Halt::Model(format!("{}: {why}", model.name)))
+            }
+            _ => None,
+        };
+        self.keep(step)?;
+        halt.map_or(Ok(()), Err)
     }
 
     /// Runs the next call, or the next few side by side.
@@ -179,41 +211,40 @@ impl<'c, T: Tape> Conversation<'c, T> {
         let known = counted
             .and_then(|index| window[index].reply())
             .map_or(preamble / bytes_in_a_token, |it| it.tokens.total());
-        let length = |message| match message {
-            Message::User(text) => text.len() + 20,
-            Message::Result(_, outcome) => outcome.text.len() + 80,
-            Message::Assistant(_) => 0,
-        };
-        known
-            + messages(&window[counted.map_or(0, |index| index + 1)..]).map(length).sum::<usize>() as u64
-                / bytes_in_a_token
+        let uncounted = messages(&window[counted.map_or(0, |index| index + 1)..]);
+        known + uncounted.map(|it| text_length(&it)).sum::<u64>() / bytes_in_a_token
     }
 
     /// Takes a turn, or makes room for one.
     fn think(&self, toolbox: &dyn Toolbox) -> Result<Step> {
         let Brief { model, meter, system, .. } = &self.brief;
+        model.ask_for_context();
         loop {
             let context = model.context();
             let tools = toolbox.specs(context < SMALL_CONTEXT);
-            let preamble = (system.len() + serde_json::json!(tools).to_string().len()) as u64;
-            let (size, limit) = (self.size(preamble, LIKELY_BYTES), context - model.max_output());
+            let preamble = format!("{system}{}", serde_json::json!(tools));
+            let checksum = crc32fast::hash(preamble.as_bytes());
+            let preamble = preamble.len() as u64;
+            let size = self.size(preamble, LIKELY_BYTES);
+            let limit = context - model.max_output();
+            let room = limit.saturating_sub(preamble / LIKELY_BYTES);
+            if room < LEAST_ROOM {
+                return Err(model.too_small());
+            }
             let is_foreign =
-                self.window().iter().any(|it| matches!(it, Step::Replied(reply) if !model.wrote(reply)));
-            let attempt = match limit.checked_sub(preamble / LIKELY_BYTES).filter(|room| *room >= LEAST_ROOM)
-            {
-                None => {
-                    return Err(Halt::Model(format!(
-                        "{}: a context of {context} tokens is too small",
-                        model.name
-                    )));
-                }
-                Some(room) if size > limit || is_foreign => self.compact((room * LIKELY_BYTES) as usize),
-                Some(_) => model.turn(
-                    meter,
-                    (system, &tools, self.window()),
-                    self.size(preamble, FEWEST_BYTES),
-                    Step::Replied,
-                ),
+                |step: &Step| matches!(step, Step::Replied(reply) if !model.takes_back(reply, checksum));
+            let attempt = if size > limit || self.window().iter().any(is_foreign) {
+                self.compact((room * LIKELY_BYTES) as usize)
+            } else {
+                let turn = Turn {
+                    system,
+                    tools: &tools,
+                    steps: self.window(),
+                    preamble: checksum,
+                    bytes: preamble + messages(self.window()).map(|it| text_length(&it)).sum::<u64>(),
+                    most_input: self.size(preamble, FEWEST_BYTES),
+                };
+                model.take(meter, &turn, Step::Replied)
             };
             match attempt {
                 Ok(step) => return Ok(step),
@@ -222,8 +253,12 @@ impl<'c, T: Tape> Conversation<'c, T> {
                 }
                 Err(Failure::Halt(halt)) => return Err(halt),
                 Err(Failure::Refused(why)) => return Ok(Step::Ended(Ending::Failed(why))),
-                Err(Failure::TooLong(stated)) => model
-                    .shrink(stated.filter(|it| *it < context).unwrap_or(context.min(size * 4 / 3) * 3 / 4)),
+                Err(Failure::Rejected(why)) => return Ok(Step::Ended(Ending::Rejected(why))),
+                Err(Failure::TooLong(stated)) => {
+                    model.shrink(
+                        stated.filter(|it| *it < context).unwrap_or(context.min(size * 4 / 3) * 3 / 4),
+                    );
+                }
             }
         }
     }
@@ -238,11 +273,29 @@ impl<'c, T: Tape> Conversation<'c, T> {
             });
         };
         let (record, latest) = (digest(window, room * 2 / 3), digest(&window[last..], room / 5));
-        let input = (SUMMARISE.len() + record.len()) as u64 / FEWEST_BYTES;
-        self.brief.model.turn(self.brief.meter, (SUMMARISE, &[], &[Step::Told { text: record }]), input, |summary| {
+        let bytes = (SUMMARISE.len() + record.len()) as u64;
+        let steps = &[Step::Told { text: record }];
+        let turn = Turn {
+            system: SUMMARISE,
+            tools: &[],
+            steps,
+            preamble: 0,
+            bytes,
+            most_input: bytes / FEWEST_BYTES,
+        };
+        self.brief.model.take(self.brief.meter, &turn, |summary| {
             let notes = clip(&summary.text, room / 6);
             let text = format!("{task}\n\n# Your notes on your work so far\n{notes}\n\n# Your latest steps\n{latest}\n\nGo on from there.");
             Step::Compacted { text, summary: Some(summary) }
         })
+    }
+}
+
+/// How many bytes a message adds to a request. The provider has counted the model's own.
+fn text_length(message: &Message) -> u64 {
+    match message {
+        Message::User(text) => text.len() as u64 + 20,
+        Message::Result(_, outcome) => outcome.text.len() as u64 + 80,
+        Message::Assistant(_) => 0,
     }
 }

@@ -7,32 +7,27 @@ use std::time::{Duration, Instant, SystemTime};
 use parking_lot::Mutex;
 use reqwest::Url;
 use reqwest::blocking::Client;
-use reqwest::header::{HeaderMap, HeaderValue, RETRY_AFTER};
+use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use serde_json::Value;
 
-use crate::{Halt, Meter, clip};
+use crate::failure::{self, Fault};
+use crate::{Halt, Meter};
 
 const MAX_REPLY_BYTES: u64 = 32 << 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
+/// Rates are limited by the minute, and the pauses together have to outlast one.
+const FIRST_PAUSE_AT_A_RATE_LIMIT: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// If a provider asks for a longer wait, the run stops instead, to be resumed later.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
-/// How providers say that a request does not fit the model.
-const TOO_LONG: &[&str] = &[
-    "context length",
-    "context_length",
-    "context size",
-    "context window",
-    "prompt is too long",
-    "input is too long",
-    "maximum number of tokens",
-    "maximum prompt length",
-];
+const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub enum Failure {
     Halt(Halt),
-    /// This request cannot succeed, though others do.
+    /// The provider's safeguards have declined the request.
     Refused(String),
+    /// This request has failed. Whether others would is not known.
+    Rejected(String),
     /// With the size of the context, if the server says.
     TooLong(Option<u64>),
 }
@@ -41,14 +36,6 @@ impl From<Halt> for Failure {
     fn from(halt: Halt) -> Self {
         Self::Halt(halt)
     }
-}
-
-enum Attempt {
-    Done(Value),
-    Again(String, Option<Duration>),
-    Refused(String),
-    TooLong(Option<u64>),
-    Hopeless(String),
 }
 
 /// Must come before any client is built.
@@ -71,7 +58,7 @@ pub struct Endpoint {
 impl Endpoint {
     pub fn new(
         url: Url,
-        headers: Vec<(&'static str, String)>,
+        headers: Vec<(&str, String)>,
         key: Option<String>,
         timeout: Duration,
         retries: u32,
@@ -79,10 +66,10 @@ impl Endpoint {
         install_tls();
         let mut defaults = HeaderMap::new();
         for (name, value) in headers {
-            let mut value =
-                HeaderValue::from_str(&value).map_err(|_| "its key has a character that no key has")?;
+            let unfit = || format!("the header `{name}` has a character that no header can have");
+            let mut value = HeaderValue::from_str(&value).map_err(|_| unfit())?;
             value.set_sensitive(true);
-            defaults.insert(name, value);
+            defaults.insert(HeaderName::try_from(name).map_err(|_| unfit())?, value);
         }
         // A redirect would take the key to another host.
         let mut builder = Client::builder()
@@ -109,104 +96,105 @@ impl Endpoint {
         })
     }
 
-    /// `read` says why a body is no reply. A failure halts the run unless other requests succeed, since it
-    /// is then most likely a matter of settings or of the provider being down.
+    pub fn has_succeeded(&self) -> bool {
+        self.successes.load(Relaxed) > 0
+    }
+
+    /// `read` gives nothing for a body that is no reply. A failure that outlasts the retries halts the run,
+    /// unless other requests succeed meanwhile.
     pub fn post<T>(
         &self,
         body: &Value,
         meter: &Meter,
         read: impl Fn(Value) -> Option<T>,
     ) -> Result<T, Failure> {
-        let (body, before, mut tries) = (body.to_string(), self.successes.load(Relaxed), 0);
+        let body = body.to_string();
+        let earlier_successes = self.successes.load(Relaxed);
         let halt = |why: String| Failure::Halt(Halt::Model(why));
+        let mut tries = 0;
         loop {
             while let Some(end) = Some(*self.not_before.lock()).filter(|end| *end > Instant::now()) {
                 meter.sleep_until(end)?;
             }
             tries += 1;
-            let (why, wait) = match self.attempt(&body) {
-                Attempt::Done(value) => match read(value) {
-                    Some(reply) => {
-                        self.successes.fetch_add(1, Relaxed);
-                        return Ok(reply);
-                    }
-                    None => (format!("{} does not answer in the format that was expected", self.url), None),
-                },
-                Attempt::Again(why, wait) => (why, wait),
-                Attempt::TooLong(context) => return Err(Failure::TooLong(context)),
-                Attempt::Refused(why) if self.successes.load(Relaxed) > 0 => {
-                    return Err(Failure::Refused(why));
+            let fault = match self.attempt(&body).map(&read) {
+                Ok(Some(reply)) => {
+                    self.successes.fetch_add(1, Relaxed);
+                    return Ok(reply);
                 }
-                Attempt::Refused(why) | Attempt::Hopeless(why) => return Err(halt(why)),
+                Ok(None) => Fault::Passing(
+                    format!("{} does not answer in the format that was expected", self.url),
+                    None,
+                ),
+                Err(fault) => fault,
             };
-            let successes = self.successes.load(Relaxed);
+            let is_last_try = tries > self.retries;
+            let others_succeed = self.successes.load(Relaxed) > earlier_successes + u64::from(self.retries);
+            let (why, wait, first_pause) = match fault {
+                Fault::Passing(why, None) if is_last_try && others_succeed => {
+                    return Err(Failure::Rejected(why));
+                }
+                Fault::Passing(why, wait) => (why, wait, FIRST_PAUSE),
+                Fault::RateLimit(why, wait) => (why, wait, FIRST_PAUSE_AT_A_RATE_LIMIT),
+                Fault::Refusal(why) => return Err(Failure::Refused(why)),
+                Fault::Invalid(why) => return Err(Failure::Rejected(why)),
+                Fault::TooLong(context) => return Err(Failure::TooLong(context)),
+                Fault::Fatal(why) => return Err(halt(why)),
+            };
             match wait {
                 Some(wait) if wait > LONGEST_WAIT => {
                     return Err(halt(format!("{why}; it asks for a wait of {} s", wait.as_secs())));
                 }
-                _ if tries > self.retries
-                    && wait.is_none()
-                    && successes > before + u64::from(self.retries) =>
-                {
-                    return Err(Failure::Refused(why));
-                }
-                _ if tries > self.retries => return Err(halt(format!("{why} (tried {tries} times)"))),
+                _ if is_last_try => return Err(halt(format!("{why} (tried {tries} times)"))),
                 Some(wait) => {
                     let mut not_before = self.not_before.lock();
                     *not_before = (Instant::now() + wait).max(*not_before);
                 }
-                None => {
-                    let pause = (FIRST_PAUSE * 2_u32.pow(tries.min(10) - 1)).min(LONGEST_PAUSE);
-                    meter.sleep_until(Instant::now() + pause.mul_f64(0.75 + fastrand::f64() / 2.0))?;
-                }
+                None => meter.sleep_until(
+                    Instant::now() + pause(first_pause, tries).mul_f64(0.75 + fastrand::f64() / 2.0),
+                )?,
             }
         }
     }
 
-    fn attempt(&self, body: &str) -> Attempt {
+    fn attempt(&self, body: &str) -> Result<Value, Fault> {
         let request = self
             .client
             .post(self.url.clone())
             .header("content-type", "application/json")
             .timeout(self.timeout);
-        let response = match request.body(body.to_owned()).send() {
-            Ok(response) => response,
-            // An address that has never answered is a mistake, and waiting will not mend it.
-            Err(error) if error.is_connect() && self.successes.load(Relaxed) == 0 => {
-                return Attempt::Hopeless(format!("cannot reach {}: {}", self.url, cause(&error)));
+        let response = request.body(body.to_owned()).send().map_err(|error| {
+            let unreachable = format!("cannot reach {}: {}", self.url, cause(&error));
+            if error.is_connect() && !self.has_succeeded() {
+                // An address that has never answered is a mistake, and waiting will not mend it.
+                Fault::Fatal(unreachable)
+            } else if error.is_timeout() {
+                Fault::Passing(format!("no reply in {} s", self.timeout.as_secs_f64()), None)
+            } else {
+                Fault::Passing(unreachable, None)
             }
-            Err(error) if error.is_timeout() => {
-                return Attempt::Again(format!("no reply in {} s", self.timeout.as_secs_f64()), None);
-            }
-            Err(error) => {
-                return Attempt::Again(format!("cannot reach {}: {}", self.url, cause(&error)), None);
-            }
-        };
-        let (status, wait, mut bytes) =
-            (response.status().as_u16(), asked_wait(response.headers()), Vec::new());
+        })?;
+        let status = response.status().as_u16();
+        let wait = asked_wait(response.headers());
+        let mut bytes = Vec::new();
         if let Err(error) = response.take(MAX_REPLY_BYTES).read_to_end(&mut bytes) {
-            return Attempt::Again(format!("the reply broke off: {}", cause(&error)), None);
+            return Err(Fault::Passing(format!("the reply broke off: {}", cause(&error)), None));
         }
         let text = self.without_key(String::from_utf8_lossy(&bytes).into_owned());
         let value: Value = serde_json::from_str(&text).unwrap_or_default();
         if status == 200 && value["error"].is_null() {
-            return Attempt::Done(value);
+            return Ok(value);
         }
-        let message = value["error"]["message"].as_str().or(value["error"].as_str()).unwrap_or(&text);
-        let why = format!("HTTP {status}: {}", clip(message.trim(), 400));
-        match status {
-            429 if text.contains("insufficient_quota") => Attempt::Hopeless(why),
-            429 => Attempt::Again(why, wait.or_else(|| googles_wait(&value))),
-            413 => Attempt::TooLong(None),
-            400 | 422 | 500 if TOO_LONG.iter().any(|it| message.to_lowercase().contains(it)) => {
-                Attempt::TooLong(value["error"]["n_ctx"].as_u64().or_else(|| stated_context(message)))
-            }
-            400 if message.contains("credit balance") => Attempt::Hopeless(why),
-            400 | 422 => Attempt::Refused(why),
-            200 | 408 | 409 | 425 | 500.. => Attempt::Again(why, wait),
-            404 => Attempt::Hopeless(format!("{why} (from {})", self.url)),
-            _ => Attempt::Hopeless(why),
-        }
+        Err(match failure::classify(status, &text, &value, wait) {
+            Fault::Fatal(why) if status == 404 => Fault::Fatal(format!("{why} (from {})", self.url)),
+            fault => fault,
+        })
+    }
+
+    /// What another route of the same server answers, if it does. The route counts from the endpoint's own.
+    pub fn look_up(&self, route: &str) -> Option<Value> {
+        let response = self.client.get(self.url.join(route).ok()?).timeout(LOOK_UP_TIMEOUT).send().ok()?;
+        serde_json::from_reader(response.take(MAX_REPLY_BYTES)).ok()
     }
 
     /// Some servers quote the key that they were sent. A placeholder such as `x` is no secret.
@@ -222,24 +210,25 @@ fn cause(error: &dyn std::error::Error) -> String {
     error.source().map_or_else(|| error.to_string(), cause)
 }
 
-fn seconds(text: &str) -> Option<Duration> {
-    Duration::try_from_secs_f64(text.trim().parse().ok()?).ok()
+fn pause(first: Duration, tries: u32) -> Duration {
+    (first * 2_u32.pow(tries.min(10) - 1)).min(LONGEST_PAUSE)
 }
 
 fn asked_wait(headers: &HeaderMap) -> Option<Duration> {
     let text = headers.get(RETRY_AFTER)?.to_str().ok()?;
-    seconds(text).or_else(|| {
+    failure::seconds(text).or_else(|| {
         Some(httpdate::parse_http_date(text).ok()?.duration_since(SystemTime::now()).unwrap_or_default())
     })
 }
 
-fn stated_context(message: &str) -> Option<u64> {
-    message.split_once("maximum context length is ")?.1.split_whitespace().next()?.parse().ok()
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-fn googles_wait(body: &Value) -> Option<Duration> {
-    body["error"]["details"]
-        .as_array()?
-        .iter()
-        .find_map(|it| seconds(it["retryDelay"].as_str()?.strip_suffix('s')?))
+    #[test]
+    fn the_retries_outlast_a_limit_by_the_minute() {
+        let pauses =
+            (1..=crate::model::DEFAULT_RETRIES).map(|tries| pause(FIRST_PAUSE_AT_A_RATE_LIMIT, tries));
+        assert!(pauses.sum::<Duration>().mul_f64(0.75) > Duration::from_secs(60));
+    }
 }

@@ -6,12 +6,15 @@
 
 mod compaction;
 mod conversation;
+mod failure;
 mod http;
 mod message;
 mod meter;
 mod model;
+mod ollama;
 mod price;
 mod provider;
+mod settings;
 mod usage;
 mod wire;
 
@@ -20,8 +23,9 @@ pub use conversation::{Brief, Conversation, Tape, Toolbox};
 pub use http::install_tls;
 pub use message::{Ending, Outcome, Reply, Step, ToolCall, ToolSpec};
 pub use meter::{Caps, Lanes, Meter};
-pub use model::{Model, ModelSettings};
+pub use model::Model;
 pub use price::Price;
+pub use settings::ModelSettings;
 pub use usage::{Profile, Tokens, Usage};
 
 /// Why a whole run cannot go on now. Nothing is recorded, so it can be resumed.

@@ -30,12 +30,22 @@ pub struct Reply {
     pub calls: Vec<ToolCall>,
     /// Why nothing in it can be used, such as that it was cut off.
     pub flaw: Option<String>,
+    /// The provider's safeguards have declined the request, and `flaw` has their reason.
+    pub is_refusal: bool,
+    /// A checksum of the system prompt and the tools that the model had.
+    pub preamble: u32,
     /// The wire format, and the reply in that format, which is passed back with its thinking and signatures.
     pub api: String,
     pub native: Value,
     pub tokens: Tokens,
     pub cost_usd: Option<f64>,
     pub seconds: f64,
+}
+
+impl Reply {
+    pub(crate) fn refused(self, why: String) -> Self {
+        Self { flaw: Some(why), is_refusal: true, ..self }
+    }
 }
 
 /// What came of a tool call.
@@ -74,6 +84,18 @@ pub enum Ending {
     /// The model answered without calling a tool.
     Said(String),
     Failed(String),
+    /// The provider did not take a request. Unlike any other failure, this is tried again on a replay.
+    Rejected(String),
+}
+
+impl Ending {
+    /// Why the work is not done.
+    pub fn failure(&self) -> Option<&str> {
+        match self {
+            Self::Failed(why) | Self::Rejected(why) => Some(why),
+            Self::Concluded(_) | Self::Said(_) => None,
+        }
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -23,6 +23,38 @@ pub struct Caps {
     pub cost_usd: Option<f64>,
 }
 
+impl Caps {
+    /// Each of these caps, or else the other's.
+    #[must_use]
+    pub fn or(self, other: Self) -> Self {
+        Self {
+            turns: self.turns.or(other.turns),
+            tokens: self.tokens.or(other.tokens),
+            cost_usd: self.cost_usd.or(other.cost_usd),
+        }
+    }
+
+    /// The lower of each pair.
+    #[must_use]
+    pub fn min(self, other: Self) -> Self {
+        Self {
+            turns: self.turns.into_iter().chain(other.turns).min(),
+            tokens: self.tokens.into_iter().chain(other.tokens).min(),
+            cost_usd: self.cost_usd.into_iter().chain(other.cost_usd).reduce(f64::min),
+        }
+    }
+
+    /// Those that differ from the earlier ones.
+    #[must_use]
+    pub fn changed_since(self, earlier: Self) -> Self {
+        Self {
+            turns: self.turns.filter(|it| Some(*it) != earlier.turns),
+            tokens: self.tokens.filter(|it| Some(*it) != earlier.tokens),
+            cost_usd: self.cost_usd.filter(|it| Some(*it) != earlier.cost_usd),
+        }
+    }
+}
+
 #[derive(Clone, Copy, Default)]
 struct Amount {
     turns: u64,
@@ -36,6 +68,7 @@ struct State {
     profile: Profile,
     reserved: Amount,
     halt: Option<Halt>,
+    has_usable_reply: bool,
 }
 
 pub struct Meter {
@@ -103,7 +136,12 @@ impl Meter {
         state.profile.add(step);
         if let Some(reply) = step.reply() {
             state.usage.add(&reply.model, 1, &reply.tokens, reply.cost_usd);
+            state.has_usable_reply |= reply.flaw.is_none();
         }
+    }
+
+    pub fn has_usable_reply(&self) -> bool {
+        self.state.lock().has_usable_reply
     }
 
     pub fn usage(&self) -> Usage {

@@ -36,6 +36,34 @@ impl Price {
     }
 }
 
+/// Models that are newer than the crate's list, at the prices of its edition for Python (0.4.2): input, cached
+/// input, cache writes and output.
+const NEWER: &[(&str, &str, [f64; 4])] = &[
+    ("anthropic", "claude-fable-5-2", [8.0, 0.2, 10.0, 40.0]),
+    ("anthropic", "claude-mythos-5-2", [8.0, 0.2, 10.0, 40.0]),
+    ("anthropic", "claude-opus-5-6", [4.0, 0.2, 5.0, 20.0]),
+    ("anthropic", "claude-sonnet-5-6", [2.0, 0.1, 2.5, 10.0]),
+    ("openai", "gpt-6.2-astra", [8.0, 0.4, 10.0, 40.0]),
+    ("openai", "gpt-6.2-sol", [2.0, 0.1, 2.5, 10.0]),
+    ("openai", "gpt-6.3-astra", [8.0, 0.4, 10.0, 40.0]),
+];
+/// Beyond this much input, OpenAI charges twice as much for it, and half as much again for the output.
+const OPENAI_LONG_INPUT: u64 = 272_000;
+
+fn newer(provider: &str, model: &str, tokens: &Tokens) -> Option<f64> {
+    let (.., [input, cached, cache_write, output]) =
+        NEWER.iter().find(|it| (it.0, it.1) == (provider, model))?;
+    let is_long = provider == "openai" && tokens.input > OPENAI_LONG_INPUT;
+    let (on_input, on_output) = if is_long { (2.0, 1.5) } else { (1.0, 1.0) };
+    let price = Price {
+        input: input * on_input,
+        cached: Some(cached * on_input),
+        cache_write: Some(cache_write * on_input),
+        output: output * on_output,
+    };
+    Some(price.of(tokens))
+}
+
 pub fn listed(provider: &str, model: &str, tokens: &Tokens) -> Option<f64> {
     let usage = genai_prices::Usage::from([
         (UsageKey::INPUT_TOKENS, tokens.input as f64),
@@ -46,6 +74,7 @@ pub fn listed(provider: &str, model: &str, tokens: &Tokens) -> Option<f64> {
     genai_prices::calculate(&PriceRequest::new(model, &usage).with_provider_id(provider))
         .ok()
         .map(|it| it.total_price)
+        .or_else(|| newer(provider, model, tokens))
 }
 
 /// How many tokens the model can take, if the list says.

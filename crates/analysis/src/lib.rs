@@ -38,6 +38,7 @@ pub use crate::activity::{Surveyed, label as label_arguments};
 use crate::discover::Found;
 use crate::flow::{Callee, Fate, World};
 pub use crate::inspector::{Inspector, find_bytes};
+pub use crate::isa::x86_position_dependence;
 pub use crate::prototypes::{system_call, system_functions};
 
 const MAX_WARNINGS: usize = 100;
@@ -77,8 +78,12 @@ pub fn analyse(
     }
     let strings = strings::separate(&mut world, image.language, strings, &references);
     if image.kind == FileKind::Firmware {
-        image.constant = firmware_constants(&world, &found, &strings, &references);
+        image.constant = firmware_constants(&world, &found, &strings);
     }
+    // A program can lift the protection of its constants. One that is folded would hide the code that depends on it.
+    let written =
+        references.iter().filter(|it| it.kind == ReferenceKind::Write).map(|it| Span::new(it.to, 4));
+    image.constant = Span::subtract(&image.constant, &Span::merge(written.collect()));
     if warnings.len() > MAX_WARNINGS {
         let more = warnings.drain(MAX_WARNINGS..).count();
         warnings.push(Warning::new(format!("{more} more warnings are left out")));
@@ -138,13 +143,8 @@ fn all_references(
 }
 
 /// Firmware does not say what is writable, and a variable taken for a constant would hide code. So
-/// only the code, what lies beside it and the strings are trusted, unless something writes them.
-fn firmware_constants(
-    world: &World,
-    found: &BTreeMap<Address, Found>,
-    strings: &[FoundString],
-    references: &[Reference],
-) -> Vec<Span> {
+/// only the code, what lies beside it and the strings are trusted.
+fn firmware_constants(world: &World, found: &BTreeMap<Address, Found>, strings: &[FoundString]) -> Vec<Span> {
     let code = found.values().flat_map(|function| function.chunks.iter().copied());
     let near = Span::merge(code.map(|it| Span { start: it.start, end: it.end + LITERAL_REACH }).collect());
     // x86 has immediates of any size, and so no pools of constants.
@@ -155,10 +155,8 @@ fn firmware_constants(
         let pools = function.literals.iter().filter(|span| has_pools && is_trusted(span));
         function.chunks.iter().chain(tables).chain(pools).copied()
     });
-    let written =
-        references.iter().filter(|it| it.kind == ReferenceKind::Write).map(|it| Span::new(it.to, 4));
     let texts = strings.iter().map(|string| Span::new(string.address, u64::from(string.size) + 1));
-    Span::subtract(&Span::merge(own.chain(texts).collect()), &Span::merge(written.collect()))
+    Span::merge(own.chain(texts).collect())
 }
 
 fn describe(

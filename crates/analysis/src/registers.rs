@@ -6,7 +6,7 @@ use program::patch::RegisterUse;
 use program::{Address, Facts, Returns, Slot, Storage};
 
 use crate::flow::{Body, Callee, Kind, Walk, World};
-use crate::isa::ir::{FLOAT, Lifted, OpKind, Operand, bit, registers};
+use crate::isa::ir::{Control, FLOAT, Lifted, OpKind, Operand, bit, registers};
 use crate::plan::behind_thunks;
 
 /// How many callers up a register is followed that each of them leaves alone.
@@ -71,7 +71,35 @@ impl Judge<'_, '_> {
             spared: self.names(!changed & volatile),
             arguments: self.names(arguments),
             stack_at_returns,
+            fall_throughs: self.fall_throughs(&body),
         }
+    }
+
+    /// The walk ends a path at another function's entry, and at a call that only such an entry follows. The
+    /// processor does neither.
+    fn fall_throughs(&mut self, body: &Body) -> Vec<(Address, Address)> {
+        let mut lifted = Lifted::default();
+        let mut falling = Vec::new();
+        for step in &body.steps[..body.reachable] {
+            let goes_on = match step.kind {
+                Kind::Call(callee) => {
+                    step.falls
+                        || callee
+                            .address()
+                            .and_then(|it| self.facts.function(it))
+                            .is_some_and(|it| it.returns)
+                }
+                _ => {
+                    step.falls
+                        || (self.world.decoder.lift(step.address, &mut lifted)
+                            && (matches!(lifted.control, Control::Next) || step.conditional))
+                }
+            };
+            if goes_on {
+                falling.push((step.address, step.end()));
+            }
+        }
+        falling
     }
 
     /// It errs towards trust: a register that has been read counts as restored by any load or move.

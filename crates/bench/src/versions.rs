@@ -74,6 +74,7 @@ pub fn fit() {
         jobs: 2,
         timeout: Duration::from_secs(60),
         max_file_bytes: 1 << 30,
+        max_cache_bytes: 1 << 32,
         read_only: true,
         conventions: None,
         allow_execute: false,

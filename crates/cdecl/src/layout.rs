@@ -91,6 +91,14 @@ impl Target {
             "ino_t" | "nlink_t" => Type::Unsigned(self.word),
             "blkcnt_t" | "blksize_t" => Type::Signed(self.word),
             "DIR" => Type::Record(name.into()),
+            // Ghidra writes these into its headers without defining them.
+            "pointer" => Type::Void.pointer(),
+            "pointer32" if self.word == 4 => Type::Void.pointer(),
+            "pointer64" if self.word == 8 => Type::Void.pointer(),
+            "pointer32" => Type::Unsigned(4),
+            "pointer64" => Type::Unsigned(8),
+            "wchar16" => Type::Char(2),
+            "wchar32" => Type::Char(4),
             _ => return None,
         })
     }
@@ -129,6 +137,12 @@ impl<O: Outside> Scope<O> {
     pub fn add(&mut self, name: String, body: Body) {
         self.laid.get_mut().clear();
         self.bodies.get_mut().insert(name, Some(Rc::new(body)));
+    }
+
+    /// Takes back what has been added by that name.
+    pub fn remove(&mut self, name: &str) {
+        self.laid.get_mut().clear();
+        self.bodies.get_mut().remove(name);
     }
 
     /// Whether C itself, or a standard header, defines the name.

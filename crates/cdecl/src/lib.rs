@@ -14,6 +14,6 @@ mod syntax;
 mod tokens;
 
 pub use crate::layout::{Outside, Scope, Target};
-pub use crate::parse::{declarations, prototype, type_name};
+pub use crate::parse::{declarations, prototype, readable_declarations, type_name};
 pub use crate::print::{declare, define, define_alias};
 pub use crate::syntax::{Argument, Body, Signature, Ty, Unit};

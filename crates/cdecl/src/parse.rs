@@ -1,8 +1,8 @@
 //! From tokens to declarations. A word is a type if no type has been seen yet, so no names need be known.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
-use program::Result;
+use program::{Error, Result};
 
 use crate::expression::{evaluate, number};
 use crate::preprocess;
@@ -10,6 +10,7 @@ use crate::syntax::{Argument, Body, Member, Signature, Ty, Unit};
 use crate::tokens::{self, Cursor, is_word};
 
 const MAX_DEPTH: usize = 48;
+const MAX_PLACED_ERRORS: usize = 100;
 const IGNORED: &[&str] = &[
     "const",
     "volatile",
@@ -84,6 +85,57 @@ pub fn declarations(text: &str, defined: &[&str]) -> Result<Unit> {
     })
 }
 
+/// As [`declarations`], but one that cannot be read is passed over. Also returns why, for each of those.
+pub fn readable_declarations(text: &str, defined: &[&str]) -> Result<(Unit, Vec<Error>)> {
+    parse(text, defined, |parser| {
+        let mut errors = Vec::new();
+        let mut lost_tags = HashSet::new();
+        while !parser.cursor.rest.is_empty() {
+            let start = parser.cursor.rest;
+            let Unit { types, functions, variables } = &parser.unit;
+            let counts = (types.len(), functions.len(), variables.len());
+            let Err(mut error) = parser.top_level() else { continue };
+            parser.unit.types.truncate(counts.0);
+            parser.unit.functions.truncate(counts.1);
+            parser.unit.variables.truncate(counts.2);
+            let (declaration, rest) = start.split_at(declaration_length(start));
+            parser.cursor.rest = rest;
+            if let ["struct" | "union", tag, ..] | ["typedef", "struct" | "union", tag, ..] = declaration {
+                lost_tags.insert((*tag).to_owned());
+            }
+            // Finding an error's line takes as long as the text is, so only the first few get one.
+            if errors.len() >= MAX_PLACED_ERRORS {
+                parser.cursor.text = "";
+                error = Error::invalid("it cannot be read");
+            }
+            let opening = declaration[..declaration.len().min(4)].join(" ");
+            errors.push(error.about(format!("`{} ...`", program::text::shorten(&opening, 80))));
+        }
+        let mut unit = std::mem::take(&mut parser.unit);
+        unit.mark_incomplete(&lost_tags);
+        Ok((unit, errors))
+    })
+}
+
+/// How many tokens the first declaration has, however wrong it is.
+fn declaration_length(tokens: &[&str]) -> usize {
+    let mut depth = 0_usize;
+    let mut is_function = false;
+    for (index, token) in tokens.iter().enumerate() {
+        match *token {
+            "{" => {
+                is_function |= depth == 0 && index > 0 && tokens[index - 1] == ")" && tokens[0] != "struct";
+                depth += 1;
+            }
+            "}" if depth == 1 && is_function => return index + 1,
+            "}" => depth = depth.saturating_sub(1),
+            ";" if depth == 0 => return index + 1,
+            _ => {}
+        }
+    }
+    tokens.len()
+}
+
 /// A type as in a cast. A variable's name in it is passed over.
 pub fn type_name(text: &str) -> Result<Ty> {
     single(text).map(|it| it.ty)
@@ -93,8 +145,9 @@ pub fn type_name(text: &str) -> Result<Ty> {
 pub fn prototype(text: &str) -> Result<(String, Signature)> {
     match single(text)? {
         Argument { name, ty: Ty::Function(signature), .. } => Ok((name, *signature)),
-        _ => Err(program::Error::invalid("it is not a function's prototype")
-            .hint("write it as `int name(char *text)`")),
+        _ => {
+            Err(Error::invalid("it is not a function's prototype").hint("write it as `int name(char *text)`"))
+        }
     }
 }
 
@@ -103,7 +156,7 @@ fn single(text: &str) -> Result<Argument> {
         let argument = parser.argument()?;
         parser.cursor.eat(";");
         if !parser.unit.types.is_empty() {
-            return Err(program::Error::invalid("a type cannot be defined here").hint("`declare` it first"));
+            return Err(Error::invalid("a type cannot be defined here").hint("`declare` it first"));
         }
         if parser.cursor.rest.is_empty() { Ok(argument) } else { Err(parser.cursor.expected("the end")) }
     })

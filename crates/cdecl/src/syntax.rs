@@ -1,5 +1,7 @@
 //! Declarations as they were written, before any name is looked up.
 
+use std::collections::HashSet;
+
 #[derive(Clone, Debug, PartialEq)]
 pub enum Ty {
     Named {
@@ -63,4 +65,40 @@ pub struct Unit {
     pub types: Vec<(String, Body)>,
     pub functions: Vec<(String, Signature)>,
     pub variables: Vec<(String, Ty)>,
+}
+
+impl Unit {
+    /// Spells these names as `struct NAME` wherever they are used, so that a pointer to one stays valid though it
+    /// has no definition.
+    pub fn mark_incomplete(&mut self, tags: &HashSet<String>) {
+        for (_, body) in &mut self.types {
+            match body {
+                Body::Record { members, .. } => members.iter_mut().for_each(|it| it.ty.mark_incomplete(tags)),
+                Body::Alias(ty) => ty.mark_incomplete(tags),
+                Body::Enum { .. } => {}
+            }
+        }
+        self.functions.iter_mut().for_each(|(_, signature)| signature.mark_incomplete(tags));
+        self.variables.iter_mut().for_each(|(_, ty)| ty.mark_incomplete(tags));
+    }
+}
+
+impl Signature {
+    fn mark_incomplete(&mut self, tags: &HashSet<String>) {
+        self.result.mark_incomplete(tags);
+        self.arguments.iter_mut().for_each(|it| it.ty.mark_incomplete(tags));
+    }
+}
+
+impl Ty {
+    fn mark_incomplete(&mut self, tags: &HashSet<String>) {
+        match self {
+            Self::Named { keyword, name, .. } if keyword.is_empty() && tags.contains(name) => {
+                *keyword = "struct"
+            }
+            Self::Named { .. } => {}
+            Self::Pointer(inner) | Self::Array(inner, _) => inner.mark_incomplete(tags),
+            Self::Function(signature) => signature.mark_incomplete(tags),
+        }
+    }
 }

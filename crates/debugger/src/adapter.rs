@@ -47,11 +47,10 @@ fn read_message(from: &mut impl BufRead) -> Option<Value> {
 }
 
 impl Adapter {
-    /// What the program prints goes to `printed`.
-    pub fn start(mut command: Command, printed: Printed) -> io::Result<Self> {
+    /// What the program prints goes to `printed`, and the jail's standard error to `complaints`.
+    pub fn start(mut command: Command, printed: Printed, complaints: Printed) -> io::Result<Self> {
         command.stdin(Stdio::piped()).stdout(Stdio::piped());
-        let complaints = Printed::default();
-        let mut process = Helper::spawn(command, &complaints, false)?;
+        let mut process = Helper::spawn_jail(command, &complaints)?;
         let pipes = process.child.stdin.take().zip(process.child.stdout.take());
         let (input, output) = pipes.ok_or(io::ErrorKind::BrokenPipe)?;
         let ((sender, messages), mut output) = (mpsc::sync_channel(16), BufReader::new(output));

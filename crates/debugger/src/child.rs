@@ -11,6 +11,19 @@ use parking_lot::Mutex;
 /// Of a flood of output, the end is kept.
 const MAX_PRINTED: usize = 64 << 10;
 const DYING_TIME: Duration = Duration::from_secs(5);
+/// For each process in a jail, and for all of them together.
+pub const MAX_MEMORY_BYTES: u64 = 2 << 30;
+const MAX_PROCESSES: usize = 256;
+const WATCH_INTERVAL: Duration = Duration::from_millis(50);
+
+/// Says which cap a jail has passed, if any.
+fn excess(jail: u32) -> Option<String> {
+    let usage = sandbox::usage_under(jail, MAX_PROCESSES + 1);
+    if usage.memory_bytes > MAX_MEMORY_BYTES {
+        return Some(format!("more than {} MB of memory", MAX_MEMORY_BYTES >> 20));
+    }
+    (usage.processes > MAX_PROCESSES).then(|| format!("more than {MAX_PROCESSES} processes"))
+}
 
 /// Is killed when dropped.
 pub struct Helper {
@@ -23,8 +36,18 @@ pub struct Helper {
 
 impl Helper {
     /// Its standard error goes to `printed`, and its output too unless `command` has a use for that.
-    pub fn spawn(mut command: Command, printed: &Printed, takes_output: bool) -> io::Result<Self> {
-        let ((mut reader, writer), printed) = (io::pipe()?, printed.clone());
+    pub fn spawn(command: Command, printed: &Printed, takes_output: bool) -> io::Result<Self> {
+        Self::start(command, printed, takes_output, false)
+    }
+
+    /// A jail that passes its caps is ended, and `printed` then says why.
+    pub fn spawn_jail(command: Command, printed: &Printed) -> io::Result<Self> {
+        Self::start(command, printed, false, true)
+    }
+
+    fn start(mut command: Command, printed: &Printed, takes_output: bool, is_jail: bool) -> io::Result<Self> {
+        let (mut reader, writer) = io::pipe()?;
+        let (printed, complaints) = (printed.clone(), printed.clone());
         if takes_output {
             command.stdout(writer.try_clone()?);
         }
@@ -42,8 +65,13 @@ impl Helper {
             let child = command.spawn();
             // It holds the child's ends of the pipes.
             drop(command);
+            let jail = child.as_ref().ok().filter(|_| is_jail).map(Child::id);
             reply.send(child).ok();
-            kept.recv().ok();
+            while kept.recv_timeout(WATCH_INTERVAL) == Err(mpsc::RecvTimeoutError::Timeout) {
+                if let Some(excess) = jail.and_then(excess) {
+                    return complaints.add(format!("\nits jail was ended for having {excess}\n").as_bytes());
+                }
+            }
         })?;
         Ok(Self { child: started.recv().map_err(io::Error::other)??, _keeper: keeper, silence })
     }

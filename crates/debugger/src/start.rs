@@ -16,7 +16,7 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 
 use crate::adapter::Adapter;
-use crate::child::{Helper, Printed};
+use crate::child::{Helper, MAX_MEMORY_BYTES, Printed};
 use crate::link::{Stream, over_standard_streams};
 use crate::{Device, Lease, Session, failed};
 
@@ -30,6 +30,24 @@ const SETTINGS: &[&str] = &[
 const HOST: &str = "host=program";
 const CONNECT_TIME: Duration = Duration::from_secs(20);
 const POLL: Duration = Duration::from_millis(10);
+/// Runs in the jail, with the most kilobytes of memory, LLDB, and any command that starts a stub. A file can have
+/// 256 MB, also one that is only in memory.
+const START: &str = r#"ulimit -d "$1"; ulimit -f 524288; ulimit -c 0; adapter=$2; shift 2
+if [ $# -gt 0 ]; then
+  (trap - INT QUIT; exec "$@") </link/input >&2 &
+  until [ -S /scratch/stub ]; do kill -0 $! 2>/dev/null || exit; sleep 0.01; done
+fi
+exec "$adapter""#;
+
+/// How LLDB comes by the process.
+enum Start {
+    /// With the arguments of the request.
+    Launch(Value),
+    /// The command runs in LLDB's jail, and listens at `/scratch/stub`.
+    Qemu(PathBuf, Vec<String>),
+    /// A stub waits behind `/link/stub`.
+    Relay,
+}
 
 /// The bytes of an ELF file that tell it from others in memory: program headers, which stripping leaves alone.
 pub const LANDMARK: Range<u32> = 64..256;
@@ -72,8 +90,10 @@ fn find_llvm(name: &str) -> Result<PathBuf> {
     })
 }
 
+/// Also fails if it cannot be jailed.
 pub fn find_adapter() -> Result<PathBuf> {
-    find_llvm("lldb-dap")
+    let adapter = find_llvm("lldb-dap")?;
+    Jail::new().map(|_| adapter).map_err(trouble)
 }
 
 /// qemu's name for it, and the folder under `/usr` where Debian keeps its libraries.
@@ -114,60 +134,66 @@ fn trouble(error: io::Error) -> Error {
 }
 
 impl Holdings {
-    fn scratch(&self) -> PathBuf {
-        self.folder.path().join("scratch")
+    /// The jail can read this folder, as `/link`. It can write only to small folders in memory.
+    fn link(&self) -> PathBuf {
+        self.folder.path().join("link")
     }
 
-    fn jail(&self, program: &Path, has_processes: bool) -> io::Result<Command> {
-        let program = program.canonicalize()?;
-        let mut jail = Jail::new()?.readable(&self.folder.path().join("sample"), "/sample");
+    fn jail(&self, adapter: &Path, start: &Start) -> io::Result<Command> {
+        let mut programs = vec![adapter.canonicalize()?];
+        let mut jail = Jail::new()?
+            .readable(&self.folder.path().join("sample"), "/sample")
+            .readable(&self.link(), "/link");
+        let mut arguments = &[][..];
+        match start {
+            // Given /proc, LLDB would take a remote process for the local one with the same id.
+            Start::Launch(_) => jail = jail.with_own_processes(),
+            Start::Qemu(qemu, own) => {
+                programs.push(qemu.canonicalize()?);
+                arguments = own;
+            }
+            Start::Relay => {}
+        }
         // One that is installed apart from the system has its libraries beside it.
-        if let Some(prefix) = program.ancestors().nth(2).filter(|it| !it.starts_with("/usr")) {
+        for prefix in
+            programs.iter().filter_map(|it| it.ancestors().nth(2)).filter(|it| !it.starts_with("/usr"))
+        {
             for part in ["bin", "lib"].map(|it| prefix.join(it)).iter().filter(|it| it.is_dir()) {
                 jail = jail.readable(part, part);
             }
         }
-        Ok(if has_processes { jail.with_own_processes() } else { jail }.command(&program, &self.scratch()))
+        let mut command = jail.command_in_memory(Path::new("/bin/sh"));
+        command
+            .args(["-c", START, "sh", &(MAX_MEMORY_BYTES >> 10).to_string()])
+            .args(programs)
+            .args(arguments);
+        Ok(command)
     }
 
     fn relay(&self, stream: Stream) -> Result<()> {
-        stream.relay(&self.scratch().join("stub"), Arc::downgrade(&self.relay)).map_err(trouble)
+        stream.relay(&self.link().join("stub"), Arc::downgrade(&self.relay)).map_err(trouble)
     }
 
-    fn start_qemu(&mut self, (name, triple): (&str, &str), sample: &str, arguments: &[String]) -> Result<()> {
-        let missing = || failed(format!("`qemu-{name}` is not on the path")).hint("install qemu-user");
-        let mut command = self
-            .jail(&find_program(&[&format!("qemu-{name}")]).ok_or_else(missing)?, false)
-            .map_err(trouble)?;
-        command.args(["-L", &format!("/usr/{triple}"), "-g", "/scratch/stub", sample]).args(arguments);
-        command.stdin(fs::File::open(self.scratch().join("input")).map_err(trouble)?);
-        let mut qemu = Helper::spawn(command, &self.printed, true).map_err(trouble)?;
-        let deadline = Instant::now() + CONNECT_TIME;
-        while !self.scratch().join("stub").exists() {
-            if qemu.has_ended() || Instant::now() > deadline {
-                return Err(failed("qemu cannot run it"));
-            }
-            std::thread::sleep(POLL);
-        }
-        self.helpers.push(qemu);
-        Ok(())
-    }
-
-    /// Returns the arguments of a native launch; otherwise a stub now waits at the socket.
-    fn prepare(&mut self, way: Way, image: &Image, sample: &str) -> Result<Option<Value>> {
+    fn prepare(&mut self, way: Way, image: &Image, sample: &str) -> Result<Start> {
         match way {
             Way::Launch { arguments, input } => {
                 let can_run = image.format == Format::Elf && image.kind == FileKind::Executable;
-                let names = foreign(image.arch).filter(|_| can_run).ok_or_else(|| {
+                let (name, triple) = foreign(image.arch).filter(|_| can_run).ok_or_else(|| {
                     Error::invalid("only a Linux executable for x86, ARM or RISC-V can be launched here")
                         .hint("run it elsewhere and name that `device`, or use emulate")
                 })?;
-                fs::write(self.scratch().join("input"), input).map_err(trouble)?;
-                if names.0 == std::env::consts::ARCH {
-                    let input = ["settings set target.input-path /scratch/input"];
-                    return Ok(Some(json!({ "args": arguments, "cwd": "/tmp", "preRunCommands": input })));
+                fs::write(self.link().join("input"), input).map_err(trouble)?;
+                if name == std::env::consts::ARCH {
+                    let input = ["settings set target.input-path /link/input"];
+                    return Ok(Start::Launch(
+                        json!({ "args": arguments, "cwd": "/tmp", "preRunCommands": input }),
+                    ));
                 }
-                self.start_qemu(names, sample, arguments)?;
+                let missing =
+                    || failed(format!("`qemu-{name}` is not on the path")).hint("install qemu-user");
+                let qemu = find_program(&[&format!("qemu-{name}")]).ok_or_else(missing)?;
+                let own = ["-L", &format!("/usr/{triple}"), "-g", "/scratch/stub", sample].map(String::from);
+                return Ok(Start::Qemu(qemu, [&own[..], arguments].concat()));
             }
             Way::Attach(process) => {
                 if !Path::new(&format!("/proc/{process}")).exists() {
@@ -187,7 +213,7 @@ impl Holdings {
                 )?;
             }
         }
-        Ok(None)
+        Ok(Start::Relay)
     }
 }
 
@@ -213,7 +239,7 @@ impl Session {
             _ => None,
         };
         let lay_out = || {
-            ["sample", "scratch"].iter().try_for_each(|it| fs::create_dir(folder.path().join(it)))?;
+            ["sample", "link"].iter().try_for_each(|it| fs::create_dir(folder.path().join(it)))?;
             fs::copy(subject.file, &copy)?;
             if let Some(host) = host.as_ref().filter(|it| Path::new(it).exists()) {
                 fs::copy(host, copy.with_file_name(HOST))?;
@@ -234,16 +260,21 @@ impl Session {
             lease: None,
             printed: printed.clone(),
         };
-        let native = holdings.prepare(way, subject.image, &sample)?;
-        // Given /proc, LLDB would take a remote process for the local one with the same id.
-        let command = holdings.jail(&program, native.is_some()).map_err(trouble)?;
-        let mut adapter = Adapter::start(command, printed.clone()).map_err(trouble)?;
+        let start = holdings.prepare(way, subject.image, &sample)?;
+        let command = holdings.jail(&program, &start).map_err(trouble)?;
+        // Under qemu, the program prints to the jail's standard error.
+        let complaints = if let Start::Qemu(..) = start { printed.clone() } else { Printed::default() };
+        let mut adapter = Adapter::start(command, printed.clone(), complaints).map_err(trouble)?;
         adapter.request("initialize", json!({ "adapterID": "reswarm", "sourceInitFile": false }))?;
-        let connect = ["process connect --plugin gdb-remote unix-connect:///scratch/stub"];
-        let (request, mut arguments) = native.map_or(
-            ("attach", json!({ "attachCommands": connect, "timeout": CONNECT_TIME.as_secs() })),
-            |it| ("launch", it),
-        );
+        let connect = |socket: &str| {
+            let commands = [format!("process connect --plugin gdb-remote unix-connect://{socket}")];
+            ("attach", json!({ "attachCommands": commands, "timeout": CONNECT_TIME.as_secs() }))
+        };
+        let (request, mut arguments) = match start {
+            Start::Launch(arguments) => ("launch", arguments),
+            Start::Qemu(..) => connect("/scratch/stub"),
+            Start::Relay => connect("/link/stub"),
+        };
         let executable = host.map_or(sample, |_| format!("/sample/{HOST}"));
         (arguments["program"], arguments["stopOnEntry"]) = (executable.into(), true.into());
         arguments["initCommands"] = json!(SETTINGS);

@@ -266,10 +266,17 @@ impl Machine<'_> {
                     .map_err(|Halt(stop, why)| Halt(stop, format!("in {}: {why}", import.name)))?;
                 (call.result, result)
             }
-            Binding::Result(result) => (
-                import.shape.result.as_ref().map_or(Scalar::integer(self.convention.word), |it| it.scalar),
-                result,
-            ),
+            Binding::Result(result) => {
+                self.state.skipped.insert(index);
+                (
+                    import
+                        .shape
+                        .result
+                        .as_ref()
+                        .map_or(Scalar::integer(self.convention.word), |it| it.scalar),
+                    result,
+                )
+            }
             Binding::Variable => {
                 return Err(Halt(Stop::Fault, format!("a jump to the variable {}", import.name)));
             }

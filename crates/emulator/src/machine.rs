@@ -46,6 +46,8 @@ pub struct State {
     pub depth: usize,
     pub calls: Vec<ImportCall>,
     pub call_count: u64,
+    /// The indices of the imports that were called and not run.
+    pub skipped: imbl::OrdSet<usize>,
     pub callees: BTreeMap<u64, u64>,
     pub printed: Vec<u8>,
 }

@@ -46,6 +46,14 @@ impl Machine<'_> {
             change_count: 0,
             calls: std::mem::take(&mut self.state.calls),
             call_count: self.state.call_count,
+            assumed: Vec::from_iter(self.state.skipped.iter().filter_map(|index| {
+                match self.imports[*index].binding {
+                    crate::process::Binding::Result(result) => {
+                        Some((self.imports[*index].name.to_string(), result))
+                    }
+                    _ => None,
+                }
+            })),
             callees: Vec::new(),
             printed: std::mem::take(&mut self.state.printed),
             registers: Vec::new(),

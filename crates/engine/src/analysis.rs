@@ -66,10 +66,9 @@ impl Analysis<'_> {
         if file.role == Role::Library {
             return self.libraries.offer(&file.name, outline);
         }
-        std::fs::read(self.shared.store.sample(&file.sha256).path()).map_err(|_| {
-            Error::new(ErrorCode::Storage, format!("the store's copy of `{}` is gone", file.name))
-                .hint("name it again when you open the file")
-        })
+        let about = |error: Error| error.about(&file.name).hint("name it again when you open the file");
+        let sample = self.shared.store.sample(&file.sha256).map_err(about)?;
+        std::fs::read(sample.path()).map_err(|error| about(Error::new(ErrorCode::Storage, error.to_string())))
     }
 }
 

@@ -4,7 +4,7 @@
 use std::fs;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
-use std::sync::OnceLock;
+use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
 use program::{Address, Decompiled, OpenOptions};
@@ -12,6 +12,8 @@ use rusqlite::{Connection, params};
 use sha2::{Digest as _, Sha256};
 use tempfile::NamedTempFile;
 use worker::Digest;
+
+use crate::cache_limit::CacheRoot;
 
 /// How many files of corrected facts are kept. Each correction makes new ones.
 const MAX_CORRECTED_PARTS: usize = 12;
@@ -31,6 +33,7 @@ pub enum Part {
 }
 
 pub struct Cache {
+    root: Arc<CacheRoot>,
     folder: PathBuf,
     /// The stamp of the corrections that its facts follow.
     corrections: u64,
@@ -49,8 +52,14 @@ impl Cache {
         format!("{}{PATCHED}{}", Self::key(original, options), &sha256[..16])
     }
 
-    pub fn new(root: &Path, key: &str, corrections: u64) -> Self {
-        Self { folder: root.join(key), corrections, functions: OnceLock::new() }
+    pub fn new(root: Arc<CacheRoot>, key: &str, corrections: u64) -> Self {
+        Self { folder: root.folder.join(key), root, corrections, functions: OnceLock::new() }
+    }
+
+    /// What was used longest ago goes first when the cache is full.
+    pub fn mark_used(&self) {
+        let facts = fs::File::options().append(true).open(self.path(Part::Facts));
+        facts.and_then(|it| it.set_modified(std::time::SystemTime::now())).ok();
     }
 
     fn path(&self, part: Part) -> PathBuf {
@@ -77,15 +86,21 @@ impl Cache {
 
     /// Writes a file that no reader sees until it is kept.
     pub fn stage(&self, bytes: &[u8]) -> io::Result<NamedTempFile> {
-        store::create_private_folder(&self.folder)?;
-        let mut file = NamedTempFile::new_in(&self.folder)?;
+        let mut file = self.root.staging.file()?;
         file.write_all(bytes)?;
         file.write_all(&checksum(bytes))?;
         Ok(file)
     }
 
     pub fn keep(&self, part: Part, staged: io::Result<NamedTempFile>) {
-        staged.map(|file| file.persist(self.path(part))).ok();
+        let keep = || -> io::Result<u64> {
+            store::private::create_folder(&self.root.folder)?;
+            store::private::create_folder(&self.folder)?;
+            Ok(staged?.persist(self.path(part))?.metadata()?.len())
+        };
+        if let Ok(size) = keep() {
+            self.root.has_grown(size);
+        }
     }
 
     /// Deletes what other builds have cached for the same file, and facts under old corrections or patches.
@@ -141,6 +156,8 @@ impl Cache {
     /// The function itself is needed only if the digest is new.
     pub fn keep_function(&self, entry: Address, stamp: u64, digest: Digest, function: Option<&Decompiled>) {
         let sealed = function.map(worker::encode).map(|value| [&value[..], &checksum(&value)].concat());
+        // SQLite's pages are not full, and hold the digest twice.
+        self.root.has_grown(sealed.as_ref().map_or(0, |it| it.len() as u64 * 3 / 2) + 128);
         let Some(connection) = self.functions().map(Mutex::lock) else { return };
         let run = |sql, values: &[&dyn rusqlite::ToSql]| {
             connection.prepare_cached(sql).and_then(|mut it| it.execute(values)).ok()

@@ -1,13 +1,13 @@
-//! Keeps the paths that callers name inside the folders that the settings allow.
+//! Keeps the paths that callers name, and the stored files that they reach, inside the folders that the settings allow.
 
 use std::path::{Component, Path, PathBuf};
 
 use program::{Error, ErrorCode, Result};
 
-use crate::Settings;
+use crate::{Engine, Settings};
 
 /// Where a path leads, with every link followed. Its last parts need not exist yet.
-fn real(path: &Path) -> Option<PathBuf> {
+pub(crate) fn real(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
     let existing = path.ancestors().find(|it| it.symlink_metadata().is_ok())?;
     let rest = path.strip_prefix(existing).ok()?;
@@ -30,5 +30,17 @@ impl Settings {
         let roots = Vec::from_iter(roots.iter().map(|it| it.to_string_lossy())).join(", ");
         Err(Error::new(ErrorCode::NotAllowed, format!("{} is outside the server's root", path.display()))
             .hint(format!("give a path under {roots}")))
+    }
+}
+
+impl Engine {
+    /// Whether a stored file came from under a root. One that is held is this process's own.
+    pub(crate) fn is_within_roots(&self, sha256: &str) -> Result<bool> {
+        let (roots, store) = (&self.settings().serving.roots, &self.shared.store);
+        if roots.is_empty() || store.unchecked_sample(sha256).is_held() {
+            return Ok(true);
+        }
+        let is_within = |path: &PathBuf| roots.iter().any(|root| path.starts_with(&*root.to_string_lossy()));
+        Ok(store.sources(sha256)?.iter().any(is_within))
     }
 }

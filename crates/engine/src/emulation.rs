@@ -5,11 +5,11 @@ use std::time::Duration;
 
 use program::calling::Shape;
 use program::emulation::{Bytes, Run, Setup, Value};
-use program::{Address, Error, ErrorCode, Format, Layout, OpenOptions, Origin, Result, Role};
+use program::{Address, Error, ErrorCode, Format, Layout, OpenOptions, Result, Role};
 use worker::{Request, Side};
 
 use crate::opened::QUICK;
-use crate::{Engine, Program, View};
+use crate::{Engine, File, Program, View};
 
 impl View {
     pub fn shape(&self, address: Address) -> Result<Shape> {
@@ -56,16 +56,11 @@ impl Engine {
         entry: Address,
         recipe: String,
     ) -> Result<Arc<Program>> {
-        let failed = |error| Error::new(ErrorCode::Storage, format!("cannot write a scratch file: {error}"));
-        let (folder, image) = (tempfile::tempdir().map_err(failed)?, &parent.facts().image);
+        let image = &parent.facts().image;
         let stem = parent.file_name().replace(|c: char| !c.is_alphanumeric() && !".-_".contains(c), "_");
-        let path = folder.path().join(format!("{}@{}", program::text::shorten(&stem, 50), memory.address));
-        std::fs::write(&path, &memory.bytes).map_err(failed)?;
-
-        let whole = OpenOptions {
-            origin: Some(Origin { parent: parent.sha256().into(), recipe }),
-            ..OpenOptions::default()
-        };
+        let name = format!("{}@{}", program::text::shorten(&stem, 50), memory.address);
+        let file = self.keep_recovered(&File::of(parent), &memory.bytes, &name, recipe)?;
+        let whole = file.options.clone();
         let entry = Some(entry).filter(|it| program::Span::new(memory.address, memory.size).contains(*it));
         let placed = OpenOptions { base: Some(memory.address), entry, ..whole.clone() };
         let raw = OpenOptions { arch: Some(image.arch), layout: Some(Layout::Raw), ..placed.clone() };
@@ -74,6 +69,11 @@ impl Engine {
             true => raw.clone(),
             false => whole,
         };
-        self.open(&path, &first).or_else(|_| self.open(&path, &raw))
+        let open = |options| {
+            let mut file = file.clone();
+            file.options = options;
+            self.open_file(&file)
+        };
+        open(first).or_else(|_| open(raw))
     }
 }

@@ -1,12 +1,13 @@
 //! Files as such, whether or not they are programs, and the files that are recovered from them.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
 
 use program::makeup::{Makeup, Match, Part};
-use program::{Error, ErrorCode, Layout, OpenOptions, Origin, Result};
+use program::{Error, ErrorCode, Knowledge, Layout, OpenOptions, Origin, Result};
 use serde::de::DeserializeOwned;
 use sha2::{Digest, Sha256};
+use store::{Sample, Source};
 use worker::{Recovered, Request};
 
 use crate::opened::SLOW;
@@ -20,7 +21,7 @@ pub struct File {
     pub name: String,
     /// What it must be opened with.
     pub options: OpenOptions,
-    path: PathBuf,
+    sample: Arc<Sample>,
 }
 
 impl File {
@@ -29,13 +30,18 @@ impl File {
             sha256: program.sha256().into(),
             name: program.file_name().into(),
             options: program.options().clone(),
-            path: program.sample().into(),
+            sample: program.shared.store.unchecked_sample(program.sha256()).into(),
         }
     }
 
     /// The store's copy. Only a confined process may read it.
     pub fn path(&self) -> &Path {
-        &self.path
+        self.sample.path()
+    }
+
+    /// Whether the store has it only for as long as this value lasts. See [`Engine::let_go`].
+    pub fn is_held(&self) -> bool {
+        self.sample.is_held()
     }
 }
 
@@ -62,9 +68,30 @@ impl Engine {
             name: stored
                 .unwrap_or_else(|| binary.file_name().unwrap_or_default().to_string_lossy().into_owned()),
             options: records.into_iter().next().map(|it| it.options).unwrap_or_default(),
-            path: sample.path().into(),
-            sha256: sample.sha256,
+            sha256: sample.sha256.clone(),
+            sample: sample.into(),
         })
+    }
+
+    /// A hash of a file with all that the store adds to it: how it is opened, and what is known about it.
+    pub fn state_of(&self, sha256: &str) -> Result<String> {
+        let store = &self.shared.store;
+        let mut options = OpenOptions::default();
+        let mut knowledge = Arc::<Knowledge>::default();
+        if let Some(record) = store.find(sha256)?.into_iter().next() {
+            store.refresh(record.main, &mut knowledge)?;
+            options = OpenOptions { origin: None, ..record.options };
+        }
+        let values = Vec::from_iter(knowledge.iter());
+        Ok(hex::encode(Sha256::digest(worker::encode(&(sha256, options, values)))))
+    }
+
+    /// Of a file by its path, or of one that the store has. Nothing is stored.
+    pub fn sha256_of(&self, binary: &Path) -> Result<String> {
+        match self.look_up(binary)? {
+            Some((sha256, _)) => Ok(sha256),
+            None => store::hashed(binary, self.settings().max_file_bytes).map(|(.., sha256)| sha256),
+        }
     }
 
     pub fn open_file(&self, file: &File) -> Result<Arc<Program>> {
@@ -79,7 +106,7 @@ impl Engine {
     }
 
     pub fn makeup(&self, file: &File) -> Result<Makeup> {
-        self.ask_about(&file.path, &Request::Identify)
+        self.ask_about(file.path(), &Request::Identify)
     }
 
     /// Takes the name and the text of each file of rules.
@@ -91,25 +118,25 @@ impl Engine {
     }
 
     pub fn scan(&self, file: &File, rules: &Yara) -> Result<Vec<Match>> {
-        self.ask_about(&file.path, &Request::Scan(&rules.compiled))
+        self.ask_about(file.path(), &Request::Scan(&rules.compiled))
     }
 
-    /// Stores a part of a file as a file of its own.
-    pub fn extract(&self, parent: &File, part: Part, name: &str) -> Result<File> {
+    /// Stores a part of a file as a file of its own. One of more than `most_kept` bytes is only held.
+    pub fn extract(&self, parent: &File, part: Part, name: &str, most_kept: u64) -> Result<File> {
+        let Recovered { bytes, place } = match part {
+            Part::De4dot => Recovered { bytes: self.open_file(parent)?.cleaned()?, place: None },
+            Part::Emulated => self.open_file(parent)?.ask_untaught(&Request::Unpack)?,
+            _ => {
+                let request = Request::Extract(part, self.settings().max_file_bytes);
+                Recovered { bytes: self.ask_about(parent.path(), &request)?, place: None }
+            }
+        };
+        let mut file =
+            self.add(&bytes, name, Source::Parent(parent.sha256.clone()), bytes.len() as u64 <= most_kept)?;
         let recipe = format!(r#"{{"tool":"extract","arguments":{{"part":"{part}"}}}}"#);
-        if part == Part::De4dot {
-            return self.keep_recovered(parent, &self.open_file(parent)?.cleaned()?, name, recipe);
-        }
-        if part != Part::Emulated {
-            let bytes: Vec<u8> =
-                self.ask_about(&parent.path, &Request::Extract(part, self.settings().max_file_bytes))?;
-            return self.keep_recovered(parent, &bytes, name, recipe);
-        }
-        let program = self.open_file(parent)?;
-        let Recovered { bytes, place } = program.ask_untaught(&Request::Unpack)?;
-        let mut file = self.keep_recovered(parent, &bytes, name, recipe)?;
+        file.options.origin = Some(Origin { parent: parent.sha256.clone(), recipe });
         if let Some((base, entry)) = place {
-            let arch = Some(program.facts().image.arch);
+            let arch = Some(self.open_file(parent)?.facts().image.arch);
             file.options = OpenOptions {
                 arch,
                 layout: Some(Layout::Raw),
@@ -123,23 +150,47 @@ impl Engine {
 
     /// `recipe` is JSON that says how to make it again.
     pub fn keep_recovered(&self, parent: &File, bytes: &[u8], name: &str, recipe: String) -> Result<File> {
-        let mut file = self.keep(bytes, name)?;
+        let mut file = self.add(bytes, name, Source::Parent(parent.sha256.clone()), true)?;
         file.options.origin = Some(Origin { parent: parent.sha256.clone(), recipe });
         Ok(file)
     }
 
-    /// Stores a file that has no path.
+    /// Stores a file that has no path. Under roots, it counts as lying in the first.
     pub fn keep(&self, bytes: &[u8], name: &str) -> Result<File> {
+        self.add(
+            bytes,
+            name,
+            self.settings().serving.roots.first().cloned().map_or(Source::Unknown, Source::Path),
+            true,
+        )
+    }
+
+    fn add(&self, bytes: &[u8], name: &str, source: Source, is_for_good: bool) -> Result<File> {
         if bytes.is_empty() {
             return Err(Error::new(ErrorCode::UnsupportedFile, "it is empty"));
         }
-        let mut sample = self.shared.store.take_in(scratch(bytes)?.path(), self.settings().max_file_bytes)?;
-        self.shared.store.keep(&mut sample)?;
+        store::check_size(bytes.len() as u64, self.settings().max_file_bytes)?;
+        let sample = self.shared.store.add(bytes, source, is_for_good)?;
         Ok(File {
             name: program::text::shorten(name, 200).into_owned(),
             options: OpenOptions::default(),
-            path: sample.path().into(),
-            sha256: sample.sha256,
+            sha256: sample.sha256.clone(),
+            sample: sample.into(),
         })
+    }
+
+    /// Takes all that has been recorded or cached for a held file out again.
+    pub fn let_go(&self, file: &File) -> Result<()> {
+        let store = &self.shared.store;
+        self.release_file(&file.sha256);
+        self.shared.pool.release(|key, _| Path::new(key) == file.path());
+        if store.has_for_good(&file.sha256) {
+            return Ok(());
+        }
+        for record in store.find(&file.sha256)? {
+            store.remove_program(&record.id, false)?;
+        }
+        std::fs::remove_dir_all(self.shared.cache.folder.join(&file.sha256)).ok();
+        Ok(())
     }
 }

@@ -1,15 +1,16 @@
 //! Finds the program that a path or an id means, and opens it.
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use program::{Arch, BinaryId, Corrections, Error, ErrorCode, OpenOptions, Result, Role, SideFile};
-use store::{Record, Sample, Store};
+use program::{BinaryId, Corrections, Error, ErrorCode, OpenOptions, Result, Role, SideFile};
+use store::{News, Record, Sample, Stamp, Store};
 use worker::{Outline, Probe, Probed, Request, Worker};
 
 use crate::cache::Cache;
+use crate::cache_limit::CacheRoot;
 use crate::libraries::Libraries;
 use crate::pool::Pool;
 use crate::{Companions, Program, Settings};
@@ -19,13 +20,11 @@ pub const VERSION: &str = env!("CARGO_PKG_VERSION");
 
 /// How many files' hashes are remembered.
 const MAX_REMEMBERED: usize = 1024;
-/// A file that changed more recently could change again without its times moving.
-const SETTLED: Duration = Duration::from_secs(2);
-
 /// What an engine and its programs all use.
 pub(crate) struct Shared {
     pub settings: Settings,
     pub store: Store,
+    pub cache: Arc<CacheRoot>,
     pub pool: Pool,
 }
 
@@ -45,11 +44,20 @@ impl Engine {
     pub fn new(settings: Settings) -> Result<Self> {
         let store = Store::open(&settings.folders.data)?;
         let pool = Pool::new(settings.jobs + settings.serving.spare_workers);
+        let cache = CacheRoot::new(&settings.folders.cache, settings.max_cache_bytes).into();
         Ok(Self {
-            shared: Arc::new(Shared { settings, store, pool }),
+            shared: Arc::new(Shared { settings, store, cache, pool }),
             open: Arc::default(),
             hashes: Arc::default(),
         })
+    }
+
+    /// An engine on an empty store of its own, which is deleted with the folder.
+    pub fn disposable(settings: &Settings) -> Result<(Self, store::Scratch)> {
+        let home = store::Scratch::temporary().map_err(|error| {
+            Error::new(ErrorCode::Storage, format!("cannot make a scratch folder: {error}"))
+        })?;
+        Ok((Self::new(Settings { folders: crate::Folders::under(home.path()), ..settings.clone() })?, home))
     }
 
     pub fn settings(&self) -> &Settings {
@@ -113,11 +121,6 @@ impl Engine {
         let has_looked = started.is_some();
         let unchanged = record.filter(|_| record == records.first() && options == stored);
         let program = self.program(sample, &options, started, unchanged, name).map_err(about)?;
-        if let Some(record) =
-            record.filter(|it| it.arch != program.facts().image.arch.name() && stored.arch.is_none())
-        {
-            return self.reopen_assembly(binary, name, record, given, companions);
-        }
         match self.late_debug_file(binary, &program).filter(|_| !has_looked) {
             Some(file) => {
                 self.open_with(binary, given, &Companions { debug_file: Some(file), ..Companions::default() })
@@ -126,44 +129,13 @@ impl Engine {
         }
     }
 
-    /// A store may have a .NET assembly as a native program, without `arch`. That program stays as it is, and the path
-    /// goes on meaning it if it has been worked on.
-    fn reopen_assembly(
-        &self,
-        binary: &Path,
-        name: &str,
-        record: &Record,
-        given: &OpenOptions,
-        companions: &Companions,
-    ) -> Result<Arc<Program>> {
-        let (store, native) = (&self.shared.store, record.arch.parse().map_err(Error::invalid)?);
-        let mut knowledge = Arc::default();
-        store.refresh(record.main, &mut knowledge)?;
-        let is_meant =
-            given.arch.is_some() || binary == Path::new(&record.id.0) || knowledge.iter().next().is_some();
-        self.release(|key, _| key.contains(&record.sha256));
-        store.register(
-            &record.sha256,
-            native,
-            None,
-            name,
-            &OpenOptions { arch: Some(native), ..record.options.clone() },
-        )?;
-        self.open_as(
-            binary,
-            name,
-            &OpenOptions { arch: Some(if is_meant { native } else { Arch::Cil }), ..given.clone() },
-            companions,
-        )
-    }
-
     /// Opens a library for a program that imports from it. Its own libraries are left out, since
     /// they could lead back.
     pub(crate) fn library(&self, file: &SideFile) -> Result<Arc<Program>> {
         let record = self.shared.store.find(&file.sha256)?.into_iter().next();
         let mut options = record.as_ref().map(|record| record.options.clone()).unwrap_or_default();
         options.side_files.retain(|side| side.role != Role::Library);
-        let sample = self.shared.store.sample(&file.sha256);
+        let sample = self.shared.store.sample(&file.sha256).map_err(|error| error.about(&file.name))?;
         self.program(sample, &options, None, record.as_ref(), &file.name)
             .map_err(|error| error.about(&file.name))
     }
@@ -187,8 +159,12 @@ impl Engine {
         };
         let slot = self.slot(Cache::key(&sample.sha256, options));
         let mut slot = slot.lock();
-        if let Some(program) = &*slot {
-            return register(&mut sample, &program.facts().image).map(|_| program.clone());
+        if let Some(program) = slot.clone() {
+            let record = register(&mut sample, &program.facts().image)?;
+            // Otherwise another process has removed the program since, with its journal.
+            if record.main == program.record.main {
+                return Ok(program);
+            }
         }
         let libraries = options.side_files.iter().filter(|file| file.role == Role::Library);
         let libraries =
@@ -204,22 +180,28 @@ impl Engine {
         Ok(slot.insert(Arc::new(program)).clone())
     }
 
-    pub(crate) fn identify(&self, binary: &Path) -> Result<(Sample, Vec<Record>)> {
+    /// The SHA-256 of a stored file and its programs, if `binary` is an id or a hash and not a path.
+    pub(crate) fn look_up(&self, binary: &Path) -> Result<Option<(String, Vec<Record>)>> {
         let store = &self.shared.store;
         let id = binary
             .to_str()
             .filter(|text| text.len() >= 16 && text.bytes().all(|byte| byte.is_ascii_hexdigit()));
-        if let Some(id) = id.filter(|_| !binary.exists()) {
-            let records = store.find(&id.to_lowercase())?;
-            let missing = || {
-                Error::not_found(format!("no file or stored program `{id}`"))
-                    .hint("open it by its path first")
-            };
-            // A file that is no program has no record.
-            let plain =
-                Some(id.to_lowercase()).filter(|it| it.len() == 64 && store.sample(it).path().is_file());
-            let sha256 = records.first().map(|it| it.sha256.clone()).or(plain).ok_or_else(missing)?;
-            return Ok((store.sample(&sha256), records));
+        let Some(id) = id.filter(|_| !binary.exists()) else { return Ok(None) };
+        let key = id.to_lowercase();
+        let records = store.find(&key)?;
+        // A file that is no program has no record.
+        let is_plain_file = || store::is_sha256(&key) && store.unchecked_sample(&key).path().is_file();
+        match records.first().map(|it| it.sha256.clone()).or_else(|| is_plain_file().then(|| key.clone())) {
+            Some(sha256) if self.is_within_roots(&sha256)? => Ok(Some((sha256, records))),
+            _ => Err(Error::not_found(format!("no file or stored program `{id}`"))
+                .hint("open it by its path first")),
+        }
+    }
+
+    pub(crate) fn identify(&self, binary: &Path) -> Result<(Sample, Vec<Record>)> {
+        let store = &self.shared.store;
+        if let Some((sha256, records)) = self.look_up(binary)? {
+            return Ok((store.sample(&sha256)?, records));
         }
         let sample = self.take_in(binary)?;
         let records = store.find(&sample.sha256)?;
@@ -229,17 +211,20 @@ impl Engine {
     /// The store's copy of a file, which is not read again while it is unchanged.
     pub(crate) fn take_in(&self, path: &Path) -> Result<Sample> {
         self.settings().permit(path)?;
-        let (store, stamp) = (&self.shared.store, Stamp::of(path));
-        let remembered = self
-            .hashes
-            .lock()
-            .iter()
-            .find(|(seen, _)| Some(seen) == stamp.as_ref())
-            .map(|it| store.sample(&it.1));
-        if let Some(sample) = remembered.filter(|sample| sample.path().exists()) {
+        let store = &self.shared.store;
+        let stamp = Stamp::of(path);
+        let remembered =
+            self.hashes.lock().iter().find(|(seen, _)| Some(seen) == stamp.as_ref()).map(|it| it.1.clone());
+        if let Some(sample) = remembered.and_then(|sha256| store.sample(&sha256).ok())
+            && !sample.is_held()
+            && self.is_within_roots(&sample.sha256)?
+        {
             return Ok(sample);
         }
         let sample = store.take_in(path, self.settings().max_file_bytes)?;
+        if sample.mends() {
+            self.release_file(&sample.sha256);
+        }
         let mut hashes = self.hashes.lock();
         if hashes.len() >= MAX_REMEMBERED {
             hashes.clear();
@@ -266,9 +251,13 @@ impl Engine {
 
     /// Frees one program, by its id.
     pub fn close(&self, id: &str) -> Result<()> {
-        let records = self.shared.store.find(id)?;
-        self.release(|key, _| records.iter().any(|it| key.contains(&it.sha256)));
+        self.shared.store.find(id)?.iter().for_each(|it| self.release_file(&it.sha256));
         Ok(())
+    }
+
+    /// Frees a file's programs and workers.
+    pub(crate) fn release_file(&self, sha256: &str) {
+        self.release(|key, _| key.contains(sha256));
     }
 
     fn release(&self, is_over: impl Fn(&str, Instant) -> bool) {
@@ -288,15 +277,26 @@ impl Engine {
         Ok(self.records()?.into_iter().map(|it| (it.0.id, it.0.file_name)).collect())
     }
 
-    /// Every program in the store with its file's size, the last to be added first.
+    /// Every program that is within reach, with its file's size, the last to be added first.
     pub fn records(&self) -> Result<Vec<(Record, u64)>> {
         let store = &self.shared.store;
-        let size = |it: &Record| store.sample(&it.sha256).path().metadata().map_or(0, |it| it.len());
-        Ok(store.records()?.into_iter().map(|it| (size(&it), it)).map(|it| (it.1, it.0)).collect())
+        let mut records = Vec::new();
+        for record in store.records()? {
+            if self.is_within_roots(&record.sha256)? {
+                let size = store.unchecked_sample(&record.sha256).path().metadata().map_or(0, |it| it.len());
+                records.push((record, size));
+            }
+        }
+        Ok(records)
     }
 
-    pub fn news(&self, since: Option<store::Mark>) -> Result<(Vec<store::News>, store::Mark)> {
-        self.shared.store.news(since)
+    pub fn news(&self, since: Option<store::Mark>) -> Result<(Vec<News>, store::Mark)> {
+        let (mut news, mark) = self.shared.store.news(since)?;
+        news.retain(|it| {
+            let (News::Binary { binary } | News::Change { binary } | News::Run { binary, .. }) = it;
+            self.look_up(binary.0.as_ref()).is_ok()
+        });
+        Ok((news, mark))
     }
 
     /// The stored program with this id, if it was recovered from `parent`.
@@ -305,7 +305,7 @@ impl Engine {
             |it: &Record| it.options.origin.as_ref().is_some_and(|it| it.parent == parent.sha256());
         let record = self.shared.store.find(id).ok()?.into_iter().find(is_child)?;
         self.program(
-            self.shared.store.sample(&record.sha256),
+            self.shared.store.sample(&record.sha256).ok()?,
             &record.options,
             None,
             Some(&record),
@@ -314,9 +314,11 @@ impl Engine {
         .ok()
     }
 
-    /// The id of every program in the store.
+    /// The id of every program that is within reach, in order.
     pub fn programs(&self) -> Result<Vec<BinaryId>> {
-        self.shared.store.programs()
+        let mut ids = Vec::from_iter(self.records()?.into_iter().map(|it| it.0.id));
+        ids.sort_by(|a, b| a.0.cmp(&b.0));
+        Ok(ids)
     }
 
     /// Starts a worker as for a sample, and has it try to escape.
@@ -325,34 +327,5 @@ impl Engine {
         let sample = tempfile::NamedTempFile::new().map_err(failed)?;
         std::fs::write(&sample, "sample").map_err(failed)?;
         self.settings().launcher.start(sample.path())?.ask(&Request::Probe(probe), Duration::from_secs(30))
-    }
-}
-
-/// What tells that a file is unchanged, without reading it.
-#[derive(PartialEq)]
-struct Stamp {
-    path: PathBuf,
-    size: u64,
-    changed: SystemTime,
-    inode: u64,
-}
-
-impl Stamp {
-    fn of(path: &Path) -> Option<Self> {
-        let metadata = path.metadata().ok()?;
-        // Unlike the time of modification, this one cannot be set back.
-        #[cfg(unix)]
-        let (changed, inode) = {
-            use std::os::unix::fs::MetadataExt;
-            let since = Duration::new(metadata.ctime().try_into().unwrap_or(0), metadata.ctime_nsec() as u32);
-            (SystemTime::UNIX_EPOCH + since, metadata.ino())
-        };
-        #[cfg(not(unix))]
-        let (changed, inode) = (metadata.modified().ok()?, 0);
-        Some(Self { path: path.to_owned(), size: metadata.len(), changed, inode })
-    }
-
-    fn is_settled(&self) -> bool {
-        self.changed.elapsed().is_ok_and(|age| age > SETTLED)
     }
 }

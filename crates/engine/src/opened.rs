@@ -71,8 +71,7 @@ impl Program {
             || Cache::key(&sample.sha256, options),
             |it| Cache::patched_key(it, &sample.sha256, options),
         );
-        let (cache, key) =
-            (Cache::new(&shared.settings.folders.cache, &key, stamp), format!("{key}/{stamp}"));
+        let (cache, key) = (Cache::new(shared.cache.clone(), &key, stamp), format!("{key}/{stamp}"));
         let lost = |_| {
             Error::new(ErrorCode::Storage, "the store's copy of the file is gone")
                 .hint("open it by its path again")
@@ -80,6 +79,9 @@ impl Program {
         let size = sample.path().metadata().map_err(lost)?.len();
         let cached = cache.read(Part::Facts).and_then(|bytes| Some((worker::decode(&bytes)?, bytes)));
         let was_cached = cached.is_some();
+        if was_cached {
+            cache.mark_used();
+        }
         let (facts, encoded_facts): (Facts, _) = match cached {
             Some(cached) => cached,
             None => Analysis {
@@ -158,6 +160,16 @@ impl Program {
         self.uncorrected_view()?.corrected()
     }
 
+    /// The program as its file has it: with all that is known, but with no patch.
+    pub fn unpatched_view(self: &Arc<Self>) -> Result<View> {
+        let view = self.uncorrected_view()?;
+        let mut knowledge = (*view.knowledge).clone();
+        for (entity, _) in view.knowledge.all(program::Kind::Patch) {
+            knowledge.set(entity.clone(), None);
+        }
+        view.with(knowledge).corrected()
+    }
+
     pub(crate) fn corrected(&self, stamp: u64, knowledge: &Knowledge) -> Result<Arc<Self>> {
         let mut last = self.corrected.lock();
         if let Some((_, program)) = last.as_ref().filter(|(own, _)| *own == stamp) {
@@ -172,7 +184,7 @@ impl Program {
         let patched = self.patched_file(knowledge)?.map(|(bytes, _)| store.stage(&bytes)).transpose()?;
         let (original, sample) = (
             patched.is_some().then(|| self.sha256()),
-            patched.unwrap_or_else(|| store.sample(self.sha256())),
+            patched.map_or_else(|| store.sample(self.sha256()), Ok)?,
         );
         let same = |_: &mut Sample, _: &program::Image| Ok(self.record.clone());
         Self::open(

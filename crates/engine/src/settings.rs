@@ -30,6 +30,7 @@ pub struct Settings {
     /// How long one function may take, unless a call says otherwise.
     pub timeout: Duration,
     pub max_file_bytes: u64,
+    pub max_cache_bytes: u64,
     /// Tools may not change the journal or write files.
     pub read_only: bool,
     /// A file of naming conventions.

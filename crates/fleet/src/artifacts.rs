@@ -4,12 +4,12 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use futures::TryStreamExt;
-use object_store::aws::AmazonS3Builder;
+use object_store::aws::{AmazonS3Builder, AmazonS3ConfigKey};
 use object_store::buffered::BufWriter;
 use object_store::local::LocalFileSystem;
 use object_store::path::Path;
 use object_store::prefix::PrefixStore;
-use object_store::{ObjectStore, ObjectStoreExt, RetryConfig};
+use object_store::{ClientConfigKey, ObjectStore, ObjectStoreExt, RetryConfig};
 use program::{Error, ErrorCode, Result};
 use sha2::{Digest, Sha256};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
@@ -20,6 +20,14 @@ use crate::{Job, explain};
 const CREDENTIALS: &str = "AWS_ACCESS_KEY_ID AWS_WEB_IDENTITY_TOKEN_FILE AWS_CONTAINER_CREDENTIALS_RELATIVE_URI \
     AWS_CONTAINER_CREDENTIALS_FULL_URI AWS_METADATA_ENDPOINT AWS_SKIP_SIGNATURE";
 const BUFFER_BYTES: usize = 1 << 18;
+/// The client's own limit, 30 s for a whole request, is too short for a sample on a slow line. The second limit
+/// covers sending one part of 10 MB, of which the submitter has up to eight under way.
+const TIMEOUTS: [(&str, ClientConfigKey, &str); 2] = [
+    ("AWS_TIMEOUT", ClientConfigKey::Timeout, "24h"),
+    ("AWS_READ_TIMEOUT", ClientConfigKey::ReadTimeout, "20m"),
+];
+/// A server that does not answer at all shows at the first request, which is small.
+const FIRST_ANSWER_TIME: Duration = Duration::from_secs(60);
 
 #[derive(Clone)]
 pub struct Artifacts {
@@ -53,7 +61,11 @@ fn bucket(url: &str, place: &str) -> Result<Arc<dyn ObjectStore>> {
     let (name, prefix) = place.split_once('/').unwrap_or((place, ""));
     let retry =
         RetryConfig { max_retries: 5, retry_timeout: Duration::from_secs(60), ..RetryConfig::default() };
-    let builder = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry);
+    let mut builder = AmazonS3Builder::from_env().with_bucket_name(name).with_retry(retry);
+    for (_, key, limit) in TIMEOUTS.into_iter().filter(|(variable, ..)| std::env::var_os(variable).is_none())
+    {
+        builder = builder.with_config(AmazonS3ConfigKey::Client(key), limit);
+    }
     Ok(Arc::new(PrefixStore::new(builder.build().map_err(|error| unusable(url, &error))?, prefix)))
 }
 
@@ -68,7 +80,9 @@ impl Artifacts {
             }
             _ => return Err(Error::invalid(format!("`{url}` is neither a folder nor s3://BUCKET/PREFIX"))),
         };
-        let listed = store.list(Some(&"options".into())).try_next().await;
+        let listed =
+            tokio::time::timeout(FIRST_ANSWER_TIME, store.list(Some(&"options".into())).try_next()).await;
+        let listed = listed.map_err(|error| unusable(url, &error))?;
         listed.map_err(|error| unusable(url, &error)).map(|_| Self { store, url: url.into() })
     }
 
@@ -105,7 +119,8 @@ impl Artifacts {
         if self.has(&job.sample_path()).await? {
             return Ok(());
         }
-        let (mut writer, mut hasher) = (BufWriter::new(self.store.clone(), job.sample_path()), Sha256::new());
+        let mut writer = BufWriter::new(self.store.clone(), job.sample_path()).with_max_concurrency(1);
+        let mut hasher = Sha256::new();
         let copy = async {
             let (mut file, mut buffer) = (tokio::fs::File::open(from).await?, vec![0; BUFFER_BYTES]);
             while let count @ 1.. = file.read(&mut buffer).await? {

@@ -29,7 +29,6 @@ const NOISE: &[&str] = &[
     "Heritage AFTER dead removal",
     "Restarted to delay deadcode",
     "Type propagation algorithm not settling",
-    "Read-only address",
     "Could not reconcile some variable overlaps",
     "Switch with 1 destination removed",
     "Variable defined which should be unmapped",

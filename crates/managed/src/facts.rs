@@ -209,12 +209,7 @@ impl Program<'_> {
                 .cloned()
                 .chain(damaged.into_iter().take(10))
                 .collect(),
-            managed: Some(Managed {
-                tokens: self.tokens(),
-                declarations,
-                native_arch: self.native_arch,
-                unread,
-            }),
+            managed: Some(Managed { tokens: self.tokens(), declarations, unread }),
         }
     }
 }

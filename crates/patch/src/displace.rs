@@ -1,6 +1,6 @@
 //! Writes the instructions that a hook displaces as assembly that does the same at another address.
 
-use iced_x86::{Decoder, DecoderOptions, FlowControl, OpKind};
+use program::patch::PositionDependence;
 use program::text::{one_line, parse_number, words};
 use program::{Address, Arch, Error, Instruction, Result, Span};
 
@@ -37,39 +37,41 @@ impl Builder<'_> {
     }
 
     fn move_x86(&self, instruction: &Instruction, relocated: &[Address]) -> Result<Option<String>> {
-        let (own, word) = (&instruction.bytes, usize::from(self.processor.arch.pointer_size()));
-        let mut decoder = Decoder::with_ip(8 * word as u32, own, instruction.address.0, DecoderOptions::NONE);
-        let decoded = decoder.decode();
-        let (next, target) = (Address(decoded.next_ip()), Address(decoded.near_branch_target()));
-        if matches!(decoded.op0_kind(), OpKind::NearBranch32 | OpKind::NearBranch64) {
-            let is_call = decoded.flow_control() == FlowControl::Call;
-            // These two calls only fetch the address after them, which has to stay the old one.
-            let distance = format!(".long {} - 1b\n", at(next));
-            return Ok(match self.host.read(Span::new(target, 4))?[..] {
-                _ if is_call && target == next => {
-                    (word == 4).then(|| format!("call 1f\n1: .byte 0x81, 0x04, 0x24\n{distance}"))
-                }
-                [0x8b, operands, 0x24, 0xc3] if is_call && word == 4 => {
-                    let number = operands >> 3 & 7;
+        let own = &instruction.bytes;
+        // The address after the instruction has to stay the old one.
+        let distance_to_next = format!(".long {} - 1b\n", at(instruction.span().end));
+        Ok(match self.host.position_dependence(instruction.address)? {
+            PositionDependence::None => Some(self.with_relocations(instruction, relocated)),
+            PositionDependence::Call(target) => Some(format!("call {}\n", at(target))),
+            PositionDependence::Jump(target) => Some(format!("jmp {}\n", at(target))),
+            PositionDependence::ConditionalJump(mnemonic, target) => mnemonic
+                .chars()
+                .all(|c| c.is_ascii_alphabetic())
+                .then(|| format!("{mnemonic} {}\n", at(target))),
+            PositionDependence::ShortJump(target) => own
+                .split_last()
+                .map(|(_, opcode)| format!("{}.byte 2\njmp 1f\njmp {}\n1:\n", bytes(opcode), at(target))),
+            PositionDependence::PushesNextAddress => {
+                Some(format!("call 1f\n1: .byte 0x81, 0x04, 0x24\n{distance_to_next}"))
+            }
+            PositionDependence::LoadsNextAddress(number) => {
+                X86_REGISTERS.get(usize::from(number)).map(|register| {
                     let lea = bytes(&[0x8d, 0x80 | number << 3 | number]);
-                    Some(format!("call 1f\n1: pop {}\n{lea}{distance}", X86_REGISTERS[usize::from(number)]))
-                }
-                _ if is_call => Some(format!("call {}\n", at(target))),
-                _ if decoded.is_jmp_short_or_near() => Some(format!("jmp {}\n", at(target))),
-                _ if decoded.is_jcc_short_or_near() => {
-                    Some(format!("{:?} {}\n", decoded.mnemonic(), at(target)))
-                }
-                _ if decoded.is_loop() || decoded.is_loopcc() || decoded.is_jcx_short() => {
-                    Some(format!("{}.byte 2\njmp 1f\njmp {}\n1:\n", bytes(&own[..own.len() - 1]), at(target)))
-                }
-                _ => None,
-            });
-        }
-        if decoded.is_ip_rel_memory_operand() {
-            let start = decoder.get_constant_offsets(&decoded).displacement_offset();
-            let distance = format!(".long {} - 1f\n", at(Address(decoded.ip_rel_memory_address())));
-            return Ok(Some(format!("{}{distance}{}1:\n", bytes(&own[..start]), bytes(&own[start + 4..]))));
-        }
+                    format!("call 1f\n1: pop {register}\n{lea}{distance_to_next}")
+                })
+            }
+            PositionDependence::RelativeOperand(start, target) => {
+                own.split_at_checked(start).and_then(|(before, rest)| {
+                    Some(format!("{}.long {} - 1f\n{}1:\n", bytes(before), at(target), bytes(rest.get(4..)?)))
+                })
+            }
+            PositionDependence::Fixed => None,
+        })
+    }
+
+    /// The instruction's bytes, with each word that the system's loader changes written as an address.
+    fn with_relocations(&self, instruction: &Instruction, relocated: &[Address]) -> String {
+        let (own, word) = (&instruction.bytes, usize::from(self.processor.arch.pointer_size()));
         let (mut text, mut done) = (String::new(), 0);
         for start in relocated.iter().map(|it| (*it - instruction.address) as usize) {
             if let Some(field) = own.get(start..).and_then(|it| it.get(..word)).filter(|_| start >= done) {
@@ -78,7 +80,7 @@ impl Builder<'_> {
                 done = start + word;
             }
         }
-        Ok((!decoded.is_invalid()).then(|| text + &bytes(&own[done..])))
+        text + &bytes(&own[done..])
     }
 
     /// For ARM and AArch64, whose listings spell out every address that an instruction computes.

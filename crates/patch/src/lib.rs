@@ -15,7 +15,7 @@ mod processor;
 use std::collections::BTreeMap;
 
 use program::calling::Shape;
-use program::patch::{AddedImport, Content, Write};
+use program::patch::{AddedImport, Content, PositionDependence, Write};
 use program::{Address, Error, Image, Result, Rva, Span};
 
 pub use crate::compile::{Compiled, Heading};
@@ -57,6 +57,8 @@ pub trait Host {
     /// How the function of this name is called.
     fn shape(&self, name: &str) -> Result<Shape>;
     fn read(&self, span: Span) -> Result<Vec<u8>>;
+    /// Of an x86 instruction.
+    fn position_dependence(&self, instruction: Address) -> Result<PositionDependence>;
     /// Space that nothing else will get, at a multiple of 16.
     fn reserve(&self, area: Area, size: u64) -> Result<Address>;
 }

@@ -24,12 +24,14 @@ fn find(name: &str) -> Result<PathBuf> {
 }
 
 pub fn find_tools() -> Result<Vec<PathBuf>> {
+    Jail::new().map_err(failed)?;
     ["clang", "llvm-mc", "ld.lld"].into_iter().map(find).collect()
 }
 
 fn failed(error: std::io::Error) -> Error {
     match error.kind() {
         std::io::ErrorKind::NotFound => Error::not_found(error.to_string()).hint(INSTALL),
+        std::io::ErrorKind::Unsupported => Error::new(ErrorCode::NotSupported, error.to_string()),
         _ => Error::new(ErrorCode::Storage, format!("cannot use a scratch folder: {error}")),
     }
 }

@@ -169,8 +169,11 @@ impl Fields {
     pub fn json(&self, name: &str) -> Result<Value> {
         match &self.0[name] {
             Value::String(text) if text.trim().is_empty() => Ok(Value::Null),
-            Value::String(text) => serde_json::from_str(text.trim_start_matches('\u{feff}'))
-                .map_err(|error| Error::invalid(format!("`{name}` is not JSON: {error}"))),
+            Value::String(text) => {
+                program::json::check_size(text.as_bytes())?;
+                serde_json::from_str(text.trim_start_matches('\u{feff}'))
+                    .map_err(|error| Error::invalid(format!("`{name}` is not JSON: {error}")))
+            }
             other => Ok(other.clone()),
         }
     }

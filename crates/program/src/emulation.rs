@@ -135,6 +135,8 @@ pub struct Run {
     pub change_count: usize,
     pub calls: Vec<ImportCall>,
     pub call_count: u64,
+    /// The functions that were not run, each with the result that it was taken to give.
+    pub assumed: Vec<(String, u64)>,
     /// How often each function of the program was called.
     pub callees: Vec<(Address, u64)>,
     pub printed: Vec<u8>,

@@ -98,6 +98,8 @@ pub struct Unit {
 pub enum Statement {
     /// These apply to all that follows them.
     Declarations(String),
+    /// Likewise, but one that is wrong is left out, and does not fail the others.
+    UsableDeclarations(String),
     Type(String),
     Prototype(String),
 }
@@ -110,6 +112,8 @@ pub struct Understood {
     pub functions: Vec<(String, StatedPrototype)>,
     /// With the type's size, or zero if it has none.
     pub variables: Vec<(String, String, u32)>,
+    /// Why each declaration that was left out could not be used.
+    pub left_out: Vec<String>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -80,7 +80,7 @@ pub struct Entity {
     #[serde(default)]
     pub rva: Rva,
     /// What else identifies it.
-    #[serde(default, alias = "variable")]
+    #[serde(default)]
     pub key: String,
 }
 

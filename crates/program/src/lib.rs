@@ -15,6 +15,7 @@ mod facts;
 mod identity;
 mod image;
 pub mod inspection;
+pub mod json;
 mod knowledge;
 pub mod makeup;
 pub mod managed;

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Arch};
+use crate::Address;
 
 /// A package's member with the number N is mapped at N + 1, shifted by this.
 pub const MEMBER_SHIFT: u32 = 32;
@@ -17,8 +17,6 @@ pub struct Managed {
     /// .NET's metadata tokens. Sorted, so that a definition comes before the mentions of it.
     pub tokens: Vec<(Address, u32)>,
     pub declarations: Vec<Declaration>,
-    /// What a .NET assembly is for, if it is opened as a native program.
-    pub native_arch: Option<Arch>,
     /// Why some of its code could not be read.
     pub unread: Option<String>,
 }

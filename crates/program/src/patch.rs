@@ -183,4 +183,26 @@ pub struct RegisterUse {
     pub arguments: Vec<String>,
     /// How far from where it started the stack pointer is at each return, where that is known. Distinct.
     pub stack_at_returns: Vec<i64>,
+    /// Each instruction after which control can go on to the next, with the address of that one.
+    pub fall_throughs: Vec<(Address, Address)>,
+}
+
+/// How an x86 instruction depends on its own address, which moving it has to make up for.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub enum PositionDependence {
+    None,
+    Call(Address),
+    Jump(Address),
+    /// With its mnemonic.
+    ConditionalJump(String, Address),
+    /// `loop` or `jcxz`, which have no long form.
+    ShortJump(Address),
+    /// A call of the next instruction, made for the address that it pushes.
+    PushesNextAddress,
+    /// A call of a helper that only puts the return address in the register of this number.
+    LoadsNextAddress(u8),
+    /// An operand that counts from the instruction's end, with where its displacement starts in the instruction.
+    RelativeOperand(usize, Address),
+    /// It is invalid, or cannot be written for another address.
+    Fixed,
 }

@@ -14,8 +14,12 @@ use serde::{Deserialize, Serialize};
 mod jail;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(target_os = "linux")]
+mod peer;
+mod usage;
 
 pub use jail::{Jail, find_program, leashed};
+pub use usage::{Usage, usage_under};
 
 /// Which protections are in force.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -74,4 +78,34 @@ pub fn allow_huge_pages(allowed: bool) {
     linux::allow_huge_pages(allowed);
     #[cfg(not(target_os = "linux"))]
     let _ = allowed;
+}
+
+/// Whether a connection to `server` from `client` is held by this process's user, on this machine.
+pub fn is_own_user(server: std::net::SocketAddr, client: std::net::SocketAddr) -> io::Result<bool> {
+    #[cfg(target_os = "linux")]
+    return peer::is_own_user(server, client);
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = (server, client);
+        Err(io::ErrorKind::Unsupported.into())
+    }
+}
+
+/// Whether this process was started with the signal ignored, as `nohup` does.
+pub fn is_ignored(signal: i32) -> bool {
+    #[cfg(target_os = "linux")]
+    return linux::is_ignored(signal);
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = signal;
+        false
+    }
+}
+
+/// How many files and sockets this process may have open, if that is known.
+pub fn most_descriptors() -> Option<usize> {
+    #[cfg(target_os = "linux")]
+    return linux::most_descriptors();
+    #[cfg(not(target_os = "linux"))]
+    None
 }

@@ -44,12 +44,9 @@ const ALLOWED: &[libc::c_long] = &[
 ];
 
 pub fn confine(memory_bytes: u64) -> io::Result<Confinement> {
-    // SAFETY: these calls take plain numbers, and no descriptor above the standard three is in use.
-    unsafe {
-        // Descriptors that the parent's own parent left open would otherwise be reachable.
-        libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0);
-        libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL);
-    }
+    close_inherited_descriptors()?;
+    // SAFETY: this call takes plain numbers.
+    unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
     let memory = limit(libc::RLIMIT_DATA as _, memory_bytes);
     limit(libc::RLIMIT_STACK as _, STACK_BYTES);
     limit(libc::RLIMIT_CORE as _, 0);
@@ -58,6 +55,23 @@ pub fn confine(memory_bytes: u64) -> io::Result<Confinement> {
     let files = deny_all_paths().unwrap_or(false);
     filter_system_calls().map_err(|error| io::Error::other(format!("seccomp is not available: {error}")))?;
     Ok(Confinement { system_calls: true, files, memory })
+}
+
+/// Those that the parent's own parent left open would otherwise be reachable.
+fn close_inherited_descriptors() -> io::Result<()> {
+    // SAFETY: these calls take plain numbers, and no descriptor above the standard three is in use.
+    let close_range = || unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) } == 0;
+    if close_range() {
+        return Ok(());
+    }
+    // That call came with Linux 5.9.
+    let open = std::fs::read_dir("/proc/self/fd")?.flatten();
+    let open = Vec::from_iter(open.filter_map(|it| it.file_name().to_str()?.parse::<i32>().ok()));
+    for descriptor in open.into_iter().filter(|it| *it > 2) {
+        // SAFETY: as above.
+        unsafe { libc::close(descriptor) };
+    }
+    Ok(())
 }
 
 /// Sets a limit, or the tightest one that is already in force if that is lower.
@@ -97,4 +111,20 @@ fn filter_system_calls() -> Result<(), seccompiler::Error> {
 pub fn allow_huge_pages(allowed: bool) {
     // SAFETY: this request takes numbers only. A kernel that lacks it has no huge pages to forbid.
     unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, libc::c_ulong::from(!allowed), 0u64, 0u64, 0u64) };
+}
+
+pub fn most_descriptors() -> Option<usize> {
+    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
+    // SAFETY: the call only writes to `limits`.
+    let is_known = unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limits) } == 0;
+    limits.rlim_cur.try_into().ok().filter(|_| is_known)
+}
+
+pub fn is_ignored(signal: i32) -> bool {
+    // SAFETY: all zeros are a valid `sigaction`, and the call only writes to it.
+    unsafe {
+        let mut action: libc::sigaction = std::mem::zeroed();
+        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
+            && action.sa_sigaction == libc::SIG_IGN
+    }
 }

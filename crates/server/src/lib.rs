@@ -17,7 +17,7 @@ use rmcp::service::ServerInitializeError;
 use serde_json::Value;
 use tools::{Context, Output, Processes, Reader};
 
-pub use crate::http::{Access, Token};
+pub use crate::http::{Access, Login, Token};
 
 /// Threads take calls in turn, so with a longer life a busy server keeps all that a burst has started, and their heaps.
 const SPARE_THREAD_LIFE: Duration = Duration::from_millis(5);
@@ -87,8 +87,10 @@ impl Server {
         let _waiting = Waiting(watch.clone());
         let work = move || {
             let (start, processes) = (Instant::now(), self.processes.clone());
-            let may_patch = self.engine.settings().allow_patch || self.owner.as_ref() == Some(&author);
-            let context = Context { processes, may_patch, ..Context::new(&self.engine, author, reader) };
+            let is_user = self.owner.as_ref() == Some(&author);
+            let may_patch = self.engine.settings().allow_patch || is_user;
+            let context =
+                Context { processes, may_patch, is_user, ..Context::new(&self.engine, author, reader) };
             let call = || Ok(write(&*self.profile.registry.find(&name)?.call(&context, arguments)?));
             let result: Result<_> = Watch::over(Some(watch), call);
             if self.is_logging {

@@ -1,6 +1,6 @@
 // Shows the view that the address names, and passes it keys and events.
 
-import { call, keepToken, listen, Refusal } from "./lib/api.js";
+import { call, keepToken, listen, logIn, Refusal } from "./lib/api.js";
 import { form } from "./lib/dialog.js";
 import { fill, h, visible } from "./lib/dom.js";
 import { open, send } from "./lib/files.js";
@@ -84,14 +84,20 @@ function press(event) {
   deed();
 }
 
-/** It comes in the address once, and is kept out of the history. */
-function takeToken() {
+/** Takes a secret out of the address, so that it is kept out of the history. @param {string} name */
+function takeSecret(name) {
   const { binary, view, parts, query } = current();
-  const token = query.get("token");
+  const secret = query.get(name);
+  if (!secret) return null;
+  query.delete(name);
+  amend(link(binary ? [binary, view, ...parts] : [], Object.fromEntries(query)));
+  return secret;
+}
+
+function takeToken() {
+  const token = takeSecret("token");
   if (!token) return false;
   keepToken(token);
-  query.delete("token");
-  amend(link(binary ? [binary, view, ...parts] : [], Object.fromEntries(query)));
   return true;
 }
 
@@ -140,6 +146,8 @@ async function enter({ token }) {
 }
 
 takeToken();
+const loginCode = takeSecret("login");
+if (loginCode) await logIn(loginCode);
 document.body.append(bar, main, toasts);
 showBar(undefined, "");
 call("list_binaries", { limit: 1 }).then(start, (error) => {

@@ -1,32 +1,94 @@
-//! Opens the SQLite file and brings its format up to date.
+//! Opens the SQLite file, brings its format up to date, and leaves it whole.
 
 use std::path::Path;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use program::{Error, ErrorCode, Result};
 use rusqlite::config::DbConfig;
 use rusqlite::{Connection, TransactionBehavior};
 
-/// Step `n` takes a store from format `n` to format `n + 1`.
-const MIGRATIONS: &[&str] =
-    &[include_str!("schema.sql"), include_str!("runs.sql"), include_str!("previews.sql")];
+use crate::private;
+
+pub const FILE_NAME: &str = "store.sqlite";
+
+/// Each format, with what makes it from the one before.
+const STEPS: &[(u32, &str)] = &[(3, include_str!("format_3.sql")), (4, include_str!("format_4.sql"))];
 
 /// The format that this build writes.
-pub const FORMAT: u32 = MIGRATIONS.len() as u32;
+pub const FORMAT: u32 = STEPS[STEPS.len() - 1].0;
 
 const PATIENCE: Duration = Duration::from_secs(60);
+/// How long a process that is ending waits for others to let it fold the log in.
+const LAST_PATIENCE: Duration = Duration::from_secs(10);
 
-pub fn open(folder: &Path) -> Result<Connection> {
-    let (connection, found) =
-        connect(&folder.join("store.sqlite")).map_err(|error| crate::storage(folder, error))?;
-    if found > FORMAT {
-        let message = format!(
-            "the store in {} has format {found}, and this reswarm knows only {FORMAT}",
-            folder.display()
-        );
-        return Err(Error::new(ErrorCode::Storage, message).hint("upgrade reswarm"));
+/// Every connection of this process, for [`close_all`].
+static OPEN: Mutex<Vec<Arc<Mutex<Connection>>>> = Mutex::new(Vec::new());
+
+pub struct Database(Arc<Mutex<Connection>>);
+
+/// A transaction rolls back when a panic drops it, so what is behind a poisoned lock is still sound.
+pub fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+impl Database {
+    pub fn open(folder: &Path) -> Result<Self> {
+        let path = folder.join(FILE_NAME);
+        // SQLite gives its log the permissions of the database.
+        private::create_file(&path).map_err(|error| crate::storage(folder, error))?;
+        for suffix in ["-wal", "-shm"] {
+            private::restrict(&folder.join(format!("{FILE_NAME}{suffix}")));
+        }
+        let (connection, found) = connect(&path).map_err(|error| crate::failure(folder, &error))?;
+        if found != FORMAT {
+            let message = format!("the store in {} has format {found}", folder.display());
+            let hint = if found > FORMAT {
+                "upgrade reswarm"
+            } else {
+                "no release wrote it; set RESWARM_HOME to another folder"
+            };
+            let known = format!("this reswarm knows only {} to {FORMAT}", STEPS[0].0);
+            return Err(Error::new(ErrorCode::Storage, format!("{message}, and {known}")).hint(hint));
+        }
+        let connection = Arc::new(Mutex::new(connection));
+        lock(&OPEN).push(connection.clone());
+        Ok(Self(connection))
     }
-    Ok(connection)
+
+    pub fn connection(&self) -> MutexGuard<'_, Connection> {
+        lock(&self.0)
+    }
+}
+
+impl Drop for Database {
+    fn drop(&mut self) {
+        fold_log(&self.connection());
+        lock(&OPEN).retain(|it| !Arc::ptr_eq(it, &self.0));
+    }
+}
+
+/// Moves what is in the write-ahead log into the database, so that a copy of that file alone has every edit.
+/// SQLite does so by itself only for the last connection to close, and only if it is closed.
+fn fold_log(connection: &Connection) {
+    // A process that has written nothing owes nobody a wait.
+    let mode = if connection.total_changes() > 0 { "TRUNCATE" } else { "PASSIVE" };
+    connection.busy_timeout(LAST_PATIENCE).ok();
+    connection.execute_batch(&format!("PRAGMA wal_checkpoint({mode})")).ok();
+}
+
+/// For a process that is about to end. Any later use of a store waits for ever.
+pub fn close_all() {
+    let open = lock(&OPEN);
+    for shared in open.iter() {
+        let mut connection = lock(shared);
+        fold_log(&connection);
+        if let Ok(nothing) = Connection::open_in_memory() {
+            *connection = nothing;
+        }
+        std::mem::forget(connection);
+    }
+    std::mem::forget(open);
 }
 
 fn connect(path: &Path) -> rusqlite::Result<(Connection, u32)> {
@@ -39,10 +101,12 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, u32)> {
     let format = |connection: &Connection| {
         connection.pragma_query_value(None, "user_version", |row| row.get::<_, u32>(0))
     };
-    if format(&connection)? < FORMAT {
+    let found = format(&connection)?;
+    if found == 0 || (STEPS[0].0..FORMAT).contains(&found) {
         let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
         // Another process may have got there first.
-        for (step, reached) in MIGRATIONS.iter().zip(1_u32..).skip(format(&transaction)? as usize) {
+        let found = format(&transaction)?;
+        for (reached, step) in STEPS.iter().filter(|(reached, _)| *reached > found) {
             transaction.execute_batch(step)?;
             transaction.pragma_update(None, "user_version", reached)?;
         }

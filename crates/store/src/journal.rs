@@ -6,7 +6,7 @@ use program::{Author, Change, ChangeId, Edit, Entity, Error, ErrorCode, Knowledg
 use rusqlite::types::Type;
 use rusqlite::{Connection, OptionalExtension, Row, TransactionBehavior, params};
 
-use crate::Store;
+use crate::{NEW_BRANCH_ID, Store};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct BranchId(pub(crate) i64);
@@ -40,11 +40,13 @@ impl Store {
     /// The branch of this name, and the change after which it left `parent`. A new one sees what `parent`
     /// sees now, and nothing that is added there later.
     pub fn fork(&self, parent: BranchId, name: &str) -> Result<(BranchId, ChangeId)> {
-        let sql = "INSERT INTO branches (program, name, parent, forked_after)
-                   SELECT program, ?2, id, (SELECT coalesce(max(id), 0) FROM changes) FROM branches WHERE id = ?1
-                   ON CONFLICT DO UPDATE SET name = name RETURNING id, forked_after";
+        let sql = format!(
+            "INSERT INTO branches (id, program, name, parent, forked_after)
+             SELECT {NEW_BRANCH_ID}, program, ?2, id, (SELECT coalesce(max(id), 0) FROM changes) FROM branches WHERE id = ?1
+             ON CONFLICT DO UPDATE SET name = name RETURNING id, forked_after"
+        );
         self.write(|connection| {
-            Ok(connection.query_row(sql, params![parent.0, name], |row| {
+            Ok(connection.query_row(&sql, params![parent.0, name], |row| {
                 Ok((BranchId(row.get(0)?), ChangeId(row.get(1)?)))
             })?)
         })

@@ -7,53 +7,111 @@ mod database;
 mod journal;
 mod news;
 mod previews;
+pub mod private;
 mod programs;
 mod runs;
 mod samples;
+mod scratch;
+mod stamp;
+mod upkeep;
+mod written;
 
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, MutexGuard, PoisonError};
+use std::sync::{Mutex, MutexGuard};
 
 use program::{Error, ErrorCode, Result};
-use rusqlite::Connection;
+use rusqlite::{Connection, Params};
 
-pub use crate::database::{FORMAT, enable_wal};
+use crate::database::Database;
+pub use crate::database::{FILE_NAME, FORMAT, enable_wal};
 pub use crate::journal::{BranchId, Proposal};
 pub use crate::news::{Mark, News};
 pub use crate::previews::Previews;
 pub use crate::programs::Record;
 pub use crate::runs::{RunRecord, RunState, Runs};
-pub use crate::samples::{Sample, hashed};
+pub use crate::samples::{Sample, Source, check_size, hashed, is_sha256, sha256_of};
+pub use crate::scratch::{Scratch, Staging};
+pub use crate::stamp::Stamp;
+pub use crate::upkeep::Work;
+pub use crate::written::Written;
+
+/// Makes a branch's id. They are random so that none is used twice: a process that still has a removed
+/// program open must not reach the journal of one that was added later.
+const NEW_BRANCH_ID: &str = "abs(random() / 2)";
 
 pub struct Store {
     folder: PathBuf,
-    connection: Mutex<Connection>,
+    database: Database,
+    staging: Staging,
+    memory: Mutex<samples::Memory>,
 }
 
 impl Store {
     /// Opens the store in `folder`, creating or upgrading it as needed.
     pub fn open(folder: &Path) -> Result<Self> {
-        create_private_folder(&folder.join("samples")).map_err(|error| storage(folder, error))?;
-        let connection = Mutex::new(database::open(folder)?);
-        Ok(Self { folder: folder.to_owned(), connection })
+        private::create_folder(&folder.join("samples")).map_err(|error| storage(folder, error))?;
+        let database = Database::open(folder)?;
+        Ok(Self {
+            folder: folder.to_owned(),
+            database,
+            staging: Staging::new(folder),
+            memory: Mutex::default(),
+        })
     }
 
     fn connection(&self) -> MutexGuard<'_, Connection> {
-        // A transaction rolls back when a panic drops it, so the connection is still sound.
-        self.connection.lock().unwrap_or_else(PoisonError::into_inner)
+        self.database.connection()
     }
 
-    fn failed(&self, error: impl std::fmt::Display) -> Error {
-        storage(&self.folder, error)
+    fn failed(&self, error: impl std::error::Error + 'static) -> Error {
+        failure(&self.folder, &error)
+    }
+
+    fn rows<T>(
+        &self,
+        sql: &str,
+        values: impl Params,
+        read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
+    ) -> Result<Vec<T>> {
+        let connection = self.connection();
+        let select =
+            || connection.prepare_cached(sql)?.query_map(values, read)?.collect::<rusqlite::Result<_>>();
+        select().map_err(|error| self.failed(error))
+    }
+
+    /// A transaction that outlives the process at once, but does not wait for the disk. The next edit makes all
+    /// before it safe from a power cut.
+    fn write_without_waiting(&self, work: impl FnOnce(&Connection) -> rusqlite::Result<()>) -> Result<()> {
+        let mut connection = self.connection();
+        let attempt = || {
+            connection.execute_batch("PRAGMA synchronous = NORMAL")?;
+            let transaction =
+                connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
+            work(&transaction)?;
+            transaction.commit()
+        };
+        let written = attempt();
+        connection.execute_batch("PRAGMA synchronous = FULL").and(written).map_err(|error| self.failed(error))
     }
 }
 
-/// Samples and notes are often confidential, so other users may not read them.
-pub fn create_private_folder(path: &Path) -> std::io::Result<()> {
-    let mut builder = std::fs::DirBuilder::new();
-    #[cfg(unix)]
-    std::os::unix::fs::DirBuilderExt::mode(&mut builder, 0o700);
-    builder.recursive(true).create(path)
+/// Leaves every store of this process whole in its one file, and deletes the scratch folders. The process must end next.
+pub fn shut_down() {
+    database::close_all();
+    scratch::remove_all();
+}
+
+fn failure(folder: &Path, error: &(dyn std::error::Error + 'static)) -> Error {
+    use rusqlite::ErrorCode::{DatabaseCorrupt, NotADatabase};
+    match error.downcast_ref().and_then(rusqlite::Error::sqlite_error_code) {
+        Some(DatabaseCorrupt | NotADatabase) => damaged(folder, error),
+        _ => storage(folder, error),
+    }
+}
+
+fn damaged(folder: &Path, how: impl std::fmt::Display) -> Error {
+    Error::new(ErrorCode::Storage, format!("the store in {} is corrupt: {how}", folder.display()))
+        .hint("move it aside, and put a copy that `reswarm backup` made in its place")
 }
 
 fn storage(folder: &Path, error: impl std::fmt::Display) -> Error {

@@ -5,7 +5,7 @@ use rusqlite::types::Type;
 use rusqlite::{Connection, Params, TransactionBehavior, params};
 use sha2::{Digest, Sha256};
 
-use crate::{BranchId, Store};
+use crate::{BranchId, NEW_BRANCH_ID, Store};
 
 /// An id is this many hex digits, or the whole hash if another program has those.
 const ID_DIGITS: usize = 16;
@@ -33,19 +33,11 @@ impl Store {
         select(&self.connection(), "ORDER BY p.rowid DESC", []).map_err(|error| self.failed(error))
     }
 
-    /// The id of every program.
-    pub fn programs(&self) -> Result<Vec<BinaryId>> {
-        self.dependents("{")
-    }
-
     /// The ids of the programs that have the file with this SHA-256 among their side files.
     pub fn dependents(&self, sha256: &str) -> Result<Vec<BinaryId>> {
-        let select = |connection: &Connection| {
-            let mut statement =
-                connection.prepare_cached("SELECT id FROM programs WHERE instr(options, ?1) ORDER BY id")?;
-            statement.query_map([sha256], |row| row.get(0).map(BinaryId))?.collect::<rusqlite::Result<_>>()
-        };
-        select(&self.connection()).map_err(|error| self.failed(error))
+        self.rows("SELECT id FROM programs WHERE instr(options, ?1) ORDER BY id", [sha256], |row| {
+            row.get(0).map(BinaryId)
+        })
     }
 
     /// Records a program, or new options for a known one, and makes it the one that its path means.
@@ -72,8 +64,10 @@ impl Store {
                 params![id, sha256, slice, arch.name(), file_name, json],
                 |row| row.get(0),
             )?;
-            transaction
-                .execute("INSERT OR IGNORE INTO branches (program, name) VALUES (?1, 'main')", [&id])?;
+            let branch = format!(
+                "INSERT OR IGNORE INTO branches (id, program, name) VALUES ({NEW_BRANCH_ID}, ?1, 'main')"
+            );
+            transaction.execute(&branch, [&id])?;
             let record = find(&transaction, &id)?.pop().ok_or(rusqlite::Error::QueryReturnedNoRows)?;
             transaction.commit().map(|()| record)
         };

@@ -4,7 +4,7 @@ use std::fs::{File, TryLockError};
 use std::path::PathBuf;
 
 use program::{BinaryId, Error, ErrorCode, Result};
-use rusqlite::{OptionalExtension, Params, params};
+use rusqlite::{OptionalExtension, params};
 use serde::Serialize;
 
 use crate::Store;
@@ -70,7 +70,7 @@ impl Runs<'_> {
         let sql = format!(
             "SELECT id, program, started, request, state, summary FROM runs WHERE {column} = ?1 ORDER BY rowid DESC"
         );
-        self.rows(&sql, [value], |row| {
+        self.0.rows(&sql, [value], |row| {
             let state: String = row.get(4)?;
             Ok(RunRecord {
                 id: row.get(0)?,
@@ -99,7 +99,7 @@ impl Runs<'_> {
     }
 
     pub fn steps(self, id: &str, agent: &str) -> Result<Vec<String>> {
-        self.rows("SELECT step FROM steps WHERE run = ?1 AND agent = ?2 ORDER BY id", [id, agent], |row| {
+        self.0.rows("SELECT step FROM steps WHERE run = ?1 AND agent = ?2 ORDER BY id", [id, agent], |row| {
             row.get(0)
         })
     }
@@ -117,11 +117,11 @@ impl Runs<'_> {
         mut each: impl FnMut(&str, &str) -> Result<()>,
     ) -> Result<i64> {
         let sql = "SELECT id FROM steps WHERE run = ?1 AND id > ?2 ORDER BY id";
-        let ids: Vec<i64> = self.rows(sql, params![id, last], |row| row.get(0))?;
+        let ids: Vec<i64> = self.0.rows(sql, params![id, last], |row| row.get(0))?;
         for page in ids.chunks(PAGE as usize) {
             let sql = "SELECT agent, step FROM steps WHERE id BETWEEN ?2 AND ?3 AND +run = ?1 ORDER BY id";
             let steps: Vec<(String, String)> =
-                self.rows(sql, params![id, page[0], page[page.len() - 1]], |row| row.try_into())?;
+                self.0.rows(sql, params![id, page[0], page[page.len() - 1]], |row| row.try_into())?;
             steps.iter().try_for_each(|(agent, step)| each(agent, step))?;
         }
         Ok(ids.last().copied().unwrap_or(last))
@@ -142,7 +142,7 @@ impl Runs<'_> {
 
     /// The values of those whose names start so, oldest first.
     pub fn decisions(self, id: &str, prefix: &str) -> Result<Vec<String>> {
-        self.rows(
+        self.0.rows(
             "SELECT value FROM decisions WHERE run = ?1 AND instr(name, ?2) = 1 ORDER BY rowid",
             [id, prefix],
             |row| row.get(0),
@@ -158,7 +158,7 @@ impl Runs<'_> {
     pub fn lock(self, id: &str) -> Result<File> {
         let folder = self.0.folder.join("runs");
         let create = || File::create(folder.join(format!("{id}.lock")));
-        let file = crate::create_private_folder(&folder)
+        let file = crate::private::create_folder(&folder)
             .and_then(|()| create())
             .map_err(|error| self.0.failed(error))?;
         // `is_running` holds it for an instant.
@@ -182,29 +182,8 @@ impl Runs<'_> {
             .is_ok_and(|it| matches!(it.try_lock_shared(), Err(TryLockError::WouldBlock)))
     }
 
-    /// It outlives the process at once, but does not wait for the disk: a power cut costs a few turns at
-    /// most, and the next edit makes all before it safe.
+    /// A power cut costs a few turns at most.
     fn append(self, sql: &str, values: [&str; 3]) -> Result<()> {
-        let connection = self.0.connection();
-        let added = connection
-            .execute_batch("PRAGMA synchronous = NORMAL")
-            .and_then(|()| connection.prepare_cached(sql)?.execute(values));
-        connection
-            .execute_batch("PRAGMA synchronous = FULL")
-            .and(added)
-            .map(drop)
-            .map_err(|error| self.0.failed(error))
-    }
-
-    fn rows<T>(
-        self,
-        sql: &str,
-        values: impl Params,
-        read: impl FnMut(&rusqlite::Row) -> rusqlite::Result<T>,
-    ) -> Result<Vec<T>> {
-        let connection = self.0.connection();
-        let select =
-            || connection.prepare_cached(sql)?.query_map(values, read)?.collect::<rusqlite::Result<_>>();
-        select().map_err(|error| self.0.failed(error))
+        self.0.write_without_waiting(|connection| connection.prepare_cached(sql)?.execute(values).map(drop))
     }
 }

@@ -1,77 +1,237 @@
 //! The store's own copy of each file, named by its SHA-256.
 
+use std::collections::{HashMap, HashSet};
 use std::fs::{self, File};
 use std::io::{self, Read, Seek, Write};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Weak};
 
 use program::{Error, ErrorCode, Result};
 use sha2::{Digest, Sha256};
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempPath};
 
-use crate::Store;
+use crate::database::lock;
+use crate::{Stamp, Store};
+
+/// How many copies are remembered to be intact.
+const MAX_REMEMBERED: usize = 4096;
 
 /// A file's content, safe from later changes to the original.
+#[derive(Debug)]
 pub struct Sample {
     pub sha256: String,
     stored: PathBuf,
+    place: Place,
+}
+
+#[derive(Debug)]
+enum Place {
+    Stored,
     /// A new copy, which is deleted on drop unless [`Store::keep`] is called.
-    staged: Option<NamedTempFile>,
+    Staged(NamedTempFile, Source),
+    /// A copy that is never kept. It is deleted when its last user has gone.
+    Held(Arc<TempPath>),
+}
+
+/// Where a file came from.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// It has no link in it.
+    Path(PathBuf),
+    /// It was recovered from the file with this SHA-256.
+    Parent(String),
+    Unknown,
+}
+
+/// What this process knows of the samples.
+#[derive(Default)]
+pub(crate) struct Memory {
+    intact: HashSet<Stamp>,
+    held: HashMap<String, Weak<TempPath>>,
 }
 
 impl Sample {
     pub fn path(&self) -> &Path {
-        self.staged.as_ref().map_or(&self.stored, NamedTempFile::path)
+        match &self.place {
+            Place::Stored => &self.stored,
+            Place::Staged(copy, _) => copy.path(),
+            Place::Held(copy) => copy,
+        }
+    }
+
+    pub fn is_held(&self) -> bool {
+        matches!(self.place, Place::Held(_))
+    }
+
+    /// Whether keeping it will replace a copy that is damaged.
+    pub fn mends(&self) -> bool {
+        matches!(self.place, Place::Staged(..)) && self.stored.exists()
     }
 }
 
 impl Store {
-    /// The copy of a file that was kept earlier.
-    pub fn sample(&self, sha256: &str) -> Sample {
-        Sample { sha256: sha256.to_owned(), stored: self.folder.join("samples").join(sha256), staged: None }
+    pub(crate) fn sample_path(&self, sha256: &str) -> PathBuf {
+        self.folder.join("samples").join(sha256)
+    }
+
+    pub fn has_for_good(&self, sha256: &str) -> bool {
+        self.sample_path(sha256).is_file()
+    }
+
+    fn sample_at(&self, sha256: &str, place: Place) -> Sample {
+        Sample { sha256: sha256.to_owned(), stored: self.sample_path(sha256), place }
+    }
+
+    /// The copy of a file that was kept earlier, or is being held. It may be gone or damaged.
+    pub fn unchecked_sample(&self, sha256: &str) -> Sample {
+        let held = lock(&self.memory).held.get(sha256).and_then(Weak::upgrade);
+        self.sample_at(sha256, held.map_or(Place::Stored, Place::Held))
+    }
+
+    /// Fails unless the copy still has the hash that it is named by. It is read once for as long as it is unchanged.
+    pub fn sample(&self, sha256: &str) -> Result<Sample> {
+        let sample = self.unchecked_sample(sha256);
+        let unusable = |how: &str| {
+            Error::new(
+                ErrorCode::Storage,
+                format!("the store's copy of the file with SHA-256 {sha256} is {how}"),
+            )
+            .hint("open the file by its path again; no edit is lost")
+        };
+        let stamp = Stamp::of(sample.path()).ok_or_else(|| unusable("gone"))?;
+        if !sample.is_held() && !lock(&self.memory).intact.contains(&stamp) {
+            if sha256_of(sample.path()).ok().as_deref() != Some(sha256) {
+                return Err(unusable("damaged"));
+            }
+            self.remember_intact(stamp);
+        }
+        Ok(sample)
+    }
+
+    fn remember_intact(&self, stamp: Stamp) {
+        let intact = &mut lock(&self.memory).intact;
+        if intact.len() >= MAX_REMEMBERED {
+            intact.clear();
+        }
+        intact.insert(stamp);
+    }
+
+    /// The copy that the store has for good, if it is intact.
+    fn known(&self, sha256: &str, source: &Source) -> Result<Option<Sample>> {
+        let known = self.sample(sha256).ok().filter(|it| !it.is_held());
+        if known.is_some() {
+            self.add_source(sha256, source)?;
+        }
+        Ok(known)
     }
 
     /// Hashes a user's file, and copies it unless the store has it already.
     pub fn take_in(&self, path: &Path, max_bytes: u64) -> Result<Sample> {
         let unreadable = |error: io::Error| unreadable(path, &error);
         let (mut file, size, sha256) = hashed(path, max_bytes)?;
-        let known = self.sample(&sha256);
-        if fs::metadata(&known.stored).is_ok_and(|stored| stored.len() == size) {
+        let source = path.canonicalize().map_or(Source::Unknown, Source::Path);
+        if let Some(known) = self.known(&sha256, &source)? {
             return Ok(known);
         }
         file.rewind().map_err(unreadable)?;
-        let mut copy =
-            NamedTempFile::new_in(self.folder.join("samples")).map_err(|error| self.failed(error))?;
+        let mut copy = self.staging.file().map_err(|error| self.failed(error))?;
         // Hashed again, so that the name is right even if the file is changing.
-        let sha256 = digest(
-            file.take(size),
-            |bytes| copy.write_all(bytes).map_err(|error| self.failed(error)),
-            unreadable,
-        )?;
+        let write = |bytes: &[u8]| copy.write_all(bytes).map_err(|error| self.failed(error));
+        let sha256 = digest(file.take(size), write, unreadable)?;
         // Starts the trip to the disk now, so that `keep` has little left to wait for.
         if let Ok(early) = copy.as_file().try_clone() {
             std::thread::spawn(move || early.sync_all());
         }
-        Ok(Sample { staged: Some(copy), ..self.sample(&sha256) })
+        Ok(self.sample_at(&sha256, Place::Staged(copy, source)))
     }
 
-    /// A file that lasts as long as the value does.
-    pub fn stage(&self, bytes: &[u8]) -> Result<Sample> {
-        let mut copy =
-            NamedTempFile::new_in(self.folder.join("samples")).map_err(|error| self.failed(error))?;
+    fn staged(&self, bytes: &[u8]) -> Result<NamedTempFile> {
+        let mut copy = self.staging.file().map_err(|error| self.failed(error))?;
         copy.write_all(bytes).map_err(|error| self.failed(error))?;
-        Ok(Sample { staged: Some(copy), ..self.sample(&hex::encode(Sha256::digest(bytes))) })
+        Ok(copy)
+    }
+
+    /// A file that lasts as long as the value does, and that nothing else can find.
+    pub fn stage(&self, bytes: &[u8]) -> Result<Sample> {
+        Ok(self.sample_at(
+            &hex::encode(Sha256::digest(bytes)),
+            Place::Staged(self.staged(bytes)?, Source::Unknown),
+        ))
+    }
+
+    /// Adds a file that has no path. Unless it is for good, it is held: this process finds it like any other, for as
+    /// long as it has a [`Sample`] of it.
+    pub fn add(&self, bytes: &[u8], source: Source, is_for_good: bool) -> Result<Sample> {
+        let sha256 = hex::encode(Sha256::digest(bytes));
+        if let Some(known) = self.known(&sha256, &source)? {
+            return Ok(known);
+        }
+        let copy = self.staged(bytes)?;
+        if is_for_good {
+            let mut sample = self.sample_at(&sha256, Place::Staged(copy, source));
+            return self.keep(&mut sample).map(|()| sample);
+        }
+        let held = &mut lock(&self.memory).held;
+        held.retain(|_, it| it.strong_count() > 0);
+        let copy = held.get(&sha256).and_then(Weak::upgrade).unwrap_or_else(|| copy.into_temp_path().into());
+        held.insert(sha256.clone(), Arc::downgrade(&copy));
+        Ok(self.sample_at(&sha256, Place::Held(copy)))
     }
 
     /// Makes a new copy permanent.
     pub fn keep(&self, sample: &mut Sample) -> Result<()> {
-        let Some(copy) = sample.staged.take() else { return Ok(()) };
+        let (copy, source) = match std::mem::replace(&mut sample.place, Place::Stored) {
+            Place::Staged(copy, source) => (copy, source),
+            other => {
+                sample.place = other;
+                return Ok(());
+            }
+        };
         let persist = || {
             copy.as_file().sync_all()?;
             copy.persist(&sample.stored)?;
             if cfg!(unix) { File::open(self.folder.join("samples"))?.sync_all() } else { Ok(()) }
         };
-        persist().map_err(|error: io::Error| self.failed(error))
+        persist().map_err(|error: io::Error| self.failed(error))?;
+        if let Some(stamp) = Stamp::of(&sample.stored) {
+            self.remember_intact(stamp);
+        }
+        self.add_source(&sample.sha256, &source)
     }
+
+    /// The paths that a file has been opened by, or that the files around it have.
+    pub fn sources(&self, sha256: &str) -> Result<Vec<PathBuf>> {
+        self.rows("SELECT path FROM sources WHERE sha256 = ?1", [sha256], |row| {
+            row.get::<_, String>(0).map(Into::into)
+        })
+    }
+
+    fn add_source(&self, sha256: &str, source: &Source) -> Result<()> {
+        let mut paths = match source {
+            Source::Path(path) => vec![PathBuf::from(&*path.to_string_lossy())],
+            Source::Parent(parent) => self.sources(parent)?,
+            Source::Unknown => Vec::new(),
+        };
+        let known = HashSet::<PathBuf>::from_iter(self.sources(sha256)?);
+        paths.retain(|path| !known.contains(path));
+        if paths.is_empty() {
+            return Ok(());
+        }
+        self.write_without_waiting(|connection| {
+            let mut insert = connection.prepare_cached("INSERT OR IGNORE INTO sources VALUES (?1, ?2)")?;
+            paths.iter().try_for_each(|path| insert.execute([sha256, &path.to_string_lossy()]).map(drop))
+        })
+    }
+}
+
+pub fn is_sha256(name: &str) -> bool {
+    name.len() == 64 && name.bytes().all(|byte| byte.is_ascii_hexdigit())
+}
+
+/// Of a regular file.
+pub fn sha256_of(path: &Path) -> Result<String> {
+    let unreadable = |error: io::Error| unreadable(path, &error);
+    digest(File::open(path).map_err(unreadable)?, |_| Ok(()), unreadable)
 }
 
 /// A user's file with its size and its SHA-256.
@@ -91,17 +251,23 @@ fn check(path: &Path, max_bytes: u64) -> Result<u64> {
         _ if !metadata.is_file() => Error::new(ErrorCode::UnreadableFile, "it is a pipe, socket or device")
             .hint("save it to a file first"),
         0 => Error::new(ErrorCode::UnsupportedFile, "the file is empty"),
-        size if size > max_bytes => {
-            let message = format!(
-                "the file is too large: {} MB, and the limit is {} MB",
-                size.div_ceil(1 << 20),
-                max_bytes >> 20
-            );
-            Error::new(ErrorCode::FileTooLarge, message).hint("raise it with --max-file-mb")
+        size => {
+            return check_size(size, max_bytes).map(|()| size).map_err(|error| error.about(path.display()));
         }
-        size => return Ok(size),
     };
     Err(problem.about(path.display()))
+}
+
+pub fn check_size(size: u64, max_bytes: u64) -> Result<()> {
+    if size <= max_bytes {
+        return Ok(());
+    }
+    let message = format!(
+        "the file is too large: {} MB, and the limit is {} MB",
+        size.div_ceil(1 << 20),
+        max_bytes >> 20
+    );
+    Err(Error::new(ErrorCode::FileTooLarge, message).hint("raise it with --max-file-mb"))
 }
 
 fn unreadable(path: &Path, error: &io::Error) -> Error {

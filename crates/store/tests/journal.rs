@@ -88,24 +88,14 @@ fn random_edits_and_undos_agree_with_a_model() {
 }
 
 #[test]
-fn a_store_of_each_earlier_format_opens_whole() {
-    let formats = [include_str!("../src/schema.sql"), include_str!("../src/runs.sql")];
-    (1..=formats.len()).for_each(|format| opens_whole(&formats[..format]));
-}
-
-fn opens_whole(steps: &[&str]) {
-    let folder = tempfile::tempdir().unwrap();
-    let rows = "INSERT INTO programs VALUES ('id', '00', '', 'x86_64', 'file', '{}', 1);
-        INSERT INTO branches VALUES (1, 'id', 'main', NULL, NULL);
-        INSERT INTO changes VALUES (1, 1, 'user', NULL, 0, NULL);
-        INSERT INTO edits VALUES (1, 0, 'name', 16, '', NULL, 'parse');";
-    let old = rusqlite::Connection::open(folder.path().join("store.sqlite")).unwrap();
-    old.execute_batch(&format!("{}{rows} PRAGMA user_version = {};", steps.concat(), steps.len())).unwrap();
-    let (store, main) = open(&folder);
-    assert_eq!(values(&store, main), BTreeMap::from([(Entity::at(Kind::Name, Rva(16)), "parse".into())]));
-    let run = store.runs().start(&program::BinaryId("id".into()), "{}").unwrap();
-    assert_eq!(store.runs().find(&run).unwrap().request, "{}");
-    let id = program::BinaryId("id".into());
-    store.previews(&id).save("patch-1", "{}").unwrap();
-    assert_eq!(store.previews(&id).find("patch-1").unwrap().as_deref(), Some("{}"));
+fn a_format_that_no_release_wrote_is_refused_untouched() {
+    for (format, hint) in [(2, "no release wrote it"), (store::FORMAT + 1, "upgrade")] {
+        let folder = tempfile::tempdir().unwrap();
+        let database = rusqlite::Connection::open(folder.path().join(store::FILE_NAME)).unwrap();
+        database.pragma_update(None, "user_version", format).unwrap();
+        let error = Store::open(folder.path()).err().unwrap();
+        assert!(error.hint.unwrap().contains(hint));
+        let tables = database.query_row("SELECT count(*) FROM sqlite_schema", [], |row| row.get::<_, u32>(0));
+        assert_eq!(tables.unwrap(), 0);
+    }
 }

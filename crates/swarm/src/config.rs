@@ -113,6 +113,8 @@ pub struct Config {
     pub roles: BTreeMap<Role, String>,
     pub models: BTreeMap<String, ModelSettings>,
     pub limits: Limits,
+    /// The caps that this command or call has named itself. `limits` has those of the configuration.
+    pub asked_caps: Caps,
     pub weights: Weights,
     pub specialists: BTreeMap<String, Specialist>,
     pub servers: BTreeMap<String, OutsideServer>,
@@ -124,16 +126,39 @@ impl Config {
     }
 
     pub(crate) fn settings(&self, name: &str) -> ModelSettings {
-        let (mut settings, main) =
-            (self.models.get(name).cloned().unwrap_or_default(), self.model.as_deref().unwrap_or(name));
-        if name == main || (settings.base_url.is_none() && name.split('/').next() == main.split('/').next()) {
+        let mut settings = self.models.get(name).cloned().unwrap_or_default();
+        let is_main = self.model.as_deref() == Some(name);
+        if is_main || (settings.base_url.is_none() && self.base_url_provider() == name.split('/').next()) {
             settings.base_url = self.base_url.clone().or(settings.base_url);
         }
         settings
     }
 
-    pub fn caps(&self) -> Caps {
+    /// The one provider that `base_url` is for: the main model's, or else the one that all models have.
+    fn base_url_provider(&self) -> Option<&str> {
+        let names = self.model.as_ref().map_or_else(|| self.models_in_use(), |it| [it].into());
+        let mut providers = names.into_iter().filter_map(|it| it.split('/').next());
+        let first = providers.next()?;
+        providers.all(|it| it == first).then_some(first)
+    }
+
+    pub(crate) fn configured_caps(&self) -> Caps {
         Caps { turns: self.limits.max_turns, tokens: self.limits.max_tokens, cost_usd: self.limits.max_cost }
+    }
+
+    pub fn caps(&self) -> Caps {
+        self.asked_caps.or(self.configured_caps())
+    }
+
+    /// For a server. Its flags are the configuration of every run that a call starts or resumes.
+    #[must_use]
+    pub fn for_server(mut self) -> Self {
+        Caps {
+            turns: self.limits.max_turns,
+            tokens: self.limits.max_tokens,
+            cost_usd: self.limits.max_cost,
+        } = self.caps();
+        Self { asked_caps: Caps::default(), ..self }
     }
 
     /// Every model that is named for some job.
@@ -155,7 +180,11 @@ impl Config {
             (api_calls + strings + callers + size + internal_calls + entry_points).is_finite(),
             "a weight is not a number".into(),
         );
-        check(self.limits.max_cost.is_none_or(|it| it >= 0.0), "the cap on cost must not be negative".into());
+        check(self.caps().cost_usd.is_none_or(|it| it >= 0.0), "the cap on cost must not be negative".into());
+        check(
+            self.base_url.is_none() || self.models_in_use().is_empty() || self.base_url_provider().is_some(),
+            "the models have several providers, and the base URL can be for only one: name its model with --model".into(),
+        );
         for name in self.specialists.keys().chain(self.servers.keys()) {
             let is_plain = name.len() <= 24
                 && name.starts_with(char::is_alphabetic)

@@ -261,7 +261,9 @@ impl<'d> Desk<'d> {
                 .tell(&desk, || Ok(question))?
             {
                 Ending::Said(text) => Outcome::text(text),
-                Ending::Failed(why) => Outcome::error(format!("the stronger model failed: {why}")),
+                Ending::Failed(why) | Ending::Rejected(why) => {
+                    Outcome::error(format!("the stronger model failed: {why}"))
+                }
                 Ending::Concluded(value) => Outcome::text(value.to_string()),
             },
         )

@@ -5,11 +5,11 @@ use std::process::Stdio;
 use std::time::Duration;
 
 use agent::{Outcome, ToolSpec};
-use rmcp::model::{CallToolRequestParams, Tool};
-use rmcp::service::RunningService;
+use rmcp::RoleClient;
+use rmcp::model::{CallToolRequestParams, ProtocolVersion, Tool};
+use rmcp::service::{ClientLifecycleMode, ClientServiceExt, RunningService};
 use rmcp::transport::streamable_http_client::StreamableHttpClientTransportConfig;
 use rmcp::transport::{StreamableHttpClientTransport, TokioChildProcess};
-use rmcp::{RoleClient, ServiceExt};
 use serde_json::Value;
 use tokio::runtime::Runtime;
 use tokio::time::timeout;
@@ -115,6 +115,11 @@ impl Outside {
 }
 
 async fn start(server: &OutsideServer) -> Result<(Client, Vec<Tool>), Failure> {
+    // MCP has had no handshake since 2026-07-28. This falls back on it for a server that is older.
+    let lifecycle = ClientLifecycleMode::Auto {
+        preferred_versions: vec![ProtocolVersion::V_2026_07_28],
+        legacy_version: None,
+    };
     let client = if let Some(url) = &server.url {
         agent::install_tls();
         let mut config = StreamableHttpClientTransportConfig::with_uri(url.as_str());
@@ -122,7 +127,7 @@ async fn start(server: &OutsideServer) -> Result<(Client, Vec<Tool>), Failure> {
             config =
                 config.auth_header(std::env::var(variable).map_err(|_| format!("{variable} is not set"))?);
         }
-        ().serve(StreamableHttpClientTransport::from_config(config)).await?
+        ().serve_with_lifecycle(StreamableHttpClientTransport::from_config(config), lifecycle).await?
     } else {
         let mut command = tokio::process::Command::new(&server.command[0]);
         let names = PASSED_ON.iter().copied().chain(server.env.iter().map(String::as_str));
@@ -132,7 +137,9 @@ async fn start(server: &OutsideServer) -> Result<(Client, Vec<Tool>), Failure> {
             .envs(names.filter_map(|name| Some((name, std::env::var_os(name)?))))
             .kill_on_drop(true);
         let started = TokioChildProcess::builder(command).stderr(Stdio::null()).spawn();
-        ().serve(started.map_err(|error| format!("cannot start `{}`: {error}", server.command[0]))?.0).await?
+        let (transport, _) =
+            started.map_err(|error| format!("cannot start `{}`: {error}", server.command[0]))?;
+        ().serve_with_lifecycle(transport, lifecycle).await?
     };
     let tools = client.list_all_tools().await?;
     Ok((client, tools))

@@ -23,6 +23,8 @@ const MAX_REMARKS: usize = 1000;
 pub const STOP: &str = "stop";
 const STOP_POLL: Duration = Duration::from_millis(200);
 pub const CAPS: &str = "caps";
+/// What the configuration said of caps when the run was last started or resumed.
+const CONFIGURED_CAPS: &str = "configured caps";
 
 /// What a run was asked to do. It is stored.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -126,6 +128,8 @@ impl Run {
             Resumption::Never => None,
             Resumption::Named(id) => Some(runs.find(id)?),
         };
+        let open = |id: &BinaryId| crew.engine.open(id.0.as_ref(), &OpenOptions::default());
+        let opened = open(program)?;
         let stored = earlier.as_ref().map(|it| resumable(it, program, &request)).transpose()?;
         let caps = caps(&crew, earlier.as_ref())?;
         let request = stored.unwrap_or(request);
@@ -133,12 +137,12 @@ impl Run {
             earlier.as_ref().map_or_else(|| runs.start(program, &json(&request)), |it| Ok(it.id.clone()))?;
         let lock = runs.lock(&id)?;
         runs.decide(&id, CAPS, &json(&caps))?;
+        runs.decide(&id, CONFIGURED_CAPS, &json(&crew.config.configured_caps()))?;
         runs.decide(&id, STOP, "false")?;
         let listening = listen(crew.engine.clone(), id.clone(), interrupt.clone());
 
-        let open = |id: &BinaryId| crew.engine.open(id.0.as_ref(), &OpenOptions::default());
         let others = if let Request::Ask { others, .. } = &request { &others[..] } else { &[] };
-        let shared = Workspace::new(open(program)?, others.iter().map(open).collect::<Result<_>>()?);
+        let shared = Workspace::new(opened, others.iter().map(open).collect::<Result<_>>()?);
         let (meter, mut calls) = (Meter::new(caps, interrupt), (HashMap::new(), 0));
         runs.each_step(&id, |agent, step| {
             let step = parse(step)?;
@@ -252,10 +256,16 @@ impl Run {
         self.runs().set_state(&self.id, state, Some(&json(&summary))).map(|()| summary)
     }
 
+    /// For a failure that is on record, and that resuming would only replay.
+    pub(crate) fn close_for_good(&self, error: Error) -> Result<Summary> {
+        let summary = self.close(Some(error))?;
+        self.runs().set_state(&self.id, RunState::Finished, None).map(|()| summary)
+    }
+
     pub(crate) fn explain(&self, halt: Halt) -> Error {
         let (code, message, remedy) =
             match if self.meter.is_interrupted() { Halt::Interrupted } else { self.meter.halt(halt) } {
-                Halt::Budget(cap) => (ErrorCode::BudgetSpent, cap, ", with a higher cap or none"),
+                Halt::Budget(cap) => (ErrorCode::BudgetSpent, cap, ", with a higher cap"),
                 Halt::Interrupted => (ErrorCode::Interrupted, "interrupted".into(), ""),
                 Halt::Model(why) => (ErrorCode::ModelFailed, why, ""),
                 Halt::Host(why) => (ErrorCode::Storage, why, ""),
@@ -295,23 +305,17 @@ fn resumable(earlier: &RunRecord, program: &BinaryId, wanted: &Request) -> Resul
     Err(Error::new(ErrorCode::Conflict, format!("{} {problem}", earlier.id)))
 }
 
-/// A run keeps the caps that it had, unless it stopped at one: to resume it then is to lift them.
+/// A run keeps each cap that it had, unless this command names another or the configuration's has changed.
 fn caps(crew: &Crew, earlier: Option<&RunRecord>) -> Result<Caps> {
-    let (given, mut kept) = (crew.config.caps(), Caps::default());
+    let mut caps = crew.config.caps();
     if let Some(earlier) = earlier {
-        let error = earlier.summary.as_deref().map(parse::<Summary>).transpose()?.and_then(|it| it.error);
-        let stored = crew
-            .engine
-            .runs()
-            .decision(&earlier.id, CAPS)?
-            .filter(|_| error.is_none_or(|it| it.code != ErrorCode::BudgetSpent));
-        kept = stored.as_deref().map(parse).transpose()?.unwrap_or_default();
+        let stored =
+            |name| crew.engine.runs().decision(&earlier.id, name)?.as_deref().map(parse::<Caps>).transpose();
+        let configured = crew.config.configured_caps();
+        let kept = stored(CAPS)?.unwrap_or_default();
+        let changed = stored(CONFIGURED_CAPS)?.map(|then| configured.changed_since(then)).unwrap_or_default();
+        caps = crew.config.asked_caps.or(changed).or(kept).or(configured);
     }
-    let caps = Caps {
-        turns: given.turns.or(kept.turns),
-        tokens: given.tokens.or(kept.tokens),
-        cost_usd: given.cost_usd.or(kept.cost_usd),
-    };
     match crew.unpriced().filter(|_| caps.cost_usd.is_some()) {
         Some(name) => Err(Error::invalid(format!("{name} has no price, so a cap on cost cannot hold")).hint(
             format!("give it a `price` under [models.\"{name}\"] in config.toml, or use --max-tokens"),

@@ -13,11 +13,13 @@ pub fn conform(value: Value, schema: &Map<String, Value>, owner: &str) -> Result
     let parsed =
         |text: &str| serde_json::from_str::<Value>(text).ok().filter(|it| it.is_array() || it.is_object());
     Ok(match (schema.get("type").and_then(Value::as_str), value) {
-        (Some(kind @ ("object" | "array")), Value::String(text)) => match parsed(&text) {
-            Some(inner) => return conform(inner, schema, owner),
-            None if kind == "array" && schema["items"]["type"] == "string" => vec![text].into(),
-            None => text.into(),
-        },
+        (Some(kind @ ("object" | "array")), Value::String(text)) => {
+            match program::json::check_size(text.as_bytes()).map(|()| parsed(&text))? {
+                Some(inner) => return conform(inner, schema, owner),
+                None if kind == "array" && schema["items"]["type"] == "string" => vec![text].into(),
+                None => text.into(),
+            }
+        }
         (Some("object"), Value::Object(given)) => conform_object(given, schema, owner)?.into(),
         (Some("object"), Value::Null) => conform_object(Map::new(), schema, owner)?.into(),
         (Some("array"), value) => {

@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::sync::Arc;
 
-use engine::{Engine, File, Program, View, Workspace, Yara};
+use engine::{Engine, File, Outputs, Program, Subject, View, Workspace, Yara};
 use program::{Author, Error, ErrorCode, OpenOptions, Result};
 
 use crate::Processes;
@@ -46,6 +46,10 @@ pub struct Context<'e> {
     /// What `identify` matches files against.
     pub yara: Option<Arc<Yara>>,
     pub may_patch: bool,
+    /// It is the user at the command line, or in their own page. Nobody else may force a file to be replaced.
+    pub is_user: bool,
+    /// If not, every program is seen as its file has it.
+    pub sees_patches: bool,
 }
 
 impl<'e> Context<'e> {
@@ -58,6 +62,8 @@ impl<'e> Context<'e> {
             processes: Processes::default(),
             yara: None,
             may_patch: engine.settings().allow_patch,
+            is_user: false,
+            sees_patches: true,
         }
     }
 
@@ -81,8 +87,28 @@ impl<'e> Context<'e> {
     }
 
     pub fn view(&self, binary: &str) -> Result<View> {
-        let program = self.program(binary)?;
-        self.workspace_of(&program).map_or_else(|| program.view(), Workspace::view)
+        self.view_of(&self.program(binary)?)
+    }
+
+    pub fn view_of(&self, program: &Arc<Program>) -> Result<View> {
+        match self.workspace_of(program) {
+            _ if !self.sees_patches => program.unpatched_view(),
+            Some(workspace) => workspace.view(),
+            None => program.view(),
+        }
+    }
+
+    /// For writing files about a subject. A model that a sample has misled must not get to overwrite any file.
+    pub(crate) fn outputs(&self, subject: Subject, force: Option<bool>) -> Result<Outputs<'e>> {
+        let force = force.unwrap_or(false);
+        if force && !self.is_user {
+            let refusal = Error::new(
+                ErrorCode::NotAllowed,
+                "only the user at the command line may force a file to be replaced",
+            );
+            return Err(refusal.hint("choose another path"));
+        }
+        Ok(self.engine.outputs(subject).forced(force))
     }
 
     /// A correction that the analysis cannot get past must not stand in the way of its own undoing.

@@ -49,14 +49,7 @@ impl Artifact {
             sha256: program.sha256().into(),
             parent: origin.map(|it| it.parent.clone()),
             recipe: origin.and_then(|it| serde_json::from_str(&it.recipe).ok()),
-            // Without `arch`, an assembly in a report is a native program.
-            open_options: OpenOptions {
-                arch: program
-                    .options()
-                    .arch
-                    .or(Some(view.image().arch).filter(|it| *it == program::Arch::Cil)),
-                ..program.options().clone()
-            },
+            open_options: program.options().clone(),
             edits: view.knowledge().iter().map(known).collect(),
         }
     }

@@ -19,7 +19,8 @@ const MAX_CALLERS: usize = 4;
 pub fn report(inquiry: &mut Inquiry, item: &Item, deeds: &[&Deed], mut finding: Finding) -> Result<()> {
     for deed in deeds {
         let arguments = json!({ "function": deed.function, "kind": "all", "limit": 10_000 });
-        let (call, _) = inquiry.ledger.call(inquiry.analyzer.context, item.names(), "activity", arguments)?;
+        let (call, _) =
+            inquiry.ledger.call(&inquiry.analyzer.context, item.names(), "activity", arguments)?;
         // A call's text has its strings escaped and cut short.
         let whole = deed
             .strings()

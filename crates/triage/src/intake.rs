@@ -1,9 +1,11 @@
 //! Takes a file in, and reports what shows from outside.
 
-use engine::{File, View};
+use std::sync::Arc;
+
+use engine::{File, Program, View};
 use program::makeup::{Inner, Makeup, Match, Packer, Part};
 use program::managed::MEMBER_SHIFT;
-use program::{Arch, Error, ErrorCode, Result};
+use program::{Arch, Entity, Error, ErrorCode, Reach, Result};
 use serde::Deserialize;
 use serde_json::json;
 
@@ -40,6 +42,10 @@ pub struct Item {
     pub technology: Technology,
     /// How many files lie around it.
     pub depth: usize,
+    /// From [`engine::Engine::state_of`].
+    pub state: String,
+    /// How many patches the store has for it.
+    patch_count: usize,
     program: Option<View>,
     /// Why what looks like a program does not open as one.
     refusal: Option<Error>,
@@ -56,15 +62,26 @@ struct Identified {
 
 impl Item {
     /// A recovered file is opened here, if it is a program.
-    pub fn take_in(inquiry: &Inquiry, file: File, view: Option<View>, depth: usize) -> Result<Self> {
-        let context = inquiry.analyzer.context;
+    pub fn take_in(
+        inquiry: &Inquiry,
+        file: File,
+        program: Option<Arc<Program>>,
+        depth: usize,
+    ) -> Result<Self> {
+        let context = &inquiry.analyzer.context;
         let (_, result) =
             inquiry.ledger.call(context, (&file.sha256, &file.sha256), "identify", json!({}))?;
         let Identified { makeup, yara } = Identified::deserialize(&*result)
             .map_err(|error| Error::new(ErrorCode::WorkerFailed, error.to_string()))?;
         let is_program = ["pe", "elf", "macho", "dex", "class", "zip"].contains(&makeup.format.as_str())
             || file.options.layout.is_some();
-        let opened = view.map(Ok).or_else(|| is_program.then(|| context.engine.open_file(&file)?.view()));
+        let opened = program.map(Ok).or_else(|| is_program.then(|| context.engine.open_file(&file)));
+        let state = context.engine.state_of(&file.sha256)?;
+        let patch_count = match &opened {
+            Some(Ok(program)) => program.uncorrected_view()?.patches().count(),
+            _ => 0,
+        };
+        let opened = opened.map(|program| context.view_of(&program?));
         let (program, refusal) =
             opened.transpose().map_or_else(|error| (None, Some(error)), |view| (view, None));
         let refusal = refusal.filter(|it| makeup.format != "zip" || it.code != ErrorCode::UnsupportedFile);
@@ -75,7 +92,7 @@ impl Item {
             (None, "zip") => Technology::Archive,
             _ => Technology::Other,
         };
-        Ok(Self { file, makeup, technology, depth, program, refusal, yara })
+        Ok(Self { file, makeup, technology, depth, state, patch_count, program, refusal, yara })
     }
 
     /// Its SHA-256, and what tools know it by.
@@ -208,7 +225,32 @@ pub fn triage(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let warnings = item.program.as_ref().map_or(&[][..], |it| &it.facts().warnings);
     // What a packer does to a file's structure says nothing about the analysis of the program inside.
     for warning in warnings.iter().take(MAX_WARNINGS).filter(|_| item.makeup.packer.is_none()) {
-        inquiry.limit("loading", item, warning.to_string());
+        inquiry.miss_code("loading", item, warning.to_string());
+    }
+    if item.patch_count > 0 {
+        let patches = if item.patch_count == 1 {
+            "its patch".into()
+        } else {
+            format!("its {} patches", item.patch_count)
+        };
+        inquiry.limit(
+            INTAKE,
+            item,
+            format!(
+                "this is about the file as it came, without {patches}; analyse an export to see the effect"
+            ),
+        );
+    }
+    let is_correction = |(entity, _): &(&Entity, &str)| entity.kind.reach() == Reach::Analysis;
+    let corrections =
+        item.program.as_ref().map_or(0, |it| it.knowledge().iter().filter(is_correction).count());
+    if corrections > 0 {
+        let corrections = crate::verdict::count(corrections, "correction");
+        inquiry.miss_code(
+            INTAKE,
+            item,
+            format!("its analysis follows {corrections} in the store, which can hide code"),
+        );
     }
     let packed = item.makeup.packer.iter().map(|packer| Finding {
         claim: if packer.name == Packer::UNKNOWN {

@@ -21,7 +21,7 @@ mod verdict;
 mod verify;
 
 pub use agents::Models;
-pub use pipeline::{Analyzer, tools};
+pub use pipeline::{Analyzer, build, tools};
 pub use replay::Materials;
 pub use report::{Classification, Confidence, FindingKind, Limitation, Report, Severity};
 pub use rules::Rules;

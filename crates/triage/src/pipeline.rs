@@ -3,8 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use engine::{File, View};
-use program::{Error, ErrorCode, Result};
+use engine::{Engine, File, Program, Yara};
+use program::{Author, Error, ErrorCode, Result};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
 use tools::{Binary, Context, Effect, Ledger, Reader, Registry, Tool};
@@ -52,10 +52,10 @@ const INDICATING: &[Stage] = &[indicators::find, strings::find];
 const BEHAVING: &[Stage] = &[behaviour::find, strings::injections, agents::read];
 
 pub struct Analyzer<'a> {
-    pub registry: &'a Registry,
-    pub context: &'a Context<'a>,
-    pub rules: &'a Rules,
-    pub models: Option<&'a Models>,
+    pub(crate) registry: &'a Registry,
+    pub(crate) context: Context<'a>,
+    pub(crate) rules: &'a Rules,
+    pub(crate) models: Option<&'a Models>,
 }
 
 /// What a stage works with.
@@ -80,7 +80,7 @@ pub struct Inquiry<'i> {
 impl Inquiry<'_> {
     /// Makes and records a call, and cites it for each quote. A quote that is not in the result is an error.
     pub fn cite(&self, item: &Item, tool: &str, arguments: Value, quotes: &[&str]) -> Result<Vec<Evidence>> {
-        let (call, result) = self.ledger.call(self.analyzer.context, item.names(), tool, arguments)?;
+        let (call, result) = self.ledger.call(&self.analyzer.context, item.names(), tool, arguments)?;
         let evidence = |quote: &&str| {
             let unsupported = || Error::new(ErrorCode::Conflict, format!("`{tool}` does not show `{quote}`"));
             let evidence = Evidence { call: call.clone(), quote: (*quote).to_owned() };
@@ -107,6 +107,12 @@ impl Inquiry<'_> {
         self.limit(stage, item, message);
     }
 
+    /// As [`Self::fall_short`], where what has been missed could hold any behaviour or indicator.
+    pub fn miss_code(&mut self, stage: &str, item: &Item, message: impl AsRef<str>) {
+        self.incomplete.extend([INDICATORS, BEHAVIOUR].map(String::from));
+        self.fall_short(stage, item, message);
+    }
+
     /// Says that a file may hold code which has not been read.
     pub fn give_up(&mut self, stage: &str, item: &Item, why: String) {
         self.incomplete.extend([INDICATORS, BEHAVIOUR].map(String::from));
@@ -121,6 +127,7 @@ impl Inquiry<'_> {
                 self.has_failed = true;
                 match *name {
                     BEHAVIOUR => self.give_up(name, item, error.to_string()),
+                    DEOBFUSCATION => self.miss_code(name, item, error.to_string()),
                     _ => self.fall_short(name, item, error.to_string()),
                 }
             }
@@ -128,18 +135,55 @@ impl Inquiry<'_> {
     }
 }
 
-impl Analyzer<'_> {
-    /// What a report depends on, besides the sample and what is known about it.
-    pub fn fingerprint(&self) -> String {
-        let (yara, models) =
-            (self.context.yara.as_ref().map(|it| &it.sha256), self.models.map(Models::names));
-        hex::encode(
-            &Sha256::digest(format!("{} {} {yara:?} {models:?}", engine::VERSION, self.rules.sha256))[..8],
-        )
+/// Tells builds apart that could report differently, whatever their version says.
+pub fn build() -> String {
+    format!("{}-{}", engine::FINGERPRINT, env!("SOURCE_HASH"))
+}
+
+impl<'a> Analyzer<'a> {
+    pub fn new(
+        engine: &'a Engine,
+        registry: &'a Registry,
+        rules: &'a Rules,
+        yara: Option<Arc<Yara>>,
+        models: Option<&'a Models>,
+    ) -> Self {
+        // A report is about the file whose hash it shows.
+        let context = Context {
+            yara,
+            sees_patches: false,
+            ..Context::new(engine, Author::named("triage"), Reader::Script)
+        };
+        Self { registry, context, rules, models }
     }
 
-    /// `view` is the file as a program, if it is one.
-    pub fn analyze(&self, mut file: File, view: Option<View>) -> Result<Report> {
+    pub fn engine(&self) -> &'a Engine {
+        self.context.engine
+    }
+
+    /// A hash of all that shapes a report: the build, the rules, the models, the limits, and the
+    /// [state](Engine::state_of) of each of its files.
+    fn fingerprint(&self, states: impl IntoIterator<Item = String>) -> String {
+        let yara = self.context.yara.as_ref().map(|it| &it.sha256);
+        let models = self.models.map(Models::settings);
+        let settings = self.engine().settings();
+        let limits = (settings.max_file_bytes, settings.launcher.memory_bytes);
+        let hash = Sha256::new_with_prefix(format!(
+            "{} {} {yara:?} {models:?} {limits:?}",
+            build(),
+            self.rules.sha256
+        ));
+        hex::encode(&states.into_iter().fold(hash, Sha256::chain_update).finalize()[..8])
+    }
+
+    /// The fingerprint that a report on the same files would get now.
+    pub fn fingerprint_now(&self, report: &Report) -> Result<String> {
+        let states = report.files().map(|it| self.engine().state_of(&it.sha256));
+        Ok(self.fingerprint(states.collect::<Result<Vec<_>>>()?))
+    }
+
+    /// `program` is the file as a program, if it has been opened as one.
+    pub fn analyze(&self, mut file: File, program: Option<Arc<Program>>) -> Result<Report> {
         // The store may have met the same bytes inside another file, which is no part of this report.
         file.options.origin = None;
         let mut inquiry = Inquiry {
@@ -156,7 +200,7 @@ impl Analyzer<'_> {
             limitations: Vec::new(),
             incomplete: BTreeSet::new(),
         };
-        let sample = Item::take_in(&inquiry, file, view, 0)?;
+        let sample = Item::take_in(&inquiry, file, program, 0)?;
         inquiry.items.push(sample.into());
         let mut next = 0..;
         while let Some(item) = next.next().and_then(|index| inquiry.items.get(index).cloned()) {
@@ -170,7 +214,10 @@ impl Analyzer<'_> {
         }
         validation::validate(&mut inquiry);
         agents::criticise(&mut inquiry);
-        Ok(self.report(inquiry))
+        let held = Vec::from_iter(inquiry.items.iter().map(|it| it.file.clone()).filter(File::is_held));
+        let report = self.report(inquiry);
+        held.iter().try_for_each(|file| self.engine().let_go(file))?;
+        Ok(report)
     }
 
     fn report(&self, inquiry: Inquiry) -> Report {
@@ -200,7 +247,8 @@ impl Analyzer<'_> {
             reviews: inquiry.reviews,
             usage: inquiry.usage,
             yara_sha256: self.context.yara.as_ref().map(|it| it.sha256.clone()),
-            fingerprint: (!inquiry.has_failed).then(|| self.fingerprint()),
+            fingerprint: (!inquiry.has_failed)
+                .then(|| self.fingerprint(inquiry.items.iter().map(|it| it.state.clone()))),
             source: None,
         };
         verdict::conclude(&mut report);
@@ -214,18 +262,12 @@ pub fn tools() -> Vec<Tool> {
     let analyze = |context: &Context, input: Binary| {
         context.check_unconfined("start a triage")?;
         let file = context.file(&input.binary)?;
-        let view = match context.view(&input.binary) {
+        let program = match context.program(&input.binary) {
             Err(_) if context.engine.makeup(&file)?.format == "zip" => None,
             opened => Some(opened?),
         };
-        let context = Context::new(context.engine, context.author.clone(), Reader::Script);
-        Analyzer {
-            registry: &Registry::standard(),
-            context: &context,
-            rules: &Rules::load(&[])?,
-            models: None,
-        }
-        .analyze(file, view)
+        Analyzer::new(context.engine, &Registry::standard(), &Rules::load(&[])?, None, None)
+            .analyze(file, program)
     };
     vec![Tool::new("triage", Effect::Read, analyze, description)]
 }

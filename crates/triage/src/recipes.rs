@@ -42,7 +42,7 @@ fn failed(error: impl std::fmt::Display) -> Error {
 impl Kitchen<'_> {
     pub fn follow(&self, recipe: &Recipe, parent: &File, name: &str) -> Result<File> {
         match recipe {
-            Recipe::Extract { part } => self.engine.extract(parent, *part, name),
+            Recipe::Extract { part } => self.engine.extract(parent, *part, name, u64::MAX),
             Recipe::Python { code } => self.engine.keep_recovered(
                 parent,
                 &self.script(code, parent.path())?,
@@ -55,6 +55,7 @@ impl Kitchen<'_> {
                 let workspace = Some(Workspace::new(program, Vec::new()));
                 let context = Context {
                     workspace,
+                    sees_patches: false,
                     ..Context::new(self.engine, Author::named("triage"), Reader::Script)
                 };
                 let result = self.registry.find("emulate")?.call(&context, arguments.into())?.json();

@@ -11,6 +11,16 @@ use crate::pipeline::{DEOBFUSCATION, Inquiry};
 const MAX_DEPTH: usize = 6;
 const MAX_FILES: usize = 256;
 const MIN_BYTES: u64 = 64;
+/// The files that are recovered from a sample stay in the store up to this size together, or up to so many times the
+/// sample's. The rest are deleted once the report is made, so that a small archive cannot fill the disk for good.
+const KEPT_BYTES: u64 = 16 << 20;
+const KEPT_TIMES_THE_SAMPLE: u64 = 20;
+
+fn extract(inquiry: &Inquiry, parent: &Item, part: Part, name: &str) -> Result<File> {
+    let allowance = KEPT_BYTES.max(inquiry.items[0].makeup.size * KEPT_TIMES_THE_SAMPLE);
+    let kept: u64 = inquiry.items[1..].iter().filter(|it| !it.file.is_held()).map(|it| it.makeup.size).sum();
+    inquiry.analyzer.engine().extract(&parent.file, part, name, allowance.saturating_sub(kept))
+}
 
 /// Why nothing more may be taken out of the file. All recovered files together may be as large as one sample.
 fn cap(inquiry: &Inquiry, parent: &Item, size: u64) -> Option<String> {
@@ -36,7 +46,7 @@ pub fn add(inquiry: &mut Inquiry, item: Item) {
 
 /// An archive's members, what UPX has packed, and files that lie plainly inside another.
 pub fn parts(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
-    let (engine, mut capped) = (inquiry.analyzer.context.engine, Vec::new());
+    let mut capped = Vec::new();
     for inner in item.parts().into_iter().filter(|it| it.size > 0) {
         if let Some(why) = cap(inquiry, item, inner.size) {
             capped.push(why);
@@ -47,8 +57,7 @@ pub fn parts(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
         } else {
             format!("{} ({})", item.file.name, inner.name)
         };
-        match engine
-            .extract(&item.file, inner.part, &name)
+        match extract(inquiry, item, inner.part, &name)
             .and_then(|file| Item::take_in(inquiry, file, None, item.depth + 1))
         {
             Ok(child) => {
@@ -76,7 +85,7 @@ pub fn parts(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
 
 /// Adds a part whose size is not known beforehand.
 pub fn take(inquiry: &mut Inquiry, item: &Item, part: Part, name: &str) -> Result<()> {
-    let file = inquiry.analyzer.context.engine.extract(&item.file, part, name)?;
+    let file = extract(inquiry, item, part, name)?;
     let child = Item::take_in(inquiry, file, None, item.depth + 1)?;
     cap(inquiry, item, child.makeup.size)
         .map_or(Ok(()), |why| Err(Error::new(ErrorCode::FileTooLarge, why)))?;
@@ -100,7 +109,7 @@ pub fn by_running(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let name = format!("{} (unpacked by emulation)", item.file.name);
     let emulated = match cap(inquiry, item, 0) {
         Some(why) => Err(Error::new(ErrorCode::FileTooLarge, why)),
-        None => inquiry.analyzer.context.engine.extract(&item.file, Part::Emulated, &name),
+        None => extract(inquiry, item, Part::Emulated, &name),
     };
     match emulated
         .and_then(|file| accept(inquiry, item, file))
@@ -112,7 +121,7 @@ pub fn by_running(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
         }
         // A program that has unpacked itself still has its stub.
         Err(_) if was_emulated(&item.file) => {}
-        Err(error) => inquiry.fall_short(
+        Err(error) => inquiry.miss_code(
             DEOBFUSCATION,
             item,
             format!("code that it makes in memory was not recovered: {}", error.message),

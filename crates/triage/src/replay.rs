@@ -4,8 +4,8 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use engine::{Companions, Engine, File, Folders, Program, Settings, Workspace, Yara};
-use program::{Author, Error, ErrorCode, OpenOptions, Result, Role};
+use engine::{Companions, Engine, File, Program, Scratch, Settings, Workspace, Yara};
+use program::{Author, Error, ErrorCode, Result, Role};
 use serde::Deserialize;
 use serde_json::Value;
 use swarm::Python;
@@ -30,7 +30,7 @@ pub struct Replay<'r> {
     yara: Option<Arc<Yara>>,
     /// By their hashes. An error of the code `NotAllowed` says that something is missing, not that it is wrong.
     files: HashMap<String, Result<Made>>,
-    _home: tempfile::TempDir,
+    _home: Scratch,
 }
 
 fn lacking(message: impl Into<String>) -> Error {
@@ -51,14 +51,7 @@ impl<'r> Replay<'r> {
         let first = artifacts.iter().find(|it| it.sha256 == sample);
         let first = first
             .ok_or_else(|| Error::invalid("the report does not list its own sample among its artifacts"))?;
-        let home = tempfile::tempdir().map_err(|error| {
-            Error::new(ErrorCode::Storage, format!("cannot make a scratch folder: {error}"))
-        })?;
-        let engine = Engine::new(Settings {
-            folders: Folders::under(home.path()),
-            conventions: None,
-            ..settings.clone()
-        })?;
+        let (engine, home) = Engine::disposable(&Settings { conventions: None, ..settings.clone() })?;
         let file = engine.file(&materials.sample)?;
         if file.sha256 != sample {
             let message = format!(
@@ -130,16 +123,6 @@ impl<'r> Replay<'r> {
             }
             opened => opened?,
         };
-        if let Some(arch) = program
-            .facts()
-            .managed
-            .as_ref()
-            .and_then(|it| it.native_arch)
-            .filter(|_| artifact.open_options.arch.is_none())
-        {
-            let open_options = OpenOptions { arch: Some(arch), ..artifact.open_options.clone() };
-            return self.open(file, path, &Artifact { open_options, ..artifact.clone() }, companions);
-        }
         if let Some(missing) = wanted.iter().find(|it| !program.options().side_files.contains(it)) {
             let flag = match missing.role {
                 Role::Debug => "--debug-file",

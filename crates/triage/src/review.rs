@@ -36,17 +36,9 @@ pub(crate) fn check_schema(schema: u32) -> Result<()> {
 }
 
 pub fn read(text: &str) -> Result<Report> {
-    let mut report: Report =
+    let report: Report =
         serde_json::from_str(text).map_err(|error| Error::invalid(format!("it is not a report: {error}")))?;
-    check_schema(report.schema)?;
-    // The first reports had no ids.
-    report
-        .findings
-        .iter_mut()
-        .zip(1..)
-        .filter(|it| it.0.id.is_empty())
-        .for_each(|(finding, number)| finding.id = format!("f{number}"));
-    Ok(report)
+    check_schema(report.schema).map(|()| report)
 }
 
 fn record(report: &mut Report, review: Review) {

@@ -100,7 +100,11 @@ pub fn injections(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
 pub fn hidden(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let activity = item.view()?.program().activity()?;
     activity.shortfall.iter().for_each(|it| {
-        inquiry.limit(DEOBFUSCATION, item, format!("hidden strings may have been missed: {it}"))
+        inquiry.miss_code(
+            DEOBFUSCATION,
+            item,
+            format!("hidden strings and the arguments of calls may have been missed: {it}"),
+        )
     });
     let all = Vec::from_iter(
         activity.deeds.iter().filter(|it| matches!(it.kind, Kind::StackString | Kind::DecodedString)),

@@ -4,6 +4,7 @@ use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
 use crate::attack;
+use crate::pipeline::{BEHAVIOUR, INDICATORS};
 use crate::report::{Classification, Confidence, Finding, FindingKind, Report, Sample, Severity};
 
 const SUSPICIOUS: u32 = 6;
@@ -59,6 +60,10 @@ pub fn conclude(report: &mut Report) {
         {
             (Classification::Undetermined, "No code was found in it.".into())
         }
+        None if is_partial(report) => (
+            Classification::NothingFound,
+            "Nothing that was found is unusual enough for suspicion, but not all of it was examined: see the limitations.".into(),
+        ),
         None => (
             Classification::NothingFound,
             "Nothing that was found is unusual enough for suspicion. That does not prove it harmless.".into(),
@@ -71,6 +76,11 @@ pub fn conclude(report: &mut Report) {
     }
     report.attack = attack::techniques(&report.findings);
     report.summary = summary(report);
+}
+
+/// Whether code has been missed that could hold any behaviour or indicator.
+fn is_partial(report: &Report) -> bool {
+    report.incomplete.iter().any(|stage| stage == BEHAVIOUR || stage == INDICATORS)
 }
 
 pub fn file_type(sample: &Sample) -> String {
@@ -99,5 +109,8 @@ fn summary(report: &Report) -> String {
         count(number(FindingKind::HostIoc), "host indicator"),
         count(number(FindingKind::HiddenString), "hidden string"),
     );
+    if is_partial(report) {
+        text += " Whether there are more is not determined.";
+    }
     text
 }

@@ -5,17 +5,21 @@ use std::fmt;
 
 use engine::Settings;
 use program::text::{quoted, shorten};
-use program::{Error, ErrorCode, Result};
+use program::{Error, ErrorCode, Kind, Result};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use tools::{Artifact, Call, Evidence, Registry};
 
 use crate::replay::{Materials, Replay};
 
+/// The tools whose results hold decompiled code.
+const C_TOOLS: &[&str] = &["decompile", "function_context", "diff_functions"];
+
 /// The parts of a report, or of the swarm's answer, that are replayed.
 #[derive(Deserialize)]
 pub struct Claims {
     schema: u32,
+    engine: String,
     sample: Sample,
     findings: Vec<Finding>,
     calls: Vec<Call>,
@@ -59,6 +63,7 @@ pub struct Citation {
 pub struct Verification {
     pub verified: bool,
     pub citations: Vec<Citation>,
+    pub warnings: Vec<String>,
 }
 
 type Replayed = std::result::Result<Value, (Status, String)>;
@@ -81,6 +86,21 @@ pub fn verify(
         report.calls.iter().map(|call| (call.id.as_str(), replay.call(call).map_err(status))).collect();
     let mut citations: Vec<_> =
         report.findings.iter().enumerate().flat_map(|(index, it)| check(index, it, &results)).collect();
+    // Another version prints other C, so a quote that is gone from that shows nothing.
+    let quotes_c =
+        |id: &String| report.calls.iter().any(|it| it.id == *id && C_TOOLS.contains(&it.tool.as_str()));
+    for citation in
+        citations.iter_mut().filter(|it| it.status == Status::Failed && report.engine != engine::VERSION)
+    {
+        if citation.call.as_ref().is_some_and(quotes_c) {
+            citation.status = Status::NotReplayable;
+            citation.reason = Some(format!(
+                "it quotes the C of reswarm {}, and that of {} does not have it",
+                report.engine,
+                engine::VERSION
+            ));
+        }
+    }
     let wanted = report.yara_sha256.as_deref().filter(|it| replay.yara_sha256() != Some(it));
     for (citation, rules) in citations
         .iter_mut()
@@ -92,7 +112,13 @@ pub fn verify(
             Some(format!("it needs the YARA rules with SHA-256 {rules}; give them with --yara")),
         );
     }
+    // Whoever reads only the hash would take the citations for the file's own.
+    let edits =
+        report.artifacts.iter().flat_map(|it| &it.edits).chain(report.calls.iter().flat_map(|it| &it.edits));
+    let is_patched = edits.into_iter().any(|it| it.entity.kind == Kind::Patch);
+    let warning = "it was made with patches in force, so its citations are about the patched program and not about the file";
     Ok(Verification {
+        warnings: Vec::from_iter(is_patched.then(|| warning.into())),
         verified: citations.iter().all(|citation| citation.status == Status::Verified),
         citations,
     })
@@ -138,6 +164,7 @@ impl fmt::Display for Verification {
             let reason = program::text::one_line(reason.as_deref().unwrap_or_default());
             writeln!(f, "{status}: finding {finding}, {}: {reason}", quoted(&shorten(quote, 80)))?;
         }
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))?;
         let total = self.citations.len();
         write!(
             f,

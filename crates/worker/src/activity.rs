@@ -43,11 +43,7 @@ fn wanted(facts: &Facts, surveyed: &Surveyed) -> Wanted {
 
 pub fn activity(subject: &Subject, lifter: Result<&mut Lifter>, surveyed: Surveyed) -> Activity {
     let wanted = wanted(subject.facts, &surveyed);
-    let left_out = surveyed
-        .interest
-        .iter()
-        .filter(|(entry, interest)| **interest >= 8 && !wanted.roots.contains(entry))
-        .count();
+    let has_all_roots = wanted.roots.len() == wanted.own.len();
     let mut activity = Activity {
         deeds: surveyed.deeds,
         edges: surveyed.edges,
@@ -56,7 +52,8 @@ pub fn activity(subject: &Subject, lifter: Result<&mut Lifter>, surveyed: Survey
     };
     match lifter.and_then(|lifter| emulator::sweep(subject, lifter, &wanted)) {
         Ok(swept) => {
-            activity.shortfall = (!swept.is_whole || left_out > 0)
+            let is_whole = swept.is_whole && (has_all_roots || swept.entered >= wanted.own.len());
+            activity.shortfall = (!is_whole)
                 .then(|| format!("{} of its {} functions were emulated", swept.entered, wanted.own.len()));
             activity.emulated_count = swept.entered;
             merge(&mut activity.deeds, swept.deeds);

@@ -87,6 +87,7 @@ impl<'a> Answerer<'a> {
             }
             Request::RegisterUse(entry, callers) => ok(inspector.register_use(entry, &callers)),
             Request::Relocated(span) => ok(inspector.relocated(span)),
+            Request::PositionDependence(address) => ok(analysis::x86_position_dependence(memory, address)),
             Request::SystemNames => ok(crate::emulate::system_names()),
             Request::Emulate(setup, inputs, libraries) => ok(crate::emulate::run(
                 (memory, self.facts, inspector),

@@ -80,6 +80,8 @@ pub enum Request<'a> {
     RegisterUse(Address, BTreeMap<Address, Vec<Address>>),
     /// Answers the address of each word there that the system's loader changes.
     Relocated(Span),
+    /// Answers the `PositionDependence` of the x86 instruction there.
+    PositionDependence(Address),
     /// This and the next take the place of `Load`. Answers the file's `Room`.
     Room(OpenOptions),
     /// Answers the patched file's bytes, and a `Vec<Warning>`.

@@ -1,26 +1,31 @@
 //! The samples of one command, and what becomes of their reports, wherever those are made.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, HashSet};
 use std::path::PathBuf;
 use std::process::ExitCode;
 use std::sync::Mutex;
+use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 
-use engine::View;
+use engine::{Engine, Outputs, Subject};
 use program::Result;
 use triage::Report;
 use triage::render::{self, Row};
 
-use super::{Arguments, Format, SUMMARY, Sample, attach_source, folder};
+use super::{Arguments, Format, SUMMARY, Sample, folder};
 use crate::commands::Session;
 use crate::output;
 
 pub struct Batch<'b> {
     pub session: &'b Session,
     pub arguments: &'b Arguments,
+    pub engine: &'b Engine,
     pub samples: Vec<Sample>,
+    /// Their paths, with no link in them.
+    pub inputs: HashSet<PathBuf>,
     /// The name and the text of each file of rules.
     pub rules: Vec<(String, String)>,
     pub yara: Vec<(String, String)>,
+    pub kept: AtomicUsize,
 }
 
 impl Batch<'_> {
@@ -45,12 +50,39 @@ impl Batch<'_> {
         folder::finished(&folder, self.arguments.source)
     }
 
-    /// `source` is the program to decompile, unless the report has its source already.
-    pub fn save(&self, sample: &Sample, report: &mut Report, source: Option<&View>) -> Result<()> {
-        match self.folder(sample) {
-            Some(folder) => folder::write(&folder, report, source, &self.samples),
-            None => attach_source(report, source),
-        }
+    fn outputs(&self, subject: Subject) -> Outputs<'_> {
+        self.engine.outputs(subject).forced(self.arguments.force).sparing(&self.inputs)
+    }
+
+    /// Fails before any work is done if a file is in the way. A folder whose report will be kept is not written to.
+    pub fn check_outputs(&self, will_keep: impl Fn(&Sample, &Report) -> bool + Sync) -> Result<()> {
+        let Some(output) = &self.arguments.output else { return Ok(()) };
+        let check = |sample: &Sample| {
+            let Some(folder) = self.folder(sample).filter(|it| it.exists()) else { return Ok(()) };
+            // A sample that cannot be read fails by itself later.
+            let Ok(sha256) = self.engine.sha256_of(&sample.path) else { return Ok(()) };
+            let checked =
+                self.outputs(Subject::File(&sha256)).check(folder::paths(&folder, self.arguments.source));
+            let is_kept = || {
+                self.earlier(sample).is_some_and(|it| it.sample.sha256 == sha256 && will_keep(sample, &it))
+            };
+            checked.or_else(|error| if is_kept() { Ok(()) } else { Err(error) })
+        };
+        swarm::side_by_side(&self.samples, self.engine.settings().jobs, check)
+            .into_iter()
+            .collect::<Result<()>>()?;
+        self.outputs(Subject::Batch).check(self.has_many().then(|| output.join(SUMMARY)))
+    }
+
+    pub fn save(&self, sample: &Sample, report: &mut Report) -> Result<()> {
+        let outputs = self.outputs(Subject::File(&report.sample.sha256));
+        self.folder(sample).map_or(Ok(()), |folder| folder::write(&folder, report, &outputs))
+    }
+
+    /// Returns the report as it is, and counts it as one that has not been made again.
+    pub fn keep(&self, report: Report) -> Report {
+        self.kept.fetch_add(1, Relaxed);
+        report
     }
 
     /// One bad file does not stop the others, but does make the whole run fail.
@@ -79,15 +111,18 @@ impl Batch<'_> {
         let failed = rows.iter().filter(|it| it.verdict == "error").count();
         match &self.arguments.output {
             Some(folder) if self.has_many() => {
-                folder::write_file(&folder.join(SUMMARY), render::csv(&rows), &self.samples)?;
+                self.outputs(Subject::Batch).write_one(&folder.join(SUMMARY), render::csv(&rows))?;
+                let kept = self.kept.load(Relaxed);
+                let others =
+                    if kept > 0 { format!(", and kept {kept} that are up to date") } else { String::new() };
                 output::remark(&format!(
-                    "Wrote {} reports and {SUMMARY} to {}",
-                    rows.len() - failed,
+                    "Wrote {} reports and {SUMMARY} to {}{others}",
+                    rows.len() - failed - kept,
                     folder.display()
                 ));
             }
             Some(folder) if failed == 0 => {
-                let names = folder::OUTPUTS[..4 + usize::from(self.arguments.source)].join(", ");
+                let names = Vec::from_iter(folder::names(self.arguments.source)).join(", ");
                 output::remark(&format!("Wrote {names} to {}", folder.display()));
             }
             _ => {}

@@ -1,82 +1,81 @@
 //! A report's folder. `report.json` is written last, so a folder that has it is finished.
 
-use std::fs::{self, File};
-use std::io::{self, BufWriter, Write};
-use std::path::Path;
+use std::fs;
+use std::path::{Path, PathBuf};
 
-use engine::View;
-use program::{Error, ErrorCode, Result};
+use engine::{NewFile, Outputs};
+use program::Result;
 use triage::{Report, render};
 
-use super::samples::Sample;
 use crate::output;
 
-pub const OUTPUTS: [&str; 5] = ["report.json", "report.md", "report.html", "report.stix.json", "source.c"];
+pub const REPORT: &str = "report.json";
+const RENDERINGS: [&str; 3] = ["report.md", "report.html", "report.stix.json"];
+const SOURCE: &str = "source.c";
 
-fn unwritable(path: &Path, error: impl std::fmt::Display) -> Error {
-    Error::new(ErrorCode::Storage, format!("cannot write to {}: {error}", path.display()))
+pub fn names(with_source: bool) -> impl Iterator<Item = &'static str> {
+    [REPORT].into_iter().chain(RENDERINGS).chain(with_source.then_some(SOURCE))
 }
 
-fn check_is_no_input(path: &Path, inputs: &[Sample]) -> Result<()> {
-    let input =
-        path.canonicalize().ok().and_then(|real| inputs.iter().find(|it| it.real.as_ref() == Some(&real)));
-    input.map_or(Ok(()), |it| {
-        Err(unwritable(path, format!("that would overwrite the input {}", it.path.display())))
-    })
+pub fn paths(folder: &Path, with_source: bool) -> impl Iterator<Item = PathBuf> {
+    names(with_source).map(|name| folder.join(name))
 }
 
-/// The file appears whole or not at all.
-pub fn write_file(path: &Path, text: String, inputs: &[Sample]) -> Result<()> {
-    check_is_no_input(path, inputs)?;
-    let folder = path.parent().filter(|it| !it.as_os_str().is_empty()).unwrap_or(Path::new("."));
-    let write = || -> io::Result<()> {
-        fs::create_dir_all(folder)?;
-        let mut file = tempfile::Builder::new().make_in(folder, |path| File::create_new(path))?;
-        file.write_all(text.as_bytes())?;
-        file.persist(path).map(drop).map_err(|error| error.error)
-    };
-    write().map_err(|error| unwritable(path, error))
-}
-
-fn read(folder: &Path) -> Option<Report> {
-    triage::review::read(&program::text::decode(&fs::read(folder.join(OUTPUTS[0])).ok()?).ok()?).ok()
+/// With the file's bytes.
+fn read(folder: &Path) -> Option<(Report, Vec<u8>)> {
+    let path = folder.join(REPORT);
+    let bytes = path.is_file().then(|| fs::read(path))?.ok()?;
+    Some((triage::review::read(&program::text::decode(&bytes).ok()?).ok()?, bytes))
 }
 
 pub fn finished(folder: &Path, with_source: bool) -> Option<Report> {
-    read(folder)
-        .filter(|_| OUTPUTS[..4 + usize::from(with_source)].iter().all(|it| folder.join(it).is_file()))
+    read(folder).map(|it| it.0).filter(|_| paths(folder, with_source).all(|it| it.is_file()))
+}
+
+pub fn json(report: &Report) -> String {
+    output::pretty(report) + "\n"
 }
 
 /// Each form but JSON, with its file's name.
-pub fn renderings(report: &Report) -> [(&'static str, String); 3] {
-    [
-        (OUTPUTS[1], render::markdown(report)),
-        (OUTPUTS[2], render::html(report)),
-        (OUTPUTS[3], output::pretty(&render::stix(report)) + "\n"),
-    ]
+pub fn renderings(report: &Report) -> impl Iterator<Item = (&'static str, String)> {
+    RENDERINGS.into_iter().zip([
+        render::markdown(report),
+        render::html(report),
+        output::pretty(&render::stix(report)) + "\n",
+    ])
 }
 
-pub fn write(folder: &Path, report: &mut Report, source: Option<&View>, inputs: &[Sample]) -> Result<()> {
-    OUTPUTS.iter().try_for_each(|name| check_is_no_input(&folder.join(name), inputs))?;
-    let failed = |error| unwritable(folder, error);
-    fs::create_dir_all(folder).map_err(failed)?;
+/// What the renderings in a folder hold if they were made from this report, and not changed since.
+pub fn renderings_again(folder: &Path, report: &Report) -> impl Iterator<Item = String> {
+    let [.., stix] = RENDERINGS;
+    let earlier = std::fs::read(folder.join(stix)).ok().and_then(|bytes| serde_json::from_slice(&bytes).ok());
+    let stix = earlier.and_then(|earlier| render::stix_again(report, &earlier));
+    [render::markdown(report), render::html(report)]
+        .into_iter()
+        .chain(stix.map(|it| output::pretty(&it) + "\n"))
+}
+
+/// The report's source, if it has any, goes to a file of its own.
+pub fn write(folder: &Path, report: &mut Report, outputs: &Outputs) -> Result<()> {
+    let mut files = Vec::new();
     // What an analyst has added cannot be made again.
-    if read(folder).is_some_and(|old| old.reviews.iter().any(|it| !it.author.starts_with("model:"))) {
-        let kept = (1..)
-            .map(|number| folder.join(format!("reviewed-{number}.json")))
-            .find(|it| !it.exists())
-            .unwrap_or_default();
-        fs::rename(folder.join(OUTPUTS[0]), &kept).map_err(failed)?;
-        output::remark(&format!("The earlier report had been reviewed, and is now {}", kept.display()));
+    let reviewed =
+        read(folder).filter(|(old, _)| old.reviews.iter().any(|it| !it.author.starts_with("model:")));
+    let kept = reviewed.map(|(_, bytes)| {
+        let mut candidates = (1..).map(|number| folder.join(format!("reviewed-{number}.json")));
+        let path = candidates.find(|it| it.symlink_metadata().is_err()).unwrap_or_default();
+        files.push(NewFile::new(&path, bytes));
+        path
+    });
+    files.extend(report.source.take().map(|text| NewFile::new(folder.join(SOURCE), text)));
+    files.extend(
+        renderings(report)
+            .chain([(REPORT, json(report))])
+            .map(|(name, text)| NewFile::new(folder.join(name), text)),
+    );
+    outputs.write(&files, &[])?;
+    if let Some(path) = kept {
+        output::remark(&format!("The earlier report had been reviewed, and is now {}", path.display()));
     }
-    if let Some(view) = source {
-        File::create(folder.join(OUTPUTS[4]))
-            .and_then(|file| super::write_source(view, &mut BufWriter::new(file), report))
-            .map_err(failed)?;
-    }
-    if let Some(text) = report.source.take() {
-        write_file(&folder.join(OUTPUTS[4]), text, inputs)?;
-    }
-    let files = renderings(report).into_iter().chain([(OUTPUTS[0], output::pretty(report) + "\n")]);
-    files.into_iter().try_for_each(|(name, text)| write_file(&folder.join(name), text, inputs))
+    Ok(())
 }

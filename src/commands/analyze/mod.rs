@@ -4,21 +4,21 @@ mod batch;
 pub mod folder;
 mod samples;
 
+use std::convert::Infallible;
 use std::fs::File;
-use std::io::{self, Read, Write};
+use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
-use engine::{Engine, View, Yara};
-use program::{Error, ErrorCode, Result};
-use tools::{Context, Reader};
+use engine::{Engine, Program, Yara};
+use program::Result;
 use triage::{Analyzer, Limitation, Models, Report, Rules};
 
 pub use self::batch::Batch;
 pub use self::samples::Sample;
 use super::rule_files::{self, YaraFiles};
-use super::{Loading, Session, context, decompile, fleet};
+use super::{Loading, Session, decompile, fleet};
 use crate::agent_flags::AgentFlags;
 use crate::output;
 
@@ -59,7 +59,10 @@ pub struct Arguments {
     rules: Vec<PathBuf>,
     #[command(flatten)]
     yara: YaraFiles,
-    /// Do not resume: analyse a folder's files again even if DIR or the fleet has their reports
+    /// Replace files in DIR that reswarm did not write for the same sample, or that have been changed
+    #[arg(long)]
+    force: bool,
+    /// Analyse a folder's files again even if DIR or the fleet has reports that are up to date
     #[arg(long)]
     pub fresh: bool,
     /// Ask no model, even if one is configured
@@ -77,43 +80,63 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
     let (engine, samples) =
         (session.engine()?, samples::find(&arguments.files, arguments.output.as_deref())?);
     let (rules, yara) = (rule_files::read(&arguments.rules, &["toml"])?, arguments.yara.read()?);
-    let batch = Batch { session, arguments, samples, rules, yara };
+    let inputs = samples.iter().filter_map(|it| it.path.canonicalize().ok()).collect();
+    let batch = Batch { session, arguments, engine: &engine, samples, inputs, rules, yara, kept: 0.into() };
     // A mistake in the rules shows here, even if they are for the workers.
     let (rules, yara) = (Rules::load(&batch.rules)?, compile_yara(&engine, &batch.yara)?);
     if arguments.fleet.fleet.is_some() {
         return fleet::submit(&batch);
     }
     let models = if arguments.no_model { None } else { Models::new(&engine, &arguments.agents.config()?)? };
-    let context = Context { yara, ..context(&engine, Reader::Script) };
-    let analyzer =
-        Analyzer { registry: &session.registry, context: &context, rules: &rules, models: models.as_ref() };
-    batch.run(engine.settings().jobs, |_, sample| analyze(&batch, &analyzer, sample))
+    let analyzer = Analyzer::new(&engine, &session.registry, &rules, yara, models.as_ref());
+    batch.check_outputs(|sample, report| is_current(arguments, &analyzer, sample, report))?;
+    let status = batch.run(engine.settings().jobs, |_, sample| analyze(&batch, &analyzer, sample))?;
+    let Some(error) = models.as_ref().and_then(Models::failure) else { return Ok(status) };
+    output::complain(&error);
+    Ok(ExitCode::FAILURE)
 }
 
 pub fn compile_yara(engine: &Engine, files: &[(String, String)]) -> Result<Option<Arc<Yara>>> {
     (!files.is_empty()).then(|| engine.compile_yara(files.to_vec()).map(Arc::new)).transpose()
 }
 
+/// Whether all that shaped the report is as it was.
+fn is_current(arguments: &Arguments, analyzer: &Analyzer, sample: &Sample, report: &Report) -> bool {
+    let (engine, path) = (analyzer.engine(), &sample.path);
+    // Opening it stores this command's flags, and finds a debug file that has turned up.
+    let is_open = arguments.loading.open_quietly(engine, path).is_ok();
+    let is_same_file = is_open == report.sample.arch.is_some()
+        && sample.file_name().is_some_and(|name| name == report.sample.file_name)
+        && engine.sha256_of(path).is_ok_and(|it| it == report.sample.sha256);
+    let (true, Some(then), Ok(now)) = (is_same_file, &report.fingerprint, analyzer.fingerprint_now(report))
+    else {
+        return false;
+    };
+    *then == now.clone() + &source_mark(engine) || (!arguments.source && *then == now)
+}
+
+/// What a report's fingerprint ends in if it was made with its source.
+fn source_mark(engine: &Engine) -> String {
+    format!("-source-{}s", engine.settings().timeout.as_secs_f64())
+}
+
 fn analyze(batch: &Batch, analyzer: &Analyzer, sample: &Sample) -> Result<Report> {
-    let (engine, arguments, path) = (analyzer.context.engine, batch.arguments, sample.path.as_path());
-    let is_current = |it: &Report| {
-        it.fingerprint == Some(analyzer.fingerprint())
-            && engine.file(path).is_ok_and(|file| file.sha256 == it.sample.sha256)
-    };
-    if let Some(report) = batch.earlier(sample).filter(is_current) {
-        return Ok(report);
+    let (arguments, path) = (batch.arguments, sample.path.as_path());
+    if let Some(report) = batch.earlier(sample).filter(|it| is_current(arguments, analyzer, sample, it)) {
+        return Ok(batch.keep(report));
     }
-    let name = path.file_name().filter(|_| path.exists()).map(|it| it.to_string_lossy().into_owned());
-    let (loading, source) = (&arguments.loading, arguments.source);
-    let work = || {
-        examine(analyzer, (path, name), || loading.open_quietly(engine, path), loading.arch.is_some(), source)
-    };
-    let (mut report, view) = if batch.has_many() {
+    let loading = &arguments.loading;
+    let open = || loading.open_quietly(analyzer.engine(), path);
+    let work = || examine(analyzer, (path, sample.file_name()), open, loading.arch.is_some());
+    let (mut report, program) = if batch.has_many() {
         work()
     } else {
         output::while_waiting(format!("examining {}", path.display()), work)
     }?;
-    batch.save(sample, &mut report, view.as_ref()).map(|()| report)
+    if arguments.source {
+        attach_source(analyzer.engine(), &mut report, program)?;
+    }
+    batch.save(sample, &mut report).map(|()| report)
 }
 
 fn is_zip(path: &Path) -> bool {
@@ -123,40 +146,37 @@ fn is_zip(path: &Path) -> bool {
         && [b"PK\x03\x04", b"PK\x05\x06"].contains(&&magic)
 }
 
-/// Also returns the program, if its source is wanted.
+/// Also returns the program, if the file is one.
 pub fn examine(
     analyzer: &Analyzer,
     (path, name): (&Path, Option<String>),
-    open: impl FnOnce() -> Result<View>,
+    open: impl FnOnce() -> Result<Arc<Program>>,
     has_arch: bool,
-    wants_source: bool,
-) -> Result<(Report, Option<View>)> {
-    // Intake opens an archive if it is a package.
-    let view =
-        if is_zip(path) && !has_arch { wants_source.then(open).and_then(Result::ok) } else { Some(open()?) };
-    let mut file = view
-        .as_ref()
-        .map_or_else(|| analyzer.context.engine.file(path), |it| Ok(engine::File::of(it.program())))?;
+) -> Result<(Report, Option<Arc<Program>>)> {
+    // An archive opens only if it is a package.
+    let program = if is_zip(path) && !has_arch { open().ok() } else { Some(open()?) };
+    let mut file =
+        program.as_ref().map_or_else(|| analyzer.engine().file(path), |it| Ok(engine::File::of(it)))?;
     file.name = name.unwrap_or(file.name);
-    Ok((analyzer.analyze(file, view.clone())?, view.filter(|_| wants_source)))
+    Ok((analyzer.analyze(file, program.clone())?, program))
 }
 
-pub fn attach_source(report: &mut Report, view: Option<&View>) -> Result<()> {
-    let (Some(view), mut source) = (view, Vec::new()) else { return Ok(()) };
-    write_source(view, &mut source, report)
-        .map_err(|error| Error::new(ErrorCode::Storage, error.to_string()))?;
-    report.source = Some(String::from_utf8_lossy(&source).into_owned());
-    Ok(())
-}
-
-fn write_source(view: &View, to: &mut impl Write, report: &mut Report) -> io::Result<()> {
-    let failed = decompile::each_function(view, true, |address, result| {
-        writeln!(to, "{}", decompile::as_c(address, result))
-    })?;
+pub fn attach_source(engine: &Engine, report: &mut Report, program: Option<Arc<Program>>) -> Result<()> {
+    if let Some(fingerprint) = &mut report.fingerprint {
+        *fingerprint += &source_mark(engine);
+    }
+    let Some(program) = program else { return Ok(()) };
+    let view = program.unpatched_view()?;
+    let mut source = String::new();
+    let Ok(failed) = decompile::each_function::<Infallible>(&view, true, |address, result| {
+        source += &(decompile::as_c(address, result) + "\n");
+        Ok(())
+    });
     if failed > 0 {
         report
             .limitations
-            .push(Limitation { stage: "source".into(), message: decompile::shortfall(view, failed) });
+            .push(Limitation { stage: "source".into(), message: decompile::shortfall(&view, failed) });
     }
-    to.flush()
+    report.source = Some(source);
+    Ok(())
 }

@@ -13,8 +13,13 @@ pub struct Sample {
     pub name: String,
     /// It is in a folder that was named, and was not named itself.
     pub is_found: bool,
-    /// With every link resolved.
-    pub real: Option<PathBuf>,
+}
+
+impl Sample {
+    /// `None` for a program that is given by its id.
+    pub fn file_name(&self) -> Option<String> {
+        self.path.file_name().filter(|_| self.path.exists()).map(|it| it.to_string_lossy().into_owned())
+    }
 }
 
 /// Reports that lie among the samples are left out.
@@ -38,7 +43,7 @@ pub fn find(given: &[PathBuf], output: Option<&Path>) -> Result<Vec<Sample>> {
                 std::iter::once(own.clone()).chain((2..).map(|number| format!("{own}-{number}")));
             let name =
                 candidates.find(|candidate| taken.insert(candidate.to_lowercase())).unwrap_or_default();
-            samples.push(Sample { real: path.canonicalize().ok(), path, name, is_found });
+            samples.push(Sample { path, name, is_found });
         }
     }
     Ok(samples)

@@ -6,9 +6,11 @@ use serde_json::Value;
 use swarm::{Config, Role};
 use triage::Report;
 
-/// All that a report depends on, besides the sample and the version.
+/// All that a report depends on, besides the sample.
 #[derive(Serialize, Deserialize)]
 pub struct Order {
+    /// From [`triage::build`]. A worker takes the job only if it is the same.
+    pub build: String,
     /// Each file's name and text.
     pub rules: Vec<(String, String)>,
     pub yara: Vec<(String, String)>,

@@ -37,6 +37,7 @@ fn order(batch: &Batch) -> Result<Order> {
         files.iter().map(|(path, text)| (name(path), text.replace('\r', ""))).collect()
     };
     Ok(Order {
+        build: triage::build(),
         rules: unplaced(&batch.rules),
         yara: unplaced(&batch.yara),
         open: arguments.loading.options(),
@@ -47,6 +48,10 @@ fn order(batch: &Batch) -> Result<Order> {
 
 pub fn submit(batch: &Batch) -> Result<ExitCode> {
     let (flags, order) = (&batch.arguments.fleet, order(batch)?);
+    if !flags.detach && !flags.cancel {
+        // Whether a report is kept shows only once the fleet's is here.
+        batch.check_outputs(|_, _| true)?;
+    }
     let [address, artifacts] = [&flags.fleet, &flags.artifacts].map(|it| it.as_deref().unwrap_or_default());
     let fleet = Fleet::connect(address, artifacts, engine::VERSION)?;
     let options =
@@ -145,13 +150,13 @@ impl Submitter<'_> {
         let name = sample.path.file_name().unwrap_or_default().to_string_lossy();
         let mut report =
             order::read(&result.ok_or_else(lost)?, &job.sample, &name).flatten().map_err(about)?;
-        match self
-            .batch
-            .earlier(sample)
-            .filter(|it| it.fingerprint.is_some() && it.fingerprint == report.fingerprint)
-        {
-            Some(earlier) if earlier.sample.sha256 == job.sample => Ok(earlier),
-            _ => self.batch.save(sample, &mut report, None).map(|()| report),
+        let is_same = |it: &Report| {
+            it.fingerprint.is_some()
+                && (&it.fingerprint, &*it.sample.file_name) == (&report.fingerprint, &*name)
+        };
+        match self.batch.earlier(sample).filter(is_same) {
+            Some(earlier) => Ok(self.batch.keep(earlier)),
+            None => self.batch.save(sample, &mut report).map(|()| report),
         }
     }
 }

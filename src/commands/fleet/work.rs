@@ -1,22 +1,20 @@
 //! `reswarm worker`. Each sample gets an empty store, so its report is the same on any worker, and nothing piles up.
 
-use std::fs::{self, File};
-use std::path::Path;
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Instant;
 
-use engine::{Engine, Folders, Settings, Watch, Yara};
+use engine::{Engine, Folders, Scratch, Settings, Watch, Yara};
 use fleet::{Fleet, Task};
 use program::{Error, ErrorCode, Result};
-use tools::{Context, Reader, Registry};
+use tools::Registry;
 use triage::{Analyzer, Models, Report, Rules};
 
 use super::WorkerArguments;
 use super::order::{self, Order};
-use crate::commands::{Session, analyze, context, watch};
-use crate::{config, output};
+use crate::commands::{Session, analyze};
+use crate::{config, output, signals};
 
 struct Worker {
     registry: Registry,
@@ -41,7 +39,7 @@ struct Attempt {
 
 pub fn work(session: Session, arguments: &WorkerArguments) -> Result<ExitCode> {
     let (settings, config) = (config::settings(&session.limits)?, arguments.agents.config()?);
-    let (scratch, _lock) = scratch(&settings.folders.cache.join("fleet"))
+    let scratch = Scratch::new_in(&settings.folders.cache.join("fleet"))
         .map_err(|error| Error::new(ErrorCode::Storage, format!("cannot make a scratch folder: {error}")))?;
     // A worker that is set up wrongly must stop here, before it fails every sample.
     Models::new(
@@ -51,7 +49,7 @@ pub fn work(session: Session, arguments: &WorkerArguments) -> Result<ExitCode> {
     let (fleet, jobs) =
         (Fleet::connect(&arguments.fleet, &arguments.artifacts, engine::VERSION)?, settings.jobs);
     let must_stop = Arc::default();
-    watch::on_signals(&must_stop);
+    signals::stop_with(&must_stop);
     let models = order::models(&config).unwrap_or("no model".into());
     output::remark(&format!("Working on {}, {jobs} at a time, with {models}", fleet.queue));
 
@@ -65,21 +63,6 @@ pub fn work(session: Session, arguments: &WorkerArguments) -> Result<ExitCode> {
     fleet.serve(jobs, scratch.path(), Box::new(begin), || must_stop.load(Relaxed)).map(|()| ExitCode::SUCCESS)
 }
 
-/// A folder that is this worker's while it has the lock. Those of workers that were killed are deleted.
-fn scratch(parent: &Path) -> std::io::Result<(tempfile::TempDir, File)> {
-    fs::create_dir_all(parent)?;
-    let turn = File::create(parent.join("lock"))?;
-    turn.lock()?;
-    for folder in fs::read_dir(parent)?.flatten().map(|it| it.path()) {
-        if File::open(folder.join("lock")).is_ok_and(|it| it.try_lock().is_ok()) {
-            fs::remove_dir_all(folder).ok();
-        }
-    }
-    let folder = tempfile::tempdir_in(parent)?;
-    let lock = File::create(folder.path().join("lock"))?;
-    lock.lock().map(|()| (folder, lock))
-}
-
 impl Worker {
     fn prepare(&self, task: &Task, engine: &Engine) -> Result<Arc<Prepared>> {
         let mut last = self.prepared.lock().unwrap_or_else(PoisonError::into_inner);
@@ -88,6 +71,11 @@ impl Worker {
         }
         let order: Order = serde_json::from_slice(&task.options)
             .map_err(|error| Error::invalid(format!("the job's options cannot be read: {error}")))?;
+        if order.build != triage::build() {
+            let message =
+                format!("it is for the build {}, and its worker is {}", order.build, triage::build());
+            return Err(Error::invalid(message).hint("give the workers and `analyze` the same reswarm"));
+        }
         let (wanted, own) = (order.models.as_ref(), order::models(&self.config));
         if let Some(wanted) = wanted.filter(|it| Some(*it) != own.as_ref()) {
             let message = format!(
@@ -112,17 +100,17 @@ impl Attempt {
         let models =
             order.models.as_ref().map(|_| Models::new(&engine, &worker.config)).transpose()?.flatten();
         let models = models.map(|it| it.within(worker.lanes.clone(), self.interrupt.clone()));
-        let context = Context { yara: yara.clone(), ..context(&engine, Reader::Script) };
-        let analyzer =
-            Analyzer { registry: &worker.registry, context: &context, rules, models: models.as_ref() };
+        let analyzer = Analyzer::new(&engine, &worker.registry, rules, yara.clone(), models.as_ref());
 
         let (path, name) = (&task.sample, order::alias(&task.job.sample));
-        let open = || engine.open(path, &order.open)?.view();
-        let report =
-            analyze::examine(&analyzer, (path, Some(name)), open, order.open.arch.is_some(), order.source)
-                .and_then(|(mut report, view)| {
-                    analyze::attach_source(&mut report, view.as_ref()).map(|()| report)
-                });
+        let open = || engine.open(path, &order.open);
+        let report = analyze::examine(&analyzer, (path, Some(name)), open, order.open.arch.is_some())
+            .and_then(|(mut report, program)| {
+                if order.source {
+                    analyze::attach_source(&engine, &mut report, program)?;
+                }
+                Ok(report)
+            });
         // The submitter puts its own path in front.
         let unplaced = |error: Error| Error {
             message: error.message.replace(&format!("{}: ", path.display()), ""),

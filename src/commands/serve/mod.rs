@@ -12,7 +12,7 @@ use std::time::Duration;
 use engine::{Engine, Serving, Settings};
 use program::{Author, Error, Result};
 use serde::Deserialize;
-use server::{Access, Server, Token};
+use server::{Access, Login, Server, Token};
 
 use super::Session;
 use crate::agent_flags::AgentFlags;
@@ -70,10 +70,10 @@ pub struct Options {
     #[arg(long)]
     #[serde(skip)]
     port: Option<u16>,
-    /// Read and write files only under this folder; may be repeated
+    /// Read and write files only under this folder, and reach only programs from there; may be repeated
     #[arg(long = "root", env = "RESWARM_ROOT", value_name = "FOLDER")]
     roots: Vec<PathBuf>,
-    /// Ask for this bearer token. With a name, its edits have that author; may be repeated
+    /// Let in whoever has this bearer token, and not just you. With a name, its edits have that author; may be repeated
     #[arg(
         long = "token",
         env = "RESWARM_TOKEN",
@@ -166,6 +166,7 @@ impl Options {
         Ok(Access {
             is_loopback,
             tokens: self.tokens.iter().map(token).collect::<Result<_>>()?,
+            login: Login::default(),
             hosts: self.allow_hosts,
             origins: self.allow_origins,
             max_body_bytes: self.max_body_mb.map_or(DEFAULT_MAX_BODY_MB, |it| it.get().into()) << 20,

@@ -1,12 +1,12 @@
 //! The flags, variables and files of the servers that a profile stands in for.
 
 use std::path::{Path, PathBuf};
-use std::str::FromStr;
 
 use program::{Error, Result};
 use serde::Deserialize;
 
 use super::{Options, ProfileName};
+use crate::config::variable;
 
 #[derive(clap::Args)]
 #[command(next_help_heading = "As ida-headless-mcp has them")]
@@ -43,12 +43,6 @@ pub struct Peer {
     pub sessions: Option<PathBuf>,
     pub max_sessions: usize,
     pub is_logging: bool,
-}
-
-fn variable<T: FromStr>(name: &str) -> Result<Option<T>> {
-    let read =
-        |text: String| text.trim().parse().map_err(|_| Error::invalid(format!("{name} cannot be `{text}`")));
-    std::env::var(name).ok().filter(|it| !it.trim().is_empty()).map(read).transpose()
 }
 
 pub fn read(profile: ProfileName, flags: &IdaFlags) -> Result<Peer> {

@@ -4,10 +4,10 @@ use std::net::{Ipv4Addr, SocketAddr};
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use engine::{Engine, Serving, Settings};
+use engine::{Engine, Settings};
 use program::{Error, ErrorCode, Result};
 use ring::rand::{SecureRandom, SystemRandom};
-use server::{Access, Server, Token};
+use server::{Access, Login, Server, Token};
 
 use super::{Options, listen};
 use crate::agent_flags::AgentFlags;
@@ -45,10 +45,11 @@ fn secret() -> Result<String> {
 
 pub fn run(session: Session, arguments: &Arguments) -> Result<ExitCode> {
     arguments.agents.config()?.check()?;
-    let options = Options::configured()?;
-    // Whoever has the token could name any file at the command line too.
-    let serving = Serving { roots: Vec::new(), ..options.serving()? };
-    let engine = Engine::new(Settings { serving, ..config::settings(&session.limits)? })?;
+    let mut options = Options::configured()?;
+    if let Some(root) = config::variable("RESWARM_ROOT")? {
+        options.roots = vec![root];
+    }
+    let engine = Engine::new(Settings { serving: options.serving()?, ..config::settings(&session.limits)? })?;
     let start = |file: &PathBuf| match arguments.loading.open(&engine, file) {
         Ok(view) => Ok(view.program().id().0.clone()),
         Err(error) => {
@@ -57,7 +58,8 @@ pub fn run(session: Session, arguments: &Arguments) -> Result<ExitCode> {
             archive.map(|it| it.sha256).ok_or(error)
         }
     };
-    let (binary, secret) = (arguments.file.as_ref().map(start).transpose()?.unwrap_or_default(), secret()?);
+    let binary = arguments.file.as_ref().map(start).transpose()?.unwrap_or_default();
+    let (code, secret) = (secret()?, secret()?);
     let (address, listener) = listen(SocketAddr::from((Ipv4Addr::LOCALHOST, arguments.port.unwrap_or(0))))?;
     // What follows the `#` is not sent to any server.
     let url = format!("http://{address}/#/{binary}?token={secret}");
@@ -67,7 +69,9 @@ pub fn run(session: Session, arguments: &Arguments) -> Result<ExitCode> {
     }
     let has_screen = !cfg!(target_os = "linux")
         || ["DISPLAY", "WAYLAND_DISPLAY"].iter().any(|it| std::env::var_os(it).is_some());
-    let is_opened = !arguments.no_browser && has_screen && open::that_detached(&url).is_ok();
+    // Every user can read the browser's command line, so it gets a code in the token's place.
+    let for_browser = format!("http://{address}/#/{binary}?login={code}");
+    let is_opened = !arguments.no_browser && has_screen && open::that_detached(&for_browser).is_ok();
     output::remark(if is_opened {
         "Ctrl-C stops the server."
     } else {
@@ -77,6 +81,7 @@ pub fn run(session: Session, arguments: &Arguments) -> Result<ExitCode> {
     let access = Access {
         is_loopback: true,
         tokens: vec![Token { author: Some(config::user()), secret }],
+        login: if is_opened { Login::with_code(code) } else { Login::default() },
         hosts: Vec::new(),
         origins: Vec::new(),
         max_body_bytes: MAX_BODY_BYTES,

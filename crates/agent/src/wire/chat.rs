@@ -3,9 +3,10 @@
 use serde_json::{Value, json};
 
 use super::{
-    CUT_OFF, REFUSED, Request, Thinking, Wire, bearer, count, items, joined, string, take_arguments, total,
+    CUT_OFF, Request, Thinking, Wire, bearer, count, items, joined, refusal, string, take_arguments, total,
 };
 use crate::message::{Message, messages};
+use crate::provider::version;
 use crate::{Reply, Tokens, ToolCall};
 
 pub const WIRE: Wire =
@@ -14,6 +15,8 @@ pub const WIRE: Wire =
 /// The fields of a reply that servers take back.
 const PASSED_BACK: &[&str] =
     &["content", "tool_calls", "reasoning_content", "reasoning", "reasoning_details"];
+
+const FIRST_GLM_WITH_EFFORT: (u32, u32) = (5, 2);
 
 fn write(request: &Request) -> Value {
     let mut turns = vec![json!({ "role": "system", "content": request.system })];
@@ -38,8 +41,14 @@ fn write(request: &Request) -> Value {
             request.tools.iter().map(|it| json!({ "type": "function", "function": function(it) })).collect();
     }
     match request.thinking {
-        Some(_) if request.provider == "zai" => {
-            body["thinking"] = json!({ "type": "enabled", "clear_thinking": false })
+        Some(thinking) if request.provider == "zai" && thinking.is_off() => {
+            body["thinking"] = json!({ "type": "disabled" })
+        }
+        Some(thinking) if request.provider == "zai" => {
+            body["thinking"] = json!({ "type": "enabled", "clear_thinking": false });
+            if version(request.model, "glm-").is_some_and(|it| it >= FIRST_GLM_WITH_EFFORT) {
+                body["reasoning_effort"] = json!(thinking.effort());
+            }
         }
         Some(Thinking::Effort(effort)) => body["reasoning_effort"] = json!(effort),
         _ => {}
@@ -66,11 +75,12 @@ fn read(body: Value) -> Option<Reply> {
     let tokens = Tokens {
         input: count(&usage["prompt_tokens"]),
         cached: count(&usage["prompt_tokens_details"]["cached_tokens"]),
+        cache_write: count(&usage["prompt_tokens_details"]["cache_write_tokens"]),
         output: count(&usage["completion_tokens"]),
         thinking: count(&usage["completion_tokens_details"]["reasoning_tokens"]),
         ..Tokens::default()
     };
-    Some(Reply {
+    let reply = Reply {
         text: string(&native["content"]) + &joined(items(&native["content"]), "text"),
         thinking: native["reasoning_content"]
             .as_str()
@@ -78,13 +88,15 @@ fn read(body: Value) -> Option<Reply> {
             .unwrap_or_default()
             .into(),
         calls,
-        flaw: match choice["finish_reason"].as_str() {
-            Some("length") => Some(CUT_OFF.into()),
-            Some("content_filter" | "sensitive") => Some(REFUSED.into()),
-            _ => choice["message"]["refusal"].as_str().map(|_| REFUSED.into()),
-        },
         native,
         tokens: tokens.reconciled(total(&usage["total_tokens"])),
         ..Reply::default()
+    };
+    let explanation = string(&choice["message"]["refusal"]);
+    Some(match choice["finish_reason"].as_str() {
+        Some(category @ ("content_filter" | "sensitive")) => reply.refused(refusal(category, &explanation)),
+        _ if !explanation.is_empty() => reply.refused(refusal("", &explanation)),
+        Some("length") => Reply { flaw: Some(CUT_OFF.into()), ..reply },
+        _ => reply,
     })
 }

@@ -2,7 +2,7 @@
 
 use serde_json::{Value, json};
 
-use super::{CUT_OFF, REFUSED, Request, Thinking, Wire, count, items, joined, push_user, string, total};
+use super::{CUT_OFF, Request, Thinking, Wire, count, items, joined, push_user, refusal, string, total};
 use crate::message::{Message, messages};
 use crate::{Reply, Tokens, ToolCall};
 
@@ -13,6 +13,9 @@ pub const WIRE: Wire = Wire {
     write,
     read,
 };
+
+/// The reasons to finish that are Google's safeguards at work.
+const REFUSALS: &[&str] = &["SAFETY", "BLOCKLIST", "PROHIBITED_CONTENT", "SPII", "RECITATION", "MODEL_ARMOR"];
 
 fn write(request: &Request) -> Value {
     let mut turns = Vec::new();
@@ -31,9 +34,13 @@ fn write(request: &Request) -> Value {
         }
     }
     let mut config = json!({ "maxOutputTokens": request.max_output });
-    if let Some(thinking) = request.thinking {
-        let field = if let Thinking::Budget(_) = thinking { "thinkingBudget" } else { "thinkingLevel" };
-        config["thinkingConfig"] = json!({ field: thinking, "includeThoughts": true });
+    match request.thinking {
+        Some(thinking) if thinking.is_off() => config["thinkingConfig"] = json!({ "thinkingBudget": 0 }),
+        Some(thinking) => {
+            let field = if let Thinking::Budget(_) = thinking { "thinkingBudget" } else { "thinkingLevel" };
+            config["thinkingConfig"] = json!({ field: thinking, "includeThoughts": true });
+        }
+        None => {}
     }
     let mut body = json!({ "systemInstruction": { "parts": [{ "text": request.system }] }, "contents": turns, "generationConfig": config });
     if !request.tools.is_empty() {
@@ -62,21 +69,31 @@ fn read(body: Value) -> Option<Reply> {
         thinking,
         ..Tokens::default()
     };
-    Some(Reply {
+    let reply = Reply {
         text: joined(items(parts).filter(|it| it["thought"] != true), "text"),
         thinking: joined(items(parts).filter(|it| it["thought"] == true), "text"),
         calls: items(parts).filter_map(|it| it.get("functionCall")).map(call).collect(),
-        flaw: match candidate["finishReason"].as_str() {
-            Some("STOP") => None,
-            None if candidate.is_object() => None,
-            Some("MAX_TOKENS") => Some(CUT_OFF.into()),
-            Some("MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL") => {
-                Some("a tool call in it was malformed".into())
-            }
-            _ => Some(REFUSED.into()),
-        },
         native: parts.clone(),
         tokens: tokens.reconciled(total(&usage["totalTokenCount"])),
         ..Reply::default()
-    })
+    };
+    let flaw = match candidate["finishReason"].as_str() {
+        None if !candidate.is_object() => {
+            let feedback = &body["promptFeedback"];
+            return Some(reply.refused(refusal(
+                &string(&feedback["blockReason"]),
+                &string(&feedback["blockReasonMessage"]),
+            )));
+        }
+        Some(reason) if REFUSALS.contains(&reason) => {
+            return Some(reply.refused(refusal(reason, &string(&candidate["finishMessage"]))));
+        }
+        None | Some("STOP") => None,
+        Some("MAX_TOKENS") => Some(CUT_OFF.into()),
+        Some("MALFORMED_FUNCTION_CALL" | "UNEXPECTED_TOOL_CALL") => {
+            Some("a tool call in it was malformed".into())
+        }
+        Some(reason) => Some(format!("it ended with {}", crate::clip(reason, 100))),
+    };
+    Some(Reply { flaw, ..reply })
 }

@@ -8,16 +8,36 @@ pub mod responses;
 use serde::{Deserialize, Serialize};
 use serde_json::{Value, json};
 
-use crate::{Reply, Step, ToolSpec};
+use crate::{Reply, Step, ToolSpec, clip};
 
-const CUT_OFF: &str = "it was cut off at the limit on its length";
-const REFUSED: &str = "the provider refused to give it";
+pub const CUT_OFF: &str = "it was cut off at the limit on its length";
+const MAX_EXPLANATION_BYTES: usize = 600;
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged, expecting = "an effort such as \"high\", or a number of tokens")]
 pub enum Thinking {
     Budget(u64),
     Effort(String),
+}
+
+impl Thinking {
+    pub fn is_off(&self) -> bool {
+        match self {
+            Self::Budget(tokens) => *tokens == 0,
+            Self::Effort(effort) => effort == "none",
+        }
+    }
+
+    /// For a model that takes no number of tokens.
+    fn effort(&self) -> &str {
+        match self {
+            Self::Effort(effort) => effort,
+            Self::Budget(0) => "none",
+            Self::Budget(..=2048) => "low",
+            Self::Budget(..=8192) => "medium",
+            Self::Budget(_) => "high",
+        }
+    }
 }
 
 pub struct Request<'r> {
@@ -28,6 +48,8 @@ pub struct Request<'r> {
     pub steps: &'r [Step],
     pub max_output: u64,
     pub thinking: Option<&'r Thinking>,
+    /// Ask for a summary of thinking that is otherwise hidden.
+    pub wants_summary: bool,
 }
 
 type Headers = Vec<(&'static str, String)>;
@@ -41,6 +63,18 @@ pub struct Wire {
     pub headers: fn(Option<&str>) -> Headers,
     pub write: fn(&Request) -> Value,
     pub read: fn(Value) -> Option<Reply>,
+}
+
+/// Says why a provider has declined a request. Either part may be empty.
+pub fn refusal(category: &str, explanation: &str) -> String {
+    let mut text = "the provider refused".to_owned();
+    if !category.is_empty() {
+        text += &format!(" ({})", clip(category, 100));
+    }
+    if !explanation.trim().is_empty() {
+        text += &format!(": {}", clip(explanation.trim(), MAX_EXPLANATION_BYTES));
+    }
+    text
 }
 
 fn bearer(key: Option<&str>) -> Headers {

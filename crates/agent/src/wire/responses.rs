@@ -1,11 +1,12 @@
-//! OpenAI's Responses API, the only one of theirs that takes a model's reasoning back.
+//! The Responses API, the only one with which OpenAI and xAI take a model's reasoning back.
 
 use serde_json::{Value, json};
 
 use super::{
-    CUT_OFF, REFUSED, Request, Thinking, Wire, bearer, count, items, joined, string, take_arguments, total,
+    CUT_OFF, Request, Thinking, Wire, bearer, count, items, joined, refusal, string, take_arguments, total,
 };
 use crate::message::{Message, messages};
+use crate::provider::thinks_by_default;
 use crate::{Reply, Tokens, ToolCall};
 
 pub const WIRE: Wire =
@@ -35,6 +36,15 @@ fn write(request: &Request) -> Value {
     if let Some(Thinking::Effort(effort)) = request.thinking {
         body["reasoning"] = json!({ "effort": effort });
     }
+    let thinks = request.thinking.map_or_else(|| thinks_by_default(request.model), |it| !it.is_off());
+    if thinks && request.wants_summary && request.provider == "openai" {
+        body["reasoning"]["summary"] = "auto".into();
+    }
+    // xAI's cache is each server's own, and this sends a conversation's turns to the same one.
+    if request.provider == "xai" {
+        let opening = format!("{}{}", request.system, body["input"][0]);
+        body["prompt_cache_key"] = format!("{:08x}", crc32fast::hash(opening.as_bytes())).into();
+    }
     body
 }
 
@@ -53,21 +63,26 @@ fn read(mut body: Value) -> Option<Reply> {
     let tokens = Tokens {
         input: count(&usage["input_tokens"]),
         cached: count(&usage["input_tokens_details"]["cached_tokens"]),
+        cache_write: count(&usage["input_tokens_details"]["cache_write_tokens"]),
         output: count(&usage["output_tokens"]),
         thinking: count(&usage["output_tokens_details"]["reasoning_tokens"]),
         ..Tokens::default()
     };
-    Some(Reply {
+    let reply = Reply {
         text: joined(parts("message", "content"), "text"),
         thinking: joined(parts("reasoning", "summary").chain(parts("reasoning", "content")), "text"),
         calls,
-        flaw: match body["incomplete_details"]["reason"].as_str() {
-            Some("content_filter") => Some(REFUSED.into()),
-            _ if body["status"] == "incomplete" => Some(CUT_OFF.into()),
-            _ => parts("message", "content").any(|it| it["type"] == "refusal").then(|| REFUSED.into()),
-        },
         native: output.clone(),
         tokens: tokens.reconciled(total(&usage["total_tokens"])),
         ..Reply::default()
+    };
+    let explanation = joined(parts("message", "content"), "refusal");
+    Some(match body["incomplete_details"]["reason"].as_str() {
+        Some(category @ "content_filter") => reply.refused(refusal(category, &explanation)),
+        _ if parts("message", "content").any(|it| it["type"] == "refusal") => {
+            reply.refused(refusal("", &explanation))
+        }
+        _ if body["status"] == "incomplete" => Reply { flaw: Some(CUT_OFF.into()), ..reply },
+        _ => reply,
     })
 }

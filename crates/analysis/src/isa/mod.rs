@@ -8,6 +8,7 @@ mod x86;
 
 pub use abi::Abi;
 use program::{Address, Arch, Memory, Result};
+pub use x86::position::dependence as x86_position_dependence;
 
 use self::ir::Lifted;
 

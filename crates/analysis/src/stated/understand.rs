@@ -1,55 +1,109 @@
 //! Checks C text that someone has given, and puts it in the spelling that is stored.
 
-use cdecl::{Body, Signature, Ty};
+use std::collections::HashSet;
+
+use cdecl::{Body, Signature, Ty, Unit};
 use program::inspection::{StatedPrototype, Statement, Understood};
-use program::{Result, Type};
+use program::{Error, Result, Type};
 
 use super::{Stated, prototype, size_of};
 
 pub fn understand(mut stated: Stated, statements: &[Statement]) -> Vec<Result<Understood>> {
     let answer = |statement: &Statement| match statement {
         Statement::Declarations(text) => declare(&mut stated, text),
+        Statement::UsableDeclarations(text) => declare_usable(&mut stated, text),
         Statement::Type(text) => cdecl::type_name(text)
-            .and_then(|ty| variable(&stated, String::new(), &ty, text))
+            .and_then(|ty| variable(&stated, String::new(), &ty, Some(text)))
             .map(|it| Understood { variables: vec![it], ..Understood::default() }),
         Statement::Prototype(text) => cdecl::prototype(text)
-            .and_then(|(name, signature)| Ok((name, function(&stated, &signature, text)?)))
+            .and_then(|(name, signature)| Ok((name, function(&stated, &signature, Some(text))?)))
             .map(|it| Understood { functions: vec![it], ..Understood::default() }),
     };
     statements.iter().map(answer).collect()
 }
 
-fn declare(stated: &mut Stated, text: &str) -> Result<Understood> {
-    let mut unit = cdecl::declarations(text, stated.target.macros())?;
+fn add_types(stated: &mut Stated, unit: &mut Unit) {
     // Headers define these for compilers that lack them.
     unit.types.retain(|(name, body)| !matches!(body, Body::Alias(_)) || !stated.is_built_in(name));
     for (name, body) in &unit.types {
         stated.add(name.clone(), body.clone());
     }
+}
+
+fn declare(stated: &mut Stated, text: &str) -> Result<Understood> {
+    let mut unit = cdecl::declarations(text, stated.target.macros())?;
+    add_types(stated, &mut unit);
     unit.types.iter().try_for_each(|(name, _)| stated.check(name, Some(text)))?;
-    let functions =
-        unit.functions.into_iter().map(|(name, signature)| Ok((name, function(stated, &signature, text)?)));
-    Ok(Understood {
+    let functions = unit
+        .functions
+        .iter()
+        .map(|(name, signature)| Ok((name.clone(), function(stated, signature, Some(text))?)));
+    Ok(Understood { functions: functions.collect::<Result<_>>()?, ..types_and_variables(stated, unit) })
+}
+
+fn declare_usable(stated: &mut Stated, text: &str) -> Result<Understood> {
+    let (mut unit, mut errors) = cdecl::readable_declarations(text, stated.target.macros())?;
+    // An error's line takes as long to find as the text is, so only the first gets one.
+    let place = |errors: &[Error]| errors.is_empty().then_some(text);
+    // Leaving one type out can make another unusable.
+    loop {
+        add_types(stated, &mut unit);
+        let mut unusable = HashSet::new();
+        let mut lost_tags = HashSet::new();
+        for (name, body) in &unit.types {
+            if let Err(error) = stated.check(name, place(&errors)) {
+                errors.push(Error { hint: None, ..error }.about(format!("`{name}`")));
+                unusable.insert(name.clone());
+                lost_tags.extend(matches!(body, Body::Record { .. }).then(|| name.clone()));
+            }
+        }
+        if unusable.is_empty() {
+            break;
+        }
+        unusable.iter().for_each(|name| stated.remove(name));
+        unit.types.retain(|(name, _)| !unusable.contains(name));
+        unit.mark_incomplete(&lost_tags);
+    }
+    let mut functions = Vec::new();
+    for (name, signature) in &unit.functions {
+        match function(stated, signature, place(&errors)) {
+            Ok(prototype) => functions.push((name.clone(), prototype)),
+            Err(error) => errors.push(Error { hint: None, ..error }.about(format!("`{name}`"))),
+        }
+    }
+    let understood = Understood { functions, ..types_and_variables(stated, unit) };
+    if understood.types.is_empty()
+        && understood.functions.is_empty()
+        && understood.variables.is_empty()
+        && !errors.is_empty()
+    {
+        return Err(errors.remove(0));
+    }
+    Ok(Understood { left_out: errors.iter().map(Error::to_string).collect(), ..understood })
+}
+
+fn types_and_variables(stated: &Stated, unit: Unit) -> Understood {
+    Understood {
         types: unit.types.iter().map(|(name, body)| (name.clone(), body.define(name))).collect(),
-        functions: functions.collect::<Result<_>>()?,
         variables: unit
             .variables
             .into_iter()
-            .filter_map(|(name, ty)| variable(stated, name, &ty, text).ok())
+            .filter_map(|(name, ty)| variable(stated, name, &ty, None).ok())
             .collect(),
-    })
+        ..Understood::default()
+    }
 }
 
-fn variable(stated: &Stated, name: String, ty: &Ty, text: &str) -> Result<(String, String, u32)> {
-    let resolved = stated.resolve(ty, Some(text))?;
+fn variable(stated: &Stated, name: String, ty: &Ty, text: Option<&str>) -> Result<(String, String, u32)> {
+    let resolved = stated.resolve(ty, text)?;
     if !matches!(resolved, Type::Array(_, 0)) {
         stated.measure(&resolved)?;
     }
     Ok((name, ty.declare(""), size_of(stated, &resolved) as u32))
 }
 
-fn function(stated: &Stated, signature: &Signature, text: &str) -> Result<StatedPrototype> {
-    prototype::build(stated, signature, Some(text))?;
+fn function(stated: &Stated, signature: &Signature, text: Option<&str>) -> Result<StatedPrototype> {
+    prototype::build(stated, signature, text)?;
     Ok(StatedPrototype {
         text: signature.declare("f"),
         never_returns: signature.never_returns,

@@ -35,6 +35,8 @@ pub struct Draft {
     pub(super) variable: Option<Variable>,
     /// It was just written, rather than carried from elsewhere, so it also changes what it implies.
     pub(super) is_fresh: bool,
+    /// Of its declarations, those that are wrong are left out.
+    pub(super) is_lenient: bool,
 }
 
 impl Draft {
@@ -45,6 +47,7 @@ impl Draft {
             value: Some(value.to_owned()).filter(|it| !it.trim().is_empty()),
             variable: None,
             is_fresh: false,
+            is_lenient: false,
         }
     }
 
@@ -58,9 +61,16 @@ impl Draft {
         Self { is_fresh: true, ..Self::declarations(text) }
     }
 
+    /// For declarations from another tool, which may use what only that one understands.
+    #[must_use]
+    pub fn lenient(self) -> Self {
+        Self { is_lenient: true, ..self }
+    }
+
     fn statement(&self) -> Option<Statement> {
         let text = self.value.clone();
         match self.entity.kind {
+            Kind::Type if self.is_lenient => text.map(Statement::UsableDeclarations),
             Kind::Type => text.map(Statement::Declarations),
             Kind::Prototype => text.map(Statement::Prototype),
             Kind::DataType | Kind::VariableType => text.map(Statement::Type),
@@ -72,12 +82,23 @@ impl Draft {
 impl View {
     /// The proposals for each draft, with its own last, or why it is wrong. Declarations apply first.
     pub fn settle(&self, drafts: Vec<Draft>) -> Result<Vec<Result<Vec<Proposal>>>> {
+        self.settle_noting(drafts, &mut Vec::new())
+    }
+
+    /// As [`Self::settle`]. `left_out` gets a line for each declaration that a lenient draft has lost.
+    pub fn settle_noting(
+        &self,
+        drafts: Vec<Draft>,
+        left_out: &mut Vec<String>,
+    ) -> Result<Vec<Result<Vec<Proposal>>>> {
         let mut asked: Vec<_> = drafts
             .iter()
             .enumerate()
             .filter_map(|(index, draft)| Some((index, draft.statement()?)))
             .collect();
-        asked.sort_by_key(|(_, statement)| !matches!(statement, Statement::Declarations(_)));
+        asked.sort_by_key(|(_, statement)| {
+            !matches!(statement, Statement::Declarations(_) | Statement::UsableDeclarations(_))
+        });
         let (indices, statements): (Vec<_>, Vec<_>) = asked.into_iter().unzip();
         let answers: Vec<Result<Understood>> = if statements.is_empty() {
             Vec::new()
@@ -92,7 +113,8 @@ impl View {
                 return Err(Error::not_found(format!("nothing is mapped at {address}")));
             }
             match (draft.entity.kind, answers.remove(&index).transpose()?) {
-                (Kind::Type, Some(understood)) => {
+                (Kind::Type, Some(mut understood)) => {
+                    left_out.append(&mut understood.left_out);
                     self.declared(understood, draft.is_fresh.then(|| &*by_name))
                 }
                 (Kind::Prototype, Some(mut understood)) => Ok(self.prototyped(
@@ -137,7 +159,7 @@ impl View {
         understood: Understood,
         by_name: Option<&HashMap<&str, Vec<Address>>>,
     ) -> Result<Vec<Proposal>> {
-        let Understood { types, functions, variables } = understood;
+        let Understood { types, functions, variables, .. } = understood;
         let bearers = |name: &str| by_name.and_then(|all| all.get(name)).into_iter().flatten().copied();
         let is_callable = |at: &Address| {
             self.facts().function(*at).is_some() || self.image().import_at(*at).is_some_and(|it| !it.copied)

@@ -110,6 +110,11 @@ impl View {
         self.program.shared.store.undo((self.branch(), &mut self.knowledge.clone()), author, change, check)
     }
 
+    /// Whether its branch has changed since it was taken.
+    pub fn is_outdated(&self) -> Result<bool> {
+        Ok(!self.program.shared.store.history(self.branch(), self.knowledge.revision)?.is_empty())
+    }
+
     /// Every change, oldest first.
     pub fn history(&self) -> Result<Vec<Change>> {
         self.program.shared.store.history(self.branch(), ChangeId(0))

@@ -28,15 +28,6 @@ impl View {
 }
 
 impl Engine {
-    pub fn is_export_of(&self, path: &Path, view: &View) -> bool {
-        let is_it = |record: &store::Record| {
-            let mut knowledge = Default::default();
-            self.shared.store.refresh(record.main, &mut knowledge).is_ok()
-                && knowledge.get(&original()) == Some(view.program.sha256())
-        };
-        self.identify(path).is_ok_and(|(_, records)| records.iter().any(is_it))
-    }
-
     /// Opens an export, and gives it each value of its original that it has none for.
     pub fn bequeath(&self, view: &View, path: &Path, author: &Author) -> Result<BinaryId> {
         let sample = self.take_in(path)?;

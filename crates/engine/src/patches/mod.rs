@@ -8,7 +8,7 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use program::inspection::{Declared, Features};
-use program::patch::{Patch, RegisterUse, Room};
+use program::patch::{Patch, PositionDependence, RegisterUse, Room};
 use program::{Address, Error, ErrorCode, Kind, Knowledge, Reach, ReferenceKind, Result, Span, Warning};
 use serde::de::DeserializeOwned;
 use worker::Request;
@@ -22,7 +22,7 @@ const MAX_CALLERS: usize = 500;
 
 impl Program {
     fn ask_of_original<T: DeserializeOwned>(&self, request: &Request) -> Result<T> {
-        let original = self.shared.store.sample(self.sha256());
+        let original = self.shared.store.sample(self.sha256())?;
         self.shared.settings.launcher.start(original.path())?.ask(request, SLOW)
     }
 
@@ -81,6 +81,10 @@ impl View {
     /// The words that the system's loader changes, of those that reach into the span.
     pub fn relocated(&self, span: Span) -> Result<Vec<Address>> {
         self.program.ask(&Request::Relocated(span))
+    }
+
+    pub fn position_dependence(&self, instruction: Address) -> Result<PositionDependence> {
+        self.program.ask(&Request::PositionDependence(instruction))
     }
 
     pub fn features_of(&self, entry: Address) -> Result<Features> {

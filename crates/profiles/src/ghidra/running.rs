@@ -174,7 +174,7 @@ fn emulate(call: &Call) -> Result<Value> {
     Ok(json!({
         "success": stop == "return", "function": call.view()?.name(entry), "entry_address": hex(entry), "steps_executed": run["steps"],
         "max_steps": most, "hit_return": stop == "return", "stop_reason": stop, "final_pc": hex_in(&run["address"]),
-        "registers": values.collect::<Result<Value>>()?, "changes": run["changes"], "calls": run["calls"],
+        "registers": values.collect::<Result<Value>>()?, "changes": run["changes"], "calls": run["calls"], "warnings": run["warnings"],
     }))
 }
 
@@ -187,6 +187,7 @@ fn hashes(call: &Call) -> Result<Value> {
     let (wanted, mut set, mut matches) =
         (call.integer("target_hash", 0)? as u64, registers(call, "initial_registers")?, Vec::new());
     set.push(format!("{}={SCRATCH}", call.text("string_register")?.to_lowercase()));
+    let mut warnings = json!([]);
     for (index, name) in candidates.iter().enumerate() {
         let wide = || {
             format!(
@@ -200,6 +201,9 @@ fn hashes(call: &Call) -> Result<Value> {
             "emulate",
             json!({ "target": entry, "registers": set, "memory": memory, "max_steps": 100_000 }),
         )?;
+        if run["warnings"] != json!([]) {
+            warnings = run["warnings"].clone();
+        }
         let hash = call
             .optional("result_register")
             .map_or(Ok(address_in(&run["return_value"]).0), |it| register(&run, &it))?;
@@ -211,6 +215,6 @@ fn hashes(call: &Call) -> Result<Value> {
     }
     Ok(
         json!({ "function": call.view()?.name(entry), "target_hash": format!("{wanted:#x}"), "total_candidates": candidates.len(),
-        "tested": candidates.len(), "resolved": !matches.is_empty(), "best_match": matches.first().map(|it| &it["api_name"]), "matches": matches }),
+        "tested": candidates.len(), "resolved": !matches.is_empty(), "best_match": matches.first().map(|it| &it["api_name"]), "matches": matches, "warnings": warnings }),
     )
 }

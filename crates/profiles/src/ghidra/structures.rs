@@ -39,7 +39,7 @@ pub const ENDPOINTS: &[Endpoint] =
             "struct_name! field_name! field_type! offset:i",
             "Add a field, at an offset or at the end.",
             |call| {
-                let mut found = record(call, "struct_name")?;
+                let mut found = record_to_change(call, "struct_name")?;
                 let offset = u64::try_from(call.integer("offset", -1)?)
                     .unwrap_or(if found.keyword == "union" { 0 } else { found.size.into() });
                 found.members.push(layouts::member(
@@ -69,7 +69,7 @@ pub const ENDPOINTS: &[Endpoint] =
             "struct_name! field_name!",
             "Remove a field. The others stay where they are.",
             |call| {
-                let mut found = record(call, "struct_name")?;
+                let mut found = record_to_change(call, "struct_name")?;
                 found.members.remove(
                     field(call, &found)?.ok_or_else(|| Error::not_found("no field starts at that offset"))?,
                 );
@@ -86,6 +86,21 @@ pub const ENDPOINTS: &[Endpoint] =
 
 fn record(call: &Call, arguments: &str) -> Result<Defined> {
     layouts::find(call.view()?, &call.text(arguments)?, "struct|union")
+}
+
+fn record_to_change(call: &Call, arguments: &str) -> Result<Defined> {
+    let found = record(call, arguments)?;
+    // It is saved as it is laid out, which has neither single bit fields nor the signatures of function pointers.
+    let declared = call.view()?.knowledge().get(&program::Entity::of_type(&found.name)).unwrap_or_default();
+    if declared.contains(" : ") || declared.contains(")(") {
+        let message = format!(
+            "`{}` has bit fields or function pointers, which changing one field would lose",
+            found.name
+        );
+        return Err(Error::new(program::ErrorCode::NotSupported, message)
+            .hint("declare it again whole, with import_data_types"));
+    }
+    Ok(found)
 }
 
 fn save(call: &Call, record: &Defined, fields: Value) -> Result<Value> {
@@ -126,7 +141,7 @@ fn field(call: &Call, record: &Defined) -> Result<Option<usize>> {
 }
 
 fn modify(call: &Call) -> Result<Value> {
-    let mut found = record(call, "struct_name|parent_struct")?;
+    let mut found = record_to_change(call, "struct_name|parent_struct")?;
     let (name, ty, offset) = match field(call, &found)?.map(|it| found.members.remove(it)) {
         Some(old) => (old.name, old.ty, old.offset),
         None => offset(call).map(|it| (format!("field_{it:x}"), "uint8_t".into(), it)).unwrap_or_default(),
@@ -138,7 +153,7 @@ fn modify(call: &Call) -> Result<Value> {
 }
 
 fn resize(call: &Call) -> Result<Value> {
-    let (mut found, new) = (record(call, "name")?, size(call, "new_size")?);
+    let (mut found, new) = (record_to_change(call, "name")?, size(call, "new_size")?);
     let old = std::mem::replace(&mut found.size, new);
     let cut = found.members.iter().find(|it| layouts::end(it) > new.into());
     if let Some(cut) = cut.filter(|_| !call.flag("force", false) && call.flag("preserve_fields", true)) {

@@ -42,7 +42,7 @@ impl Dialect for Sessions {
 }
 
 pub fn profile(ours: Registry, engine: &Engine, options: Options) -> Result<Profile> {
-    let shared = Shared::new(Sessions::load(options)?, ours);
+    let shared = Shared::new(Sessions::load(options, engine)?, ours);
     let routes = [sessions::ROUTES, lists::ROUTES, reads::ROUTES, edits::ROUTES].into_iter().flatten();
     let tool = |route: &'static Route| {
         let session = if ["open_binary", "list_sessions"].contains(&route.name) { "" } else { "session_id!" };

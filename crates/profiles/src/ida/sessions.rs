@@ -51,7 +51,7 @@ fn now() -> i64 {
 }
 
 impl Sessions {
-    pub(super) fn load(options: Options) -> Result<Self> {
+    pub(super) fn load(options: Options, engine: &engine::Engine) -> Result<Self> {
         let files = fs::read_dir(&options.folder).into_iter().flatten().flatten();
         let session = |path: PathBuf| {
             let session: Session =
@@ -59,6 +59,7 @@ impl Sessions {
             (*path.file_name()? == *format!("{}.json", session.id)).then_some(session)
         };
         let mut all = Vec::from_iter(files.filter_map(|it| session(it.path())));
+        all.retain(|it| engine.settings().permit(&it.binary_path).is_ok());
         all.sort_by_key(|it| seconds(&it.created_at));
         Ok(Self { options, all: all.into() })
     }

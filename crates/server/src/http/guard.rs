@@ -2,12 +2,30 @@
 //! it has pointed there.
 
 use std::net::IpAddr;
+use std::time::{Duration, Instant};
 
 use axum::http::request::Parts;
 use axum::http::uri::Authority;
+use parking_lot::Mutex;
 use program::text::shorten;
 use program::{Author, Error, ErrorCode, Result};
 use subtle::ConstantTimeEq;
+
+use super::Ends;
+
+/// A browser that has just been started may first ask its user something.
+const LOGIN_TIME: Duration = Duration::from_secs(300);
+
+/// A code that the page can trade for the first token: once, soon, and only for the server's own user. Unlike the
+/// token, it may be on a command line, where every user can read it.
+#[derive(Default)]
+pub struct Login(Mutex<Option<(String, Instant)>>);
+
+impl Login {
+    pub fn with_code(code: String) -> Self {
+        Self(Mutex::new(Some((code, Instant::now() + LOGIN_TIME))))
+    }
+}
 
 pub struct Token {
     /// For the history.
@@ -17,13 +35,28 @@ pub struct Token {
 
 pub struct Access {
     pub is_loopback: bool,
-    /// With any, every request needs one.
+    /// With any, every request needs one. Without, it must come from the user who started the server.
     pub tokens: Vec<Token>,
+    pub login: Login,
     /// The names that the server goes by, besides `localhost`.
     pub hosts: Vec<String>,
     /// The origins that may call it, besides its own.
     pub origins: Vec<String>,
     pub max_body_bytes: usize,
+}
+
+fn bearer(parts: &Parts) -> Option<&str> {
+    let (scheme, secret) = parts.headers.get("authorization")?.to_str().ok()?.split_once(' ')?;
+    scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
+}
+
+fn check_is_own_user(Ends { server, client }: Ends) -> Result<()> {
+    let hint = "to let others in, start it with a token in RESWARM_TOKEN";
+    match sandbox::is_own_user(server, client) {
+        Ok(true) => Ok(()),
+        Ok(false) => refusal("this server answers only the user who started it".into(), hint),
+        Err(error) => refusal(format!("this server cannot tell which user is asking ({error})"), hint),
+    }
 }
 
 fn refusal(message: String, hint: &str) -> Result<()> {
@@ -73,9 +106,26 @@ impl Access {
         }
     }
 
+    pub(super) fn check_user(&self, ends: Ends) -> Result<()> {
+        if self.tokens.is_empty() { check_is_own_user(ends) } else { Ok(()) }
+    }
+
+    /// The code comes in the token's place.
+    pub(super) fn log_in(&self, parts: &Parts, ends: Ends) -> Result<&str> {
+        check_is_own_user(ends)?;
+        let is_right = |(code, end): &mut (String, Instant)| {
+            Instant::now() < *end
+                && bearer(parts).is_some_and(|it| it.as_bytes().ct_eq(code.as_bytes()).into())
+        };
+        let token = self.login.0.lock().take_if(is_right).and(self.tokens.first());
+        token.map(|it| it.secret.as_str()).ok_or_else(|| {
+            Error::new(ErrorCode::NotAllowed, "the code is wrong, used or too old")
+                .hint("open the address that reswarm printed")
+        })
+    }
+
     pub(super) fn check_token(&self, parts: &Parts) -> Result<Option<Author>> {
-        let given = parts.headers.get("authorization").and_then(|it| it.to_str().ok()?.split_once(' '));
-        let given = given.filter(|it| it.0.eq_ignore_ascii_case("bearer")).map(|it| it.1.trim());
+        let given = bearer(parts);
         let is_it =
             |token: &&Token| given.is_some_and(|it| it.as_bytes().ct_eq(token.secret.as_bytes()).into());
         match self.tokens.iter().find(is_it) {

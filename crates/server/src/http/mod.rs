@@ -1,5 +1,7 @@
 //! The routes. Every request passes the guard first.
 
+mod body;
+mod connections;
 mod events;
 mod guard;
 mod legacy;
@@ -10,23 +12,23 @@ mod streamable;
 use std::io;
 use std::sync::Arc;
 
-use axum::Router;
 use axum::body::{Body, Bytes};
 use axum::extract::Request;
 use axum::http::request::Parts;
 use axum::http::{Method, StatusCode, header};
 use axum::response::{IntoResponse, Response};
-use axum::serve::ListenerExt;
 use profiles::Manner;
-use program::{Author, Error, ErrorCode};
+use program::{Author, Error};
 use serde_json::{Value, json};
 
-pub use self::guard::{Access, Token};
+use self::connections::Ends;
+pub use self::guard::{Access, Login, Token};
 use crate::Server;
 
 struct Routes {
     server: Arc<Server>,
     access: Access,
+    bodies: body::Bodies,
     streamable: streamable::Endpoint,
     legacy: legacy::Sessions,
 }
@@ -41,12 +43,15 @@ struct Admitted {
 
 pub async fn serve(server: Arc<Server>, listener: std::net::TcpListener, access: Access) -> io::Result<()> {
     listener.set_nonblocking(true)?;
-    let listener =
-        tokio::net::TcpListener::from_std(listener)?.tap_io(|stream| drop(stream.set_nodelay(true)));
+    let listener = tokio::net::TcpListener::from_std(listener)?;
     let streamable = streamable::Endpoint::new(server.clone(), access.max_body_bytes);
-    let routes = Arc::new(Routes { server, access, streamable, legacy: legacy::Sessions::default() });
-    axum::serve(listener, Router::new().fallback(async move |request: Request| routes.answer(request).await))
-        .await
+    let bodies = body::Bodies::new(access.max_body_bytes);
+    let routes = Arc::new(Routes { server, access, bodies, streamable, legacy: legacy::Sessions::default() });
+    let answer = move |request, ends| {
+        let routes = routes.clone();
+        async move { routes.answer(request, ends).await }
+    };
+    connections::serve(listener, answer).await
 }
 
 fn reply(status: StatusCode, json: impl ToString) -> Response {
@@ -58,10 +63,10 @@ fn refusal(status: StatusCode, error: &Error) -> Response {
 }
 
 impl Routes {
-    async fn answer(&self, request: Request) -> Response {
+    async fn answer(&self, request: Request, ends: Ends) -> Response {
         let (parts, body) = request.into_parts();
         let mut response = self
-            .admit(parts, body)
+            .admit(parts, body, ends)
             .await
             .unwrap_or_else(|(status, error)| reply(status, self.server.profile.failure(&error)));
         let challenge =
@@ -73,26 +78,26 @@ impl Routes {
         response
     }
 
-    async fn admit(&self, parts: Parts, body: Body) -> Result<Response, (StatusCode, Error)> {
+    async fn admit(&self, parts: Parts, body: Body, ends: Ends) -> Result<Response, (StatusCode, Error)> {
+        self.access.check_user(ends).map_err(|error| (StatusCode::FORBIDDEN, error))?;
         self.access.check_source(&parts).map_err(|error| (StatusCode::FORBIDDEN, error))?;
         let has_page = self.server.profile.manner == Manner::Own && parts.method == Method::GET;
         if let Some(file) = page::file(parts.uri.path()).filter(|_| has_page) {
             return Ok(file);
         }
+        if parts.method == Method::POST && parts.uri.path() == "/api/v1/login" {
+            let token =
+                self.access.log_in(&parts, ends).map_err(|error| (StatusCode::UNAUTHORIZED, error))?;
+            return Ok(reply(StatusCode::OK, json!({ "token": token })));
+        }
         let is_open = ["/health", "/mcp/health", "/check_connection"].contains(&parts.uri.path())
             && parts.method == Method::GET;
-        let author =
-            self.access.check_token(&parts).or_else(|error| if is_open { Ok(None) } else { Err(error) });
-        let (author, most) =
-            (author.map_err(|error| (StatusCode::UNAUTHORIZED, error))?, self.access.max_body_bytes);
-        let too_large = |_| {
-            let error = Error::new(
-                ErrorCode::FileTooLarge,
-                format!("the body is cut off, or larger than {} MB", most >> 20),
-            );
-            (StatusCode::PAYLOAD_TOO_LARGE, error.hint("pass files by their path, or raise --max-body-mb"))
-        };
-        let body = axum::body::to_bytes(body, most).await.map_err(too_large)?;
+        if is_open {
+            return Ok(self.route(Admitted { parts, body: Bytes::new(), author: None }).await);
+        }
+        let author = self.access.check_token(&parts).map_err(|error| (StatusCode::UNAUTHORIZED, error))?;
+        let (body, _share) = self.bodies.read(body).await?;
+        program::json::check_size(&body).map_err(|error| (StatusCode::PAYLOAD_TOO_LARGE, error))?;
         Ok(self.route(Admitted { parts, body, author }).await)
     }
 

@@ -11,6 +11,9 @@ use tools::{Effect, Output, Reader, Tool};
 use super::{Admitted, refusal, reply};
 use crate::Server;
 
+/// No endpoint has a tenth as many arguments.
+const MAX_FORM_FIELDS: usize = 1000;
+
 fn status(code: ErrorCode) -> StatusCode {
     match code {
         ErrorCode::InvalidArgument | ErrorCode::Ambiguous => StatusCode::BAD_REQUEST,
@@ -27,6 +30,8 @@ fn status(code: ErrorCode) -> StatusCode {
 
 fn object(body: &[u8]) -> Result<Map<String, Value>> {
     let text = program::text::decode(body)?;
+    // It may have come as UTF-16.
+    program::json::check_size(text.as_bytes())?;
     let read = || {
         serde_json::from_str(&text)
             .map_err(|error| Error::invalid(format!("the body is not a JSON object: {error}")))
@@ -75,7 +80,8 @@ pub async fn call_as_ghidra(server: &Arc<Server>, path: &str, request: Admitted)
         Ok(_) => {}
     }
     let form = |text: &[u8]| {
-        Map::from_iter(form_urlencoded::parse(text).map(|(name, value)| (name.into_owned(), value.into())))
+        let fields = form_urlencoded::parse(text).take(MAX_FORM_FIELDS);
+        Map::from_iter(fields.map(|(name, value)| (name.into_owned(), value.into())))
     };
     let result = async {
         let is_form = request.body.first().is_some_and(u8::is_ascii_alphabetic);

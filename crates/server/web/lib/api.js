@@ -17,6 +17,13 @@ export function keepToken(token) {
   localStorage.setItem(TOKEN, token);
 }
 
+/** Trades a one-time code for the token. If that fails, the page asks for the token. @param {string} code */
+export async function logIn(code) {
+  const init = { method: "POST", headers: { authorization: `Bearer ${code}` } };
+  const response = await fetch("/api/v1/login", init).catch(() => undefined);
+  if (response?.ok) keepToken((await response.json()).token);
+}
+
 /** @param {string} path @param {RequestInit} init */
 async function request(path, init) {
   const token = localStorage.getItem(TOKEN);

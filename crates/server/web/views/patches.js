@@ -76,7 +76,7 @@ export function patches({ id: binary }, signal) {
           link([binary, "patches", it.patch]),
           it === own,
           h("span", "grow", h("code", "", it.function ?? it.address), h("small", "", it.reason || it.kind)),
-          it.ended_by && badge("undone"),
+          it.ended_by && badge("undone", "ended"),
         );
       fill(list, h("h3", "", "Patches"), all.map(row));
       list.hidden = !own;

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use program::text::{many_lines, one_line, terminal_safe_json};
 use program::{ChangeId, Result};
@@ -50,7 +50,7 @@ impl Answer {
         questions: &[String],
         findings: Option<Findings>,
         summary: Summary,
-        folder: &Path,
+        folder: &files::Folder,
     ) -> Result<Self> {
         let (view, is_answered) = (run.shared.uncorrected_view()?, findings.is_some());
         let Findings { text, claims, unsupported } = findings.unwrap_or_default();
@@ -60,11 +60,6 @@ impl Answer {
             .into_iter()
             .filter_map(|(_, id)| call(run, id, view.knowledge()).transpose())
             .collect::<Result<_>>()?;
-        let name = if questions.len() == 1 {
-            "answer.json".into()
-        } else {
-            format!("answer-{}.json", questions.len())
-        };
         let answer = Self {
             schema: tools::SCHEMA,
             engine: engine::VERSION,
@@ -79,14 +74,14 @@ impl Answer {
             calls,
             artifacts: vec![Artifact::of(&view)],
             specialists: run.decisions(specialist::RECORDS)?,
-            path: is_answered.then(|| PathBuf::from(&*folder.join(&name).to_string_lossy())),
+            path: is_answered.then(|| PathBuf::from(&*folder.answer.to_string_lossy())),
             files: run.decisions(files::RECORDS)?,
             summary,
         };
         let json = serde_json::to_string_pretty(&answer).expect("an answer holds only what JSON can");
-        is_answered
-            .then(|| files::save(&folder.join(name), &(terminal_safe_json(&json) + "\n")))
-            .transpose()?;
+        if is_answered {
+            folder.save_answer(run, terminal_safe_json(&json).into_owned() + "\n")?;
+        }
         Ok(answer)
     }
 }

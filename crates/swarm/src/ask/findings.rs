@@ -79,7 +79,7 @@ pub fn gather(
     Ok(match (ending, said) {
         (Ending::Concluded(value), _) => serde_json::from_value(value).map_err(|error| error.to_string()),
         (_, Some(text)) | (Ending::Said(text), None) => Ok(Findings { text, ..Findings::default() }),
-        (Ending::Failed(why), None) => Err(why),
+        (Ending::Failed(why) | Ending::Rejected(why), None) => Err(why),
     })
 }
 

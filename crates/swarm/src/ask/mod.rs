@@ -8,7 +8,7 @@ mod specialist;
 
 use std::path::Path;
 
-use agent::{Outcome, Step};
+use agent::{Ending, Halt, Outcome, Step};
 use engine::RunState;
 use program::{Error, ErrorCode, Result};
 use schemars::JsonSchema;
@@ -62,21 +62,19 @@ pub fn follow_up(run: &Run, question: &str) -> Result<()> {
 }
 
 /// Works through the run's questions, and returns the answer to the last. Files go to `folder`, or else
-/// where they went before, or else into the store.
-pub fn answer(run: &Run, folder: Option<&Path>) -> Result<Answer> {
-    let (questions, folder) = (questions(run)?, files::folder(run, folder)?);
-    let (findings, error) = match orchestrate(run, &questions, &folder) {
-        Ok(Ok(findings)) => (Some(findings), None),
+/// where they went before, or else into the store. With `force`, the answer replaces any file of its name.
+pub fn answer(run: &Run, folder: Option<&Path>, force: bool) -> Result<Answer> {
+    let questions = questions(run)?;
+    let folder = files::Folder::new(run, folder, questions.len(), force)?;
+    let (findings, summary) = match orchestrate(run, &questions, &folder.path) {
+        Ok(Ok(findings)) => (Some(findings), run.close(None)?),
         Ok(Err(why)) => {
-            (None, Some(Error::new(ErrorCode::ModelFailed, format!("the orchestrator failed: {why}"))))
+            let error = Error::new(ErrorCode::ModelFailed, format!("the orchestrator failed: {why}"));
+            (None, run.close_for_good(error)?)
         }
-        Err(halt) => (None, Some(run.explain(halt))),
+        Err(halt) => (None, run.close(Some(run.explain(halt)))?),
     };
-    // Resuming would only replay a failure that is on record.
-    let is_final = error.as_ref().is_some_and(|it| it.hint.is_none());
-    let answer = Answer::new(run, &questions, findings, run.close(error)?, &folder)?;
-    is_final.then(|| run.runs().set_state(&run.id, RunState::Finished, None)).transpose()?;
-    Ok(answer)
+    Answer::new(run, &questions, findings, summary, &folder)
 }
 
 fn orchestrate(
@@ -117,6 +115,10 @@ fn orchestrate(
             || Ok(if index == 0 { format!("{question}\n{}", overview(&desk)?) } else { question.clone() });
         last = findings::gather(&mut conversation, &desk, "answer", text)?;
         last.iter().try_for_each(|findings| run.record(&format!("{ANSWERS}{index}"), findings))?;
+    }
+    // The provider may take the request another time, and all the work so far would be lost with the run.
+    if let Some(Step::Ended(Ending::Rejected(why))) = conversation.steps().last() {
+        return Err(Halt::Model(why.clone()));
     }
     Ok(last)
 }

@@ -18,6 +18,9 @@ const TASK_TOKENS: u64 = 600;
 const TOKENS_IN_A_BYTE: f64 = 1.5;
 const MOST_CODE_TOKENS: u64 = 7000;
 const REPLY_TOKENS: u64 = 250;
+/// For a model that thinks: so many tokens in a turn, and as many again as the code has. This is a guess, and not
+/// measured.
+const THINKING_TOKENS: u64 = 1000;
 const NAMES_SHOWN: usize = 10;
 
 #[derive(Serialize)]
@@ -29,7 +32,7 @@ pub struct Estimate {
     longest_chain: usize,
     /// Null if none is configured.
     model: Option<String>,
-    /// It assumes that the provider caches the prompt, and leaves thinking out.
+    /// It assumes that the provider caches the prompt.
     pub estimate: Usage,
 }
 
@@ -51,11 +54,15 @@ pub fn estimate(view: &View, config: &Config, options: &Options) -> Result<Estim
     let preamble = (task::system().len() + serde_json::json!(tools).to_string().len()) as u64 / 4;
     let (mut estimate, name) = (Usage::default(), model.unwrap_or("no model"));
     let settings = config.settings(name);
+    let thinks = settings.thinks(name);
     for function in addresses.iter().filter_map(|it| view.facts().function(*it)) {
         let code = ((function.size() as f64 * TOKENS_IN_A_BYTE) as u64).min(MOST_CODE_TOKENS);
         let (first, reply) = (preamble + TASK_TOKENS + code, REPLY_TOKENS + code / 4);
         for (input, cached, output) in [(first, preamble, reply), (first + reply + code, first, reply / 2)] {
-            let tokens = Tokens { input, cached, cache_write: input - cached, output, ..Tokens::default() };
+            let thinking = if thinks { THINKING_TOKENS + code } else { 0 };
+            let output = output + thinking;
+            let tokens =
+                Tokens { input, cached, cache_write: input - cached, output, thinking, ..Tokens::default() };
             estimate.add(name, 1, &tokens, Model::price(name, &settings, &tokens));
         }
     }
@@ -85,7 +92,11 @@ impl fmt::Display for Estimate {
         )?;
         writeln!(f, "estimate: {}", self.estimate.brief())?;
         match &self.model {
-            Some(model) => write!(f, "That is for {model}, with a cached prompt and no thinking."),
+            Some(model) => {
+                let thinks = self.estimate.by_model.iter().any(|it| it.tokens.thinking > 0);
+                let thinking = if thinks { "a guess at its thinking" } else { "no thinking" };
+                write!(f, "That is for {model}, with a cached prompt and {thinking}.")
+            }
             None => write!(f, "No model is configured: {}", crate::config::HOW_TO_CONFIGURE),
         }
     }

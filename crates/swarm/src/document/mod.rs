@@ -17,6 +17,7 @@ use tools::{Context, Reader, Registry};
 pub use self::estimate::{Estimate, estimate};
 use self::plan::Plan;
 use self::schedule::Schedule;
+use self::task::Finished;
 use crate::run::OrHalt;
 use crate::{Request, Role, Run, Summary};
 
@@ -107,9 +108,9 @@ pub fn document(run: &Run) -> Result<Documented> {
     crate::side_by_side(&vec![(); agents.min(plan.addresses.len())], agents, |()| {
         while let Some(index) = next() {
             let address = plan.addresses[index];
-            match run.once(&format!("{RECORDS}{address}"), || task::work(run, address)) {
-                Ok(shortfall) => {
-                    outcomes.lock().push((address, shortfall));
+            match work_once(run, address) {
+                Ok(finished) => {
+                    outcomes.lock().push((address, finished));
                     run.progress.lock().done += 1;
                 }
                 Err(halt) => drop(run.meter.halt(halt)),
@@ -120,19 +121,50 @@ pub fn document(run: &Run) -> Result<Documented> {
     });
 
     let mut outcomes = outcomes.into_inner();
-    let halt = run.meter.check().err().filter(|_| outcomes.len() < plan.addresses.len());
-    outcomes.sort();
+    outcomes.sort_by_key(|(address, _)| *address);
+    let has_more_to_do =
+        outcomes.len() < plan.addresses.len() || outcomes.iter().any(|(_, it)| it.is_rejected);
+    let halt = run.meter.check().err().filter(|_| has_more_to_do);
+    let done_count = outcomes.len();
+    let incomplete = Vec::from_iter(
+        outcomes.into_iter().filter_map(|(address, it)| Some(Shortfall { address, reason: it.shortfall? })),
+    );
+    let documented_count = done_count - incomplete.len();
+    let score_after = score()?;
+    let summary = match (halt, incomplete.first()) {
+        (Some(halt), _) => run.close(Some(run.explain(halt)))?,
+        (None, Some(Shortfall { address, reason }))
+            if documented_count == 0 && !run.meter.has_usable_reply() =>
+        {
+            let error = Error::new(
+                ErrorCode::ModelFailed,
+                format!("the model took on no function: {address}: {reason}"),
+            );
+            if has_more_to_do { run.close(Some(error))? } else { run.close_for_good(error)? }
+        }
+        (None, _) => run.close(None)?,
+    };
     Ok(Documented {
         function_count: plan.addresses.len(),
-        documented_count: outcomes.iter().filter(|it| it.1.is_none()).count(),
-        incomplete: outcomes
-            .into_iter()
-            .filter_map(|(address, reason)| Some(Shortfall { address, reason: reason? }))
-            .collect(),
+        documented_count,
+        incomplete,
         score_before,
-        score_after: score()?,
-        summary: run.close(halt.map(|halt| run.explain(halt)))?,
+        score_after,
+        summary,
     })
+}
+
+/// As [`Run::once`], but a task whose request was rejected is not put on record.
+fn work_once(run: &Run, address: Address) -> agent::Result<Finished> {
+    let name = format!("{RECORDS}{address}");
+    if let Some(shortfall) = run.decision(&name)? {
+        return Ok(Finished { shortfall, is_rejected: false });
+    }
+    let finished = task::work(run, address)?;
+    if !finished.is_rejected {
+        run.record(&name, &finished.shortfall)?;
+    }
+    Ok(finished)
 }
 
 impl fmt::Display for Documented {

@@ -20,8 +20,15 @@ pub fn system() -> String {
     [COMMON_PROMPT, include_str!("../prompts/documenter.md")].join("\n")
 }
 
-/// Returns why the function is still not documented, if it is not.
-pub fn work(run: &Run, entry: Address) -> Result<Option<String>> {
+/// How a function's task has ended.
+pub struct Finished {
+    /// Why the function is still not documented, if it is not.
+    pub shortfall: Option<String>,
+    /// The provider did not take a request, so a resumed run should try again.
+    pub is_rejected: bool,
+}
+
+pub fn work(run: &Run, entry: Address) -> Result<Finished> {
     let name = format!("function-{entry}");
     let mut desk = Desk::new(run, &name, Access::Edit);
     desk.offer_extras();
@@ -44,11 +51,12 @@ pub fn work(run: &Run, entry: Address) -> Result<Option<String>> {
         })?;
     }
     let missing = match ending {
-        Ending::Concluded(_) => return Ok(None),
+        Ending::Concluded(_) => return Ok(Finished { shortfall: None, is_rejected: false }),
         _ => desk.workspace.view().and_then(|view| lacks(&view, &[entry])).or_halt()?.concat().join(" or "),
     };
-    let why = if let Ending::Failed(why) = ending { format!("; {why}") } else { String::new() };
-    Ok((!missing.is_empty()).then(|| format!("it has no {missing}{why}")))
+    let why = ending.failure().map(|why| format!("; {why}")).unwrap_or_default();
+    let shortfall = (!missing.is_empty()).then(|| format!("it has no {missing}{why}"));
+    Ok(Finished { is_rejected: shortfall.is_some() && matches!(ending, Ending::Rejected(_)), shortfall })
 }
 
 fn opening(desk: &Desk, entry: Address) -> Result<String> {

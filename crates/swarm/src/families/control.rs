@@ -97,10 +97,14 @@ impl Budget {
             return Err(Error::new(ErrorCode::Conflict, format!("{MAX_WORKING} runs are at work already"))
                 .hint("wait for one, or stop it"));
         }
-        let limits = &mut config.limits;
-        limits.max_cost = self.max_cost.into_iter().chain(limits.max_cost).reduce(f64::min);
-        limits.max_tokens = self.max_tokens.into_iter().chain(limits.max_tokens).min();
-        limits.max_turns = self.max_turns.into_iter().chain(limits.max_turns).min();
+        let asked = Caps { turns: self.max_turns, tokens: self.max_tokens, cost_usd: self.max_cost };
+        // No cap can be raised past the server's. One that the call does not name stays unnamed.
+        let allowed = asked.min(config.caps());
+        config.asked_caps = Caps {
+            turns: asked.turns.and(allowed.turns),
+            tokens: asked.tokens.and(allowed.tokens),
+            cost_usd: asked.cost_usd.and(allowed.cost_usd),
+        };
         let roles = match request {
             Request::Ask { .. } => ask::ROLES,
             Request::Document(_) => document::check(context.engine).map(|()| document::ROLES)?,
@@ -177,7 +181,7 @@ fn launch(run: Run) -> Started {
     WORKING.fetch_add(1, Relaxed);
     std::thread::spawn(move || {
         let ended = match run.request {
-            Request::Ask { .. } => ask::answer(&run, None).map(drop),
+            Request::Ask { .. } => ask::answer(&run, None, false).map(drop),
             Request::Document(_) => document::document(&run).map(drop),
         };
         // Nobody waits for the result, so the record is the only place for a failure.

@@ -22,7 +22,7 @@ type Configure = Arc<dyn Fn() -> Result<Config> + Send + Sync>;
 
 /// `config` is called when a run needs it, so that a mistake in it hinders no other tool.
 pub fn tools(config: impl Fn() -> Result<Config> + Send + Sync + 'static) -> Vec<Tool> {
-    let config: Configure = Arc::new(config);
+    let config: Configure = Arc::new(move || config().map(Config::for_server));
     [records::tools(), status::tools(), control::tools(&config), sessions::tools(config)].concat()
 }
 

@@ -156,7 +156,7 @@ fn describe(step: &Step) -> String {
             )
         }
         Step::Called { call, outcome } => format!("calls {} {}\n{}", call.name, call.arguments, outcome.text),
-        Step::Ended(Ending::Failed(why)) => format!("fails\n{why}"),
+        Step::Ended(Ending::Failed(why) | Ending::Rejected(why)) => format!("fails\n{why}"),
         Step::Ended(_) => "ends".into(),
     }
 }

@@ -150,7 +150,10 @@ impl Sessions {
 
     fn close(&self, context: &Context, Session { session_id }: Session) -> Result<Response> {
         let runs = context.engine.runs();
-        runs.decide(&runs.find(&session_id)?.id, CLOSED, "true")?;
+        let run = runs.find(&session_id)?;
+        // A run is within reach only if its program is.
+        context.file(&run.program.0)?;
+        runs.decide(&run.id, CLOSED, "true")?;
         self.known.lock().remove(&session_id).inspect(|work| work.interrupt.store(true, Relaxed));
         let session_status = Status { active: false, last_activity_seconds_ago: 0 };
         Ok(Response {
@@ -195,7 +198,7 @@ impl Sessions {
         }
         known.insert(id.clone(), work.clone());
         std::thread::spawn(move || {
-            let answer = ask::answer(&run, None)
+            let answer = ask::answer(&run, None, false)
                 .and_then(|it| it.summary.error.clone().map_or_else(|| Ok(Arc::new(it)), Err));
             let hint = format!("wait_for_response on session {} goes on where it stopped", run.id);
             // The next message needs the run's lock.

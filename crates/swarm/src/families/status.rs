@@ -90,7 +90,7 @@ impl Tally {
         match step {
             Step::Replied(reply) => agent.calling = reply.calls.into_iter().map(|it| it.name).collect(),
             Step::Called { .. } if !agent.calling.is_empty() => drop(agent.calling.remove(0)),
-            Step::Ended(Ending::Failed(_)) => agent.state = State::Failed,
+            Step::Ended(Ending::Failed(_) | Ending::Rejected(_)) => agent.state = State::Failed,
             Step::Ended(_) => agent.state = State::Finished,
             _ => agent.calling.clear(),
         }

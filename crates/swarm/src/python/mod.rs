@@ -47,6 +47,10 @@ fn unusable(why: impl std::fmt::Display) -> Error {
 impl Python {
     /// Finds the interpreter, and proves that it starts in the jail.
     pub fn find() -> Result<Self> {
+        Jail::new().map_err(|error| match error.kind() {
+            std::io::ErrorKind::Unsupported => Error { hint: None, ..unusable(error) },
+            _ => unusable(error),
+        })?;
         let found =
             sandbox::find_program(&["python3"]).ok_or_else(|| unusable("`python3` is not on the path"))?;
         let printed = Command::new(found)

@@ -96,7 +96,8 @@ fn open(context: &Context, input: Open) -> Result<Opened> {
         Some(_) => context.program(&of.binary)?,
         None => context.engine.open_with(Path::new(&of.binary), &options, &companions)?,
     };
-    let view = if context.workspace.is_some() { context.view(&of.binary)? } else { program.view()? };
+    let view =
+        if context.workspace.is_some() { context.view(&of.binary)? } else { context.view_of(&program)? };
     let (facts, image) = (view.facts(), view.image());
     Ok(Opened {
         id: program.id().clone(),

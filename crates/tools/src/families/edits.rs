@@ -5,7 +5,7 @@ use std::fmt;
 
 use engine::{Action, Intent, View};
 use program::text::{one_line, parse_number, quoted, shorten, squeezed};
-use program::{Address, ChangeId, Edit, Error, FunctionKind, Kind, Result, Rva, VariableId};
+use program::{Address, ChangeId, Edit, Error, ErrorCode, FunctionKind, Kind, Result, Rva, VariableId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -17,6 +17,8 @@ use crate::{Context, Effect, Tool};
 /// How many of a change's edits, and how much of each value, its text shows.
 const EDITS_SHOWN: usize = 100;
 const VALUE_CHARACTERS: usize = 100;
+/// Each attempt that fails has lost to another writer, so few are ever needed.
+const MAX_ATTEMPTS: usize = 16;
 
 pub fn tools() -> Vec<Tool> {
     let annotates = "Give names, types, comments and tags, and correct the analysis. The edits land together as one change or \
@@ -38,7 +40,7 @@ pub fn tools() -> Vec<Tool> {
     ]
 }
 
-#[derive(Deserialize, JsonSchema)]
+#[derive(Clone, Deserialize, JsonSchema)]
 struct Request {
     #[schemars(with = "String", extend("enum" = [
         "rename", "comment", "retype", "prototype", "declare", "undeclare", "tag", "untag", "bookmark", "note", "function",
@@ -94,21 +96,35 @@ struct Annotated {
 }
 
 fn annotate(context: &Context, input: Annotate) -> Result<Annotated> {
+    // A name can be taken between its check and the commit. Checked again, it is left out and the rest lands.
+    let mut attempts = if input.partial == Some(true) { MAX_ATTEMPTS } else { 1 };
+    loop {
+        let view = context.view(&input.of.binary)?;
+        attempts -= 1;
+        match annotate_once(context, &view, &input) {
+            Err(error) if error.code == ErrorCode::Conflict && attempts > 0 && view.is_outdated()? => {
+                context.workspace.iter().for_each(|it| drop(it.take_held()));
+            }
+            outcome => return outcome,
+        }
+    }
+}
+
+fn annotate_once(context: &Context, view: &View, input: &Annotate) -> Result<Annotated> {
     let count = input.edits.len();
     if count == 0 {
         return Err(Error::invalid("`edits` is empty"));
     }
-    let (view, conventions, mut notes) =
-        (context.view(&input.of.binary)?, Conventions::load(context)?, Vec::new());
+    let (conventions, mut notes) = (Conventions::load(context)?, Vec::new());
     let failed = |(index, error): (usize, Error)| {
         if count > 1 { error.about(format!("nothing was changed: edits[{index}]")) } else { error }
     };
     let intent = |Request { action, target, variable, value }| Intent { action, target, variable, value };
-    let mut intents: Vec<_> = input.edits.into_iter().map(intent).collect();
+    let mut intents: Vec<_> = input.edits.iter().cloned().map(intent).collect();
     let (is_partial, mut invalid, mut refused) =
         (input.partial.unwrap_or(false), BTreeMap::new(), Vec::new());
     for index in (0..count).filter(|_| !conventions.is_empty()) {
-        if let Some((subject, type_name)) = subject_of(&view, &intents[index], &intents) {
+        if let Some((subject, type_name)) = subject_of(view, &intents[index], &intents) {
             match conventions.apply(subject, intents[index].value.trim(), type_name.as_deref(), &mut notes) {
                 Ok(fixed) => intents[index].value = fixed,
                 Err(error) if is_partial => drop(invalid.insert(index, error)),
@@ -125,7 +141,7 @@ fn annotate(context: &Context, input: Annotate) -> Result<Annotated> {
     Ok(Annotated {
         change,
         dry_run,
-        edits: edits.into_iter().map(|edit| shown(&view, edit)).collect(),
+        edits: edits.into_iter().map(|edit| shown(view, edit)).collect(),
         notes,
         refused,
     })

@@ -1,7 +1,9 @@
 //! What a file is made of, and the files inside it.
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
+
+use engine::{Content, NewFile, Readers, Subject};
 
 use program::makeup::{Makeup, Match, Part};
 use program::{BinaryId, Error, ErrorCode, Result};
@@ -95,8 +97,10 @@ struct Extract {
     /// upx, member:N of a zip archive, range:OFFSET+SIZE, deflated:OFFSET+SIZE, emulated for what its code writes and then runs, or de4dot.
     #[schemars(with = "String")]
     part: Part,
-    /// A path to copy it to as well. Nothing may be there yet.
+    /// A path to copy it to as well.
     to: Option<PathBuf>,
+    /// Replace a file there that reswarm did not write for this one, or that has been changed. Only at the command line.
+    force: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -118,8 +122,21 @@ fn extract(context: &Context, input: Extract) -> Result<Extracted> {
         }
     }
     let parent = context.file(&input.of.binary)?;
-    let file = context.engine.extract(&parent, input.part, &format!("{} ({})", parent.name, input.part))?;
-    input.to.iter().try_for_each(|path| crate::files::copy_new(file.path(), path))?;
+    let inputs = Path::new(&input.of.binary).canonicalize().into_iter().collect();
+    let outputs = context.outputs(Subject::File(&parent.sha256), input.force)?.sparing(&inputs);
+    let file = context.engine.extract(
+        &parent,
+        input.part,
+        &format!("{} ({})", parent.name, input.part),
+        u64::MAX,
+    )?;
+    if let Some(path) = input.to {
+        // It may be malware, so it is not made executable.
+        outputs.write(
+            &[NewFile { path, content: Content::CopyOf(file.path().into()), readers: Readers::Usual }],
+            &[],
+        )?;
+    }
     Ok(Extracted { id: context.engine.open_file(&file).ok().map(|it| it.id().clone()), sha256: file.sha256 })
 }
 

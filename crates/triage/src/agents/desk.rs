@@ -31,10 +31,13 @@ pub struct Desk<'d> {
 
 impl<'d> Desk<'d> {
     pub fn new(inquiry: &'d Inquiry, item: &'d Item) -> Result<Self> {
-        let (registry, outer) = (inquiry.analyzer.registry, inquiry.analyzer.context);
+        let (registry, outer) = (inquiry.analyzer.registry, &inquiry.analyzer.context);
         let workspace = Some(Workspace::new(outer.program(item.names().1)?, Vec::new()));
-        let context =
-            Context { workspace, ..Context::new(outer.engine, Author::named("triage"), Reader::Model) };
+        let context = Context {
+            workspace,
+            sees_patches: false,
+            ..Context::new(outer.engine, Author::named("triage"), Reader::Model)
+        };
         Ok(Self { registry, ledger: &inquiry.ledger, item, context, own: Vec::new() })
     }
 

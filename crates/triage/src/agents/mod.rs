@@ -11,7 +11,7 @@ use std::sync::atomic::AtomicBool;
 use agent::{Brief, Conversation, Ending, Halt, Lanes, Meter, Step, Tape, Toolbox, Usage};
 use engine::Engine;
 use parking_lot::Mutex;
-use program::{Error, Result};
+use program::{Error, ErrorCode, Result};
 use swarm::{Config, Crew, Role};
 
 pub use self::critic::criticise;
@@ -51,7 +51,7 @@ impl Models {
         let config =
             Config { servers: Default::default(), specialists: Default::default(), ..config.clone() };
         let crew = Crew::new(engine, &config, &roles)?;
-        if let Some(model) = crew.unpriced().filter(|_| config.limits.max_cost.is_some()) {
+        if let Some(model) = crew.unpriced().filter(|_| config.caps().cost_usd.is_some()) {
             return Err(Error::invalid(format!("{model} has no price, so a cap on cost cannot hold"))
                 .hint("give --max-tokens"));
         }
@@ -64,8 +64,24 @@ impl Models {
         Self { meter: Meter::new(self.crew.config.caps(), interrupt).within(lanes), ..self }
     }
 
-    pub(crate) fn names(&self) -> (String, String, bool) {
-        (self.author(Role::Specialist), self.author(Role::Grader), self.crew.python.is_some())
+    /// All of their settings that shape a report.
+    pub(crate) fn settings(&self) -> String {
+        let config = &self.crew.config;
+        let describe = |role| {
+            let name = &self.crew.model(role).name;
+            format!("{name} {:?}", config.models.get(name))
+        };
+        let limits = (config.limits.agent_turns, self.crew.python.is_some());
+        format!("{} {} {:?} {limits:?}", describe(Role::Specialist), describe(Role::Grader), config.base_url)
+    }
+
+    /// Why no model could be asked from some point on, if the cause lies with its provider.
+    pub fn failure(&self) -> Option<Error> {
+        let Err(Halt::Model(why)) = self.meter.check() else { return None };
+        Some(
+            Error::new(ErrorCode::ModelFailed, why)
+                .hint("the reports lack the model's part; the same command makes them again"),
+        )
     }
 
     fn author(&self, role: Role) -> String {
@@ -90,7 +106,8 @@ impl Models {
             usage.lock().add(&reply.model, 1, &reply.tokens, reply.cost_usd);
         }
         match ending {
-            Ok(Ending::Failed(why)) | Err(Halt::Budget(why) | Halt::Model(why) | Halt::Host(why)) => Err(why),
+            Ok(Ending::Failed(why) | Ending::Rejected(why))
+            | Err(Halt::Budget(why) | Halt::Model(why) | Halt::Host(why)) => Err(why),
             Err(Halt::Interrupted) => Err("it was interrupted".into()),
             Ok(ending) => Ok(ending),
         }

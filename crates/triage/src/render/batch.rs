@@ -25,6 +25,8 @@ pub struct Row {
     limitations: Option<usize>,
     tokens: Option<u64>,
     cost_usd: Option<f64>,
+    /// The stages that did not see everything, so that an empty cell above means little.
+    incomplete: String,
 }
 
 /// A spreadsheet takes a cell that starts with one of these for a formula.
@@ -74,6 +76,7 @@ impl Row {
             limitations: Some(report.limitations.len()),
             tokens: Some(report.usage.total_tokens),
             cost_usd: report.usage.cost_usd,
+            incomplete: inert(&report.incomplete.join(" | ")),
         }
     }
 }

@@ -13,7 +13,7 @@ mod terminal;
 pub use batch::{Row, csv};
 pub use html::html;
 pub use markdown::markdown;
-pub use stix::stix;
+pub use stix::{stix, stix_again};
 pub use terminal::terminal;
 
 use crate::report::Classification;

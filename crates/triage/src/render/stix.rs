@@ -108,11 +108,19 @@ fn pattern(finding: &Finding) -> Option<String> {
 
 pub fn stix(report: &Report) -> Value {
     let now = jiff::Timestamp::try_from(std::time::SystemTime::now()).unwrap_or_default();
+    stix_as_of(report, &format!("{now:.3}"))
+}
+
+/// The bundle that the report gives at the time that another was made. If that one is this report's, they are equal.
+pub fn stix_again(report: &Report, earlier: &Value) -> Option<Value> {
+    let created = earlier["objects"].as_array()?.iter().find_map(|it| it["created"].as_str())?;
+    Some(stix_as_of(report, created))
+}
+
+fn stix_as_of(report: &Report, now: &str) -> Value {
     let objects = report.files().map(|it| file(report, it)).collect();
-    let (mut bundle, sample) = (
-        Bundle { now: format!("{now:.3}"), seed: report.sample.sha256.clone(), objects },
-        file_id(&report.sample),
-    );
+    let (mut bundle, sample) =
+        (Bundle { now: now.into(), seed: report.sample.sha256.clone(), objects }, file_id(&report.sample));
     // That nothing was found does not make a file benign.
     let (result, indicates) = match report.verdict.classification {
         Classification::Malicious => ("malicious", "malicious-activity"),

@@ -2,6 +2,7 @@
 
 mod helpers;
 mod lift;
+pub mod position;
 
 use iced_x86::{
     DecoderOptions, Formatter, Instruction, InstructionInfoFactory, IntelFormatter, MemorySizeOptions,

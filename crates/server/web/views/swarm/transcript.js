@@ -32,7 +32,7 @@ function drawn(binary, { kind, text = "", thinking, flaw, call: made, outcome, h
         : text.trim() && h("p", "prose", linked(binary, text)),
     ];
   }
-  if (kind === "ended") return how === "failed" && h("p", "warning", `It failed: ${value}`);
+  if (kind === "ended") return (how === "failed" || how === "rejected") && h("p", "warning", `It failed: ${value}`);
   const label = kind === "compacted" ? "Starts again from" : "Is told";
   return folded(
     "told",

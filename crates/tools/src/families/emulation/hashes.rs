@@ -38,6 +38,7 @@ pub struct Resolved {
     tested: usize,
     /// How many of those did not return.
     failed: usize,
+    warnings: Vec<String>,
 }
 
 #[derive(Serialize)]
@@ -91,6 +92,7 @@ pub fn resolve(
         items: hashes.into_iter().map(item).collect(),
         tested: names.len(),
         failed: runs.iter().filter(|it| it.result.is_none()).count(),
+        warnings: Vec::from_iter(runs.iter().find_map(super::outcome::assumption_warning)),
     })
 }
 
@@ -100,6 +102,7 @@ impl fmt::Display for Resolved {
             let shown = Vec::from_iter(names.iter().take(10).map(|it| quote(it))).join(", ");
             writeln!(f, "{hash} {}", if names.is_empty() { "(none)" } else { &shown })?;
         }
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))?;
         write!(f, "{} names were tried, of which {} gave no hash", self.tested, self.failed)
     }
 }

@@ -20,7 +20,7 @@ const MAX_RUNS: usize = 100_000;
 pub fn tools() -> Vec<Tool> {
     let emulates = "Call a function in the emulator, or run from any address. Nothing really executes. Returns the result, the \
         buffers, changed memory, the imports called and why it stopped. Common memory and string functions are modelled; any \
-        other import is recorded and returns 0.";
+        other import returns 0, with a warning.";
     let examples = &[
         "./server crc32 0 str:hello 5",
         "./server decode hex:8f9a91 3 buf:16",

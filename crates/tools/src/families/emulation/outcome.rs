@@ -44,6 +44,9 @@ pub struct Outcome {
     /// Of imports.
     calls: Vec<Call>,
     call_count: u64,
+    /// The functions that were not run. All that followed rests on their assumed results, and lacks their effects.
+    assumed: Vec<Assumed>,
+    warnings: Vec<String>,
     callees: Vec<Callee>,
     printed: String,
     registers: Map<String, Value>,
@@ -78,10 +81,29 @@ struct Call {
 }
 
 #[derive(Serialize)]
+struct Assumed {
+    name: String,
+    result: Address,
+}
+
+#[derive(Serialize)]
 struct Callee {
     address: Address,
     name: String,
     count: u64,
+}
+
+/// Says what a run rests on, if it rests on anything.
+pub fn assumption_warning(run: &Run) -> Option<String> {
+    if run.assumed.is_empty() {
+        return None;
+    }
+    let all =
+        Vec::from_iter(run.assumed.iter().map(|(name, result)| format!("{name} = {}", Address(*result))));
+    Some(format!(
+        "this rests on assumed results, since these functions were not run: {}; `returns` chooses others",
+        bare(&all.join(", "))
+    ))
 }
 
 fn text_of(bytes: &[u8]) -> Option<String> {
@@ -109,6 +131,12 @@ impl Outcome {
             return_address: it.return_address,
         };
         Self {
+            warnings: Vec::from_iter(assumption_warning(&run)),
+            assumed: run
+                .assumed
+                .into_iter()
+                .map(|(name, result)| Assumed { name, result: Address(result) })
+                .collect(),
             input,
             stop: run.stop,
             address: run.address,
@@ -181,6 +209,7 @@ fn write_some(f: &mut fmt::Formatter<'_>, lines: impl Iterator<Item = String>, t
 impl fmt::Display for Outcome {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}, after {} steps", self.headline(), self.steps)?;
+        self.warnings.iter().try_for_each(|warning| writeln!(f, "warning: {warning}"))?;
         write_some(
             f,
             self.buffers.iter().map(|it| format!("{} at {}: {}", it.place, it.address, it.content())),
@@ -254,6 +283,8 @@ impl fmt::Display for Emulated {
             Self::One(outcome) => return outcome.fmt(f),
             Self::Many { items } => items,
         };
+        let warnings = std::collections::BTreeSet::from_iter(items.iter().flat_map(|it| &it.warnings));
+        warnings.iter().take(LINES_SHOWN).try_for_each(|warning| writeln!(f, "warning: {warning}"))?;
         for outcome in items.iter().take(RUNS_SHOWN) {
             let written = outcome
                 .buffers

@@ -90,6 +90,30 @@ pub fn of_writes(before: &View, after: &View, patch: &Patch) -> Result<Vec<Check
     Ok(checks)
 }
 
+/// Blocks a patch after which control falls out of the function's code, into whatever comes next. `old` is the
+/// function before the patch, unless the patch adds it.
+pub fn of_end(
+    after: &View,
+    patch: &Patch,
+    old: Option<(&Function, &RegisterUse)>,
+    new: &RegisterUse,
+) -> Check {
+    let code = patch.writes.iter().filter(|it| it.content != Content::Data).map(|it| it.span(after.image()));
+    let own = Span::merge(
+        code.chain(old.iter().flat_map(|(function, _)| function.chunks.iter().copied())).collect(),
+    );
+    let is_own = |address: Address| Span::find(&own, address, |span| *span).is_some();
+    // A function may end in a call that does not come back, or lead into the next on purpose.
+    let fell_before =
+        |to: Address| old.is_some_and(|(_, used)| used.fall_throughs.iter().any(|it| it.1 == to));
+    let escape =
+        new.fall_throughs.iter().find(|(from, to)| is_own(*from) && !is_own(*to) && !fell_before(*to));
+    let problem = escape.map(|(from, to)| {
+        format!("after {from} it runs off its end, into {to}; end it with a return or a jump")
+    });
+    Check::unless("end", problem, "it does not run off its end")
+}
+
 fn list(names: &[&String]) -> Option<String> {
     Some(Vec::from_iter(names.iter().map(|it| it.to_lowercase())).join(", ")).filter(|it| !it.is_empty())
 }

@@ -156,6 +156,10 @@ impl Host for Patient<'_> {
         self.view.program().read(span.start, span.size() as u32)
     }
 
+    fn position_dependence(&self, instruction: Address) -> Result<program::patch::PositionDependence> {
+        self.view.position_dependence(instruction)
+    }
+
     fn reserve(&self, area: Area, size: u64) -> Result<Address> {
         let room = self.room.get_or_init(|| self.view.room()).as_ref().map_err(Error::clone)?;
         let (free, why) = match (&room.annex, area) {

@@ -146,6 +146,11 @@ fn list(context: &Context, input: List) -> Result<Page<PatchItem>> {
                 item.ended_by = Some(change.id);
             }
             let Some(Patch { id, level, target, source, reason, .. }) = new else { continue };
+            // Undoing a later patch brings this one back. It is still the same patch, and its own change undoes it.
+            if let Some(item) = items.iter_mut().find(|it| it.patch == id) {
+                item.ended_by = None;
+                continue;
+            }
             let address = view.image().address(target);
             items.push(PatchItem {
                 patch: id,

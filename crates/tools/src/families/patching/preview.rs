@@ -99,10 +99,11 @@ fn show(view: &View, request: &Request, target: Address, id: &str) -> Result<Pre
     let old = overwritten(view, &patch).and_then(|it| view.program().function_around(it.start));
     let new = old.map(|it| it.entry).or(code).and_then(|it| after.facts().function(it));
 
-    let (mut checks, mut comparison) = (checks::of_writes(view, &after, &patch)?, None);
+    let (mut checks, mut comparison, mut end) = (checks::of_writes(view, &after, &patch)?, None, None);
     if let Some((old, new)) = old.zip(new) {
         // What callers expect is what the code did before any patch that this one ends.
         let uses = [bare.as_ref().unwrap_or(view).register_use(old.entry)?, after.register_use(new.entry)?];
+        end = Some(checks::of_end(&after, &patch, Some((old, &uses[0])), &uses[1]));
         let is_watched = patch::Processor::takes_c(view.image().arch);
         let watched = if is_watched { &uses[0].callee_saved[..] } else { &[] };
         match compare::compare([(view, old), (&after, new)], &request.inputs, watched) {
@@ -123,10 +124,14 @@ fn show(view: &View, request: &Request, target: Address, id: &str) -> Result<Pre
             mismatch,
             clobbered,
         ));
+    } else if let Some(added) = new {
+        end = Some(checks::of_end(&after, &patch, None, &after.register_use(added.entry)?));
     }
     // Whoever writes bytes has taken the code into their own hands.
     let blocked = checks.iter_mut().filter(|it| it.status == Status::Blocked && patch.level == Level::Bytes);
     blocked.for_each(|it| it.status = Status::Warning);
+    // But nobody means a function to run into its neighbour.
+    checks.extend(end);
     let replaces = Vec::from_iter(view.patches().filter(|it| it.overlaps(&patch)).map(|it| it.id));
     checks.extend(
         replaces

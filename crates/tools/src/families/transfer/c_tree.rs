@@ -1,11 +1,12 @@
 //! Writes the program as a folder of C: a file for each function, and one header that they all include.
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet, HashMap, HashSet};
 use std::fmt::Write;
 use std::fs;
 use std::path::Path;
 
-use engine::{Source, View};
+use engine::{NewFile, Outputs, Source, View};
 use program::inspection::Defined;
 use program::{Address, Function, Result};
 
@@ -27,11 +28,9 @@ struct Needs {
 }
 
 /// Returns how many functions there are, and how many of them failed.
-pub fn write(view: &View, folder: &Path) -> Result<(usize, usize)> {
-    let header = folder.join("program.h");
-    files::write(&header, &format!("// {}\n", files::MARK))?;
+pub fn write(view: &View, folder: &Path, outputs: &Outputs) -> Result<(usize, usize)> {
     let names = identifiers(view);
-    let name = |address| {
+    let name = |address: Address| -> Cow<str> {
         let real = view
             .through_thunks(address)
             .last()
@@ -43,7 +42,20 @@ pub fn write(view: &View, folder: &Path) -> Result<(usize, usize)> {
         view.through_thunks(function.entry).any(|at| view.image().import_at(at).is_some())
     };
     let functions: Vec<_> = view.facts().functions.iter().filter(|it| !is_stub(it)).collect();
-    let (mut needs, mut failed, mut written) = (Needs::default(), 0, HashSet::new());
+    let path_of = |function: &Function| {
+        let stem = name(function.entry);
+        let stem = &stem[..stem.floor_char_boundary(MAX_FILE_NAME_BYTES)];
+        folder.join("functions").join(format!("{:x}_{stem}.c", function.entry.0))
+    };
+    let header = folder.join("program.h");
+    let paths = BTreeSet::from_iter(functions.iter().map(|it| path_of(it)).chain([header.clone()]));
+    // What an earlier export wrote under a name that has since changed.
+    let present =
+        fs::read_dir(folder.join("functions")).into_iter().flatten().flatten().map(|entry| entry.path());
+    let obsolete = outputs.written_among(present.filter(|path| !paths.contains(path)));
+    outputs.check(paths.iter().chain(&obsolete))?;
+
+    let (mut needs, mut failed, mut new_files) = (Needs::default(), 0, Vec::new());
     view.for_each_function(
         &functions,
         |function| view.decompile_as(function, None, &name),
@@ -54,27 +66,17 @@ pub fn write(view: &View, folder: &Path) -> Result<(usize, usize)> {
                 Err(error) => Source::comment(&format!("error: {error}")),
             };
             failed += usize::from(!needs.headings.contains_key(&function.entry));
-            let stem = name(function.entry);
-            let stem = &stem[..stem.floor_char_boundary(MAX_FILE_NAME_BYTES)];
-            let path = folder.join("functions").join(format!("{:x}_{stem}.c", function.entry.0));
-            written.insert(path.clone());
-            files::write(
-                &path,
-                &format!(
-                    "// {}, from {}.\n#include \"../program.h\"\n\n{code}\n",
-                    files::MARK,
-                    function.entry
-                ),
-            )
+            let text = format!(
+                "// {}, from {}.\n#include \"../program.h\"\n\n{code}\n",
+                files::MARK,
+                function.entry
+            );
+            new_files.push(NewFile::new(path_of(function), text));
+            Ok::<_, program::Error>(())
         },
     )?;
-    // What an earlier export wrote under a name that has since changed.
-    let earlier =
-        fs::read_dir(folder.join("functions")).into_iter().flatten().flatten().map(|entry| entry.path());
-    earlier
-        .filter(|path| !written.contains(path) && files::is_ours(path))
-        .for_each(|path| drop(fs::remove_file(path)));
-    files::write(&header, &needs.header(view, &|address| name(address).into_owned())?)?;
+    new_files.push(NewFile::new(header, needs.header(view, &|address| name(address).into_owned())?));
+    outputs.write(&new_files, &obsolete)?;
     Ok((functions.len(), failed))
 }
 

@@ -92,7 +92,7 @@ struct Symbol {
 
 pub fn il2cpp(view: &View, script: Script, header: Option<String>) -> Vec<Draft> {
     let mut drafts = Drafts::new(view);
-    drafts.all.extend(header.as_deref().map(Draft::declarations));
+    drafts.all.extend(header.as_deref().map(|it| Draft::declarations(it).lenient()));
     let methods: HashSet<_> = script.script_method.iter().map(|method| method.address).collect();
     for address in script.addresses.into_iter().filter(|address| *address != 0 && !methods.contains(address))
     {
@@ -192,7 +192,7 @@ pub fn flutter(view: &View, metadata: Flutter) -> Vec<Draft> {
     });
     let header: String =
         structs.chain(metadata.thr_fields.map(|fields| dart_struct("DartThread", &fields, 8, 0))).collect();
-    drafts.all.extend((!header.is_empty()).then(|| Draft::declarations(&header)));
+    drafts.all.extend((!header.is_empty()).then(|| Draft::declarations(&header).lenient()));
     for DartFunction { addr, name, owner, param_count } in metadata.functions {
         let entry = drafts.function(addr);
         let this =

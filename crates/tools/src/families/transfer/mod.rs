@@ -2,14 +2,13 @@
 
 pub(super) mod c_text;
 pub(super) mod c_tree;
-mod executable;
 mod foreign;
 mod notes;
 
 use std::fmt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use engine::{Draft, View};
+use engine::{Draft, NewFile, Readers, Subject, View};
 use program::text::one_line;
 use program::{ChangeId, Edit, Error, ErrorCode, Kind, Result};
 use schemars::JsonSchema;
@@ -64,8 +63,10 @@ struct Export {
     of: Binary,
     /// What to write.
     format: ExportFormat,
-    /// Where to write it. Only an earlier export is ever replaced.
+    /// Where to write it. A file there is replaced only if it is an export of this program, and unchanged.
     path: PathBuf,
+    /// Replace any file there. Only at the command line.
+    force: Option<bool>,
 }
 
 #[derive(Serialize)]
@@ -82,26 +83,49 @@ struct Exported {
     warnings: Vec<String>,
 }
 
-fn export(context: &Context, Export { of, format, path }: Export) -> Result<Exported> {
+fn export(context: &Context, Export { of, format, path, force }: Export) -> Result<Exported> {
     context.engine.settings().permit(&path)?;
     let view = context.view(&of.binary)?;
-    let (mut binary, mut warnings) = (None, Vec::new());
-    let (count, failed) = match format {
-        ExportFormat::Binary => {
-            (binary, warnings) =
-                executable::write(context, &view, &path).map(|(id, warnings)| (Some(id), warnings))?;
-            (view.patches().count(), 0)
-        }
-        ExportFormat::C => c_tree::write(&view, &path)?,
-        ExportFormat::Json => (notes::write_json(&view, &path)?, 0),
-        ExportFormat::Ida => (notes::write_script(&view, &path, include_str!("scripts/to_ida.py"))?, 0),
-        ExportFormat::Ghidra => (notes::write_script(&view, &path, include_str!("scripts/to_ghidra.py"))?, 0),
-        ExportFormat::FromIda => files::write(&path, include_str!("scripts/from_ida.py")).map(|()| (0, 0))?,
-        ExportFormat::FromGhidra => {
-            files::write(&path, include_str!("scripts/from_ghidra.py")).map(|()| (0, 0))?
-        }
+    let inputs = Path::new(&of.binary).canonicalize().into_iter().collect();
+    let outputs = context.outputs(Subject::Program(view.program().id()), force)?.sparing(&inputs);
+    let mut exported = Exported {
+        path: path.clone(),
+        format,
+        count: view.knowledge().iter().count(),
+        failed: 0,
+        binary: None,
+        warnings: Vec::new(),
     };
-    Ok(Exported { path, format, count, failed, binary, warnings })
+    match format {
+        ExportFormat::Binary => {
+            let (bytes, warnings) = view.file_bytes()?;
+            outputs.write(&[NewFile { readers: Readers::AsProgram, ..NewFile::new(&path, bytes) }], &[])?;
+            exported.binary = Some(context.engine.bequeath(&view, &path, &context.author)?);
+            exported.warnings = warnings.iter().map(ToString::to_string).collect();
+            exported.count = view.patches().count();
+        }
+        ExportFormat::C => (exported.count, exported.failed) = c_tree::write(&view, &path, &outputs)?,
+        ExportFormat::Json => outputs.write_one(&path, notes::json(&view))?,
+        ExportFormat::Ida => {
+            outputs.write_one(&path, notes::script(&view, include_str!("scripts/to_ida.py"))?)?
+        }
+        ExportFormat::Ghidra => {
+            outputs.write_one(&path, notes::script(&view, include_str!("scripts/to_ghidra.py"))?)?
+        }
+        ExportFormat::FromIda | ExportFormat::FromGhidra => {
+            let is_ida = matches!(format, ExportFormat::FromIda);
+            outputs.write_one(
+                &path,
+                if is_ida {
+                    include_str!("scripts/from_ida.py")
+                } else {
+                    include_str!("scripts/from_ghidra.py")
+                },
+            )?;
+            exported.count = 0;
+        }
+    }
+    Ok(exported)
 }
 
 impl fmt::Display for Exported {
@@ -169,7 +193,8 @@ impl Merging {
             );
         }
         let patched = (!patches.is_empty()).then(|| view.rehearse(&patches)).transpose()?;
-        for (entity, settled) in entities.iter().zip(patched.as_ref().unwrap_or(view).settle(drafts)?) {
+        let settled = patched.as_ref().unwrap_or(view).settle_noting(drafts, &mut skipped)?;
+        for (entity, settled) in entities.iter().zip(settled) {
             let about = |error: Error| match entity.kind {
                 kind if !kind.has_address() => error,
                 kind => error.about(format!(
@@ -264,7 +289,7 @@ fn import(context: &Context, Import { of, path, header, sections, merging }: Imp
     let read = || {
         let is_json = text.trim_start().starts_with(['{', '[']);
         let (drafts, is_strict) = match is_json.then(|| parse(&text)).transpose()? {
-            None => (vec![Draft::header(&text)], true),
+            None => (vec![Draft::header(&text).lenient()], true),
             Some(Outline { notes: Some(_), .. }) => notes::read(&view, parse(&text)?)?,
             Some(Outline { methods: Some(_), .. }) => {
                 let header = header.or(Some(path.with_file_name("il2cpp.h")).filter(|it| it.exists()));

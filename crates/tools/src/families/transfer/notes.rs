@@ -1,7 +1,5 @@
 //! Our own file of notes, which the scripts for IDA and Ghidra also read and write.
 
-use std::path::Path;
-
 use engine::{Draft, View, sanitised};
 use program::{Entity, Error, ErrorCode, Kind, Result};
 use serde::{Deserialize, Serialize};
@@ -36,16 +34,16 @@ fn all(view: &View) -> impl Iterator<Item = Note> {
     view.knowledge().iter().map(|(entity, value)| Note { entity: entity.clone(), value: value.into() })
 }
 
-pub fn write_json(view: &View, path: &Path) -> Result<usize> {
+pub fn json(view: &View) -> String {
     let sha256 = Some(view.program().sha256().into());
     let notes =
         Notes { about: files::MARK.into(), version: VERSION, sha256, tool: None, notes: all(view).collect() };
     let text = serde_json::to_string_pretty(&notes).expect("notes hold only what JSON can");
-    files::write(path, &(program::text::terminal_safe_json(&text) + "\n")).map(|()| notes.notes.len())
+    program::text::terminal_safe_json(&text).into_owned() + "\n"
 }
 
 /// Types are written with their layout spelled out and in the order that they need, as other parsers want.
-pub fn write_script(view: &View, path: &Path, script: &str) -> Result<usize> {
+pub fn script(view: &View, script: &str) -> Result<String> {
     let typed = all(view).filter(|note| note.entity.kind.reach() == program::Reach::Decompilation);
     let words = typed.flat_map(|note| Vec::from_iter(program::text::words(&note.value).map(String::from)));
     let defined =
@@ -57,8 +55,7 @@ pub fn write_script(view: &View, path: &Path, script: &str) -> Result<usize> {
         .collect();
     // As hex, no note can end the literal that it is in, whatever Python makes of the file's encoding.
     let data = hex::encode(serde_json::to_string(&notes).expect("notes hold only what JSON can"));
-    let filled = script.replacen(SLOT, &format!("NOTES = bytes.fromhex(\"{data}\").decode()"), 1);
-    files::write(path, &filled).map(|()| view.knowledge().iter().count())
+    Ok(script.replacen(SLOT, &format!("NOTES = bytes.fromhex(\"{data}\").decode()"), 1))
 }
 
 /// Also says whether every note must be right. Another tool's may use what only it understands.
@@ -82,8 +79,9 @@ pub fn read(view: &View, file: Notes) -> Result<(Vec<Draft>, bool)> {
         file.notes.into_iter().partition(|note| note.entity.kind == Kind::Type);
     let mut drafts = Vec::new();
     if !types.is_empty() {
-        drafts
-            .push(Draft::declarations(&Vec::from_iter(types.into_iter().map(|note| note.value)).join("\n")));
+        let header =
+            Draft::declarations(&Vec::from_iter(types.into_iter().map(|note| note.value)).join("\n"));
+        drafts.push(if file.tool.is_some() { header.lenient() } else { header });
     }
     for Note { entity, value } in others.into_iter().filter(|note| !note.value.trim().is_empty()) {
         let is_known = || {

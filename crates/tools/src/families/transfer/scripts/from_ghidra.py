@@ -1,4 +1,5 @@
 # Written by reswarm. Run it from Ghidra's Script Manager, then `reswarm import` what it writes.
+# Ghidra must have been started through PyGhidra, as support/pyghidraRun does.
 # @runtime PyGhidra
 
 import json

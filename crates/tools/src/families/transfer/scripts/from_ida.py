@@ -24,9 +24,15 @@ def at_addresses() -> Iterator[tuple[str, int, str | None]]:
             yield "comment", address, idc.get_cmt(address, False) or idc.get_cmt(address, True)
 
 
+def types() -> str:
+    ordinals = ",".join(map(str, range(1, idc.get_ordinal_limit())))
+    # print_decls fails on an empty list.
+    return str(idc.print_decls(ordinals, idc.PDF_INCL_DEPS | idc.PDF_DEF_FWD)) if ordinals else ""
+
+
 def main() -> None:
     base = ida_nalt.get_imagebase()
-    notes = [{"entity": "type", "value": idc.print_decls("", idc.PDF_INCL_DEPS | idc.PDF_DEF_FWD)}]
+    notes = [{"entity": "type", "value": types()}]
     for kind, address, value in at_addresses():
         if value and address >= base:
             notes.append({"entity": kind, "rva": hex(address - base), "value": value})

@@ -1,4 +1,5 @@
 # Written by reswarm. Run it from Ghidra's Script Manager, to apply reswarm's notes.
+# Ghidra must have been started through PyGhidra, as support/pyghidraRun does.
 # @runtime PyGhidra
 
 import json
@@ -34,12 +35,29 @@ STANDARD = "typedef void code;\n" + "".join(
 )
 
 
+def declare(header: str) -> bool:
+    """Ghidra's parser stops at the first error, so after one it gets each declaration by itself."""
+    types = currentProgram.getDataTypeManager()
+    try:
+        CParser(types, True, None).parse(STANDARD + header)
+    except Exception:
+        failures = 0
+        for declaration in re.split(r"(?:(?<=;)|(?<=pop\)))\n(?=[a-z]|#pragma pack\(push)", header):
+            try:
+                CParser(types, True, None).parse(STANDARD + declaration)
+            except Exception as error:
+                print(f"reswarm: cannot apply the type {declaration[:60]!r}: {error}")
+                failures += 1
+        return failures == 0
+    return True
+
+
 def apply(kind: str, address: Address, key: str, value: str) -> bool:
     function = getFunctionAt(address)
     types = currentProgram.getDataTypeManager()
     if kind == "type":
-        CParser(types, True, None).parse(STANDARD + value)
-    elif kind == "name" and function:
+        return declare(value)
+    if kind == "name" and function:
         function.setName(value, SourceType.USER_DEFINED)
     elif kind == "name":
         createLabel(address, value, True, SourceType.USER_DEFINED)
@@ -48,11 +66,13 @@ def apply(kind: str, address: Address, key: str, value: str) -> bool:
     elif kind == "comment":
         setPreComment(address, value)
     elif kind == "prototype" and function and "@<" not in value:
-        signature = CParserUtils.parseSignature(NO_SERVICE, currentProgram, value + ";", False)
+        # Ghidra takes all after the last space for the name, and would drop a star that touches it.
+        spaced = value.replace("*f(", "* f(", 1)
+        signature = CParserUtils.parseSignature(NO_SERVICE, currentProgram, spaced + ";", False)
         signature.setName(function.getName())
-        ApplyFunctionSignatureCmd(address, signature, SourceType.USER_DEFINED).applyTo(
-            currentProgram, monitor
-        )
+        command = ApplyFunctionSignatureCmd(address, signature, SourceType.USER_DEFINED)
+        if not command.applyTo(currentProgram, monitor):
+            raise ValueError(command.getStatusMsg())
     elif kind == "data_type":
         declaration = re.sub(r"(?=[\[)]|$)", f" reswarm_{address.getOffset() & 0xFFFFFFFF:x}", value, count=1)
         parsed = CParser(types).parse(f"typedef {declaration};")

@@ -1,4 +1,4 @@
--- Format 1. A released format never changes: add a step to MIGRATIONS in database.rs instead.
+-- Format 3, the first to be released. A released format never changes: add a step to STEPS in database.rs instead.
 
 -- A program is a file's content, a slice of it and a processor.
 CREATE TABLE programs (
@@ -44,3 +44,48 @@ CREATE TABLE edits (
     new      TEXT,              -- null: its value is deleted
     PRIMARY KEY (change, position)
 ) STRICT, WITHOUT ROWID;
+
+-- The runs of agents.
+CREATE TABLE runs (
+    id      TEXT PRIMARY KEY,
+    program TEXT NOT NULL REFERENCES programs,
+    started INTEGER NOT NULL,   -- seconds since 1970
+    request TEXT NOT NULL,      -- JSON: what it was asked to do
+    state   TEXT NOT NULL,      -- open, finished or undone
+    summary TEXT                -- JSON: how it last ended
+) STRICT;
+
+-- What each agent was told, replied and called, in order. Rows are only ever added.
+CREATE TABLE steps (
+    id    INTEGER PRIMARY KEY,
+    run   TEXT NOT NULL REFERENCES runs,
+    agent TEXT NOT NULL,
+    step  TEXT NOT NULL         -- JSON
+) STRICT;
+CREATE INDEX steps_by_agent ON steps (run, agent);
+
+-- What a run's own code has decided, so that it decides the same when it is resumed.
+CREATE TABLE decisions (
+    run   TEXT NOT NULL REFERENCES runs,
+    name  TEXT NOT NULL,
+    value TEXT NOT NULL,        -- JSON
+    PRIMARY KEY (run, name)
+) STRICT;
+
+-- Patches that wait to be applied. A patch itself is an edit in the journal.
+CREATE TABLE previews (
+    id      TEXT PRIMARY KEY,
+    program TEXT NOT NULL REFERENCES programs,
+    expires INTEGER NOT NULL,   -- seconds since 1970
+    content TEXT NOT NULL       -- JSON
+) STRICT;
+
+-- Space for new code and data. It is the program's and not a branch's, so that branches can be merged.
+CREATE TABLE reservations (
+    program TEXT NOT NULL REFERENCES programs,
+    start   INTEGER NOT NULL,   -- from the image's base
+    size    INTEGER NOT NULL,
+    preview TEXT NOT NULL,
+    expires INTEGER,            -- null once the patch is applied, since an undone one can be redone
+    PRIMARY KEY (program, start)
+) STRICT;

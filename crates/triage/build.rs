@@ -1,0 +1,11 @@
+//! Hashes the source of all that shapes a report outside a worker, so that no report outlasts a mended analyser.
+
+#[path = "../worker/source_hash.rs"]
+mod source_hash;
+
+fn main() {
+    source_hash::export(
+        "SOURCE_HASH",
+        &["agent/src", "engine/src", "tools/src", "triage/src", "triage/data"],
+    );
+}
