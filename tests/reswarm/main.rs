@@ -41,6 +41,7 @@ mod project;
 mod providers;
 mod questions;
 mod refusals;
+mod released;
 mod report;
 mod report_scope;
 mod rules;
