@@ -1,4 +1,4 @@
-"""Generates the prototype tables in crates/analysis/data from C headers.
+"""Generates the prototype tables in crates/confined/analysis/data from C headers.
 
 It needs what `scripts/setup test` installs:
 
@@ -30,7 +30,7 @@ import layouts
 from clang.cindex import Cursor, CursorKind, Diagnostic, Index, Type, TypeKind, conf
 from layouts import SIGNED, SIMPLE, UNSIGNED
 
-OUTPUT = Path(__file__).resolve().parent.parent / "crates" / "analysis" / "data"
+OUTPUT = Path(__file__).resolve().parent.parent / "crates" / "confined" / "analysis" / "data"
 
 UNIX_HEADERS = """
     assert ctype dirent dlfcn err errno error execinfo fcntl fenv fnmatch ftw getopt glob grp iconv

@@ -15,7 +15,7 @@ const INTRODUCTION: &str = "# Tools
 pub fn run(session: &Session, is_for_ghidra: bool) -> ExitCode {
     let tools = session.registry.tools();
     if is_for_ghidra {
-        session.printer.plain(&profiles::ghidra::reference());
+        session.printer.plain(&compat::ghidra::reference());
     } else if session.printer.json {
         session.printer.value(&tools.iter().map(Tool::describe).collect::<Vec<_>>());
     } else {

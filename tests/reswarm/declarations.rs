@@ -21,7 +21,7 @@ fn check_ledger(open: &Open) {
     assert_has(&open.code("deposit"), &parts);
     assert_has(
         &open.code("find_owner"),
-        &["account * find_owner(char *name)", "first_account", "->opened.year", "->next"],
+        &["account *find_owner(char *name)", "first_account", "->opened.year", "->next"],
     );
     assert_has(&open.code("main"), &["  account ", ".opened.year = 0x7e4"]);
 }

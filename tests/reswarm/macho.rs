@@ -24,7 +24,7 @@ fn objective_c(home: &Home, arch: &str) -> PathBuf {
             "-fuse-ld=lld",
             "-Wl,-undefined,dynamic_lookup,-fixup_chains,-x",
         ])
-        .arg(fixtures::root().join("crates/fixtures/programs/counter.m"))
+        .arg(fixtures::root().join("crates/dev/fixtures/programs/counter.m"))
         .arg("-o")
         .arg(&library));
     library

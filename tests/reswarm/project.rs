@@ -10,23 +10,27 @@ use crate::support::Home;
 const LAYERS: &[&[&str]] = &[
     &["reswarm", "bench"],
     &["server", "fleet"],
-    &["profiles"],
+    &["compat"],
     &["triage"],
     &["swarm"],
     &["tools"],
+    &["dataflow", "debugging", "diff", "exchange", "patching"],
     &["engine"],
     &["worker", "fuzz"],
-    &["analysis", "emulator", "rewrite", "managed"],
+    &["decompile"],
+    &["analysis", "emulator", "rewrite", "managed", "render"],
     &["loader", "ghidra", "cdecl", "store", "debugger", "unpack", "patch"],
+    &["toolchain"],
     &["program", "sandbox", "agent", "ghidra-core", "ghidra-processors", "fixtures"],
 ];
-
-/// Crates that read a sample's bytes, and so may be used only inside a worker.
-const CONFINED: &[&str] = &["analysis", "emulator", "loader", "ghidra", "unpack", "rewrite", "managed"];
 
 /// Libraries whose only use is to read a sample's bytes. `object` is not one: `patch` reads what LLVM has made with it.
 const PARSERS: &[&str] =
     &["iced-x86", "gimli", "pdb2", "yara-x", "zip", "gobin", "lancelot-flirt", "x509-parser"];
+
+fn is_in(path: &str, layer: &str) -> bool {
+    std::path::Path::new(path).starts_with(fixtures::root().join("crates").join(layer))
+}
 
 #[test]
 fn crates_depend_only_downwards() {
@@ -42,17 +46,18 @@ fn crates_depend_only_downwards() {
     for package in metadata["packages"].as_array().unwrap() {
         let name = package["name"].as_str().unwrap();
         assert_eq!(package["publish"], serde_json::json!([]), "{name} can be published");
-        let reads_samples =
-            CONFINED.contains(&name) || ["worker", "bench", "fuzz", "fixtures"].contains(&name);
+        let folder = package["manifest_path"].as_str().unwrap();
+        let reads_samples = name == "fuzz" || is_in(folder, "confined") || is_in(folder, "dev");
         for dependency in package["dependencies"].as_array().unwrap() {
             let parser = dependency["name"].as_str().unwrap();
             assert!(reads_samples || !PARSERS.contains(&parser), "{name} has {parser}, and is not confined");
         }
         let own = package["dependencies"].as_array().unwrap().iter().filter(|it| it["path"].is_string());
-        for dependency in own.map(|it| it["name"].as_str().unwrap()) {
-            assert!(layer(dependency) > layer(name), "{name} depends on {dependency}");
+        for dependency in own {
+            let (other, path) = (dependency["name"].as_str().unwrap(), dependency["path"].as_str().unwrap());
+            assert!(layer(other) > layer(name), "{name} depends on {other}");
             assert!(
-                !CONFINED.contains(&dependency) || layer(name) >= layer("worker"),
+                reads_samples || other == "worker" || !is_in(path, "confined"),
                 "{name} reaches past the worker"
             );
         }

@@ -14,7 +14,9 @@ const WINDOWS_LIBRARIES: &str = "ws2_32 wininet urlmon ntdll crypt32 gdi32 winmm
 /// The id and the example of each rule that has one, in the files whose platform is wanted.
 pub fn examples(is_wanted: impl Fn(Option<&str>) -> bool) -> Vec<(String, String)> {
     let mut paths = Vec::from_iter(
-        fs::read_dir(fixtures::root().join("crates/triage/data/rules")).unwrap().map(|it| it.unwrap().path()),
+        fs::read_dir(fixtures::root().join("crates/front/triage/data/rules"))
+            .unwrap()
+            .map(|it| it.unwrap().path()),
     );
     paths.sort();
     let files =

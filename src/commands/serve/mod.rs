@@ -208,14 +208,14 @@ pub fn run(session: Session, arguments: Arguments) -> Result<ExitCode> {
     let engine = Engine::new(Settings { serving: options.serving()?, ..settings })?;
     let profile = match arguments.profile {
         ProfileName::Default => {
-            profiles::compact(session.registry, &engine, agents.model.is_some() || !agents.roles.is_empty())
+            compat::compact(session.registry, &engine, agents.model.is_some() || !agents.roles.is_empty())
         }
-        ProfileName::Full => profiles::full(session.registry, &engine),
-        ProfileName::GhidraMcp => profiles::ghidra::profile(session.registry, &engine, &arguments.open)?,
+        ProfileName::Full => compat::full(session.registry, &engine),
+        ProfileName::GhidraMcp => compat::ghidra::profile(session.registry, &engine, &arguments.open)?,
         ProfileName::IdaHeadless => {
             let folder = peer.sessions.unwrap_or_else(|| engine.settings().folders.data.join("sessions"));
-            let sessions = profiles::ida::Options { folder, timeout: idle_timeout, most: peer.max_sessions };
-            profiles::ida::profile(session.registry, &engine, sessions)?
+            let sessions = compat::ida::Options { folder, timeout: idle_timeout, most: peer.max_sessions };
+            compat::ida::profile(session.registry, &engine, sessions)?
         }
     };
     let server = Server {

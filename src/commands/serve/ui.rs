@@ -87,7 +87,7 @@ pub fn run(session: Session, arguments: &Arguments) -> Result<ExitCode> {
         max_body_bytes: MAX_BODY_BYTES,
     };
     let server = Server {
-        profile: profiles::full(session.registry, &engine),
+        profile: compat::full(session.registry, &engine),
         engine,
         idle_timeout: options.idle_timeout()?,
         is_logging: false,

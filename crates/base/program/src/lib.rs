@@ -1,0 +1,51 @@
+//! Plain data that describes a program. Nothing here does I/O.
+//!
+//! An [`Image`] is what the file states, [`Facts`] are what analysis computed from it, and
+//! [`Knowledge`] is what people and agents have added.
+
+pub mod activity;
+mod address;
+mod arch;
+pub mod calling;
+mod code;
+mod corrections;
+pub mod emulation;
+mod error;
+mod facts;
+mod identity;
+mod image;
+pub mod inspection;
+pub mod json;
+mod knowledge;
+pub mod makeup;
+pub mod managed;
+mod memory;
+pub mod nesting;
+pub mod patch;
+pub mod plan;
+pub mod processor;
+pub mod ssa;
+pub mod syntax;
+pub mod text;
+mod types;
+
+pub use address::{Address, FileOffset, Rva, Span};
+pub use arch::{Arch, Endian, Platform};
+pub use code::{Code, Decompiled, Instruction, Linked, Listing, Referent, Variable, VariableId};
+pub use corrections::Corrections;
+pub use error::{Error, ErrorCode, Result, Warning};
+pub use facts::{
+    Class, DebugFormat, Encoding, Facts, FoundString, Function, FunctionKind, Gap, GapGuess, IndexSite, Name,
+    Reference, ReferenceKind, Returns, Signature, Slot, Storage, Switch, VirtualTable,
+};
+pub use identity::{BinaryId, Layout, OpenOptions, Origin, Role, SideFile};
+pub use image::{
+    CallGuards, DebugLink, Export, FileKind, FileRange, Format, Hints, Image, Import, Language, Linkage,
+    Permissions, Resource, Section, Segment, Symbol, SymbolKind, ThreadSlot, ThreadStorage, Unwind,
+};
+pub use knowledge::{Author, Change, ChangeId, Edit, Entity, Kind, Knowledge, Reach};
+pub use memory::Memory;
+pub use types::{
+    Bits, Constant, Declarations, DeclaredFunction, Definition, Field, FrameBase, FunctionType, Local,
+    Parameter, Prototype, Provided, Qualifiers, Type,
+};

@@ -1,0 +1,60 @@
+//! Lets a function's callers see the types that have been given to its single parameters.
+
+use program::plan::Callee;
+use program::processor::Registers;
+use program::{Address, Parameter, Prototype, Storage, Type, VariableId};
+
+use crate::flow::World;
+use crate::stated;
+
+pub fn add_given_types(world: &World, entry: Address, callee: &mut Callee) {
+    let given = stated::variable_types(&world.stated, entry).into_iter();
+    let given = Vec::from_iter(given.filter_map(|(id, ty)| Some((storage_of(world, &id)?, ty))));
+    if given.is_empty() {
+        return;
+    }
+    let Prototype::Declared { parameters, .. } = &mut callee.prototype else {
+        callee.parameter_types = given;
+        return;
+    };
+    for (storage, parameter) in storages(world, parameters).into_iter().zip(parameters) {
+        if let Some((_, ty)) = given.iter().find(|(place, _)| *place == storage) {
+            parameter.ty = ty.clone();
+        }
+    }
+}
+
+fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {
+    match id.register_at_entry() {
+        Some(name) => Registers::of(world.memory.image.arch).number(name).map(Storage::Register),
+        None => id.stack_offset().filter(|_| id.is_parameter()).map(Storage::Stack),
+    }
+}
+
+/// Where the parameters are passed, up to the first that does not fit one register.
+fn storages(world: &World, parameters: &[Parameter]) -> Vec<Storage> {
+    let abi = world.abi;
+    let registers = |all: &'static [u8]| if abi.registers_are_optional { [].iter() } else { all.iter() };
+    let mut integers = registers(abi.integer_arguments);
+    let mut floats = registers(abi.float_arguments);
+    let mut offset = abi.first_stack_argument;
+    let mut all = Vec::new();
+    for parameter in parameters {
+        let is_float = matches!(parameter.ty.plain(), Type::Float(_));
+        if matches!(parameter.ty.plain(), Type::Record(_))
+            || stated::size_of(&world.stated, &parameter.ty) > abi.word.into()
+        {
+            break;
+        }
+        let (own, other) = if is_float { (&mut floats, &mut integers) } else { (&mut integers, &mut floats) };
+        if abi.positional {
+            other.next();
+        }
+        let storage = parameter.storage.or(own.next().copied().map(Storage::Register));
+        all.push(storage.unwrap_or(Storage::Stack(offset)));
+        if storage.is_none() {
+            offset += i32::from(abi.word);
+        }
+    }
+    all
+}

@@ -1,0 +1,229 @@
+//! The prototypes, structures and constants of system libraries. `scripts/prototypes.py` generates the tables and describes
+//! their format.
+
+use std::cmp::Ordering;
+
+use program::plan::{Format, FormatStyle};
+use program::{Arch, Constant, Definition, Field, Image, Parameter, Platform, Prototype, Type};
+
+const UNIX: &str = include_str!("../data/unix.tsv");
+const WINDOWS: &str = include_str!("../data/windows.tsv");
+
+/// How the names of C++ and interpreter functions that never return begin.
+const NEVER_RETURN: &[&str] = &[
+    "_ZSt9terminatev",
+    "_ZSt17rethrow_exception",
+    "_ZSt21__glibcxx_assert_fail",
+    "?_Xlength_error@",
+    "?_Xout_of_range@",
+    "?_Xbad_alloc@",
+    "?_Xbad_function_call@",
+    "?_Xinvalid_argument@",
+    "?terminate@@",
+    "__libc_start_main",
+    "__uClibc_main",
+    "__libc_init",
+    "Py_FatalError",
+    "_Py_FatalError",
+];
+
+/// What follows `key` on its line.
+fn lookup(table: &'static str, key: &str) -> Option<&'static str> {
+    let mut rest = table;
+    while !rest.is_empty() {
+        let start = rest[..rest.len() / 2].rfind('\n').map_or(0, |newline| newline + 1);
+        let (line, later) = rest[start..].split_once('\n')?;
+        let (name, fields) = line.split_once('\t')?;
+        match key.cmp(name) {
+            Ordering::Equal => return Some(fields),
+            Ordering::Less => rest = &rest[..start],
+            Ordering::Greater => rest = later,
+        }
+    }
+    None
+}
+
+fn table(image: &Image) -> &'static str {
+    match image.platform {
+        Platform::Unix | Platform::Apple => UNIX,
+        Platform::Windows => WINDOWS,
+    }
+}
+
+fn function(image: &Image, name: &str) -> Option<&'static str> {
+    // Newer glibc renames the functions that C23 changed.
+    let name = name.strip_prefix("__isoc23_").unwrap_or(name);
+    lookup(table(image), name).filter(|_| !name.starts_with(['=', '#', '%']))
+}
+
+/// The name of every function that has a prototype here, on any platform.
+pub fn system_functions() -> impl Iterator<Item = &'static str> {
+    WINDOWS
+        .lines()
+        .chain(UNIX.lines())
+        .filter_map(|line| line.split('\t').next())
+        .filter(|name| !name.starts_with(['=', '#', '%']))
+}
+
+fn flags(fields: &str) -> impl Iterator<Item = &str> {
+    fields.split('\t').take(1).flat_map(|flags| flags.split(','))
+}
+
+pub fn returns(image: &Image, name: &str) -> bool {
+    let throws = name.starts_with("_ZSt") && name.contains("__throw_");
+    let is_declared_so =
+        function(image, name).is_some_and(|fields| flags(fields).any(|flag| flag == "noreturn"));
+    !(throws || is_declared_so || NEVER_RETURN.iter().any(|start| name.starts_with(start)))
+}
+
+/// Whether a function that we have a declaration of takes its own arguments off the stack.
+pub fn pops_arguments(image: &Image, name: &str) -> Option<bool> {
+    function(image, name).map(|fields| flags(fields).any(|flag| flag == "stdcall"))
+}
+
+pub fn by_name(image: &Image, name: &str) -> Prototype {
+    function(image, name).and_then(|fields| parse(image, fields)).unwrap_or(Prototype::Unknown)
+}
+
+/// The prototype that the platform dictates for a function of the program's own, such as `main`.
+pub fn of_entry_point(image: &Image, name: &str) -> Option<Prototype> {
+    let fields = match (name, image.platform) {
+        ("main", _) => "\ti4\ti4 argc,char** argv,char** envp",
+        ("wmain", Platform::Windows) => "\ti4\ti4 argc,wchar** argv,wchar** envp",
+        ("WinMain", Platform::Windows) => {
+            "stdcall\ti4\tHINSTANCE instance,HINSTANCE previous,LPSTR command_line,i4 show"
+        }
+        _ => return None,
+    };
+    parse(image, fields)
+}
+
+fn parse(image: &Image, fields: &str) -> Option<Prototype> {
+    let mut columns = fields.split('\t').skip(1);
+    let result = parse_type(image, columns.next()?)?;
+    let parameter = |text: &str| {
+        let mut words = text.split(' ');
+        let (ty, name) = (parse_type(image, words.next()?)?, words.next().unwrap_or_default());
+        let constants = words.next().and_then(|group| constants(image, group)).unwrap_or_default();
+        Some(Parameter { constants, ..Parameter::new(name, ty) })
+    };
+    let parameters = columns.flat_map(|list| list.split(',')).map(parameter).collect::<Option<_>>()?;
+    let format = flags(fields).find_map(|flag| {
+        let (style, parameter) = flag.split_once('=')?;
+        let style = match style {
+            "print" => FormatStyle::Print,
+            "scan" => FormatStyle::Scan,
+            _ => FormatStyle::Translate,
+        };
+        Some(Format { style, parameter: parameter.parse().ok()? })
+    });
+    Some(Prototype::Declared {
+        result,
+        parameters,
+        variadic: flags(fields).any(|flag| flag == "variadic"),
+        format,
+    })
+}
+
+/// The field of a structure's or a group's line that is for this program's target.
+fn variant(image: &Image, key: &str) -> Option<&'static str> {
+    let is_64_bit = image.arch.pointer_size() == 8;
+    let has = |library: &str| image.libraries.iter().any(|name| name == library);
+    let target = match (image.platform, image.arch) {
+        (Platform::Windows, _) if is_64_bit => "64",
+        (Platform::Windows, _) => "32",
+        (Platform::Apple, _) if is_64_bit => "apple",
+        // FreeBSD has numbers of its own, and other C libraries have their own 32-bit structures.
+        _ if has("libc.so.7") || (key.starts_with('#') && !is_64_bit && !has("libc.so.6")) => return None,
+        (_, Arch::Mipsel) => "mips",
+        (_, Arch::Mips64 | Arch::Mips64el) if key.starts_with('%') && key != "%syscall" => "mips",
+        (_, Arch::PowerPc64 | Arch::PowerPc64le) if key.starts_with('%') => "powerpc",
+        (_, arch) => arch.name(),
+    };
+    let mut variants = lookup(table(image), key)?.split('\t').filter_map(|variant| variant.split_once(':'));
+    variants.find(|(targets, _)| targets.split('+').any(|it| it == target)).map(|(_, rest)| rest)
+}
+
+fn constants(image: &Image, group: &str) -> Option<Vec<Constant>> {
+    let constant = |text: &str| {
+        let (name, value) = text.split_once('=')?;
+        let (value, mask) = value.split_once('/').unwrap_or((value, value));
+        let [value, mask] = [value, mask].map(|digits| u64::from_str_radix(digits, 16).ok());
+        Some(Constant { name: name.into(), mask: mask?, value: value? })
+    };
+    variant(image, group)?.split(',').map(constant).collect()
+}
+
+/// What the kernel calls the system call of this number.
+pub fn system_call(image: &Image, number: u64) -> Option<&'static str> {
+    let wanted = format!("={number:x}/");
+    variant(image, "%syscall")?.split(',').find_map(|it| it.split_once(&wanted)?.0.strip_prefix("SYS_"))
+}
+
+pub fn definition(image: &Image, name: &str) -> Option<Definition> {
+    let (size, fields) = variant(image, &format!("#{name}"))?.split_once(':')?;
+    let field = |text: &str| {
+        let mut words = text.split(' ');
+        let (ty, name) = (parse_type(image, words.next()?)?, words.next()?.into());
+        Some(Field { name, offset: words.next()?.parse().ok()?, ty, bits: None })
+    };
+    Some(Definition::Record {
+        size: size.trim_start_matches('u').parse().ok()?,
+        alignment: None,
+        is_union: size.starts_with('u'),
+        fields: fields.split(',').filter_map(field).collect(),
+    })
+}
+
+pub fn typedef(image: &Image, name: &str) -> Option<Type> {
+    lookup(table(image), &format!("={name}")).and_then(|_| parse_type(image, name))
+}
+
+fn parse_type(image: &Image, text: &str) -> Option<Type> {
+    if let Some((inner, count)) = text.strip_suffix(']').and_then(|text| text.rsplit_once('[')) {
+        return Some(Type::Array(Box::new(parse_type(image, inner)?), count.parse().ok()?));
+    }
+    if let Some(inner) = text.strip_suffix('*') {
+        return parse_type(image, inner).map(Type::pointer);
+    }
+    let size = |digit: u8| if digit == b'P' { image.arch.pointer_size() } else { digit - b'0' };
+    Some(match text.as_bytes() {
+        b"void" => Type::Void,
+        b"bool" => Type::Bool,
+        b"char" => Type::Char(1),
+        b"wchar" => Type::Char(if image.platform == Platform::Windows { 2 } else { 4 }),
+        b"code" => Type::Code,
+        [b'i', digit @ (b'1'..=b'8' | b'P')] => Type::Signed(size(*digit)),
+        [b'u', digit @ (b'1'..=b'8' | b'P')] => Type::Unsigned(size(*digit)),
+        [b'f', digit @ (b'4' | b'8')] => Type::Float(size(*digit)),
+        [b'#', ..] => Type::Record(text[1..].to_owned()),
+        _ => Type::Typedef(
+            text.to_owned(),
+            Box::new(parse_type(image, lookup(table(image), &format!("={text}"))?)?),
+        ),
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_line_is_found_and_parses() {
+        for platform in [Platform::Unix, Platform::Windows] {
+            let image = Image::new(program::Format::Elf, Arch::X86_64, platform);
+            let names = table(&image).lines().filter_map(|line| line.split('\t').next());
+            let functions: Vec<_> = names.filter(|name| !name.starts_with(['=', '#', '%'])).collect();
+            assert!(functions.len() > 1000);
+            for name in functions {
+                assert_ne!(by_name(&image, name), Prototype::Unknown, "{name}");
+            }
+            let keys = table(&image).lines().filter_map(|line| line.split('\t').next());
+            for key in keys.filter(|key| key.starts_with(['#', '%']) && variant(&image, key).is_some()) {
+                assert!(definition(&image, &key[1..]).is_some() || constants(&image, key).is_some(), "{key}");
+            }
+            assert_eq!(by_name(&image, "no_such_function"), Prototype::Unknown);
+            assert!(!returns(&image, "exit") && returns(&image, "puts"));
+        }
+    }
+}

@@ -1,0 +1,62 @@
+//! From a few bytes of code to their C, for tests. `UPDATE_EXPECT=1 scripts/test quick` rewrites what they expect.
+
+use std::sync::{Mutex, PoisonError};
+
+use expect_test::Expect;
+use program::syntax::Function;
+use program::{Address, Arch, Corrections, Declarations, Memory, OpenOptions, Referent, Variable};
+
+use crate::passes::{self, Pass};
+
+const BASE: Address = Address(0x1000);
+
+/// The core has global state.
+static CORE: Mutex<()> = Mutex::new(());
+
+/// The function that the hex starts with, before any pass.
+fn from_core(arch: Arch, hex: &str) -> (Function, Vec<Variable>) {
+    let _alone = CORE.lock().unwrap_or_else(PoisonError::into_inner);
+    let mut bytes = hex::decode(String::from_iter(hex.split_whitespace())).expect("the code is hex");
+    let options =
+        OpenOptions { arch: Some(arch), base: Some(BASE), entry: Some(BASE), ..OpenOptions::default() };
+    let loaded = loader::load(&mut bytes, &options).unwrap();
+    let declarations = Declarations::default();
+    let memory = Memory { image: &loaded.image, bytes: &bytes };
+    let (facts, _) =
+        analysis::analyse(memory, (&loaded.hints, &declarations, &Corrections::default()), &[], Vec::new())
+            .unwrap();
+    let memory = Memory { image: &facts.image, bytes: &bytes };
+    let plan = analysis::Inspector::new(memory, &loaded.hints, &facts, &declarations).unwrap().plan(BASE);
+    let output = ghidra::Decompiler::new(memory).unwrap().decompile(&plan, false).unwrap();
+    (output.function, output.variables)
+}
+
+pub fn decompiled(arch: Arch, hex: &str) -> (Function, Vec<Variable>) {
+    let (mut function, variables) = from_core(arch, hex);
+    passes::ALL.iter().for_each(|pass| pass(&mut function));
+    (function, variables)
+}
+
+pub fn text(function: &Function, variables: &[Variable], style: render::Style) -> String {
+    let name = |referent| match referent {
+        Referent::Global(BASE) => "f".into(),
+        Referent::Global(address) | Referent::Member(address) => format!("at_{:x}", address.0).into(),
+        Referent::Variable(index) => variables[index as usize].name.as_str().into(),
+    };
+    render::print(function, variables, style).lines.iter().map(|line| line.fill(name) + "\n").collect()
+}
+
+#[track_caller]
+pub fn check(arch: Arch, hex: &str, expected: Expect) {
+    let (function, variables) = decompiled(arch, hex);
+    expected.assert_eq(&text(&function, &variables, render::Style::Reading));
+}
+
+/// For x86-64. What is expected is the C before this one pass, and after it.
+#[track_caller]
+pub fn check_pass(pass: Pass, hex: &str, expected: Expect) {
+    let (mut function, variables) = from_core(Arch::X86_64, hex);
+    let before = text(&function, &variables, render::Style::Reading);
+    pass(&mut function);
+    expected.assert_eq(&format!("{before}=>\n{}", text(&function, &variables, render::Style::Reading)));
+}

@@ -1,0 +1,229 @@
+// Turns the core's structured blocks into statements.
+//
+// A block that ends in a branch has two parts: what it does first, and the condition of the branch. `write`
+// gives the first, and `writeCondition` the second.
+#pragma once
+
+#include "expressions.hh"
+#include "readable.hh"
+
+namespace reswarm {
+
+class Statements {
+public:
+  explicit Statements(Expressions &expressions) : expressions(expressions), nodes(*expressions.nodes) {}
+
+  void writeBlock(const g::FlowBlock &block) {
+    g::int4 first = nodes.position();
+    write(block);
+    nodes.add(node(NodeKind::Block), first);
+  }
+
+private:
+  Expressions &expressions;
+  NodeWriter &nodes;
+
+  static const g::FlowBlock &part(const g::FlowBlock &block, g::int4 index) { return *block.subBlock(index); }
+
+  static const std::list<g::PcodeOp *> &operations(const g::FlowBlock &copy) {
+    return static_cast<const g::BlockBasic &>(part(copy, 0)).op;
+  }
+
+  static bool hasEffect(const g::PcodeOp &op) { return isStatement(op) && !op.isBranch(); }
+
+  void write(const g::FlowBlock &block) {
+    switch (block.getType()) {
+    case g::FlowBlock::t_copy:
+      writeLabel(block);
+      for (const g::PcodeOp *op : operations(block))
+        if (hasEffect(*op))
+          writeOperation(*op);
+      return;
+    case g::FlowBlock::t_goto: {
+      const auto &jump = static_cast<const g::BlockGoto &>(block);
+      write(part(block, 0));
+      if (jump.gotoPrints())
+        writeJump(part(block, 0), jump.getGotoTarget(), jump.getGotoType());
+      return;
+    }
+    case g::FlowBlock::t_condition:
+    case g::FlowBlock::t_multigoto:
+      return write(part(block, 0));
+    case g::FlowBlock::t_if:
+      return writeIf(static_cast<const g::BlockIf &>(block));
+    case g::FlowBlock::t_whiledo:
+      return writeWhile(static_cast<const g::BlockWhileDo &>(block));
+    case g::FlowBlock::t_dowhile:
+    case g::FlowBlock::t_infloop:
+      return writeDoWhile(block);
+    case g::FlowBlock::t_switch:
+      return writeSwitch(static_cast<const g::BlockSwitch &>(block));
+    default:
+      for (const g::FlowBlock *inner : static_cast<const g::BlockGraph &>(block).getList())
+        write(*inner);
+    }
+  }
+
+  void writeOperation(const g::PcodeOp &op) {
+    g::int4 first = nodes.position();
+    // Where the core could not go on, a return stands for a call such as `halt_baddata()`.
+    if (op.code() == g::CPUI_RETURN && op.getHaltType() == 0) {
+      if (op.numInput() > 1)
+        expressions.writeInput(op, 1);
+      return nodes.add(node(NodeKind::Return, &op), first);
+    }
+    expressions.writeEffect(op);
+    nodes.add(node(NodeKind::Expression, &op), first);
+  }
+
+  // With `withEffects`, what the block does first goes into the condition, before a comma.
+  void writeCondition(const g::FlowBlock &block, bool withEffects) {
+    g::int4 first = nodes.position();
+    if (block.getType() == g::FlowBlock::t_condition) {
+      writeCondition(part(block, 0), withEffects);
+      writeCondition(part(block, 1), true);
+      bool isAnd = static_cast<const g::BlockCondition &>(block).getOpcode() == g::CPUI_BOOL_AND;
+      return nodes.add(node(isAnd ? NodeKind::And : NodeKind::Or), first);
+    }
+    if (block.getType() == g::FlowBlock::t_copy) {
+      if (withEffects)
+        writeEffects(block);
+      expressions.writeEffect(*block.lastOp());
+    } else if (block.getType() == g::FlowBlock::t_ls) {
+      g::int4 last = static_cast<const g::BlockGraph &>(block).getSize() - 1;
+      for (g::int4 index = 0; withEffects && index < last; ++index)
+        writeEffects(part(block, index));
+      writeCondition(part(block, last), withEffects);
+    } else {
+      throw g::LowlevelError("a condition does not end in a branch");
+    }
+    if (nodes.position() > first + 1)
+      nodes.add(node(NodeKind::Sequence), first);
+  }
+
+  void writeEffects(const g::FlowBlock &block) {
+    if (block.getType() != g::FlowBlock::t_copy)
+      throw g::LowlevelError("a condition has statements in it");
+    for (const g::PcodeOp *op : operations(block))
+      if (hasEffect(*op))
+        expressions.writeEffect(*op);
+  }
+
+  void writeTrue() {
+    Node always = node(NodeKind::Bool);
+    always.value = 1;
+    nodes.add(std::move(always));
+  }
+
+  // `if (condition) goto target;`
+  void writeExit(const g::FlowBlock &test, const g::FlowBlock *target, g::uint4 type) {
+    g::int4 first = nodes.position();
+    writeCondition(test, false);
+    writeJump(test, target, type);
+    nodes.add(node(NodeKind::Block), first + 1);
+    nodes.add(node(NodeKind::If, test.lastOp()), first);
+  }
+
+  void writeIf(const g::BlockIf &block) {
+    const g::FlowBlock &test = part(block, 0);
+    write(test);
+    if (block.getGotoTarget() != nullptr)
+      return writeExit(test, block.getGotoTarget(), block.getGotoType());
+    g::int4 first = nodes.position();
+    writeCondition(test, false);
+    for (g::int4 index = 1; index < block.getSize(); ++index)
+      writeBlock(part(block, index));
+    nodes.add(node(NodeKind::If, test.lastOp()), first);
+  }
+
+  void writeWhile(const g::BlockWhileDo &loop) {
+    const g::FlowBlock &test = part(loop, 0), &body = part(loop, 1);
+    writeLabel(loop);
+    g::int4 first = nodes.position();
+    if (const g::PcodeOp *step = loop.getIterateOp()) {
+      if (loop.getInitializeOp() != nullptr)
+        expressions.writeEffect(*loop.getInitializeOp());
+      writeCondition(test, true);
+      expressions.writeEffect(*step);
+      writeBlock(body);
+      return nodes.add(node(NodeKind::For, test.lastOp()), first);
+    }
+    if (loop.hasOverflowSyntax()) {
+      // The test does too much to fit between the brackets.
+      writeTrue();
+      write(test);
+      writeExit(test, nullptr, g::FlowBlock::f_break_goto);
+      write(body);
+      nodes.add(node(NodeKind::Block), first + 1);
+      return nodes.add(node(NodeKind::While), first);
+    }
+    writeCondition(test, true);
+    writeBlock(body);
+    nodes.add(node(NodeKind::While, test.lastOp()), first);
+  }
+
+  void writeDoWhile(const g::FlowBlock &loop) {
+    const g::FlowBlock &body = part(loop, 0);
+    writeLabel(loop);
+    g::int4 first = nodes.position();
+    writeBlock(body);
+    if (loop.getType() == g::FlowBlock::t_infloop)
+      writeTrue();
+    else
+      writeCondition(body, false);
+    nodes.add(node(NodeKind::DoWhile, body.lastOp()), first);
+  }
+
+  void writeSwitch(const g::BlockSwitch &block) {
+    const g::FlowBlock &head = *block.getSwitchBlock();
+    const g::PcodeOp *jump = block.jump->getIndirectOp();
+    write(head);
+    g::int4 first = nodes.position();
+    expressions.writeInput(*jump, 0);
+    for (g::int4 index = 0; index < block.getNumCaseBlocks(); ++index)
+      writeCase(block, index);
+    nodes.add(node(NodeKind::Switch, jump), first);
+  }
+
+  void writeCase(const g::BlockSwitch &block, g::int4 index) {
+    const g::FlowBlock &body = *block.getCaseBlock(index);
+    g::int4 first = nodes.position();
+    for (g::int4 label = 0; !block.isDefaultCase(index) && label < block.getNumLabels(index); ++label)
+      expressions.writeCase(block.getLabel(index, label), block.getSwitchType());
+    g::int4 firstStatement = nodes.position();
+    if (block.getGotoType(index) != 0) {
+      writeJump(*block.getSwitchBlock(), &body, block.getGotoType(index));
+    } else {
+      write(body);
+      if (block.isExit(index) && index + 1 < block.getNumCaseBlocks())
+        writeJump(body, nullptr, g::FlowBlock::f_break_goto);
+    }
+    nodes.add(node(NodeKind::Block), firstStatement);
+    nodes.add(node(NodeKind::Case), first);
+  }
+
+  void writeJump(const g::FlowBlock &from, const g::FlowBlock *target, g::uint4 type) {
+    if (type == g::FlowBlock::f_goto_goto)
+      nodes.add(labelled(node(NodeKind::Goto, from.lastOp()), *target->getFrontLeaf()));
+    else
+      nodes.add(
+          node(type == g::FlowBlock::f_break_goto ? NodeKind::Break : NodeKind::Continue, from.lastOp()));
+  }
+
+  // The label of a loop's first block goes before the loop.
+  void writeLabel(const g::FlowBlock &block) {
+    const g::FlowBlock *front = block.getFrontLeaf();
+    if (!block.isLabelBumpUp() && front != nullptr && front->isUnstructuredTarget())
+      nodes.add(labelled(node(NodeKind::Label), *front));
+  }
+
+  static Node labelled(Node made, const g::FlowBlock &copy) {
+    const auto &block = static_cast<const g::BlockBasic &>(part(copy, 0));
+    made.value = block.getEntryAddr().getOffset();
+    made.is_joined = block.isJoined();
+    made.is_copy = block.isDuplicated();
+    return made;
+  }
+};
+
+} // namespace reswarm

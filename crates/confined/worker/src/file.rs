@@ -1,0 +1,89 @@
+//! The child's answers about a file as it is, which need not be a program.
+
+use std::fs::{self, File};
+use std::net::{TcpStream, UdpSocket};
+use std::process::Command;
+
+use loader::Loaded;
+use memmap2::MmapMut;
+use program::makeup::{Makeup, Match};
+use program::{Error, ErrorCode, Result, Warning};
+use sandbox::Confinement;
+
+use crate::protocol::{Probe, Probed};
+use crate::query::{self, FileHandler};
+
+pub struct Unloaded<'a> {
+    pub bytes: &'a [u8],
+    pub confinement: Confinement,
+    pub memory_bytes: u64,
+}
+
+impl FileHandler for Unloaded<'_> {
+    fn identify(&mut self, _: query::Identify) -> Result<Makeup> {
+        let mut makeup = unpack::identify(self.bytes);
+        managed::describe(self.bytes, &mut makeup);
+        Ok(makeup)
+    }
+
+    fn extract(&mut self, query::Extract(part, limit): query::Extract) -> Result<Vec<u8>> {
+        unpack::extract(self.bytes, part, limit)
+    }
+
+    fn compile_rules(&mut self, query::CompileRules(sources): query::CompileRules) -> Result<Vec<u8>> {
+        unpack::yara::compile(&sources)
+    }
+
+    fn scan(&mut self, query::Scan(rules): query::Scan) -> Result<Vec<Match>> {
+        unpack::yara::scan(self.bytes, rules)
+    }
+
+    fn room(&mut self, query::Room(options): query::Room) -> Result<program::patch::Room> {
+        with_original(self.bytes, &options, |original| Ok(original.room()))
+    }
+
+    fn rewrite(
+        &mut self,
+        query::Rewrite(options, patches): query::Rewrite,
+    ) -> Result<(Vec<u8>, Vec<Warning>)> {
+        with_original(self.bytes, &options, |original| original.patched(&patches))
+    }
+
+    fn probe(&mut self, query::Probe(probe): query::Probe) -> Result<Probed> {
+        Ok(try_to_escape(&probe, self.confinement, self.memory_bytes))
+    }
+}
+
+/// Loading relocates the bytes that it is given, so it gets a copy.
+fn with_original<T>(
+    file: &[u8],
+    options: &program::OpenOptions,
+    work: impl FnOnce(rewrite::Original) -> Result<T>,
+) -> Result<T> {
+    if let Some(loaded) = managed::Program::load(file, options) {
+        let message = format!("only native code can be patched, and this is {}", loaded?.image.arch);
+        return Err(Error::new(ErrorCode::NotSupported, message));
+    }
+    let Loaded { image, shift, .. } = loader::load(&mut file.to_vec(), options)?;
+    work(rewrite::Original {
+        file,
+        image: &image,
+        shift,
+        is_dump: options.layout == Some(program::Layout::Memory),
+    })
+}
+
+fn try_to_escape(probe: &Probe, confinement: Confinement, memory_bytes: u64) -> Probed {
+    let connected = probe.listener.is_some_and(|listener| TcpStream::connect(listener).is_ok());
+    let too_much = usize::try_from(memory_bytes).unwrap_or(usize::MAX).saturating_add(1 << 20);
+    Probed {
+        confinement,
+        read_file: fs::read(&probe.file).is_ok(),
+        wrote_file: File::options().append(true).open(&probe.file).is_ok(),
+        opened_socket: connected || UdpSocket::bind("127.0.0.1:0").is_ok(),
+        started_program: sandbox::own_executable()
+            .is_ok_and(|it| Command::new(it).arg("--version").output().is_ok()),
+        exceeded_memory: MmapMut::map_anon(too_much).is_ok(),
+        saw_environment: std::env::vars_os().next().is_some(),
+    }
+}

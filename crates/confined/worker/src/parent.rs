@@ -1,0 +1,141 @@
+//! The parent's end: starts a worker, asks it things, and kills it when it is late.
+
+use std::ffi::OsStr;
+use std::io::BufReader;
+use std::path::{Path, PathBuf};
+use std::process::Child;
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use program::{Error, ErrorCode, Result};
+use serde::Deserialize;
+
+use crate::protocol::{Analysed, Message, decode, read_frame, write_frame};
+use crate::query::Analyse;
+use crate::{Query, Watch};
+
+/// How soon a cancelled call's worker is ended.
+const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
+
+/// How workers are started.
+#[derive(Clone, Debug)]
+pub struct Launcher {
+    /// An executable that calls [`crate::run`] when its first argument is [`crate::COMMAND`].
+    pub executable: PathBuf,
+    pub memory_bytes: u64,
+}
+
+impl Launcher {
+    /// Workers that are this same executable.
+    pub fn own(memory_bytes: u64) -> Result<Self> {
+        let executable = sandbox::own_executable()
+            .map_err(|error| failed(format!("cannot find our own executable: {error}")))?;
+        Ok(Self { executable, memory_bytes })
+    }
+
+    /// Starts a worker that can read `sample` and nothing else.
+    pub fn start(&self, sample: &Path) -> Result<Worker> {
+        let (launcher, sample) = (self.clone(), sample.to_owned());
+        let (started, child) = mpsc::channel();
+        let (requests, outgoing) = mpsc::channel::<Vec<u8>>();
+        let (incoming, answers) = mpsc::channel();
+        // All I/O is on this thread, so a worker that stops reading cannot block us past a deadline.
+        // It must also be the one that spawns: Linux kills the child when its spawning thread ends.
+        let talk = move || {
+            let memory = launcher.memory_bytes.to_string();
+            let arguments = [OsStr::new(crate::COMMAND), OsStr::new(&memory), sample.as_os_str()];
+            let mut spawned = sandbox::spawn(&launcher.executable, arguments);
+            let pipes = spawned.as_mut().ok().and_then(|child| child.stdin.take().zip(child.stdout.take()));
+            started.send(spawned).ok()?;
+            let (mut input, output) = pipes?;
+            let mut output = BufReader::new(output);
+            outgoing.iter().try_for_each(|request| {
+                write_frame(&mut input, &request).ok()?;
+                incoming.send(read_frame(&mut output).ok()?).ok()
+            })
+        };
+        let child =
+            thread::Builder::new().spawn(talk).and_then(|_| child.recv().map_err(std::io::Error::other)?);
+        let child = child.map_err(|error| failed(format!("cannot start a worker: {error}")))?;
+        Ok(Worker { child, requests, answers, answer: Vec::new(), is_alive: true, stamp: 0 })
+    }
+}
+
+pub struct Worker {
+    child: Child,
+    requests: Sender<Vec<u8>>,
+    answers: Receiver<Vec<u8>>,
+    /// The last answer, which its decoded form may borrow from.
+    answer: Vec<u8>,
+    is_alive: bool,
+    /// The stamp of the knowledge that it has learnt.
+    pub stamp: u64,
+}
+
+impl Worker {
+    /// Asks, and waits at most `deadline`. A worker that is late, dies or answers nonsense is ended.
+    pub fn ask<Q: Query>(&mut self, query: &Q, deadline: Duration) -> Result<Q::Answer> {
+        self.exchange(query, deadline)
+    }
+
+    pub fn analyse(&mut self, query: &Analyse, deadline: Duration) -> Result<Analysed<'_>> {
+        self.exchange(query, deadline)
+    }
+
+    fn exchange<'a, Q: Query, T: Deserialize<'a>>(&'a mut self, query: &Q, deadline: Duration) -> Result<T> {
+        Watch::check()?;
+        let start = Instant::now();
+        let slice = if Watch::note(Q::STAGE) { CANCEL_INTERVAL } else { deadline };
+        // If the worker is gone, receiving says so.
+        self.requests.send(Message::encode(query)).ok();
+        let answer = loop {
+            match self.answers.recv_timeout(deadline.saturating_sub(start.elapsed()).min(slice)) {
+                Err(RecvTimeoutError::Timeout) if start.elapsed() < deadline => {
+                    Watch::check().inspect_err(|_| drop(self.end()))?;
+                }
+                answer => break answer,
+            }
+        };
+        self.answer = match answer {
+            Ok(answer) => answer,
+            Err(RecvTimeoutError::Timeout) => {
+                self.end();
+                return Err(Error::new(
+                    ErrorCode::Timeout,
+                    format!("no result within {} s", deadline.as_secs_f64()),
+                ));
+            }
+            Err(RecvTimeoutError::Disconnected) => {
+                return Err(failed(format!("the worker died ({})", self.end())));
+            }
+        };
+        let answer: Option<Result<T>> = decode(&self.answer);
+        self.is_alive = answer
+            .as_ref()
+            .is_some_and(|it| !matches!(it, Err(error) if error.code == ErrorCode::WorkerFailed));
+        answer.unwrap_or_else(|| Err(failed("the worker sent a malformed answer".into())))
+    }
+
+    /// Whether it may be asked again.
+    pub fn is_alive(&mut self) -> bool {
+        self.is_alive && matches!(self.child.try_wait(), Ok(None))
+    }
+
+    /// Says how it ended.
+    fn end(&mut self) -> String {
+        self.is_alive = false;
+        self.child.kill().ok();
+        self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
+    }
+}
+
+impl Drop for Worker {
+    fn drop(&mut self) {
+        self.end();
+    }
+}
+
+fn failed(message: String) -> Error {
+    Error::new(ErrorCode::WorkerFailed, message)
+}

@@ -1,0 +1,77 @@
+//! Prints our figures beside our peers', as Markdown. `scripts/bench` runs it, and
+//! `docs/benchmarks.md` explains the method. A peer that is not installed is "not run".
+
+mod emulation;
+mod fleet;
+mod imports;
+mod managed;
+mod measure;
+mod recovery;
+mod robustness;
+mod saved;
+mod serving;
+mod speed;
+mod swarm;
+mod tools;
+mod triage;
+mod versions;
+
+use std::process::ExitCode;
+
+const PARTS: &[(&str, fn())] = &[
+    ("open", speed::open),
+    ("first", speed::first_function),
+    ("all", speed::whole_program),
+    ("discovery", recovery::discovery),
+    ("decompilation", recovery::decompilation),
+    ("saved", saved::compare),
+    ("mutation", robustness::mutation),
+    ("matching", versions::matching),
+    ("import", imports::il2cpp),
+    ("swarm", swarm::schedule),
+    ("emulation", emulation::speed),
+    ("floss", triage::against_floss),
+    ("benign", triage::benign),
+    ("dex", managed::listing),
+    ("server", serving::latency),
+    ("soak", serving::soak),
+    ("fleet", fleet::throughput),
+    ("outage", fleet::outage),
+];
+
+fn main() -> ExitCode {
+    let chosen: Vec<_> = std::env::args().skip(1).collect();
+    if chosen == ["fit"] {
+        versions::fit();
+        return ExitCode::SUCCESS;
+    }
+    if chosen == ["save"] {
+        saved::save();
+        return ExitCode::SUCCESS;
+    }
+    if let Some(unknown) = chosen.iter().find(|name| PARTS.iter().all(|(part, _)| part != name)) {
+        let names: Vec<_> = PARTS.iter().map(|(name, _)| *name).collect();
+        eprintln!("no part `{unknown}`; choose from {}", names.join(", "));
+        return ExitCode::from(2);
+    }
+    PARTS
+        .iter()
+        .filter(|(name, _)| chosen.is_empty() || chosen.iter().any(|it| it == name))
+        .for_each(|(_, run)| run());
+    ExitCode::SUCCESS
+}
+
+fn heading(title: &str, columns: &[&str]) {
+    println!("\n## {title}\n");
+    row(columns.iter().map(|column| (*column).to_owned()));
+    row(columns.iter().map(|_| "---".to_owned()));
+}
+
+fn row(cells: impl IntoIterator<Item = String>) {
+    println!("| {} |", Vec::from_iter(cells).join(" | "));
+}
+
+/// `BENCH_ONLY` keeps the rows whose label has each of its phrases, which have commas between them.
+fn is_chosen(label: &str) -> bool {
+    std::env::var("BENCH_ONLY").unwrap_or_default().split(',').all(|phrase| label.contains(phrase.trim()))
+}

@@ -1,0 +1,101 @@
+//! Reading bytes.
+
+use std::fmt;
+
+use program::text::{one_line, parse_number};
+use program::{Address, Error, FileOffset, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::Target;
+use crate::{Context, Effect, Reader, Tool};
+
+const MAX_BYTES: u64 = 1 << 20;
+/// A dump of this much stays within a model's page.
+const MAX_BYTES_FOR_MODEL: u64 = 6144;
+const ROW: usize = 16;
+
+pub fn tools() -> Vec<Tool> {
+    let description = "Read bytes as they are once loaded, with relocations applied. It stops where mapped memory ends. A \
+        file: target also reaches what is not loaded, such as an overlay.";
+    let examples = &["/bin/ls main 64", "/bin/ls file:0x318 0x20"];
+    vec![Tool::new("read_memory", Effect::Read, read, description).command(
+        "read",
+        &["target", "size"],
+        examples,
+    )]
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Read {
+    #[serde(flatten)]
+    at: Target,
+    /// How many bytes, up to 1048576.
+    size: u64,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Bytes {
+    /// Null for bytes that are only in the file.
+    address: Option<Address>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    file_offset: Option<FileOffset>,
+    /// How many bytes were read, which may be fewer than were asked for.
+    size: usize,
+    hex: String,
+    comment: Option<String>,
+    #[serde(skip)]
+    bytes: Vec<u8>,
+    /// Why there are fewer.
+    #[serde(skip)]
+    shortfall: Option<&'static str>,
+}
+
+fn read(context: &Context, input: Read) -> Result<Bytes> {
+    if !(1..=MAX_BYTES).contains(&input.size) {
+        return Err(Error::invalid(format!("`size` must be from 1 to {MAX_BYTES}")));
+    }
+    let view = context.view(&input.at.of.binary)?;
+    let size = if context.reader == Reader::Model { input.size.min(MAX_BYTES_FOR_MODEL) } else { input.size };
+    let offset = input.at.target.trim().strip_prefix("file:").and_then(parse_number).map(FileOffset);
+    let is_unmapped =
+        |it: &FileOffset| it.0 < view.program().file_size() && view.image().address_of(*it).is_none();
+    let file_offset = offset.filter(is_unmapped);
+    let address = file_offset.is_none().then(|| view.resolve(&input.at.target)).transpose()?;
+    let bytes = match address {
+        Some(address) => view.program().read(address, size as u32)?,
+        None => view.program().read_file(file_offset.unwrap_or_default(), size as u32)?,
+    };
+    let shortfall = match bytes.len() as u64 {
+        count if count < size => {
+            Some(if address.is_some() { "mapped memory ends at" } else { "the file ends at" })
+        }
+        count if count < input.size => Some("for more, read from"),
+        _ => None,
+    };
+    let comment = address.and_then(|address| view.comment(address)).map(str::to_owned);
+    Ok(Bytes { address, file_offset, size: bytes.len(), hex: hex::encode(&bytes), comment, bytes, shortfall })
+}
+
+impl fmt::Display for Bytes {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let comment = self
+            .comment
+            .iter()
+            .map(|comment| program::text::shorten(comment, program::text::SHOWN_CHARACTERS));
+        comment.into_iter().try_for_each(|comment| writeln!(f, "; {}", one_line(&comment)))?;
+        let place = |distance: usize| match self.address {
+            Some(address) => (address + distance as u64).to_string(),
+            None => format!("file:{:#x}", self.file_offset.unwrap_or_default().0 + distance as u64),
+        };
+        for (row, bytes) in self.bytes.chunks(ROW).enumerate() {
+            let digits: Vec<_> = bytes.iter().map(|byte| format!("{byte:02x}")).collect();
+            let text: String = bytes
+                .iter()
+                .map(|&byte| if (0x20..0x7f).contains(&byte) { byte.into() } else { '.' })
+                .collect();
+            writeln!(f, "{}  {:47}  {text}", place(row * ROW), digits.join(" "))?;
+        }
+        self.shortfall.iter().try_for_each(|why| write!(f, "({why} {})", place(self.size)))
+    }
+}

@@ -1,0 +1,96 @@
+//! Cross-references.
+
+use std::fmt;
+
+use program::{Address, ReferenceKind, Result};
+use schemars::JsonSchema;
+use serde::{Deserialize, Serialize};
+
+use super::{Elsewhere, Target};
+use crate::page::{Item, Page, Paging};
+use crate::{Context, Effect, Tool};
+
+pub fn tools() -> Vec<Tool> {
+    let description = "List what refers to the target, or what it refers to. References through thunks and import slots \
+        count as references to the real thing. From a function's entry means from anywhere in that function. With a \
+        root, references cross between a program and its libraries.";
+    let examples = &["/bin/ls malloc", "/bin/ls main --direction from"];
+    vec![Tool::new("xrefs", Effect::Read, xrefs, description).command("xrefs", &["target"], examples)]
+}
+
+#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[serde(rename_all = "snake_case")]
+enum Direction {
+    To,
+    From,
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct Xrefs {
+    #[serde(flatten)]
+    at: Target,
+    /// The default is to.
+    direction: Option<Direction>,
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct ReferenceItem {
+    from: Address,
+    to: Address,
+    kind: ReferenceKind,
+    /// The name of the function that `from` is in.
+    function: Option<String>,
+    /// The name of `to`, or the string there.
+    to_name: String,
+    /// Where `from` is, if that is in another program.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    source: Option<Elsewhere>,
+    /// The export that `to` leads to, if it is an import.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    provider: Option<Elsewhere>,
+}
+
+fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
+    let (view, address) = input.at.resolve(context)?;
+    let (own, others) = match input.direction.unwrap_or(Direction::To) {
+        Direction::To => (view.references_to(address)?, context.engine.references_elsewhere(&view, address)?),
+        Direction::From => (view.references_from(address)?, Vec::new()),
+    };
+    let is_outgoing = matches!(input.direction, Some(Direction::From));
+    let others = others
+        .iter()
+        .filter(|it| context.may_see(it.0.program()))
+        .flat_map(|(other, references)| references.iter().map(move |it| (other, it, true)));
+    let items = own.iter().map(|it| (&view, it, false)).chain(others).map(|(view, reference, is_other)| {
+        ReferenceItem {
+            source: is_other.then(|| Elsewhere::new(view.program(), reference.from)),
+            provider: Elsewhere::behind(view, reference.to).filter(|_| is_outgoing),
+            from: reference.from,
+            to: reference.to,
+            kind: reference.kind,
+            function: view.function_name(reference.from).map(Into::into),
+            to_name: engine::describe::address(view, reference.to),
+        }
+    });
+    input.paging.page(context.reader, "from, in function, kind, to", items)
+}
+
+impl Item for ReferenceItem {
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        self.function.as_deref().into_iter().chain([self.to_name.as_str()])
+    }
+}
+
+impl fmt::Display for ReferenceItem {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let function = self.function.as_deref().unwrap_or("(data)");
+        match &self.source {
+            Some(source) => write!(f, "{source}")?,
+            None => write!(f, "{}", self.from)?,
+        }
+        write!(f, " {function} {} {} {}", self.kind, self.to, self.to_name)?;
+        self.provider.iter().try_for_each(|provider| write!(f, " -> {provider}"))
+    }
+}

@@ -1,0 +1,155 @@
+//! A function's p-code, indexed for following values.
+
+use std::collections::{BTreeSet, HashMap};
+use std::rc::Rc;
+
+use engine::{Source, View};
+use program::ssa::{Opcode, Operation, Pcode, Value};
+use program::{Address, Error, Function, ReferenceKind, Result};
+
+pub struct Body {
+    pub source: Source,
+    pub pcode: Pcode,
+    /// For each value, the operation that defines it and those that use it.
+    definitions: Vec<Option<usize>>,
+    uses: Vec<Vec<usize>>,
+}
+
+impl Body {
+    pub fn of(view: &View, function: &Function) -> Result<Self> {
+        let (source, pcode) = (view.decompile(function, None)?, view.pcode(function)?);
+        let (mut definitions, mut uses) =
+            (vec![None; pcode.values.len()], vec![Vec::new(); pcode.values.len()]);
+        for (index, operation) in pcode.operations.iter().enumerate() {
+            operation.output.iter().for_each(|value| definitions[*value as usize] = Some(index));
+            operation.inputs.iter().for_each(|value| uses[*value as usize].push(index));
+        }
+        Ok(Self { source, pcode, definitions, uses })
+    }
+
+    pub fn value(&self, value: u32) -> &Value {
+        &self.pcode.values[value as usize]
+    }
+
+    pub fn definition(&self, value: u32) -> Option<&Operation> {
+        self.definitions[value as usize].map(|index| &self.pcode.operations[index])
+    }
+
+    pub fn uses(&self, value: u32) -> impl Iterator<Item = &Operation> {
+        self.uses[value as usize].iter().map(|index| &self.pcode.operations[*index])
+    }
+
+    /// The variable's values, and its address wherever that is taken.
+    pub fn values_of(&self, variable: usize) -> Vec<u32> {
+        let own = (0..).zip(&self.pcode.values).filter(|(_, value)| value.variable == Some(variable as u32));
+        own.map(|(index, _)| index).collect()
+    }
+
+    /// The number of the parameter that a value is at entry, from zero.
+    pub fn parameter(&self, value: u32) -> Option<usize> {
+        let variable = self.value(value).variable.filter(|_| self.value(value).is_input)? as usize;
+        self.source.variables.get(variable)?.is_parameter.then_some(variable)
+    }
+
+    pub fn parameter_values(&self, number: usize) -> Vec<u32> {
+        self.values_of(number).into_iter().filter(|value| self.parameter(*value).is_some()).collect()
+    }
+
+    /// A number, also one that is written as the address of a global.
+    pub fn constant(&self, value: u32) -> Option<u64> {
+        match self.definition(value).map(|it| (it.code, &it.inputs[..])) {
+            Some((Opcode::PtrSub, [base, offset])) if self.value(*base).constant == Some(0) => {
+                self.value(*offset).constant
+            }
+            Some((Opcode::Cast, [inner]))
+                if self.definition(*inner).is_none_or(|it| it.code != Opcode::Cast) =>
+            {
+                self.constant(*inner)
+            }
+            _ => self.value(value).constant,
+        }
+    }
+
+    /// What a direct call reaches, behind any thunks.
+    pub fn callee(&self, view: &View, call: &Operation) -> Option<Address> {
+        view.through_thunks(Address(
+            self.constant(*call.inputs.first().filter(|_| call.code == Opcode::Call)?)?,
+        ))
+        .last()
+    }
+
+    pub fn calls(&self) -> impl Iterator<Item = &Operation> {
+        self.pcode.operations.iter().filter(|it| it.code.is_call())
+    }
+
+    pub fn argument(&self, view: &View, address: Address, number: usize) -> Result<u32> {
+        let call = self.calls().find(|call| call.address == address).ok_or_else(|| {
+            let name = |call: &Operation| {
+                format!(
+                    "{} {}",
+                    call.address,
+                    self.callee(view, call).map_or("(pointer)".into(), |it| view.name(it))
+                )
+            };
+            let all = Vec::from_iter(self.calls().take(30).map(name)).join(", ");
+            Error::not_found(format!("no call is at {address}"))
+                .hint(format!("the calls in {} are: {all}", self.source.name))
+        })?;
+        let missing = || {
+            Error::not_found(format!(
+                "the call at {address} has {} arguments, and {} result that is used",
+                call.inputs.len().saturating_sub(1),
+                if call.output.is_some() { "a" } else { "no" }
+            ))
+        };
+        if number == 0 { call.output } else { call.inputs.get(number).copied() }.ok_or_else(missing)
+    }
+
+    /// An operation as text, such as `v1.7:8 = INT_ADD a1.2:8, 0x10`.
+    pub fn text(&self, view: &View, operation: &Operation) -> String {
+        let name = |index: &u32| {
+            let value = self.value(*index);
+            let variable = value.variable.and_then(|it| self.source.variables.get(it as usize));
+            match (value.constant, variable) {
+                (Some(number), _) => format!("{number:#x}"),
+                (None, Some(variable)) => format!("{}.{index}:{}", variable.name, value.size),
+                (None, None) => format!("t{index}:{}", value.size),
+            }
+        };
+        let mut inputs: Vec<_> = operation.inputs.iter().map(name).collect();
+        if let Some(callee) = self.callee(view, operation) {
+            inputs[0] = view.name(callee).into();
+        }
+        let output = operation.output.map(|it| format!("{} = ", name(&it))).unwrap_or_default();
+        format!("{output}{} {}", operation.code.name(), inputs.join(", ")).trim_end().into()
+    }
+}
+
+pub struct Bodies<'v> {
+    pub view: &'v View,
+    known: HashMap<Address, Result<Rc<Body>>>,
+}
+
+impl<'v> Bodies<'v> {
+    pub fn new(view: &'v View) -> Self {
+        Self { view, known: HashMap::new() }
+    }
+
+    pub fn get(&mut self, entry: Address) -> Result<Rc<Body>> {
+        let load = || Body::of(self.view, self.view.resolve_function(&entry.to_string())?).map(Rc::new);
+        self.known.entry(entry).or_insert_with(load).clone()
+    }
+
+    pub fn callers(&self, entry: Address) -> Result<BTreeSet<Address>> {
+        let calls = self
+            .view
+            .references_to(entry)?
+            .into_iter()
+            .filter(|it| matches!(it.kind, ReferenceKind::Call | ReferenceKind::Jump));
+        Ok(calls
+            .filter_map(|it| self.view.program().function_around(it.from))
+            .filter(|it| it.thunk_to.is_none())
+            .map(|it| it.entry)
+            .collect())
+    }
+}

@@ -1,0 +1,276 @@
+//! Expressions, and where they get brackets.
+//!
+//! An operand is bracketed where C needs that, and where readers misjudge C's order: `&&` inside `||`, a comparison
+//! inside another, and most operators inside a shift or a bitwise one.
+
+use program::nesting::with_stack;
+use program::syntax::{Binary, Expression, ExpressionKind, Intrinsic, Unary};
+use program::{Referent, Type};
+
+use crate::printer::Printer;
+use crate::{Style, compiling, literals};
+
+/// C's levels, from the loosest.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Precedence {
+    Sequence,
+    Assignment,
+    Or,
+    And,
+    BitOr,
+    BitXor,
+    BitAnd,
+    Equality,
+    Order,
+    Shift,
+    Sum,
+    Product,
+    Prefix,
+    Postfix,
+}
+
+fn sign_and_precedence(operator: Binary) -> (&'static str, Precedence) {
+    match operator {
+        Binary::Multiply => ("*", Precedence::Product),
+        Binary::Divide => ("/", Precedence::Product),
+        Binary::Remainder => ("%", Precedence::Product),
+        Binary::Add => ("+", Precedence::Sum),
+        Binary::Subtract => ("-", Precedence::Sum),
+        Binary::ShiftLeft => ("<<", Precedence::Shift),
+        Binary::ShiftRight => (">>", Precedence::Shift),
+        Binary::Less => ("<", Precedence::Order),
+        Binary::LessEqual => ("<=", Precedence::Order),
+        Binary::Greater => (">", Precedence::Order),
+        Binary::GreaterEqual => (">=", Precedence::Order),
+        Binary::Equal => ("==", Precedence::Equality),
+        Binary::NotEqual => ("!=", Precedence::Equality),
+        Binary::BitAnd => ("&", Precedence::BitAnd),
+        Binary::BitXor => ("^", Precedence::BitXor),
+        Binary::BitOr => ("|", Precedence::BitOr),
+        Binary::And => ("&&", Precedence::And),
+        Binary::Or => ("||", Precedence::Or),
+    }
+}
+
+/// What is printed in an expression's place.
+fn visible(mut expression: &Expression) -> &Expression {
+    while let ExpressionKind::Promotion(inner) = &expression.kind {
+        expression = inner;
+    }
+    expression
+}
+
+fn starts_with_minus(expression: &Expression) -> bool {
+    match visible(expression).kind {
+        ExpressionKind::Unary(Unary::Negate, _) => true,
+        ExpressionKind::Integer(integer) => integer.is_negative,
+        ExpressionKind::Float { value, .. } => value.is_sign_negative(),
+        _ => false,
+    }
+}
+
+fn precedence(expression: &Expression) -> Precedence {
+    match visible(expression).kind {
+        ExpressionKind::Sequence(_) => Precedence::Sequence,
+        ExpressionKind::Assign(..) => Precedence::Assignment,
+        ExpressionKind::Binary(operator, ..) => sign_and_precedence(operator).1,
+        ExpressionKind::Unary(..) | ExpressionKind::Cast(..) => Precedence::Prefix,
+        _ if starts_with_minus(expression) => Precedence::Prefix,
+        _ => Precedence::Postfix,
+    }
+}
+
+/// The loosest that an operand with another operator may be, without brackets.
+fn loosest_operand(outer: Precedence) -> Precedence {
+    match outer {
+        Precedence::Or | Precedence::And => Precedence::Equality,
+        Precedence::Equality | Precedence::Order => Precedence::Shift,
+        Precedence::Sum => Precedence::Product,
+        _ => Precedence::Prefix,
+    }
+}
+
+pub(crate) fn intrinsic_name(intrinsic: &Intrinsic) -> String {
+    match intrinsic {
+        Intrinsic::Concatenate { high, low } => format!("CONCAT{high}{low}"),
+        Intrinsic::Truncate { from, to } => format!("SUB{from}{to}"),
+        Intrinsic::ZeroExtend { from, to } => format!("ZEXT{from}{to}"),
+        Intrinsic::SignExtend { from, to } => format!("SEXT{from}{to}"),
+        Intrinsic::Carry(size) => format!("CARRY{size}"),
+        Intrinsic::SignedCarry(size) => format!("SCARRY{size}"),
+        Intrinsic::SignedBorrow(size) => format!("SBORROW{size}"),
+        Intrinsic::IsNan => "NAN".into(),
+        Intrinsic::Abs => "ABS".into(),
+        Intrinsic::Sqrt => "SQRT".into(),
+        Intrinsic::Ceil => "CEIL".into(),
+        Intrinsic::Floor => "FLOOR".into(),
+        Intrinsic::Round => "ROUND".into(),
+        Intrinsic::PopCount => "POPCOUNT".into(),
+        Intrinsic::LeadingZeros => "LZCOUNT".into(),
+        Intrinsic::Trap => "__builtin_trap".into(),
+        Intrinsic::Other(name) => name.clone(),
+    }
+}
+
+pub(crate) fn frame_name(offset: i64) -> String {
+    format!("{}frame_{:x}", if offset < 0 { "" } else { "caller_" }, offset.unsigned_abs())
+}
+
+impl Printer<'_> {
+    /// One that needs no brackets, whatever it is.
+    pub fn whole_expression(&mut self, expression: &Expression) {
+        self.anchor(expression.address);
+        with_stack(|| self.expression(expression));
+    }
+
+    fn operand(&mut self, operand: &Expression, loosest: Precedence) {
+        let is_bracketed = precedence(operand) < loosest;
+        if is_bracketed {
+            self.text("(");
+        }
+        self.whole_expression(operand);
+        if is_bracketed {
+            self.text(")");
+        }
+    }
+
+    fn list(&mut self, items: &[Expression]) {
+        for (position, item) in items.iter().enumerate() {
+            if position > 0 {
+                self.text(", ");
+            }
+            self.operand(item, Precedence::Assignment);
+        }
+    }
+
+    fn arguments(&mut self, arguments: &[Expression]) {
+        self.text("(");
+        self.list(arguments);
+        self.text(")");
+    }
+
+    fn expression(&mut self, expression: &Expression) {
+        match &expression.kind {
+            ExpressionKind::Variable(index) => self.name(Referent::Variable(*index)),
+            ExpressionKind::Global { address, offset } => {
+                self.name(Referent::Global(*address));
+                if *offset != 0 {
+                    self.text(&format!("_{offset:#x}"));
+                }
+            }
+            ExpressionKind::Frame(offset) => self.text(&frame_name(*offset)),
+            ExpressionKind::Register(name) | ExpressionKind::Constant(name) => self.word(name),
+            ExpressionKind::Integer(integer) => self.text(&literals::integer(*integer)),
+            ExpressionKind::Float { value, size } => self.text(&literals::float(*value, *size)),
+            ExpressionKind::Character { code, is_wide } => self.text(&literals::character(*code, *is_wide)),
+            ExpressionKind::Text { text, is_wide, is_cut } => {
+                self.text(&literals::text(text, *is_wide, *is_cut))
+            }
+            ExpressionKind::Bool(value) => self.text(if *value { "true" } else { "false" }),
+            ExpressionKind::Null => self.text("NULL"),
+            ExpressionKind::Unary(operator, operand) => self.unary(*operator, operand),
+            ExpressionKind::Binary(operator, left, right) => self.binary(expression, *operator, left, right),
+            ExpressionKind::Assign(operator, place, value) => {
+                self.operand(place, Precedence::Prefix);
+                self.text(" ");
+                self.text(operator.map_or("", |it| sign_and_precedence(it).0));
+                self.text("= ");
+                self.operand(value, Precedence::Assignment);
+            }
+            ExpressionKind::Cast(ty, value) => {
+                self.text("(");
+                self.type_name(*ty);
+                self.text(")");
+                self.operand(value, Precedence::Prefix);
+            }
+            ExpressionKind::Promotion(value) => self.whole_expression(value),
+            ExpressionKind::BitCast(ty, value) => {
+                self.text("bit_cast(");
+                self.type_name(*ty);
+                self.text(", ");
+                self.operand(value, Precedence::Assignment);
+                self.text(")");
+            }
+            ExpressionKind::Member { of, name, through_pointer } => {
+                self.operand(of, Precedence::Postfix);
+                self.text(if *through_pointer { "->" } else { "." });
+                self.word(name);
+            }
+            ExpressionKind::Bytes { of, offset, size } if self.style == Style::Compiling => {
+                self.text("PART(");
+                self.operand(of, Precedence::Assignment);
+                self.text(&format!(", {offset}, uint{}_t)", u64::from(*size) * 8));
+            }
+            ExpressionKind::Bytes { of, offset, size } => {
+                self.operand(of, Precedence::Postfix);
+                self.text(&format!("._{offset}_{size}_"));
+            }
+            ExpressionKind::Index(array, index) => self.index(array, index),
+            ExpressionKind::Call(callee, arguments) => {
+                self.operand(callee, Precedence::Postfix);
+                self.arguments(arguments);
+            }
+            ExpressionKind::Intrinsic(intrinsic, arguments) => {
+                self.word(&intrinsic_name(intrinsic));
+                self.arguments(arguments);
+            }
+            ExpressionKind::Sequence(parts) => self.list(parts),
+        }
+    }
+
+    fn unary(&mut self, operator: Unary, operand: &Expression) {
+        self.text(match operator {
+            Unary::Negate => "-",
+            Unary::Complement => "~",
+            Unary::Not => "!",
+            Unary::AddressOf => "&",
+            Unary::Dereference => "*",
+        });
+        // Two signs in a row would be a decrement.
+        let would_fuse = operator == Unary::Negate && starts_with_minus(operand);
+        self.operand(operand, if would_fuse { Precedence::Postfix } else { Precedence::Prefix });
+    }
+
+    fn binary(&mut self, whole: &Expression, operator: Binary, left: &Expression, right: &Expression) {
+        use Binary::{Add, And, BitAnd, BitOr, BitXor, Multiply, Or, Subtract};
+        let (sign, level) = sign_and_precedence(operator);
+        let has = |operand: &Expression, wanted| matches!(operand.kind, ExpressionKind::Binary(own, ..) if own == wanted);
+        let is_associative = matches!(operator, Add | Multiply | BitAnd | BitOr | BitXor | And | Or);
+        // Floats round, so `a + (b + c)` is not `a + b + c`.
+        let is_float = whole.ty.is_some_and(|it| matches!(self.function.ty(it).plain(), Type::Float(_)));
+
+        let continues_left = (is_associative && has(left, operator))
+            || (matches!(operator, Add | Subtract) && (has(left, Add) || has(left, Subtract)));
+        self.operand(left, if continues_left { level } else { loosest_operand(level) });
+        self.text(" ");
+        self.text(sign);
+        self.text(" ");
+        let continues_right = is_associative && !is_float && has(right, operator);
+        self.operand(right, if continues_right { level } else { loosest_operand(level) });
+    }
+
+    fn index(&mut self, array: &Expression, index: &Expression) {
+        if self.style == Style::Compiling && self.is_printed_as_number(array) {
+            self.text("((uint8_t *)&");
+            self.operand(array, Precedence::Prefix);
+            self.text(")");
+        } else {
+            self.operand(array, Precedence::Postfix);
+        }
+        self.text("[");
+        self.whole_expression(index);
+        self.text("]");
+    }
+
+    /// Whether it is an array of bytes that the C for compiling has made one number of.
+    fn is_printed_as_number(&self, array: &Expression) -> bool {
+        match &array.kind {
+            ExpressionKind::Variable(index) => self.is_wide_number.get(*index as usize) == Some(&true),
+            ExpressionKind::Unary(Unary::Dereference, pointer) | ExpressionKind::Index(pointer, _) => {
+                let pointee = pointer.ty.and_then(|it| self.function.ty(it).pointee());
+                pointee.and_then(compiling::byte_count).is_some()
+            }
+            _ => false,
+        }
+    }
+}

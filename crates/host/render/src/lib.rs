@@ -1,0 +1,32 @@
+//! Makes text of a syntax tree. This is the only place where C is written, and nothing reads it back.
+//!
+//! Names are left open, as [`program::Linked`] text, so that the same print serves the command line, the page's
+//! tokens and an export with names of its own.
+
+pub mod compiling;
+mod expressions;
+mod literals;
+mod printer;
+mod statements;
+
+use program::syntax::Function;
+use program::{Listing, Type, Variable};
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Style {
+    /// With the notation that docs/usage.md explains.
+    Reading,
+    /// As a compiler takes it, after the declarations in [`compiling`].
+    Compiling,
+}
+
+pub fn print(function: &Function, variables: &[Variable], style: Style) -> Listing {
+    let mut printer = printer::Printer::new(function, variables, style);
+    printer.function();
+    printer.finish()
+}
+
+/// As in a cast.
+pub fn type_name(ty: &Type) -> String {
+    cdecl::declare(ty, "")
+}

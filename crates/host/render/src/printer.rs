@@ -1,0 +1,159 @@
+//! Lines, types and the function's heading.
+
+use std::collections::BTreeMap;
+
+use program::syntax::{Function, TypeId};
+use program::{Address, Linked, Listing, Referent, Type, Variable};
+
+use crate::{Style, compiling};
+
+const INDENT: &str = "  ";
+/// Stands for the name while a declaration is spelled. No type's name has it.
+const HOLE: &str = "\0";
+
+pub struct Printer<'p> {
+    pub function: &'p Function,
+    pub variables: &'p [Variable],
+    pub style: Style,
+    /// For each variable, whether it is an array of bytes that is printed as one number.
+    pub is_wide_number: Vec<bool>,
+    pub depth: usize,
+    /// The spelling of each of the function's types, once it has been needed.
+    type_names: Vec<Option<String>>,
+    lines: Vec<Linked>,
+    line: Linked,
+    anchors: BTreeMap<Address, u32>,
+}
+
+impl<'p> Printer<'p> {
+    pub fn new(function: &'p Function, variables: &'p [Variable], style: Style) -> Self {
+        Self {
+            function,
+            variables,
+            style,
+            is_wide_number: match style {
+                Style::Reading => vec![false; variables.len()],
+                Style::Compiling => compiling::wide_numbers(function, variables),
+            },
+            depth: 0,
+            type_names: vec![None; function.types.len()],
+            lines: Vec::new(),
+            line: Linked::default(),
+            anchors: BTreeMap::new(),
+        }
+    }
+
+    pub fn finish(mut self) -> Listing {
+        self.lines.push(self.line);
+        Listing { lines: self.lines, anchors: self.anchors.into_iter().collect() }
+    }
+
+    pub fn text(&mut self, text: &str) {
+        self.line.text += text;
+    }
+
+    /// A name that is in the tree itself, such as a member's.
+    pub fn word(&mut self, word: &str) {
+        match self.style {
+            Style::Reading => self.text(word),
+            Style::Compiling => self.text(&compiling::without_scopes(word)),
+        }
+    }
+
+    pub fn name(&mut self, referent: Referent) {
+        self.line.push_name(referent);
+    }
+
+    pub fn new_line(&mut self) {
+        self.new_line_at(self.depth);
+    }
+
+    pub fn new_line_at(&mut self, depth: usize) {
+        let next = Linked { text: INDENT.repeat(depth), names: Vec::new() };
+        self.lines.push(std::mem::replace(&mut self.line, next));
+    }
+
+    /// Notes that this line shows the instruction.
+    pub fn anchor(&mut self, address: Option<Address>) {
+        if let Some(address) = address {
+            self.anchors.entry(address).or_insert(self.lines.len() as u32);
+        }
+    }
+
+    fn shown(&self, ty: &Type) -> Type {
+        if self.style == Style::Compiling { compiling::scalar(ty) } else { ty.clone() }
+    }
+
+    pub fn type_name(&mut self, id: TypeId) {
+        let known = self.type_names.get_mut(id.0 as usize).and_then(Option::take);
+        let name = known.unwrap_or_else(|| crate::type_name(&self.shown(self.function.ty(id))));
+        self.word(&name);
+        if let Some(slot) = self.type_names.get_mut(id.0 as usize) {
+            *slot = Some(name);
+        }
+    }
+
+    fn declare(&mut self, ty: &Type, declarator: impl FnOnce(&mut Self)) {
+        let whole = cdecl::declare(ty, HOLE);
+        let (before, after) = whole.split_once(HOLE).unwrap_or((&whole, ""));
+        self.word(before);
+        declarator(self);
+        self.word(after);
+    }
+
+    fn declare_variable(&mut self, index: u32) {
+        let Some(variable) = self.variables.get(index as usize) else { return };
+        let is_buffer = matches!(variable.ty, Type::Array(..)) && !self.is_wide_number[index as usize];
+        let ty = if is_buffer { variable.ty.clone() } else { self.shown(&variable.ty) };
+        self.declare(&ty, |printer| printer.name(Referent::Variable(index)));
+    }
+
+    pub fn function(&mut self) {
+        let function = self.function;
+        // C cannot return an array, so the bytes of a wide register are one number here.
+        self.declare(&compiling::scalar(function.ty(function.result)), |printer| {
+            printer.name(Referent::Global(function.entry));
+            printer.parameters();
+        });
+        self.new_line();
+        self.text("{");
+        self.depth += 1;
+        let is_local = |index: &u32| function.parameters.iter().all(|it| it.variable != Some(*index));
+        let locals = Vec::from_iter((0..self.variables.len() as u32).filter(is_local));
+        for index in &locals {
+            self.new_line();
+            self.declare_variable(*index);
+            self.text(";");
+        }
+        if !locals.is_empty() {
+            self.new_line_at(0);
+        }
+        self.statements(&function.body);
+        self.close_block();
+    }
+
+    fn parameters(&mut self) {
+        let Function { parameters, variadic, .. } = self.function;
+        self.text("(");
+        for (position, parameter) in parameters.iter().enumerate() {
+            if position > 0 {
+                self.text(", ");
+            }
+            match parameter.variable {
+                Some(index) => self.declare_variable(index),
+                None => self.type_name(parameter.ty),
+            }
+        }
+        self.text(match (parameters.is_empty(), variadic) {
+            (true, false) => "void)",
+            (false, true) => ", ...)",
+            _ => ")",
+        });
+    }
+
+    pub fn close_block(&mut self) {
+        self.depth -= 1;
+        self.new_line();
+        self.text("}");
+    }
+}

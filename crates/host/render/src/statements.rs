@@ -1,0 +1,150 @@
+//! Statements, one to a line.
+
+use program::Referent;
+use program::nesting::with_stack;
+use program::syntax::{Case, Expression, Label, Statement, StatementKind};
+
+use crate::Style;
+use crate::printer::Printer;
+
+impl Printer<'_> {
+    pub fn statements(&mut self, statements: &[Statement]) {
+        for statement in statements {
+            // A label stands out at the margin.
+            self.new_line_at(if let StatementKind::Label(_) = statement.kind { 0 } else { self.depth });
+            with_stack(|| self.statement(statement));
+        }
+        if let Some(Statement { kind: StatementKind::Label(_), .. }) = statements.last() {
+            self.end_label();
+        }
+    }
+
+    /// C wants a statement after a label.
+    fn end_label(&mut self) {
+        if self.style == Style::Compiling {
+            self.text(";");
+        }
+    }
+
+    fn block(&mut self, body: &[Statement]) {
+        self.text(" {");
+        self.depth += 1;
+        self.statements(body);
+        self.close_block();
+    }
+
+    fn test(&mut self, keyword: &str, condition: &Expression) {
+        self.text(keyword);
+        self.text(" (");
+        self.whole_expression(condition);
+        self.text(")");
+    }
+
+    fn statement(&mut self, statement: &Statement) {
+        if !matches!(statement.kind, StatementKind::DoWhile { .. }) {
+            self.anchor(statement.address);
+        }
+        match &statement.kind {
+            StatementKind::Expression(expression) => {
+                self.whole_expression(expression);
+                self.text(";");
+            }
+            StatementKind::Return(None) => self.text("return;"),
+            StatementKind::Return(Some(value)) => {
+                self.text("return ");
+                self.whole_expression(value);
+                self.text(";");
+            }
+            StatementKind::If { condition, then, otherwise } => self.branch(condition, then, otherwise),
+            StatementKind::While { condition, body } => {
+                self.test("while", condition);
+                self.block(body);
+            }
+            StatementKind::DoWhile { body, condition } => {
+                self.text("do");
+                self.block(body);
+                self.anchor(statement.address);
+                self.test(" while", condition);
+                self.text(";");
+            }
+            StatementKind::For { start, condition, step, body } => {
+                self.text("for (");
+                if let Some(start) = start {
+                    self.whole_expression(start);
+                }
+                for part in [condition, step] {
+                    self.text("; ");
+                    self.whole_expression(part);
+                }
+                self.text(")");
+                self.block(body);
+            }
+            StatementKind::Switch { value, cases } => self.switch(value, cases),
+            StatementKind::Label(label) => {
+                self.label(*label);
+                self.text(":");
+            }
+            StatementKind::Goto(label) => {
+                self.text("goto ");
+                self.label(*label);
+                self.text(";");
+            }
+            StatementKind::Break => self.text("break;"),
+            StatementKind::Continue => self.text("continue;"),
+        }
+    }
+
+    fn branch(&mut self, condition: &Expression, then: &[Statement], otherwise: &[Statement]) {
+        use StatementKind::{Break, Continue, Goto, If};
+        self.test("if", condition);
+        if let ([jump @ Statement { kind: Goto(_) | Break | Continue, .. }], []) = (then, otherwise) {
+            self.text(" ");
+            return self.statement(jump);
+        }
+        self.block(then);
+        if otherwise.is_empty() {
+            return;
+        }
+        self.new_line();
+        self.text("else");
+        if let [next @ Statement { kind: If { .. }, .. }] = otherwise {
+            self.text(" ");
+            with_stack(|| self.statement(next));
+        } else {
+            self.block(otherwise);
+        }
+    }
+
+    fn switch(&mut self, value: &Expression, cases: &[Case]) {
+        self.test("switch", value);
+        self.text(" {");
+        for Case { values, body } in cases {
+            if values.is_empty() {
+                self.new_line();
+                self.text("default:");
+            }
+            for value in values {
+                self.new_line();
+                self.text("case ");
+                self.whole_expression(value);
+                self.text(":");
+            }
+            self.depth += 1;
+            self.statements(body);
+            self.depth -= 1;
+        }
+        if cases.last().is_some_and(|it| it.body.is_empty()) {
+            self.end_label();
+        }
+        self.new_line();
+        self.text("}");
+    }
+
+    fn label(&mut self, label: Label) {
+        match label {
+            Label::At(address) => self.name(Referent::Global(address)),
+            Label::Joined(address) => self.text(&format!("joined_{:x}", address.0)),
+            Label::Copy(address) => self.text(&format!("dup_{:x}", address.0)),
+        }
+    }
+}
