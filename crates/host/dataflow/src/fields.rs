@@ -32,6 +32,9 @@ struct Field {
 pub struct Proposed {
     declaration: String,
     fields: Vec<Field>,
+    /// The declaration, with how each field is used beside it.
+    #[serde(skip)]
+    commented: String,
 }
 
 /// `pointer` is a variable of the function, and `most_calls` how many calls it is followed into.
@@ -115,7 +118,15 @@ pub fn propose(
             .hint("raise `depth`, or `trace` it forward"));
     }
     let fields = without_overlaps(fields.into_values().collect());
-    Ok(Proposed { declaration: declaration(&engine::sanitised(name), &fields), fields })
+    let name = engine::sanitised(name);
+    let uses = |field: &Field| {
+        format!(" // {} reads, {} writes, as at {}", field.reads, field.writes, field.used_at[0])
+    };
+    Ok(Proposed {
+        declaration: declaration(&name, &fields, |_| String::new()),
+        commented: declaration(&name, &fields, uses),
+        fields,
+    })
 }
 
 /// How much a type says: an unsigned number is what the decompiler calls one that it knows nothing about.
@@ -150,15 +161,15 @@ fn without_overlaps(mut fields: Vec<Field>) -> Vec<Field> {
     kept
 }
 
-fn declaration(name: &str, fields: &[Field]) -> String {
+fn declaration(name: &str, fields: &[Field], comment: impl Fn(&Field) -> String) -> String {
     let (mut text, mut end) = (format!("struct {name} {{\n"), 0);
-    for Field { offset, size, ty, .. } in fields {
+    for field @ Field { offset, size, ty, .. } in fields {
         if *offset > end {
             writeln!(text, "  uint8_t gap_{end:x}[{}];", offset - end).ok();
         }
         let plain = ty.clone().filter(|it| matches!(size, 1 | 2 | 4 | 8) && !matches!(it, Type::Array(..)));
         let ty = plain.unwrap_or_else(|| Type::Unsigned(1).array(*size));
-        writeln!(text, "  {};", cdecl::declare(&ty, &format!("field_{offset:x}"))).ok();
+        writeln!(text, "  {};{}", cdecl::declare(&ty, &format!("field_{offset:x}")), comment(field)).ok();
         end = offset + u64::from(*size);
     }
     let is_packed = fields
@@ -169,17 +180,6 @@ fn declaration(name: &str, fields: &[Field]) -> String {
 
 impl fmt::Display for Proposed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let mut fields = self.fields.iter();
-        for line in self.declaration.lines() {
-            match line.contains("field_").then(|| fields.next()).flatten() {
-                Some(field) => writeln!(
-                    f,
-                    "{line} // {} reads, {} writes, as at {}",
-                    field.reads, field.writes, field.used_at[0]
-                )?,
-                None => writeln!(f, "{line}")?,
-            }
-        }
-        Ok(())
+        f.write_str(&self.commented)
     }
 }

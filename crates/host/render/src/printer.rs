@@ -110,8 +110,11 @@ impl<'p> Printer<'p> {
 
     pub fn function(&mut self) {
         let function = self.function;
+        let result = function.ty(function.result);
         // C cannot return an array, so the bytes of a wide register are one number here.
-        self.declare(&compiling::scalar(function.ty(function.result)), |printer| {
+        let result =
+            if let Type::Array(..) = result { compiling::scalar(result) } else { self.shown(result) };
+        self.declare(&result, |printer| {
             printer.name(Referent::Global(function.entry));
             printer.parameters();
         });

@@ -3,7 +3,7 @@
 //! P-code has no "greater than", so the core writes `x > 3` as `3 < x`, and `x >= 0` as `-1 < x`. Swapping the sides
 //! cannot change the order of any effect, since a constant has none.
 
-use program::syntax::{Binary, Expression, ExpressionKind, Function, Integer};
+use program::syntax::{Binary, Expression, ExpressionKind, Function, Integer, Unary};
 
 pub fn run(function: &mut Function) {
     function.each_expression_mut(&mut |expression| {
@@ -30,8 +30,13 @@ fn mirrored(operator: Binary) -> Option<Binary> {
 }
 
 fn is_constant(expression: &Expression) -> bool {
-    use ExpressionKind::{Character, Constant, Float, Integer, Null};
-    matches!(expression.uncast().kind, Integer(_) | Float { .. } | Character { .. } | Constant(_) | Null)
+    use ExpressionKind::{Character, Constant, Float, Global, Integer, Null, Text};
+    match &expression.uncast().kind {
+        ExpressionKind::Unary(Unary::AddressOf, place) => matches!(place.kind, Global { .. }),
+        kind => {
+            matches!(kind, Integer(_) | Float { .. } | Character { .. } | Text { .. } | Constant(_) | Null)
+        }
+    }
 }
 
 fn compare_with_zero(operator: &mut Binary, bound: &mut Expression) {
@@ -67,6 +72,26 @@ mod tests {
                   return (uint32_t)(a1 > 3);
                 }
             "#]],
+        );
+    }
+
+    #[test]
+    fn an_address_is_a_constant() {
+        // lea rdx, [rip + 9]; xor eax, eax; cmp rdi, rdx; seta al; ret; then data
+        check_pass(
+            super::run,
+            "488d1509000000 31c0 4839d7 0f97c0 c3 0102030405060708",
+            expect![[r#"
+            uint32_t f(uint8_t *a1)
+            {
+              return (uint32_t)(&at_1010 < a1);
+            }
+            =>
+            uint32_t f(uint8_t *a1)
+            {
+              return (uint32_t)(a1 > &at_1010);
+            }
+        "#]],
         );
     }
 
