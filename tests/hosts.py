@@ -73,7 +73,9 @@ def signature(text: str) -> MagicMock:
 
 def signature_command(address: int, parsed: MagicMock, _: object) -> MagicMock:
     """It fails, without raising, for a parameter of this name."""
-    return MagicMock(applyTo=lambda *_: "refused" not in parsed.text and remember("type", address, parsed.text))
+    return MagicMock(
+        applyTo=lambda *_: "refused" not in parsed.text and remember("type", address, parsed.text)
+    )
 
 
 def ghidra() -> dict[str, object]:
