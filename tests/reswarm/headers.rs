@@ -143,6 +143,23 @@ fn an_aligned_member_is_the_one_that_the_code_reads() {
 }
 
 #[test]
+fn exported_c_that_reads_a_bit_field_compiles_and_gives_its_value() {
+    let home = Home::new();
+    let types = "struct flags { unsigned low : 1, mode : 3; char next; int count; };";
+    let code = "int total(struct flags *p) { return p->mode + p->next + p->count; }
+        int main(int count, char **words) { return total((void *)words); }";
+    let open = compiled(&home, types, code);
+    open.edit(&[("prototype", "total", None, "int f(struct flags *p)")]);
+    open.call("export", json!({ "format": "c", "path": home.path("source") }));
+    let mut exported = home.files("source/functions").into_keys();
+    let exported = exported.find(|it| it.to_string_lossy().ends_with("_total.c")).unwrap();
+    let caller =
+        "int total(struct flags *); int main(void) { return total(&(struct flags){ 1, 5, 10, 100 }); }";
+    let rebuilt = home.compile("rebuilt", &format!("{types}{caller}"), &[exported.to_str().unwrap()]);
+    assert_eq!(Command::new(rebuilt).status().unwrap().code(), Some(115));
+}
+
+#[test]
 fn a_call_through_a_member_has_the_members_signature() {
     let home = Home::new();
     let types = "enum level { QUIET = 3, LOUD = 7 }; struct hooks { long pad; int (*say)(enum level, const char *); };";

@@ -178,6 +178,34 @@ pub struct Bits {
 }
 
 impl Field {
+    /// The fields as decompiled C has them. The core has no bit fields, so each run of them that shares bytes
+    /// becomes one field.
+    pub fn without_bit_fields(fields: &[Self], is_union: bool) -> Vec<Self> {
+        let mut merged = Vec::<Self>::new();
+        let mut run_end = None;
+        for field in fields {
+            let Some(bits) = field.bits else {
+                run_end = None;
+                merged.push(field.clone());
+                continue;
+            };
+            let end = field.offset + bits.bytes();
+            match merged.last_mut() {
+                Some(run) if !is_union && run_end.is_some_and(|it| field.offset <= it) => {
+                    run.ty = Type::Unknown(end - run.offset)
+                }
+                _ => merged.push(Self {
+                    name: format!("bits_{}", field.name),
+                    offset: field.offset,
+                    ty: Type::Unknown(bits.bytes()),
+                    bits: None,
+                }),
+            }
+            run_end = Some(end);
+        }
+        merged
+    }
+
     pub fn first_bit(&self) -> u64 {
         u64::from(self.offset) * 8 + self.bits.map_or(0, |it| it.skipped.into())
     }

@@ -172,7 +172,8 @@ fn definition((name, definition): (&String, &Definition)) -> ffi::Definition {
     let (mut members, mut names) = (Vec::new(), Vec::new());
     let kind = match definition {
         Definition::Record { is_union, fields, .. } => {
-            members = without_bit_fields(fields, *is_union);
+            let field = |it: Field| ffi::Field { name: it.name, offset: it.offset, steps: steps(&it.ty) };
+            members = Field::without_bit_fields(fields, *is_union).into_iter().map(field).collect();
             if *is_union { DefinitionKind::Union } else { DefinitionKind::Struct }
         }
         Definition::Enum { signed, values, .. } => {
@@ -183,36 +184,6 @@ fn definition((name, definition): (&String, &Definition)) -> ffi::Definition {
         }
     };
     ffi::Definition { name: name.clone(), kind, size: definition.size(), fields: members, values: names }
-}
-
-/// The core has no bit fields, so each run of them that shares bytes becomes one field.
-fn without_bit_fields(fields: &[Field], is_union: bool) -> Vec<ffi::Field> {
-    let mut merged = Vec::<ffi::Field>::new();
-    let mut run_end = None;
-    for field in fields {
-        let Some(bits) = field.bits else {
-            run_end = None;
-            merged.push(ffi::Field {
-                name: field.name.clone(),
-                offset: field.offset,
-                steps: steps(&field.ty),
-            });
-            continue;
-        };
-        let end = field.offset + bits.bytes();
-        match merged.last_mut() {
-            Some(run) if !is_union && run_end.is_some_and(|it| field.offset <= it) => {
-                run.steps = steps(&Type::Unknown(end - run.offset));
-            }
-            _ => merged.push(ffi::Field {
-                name: format!("bits_{}", field.name),
-                offset: field.offset,
-                steps: steps(&Type::Unknown(bits.bytes())),
-            }),
-        }
-        run_end = Some(end);
-    }
-    merged
 }
 
 fn literal(string: &plan::CountedString) -> ffi::Literal {

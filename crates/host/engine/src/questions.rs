@@ -119,6 +119,19 @@ impl View {
         self.ask_within(&query::Define(words, is_closed), QUICK)
     }
 
+    /// As [`Self::definitions`] with all that they mention, and with the members that decompiled C uses.
+    pub fn definitions_for_compiling(&self, words: Vec<String>) -> Result<Vec<Defined>> {
+        let mut all = self.definitions(words, true)?;
+        for defined in all.iter_mut().filter(|it| it.members.iter().any(|member| member.bits.is_some())) {
+            let mut record = defined.record();
+            if let Definition::Record { fields, is_union, .. } = &mut record {
+                *fields = program::Field::without_bit_fields(fields, *is_union);
+            }
+            defined.text = self.spell(&defined.name, record)?;
+        }
+        Ok(all)
+    }
+
     /// C that defines a type with exactly this layout.
     pub fn spell(&self, name: &str, definition: Definition) -> Result<String> {
         self.ask_within(&query::Spell(name.into(), definition), QUICK)

@@ -157,8 +157,9 @@ impl Header {
             .ok();
         }
         let Needs { type_names, constants, helpers, .. } = self.needs;
-        let defined =
-            view.definitions(type_names.into_iter().filter(|it| !declared.contains(it)).collect(), true)?;
+        let defined = view.definitions_for_compiling(
+            type_names.into_iter().filter(|it| !declared.contains(it)).collect(),
+        )?;
         let types = compiling::definitions(&defined).join("\n");
         let helpers = Vec::from_iter(helpers.iter().filter_map(Helper::definition)).join("\n");
         let constants = view.constants(&constants)?;

@@ -96,8 +96,9 @@ pub(crate) fn prepare(recipient: &Recipient, old: Option<&Source>) -> Result<(St
     needs.helpers.extend(used.iter().filter_map(|word| notation::helper(word)));
     let constants = view.constants(&used)?;
     used.append(&mut needs.type_names);
-    let defined =
-        view.definitions(used.into_iter().filter(|it| !recipient.names.contains_key(it)).collect(), true)?;
+    let defined = view.definitions_for_compiling(
+        used.into_iter().filter(|it| !recipient.names.contains_key(it)).collect(),
+    )?;
     let mut all = vec![PRELUDE.replace("#pragma once", "")];
     all.extend(needs.helpers.iter().filter_map(compiling::Helper::definition));
     all.extend(compiling::definitions(&defined));
