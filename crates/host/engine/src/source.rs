@@ -66,7 +66,7 @@ impl View {
         timeout: Option<Duration>,
         name: &dyn Fn(Address) -> Cow<'n, str>,
     ) -> Result<Source> {
-        Ok(self.source(function, self.named(function.entry, timeout)?, Style::Reading, name))
+        Ok(self.source(function, self.named(function.entry, timeout)?, Style::Reading, name).0)
     }
 
     /// As [`Self::decompile_as`], in C that a compiler takes.
@@ -75,14 +75,14 @@ impl View {
         function: &Function,
         name: &dyn Fn(Address) -> Cow<'n, str>,
     ) -> Result<Source> {
-        Ok(self.source(function, self.named(function.entry, None)?, Style::Compiling, name))
+        Ok(self.source(function, self.named(function.entry, None)?, Style::Compiling, name).0)
     }
 
     /// As [`Self::decompile`], with each line cut at its names.
     pub fn decompile_in_pieces(&self, function: &Function) -> Result<(Source, Vec<Vec<Piece>>)> {
         let decompiled = self.named(function.entry, None)?;
-        let listing = listing(&decompiled, Style::Reading).into_owned();
-        let source = self.source(function, decompiled, Style::Reading, &|address| self.name(address));
+        let (source, listing) =
+            self.source(function, decompiled, Style::Reading, &|address| self.name(address));
         let mut pieces = Vec::from_iter(source.lines.iter().map(|line| vec![(line.clone(), None)]));
         let piece = |(text, referent): (&str, Option<Referent>)| {
             let text = referent.map_or(text.into(), |it| spell(it, &source.variables, &|at| self.name(at)));
@@ -103,18 +103,23 @@ impl View {
             return self.decompile(function, None);
         };
         self.name_variables(function.entry, &mut earlier.variables);
-        Ok(self.source(function, earlier, Style::Reading, &|address| self.name(address)))
+        Ok(self.source(function, earlier, Style::Reading, &|address| self.name(address)).0)
     }
 
+    /// Also returns the lines with their names left open.
     fn source<'n>(
         &self,
         function: &Function,
         decompiled: Decompiled,
         style: Style,
         name: &dyn Fn(Address) -> Cow<'n, str>,
-    ) -> Source {
-        let listing = listing(&decompiled, style);
-        let (lines, numbers) = self.with_comments(function, &listing, &decompiled.variables, name);
+    ) -> (Source, Listing) {
+        let Decompiled { code, variables, globals, warnings } = decompiled;
+        let (listing, tree, has_remarks) = match code {
+            Code::C(tree) => (render::print(&tree, &variables, style), Some(tree.into()), false),
+            Code::Pseudo { listing, has_remarks } => (listing, None, has_remarks),
+        };
+        let (lines, numbers) = self.with_comments(function, &listing, &variables, name);
         let mut mentions = BTreeMap::<_, Vec<_>>::new();
         for (line, number) in listing.lines.iter().zip(&numbers) {
             for (_, referent) in &line.names {
@@ -126,12 +131,7 @@ impl View {
         let moved = |(address, line): &(Address, u32)| Some((*address, *numbers.get(*line as usize)?));
         let anchors = listing.anchors.iter().filter_map(moved).collect();
         let comment_lines = (0..lines.len() as u32).filter(|it| numbers.binary_search(it).is_err()).collect();
-        let Decompiled { code, variables, globals, warnings } = decompiled;
-        let (tree, has_remarks) = match code {
-            Code::C(tree) => (Some(tree.into()), false),
-            Code::Pseudo { has_remarks, .. } => (None, has_remarks),
-        };
-        Source {
+        let source = Source {
             entry: function.entry,
             name: name(function.entry).into_owned(),
             language: match self.image().arch {
@@ -149,7 +149,8 @@ impl View {
             mentions,
             globals,
             warnings,
-        }
+        };
+        (source, listing)
     }
 
     pub fn variables(&self, function: &Function) -> Result<Vec<Variable>> {
@@ -227,13 +228,6 @@ impl View {
             lines.push(if let Cow::Owned(escaped) = one_line(&line) { escaped } else { line });
         }
         (lines, numbers)
-    }
-}
-
-fn listing(decompiled: &Decompiled, style: Style) -> Cow<'_, Listing> {
-    match &decompiled.code {
-        Code::C(tree) => Cow::Owned(render::print(tree, &decompiled.variables, style)),
-        Code::Pseudo { listing, .. } => Cow::Borrowed(listing),
     }
 }
 

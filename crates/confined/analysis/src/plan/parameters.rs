@@ -34,9 +34,8 @@ fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {
 /// Where the parameters are passed, up to the first that does not fit one register.
 fn storages(world: &World, parameters: &[Parameter]) -> Vec<Storage> {
     let abi = world.abi;
-    let registers = |all: &'static [u8]| if abi.registers_are_optional { [].iter() } else { all.iter() };
-    let mut integers = registers(abi.integer_arguments);
-    let mut floats = registers(abi.float_arguments);
+    let mut integers = abi.declared_arguments().iter();
+    let mut floats = abi.float_arguments.iter();
     let mut offset = abi.first_stack_argument;
     let mut all = Vec::new();
     for parameter in parameters {
