@@ -21,7 +21,7 @@ const DEFAULT_WORKER_MEMORY_MB: u64 = 4096;
 #[serde(deny_unknown_fields)]
 #[command(next_help_heading = "Settings")]
 pub struct Limits {
-    /// How many functions to decompile, or files to analyse, at once [default: one a core]
+    /// How many threads analyse a file, and how many functions or files are worked on at once [default: one a core]
     #[arg(short, long, global = true, env = "RESWARM_JOBS", value_name = "N")]
     jobs: Option<NonZero<u16>>,
     /// How long one function may take to decompile [default: 60]

@@ -46,6 +46,7 @@ mod refusals;
 mod released;
 mod report;
 mod report_scope;
+mod revising;
 mod rules;
 mod runs;
 mod sandbox;

@@ -2,7 +2,7 @@
 
 use std::cell::RefCell;
 use std::collections::{HashMap, HashSet};
-use std::rc::Rc;
+use std::sync::Arc;
 
 use program::{Bits, Definition, Error, Field, FunctionType, Result, Type};
 
@@ -43,9 +43,9 @@ struct Depth {
 pub struct Scope<O> {
     pub target: Target,
     pub outside: O,
-    bodies: RefCell<HashMap<String, Option<Rc<Body>>>>,
+    bodies: RefCell<HashMap<String, Option<Arc<Body>>>>,
     /// `None` while it is being laid out.
-    laid: RefCell<HashMap<String, Option<Rc<Laid>>>>,
+    laid: RefCell<HashMap<String, Option<Arc<Laid>>>>,
 }
 
 impl<O: Outside> Environment for Scope<O> {
@@ -71,7 +71,7 @@ impl<O: Outside> Scope<O> {
     /// Puts a type in front of whatever the outside has by that name.
     pub fn add(&mut self, name: String, body: Body) {
         self.laid.get_mut().clear();
-        self.bodies.get_mut().insert(name, Some(Rc::new(body)));
+        self.bodies.get_mut().insert(name, Some(Arc::new(body)));
     }
 
     /// Takes back what has been added by that name.
@@ -97,14 +97,14 @@ impl<O: Outside> Scope<O> {
         size.ok().zip(self.measure(built_in).ok()).is_some_and(|(given, own)| given.0 != own.0)
     }
 
-    fn body(&self, name: &str) -> Option<Rc<Body>> {
+    fn body(&self, name: &str) -> Option<Arc<Body>> {
         if let Some(body) = self.bodies.borrow().get(name) {
             return body.clone();
         }
         let mut target = self.target;
         let parsed =
             self.outside.text(name).and_then(|text| crate::declarations(text, &mut target).ok()?.types.pop());
-        let body = parsed.map(|(_, body)| Rc::new(body));
+        let body = parsed.map(|(_, body)| Arc::new(body));
         self.bodies.borrow_mut().insert(name.into(), body.clone());
         body
     }
@@ -252,7 +252,7 @@ impl<O: Outside> Scope<O> {
         }
     }
 
-    fn lay_out(&self, name: &str, depth: usize) -> Result<Rc<Laid>> {
+    fn lay_out(&self, name: &str, depth: usize) -> Result<Arc<Laid>> {
         match self.laid.borrow().get(name) {
             Some(Some(laid)) => return Ok(laid.clone()),
             Some(None) => {
@@ -279,7 +279,7 @@ impl<O: Outside> Scope<O> {
             _ => self.foreign(name, depth),
         };
         self.laid.borrow_mut().remove(name);
-        let laid = Rc::new(laid?);
+        let laid = Arc::new(laid?);
         self.laid.borrow_mut().insert(name.into(), Some(laid.clone()));
         Ok(laid)
     }

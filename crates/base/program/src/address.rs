@@ -106,9 +106,15 @@ impl Span {
         (both.start < both.end).then_some(both)
     }
 
+    /// Whether it shares an address with any of these, which must be merged.
+    pub fn overlaps_any(self, spans: &[Self]) -> bool {
+        spans.get(spans.partition_point(|it| it.end <= self.start)).is_some_and(|it| it.start < self.end)
+    }
+
     /// Sorts spans and joins those that touch.
     pub fn merge(mut spans: Vec<Self>) -> Vec<Self> {
-        spans.sort_unstable();
+        // They are most often a few sorted lists in a row, which this sort makes use of.
+        spans.sort();
         spans.dedup_by(|next, kept| {
             let touches = next.start <= kept.end;
             if touches {

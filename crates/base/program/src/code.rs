@@ -120,6 +120,8 @@ pub struct Decompiled {
     /// The type as which each global without one of its own is first used.
     pub globals: Vec<(Address, Type)>,
     pub warnings: Vec<Warning>,
+    /// The bytes that it was made from, so that a patch elsewhere leaves it standing. Empty for managed code.
+    pub reads: Vec<crate::Span>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

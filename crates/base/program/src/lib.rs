@@ -24,6 +24,8 @@ pub mod nesting;
 pub mod patch;
 pub mod plan;
 pub mod processor;
+mod references;
+mod revision;
 pub mod ssa;
 pub mod syntax;
 pub mod text;
@@ -45,6 +47,8 @@ pub use image::{
 };
 pub use knowledge::{Author, Change, ChangeId, Edit, Entity, Kind, Knowledge, Reach};
 pub use memory::Memory;
+pub use references::References;
+pub use revision::Revision;
 pub use types::{
     Bits, Constant, Declarations, DeclaredFunction, Definition, Field, FrameBase, FunctionType, Local,
     Parameter, Prototype, Provided, Qualifiers, Type,

@@ -58,16 +58,17 @@ fn program_name() -> std::ffi::OsString {
     std::env::args_os().next().unwrap_or_default()
 }
 
-/// Confines the calling process for good. Call it before starting any thread.
+/// Confines the calling process for good. It must have no other thread yet, and can start none afterwards. So
+/// `start_threads` is called part of the way through, and returns once all that it has started are running.
 ///
 /// It fails if system calls cannot be filtered on a platform where they should be.
-pub fn confine(memory_bytes: u64) -> io::Result<Confinement> {
+pub fn confine(memory_bytes: u64, start_threads: impl FnOnce() -> io::Result<()>) -> io::Result<Confinement> {
     #[cfg(target_os = "linux")]
-    return linux::confine(memory_bytes);
+    return linux::confine(memory_bytes, start_threads);
     #[cfg(not(target_os = "linux"))]
     {
         let _ = memory_bytes;
-        Ok(Confinement::default())
+        start_threads().map(|()| Confinement::default())
     }
 }
 

@@ -43,16 +43,18 @@ const ALLOWED: &[libc::c_long] = &[
     libc::SYS_exit_group,
 ];
 
-pub fn confine(memory_bytes: u64) -> io::Result<Confinement> {
+pub fn confine(memory_bytes: u64, start_threads: impl FnOnce() -> io::Result<()>) -> io::Result<Confinement> {
     close_inherited_descriptors()?;
     // SAFETY: this call takes plain numbers.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
+    // Landlock binds only the threads that are started after it. The limits and the filter bind all.
+    let files = deny_all_paths().unwrap_or(false);
+    start_threads()?;
     let memory = limit(libc::RLIMIT_DATA as _, memory_bytes);
     limit(libc::RLIMIT_STACK as _, STACK_BYTES);
     limit(libc::RLIMIT_CORE as _, 0);
     // Shared mappings escape the data limit. This one is looser, as allocators reserve ahead.
     limit(libc::RLIMIT_AS as _, memory_bytes.saturating_mul(2).saturating_add(2 << 30));
-    let files = deny_all_paths().unwrap_or(false);
     filter_system_calls().map_err(|error| io::Error::other(format!("seccomp is not available: {error}")))?;
     Ok(Confinement { system_calls: true, files, memory })
 }

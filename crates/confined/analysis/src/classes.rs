@@ -2,9 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use program::{Address, Class, Reference, ReferenceKind, Span, VirtualTable};
+use program::{Address, Class, Reference, Span, VirtualTable};
 
-use crate::flow::World;
+use crate::flow::Known;
 use crate::names::display_name;
 
 const MAX_CLASSES: usize = 200_000;
@@ -15,19 +15,16 @@ const MAX_NAME_BYTES: usize = 2048;
 const MAX_OFFSET: u64 = 1 << 24;
 
 struct Reader<'r, 'a> {
-    world: &'r World<'a>,
+    world: &'r Known<'a>,
     word: u64,
     /// By the address of their type information.
     classes: BTreeMap<Address, Class>,
 }
 
-pub fn find(world: &World, references: &[Reference]) -> Vec<Class> {
+/// `references` are those in data.
+pub fn find(world: &Known, references: &[Reference]) -> Vec<Class> {
     let mut reader = Reader { world, word: world.abi.word.into(), classes: BTreeMap::new() };
-    let pointers = || {
-        references
-            .iter()
-            .filter(|it| it.kind == ReferenceKind::Pointer && !world.entries.contains_key(&it.to))
-    };
+    let pointers = || references.iter().filter(|it| !world.entries.contains(world.referred_to(it.to)));
     let is_pe = world.memory.image.format == program::Format::Pe;
     // The bytes that type information takes, in which a pointer to more of it starts no table.
     let mut described = Vec::new();
@@ -114,7 +111,7 @@ impl<'a> Reader<'_, 'a> {
                     (!import.name.starts_with("_ZTV") && !import.name.starts_with("_ZTI")).then_some(slot)
                 }
                 // An abstract class's destructors are null.
-                (None, to) => (to.0 == 0 || world.entries.contains_key(&to)).then_some(to),
+                (None, to) => (to.0 == 0 || world.entries.contains(to)).then_some(to),
             }
         };
         let mut methods: Vec<_> = (0..MAX_METHODS).map_while(method).collect();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use lancelot_flirt::{FlirtSignature, FlirtSignatureSet, Symbol};
 use program::{Address, Arch, Error, ErrorCode, Platform, Reference, ReferenceKind, Result};
 
-use crate::flow::World;
+use crate::flow::Known;
 
 /// A shorter function is recognised only if it also calls what its signature says.
 const MIN_BYTES: u64 = 12;
@@ -34,7 +34,7 @@ pub fn parse(files: &[(&str, &[u8])]) -> Result<Vec<FlirtSignature>> {
 
 /// The entry of each recognised function, with its name unless several fit.
 pub fn recognise(
-    world: &World,
+    world: &Known,
     signatures: Vec<FlirtSignature>,
     entries: impl Iterator<Item = Address>,
     references: &[Reference],
@@ -67,7 +67,7 @@ pub fn recognise(
             found.entry(*entry).or_insert(None);
             for symbol in signature.names.iter().filter(|_| is_unique) {
                 if let Symbol::Public(it) | Symbol::Local(it) = symbol
-                    && world.entries.contains_key(&entry.offset(it.offset))
+                    && world.entries.contains(entry.offset(it.offset))
                 {
                     let name = found.entry(entry.offset(it.offset)).or_default();
                     // `?` stands for a collision that the file's author left unresolved.
@@ -89,7 +89,7 @@ fn referenced(signature: &FlirtSignature) -> impl Iterator<Item = &lancelot_flir
 
 /// Whether a function calls what a signature says that it does. `None` if that is not known yet.
 fn calls_agree(
-    world: &World,
+    world: &Known,
     references: &[Reference],
     found: &BTreeMap<Address, Option<String>>,
     entry: Address,
@@ -119,7 +119,7 @@ fn calls_agree(
 }
 
 /// 32-bit Windows puts an underscore before each C name, and the size of its arguments after.
-fn plain<'n>(world: &World, name: &'n str) -> &'n str {
+fn plain<'n>(world: &Known, name: &'n str) -> &'n str {
     let image = world.memory.image;
     let bare = name
         .strip_prefix(['_', '@'])

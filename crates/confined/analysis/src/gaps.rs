@@ -2,7 +2,7 @@
 
 use program::{Address, Arch, Span};
 
-use crate::flow::{Callee, Fate, World};
+use crate::flow::{Callee, Fate, Known, World};
 use crate::isa::ir::{Control, Lifted, Operand, Role};
 
 /// After this many good instructions in a row, the bytes are taken for code.
@@ -64,7 +64,7 @@ impl Coverage {
 
 /// Where functions that nothing points to may be: the code sections if the file has any, less the
 /// linker's stubs and the format's own tables.
-pub fn code_areas(world: &World) -> Vec<Span> {
+pub fn code_areas(world: &Known) -> Vec<Span> {
     let sections = world.memory.image.sections.iter().filter(|section| section.permissions.execute);
     let (stubs, own): (Vec<_>, Vec<_>) =
         sections.partition(|it| it.name.starts_with(".plt") || STUB_SECTIONS.contains(&it.name.as_str()));
@@ -85,7 +85,7 @@ pub fn first_function(world: &mut World, coverage: &Coverage, gap: Span) -> Opti
     while gap.contains(at) {
         if let Some(extent) = world.extent(at) {
             at = extent.span.end;
-        } else if !world.entries.contains_key(&at) && starts_function(world, coverage, at, follows_code) {
+        } else if !world.entries.contains(at) && starts_function(world, coverage, at, follows_code) {
             return Some(at);
         } else {
             let aligned = Address((at.0 | (RESYNC_ALIGNMENT - 1)).checked_add(1)?);
@@ -103,7 +103,7 @@ pub fn first_function(world: &mut World, coverage: &Coverage, gap: Span) -> Opti
 fn looks_like_thumb(world: &World, at: Address) -> bool {
     let words: Vec<_> = (0..4).map_while(|index| world.memory.number(at + 4 * index, 4)).collect();
     let always = words.iter().filter(|word| **word >> 28 == 0xe).count();
-    let before = world.entries.range(..at).next_back().map(|(entry, _)| *entry);
+    let before = world.entries.before(at);
     match before.is_some_and(|entry| world.thumb.contains(&entry)) {
         _ if !at.0.is_multiple_of(4) => true,
         // `bx lr` is often the whole of one.
@@ -184,8 +184,8 @@ impl Evidence {
 
 /// Whether a callee returns, if it is a known function or the stub of an import.
 fn fate_of(world: &mut World, callee: Address, switches_mode: bool) -> Option<Fate> {
-    if let Some(fate) = world.entries.get(&callee) {
-        return Some(*fate);
+    if let Some(fate) = world.entries.get(callee) {
+        return Some(fate);
     }
     world.note_mode(callee, world.decoder.is_thumb() != switches_mode);
     let slot = world.import_in(callee).map(|_| callee).or_else(|| world.stub_target(callee))?;
@@ -220,7 +220,7 @@ fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evide
         let mut falls = lifted.condition.is_some();
         match lifted.control {
             Control::Next => falls = true,
-            Control::Jump(Operand::Relative(target)) if world.entries.contains_key(&Address(target)) => {
+            Control::Jump(Operand::Relative(target)) if world.entries.contains(Address(target)) => {
                 evidence.known_calls += 1
             }
             Control::Jump(Operand::Relative(target)) if world.stub_target(Address(target)).is_some() => {

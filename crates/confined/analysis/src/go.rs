@@ -3,7 +3,7 @@
 use program::plan::Rewrite;
 use program::{Address, Language};
 
-use crate::flow::{Body, Callee, Fate, Kind, Step, World};
+use crate::flow::{Body, Callee, Fate, Kind, Known, Step, World};
 use crate::isa::ir::Role;
 
 /// Growing the stack, and telling the collector of a store, leave every register as it was.
@@ -20,7 +20,7 @@ const STANDARD: &str = "archive bufio bytes cmp compress container context crypt
     vendor weak";
 
 /// Tells `world` which of the runtime's functions are helpers, and which never return.
-pub fn mark<'n>(world: &mut World, names: impl Iterator<Item = (Address, &'n str)>) {
+pub fn mark<'n>(world: &mut Known, names: impl Iterator<Item = (Address, &'n str)>) {
     if !matches!(world.memory.image.language, Language::Go { .. }) {
         return;
     }
@@ -34,7 +34,7 @@ pub fn mark<'n>(world: &mut World, names: impl Iterator<Item = (Address, &'n str
 }
 
 /// The registers that a function reloads once its stack has grown, which are exactly its arguments.
-pub fn arguments(world: &World, steps: &[Step]) -> Option<u64> {
+pub fn arguments(world: &Known, steps: &[Step]) -> Option<u64> {
     let entry = steps.first().filter(|_| world.abi.has_many_results)?.address;
     let calls = steps.iter().enumerate().filter(|(_, step)| step.role == Role::Helper);
     calls.map(|(index, _)| &steps[index + 1..]).find_map(|after| {

@@ -6,12 +6,11 @@ use program::inspection::{Block, Declared, Defined, Features, Sighting, Sought, 
 use program::patch::RegisterUse;
 use program::plan::Plan;
 use program::{
-    Address, Declarations, Error, Facts, Function, Hints, Instruction, Knowledge, Memory, ReferenceKind,
-    Result, Span,
+    Address, Declarations, Error, Facts, Hints, Instruction, Knowledge, Memory, ReferenceKind, Result, Span,
 };
 
 use crate::activity::{Authorship, Surveyed};
-use crate::flow::{Body, Fate, Kind, Walk, World};
+use crate::flow::{Body, Fate, Kind, Known, Noted, Walk, World};
 use crate::isa::ir::{Control, Lifted, Operand};
 use crate::{stated, survey};
 
@@ -49,27 +48,27 @@ impl<'a> Inspector<'a> {
         facts: &'a Facts,
         declarations: &'a Declarations,
     ) -> Result<Self> {
-        let mut world = World::new(memory, hints, (declarations, &facts.corrections), facts.extents.clone())?;
-        crate::go::mark(&mut world, facts.names.iter().map(|it| (it.address, it.name.as_str())));
-        let fate = |function: &Function| {
-            (function.entry, if function.returns { Fate::Returns } else { Fate::Never })
-        };
-        world.entries = facts.functions.iter().map(fate).collect();
-        world.is_complete = true;
+        let mut known = Known::new(memory, hints, (declarations, &facts.corrections), facts.extents.clone());
+        crate::go::mark(&mut known, facts.names.iter().map(|it| (it.address, it.name.as_str())));
+        known.entries = facts.functions.iter().map(|it| (it.entry, Fate::of(it.returns))).collect();
+        known.is_complete = true;
         for function in &facts.functions {
-            world.thumb.extend(function.thumb.then_some(function.entry));
-            world
+            known.set_mode(function.entry, function.thumb);
+            known
                 .pops
                 .extend((function.signature.pops > 0).then_some((function.entry, function.signature.pops)));
-            let slot = function.thunk_to.filter(|to| world.import_in(*to).is_some());
-            world.stubs.extend(slot.map(|slot| (function.entry, slot)));
+            let slot = function.thunk_to.filter(|to| known.import_in(*to).is_some());
+            known.stubs.extend(slot.map(|slot| (function.entry, slot)));
         }
-        Ok(Self { world, facts })
+        Ok(Self { world: World::new(known)?, facts })
     }
 
     fn body(&mut self, entry: Address) -> Body {
+        // Nothing that was asked before may change the answer.
+        self.world.noted = Noted::default();
+        self.world.decoder.start_afresh();
         let switches = self.facts.function(entry).map(|function| &function.switches[..]);
-        let mut body = Walk::alone(&mut self.world, entry, switches);
+        let mut body = Walk::body(&mut self.world, entry, switches);
         self.world.enter(entry);
         body.mentions.sort_unstable();
         body
@@ -237,7 +236,7 @@ impl<'a> Inspector<'a> {
 
     /// Up to `count` instructions in a straight line, whatever the bytes are.
     pub fn linear_listing(&mut self, mut address: Address, count: usize) -> Vec<Instruction> {
-        let nearest = self.world.entries.range(..=address).next_back().map(|(entry, _)| *entry);
+        let nearest = self.world.entries.at_or_before(address);
         self.world.enter(nearest.unwrap_or(address));
         let mut listing = Vec::new();
         while listing.len() < count && !self.world.memory.rest(address).is_empty() {

@@ -15,7 +15,7 @@ const HIGH_ENTROPY: f64 = 7.2;
 pub fn list(world: &mut World, occupied: &[Span], strings: &[FoundString]) -> Vec<Gap> {
     let mut gaps = Vec::new();
     for whole in Span::subtract(&world.areas, occupied) {
-        let before = world.entries.range(..whole.start).next_back().map(|(entry, _)| *entry);
+        let before = world.entries.before(whole.start);
         world.enter(before.unwrap_or(whole.start));
         // Erased flash is all ones.
         let erased = world

@@ -2,12 +2,15 @@
 
 use program::text::is_name_character;
 use program::{Address, Name, Span, SymbolKind, Unwind};
+use rayon::prelude::*;
 
-use crate::flow::World;
+use crate::flow::Known;
 
 /// The longest mangled name that is demangled, and the longest name that is shown.
 const MAX_MANGLED: usize = 2048;
 const MAX_SHOWN: usize = 160;
+/// How many earlier names of one address are searched for a symbol.
+const MAX_ALIASES: usize = 64;
 
 /// Operators, longest first, and the words that stand for them in a name.
 const OPERATORS: &[(&str, &str)] = &[
@@ -76,20 +79,18 @@ pub fn extents(hints: &program::Hints, corrections: &program::Corrections) -> Ve
         };
         parts.map(move |span| Unwind { span, fragment: continues(span.start) })
     };
-    if *corrections != program::Corrections::default() {
-        extents = extents
-            .into_iter()
-            .flat_map(corrected)
-            .chain(given.iter().map(|span| Unwind { span: *span, fragment: false }))
-            .collect();
-    }
+    let places = splits.iter().chain(corrections.functions.keys()).map(|at| Span::new(*at, 1));
+    let touched = Span::merge(places.chain(overruled.iter().copied()).collect());
+    let cut = Vec::from_iter(extents.extract_if(.., |it| it.span.overlaps_any(&touched)).flat_map(corrected));
+    extents.extend(cut.into_iter().chain(given.iter().map(|span| Unwind { span: *span, fragment: false })));
     extents.sort_by_key(|extent| extent.span);
     extents.dedup_by(|next, kept| next.span.start < kept.span.end);
     extents
 }
 
-/// `recognised` are names that analysis found, which yield to the file's own.
-pub fn collect(world: &World, recognised: &[(Address, String)]) -> Vec<Name> {
+/// `recognised` are names that analysis found, which yield to the file's own. `earlier` are those of an earlier
+/// analysis, which need no demangling again.
+pub fn collect(world: &Known, recognised: &[(Address, String)], earlier: &[Name]) -> Vec<Name> {
     let image = world.memory.image;
     let symbols = world.hints.symbols.iter().map(|symbol| {
         let underscores = symbol.name.bytes().take_while(|byte| *byte == b'_').count().min(3);
@@ -108,10 +109,13 @@ pub fn collect(world: &World, recognised: &[(Address, String)]) -> Vec<Name> {
     all.sort_unstable();
     all.dedup_by_key(|(address, _, name, _)| (*address, *name));
     let name = |(address, _, symbol, size): (Address, _, &str, u64)| {
-        let name = display_name(symbol);
+        let here = &earlier[earlier.partition_point(|it| it.address < address)..];
+        let mut here = here.iter().take_while(|it| it.address == address).take(MAX_ALIASES);
+        let known = here.find(|it| it.symbol.as_ref().unwrap_or(&it.name) == symbol);
+        let name = known.map_or_else(|| display_name(symbol), |it| it.name.clone());
         Name { address, size, symbol: (name != symbol).then(|| symbol.to_owned()), name }
     };
-    all.into_iter().map(name).collect()
+    all.into_par_iter().map(name).collect()
 }
 
 /// A symbol as it is shown in code: demangled, without template arguments and parameters, and made

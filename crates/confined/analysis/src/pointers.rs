@@ -2,10 +2,10 @@
 
 use program::{Address, Reference, ReferenceKind, Segment, Span};
 
-use crate::flow::World;
+use crate::flow::Known;
 
 /// Relocations say where pointers are. A file that needs none is searched for numbers that could be.
-pub fn in_data(world: &World) -> Vec<Reference> {
+pub fn in_data(world: &Known) -> Vec<Reference> {
     let (memory, hints) = (world.memory, world.hints);
     let mut places = hints.pointers.clone();
     if !hints.pointers_are_complete {

@@ -40,7 +40,7 @@ fn forwards(body: &Body, at_entry: u64, after: impl Fn(usize, u64) -> u64) -> Ve
 
 impl Judge<'_, '_> {
     fn body(&mut self, entry: Address) -> Body {
-        let body = Walk::alone(self.world, entry, self.facts.function(entry).map(|it| &it.switches[..]));
+        let body = Walk::body(self.world, entry, self.facts.function(entry).map(|it| &it.switches[..]));
         self.world.enter(entry);
         body
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, VecDeque};
 
 use program::{Address, FileKind, Language, Platform};
 
-use crate::discover::Found;
+use crate::discover::{Found, Functions};
 use crate::flow::{Callee, Node, Tracer, Walk, World};
 
 /// How many calls deep, and through how many functions, the runtime is followed.
@@ -22,7 +22,7 @@ pub struct Runtime {
     pub main: Vec<(Address, String)>,
 }
 
-pub fn recognise(world: &mut World, found: &BTreeMap<Address, Found>) -> Runtime {
+pub fn recognise(world: &mut World, found: &Functions) -> Runtime {
     let (image, symbols, mut runtime) = (world.memory.image, &world.hints.symbols, Runtime::default());
     if let Language::Go { .. } = image.language {
         // Unrolled loops are entered part of the way through.
@@ -45,7 +45,7 @@ pub fn recognise(world: &mut World, found: &BTreeMap<Address, Found>) -> Runtime
     runtime
         .functions
         .extend(gcc_helpers(world, found).into_iter().map(|(entry, name)| (entry, Some(name.into()))));
-    let Some(entry) = image.entry.filter(|entry| world.entries.contains_key(entry)) else { return runtime };
+    let Some(entry) = image.entry.filter(|entry| world.entries.contains(*entry)) else { return runtime };
     runtime.main.push((entry, if image.platform == Platform::Windows { "entry" } else { "_start" }.into()));
     let named = symbols.iter().find(|symbol| ["main", "wmain", "WinMain"].contains(&symbol.name.as_str()));
     let mut main = named.map(|symbol| symbol.address);
@@ -71,7 +71,7 @@ pub fn recognise(world: &mut World, found: &BTreeMap<Address, Found>) -> Runtime
 }
 
 /// `_init`, `_fini`, and the four functions in a row that GCC links into everything.
-fn gcc_helpers(world: &World, found: &BTreeMap<Address, Found>) -> Vec<(Address, &'static str)> {
+fn gcc_helpers(world: &World, found: &Functions) -> Vec<(Address, &'static str)> {
     let sections = [(".init", "_init"), (".fini", "_fini")].into_iter().filter_map(|(section, name)| {
         Some((world.memory.image.sections.iter().find(|it| it.name == section)?.span.start, name))
     });
@@ -88,8 +88,9 @@ fn gcc_helpers(world: &World, found: &BTreeMap<Address, Found>) -> Vec<(Address,
     let in_a_row = listed.iter().find_map(|last| {
         let four: Vec<_> = found
             .range(..=*last)
+            .map(|(entry, function)| (entry, &**function))
             .rev()
-            .filter(|it| it.1.summary.blocks.len() > 1 || it.0 == last)
+            .filter(|it| it.1.summary.branches || it.0 == last)
             .take(4)
             .collect();
         let [dummy, destructors, register, deregister] = four[..] else { return None };
@@ -107,7 +108,7 @@ fn gcc_helpers(world: &World, found: &BTreeMap<Address, Found>) -> Vec<(Address,
 fn find_main(world: &mut World, entry: Address) -> Option<(Address, &'static str)> {
     let (mut queue, mut seen) = (VecDeque::from([(entry, 0)]), vec![entry]);
     while let Some((function, depth)) = queue.pop_front() {
-        let body = Walk::alone(world, function, None);
+        let body = Walk::body(world, function, None);
         let calls: Vec<_> =
             body.steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.callee()?))).collect();
         let mut tracer = Tracer::new(world, &body);
@@ -142,7 +143,7 @@ fn passed_to_libc(tracer: &mut Tracer, call: usize) -> Option<(Address, &'static
         }
         _ => return None,
     };
-    tracer.world.entries.contains_key(&main).then_some((main, "main"))
+    tracer.world.entries.contains(main).then_some((main, "main"))
 }
 
 /// Windows runtimes call `main` with a count and two arrays that they have fetched, and `WinMain`

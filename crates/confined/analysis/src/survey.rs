@@ -79,6 +79,7 @@ pub fn find_text(world: &mut World, body: &Body, pattern: &regex::Regex) -> Vec<
 
 /// Also finds numbers that several instructions build. `wanted` is sorted.
 pub fn find_numbers(world: &mut World, body: &Body, wanted: &[u64]) -> Vec<Sighting> {
+    let abi = world.abi;
     let sighting = |(index, address, text): (usize, Address, String)| {
         let step = &body.steps[index];
         let written =
@@ -91,8 +92,7 @@ pub fn find_numbers(world: &mut World, body: &Body, wanted: &[u64]) -> Vec<Sight
                     .into_iter()
                     .take(if is_narrow { 3 } else { 1 })
             };
-        let built =
-            step.value.filter(|_| world.abi.return_address_size == 0 && step.reads.any & !step.writes == 0);
+        let built = step.value.filter(|_| abi.return_address_size == 0 && step.reads.any & !step.writes == 0);
         let number =
             written.chain(built).flat_map(forms).find(|value| wanted.binary_search(value).is_ok())?;
         Some(Sighting { address, text, number: Some(number) })

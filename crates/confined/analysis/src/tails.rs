@@ -9,9 +9,18 @@ use crate::flow::{Body, Kind, Step, World};
 use crate::isa::ir::bit;
 
 const MAX_CANDIDATES: usize = 64;
+/// `bcl 20, 31, $+4`
+const POWERPC_OWN_ADDRESS: u64 = 0x429f_0005;
 
-/// The entries of the functions that `body` has swallowed. Also notes its frameless jumps in `world`.
-pub fn hidden_in(world: &mut World, body: &Body) -> Vec<Address> {
+#[derive(Default)]
+pub struct Tails {
+    /// Where the body jumps forward with no frame, and whether it does so unconditionally.
+    pub frameless_targets: Vec<(Address, bool)>,
+    /// The entries of the functions that it has swallowed.
+    pub hidden: Vec<Address>,
+}
+
+pub fn find(world: &mut World, body: &Body) -> Tails {
     // A program's first instructions align the stack, and build no frame.
     let is_start = world.memory.image.entry == Some(body.entry);
     let is_frameless = |step: &Step| step.depth == Some(0) || (is_start && step.depth.is_none());
@@ -22,7 +31,7 @@ pub fn hidden_in(world: &mut World, body: &Body) -> Vec<Address> {
     targets.sort_unstable();
     targets.dedup_by_key(|(to, _)| *to);
     targets.truncate(MAX_CANDIDATES);
-    world.frameless_targets.extend(targets.iter().map(|(to, conditional)| (*to, !conditional)));
+    let frameless_targets = targets.iter().map(|(to, conditional)| (*to, !conditional)).collect();
     let cuts: Vec<_> =
         targets.into_iter().filter(|(_, conditional)| !conditional).map(|(to, _)| to).collect();
 
@@ -40,7 +49,8 @@ pub fn hidden_in(world: &mut World, body: &Body) -> Vec<Address> {
             body.successors(index).map(|next| body.steps[next].address).filter(crosses).all(may_leave)
         })
     };
-    cuts.iter().copied().filter(|cut| splits_at(*cut) && looks_separate(world, body, *cut)).collect()
+    let hidden = cuts.iter().copied().filter(|cut| splits_at(*cut) && looks_separate(world, body, *cut));
+    Tails { frameless_targets, hidden: hidden.collect() }
 }
 
 fn looks_separate(world: &mut World, body: &Body, cut: Address) -> bool {
@@ -51,6 +61,11 @@ fn looks_separate(world: &mut World, body: &Body, cut: Address) -> bool {
     let Some(last) = before.clone().max_by_key(|step| step.address) else { return false };
     // No compiler jumps to the next instruction of the same function, or leaves code in it unused.
     let jumps_to_next = last.kind == Kind::Jump(cut) && !last.conditional;
+    // But PowerPC learns its own address by such a jump, which sets the link register.
+    if jumps_to_next && last.end() == cut && world.memory.number(last.address, 4) == Some(POWERPC_OWN_ADDRESS)
+    {
+        return false;
+    }
     let skips_code = world.decoder.skip_padding(last.end()) < cut && body.switches.is_empty();
     // One that sets up its frame late does not also take one down first.
     let follows_epilogue = steps.windows(2).any(|pair| {

@@ -19,16 +19,17 @@ impl<'a> Decompiler<'a> {
     }
 
     pub fn decompile(&mut self, plan: &Plan) -> Result<Decompiled> {
-        let ghidra::Output { mut function, variables, globals, warnings, .. } =
-            self.0.decompile(plan, false)?;
+        let (output, reads) = (self.0.decompile(plan, false), self.0.take_reads());
+        let ghidra::Output { mut function, variables, globals, warnings, .. } = output?;
         for pass in passes::ALL {
             pass(&mut function);
         }
-        Ok(Decompiled { code: Code::C(function), variables, globals, warnings })
+        Ok(Decompiled { code: Code::C(function), variables, globals, warnings, reads })
     }
 
     /// Its variables are numbered as those of [`Self::decompile`] are.
     pub fn pcode(&mut self, plan: &Plan) -> Result<Pcode> {
-        Ok(self.0.decompile(plan, true)?.pcode)
+        let (output, _) = (self.0.decompile(plan, true), self.0.take_reads());
+        Ok(output?.pcode)
     }
 }

@@ -22,9 +22,16 @@ fn from_core(arch: Arch, hex: &str) -> (Function, Vec<Variable>) {
     let loaded = loader::load(&mut bytes, &options).unwrap();
     let declarations = Declarations::default();
     let memory = Memory { image: &loaded.image, bytes: &bytes };
-    let (facts, _) =
-        analysis::analyse(memory, (&loaded.hints, &declarations, &Corrections::default()), &[], Vec::new())
-            .unwrap();
+    let (hints, corrections) = (&loaded.hints, &Corrections::default());
+    let subject = analysis::Subject {
+        memory,
+        hints,
+        declarations: &declarations,
+        corrections,
+        signatures: &[],
+        warnings: Vec::new(),
+    };
+    let facts = analysis::analyse(subject).unwrap().facts;
     let memory = Memory { image: &facts.image, bytes: &bytes };
     let plan = analysis::Inspector::new(memory, &loaded.hints, &facts, &declarations).unwrap().plan(BASE);
     let output = ghidra::Decompiler::new(memory).unwrap().decompile(&plan, false).unwrap();

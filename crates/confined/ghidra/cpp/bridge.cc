@@ -69,6 +69,8 @@ Exact Decompiler::exact(const Host &host, uint64_t address, bool thumb) {
   return result;
 }
 
+void Decompiler::start_afresh() { machine->startAfresh(); }
+
 rust::Vec<NamedRegister> Decompiler::registers() const {
   std::map<g::VarnodeData, string> all;
   machine->translate->getAllRegisters(all);
@@ -83,6 +85,9 @@ uint64_t Decompiler::register_offset(rust::Str name) const {
 }
 
 std::unique_ptr<Decompiler> new_decompiler(const Specification &specification) {
+  // The core's parsers keep their state in globals.
+  static std::mutex parsers;
+  std::lock_guard<std::mutex> held(parsers);
   return guarded([&] {
     startCore();
     return std::make_unique<Decompiler>(specification);

@@ -24,6 +24,7 @@ public:
   uint8_t lift(const Host &host, uint64_t address, bool thumb, rust::Vec<PcodeOp> &ops);
   uint8_t text(const Host &host, uint64_t address, bool thumb, rust::String &text);
   Exact exact(const Host &host, uint64_t address, bool thumb);
+  void start_afresh();
   rust::Vec<NamedRegister> registers() const;
   uint64_t register_offset(rust::Str name) const;
 

@@ -137,6 +137,8 @@ public:
     }
   }
 
+  void startAfresh() { translator->startAfresh(); }
+
   void printMessage(const string & /*message*/) const override {}
 
 protected:

@@ -523,6 +523,7 @@ mod bridge {
         ) -> u8;
         fn text(self: Pin<&mut Decompiler>, host: &Host, address: u64, thumb: bool, text: &mut String) -> u8;
         fn exact(self: Pin<&mut Decompiler>, host: &Host, address: u64, thumb: bool) -> Exact;
+        fn start_afresh(self: Pin<&mut Decompiler>);
         fn registers(self: &Decompiler) -> Vec<NamedRegister>;
         fn register_offset(self: &Decompiler, name: &str) -> Result<u64>;
     }

@@ -3,6 +3,8 @@
 //! An import has no address until the program runs, so each gets a stand-in beyond the image, and
 //! its slot reads as that. Stand-ins never leave this crate.
 
+use std::cell::RefCell;
+
 use program::{Address, Endian, Memory, Span};
 
 use crate::ffi::{FormatStyle, Value};
@@ -17,6 +19,8 @@ pub struct Host<'a> {
     pub stand_ins: Span,
     /// If set, these bytes at this address are all that there is to read.
     pub window: Option<(Address, Vec<u8>)>,
+    /// If set, it gathers the places that are read.
+    pub reads: Option<RefCell<Vec<Span>>>,
 }
 
 impl<'a> Host<'a> {
@@ -32,7 +36,12 @@ impl<'a> Host<'a> {
             .iter()
             .find(|span| span.size() > size + 2 * STRIDE)
             .map_or(top, |span| span.start.0 + STRIDE);
-        Self { memory, window: None, stand_ins: Span::new(Address(start.next_multiple_of(STRIDE)), size) }
+        Self {
+            memory,
+            window: None,
+            reads: None,
+            stand_ins: Span::new(Address(start.next_multiple_of(STRIDE)), size),
+        }
     }
 
     /// What the decompiler should know an address as: an import's slot stands for the import.
@@ -57,12 +66,17 @@ impl<'a> Host<'a> {
         self.memory.image.is_mapped(Address(address))
     }
 
+    fn note(&self, read: Span) {
+        self.reads.iter().for_each(|reads| reads.borrow_mut().push(read));
+    }
+
     pub fn read(&self, address: u64, buffer: &mut [u8]) -> usize {
         let (address, arch) = (Address(address), self.memory.image.arch);
         if let Some((start, bytes)) = &self.window {
             let rest = bytes.get((address - *start) as usize..).unwrap_or_default();
             return buffer.iter_mut().zip(rest).map(|(to, from)| *to = *from).count();
         }
+        self.note(Span::new(address, buffer.len() as u64));
         let count = self.memory.read(address, buffer);
         let size = usize::from(arch.pointer_size());
         let stand_in = if count == size { self.outward(address) } else { address.0 };
@@ -83,6 +97,7 @@ impl<'a> Host<'a> {
             .map(|unit| unit.iter().fold(0, |all, byte| all | byte))
             .take_while(|c| *c != 0)
             .collect();
+        self.note(Span::new(address, (text.len() as u64 + 1) * u64::from(width)));
         let types = crate::format::arguments(image, &text, style == FormatStyle::Scan, width);
         let types = types.filter(|_| image.is_constant(address) && !text.is_empty());
         types.map(|types| to.extend(types.iter().map(|ty| crate::job::by_convention("", ty)))).is_some()

@@ -19,7 +19,7 @@ use ghidra_core as _;
 // `cpp/allocator.hh` calls it.
 use libmimalloc_sys as _;
 use program::plan::Plan;
-use program::{Error, ErrorCode, Memory, Prototype, Result, Variable, Warning};
+use program::{Error, ErrorCode, Memory, Prototype, Result, Span, Variable, Warning};
 
 use crate::host::Host;
 pub use crate::output::Output;
@@ -34,7 +34,7 @@ pub struct Decompiler<'a> {
 
 impl<'a> Decompiler<'a> {
     pub fn new(memory: Memory<'a>) -> Result<Self> {
-        let host = Host::new(memory);
+        let host = Host { reads: Some(Default::default()), ..Host::new(memory) };
         let core = ffi::new_decompiler(&processors::specification(&host)).map_err(failure)?;
         Ok(Self { core, host })
     }
@@ -55,6 +55,11 @@ impl<'a> Decompiler<'a> {
                 .push(Warning::at(plan.entry, "the arguments of calls were guessed one call at a time"));
             Ok(function)
         })
+    }
+
+    /// The places in memory that have been read since this was last asked. Sorted and merged.
+    pub fn take_reads(&mut self) -> Vec<Span> {
+        Span::merge(self.host.reads.as_ref().map(std::cell::RefCell::take).unwrap_or_default())
     }
 
     /// A variable outside the stack exists only once the function is decompiled, so giving it a type

@@ -11,6 +11,11 @@ pub struct Lifter<'a> {
     host: Host<'a>,
 }
 
+// SAFETY: it owns all that lifting uses, none of which belongs to a thread. Only making one touches the core's
+// globals, and the bridge holds a lock for that.
+#[allow(unsafe_code)]
+unsafe impl Send for Lifter<'_> {}
+
 impl<'a> Lifter<'a> {
     pub fn new(memory: Memory<'a>) -> Result<Self> {
         let host = Host::new(memory);
@@ -24,6 +29,11 @@ impl<'a> Lifter<'a> {
     pub fn lift(&mut self, address: Address, thumb: bool, ops: &mut Vec<PcodeOp>) -> Option<u8> {
         ops.clear();
         Some(self.core.pin_mut().lift(&self.host, address.0, thumb, ops)).filter(|length| *length > 0)
+    }
+
+    /// Forgets what the last instruction has left for the next.
+    pub fn start_afresh(&mut self) {
+        self.core.pin_mut().start_afresh();
     }
 
     /// The text of the instruction, and its own length.

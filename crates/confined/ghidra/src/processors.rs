@@ -57,14 +57,47 @@ const MENDS: &[(&str, &str, &str)] = &[
     ),
 ];
 
-fn mended(cspec: &str) -> Vec<u8> {
+fn mended(image: &Image) -> String {
+    let [_, _, cspec] = files(image);
     let text = String::from_utf8_lossy(file(&format!("{cspec}.cspec"))).into_owned();
-    MENDS
-        .iter()
-        .filter(|mend| mend.0 == cspec)
-        .fold(text, |text, (_, from, to)| text.replace(from, to))
-        .into_bytes()
+    let mends = MENDS.iter().filter(|mend| mend.0 == cspec);
+    let text = mends.fold(text, |text, (_, from, to)| text.replace(from, to));
+    // RISC-V's put floating-point values in the integer registers, and have no arguments on the stack.
+    let own = text.find(r#" strategy="register">"#).zip(text.find("</output>"));
+    match own.filter(|_| matches!(image.arch, Arch::RiscV32 | Arch::RiscV64)) {
+        Some((start, end)) => format!("{}>{}{}", &text[..start], storage(image), &text[end..]),
+        None => text,
+    }
 }
+
+/// A prototype's inputs and outputs from our own description, less the closing tag.
+fn storage(image: &Image) -> String {
+    let (abi, names) = (Abi::of(image), Registers::of(image.arch));
+    let (word, stack) = (abi.word, abi.first_stack_argument);
+    let entry = |sizes: &str, register: &u8| {
+        format!(r#"<pentry {sizes}><register name="{}"/></pentry>"#, names.name(*register))
+    };
+    let float = |register| entry(r#"minsize="4" maxsize="8" metatype="float""#, register);
+    let integer = |register| entry(&format!(r#"minsize="1" maxsize="{word}" extension="inttype""#), register);
+    let inputs = String::from_iter(
+        abi.float_arguments.iter().map(float).chain(abi.integer_arguments.iter().map(integer)),
+    );
+    let outputs =
+        String::from_iter(abi.float_arguments.first().map(float).into_iter().chain([integer(&abi.result)]));
+    let (low, high) = (names.name(abi.result), names.name(abi.second_result));
+    let in_floats = if abi.float_arguments.is_empty() { "" } else { IN_FLOAT_REGISTERS };
+    format!(
+        r#"<input>{inputs}<pentry minsize="1" maxsize="500" align="{word}"><addr offset="{stack}" space="stack"/></pentry>
+        {in_floats}<rule><datatype name="any" maxsize="{pair}"/><join storage="general"/></rule>
+        <rule><datatype name="any"/><convert_to_ptr/></rule></input>
+        <output>{outputs}<pentry minsize="{more}" maxsize="{pair}"><addr space="join" piece1="{high}" piece2="{low}"/></pentry>"#,
+        more = word + 1,
+        pair = 2 * word,
+    )
+}
+
+const IN_FLOAT_REGISTERS: &str =
+    r#"<rule><datatype name="float" maxsize="8"/><consume storage="float"/></rule>"#;
 
 fn variadics(image: &Image) -> Variadics {
     match (image.arch, image.platform) {
@@ -77,13 +110,13 @@ fn variadics(image: &Image) -> Variadics {
 
 pub fn specification(host: &Host) -> Specification<'static> {
     let image = host.memory.image;
-    let [sla, pspec, cspec] = files(image);
+    let [sla, pspec, _] = files(image);
     let top = u64::MAX >> (64 - 8 * image.arch.pointer_size());
     let range = |span: &Span| Range { first: span.start.0, last: (span.end.0 - 1).min(top) };
     Specification {
         sla: file(&format!("{sla}.sla")),
         pspec: file(&format!("{pspec}.pspec")),
-        cspec: mended(cspec),
+        cspec: mended(image).into_bytes(),
         registers: Registers::of(image.arch).numbered().to_vec(),
         constant: image
             .constant
@@ -96,5 +129,101 @@ pub fn specification(host: &Host) -> Specification<'static> {
         variadics: variadics(image),
         stack_bias: image.arch.stack_bias(),
         is_sparc: matches!(image.arch, Arch::Sparc | Arch::Sparc64),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use program::Format;
+    use roxmltree::Node;
+
+    use super::*;
+
+    /// Where `program::processor` differs from Ghidra's description on purpose: the file, and what differs.
+    const DIFFERENCES: &[(&str, &str)] = &[
+        // Ghidra counts the link register, Go's scratch registers and its closure context as kept by a callee.
+        ("AARCH64", "volatile registers"),
+        ("AARCH64_golang", "volatile registers"),
+        ("AARCH64_win", "volatile registers"),
+        // It does the same with SPARC's globals. Register windows hide arguments from the analysis, so it has no floats.
+        ("SparcV9_32", "volatile registers"),
+        ("SparcV9_64", "float arguments"),
+        ("SparcV9_64", "volatile registers"),
+        // It has the thirteen of AIX, where System V has eight.
+        ("ppc_32_be", "float arguments"),
+        ("x86-64-golang", "volatile registers"),
+    ];
+
+    fn child<'a, 'x>(node: Node<'a, 'x>, name: &str) -> Node<'a, 'x> {
+        node.descendants().find(|it| it.has_tag_name(name)).unwrap_or_else(|| panic!("there is no {name}"))
+    }
+
+    /// The numbers of the whole registers in a list of parameters or results: general, and floating-point.
+    fn registers(arch: Arch, list: Node) -> (Vec<u8>, Vec<u8>) {
+        let entries = list
+            .descendants()
+            .filter(|it| it.has_tag_name("pentry") && it.attribute("storage") != Some("hiddenret"));
+        let names =
+            entries.filter_map(|it| it.children().find(|it| it.has_tag_name("register"))?.attribute("name"));
+        let number = |name: &str| match name.strip_prefix('s').and_then(|it| it.parse::<u8>().ok()) {
+            // ARM's are listed by their halves.
+            Some(half) if arch == Arch::Arm => Some(program::processor::FLOAT + half / 2),
+            _ => Registers::of(arch).number(name.trim_end_matches("_Qa")),
+        };
+        let mut seen = std::collections::BTreeSet::new();
+        names.filter_map(number).filter(|it| seen.insert(*it)).partition(|it| *it < program::processor::FLOAT)
+    }
+
+    fn differences(image: &Image) -> Vec<(&'static str, &'static str, String)> {
+        let ([_, _, name], abi) = (files(image), Abi::of(image));
+        let text = mended(image);
+        let document = roxmltree::Document::parse(&text).unwrap();
+        let prototype = child(document.root(), "default_proto");
+        let (inputs, outputs) = (child(prototype, "input"), child(prototype, "output"));
+        let ((integers, floats), (results, float_results)) =
+            (registers(image.arch, inputs), registers(image.arch, outputs));
+        let on_stack = inputs.descendants().rfind(|it| it.attribute("space") == Some("stack"));
+        let offset = on_stack.and_then(|it| program::text::parse_number(it.attribute("offset")?));
+        let stack_pointer = child(document.root(), "stackpointer").attribute("register").unwrap();
+        let kept =
+            prototype.descendants().filter(|it| it.has_tag_name("unaffected")).flat_map(|it| it.children());
+        let kept = kept.filter_map(|it| Registers::of(image.arch).number(it.attribute("name")?));
+        let kept = Vec::from_iter(kept.filter(|it| abi.volatile & program::processor::bit(*it) != 0));
+        let pairs = [
+            ("integer arguments", format!("{:?}", abi.declared_arguments()), format!("{integers:?}")),
+            ("float arguments", format!("{:?}", abi.float_arguments), format!("{floats:?}")),
+            ("stack arguments", format!("{:?}", Some(abi.first_stack_argument)), format!("{offset:?}")),
+            ("result", format!("{:?}", Some(abi.result)), format!("{:?}", results.first())),
+            (
+                "float result",
+                abi.float_result.to_string(),
+                float_results.first().unwrap_or(&abi.float_result).to_string(),
+            ),
+            (
+                "stack pointer",
+                format!("{:?}", Some(abi.stack_pointer)),
+                format!("{:?}", Registers::of(image.arch).number(stack_pointer)),
+            ),
+            ("volatile registers", "[]".into(), format!("{kept:?}")),
+        ];
+        let differing = pairs.into_iter().filter(|(_, ours, theirs)| ours != theirs);
+        differing.map(|(what, ours, theirs)| (name, what, format!("{ours} here, {theirs} there"))).collect()
+    }
+
+    #[test]
+    fn the_analysis_and_the_decompiler_have_the_same_calling_conventions() {
+        let mut found = std::collections::BTreeMap::new();
+        for arch in Arch::all() {
+            let plain = Image::new(Format::Elf, arch, Platform::Unix);
+            let mut images = vec![
+                Image { soft_float: true, ..plain.clone() },
+                Image { language: Language::Go { uses_registers: true }, ..plain.clone() },
+            ];
+            let runs_windows = matches!(arch, Arch::X86 | Arch::X86_64 | Arch::AArch64);
+            images.extend(runs_windows.then(|| Image { platform: Platform::Windows, ..plain.clone() }));
+            images.push(plain);
+            found.extend(images.iter().flat_map(differences).map(|(file, what, how)| ((file, what), how)));
+        }
+        assert!(found.keys().eq(DIFFERENCES), "{found:#?}");
     }
 }

@@ -6,35 +6,44 @@ use std::io::{self, StdinLock, Stdout};
 use std::process::ExitCode;
 
 use analysis::Inspector;
-use loader::Loaded;
-use memmap2::{MmapMut, MmapOptions};
-use program::{Corrections, Declarations, Error, ErrorCode, Facts, Memory, Reference, Result, Role};
-use sandbox::Confinement;
+use memmap2::{Mmap, MmapMut, MmapOptions};
+use program::{Error, ErrorCode, Facts, Memory, Result};
 use serde::Serialize;
 
-use crate::file::Unloaded;
+use crate::file::{Unloaded, not_patchable};
 use crate::inspect::Native;
 use crate::managed::Managed;
-use crate::protocol::{Message, Outline, Side, decode, encode, read_frame, write_analysed, write_frame};
-use crate::query::{Adopt, Analyse, FileHandler, Load, ProgramHandler};
+use crate::native::{Known, Loaded};
+use crate::protocol::{Message, Outline, decode, encode, read_frame, write_frame, write_parts};
+use crate::query::{Adopt, Analyse, FileHandler, Load, ProgramHandler, Revise};
+
+/// Demanglers recurse as deep as a symbol nests.
+const THREAD_STACK_BYTES: usize = 8 << 20;
+/// A thread's stack and its allocator's pages count against the limit, so there is one for each this much at most.
+const MEMORY_FOR_EACH_THREAD: u64 = 128 << 20;
 
 /// Runs a worker. `arguments` are those after [`crate::COMMAND`].
 pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
-    let memory_bytes = arguments.next().and_then(|text| text.to_str()?.parse().ok());
-    let (Some(memory_bytes), Some(sample)) = (memory_bytes, arguments.next()) else {
+    let mut number = || arguments.next()?.to_str()?.parse::<u64>().ok();
+    let (Some(memory_bytes), Some(threads), Some(sample)) = (number(), number(), arguments.next()) else {
         return ExitCode::from(2);
     };
     // Standard error goes nowhere, so a panic is reported as the answer to the request that caused it.
     std::panic::set_hook(Box::new(|panic| {
         let answer: Result<()> =
             Err(Error::new(ErrorCode::WorkerFailed, format!("the worker {panic}").replace('\n', " ")));
-        write_frame(&mut io::stdout(), &encode(&answer)).ok();
+        write_frame(&mut io::stdout().lock(), &encode(&answer)).ok();
     }));
     let mut parent = Parent { input: io::stdin().lock(), output: io::stdout() };
-    let ready = map(&sample).and_then(|bytes| Ok((bytes, sandbox::confine(memory_bytes)?)));
+    let threads = threads.min(memory_bytes / MEMORY_FOR_EACH_THREAD).max(1) as usize;
+    let earlier = Vec::from_iter(arguments.map_while(|path| view(&File::open(path).ok()?).ok()));
+    let ready =
+        map(&sample).and_then(|maps| Ok((maps, sandbox::confine(memory_bytes, || start_pool(threads))?)));
     // Either way it ends with an I/O error, once the parent closes the pipe.
     let _ = match ready {
-        Ok((mut bytes, confinement)) => serve(&mut parent, &mut bytes, confinement, memory_bytes),
+        Ok(((file, mut copy), confinement)) => {
+            serve(&mut parent, Unloaded { bytes: &file, confinement, memory_bytes }, &mut copy, earlier)
+        }
         Err(error) => {
             parent.receive().and_then(|_| parent.refuse(format!("cannot set up a worker: {error}")))
         }
@@ -42,11 +51,24 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// A private mapping, so that relocating it changes neither the file nor other workers' view.
 #[allow(unsafe_code)]
-fn map(path: &OsString) -> io::Result<MmapMut> {
-    // SAFETY: the file is the store's own copy, which is never written once it has its name.
-    unsafe { MmapOptions::new().map_copy(&File::open(path)?) }
+fn view(file: &File) -> io::Result<Mmap> {
+    // SAFETY: the file is the store's or the cache's own, and is never written once it has its name.
+    unsafe { MmapOptions::new().map_copy_read_only(file) }
+}
+
+/// The file, and a private copy that the loader can relocate.
+fn map(path: &OsString) -> io::Result<(Mmap, MmapMut)> {
+    let file = File::open(path)?;
+    Ok((view(&file)?, view(&file)?.make_mut()?))
+}
+
+/// The calling thread is one of them.
+fn start_pool(threads: usize) -> io::Result<()> {
+    let pool = rayon::ThreadPoolBuilder::new().num_threads(threads).stack_size(THREAD_STACK_BYTES);
+    pool.use_current_thread().build_global().map_err(io::Error::other)?;
+    rayon::broadcast(|_| ());
+    Ok(())
 }
 
 struct Parent {
@@ -72,51 +94,47 @@ impl Parent {
     }
 }
 
-fn serve(
-    parent: &mut Parent,
-    bytes: &mut [u8],
-    confinement: Confinement,
-    memory_bytes: u64,
-) -> io::Result<()> {
-    let options = loop {
+fn serve(parent: &mut Parent, mut file: Unloaded, copy: &mut [u8], earlier: Vec<Mmap>) -> io::Result<()> {
+    let Load(options, patches) = loop {
         let frame = parent.receive()?;
-        if let Some(Load(options)) = Message(&frame).decode() {
-            break options;
+        if let Some(load) = Message(&frame).decode() {
+            break load;
         }
-        match (Unloaded { bytes, confinement, memory_bytes }).answer(Message(&frame)) {
+        match file.answer(Message(&frame)) {
             Some(answer) => write_frame(&mut parent.output, &answer)?,
             None => return parent.out_of_order(),
         }
     };
-    if let Some(loaded) = managed::Program::load(bytes, &options) {
-        return serve_managed(parent, bytes, loaded);
+    if let Some(loaded) = managed::Program::load(file.bytes, &options) {
+        let loaded = loaded.and_then(|it| if patches.is_empty() { Ok(it) } else { Err(not_patchable(&it)) });
+        return serve_managed(parent, file.bytes, loaded);
     }
-    let mut loaded = match loader::load(bytes, &options) {
+    let mut loaded = match Loaded::new(file.bytes, copy, &options, &patches) {
         Ok(loaded) => loaded,
         Err(error) => return parent.answer::<()>(Err(error)),
     };
-    parent.answer(Ok(Outline::of(&loaded.image)))?;
+    parent.answer(Ok(Outline::of(loaded.image())))?;
 
     let frame = parent.receive()?;
-    let (facts, declarations) = if let Some(Analyse(sides, corrections)) = Message(&frame).decode() {
-        let (known, references) = match analyse(&mut loaded, bytes, &sides, &corrections) {
-            Ok(found) => found,
-            Err(error) => return parent.answer::<()>(Err(error)),
-        };
-        write_analysed(&mut parent.output, &known, references)?;
-        known
-    } else if let Some(Adopt(encoded)) = Message(&frame).decode() {
-        let Some(known) = decode(encoded) else {
-            return parent.refuse("the cached facts are damaged".into());
-        };
-        parent.answer(Ok(()))?;
-        known
-    } else {
-        return parent.out_of_order();
+    let known = match Message(&frame) {
+        message if let Some(query) = message.decode::<Analyse>() => loaded.analyse(&query),
+        message if let Some(query) = message.decode::<Revise>() => loaded.revise(&query, &earlier),
+        message if let Some(query) = message.decode::<Adopt>() => Known::adopt(&query),
+        _ => return parent.out_of_order(),
     };
-    drop(frame);
-    let memory = Memory { image: &facts.image, bytes: loaded.rewritten.as_deref().unwrap_or(bytes) };
-    match Inspector::new(memory, &loaded.hints, &facts, &declarations) {
+    let Known { facts, declarations, answer, remains } = match known {
+        Ok(known) => known,
+        Err(error) => return parent.answer::<()>(Err(error)),
+    };
+    write_parts(&mut parent.output, &answer)?;
+    let (hints, bytes) = loaded.end();
+    let memory = Memory { image: &facts.image, bytes: &bytes };
+    if rayon::current_num_threads() > 1 {
+        rayon::spawn(|| drop((frame, earlier, answer, remains)));
+    } else {
+        drop((frame, earlier, answer, remains));
+    }
+    match Inspector::new(memory, &hints, &facts, &declarations) {
         Ok(inspector) => {
             inspect(parent, Native { memory, facts: &facts, inspector, lifter: None, decompiler: None })
         }
@@ -134,9 +152,9 @@ fn serve_managed(parent: &mut Parent, file: &[u8], loaded: Result<managed::Progr
     let frame = parent.receive()?;
     if let Some(Analyse(..)) = Message(&frame).decode() {
         let facts = program.analyse();
-        write_analysed(&mut parent.output, (facts, &program.recovery), ())?;
-    } else if let Some(Adopt(encoded)) = Message(&frame).decode() {
-        let Some((_, recovery)) = decode::<(Facts, _)>(encoded) else {
+        write_parts(&mut parent.output, &[encode(&(facts, &program.recovery)), Vec::new(), Vec::new()])?;
+    } else if let Some(Adopt(encoded, _)) = Message(&frame).decode() {
+        let Some((_, recovery)) = decode::<(Facts, _)>(encoded.0) else {
             return parent.refuse("the cached facts are damaged".into());
         };
         program.adopt(recovery);
@@ -146,31 +164,6 @@ fn serve_managed(parent: &mut Parent, file: &[u8], loaded: Result<managed::Progr
     }
     drop(frame);
     inspect(parent, Managed { inspector: managed::Inspector::new(&program), file })
-}
-
-fn analyse(
-    loaded: &mut Loaded,
-    bytes: &[u8],
-    sides: &[Side],
-    corrections: &Corrections,
-) -> Result<((Facts, Declarations), Vec<Reference>)> {
-    let with = |role| sides.iter().filter(move |side| side.role == role).map(|side| (side.name, side.bytes));
-    // Workers that adopt these facts do not read declarations, and must see the same image.
-    let metadata = loaded.hints.metadata.clone();
-    let mut declarations = loaded.read_declarations(bytes, with(Role::Debug).next());
-    for offer in with(Role::Library).filter_map(|(_, offer)| decode::<Declarations>(offer)) {
-        declarations.imports.extend(offer.imports);
-        for (name, definition) in offer.types {
-            declarations.types.entry(name).or_insert(definition);
-        }
-    }
-    let memory = Memory { image: &loaded.image, bytes: loaded.rewritten.as_deref().unwrap_or(bytes) };
-    let (signatures, warnings) =
-        (Vec::from_iter(with(Role::Signatures)), std::mem::take(&mut loaded.warnings));
-    let (facts, references) =
-        analysis::analyse(memory, (&loaded.hints, &declarations, corrections), &signatures, warnings)?;
-    loaded.hints.metadata = metadata;
-    Ok(((facts, declarations), references))
 }
 
 fn inspect(parent: &mut Parent, mut handler: impl ProgramHandler) -> io::Result<()> {

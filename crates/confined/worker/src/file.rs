@@ -50,7 +50,16 @@ impl FileHandler for Unloaded<'_> {
     }
 
     fn probe(&mut self, query::Probe(probe): query::Probe) -> Result<Probed> {
-        Ok(try_to_escape(&probe, self.confinement, self.memory_bytes))
+        // The last thread is one that was started before the filter was, if there are several.
+        let tried = rayon::broadcast(|thread| {
+            let is_last = thread.index() + 1 == thread.num_threads();
+            is_last.then(|| try_to_escape(&probe, self.confinement, self.memory_bytes))
+        });
+        tried
+            .into_iter()
+            .flatten()
+            .next()
+            .ok_or_else(|| Error::new(ErrorCode::WorkerFailed, "it has no thread"))
     }
 }
 
@@ -61,16 +70,23 @@ fn with_original<T>(
     work: impl FnOnce(rewrite::Original) -> Result<T>,
 ) -> Result<T> {
     if let Some(loaded) = managed::Program::load(file, options) {
-        let message = format!("only native code can be patched, and this is {}", loaded?.image.arch);
-        return Err(Error::new(ErrorCode::NotSupported, message));
+        return Err(not_patchable(&loaded?));
     }
-    let Loaded { image, shift, .. } = loader::load(&mut file.to_vec(), options)?;
-    work(rewrite::Original {
-        file,
-        image: &image,
-        shift,
-        is_dump: options.layout == Some(program::Layout::Memory),
-    })
+    work(original(file, &loader::load(&mut file.to_vec(), options)?, options))
+}
+
+pub fn original<'a>(
+    file: &'a [u8],
+    loaded: &'a Loaded,
+    options: &program::OpenOptions,
+) -> rewrite::Original<'a> {
+    let is_dump = options.layout == Some(program::Layout::Memory);
+    rewrite::Original { file, image: &loaded.image, shift: loaded.shift, is_dump }
+}
+
+pub fn not_patchable(program: &managed::Program) -> Error {
+    let message = format!("only native code can be patched, and this is {}", program.image.arch);
+    Error::new(ErrorCode::NotSupported, message)
 }
 
 fn try_to_escape(probe: &Probe, confinement: Confinement, memory_bytes: u64) -> Probed {

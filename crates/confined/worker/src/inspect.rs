@@ -9,12 +9,13 @@ use program::calling::Shape;
 use program::emulation::Run;
 use program::inspection::{Block, Declared, Defined, Features, Sighting, Understood, Unit};
 use program::patch::{PositionDependence, RegisterUse};
+use program::plan::Plan;
 use program::ssa::Pcode;
 use program::{
     Address, Decompiled, Error, ErrorCode, Facts, FileOffset, Instruction, Knowledge, Memory, Reference,
-    Result,
+    Result, Span,
 };
-use sha2::Sha256;
+use sha2::{Digest as _, Sha256};
 
 use crate::emulate::Known;
 use crate::protocol::{Digest, Recovered, encode};
@@ -31,6 +32,25 @@ pub struct Native<'a> {
 pub fn part(file: &[u8], offset: FileOffset, size: u32) -> &[u8] {
     let rest = usize::try_from(offset.0).ok().and_then(|offset| file.get(offset..)).unwrap_or_default();
     &rest[..rest.len().min(size as usize)]
+}
+
+/// The decompiler is given a plan and the image's layout, and reads bytes.
+fn digest_of(memory: Memory, plan: &Plan, reads: &[Span]) -> Digest {
+    let image = memory.image;
+    let mut hash = Sha256::new_with_prefix(encode(&(
+        plan,
+        &image.constant,
+        &image.segments,
+        image.imports.len(),
+        reads,
+    )));
+    for read in reads {
+        let mut bytes = vec![0; read.size() as usize];
+        let count = memory.read(read.start, &mut bytes);
+        hash.update(&bytes[..count]);
+    }
+    let hash = hash.finalize();
+    Digest(std::array::from_fn(|index| hash[index]))
 }
 
 /// Makes it when it is first needed.
@@ -57,13 +77,14 @@ impl ProgramHandler for Native<'_> {
         Ok(())
     }
 
-    fn digest(&mut self, query::Digest(entry): query::Digest) -> Result<Digest> {
-        Ok(self.plan(entry).1)
+    fn digest(&mut self, query::Digest(entry, reads): query::Digest) -> Result<Digest> {
+        Ok(digest_of(self.memory, &self.inspector.plan(entry), &reads))
     }
 
     fn decompile(&mut self, query::Decompile(entry): query::Decompile) -> Result<(Digest, Decompiled)> {
-        let (plan, digest) = self.plan(entry);
-        Ok((digest, self.decompiler()?.decompile(&plan)?))
+        let plan = self.inspector.plan(entry);
+        let function = self.decompiler()?.decompile(&plan)?;
+        Ok((digest_of(self.memory, &plan, &function.reads), function))
     }
 
     fn unit(&mut self, _: query::Unit) -> Result<Unit> {
@@ -204,12 +225,6 @@ impl<'a> Native<'a> {
         let shapes = &Known(&self.inspector, self.memory.image);
         let subject = Subject { memory: self.memory, facts: self.facts, libraries: Vec::new(), shapes };
         work(&subject, lifter(&mut self.lifter, self.memory))
-    }
-
-    fn plan(&mut self, entry: Address) -> (program::plan::Plan, Digest) {
-        let plan = self.inspector.plan(entry);
-        let hash = <Sha256 as sha2::Digest>::digest(encode(&(&plan, &self.memory.image.constant)));
-        (plan, Digest(std::array::from_fn(|index| hash[index])))
     }
 
     fn decompiler(&mut self) -> Result<&mut Decompiler<'a>> {

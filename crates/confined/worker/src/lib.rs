@@ -8,6 +8,7 @@ mod emulate;
 mod file;
 mod inspect;
 mod managed;
+mod native;
 mod parent;
 mod protocol;
 pub mod query;
@@ -15,7 +16,9 @@ mod watch;
 
 pub use child::run;
 pub use parent::{Launcher, Worker};
-pub use protocol::{Analysed, Digest, Outline, Probe, Probed, Recovered, Side, decode, encode};
+pub use protocol::{
+    Analysed, Digest, Encoded, Outline, Probe, Probed, Recovered, Side, checksum, decode, encode, unsealed,
+};
 pub use query::Query;
 pub use watch::Watch;
 

@@ -54,7 +54,7 @@ impl ProgramHandler for Managed<'_> {
         Ok(())
     }
 
-    fn digest(&mut self, query::Digest(entry): query::Digest) -> Result<Digest> {
+    fn digest(&mut self, query::Digest(entry, _): query::Digest) -> Result<Digest> {
         Ok(digest(entry))
     }
 

@@ -11,8 +11,8 @@ use std::time::{Duration, Instant};
 use program::{Error, ErrorCode, Result};
 use serde::Deserialize;
 
-use crate::protocol::{Analysed, Message, decode, read_frame, write_frame};
-use crate::query::Analyse;
+use crate::protocol::{Analysed, Encoded, Message, decode, read_frame, write_frame};
+use crate::query::{Analyse, Revise};
 use crate::{Query, Watch};
 
 /// How soon a cancelled call's worker is ended.
@@ -34,17 +34,26 @@ impl Launcher {
         Ok(Self { executable, memory_bytes })
     }
 
-    /// Starts a worker that can read `sample` and nothing else.
-    pub fn start(&self, sample: &Path) -> Result<Worker> {
-        let (launcher, sample) = (self.clone(), sample.to_owned());
+    /// Starts a worker that can read `sample` and nothing else. Only analysing uses more than one thread.
+    pub fn start(&self, sample: &Path, threads: usize) -> Result<Worker> {
+        self.start_with(sample, threads, &[])
+    }
+
+    /// As [`Self::start`], for revising. The worker can also read these files, which have the sample's cached facts,
+    /// references and workings.
+    pub fn start_with(&self, sample: &Path, threads: usize, analysis: &[PathBuf]) -> Result<Worker> {
+        let (launcher, files) = (self.clone(), [&[sample.to_owned()], analysis].concat());
         let (started, child) = mpsc::channel();
         let (requests, outgoing) = mpsc::channel::<Vec<u8>>();
         let (incoming, answers) = mpsc::channel();
         // All I/O is on this thread, so a worker that stops reading cannot block us past a deadline.
         // It must also be the one that spawns: Linux kills the child when its spawning thread ends.
         let talk = move || {
-            let memory = launcher.memory_bytes.to_string();
-            let arguments = [OsStr::new(crate::COMMAND), OsStr::new(&memory), sample.as_os_str()];
+            let (memory, threads) = (launcher.memory_bytes.to_string(), threads.to_string());
+            let arguments = [crate::COMMAND, &memory, &threads]
+                .map(OsStr::new)
+                .into_iter()
+                .chain(files.iter().map(|it| it.as_os_str()));
             let mut spawned = sandbox::spawn(&launcher.executable, arguments);
             let pipes = spawned.as_mut().ok().and_then(|child| child.stdin.take().zip(child.stdout.take()));
             started.send(spawned).ok()?;
@@ -80,6 +89,11 @@ impl Worker {
     }
 
     pub fn analyse(&mut self, query: &Analyse, deadline: Duration) -> Result<Analysed<'_>> {
+        self.exchange(query, deadline)
+    }
+
+    /// Answers a [`program::Revision`], followed by what only a worker reads.
+    pub fn revise(&mut self, query: &Revise, deadline: Duration) -> Result<Encoded<'_>> {
         self.exchange(query, deadline)
     }
 
@@ -123,7 +137,7 @@ impl Worker {
     }
 
     /// Says how it ended.
-    fn end(&mut self) -> String {
+    pub fn end(&mut self) -> String {
         self.is_alive = false;
         self.child.kill().ok();
         self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())

@@ -19,7 +19,10 @@ pub struct Message<'a>(pub &'a [u8]);
 
 impl<'a> Message<'a> {
     pub fn encode<Q: Query>(query: &Q) -> Vec<u8> {
-        encode(&(Q::NAME, query))
+        // Some hold many megabytes, which a growing vector would copy again and again.
+        let size = postcard::serialize_with_flavor(&(Q::NAME, query), postcard::ser_flavors::Size::default());
+        let room = Vec::with_capacity(size.expect("our types always serialise"));
+        postcard::to_extend(&(Q::NAME, query), room).expect("our types always serialise")
     }
 
     /// `None` if it is another query.
@@ -29,7 +32,7 @@ impl<'a> Message<'a> {
     }
 }
 
-/// A hash of all that a function's C depends on, the image's bytes aside.
+/// A hash of all that a function's C depends on.
 #[derive(Clone, Copy, Serialize, Deserialize)]
 pub struct Digest(pub [u8; 16]);
 
@@ -72,13 +75,20 @@ pub fn as_bytes<S: serde::Serializer>(bytes: &&[u8], to: S) -> Result<S::Ok, S::
     to.serialize_bytes(bytes)
 }
 
-/// Both are left encoded, ready for the cache. The facts are followed by the declarations or, for managed code, by what
-/// has been recovered. The parent passes those on without reading.
-#[derive(Deserialize)]
+/// A value that is left encoded, as the cache has it.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Encoded<'a>(#[serde(serialize_with = "as_bytes")] pub &'a [u8]);
+
+/// The analysis of a file as it is. Managed code has only facts, and answers [`crate::query::References`].
+#[derive(Clone, Copy, Deserialize)]
+#[serde(bound(deserialize = "'de: 'a"))]
 pub struct Analysed<'a> {
-    pub facts: &'a [u8],
-    /// Empty for managed code, which answers [`crate::query::References`].
-    pub references: &'a [u8],
+    /// They are followed by the declarations or, for managed code, by what has been recovered. The parent passes those
+    /// on without reading.
+    pub facts: Encoded<'a>,
+    pub references: Encoded<'a>,
+    /// Only a worker reads them.
+    pub workings: Encoded<'a>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -105,25 +115,27 @@ pub fn encode(value: &impl Serialize) -> Vec<u8> {
     postcard::to_stdvec(value).expect("our types always serialise")
 }
 
-fn encoded_size(value: &impl Serialize) -> usize {
-    postcard::serialize_with_flavor(value, postcard::ser_flavors::Size::default())
-        .expect("our types always serialise")
+/// Writes an answer that is so many [`Encoded`] values in a row, without copying their megabytes. Bytes are encoded as
+/// their count and then themselves.
+pub fn write_parts(to: &mut impl Write, parts: &[Vec<u8>]) -> io::Result<()> {
+    let (success, counts) =
+        (encode(&Ok::<_, ()>(())), Vec::from_iter(parts.iter().map(|it| encode(&it.len()))));
+    let pieces =
+        || [&success].into_iter().chain(counts.iter().zip(parts).flat_map(|(count, part)| [count, part]));
+    let length = u32::try_from(pieces().map(Vec::len).sum::<usize>()).map_err(io::Error::other)?;
+    to.write_all(&length.to_le_bytes())?;
+    pieces().try_for_each(|piece| to.write_all(piece))?;
+    to.flush()
 }
 
-/// Writes the frame of an [`Analysed`] while it is being encoded, so that no copy of its megabytes is made. Bytes are
-/// encoded as their count and then themselves, so a value can follow its size in their place.
-pub fn write_analysed(
-    to: &mut impl Write,
-    facts: impl Serialize,
-    references: impl Serialize,
-) -> io::Result<()> {
-    let sizes = (encoded_size(&facts), encoded_size(&references));
-    let length = encoded_size(&Ok::<_, ()>(sizes)) + sizes.0 + sizes.1;
-    let mut to = io::BufWriter::with_capacity(1 << 16, to);
-    to.write_all(&u32::try_from(length).map_err(io::Error::other)?.to_le_bytes())?;
-    postcard::to_io(&Ok::<_, ()>((sizes.0, facts, sizes.1, references)), to)
-        .map_err(io::Error::other)?
-        .flush()
+/// Follows each value in the cache, so that damage is noticed.
+pub fn checksum(bytes: &[u8]) -> [u8; 4] {
+    crc32fast::hash(bytes).to_le_bytes()
+}
+
+/// A cached value without its checksum, if that is right.
+pub fn unsealed(sealed: &[u8]) -> Option<&[u8]> {
+    sealed.split_last_chunk().filter(|(bytes, stated)| checksum(bytes) == **stated).map(|(bytes, _)| bytes)
 }
 
 pub fn decode<'a, T: Deserialize<'a>>(bytes: &'a [u8]) -> Option<T> {

@@ -1,8 +1,8 @@
 //! What a worker can be asked. Each query is a type that names its answer, and has one method in a handler's trait,
 //! so that neither end can forget one or take it for another.
 //!
-//! A worker first answers queries about its file as it is. [`Load`] and then [`Analyse`] or [`Adopt`] make that a
-//! program, and from then on it answers queries about the program.
+//! A worker first answers queries about its file as it is. [`Load`] and then [`Analyse`], [`Revise`] or [`Adopt`] make
+//! that a program, and from then on it answers queries about the program.
 
 use std::collections::BTreeMap;
 
@@ -16,7 +16,7 @@ use program::{
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
-use crate::protocol::{self, Message, Outline, Probed, Recovered, Side, as_bytes, encode};
+use crate::protocol::{self, Encoded, Message, Outline, Probed, Recovered, Side, as_bytes, encode};
 use crate::watch::Stage;
 
 pub trait Query: Serialize {
@@ -82,11 +82,15 @@ handled_by! {
 }
 
 queries! {
-    Load(OpenOptions) -> Outline, Analysing;
-    /// Takes encoded facts from an earlier analysis.
-    Adopt<'a>(#[serde(serialize_with = "as_bytes")] &'a [u8]) -> ();
-    /// Its answer is large and is not copied, so it is asked with [`crate::Worker::analyse`].
-    Analyse<'a>(#[serde(borrow)] Vec<Side<'a>>, Corrections) -> (), Analysing;
+    Load(OpenOptions, Vec<patch::Patch>) -> Outline, Analysing;
+    /// Takes the facts from an earlier analysis, and any revision of them.
+    Adopt<'a>(#[serde(borrow)] Encoded<'a>, #[serde(borrow)] Option<Encoded<'a>>) -> ();
+    /// Of the file as it is. Its answer is large and is not copied, so it is asked with [`crate::Worker::analyse`].
+    Analyse<'a>(#[serde(borrow)] Vec<Side<'a>>) -> (), Analysing;
+    /// Answers how the facts differ from that analysis under the corrections and the patches. It is asked with
+    /// [`crate::Worker::revise`], of a worker that was started with the analysis's files. If one of those is missing or
+    /// damaged, the error's code is `Storage`.
+    Revise<'a>(#[serde(borrow)] Vec<Side<'a>>, Corrections) -> (), Analysing;
 }
 
 handled_by! {
@@ -97,7 +101,8 @@ handled_by! {
     prepare: Prepare -> (), Decompiling;
     /// Replaces the knowledge that decompiling depends on.
     learn: Learn(Vec<(Entity, String)>) -> ();
-    digest: Digest(Address) -> protocol::Digest;
+    /// What [`Decompile`] would give for a function, if it read these bytes.
+    digest: Digest(Address, Vec<Span>) -> protocol::Digest;
     decompile: Decompile(Address) -> (protocol::Digest, Decompiled), Decompiling;
     /// What an outside decompiler needs for a managed method.
     unit: Unit(Address) -> inspection::Unit;

@@ -20,6 +20,7 @@ use std::process::ExitCode;
 
 const PARTS: &[(&str, fn())] = &[
     ("open", speed::open),
+    ("revision", speed::revision),
     ("first", speed::first_function),
     ("all", speed::whole_program),
     ("discovery", recovery::discovery),

@@ -3,7 +3,7 @@
 use std::path::Path;
 
 use fixtures::{Subject, Target};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::measure::{Run, median, once, peak_memory};
 use crate::tools::{self, Reswarm, peer};
@@ -30,12 +30,18 @@ pub fn open() {
     heading("Opening a file", &["File", "Tool", "Time", "Times ours", "Peak memory"]);
     let lua = fixtures::build(Subject::Lua, Target::Gcc, "-O2").stripped;
     let llvm = fixtures::libllvm();
-    for file in [&lua, Path::new("/usr/bin/gdb"), &llvm] {
+    for file in [&lua, Path::new("/usr/bin/python3"), Path::new("/usr/bin/gdb"), &llvm] {
         let size = file.metadata().expect("scripts/setup installs it").len() as f64 / 1e6;
         let name = format!("{} ({size:.1} MB)", file.file_name().unwrap_or_default().display());
         // The slow peers would take hours on the largest file.
         let (runs, is_small) = (if size > 50.0 { 1 } else { RUNS }, size < 1.0);
-        let ours = median(runs, || Reswarm::cold("info", file, &[])).expect("reswarm opens the file");
+        // The two take turns, so that both meet the same load on the machine.
+        let mut theirs = Vec::new();
+        let ours = median(runs, || {
+            theirs.push(crate::measure::discarding(&mut peer("objdump", "-d", file, &[])));
+            Reswarm::cold("info", file, &[])
+        });
+        let ours = ours.expect("reswarm opens the file");
         let show = |tool: &str, run: Option<&Run>, peak| {
             row([name.clone(), tool.into()].into_iter().chain(compared(run, &ours)).chain([megabytes(peak)]))
         };
@@ -47,17 +53,63 @@ pub fn open() {
             median(runs, || once(&mut warm.command("info", file, &[]))).as_ref(),
             None,
         );
-        show(
-            "objdump -d",
-            median(runs, || crate::measure::discarding(&mut peer("objdump", "-d", file, &[]))).as_ref(),
-            None,
-        );
+        show("reswarm, 1 job", median(runs, || Reswarm::cold("info", file, &["--jobs", "1"])).as_ref(), None);
+        show("objdump -d", median(runs, || theirs.pop()?).as_ref(), None);
         if size < 50.0 {
             show("kuna", once(&mut peer("kuna", "functions", file, &["--json"])).as_ref(), None);
         }
         if is_small {
             show("angr", once(&mut tools::angr(file)).as_ref(), None);
         }
+    }
+}
+
+fn bytes_under(path: &Path) -> u64 {
+    let inner = std::fs::read_dir(path).map(|all| all.flatten().map(|it| bytes_under(&it.path())).sum());
+    inner.unwrap_or_else(|_| path.metadata().map_or(0, |it| it.len()))
+}
+
+/// Each change is to a function of its own, and is made on top of the earlier ones.
+pub fn revision() {
+    let columns =
+        ["After", "The change", "First `decompile`", "Times one with no change", "The cache grows by"];
+    heading("Corrections and patches of libLLVM", &columns);
+    let (reswarm, llvm) = (Reswarm::new(), fixtures::libllvm());
+    let run =
+        |name, rest: &[&str]| once(&mut reswarm.command(name, &llvm, rest)).expect("the command succeeds");
+    let functions = tools::list(&run("functions", &["--json", "--filter", "/^LLVMBuild/"]), "items");
+    let mut entries =
+        functions.iter().filter(|it| it["kind"] == "code").filter_map(|it| it["address"].as_str());
+    let correct = |entry: &str, action: &str, value: &str| {
+        let edits =
+            json!({ "binary": llvm, "edits": [{ "action": action, "target": entry, "value": value }] });
+        once(&mut reswarm.command("call", Path::new("annotate"), &[&edits.to_string()]))
+            .expect("it is corrected")
+    };
+    type Change<'c> = &'c dyn Fn(&str) -> Run;
+    let changes: [(&str, Change); 5] = [
+        ("No change", &|_| Run { seconds: 0.0, printed: String::new() }),
+        ("`returns no`", &|entry| correct(entry, "returns", "no")),
+        ("`function_size`", &|entry| correct(entry, "function_size", "8")),
+        ("`data`", &|entry| correct(&format!("{entry}+8"), "data", "4")),
+        ("A patch of one byte", &|entry| run("patch", &[entry, "bytes", "c3", "--apply"])),
+    ];
+    let mut unchanged = None;
+    for (name, change) in changes {
+        let (mut changing, before) = (Vec::new(), bytes_under(&reswarm.cache()));
+        let first = median(RUNS, || {
+            let entry = entries.next()?;
+            changing.push(change(entry));
+            Some(run("decompile", &[entry]))
+        });
+        let first = first.expect("there are enough functions");
+        let grown = bytes_under(&reswarm.cache()).saturating_sub(before) / RUNS as u64;
+        let change = median(RUNS, || changing.pop()).map_or(0.0, |it| it.seconds);
+        let times = compared(Some(&first), unchanged.get_or_insert(first.clone()));
+        row([name.into(), format!("{change:.2} s")]
+            .into_iter()
+            .chain(times)
+            .chain([format!("{} kB", grown / 1000)]));
     }
 }
 

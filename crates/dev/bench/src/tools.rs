@@ -27,6 +27,10 @@ impl Reswarm {
         command
     }
 
+    pub fn cache(&self) -> PathBuf {
+        self.0.path().join("cache")
+    }
+
     pub fn cold(name: &str, file: &Path, rest: &[&str]) -> Option<Run> {
         measure::once(&mut Self::new().command(name, file, rest))
     }

@@ -47,7 +47,7 @@ pub fn strip(original: &View, scratch: &Path) -> Result<PathBuf> {
         .ok_or_else(|| failed("neither llvm-strip nor strip is installed".into()))?;
     let jail = sandbox::Jail::new()
         .map_err(|error| failed(error.to_string()))?
-        .readable(original.program().sample(), "/sample");
+        .readable(original.program().patched_sample()?, "/sample");
     let output =
         jail.command(&stripper, scratch).args(["-o", "program", "/sample"]).stdin(Stdio::null()).output();
     let (output, path) = (output.map_err(|error| failed(error.to_string()))?, scratch.join("program"));

@@ -3,7 +3,7 @@
 
 use std::fs;
 use std::io::{self, Write};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Arc, OnceLock};
 
 use parking_lot::Mutex;
@@ -11,23 +11,20 @@ use program::{Address, Decompiled, OpenOptions};
 use rusqlite::{Connection, params};
 use sha2::{Digest as _, Sha256};
 use tempfile::NamedTempFile;
-use worker::Digest;
+use worker::{Digest, checksum, unsealed};
 
 use crate::cache_limit::CacheRoot;
 
-/// How many files of corrected facts are kept. Each correction makes new ones.
-const MAX_CORRECTED_PARTS: usize = 12;
+/// How many files are kept for corrected and patched programs. Each correction makes new ones.
+const MAX_CORRECTED_PARTS: usize = 32;
 
-const MAX_PATCHED: usize = 12;
-const PATCHED: &str = "-patched-";
-
-/// Follows each value, so that damage is noticed.
-type Checksum = [u8; 4];
-
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq)]
 pub enum Part {
     Facts,
     References,
+    Workings,
+    /// How those three differ under corrections and patches.
+    Revision,
     Features,
     Activity,
 }
@@ -35,7 +32,7 @@ pub enum Part {
 pub struct Cache {
     root: Arc<CacheRoot>,
     folder: PathBuf,
-    /// The stamp of the corrections that its facts follow.
+    /// The stamp of the corrections and patches that its parts follow. Decompiled functions are shared by all.
     corrections: u64,
     functions: OnceLock<Option<Mutex<Connection>>>,
 }
@@ -45,11 +42,6 @@ impl Cache {
     pub fn key(sha256: &str, options: &OpenOptions) -> String {
         let options = hex::encode(&Sha256::digest(worker::encode(options))[..8]);
         format!("{sha256}/{}-{options}", worker::FINGERPRINT)
-    }
-
-    /// Likewise for a patched file. It lies beside its original's, which is how old ones are found.
-    pub fn patched_key(original: &str, sha256: &str, options: &OpenOptions) -> String {
-        format!("{}{PATCHED}{}", Self::key(original, options), &sha256[..16])
     }
 
     pub fn new(root: Arc<CacheRoot>, key: &str, corrections: u64) -> Self {
@@ -62,10 +54,12 @@ impl Cache {
         facts.and_then(|it| it.set_modified(std::time::SystemTime::now())).ok();
     }
 
-    fn path(&self, part: Part) -> PathBuf {
+    pub fn path(&self, part: Part) -> PathBuf {
         let name = match part {
             Part::Facts => "facts",
             Part::References => "references",
+            Part::Workings => "workings",
+            Part::Revision => "revision",
             Part::Features => "features",
             Part::Activity => "activity",
         };
@@ -105,18 +99,13 @@ impl Cache {
 
     /// Deletes what other builds have cached for the same file, and facts under old corrections or patches.
     pub fn drop_outdated(&self) {
-        let oldest = |folder: Option<&Path>, mark: &str, kept: usize| {
-            let all = folder.and_then(|it| fs::read_dir(it).ok()).into_iter().flatten().flatten();
-            let mut marked =
-                Vec::from_iter(all.filter(|entry| entry.file_name().to_string_lossy().contains(mark)));
-            marked.sort_by_cached_key(|entry| {
-                std::cmp::Reverse(entry.metadata().and_then(|it| it.modified()).ok())
-            });
-            marked.into_iter().skip(kept).map(|entry| entry.path())
-        };
-        oldest(Some(&self.folder), "corrected-", MAX_CORRECTED_PARTS)
-            .for_each(|path| drop(fs::remove_file(path)));
-        oldest(self.folder.parent(), PATCHED, MAX_PATCHED).for_each(|path| drop(fs::remove_dir_all(path)));
+        let all = fs::read_dir(&self.folder).into_iter().flatten().flatten();
+        let mut corrected =
+            Vec::from_iter(all.filter(|it| it.file_name().to_string_lossy().starts_with("corrected-")));
+        corrected.sort_by_cached_key(|entry| {
+            std::cmp::Reverse(entry.metadata().and_then(|it| it.modified()).ok())
+        });
+        corrected.iter().skip(MAX_CORRECTED_PARTS).for_each(|entry| drop(fs::remove_file(entry.path())));
         let siblings = self.folder.parent().and_then(|parent| fs::read_dir(parent).ok());
         for entry in siblings.into_iter().flatten().flatten() {
             if !entry.file_name().to_string_lossy().starts_with(worker::FINGERPRINT) {
@@ -172,11 +161,7 @@ impl Cache {
     }
 }
 
-fn checksum(bytes: &[u8]) -> Checksum {
-    crc32fast::hash(bytes).to_le_bytes()
-}
-
 fn unseal(mut bytes: Vec<u8>) -> Option<Vec<u8>> {
-    let stated = bytes.split_off(bytes.len().checked_sub(size_of::<Checksum>())?);
-    (stated == checksum(&bytes)).then_some(bytes)
+    bytes.truncate(unsealed(&bytes)?.len());
+    Some(bytes)
 }

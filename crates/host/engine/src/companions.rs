@@ -134,8 +134,15 @@ impl Engine {
         let mut root = Root::new(folder)?;
         // A root often has one library for each of several processors.
         let take = |path: &Path, name: &str| {
-            let program =
-                Program::load(&self.shared, self.take_in(path).ok()?.path(), &OpenOptions::default()).ok()?.1;
+            let program = self
+                .shared
+                .load(
+                    self.take_in(path).ok()?.path(),
+                    worker::query::Load(OpenOptions::default(), Vec::new()),
+                    1,
+                )
+                .ok()?
+                .1;
             let is_fat = program.format == Format::MachO && program.arch != outline.arch;
             let options = OpenOptions {
                 slice: is_fat.then(|| outline.arch.name().replace("aarch64", "arm64")),

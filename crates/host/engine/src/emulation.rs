@@ -30,7 +30,7 @@ impl View {
         let gone = |error| {
             Error::new(ErrorCode::Storage, format!("the store's copy of a library cannot be read: {error}"))
         };
-        let (libraries, count) = (&self.program.libraries.0, inputs.len());
+        let (libraries, count) = (&self.program.libraries().0, inputs.len());
         let contents = libraries
             .iter()
             .map(|(_, it)| std::fs::read(it.sample()).map_err(gone))

@@ -51,7 +51,7 @@ pub struct Yara {
     compiled: Vec<u8>,
 }
 
-fn scratch(bytes: &[u8]) -> Result<tempfile::NamedTempFile> {
+pub(crate) fn scratch(bytes: &[u8]) -> Result<tempfile::NamedTempFile> {
     let write =
         || tempfile::NamedTempFile::new().and_then(|file| std::fs::write(&file, bytes).map(|()| file));
     write().map_err(|error| Error::new(ErrorCode::Storage, format!("cannot write a scratch file: {error}")))
@@ -100,7 +100,7 @@ impl Engine {
     fn ask_about<Q: Query>(&self, path: &Path, request: &Q) -> Result<Q::Answer> {
         self.shared
             .pool
-            .lease(&path.to_string_lossy(), || self.settings().launcher.start(path))?
+            .lease(&path.to_string_lossy(), || self.settings().launcher.start(path, 1))?
             .ask(request, SLOW)
     }
 

@@ -84,7 +84,7 @@ impl View {
     /// The export behind an import's slot or thunk, if the program was opened with its libraries.
     pub fn provider(&self, address: Address) -> Option<Provider> {
         let import = self.image().import_at(self.through_thunks(address).last()?)?;
-        self.program.libraries.provider(&self.image().libraries, import)
+        self.program.libraries().provider(&self.image().libraries, import)
     }
 }
 
@@ -102,7 +102,7 @@ impl Engine {
         let dependents = self.shared.store.dependents(definer.sha256())?;
         let dependents =
             dependents.iter().filter_map(|id| self.open(Path::new(&id.0), &OpenOptions::default()).ok());
-        let libraries = view.program.libraries.0.iter().map(|(_, library)| library.clone());
+        let libraries = view.program.libraries().0.iter().map(|(_, library)| library.clone());
         let mut found: Vec<(View, _)> = Vec::new();
         for program in dependents.chain(libraries) {
             if program.id() == view.program.id()

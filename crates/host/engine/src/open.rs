@@ -5,13 +5,14 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use program::{BinaryId, Corrections, Error, ErrorCode, OpenOptions, Result, Role, SideFile};
+use program::{BinaryId, Error, ErrorCode, OpenOptions, Result, Role, SideFile};
 use store::{News, Record, Sample, Stamp, Store};
 use worker::{Outline, Probe, Probed, Worker, query};
 
 use crate::cache::Cache;
 use crate::cache_limit::CacheRoot;
 use crate::libraries::Libraries;
+use crate::opened::QUICK;
 use crate::pool::Pool;
 use crate::{Companions, Program, Settings};
 
@@ -26,6 +27,15 @@ pub(crate) struct Shared {
     pub store: Store,
     pub cache: Arc<CacheRoot>,
     pub pool: Pool,
+}
+
+impl Shared {
+    /// Starts a worker on a file.
+    pub fn load(&self, sample: &Path, load: query::Load, threads: usize) -> Result<(Worker, Outline)> {
+        let mut worker = self.settings.launcher.start(sample, threads)?;
+        let outline = worker.ask(&load, QUICK)?;
+        Ok((worker, outline))
+    }
 }
 
 /// Empty until the first caller has opened the program; later ones wait on the lock.
@@ -114,7 +124,10 @@ impl Engine {
         };
         let mut started = None;
         if record.is_none() || *companions != Companions::default() {
-            let (worker, outline) = Program::load(&self.shared, sample.path(), &options).map_err(about)?;
+            let (worker, outline) = self
+                .shared
+                .load(sample.path(), query::Load(options.clone(), Vec::new()), self.settings().jobs)
+                .map_err(about)?;
             self.gather(binary, &outline, companions, &mut options.side_files)?;
             started = Some((worker, outline));
         }
@@ -169,14 +182,8 @@ impl Engine {
         let libraries = options.side_files.iter().filter(|file| file.role == Role::Library);
         let libraries =
             libraries.map(|file| Ok((file.name.clone(), self.library(file)?))).collect::<Result<_>>()?;
-        let program = Program::open(
-            self.shared.clone(),
-            sample,
-            options,
-            (started, Libraries(libraries)),
-            (None, 0, &Corrections::default()),
-            register,
-        )?;
+        let program =
+            Program::open(self.shared.clone(), sample, options, (started, Libraries(libraries)), register)?;
         Ok(slot.insert(Arc::new(program)).clone())
     }
 
@@ -326,6 +333,9 @@ impl Engine {
         let failed = |error| Error::new(ErrorCode::Storage, format!("cannot write a scratch file: {error}"));
         let sample = tempfile::NamedTempFile::new().map_err(failed)?;
         std::fs::write(&sample, "sample").map_err(failed)?;
-        self.settings().launcher.start(sample.path())?.ask(&query::Probe(probe), Duration::from_secs(30))
+        self.settings()
+            .launcher
+            .start(sample.path(), self.settings().jobs)?
+            .ask(&query::Probe(probe), Duration::from_secs(30))
     }
 }

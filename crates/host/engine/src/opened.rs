@@ -6,15 +6,16 @@ use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
 use program::activity::Activity;
+use program::patch::Patch;
 use program::{
     Address, BinaryId, Corrections, Error, ErrorCode, Facts, FileOffset, Function, Instruction, Knowledge,
-    OpenOptions, Reference, Result, Span,
+    OpenOptions, Reference, References, Result, Revision, Span,
 };
 use store::{Record, Sample};
-use worker::{Outline, Query, Worker, query};
+use worker::{Encoded, Outline, Query, Worker, query};
 
 use crate::View;
-use crate::analysis::{Analysis, malformed};
+use crate::analysis::{Found, Subject, malformed};
 use crate::cache::{Cache, Part};
 use crate::libraries::Libraries;
 use crate::open::Shared;
@@ -27,26 +28,25 @@ pub(crate) const QUICK: Duration = Duration::from_secs(60);
 pub(crate) const SLOW: Duration = Duration::from_secs(600);
 /// How many chunks may start between an address and the start of the one that holds it.
 const MAX_NESTED_CHUNKS: usize = 64;
+/// How many corrected or patched versions of a program stay in memory. Each branch of its journal may have its own.
+const MAX_VARIANTS: usize = 4;
 
 pub struct Program {
     pub(crate) shared: Arc<Shared>,
     pub(crate) record: Record,
     pub(crate) knowledge: Mutex<Arc<Knowledge>>,
-    pub(crate) libraries: Libraries,
+    /// The file as it is, which a program shares with its variants.
+    original: Arc<(Subject, Found)>,
+    revised: Option<Revised>,
+    /// Of its workers.
     key: String,
-    sample: Sample,
-    size: u64,
     pub(crate) cache: Cache,
     pub(crate) recent: Recent,
     pub(crate) classes: crate::outside::Classes,
     /// Beside which path, and when.
     pub(crate) looked_for_debug_file: Mutex<Option<(PathBuf, Instant)>>,
-    /// The same program under the corrections that were last in force, with their stamp.
-    corrected: Mutex<Option<(u64, Arc<Program>)>>,
-    facts: Facts,
-    /// For handing to new workers.
-    encoded_facts: Vec<u8>,
-    was_cached: bool,
+    /// The same program under the corrections that were last in force, with their stamps, the latest last.
+    variants: Mutex<Vec<(u64, Arc<Program>)>>,
     references: OnceLock<Vec<Reference>>,
     activity: Mutex<Option<Arc<Activity>>>,
     /// The indices of its exports, by name.
@@ -55,51 +55,54 @@ pub struct Program {
     chunks: OnceLock<Vec<(Span, usize)>>,
 }
 
+/// What a program has under corrections or patches.
+struct Revised {
+    found: Found,
+    revision: Revision,
+    patches: Vec<Patch>,
+    /// Made only for another program to read.
+    patched_file: OnceLock<Sample>,
+}
+
 impl Program {
     /// `register` is called once the file has proved to be a program. `started` is a worker that has
-    /// loaded the file already, if there is one. `original` is the hash of the file that it is a patched copy of.
+    /// loaded the file already, if there is one.
     pub(crate) fn open(
         shared: Arc<Shared>,
-        mut sample: Sample,
+        sample: Sample,
         options: &OpenOptions,
         (started, libraries): (Option<(Worker, Outline)>, Libraries),
-        (original, stamp, corrections): (Option<&str>, u64, &Corrections),
         register: impl FnOnce(&mut Sample, &program::Image) -> Result<Record>,
     ) -> Result<Self> {
-        let key = original.map_or_else(
-            || Cache::key(&sample.sha256, options),
-            |it| Cache::patched_key(it, &sample.sha256, options),
-        );
-        let (cache, key) = (Cache::new(shared.cache.clone(), &key, stamp), format!("{key}/{stamp}"));
         let lost = |_| {
             Error::new(ErrorCode::Storage, "the store's copy of the file is gone")
                 .hint("open it by its path again")
         };
         let size = sample.path().metadata().map_err(lost)?.len();
-        let cached = cache.read(Part::Facts).and_then(|bytes| Some((worker::decode(&bytes)?, bytes)));
-        let was_cached = cached.is_some();
-        if was_cached {
-            cache.mark_used();
-        }
-        let (facts, encoded_facts): (Facts, _) = match cached {
-            Some(cached) => cached,
-            None => Analysis {
-                shared: &shared,
-                key: &key,
-                cache: &cache,
-                sample: sample.path(),
-                size,
-                options,
-                libraries: &libraries,
-                corrections,
-            }
-            .run(started, Part::Facts)?,
-        };
-        let record = register(&mut sample, &facts.image)?;
-        Ok(Self {
-            sample,
+        let (key, cache) = Self::places(&shared, &sample, options, 0);
+        let mut subject = Subject { sample, size, options: options.clone(), libraries, cache, key };
+        let found = subject.facts(&shared, started)?;
+        let record = register(&mut subject.sample, &found.facts.image)?;
+        let places = Self::places(&shared, &subject.sample, options, 0);
+        Ok(Self::new(shared, record, Arc::new((subject, found)), None, places))
+    }
+
+    /// The key of the workers, and the cache, for the corrections and patches with this stamp.
+    fn places(shared: &Shared, sample: &Sample, options: &OpenOptions, stamp: u64) -> (String, Cache) {
+        let key = Cache::key(&sample.sha256, options);
+        (format!("{key}/{stamp}"), Cache::new(shared.cache.clone(), &key, stamp))
+    }
+
+    fn new(
+        shared: Arc<Shared>,
+        record: Record,
+        original: Arc<(Subject, Found)>,
+        revised: Option<Revised>,
+        (key, cache): (String, Cache),
+    ) -> Self {
+        Self {
             knowledge: Mutex::default(),
-            corrected: Mutex::default(),
+            variants: Mutex::default(),
             references: OnceLock::new(),
             chunks: OnceLock::new(),
             exports: OnceLock::new(),
@@ -109,14 +112,11 @@ impl Program {
             looked_for_debug_file: Mutex::default(),
             shared,
             record,
-            libraries,
+            original,
+            revised,
             key,
-            size,
             cache,
-            facts,
-            encoded_facts,
-            was_cached,
-        })
+        }
     }
 
     pub fn id(&self) -> &BinaryId {
@@ -132,13 +132,34 @@ impl Program {
         &self.record.file_name
     }
 
-    /// The store's copy of the file, with any patches. Only a confined process may read it.
+    /// The store's copy of the file, without patches. Only a confined process may read it.
     pub fn sample(&self) -> &Path {
-        self.sample.path()
+        self.original.0.sample.path()
     }
 
+    /// As [`Self::sample`], with any patches.
+    pub fn patched_sample(&self) -> Result<&Path> {
+        let Some(revised) = self.revised.as_ref().filter(|it| !it.patches.is_empty()) else {
+            return Ok(self.sample());
+        };
+        if let Some(file) = revised.patched_file.get() {
+            return Ok(file.path());
+        }
+        let file = self.shared.store.stage(&self.rewritten(revised.patches.clone())?.0)?;
+        Ok(revised.patched_file.get_or_init(|| file).path())
+    }
+
+    /// With any patches.
     pub fn file_size(&self) -> u64 {
-        self.size
+        self.revised.as_ref().map_or(self.original.0.size, |it| it.revision.file_size)
+    }
+
+    pub(crate) fn libraries(&self) -> &Libraries {
+        &self.original.0.libraries
+    }
+
+    fn found(&self) -> &Found {
+        self.revised.as_ref().map_or(&self.original.1, |it| &it.found)
     }
 
     pub fn options(&self) -> &OpenOptions {
@@ -146,12 +167,12 @@ impl Program {
     }
 
     pub fn facts(&self) -> &Facts {
-        &self.facts
+        &self.found().facts
     }
 
     /// Whether the facts were read from the cache, so that nothing was analysed.
     pub fn was_cached(&self) -> bool {
-        self.was_cached
+        self.found().was_cached
     }
 
     /// The program with all that is known about it now, by this process or any other.
@@ -170,30 +191,35 @@ impl Program {
     }
 
     pub(crate) fn corrected(&self, stamp: u64, knowledge: &Knowledge) -> Result<Arc<Self>> {
-        let mut last = self.corrected.lock();
-        if let Some((_, program)) = last.as_ref().filter(|(own, _)| *own == stamp) {
-            return Ok(program.clone());
+        let mut variants = self.variants.lock();
+        let program = match variants.iter().position(|(own, _)| *own == stamp) {
+            Some(index) => variants.remove(index).1,
+            None => Arc::new(self.variant(stamp, knowledge)?),
+        };
+        if variants.len() >= MAX_VARIANTS {
+            variants.remove(0);
         }
-        Ok(last.insert((stamp, Arc::new(self.variant(stamp, knowledge)?))).1.clone())
+        variants.push((stamp, program.clone()));
+        Ok(program)
     }
 
     /// The same program under the corrections and patches in `knowledge`.
     pub(crate) fn variant(&self, stamp: u64, knowledge: &Knowledge) -> Result<Self> {
-        let (store, corrections) = (&self.shared.store, Corrections::of(knowledge, &self.facts.image));
-        let patched = self.patched_file(knowledge)?.map(|(bytes, _)| store.stage(&bytes)).transpose()?;
-        let (original, sample) = (
-            patched.is_some().then(|| self.sha256()),
-            patched.map_or_else(|| store.sample(self.sha256()), Ok)?,
-        );
-        let same = |_: &mut Sample, _: &program::Image| Ok(self.record.clone());
-        Self::open(
-            self.shared.clone(),
-            sample,
-            self.options(),
-            (None, self.libraries.clone()),
-            (original, stamp, &corrections),
-            same,
-        )
+        let (shared, (subject, original)) = (&self.shared, &*self.original);
+        let (key, cache) = Self::places(shared, &subject.sample, &subject.options, stamp);
+        let corrections = Corrections::of(knowledge, &original.facts.image);
+        let patches = Vec::from_iter(Patch::all(knowledge).map(|it| it.1));
+        // Managed code says itself where its methods are.
+        let is_same = patches.is_empty() && (stamp == 0 || original.facts.managed.is_some());
+        let revised =
+            (!is_same).then(|| subject.revised(shared, original, (corrections, &patches), (&key, &cache)));
+        let revised = revised.transpose()?.map(|(found, revision)| Revised {
+            found,
+            revision,
+            patches,
+            patched_file: OnceLock::new(),
+        });
+        Ok(Self::new(shared.clone(), self.record.clone(), self.original.clone(), revised, (key, cache)))
     }
 
     /// Its knowledge, over facts that follow none of the corrections in it. This is enough to undo one
@@ -209,28 +235,20 @@ impl Program {
         if let Some(references) = self.references.get() {
             return Ok(references);
         }
-        let Self { shared, key, cache, sample, libraries, .. } = self;
-        let again = || {
-            Analysis {
-                shared,
-                key,
-                cache,
-                sample: sample.path(),
-                size: self.size,
-                options: self.options(),
-                libraries,
-                corrections: &self.facts.corrections,
-            }
-            .run(None, Part::References)
-        };
-        let references: Option<Vec<Reference>> = match self.cache.read(Part::References) {
-            Some(cached) => worker::decode(&cached),
-            None if self.facts.managed.is_none() => worker::decode(&again()?.1),
-            None => {
-                let found = self.lease()?.ask(&query::References, SLOW)?;
-                self.cache.write(Part::References, &worker::encode(&found));
-                Some(found)
-            }
+        let (subject, facts) = (&self.original.0, self.facts());
+        let references = if facts.managed.is_none() {
+            let found: Option<References> = worker::decode(&subject.references(&self.shared)?);
+            let found = match &self.revised {
+                Some(revised) => found.and_then(|found| revised.revision.references(found)),
+                None => found,
+            };
+            found.map(|found| found.in_order(&facts.functions, &facts.corrections))
+        } else if let Some(cached) = subject.cache.read(Part::References) {
+            worker::decode(&cached)
+        } else {
+            let found = self.lease()?.ask(&query::References, SLOW)?;
+            subject.cache.write(Part::References, &worker::encode(&found));
+            Some(found)
         };
         let references = references.filter(|all| all.is_sorted()).ok_or_else(malformed)?;
         Ok(self.references.get_or_init(|| references))
@@ -269,18 +287,18 @@ impl Program {
     /// The function that starts at `address`, or else the nearest one that contains it.
     pub fn function_around(&self, address: Address) -> Option<&Function> {
         let chunks = self.chunks.get_or_init(|| {
-            let functions = self.facts.functions.iter().enumerate();
+            let functions = self.facts().functions.iter().enumerate();
             let mut all: Vec<_> = functions
                 .flat_map(|(index, it)| it.chunks.iter().map(move |chunk| (*chunk, index)))
                 .collect();
             all.sort_unstable();
             all
         });
-        self.facts.function(address).or_else(|| {
+        self.facts().function(address).or_else(|| {
             let before = chunks[..chunks.partition_point(|(chunk, _)| chunk.start <= address)].iter().rev();
             let holding = before.take(MAX_NESTED_CHUNKS).filter(|(chunk, _)| chunk.contains(address));
             holding
-                .map(|(_, index)| &self.facts.functions[*index])
+                .map(|(_, index)| &self.facts().functions[*index])
                 .min_by_key(|function| address - function.entry)
         })
     }
@@ -309,15 +327,11 @@ impl Program {
 
     pub(crate) fn lease(&self) -> Result<Lease<'_>> {
         self.shared.pool.lease(&self.key, || {
-            let (mut worker, _) = Self::load(&self.shared, self.sample(), self.options())?;
-            worker.ask(&query::Adopt(&self.encoded_facts), QUICK).map(|()| worker)
+            let ((subject, original), revised) = (&*self.original, self.revised.as_ref());
+            let (mut worker, _) = subject.load(&self.shared, revised.map_or(&[], |it| &it.patches), 1)?;
+            let adopt =
+                query::Adopt(Encoded(&original.encoded), revised.map(|it| Encoded(&it.found.encoded)));
+            worker.ask(&adopt, QUICK).map(|()| worker)
         })
-    }
-
-    /// Starts a worker on a file.
-    pub(crate) fn load(shared: &Shared, sample: &Path, options: &OpenOptions) -> Result<(Worker, Outline)> {
-        let mut worker = shared.settings.launcher.start(sample)?;
-        let outline = worker.ask(&query::Load(options.clone()), QUICK)?;
-        Ok((worker, outline))
     }
 }

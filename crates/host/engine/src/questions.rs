@@ -47,15 +47,17 @@ impl View {
         self.program.cache.function(digest)
     }
 
-    /// After an edit, a function is decompiled again only if its plan has changed. A failure is never
-    /// cached, so a later call with more time can succeed.
+    /// After an edit, a function is decompiled again only if its plan or the bytes that it read have changed. A
+    /// failure is never cached, so a later call with more time can succeed.
     pub(crate) fn decompiled(&self, entry: Address, timeout: Duration) -> Result<Decompiled> {
         if let Some(function) = self.cached(entry) {
             return Ok(function);
         }
         let (cache, mut worker) = (&self.program.cache, self.lease()?);
+        let reads =
+            cache.latest(entry).and_then(|(_, digest)| cache.function(digest)).map(|earlier| earlier.reads);
         let digest: Option<Digest> =
-            cache.latest(entry).map(|_| worker.ask(&query::Digest(entry), QUICK)).transpose()?;
+            reads.map(|reads| worker.ask(&query::Digest(entry, reads), QUICK)).transpose()?;
         if let Some((digest, function)) = digest.and_then(|digest| Some((digest, cache.function(digest)?))) {
             cache.keep_function(entry, self.stamp(), digest, None);
             return Ok(function);

@@ -25,7 +25,7 @@ impl Folders {
 pub struct Settings {
     pub folders: Folders,
     pub launcher: Launcher,
-    /// How many functions are decompiled at once.
+    /// How many functions are decompiled at once, and how many threads analyse a file.
     pub jobs: usize,
     /// How long one function may take, unless a call says otherwise.
     pub timeout: Duration,

@@ -114,7 +114,7 @@ impl View {
         style: Style,
         name: &dyn Fn(Address) -> Cow<'n, str>,
     ) -> (Source, Listing) {
-        let Decompiled { code, variables, globals, warnings } = decompiled;
+        let Decompiled { code, variables, globals, warnings, .. } = decompiled;
         let (listing, tree, has_remarks) = match code {
             Code::C(tree) => (render::print(&tree, &variables, style), Some(tree.into()), false),
             Code::Pseudo { listing, has_remarks } => (listing, None, has_remarks),

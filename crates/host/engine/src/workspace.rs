@@ -39,7 +39,7 @@ pub struct Held {
 impl Workspace {
     /// On the shared branch. The program's libraries may be read, as well as `others`.
     pub fn new(program: Arc<Program>, mut others: Vec<Arc<Program>>) -> Self {
-        others.extend(program.libraries.0.iter().map(|(_, library)| library.clone()));
+        others.extend(program.libraries().0.iter().map(|(_, library)| library.clone()));
         Self { program, others, branch: None, held: Arc::default(), overrules_agents: false }
     }
 

@@ -1,4 +1,5 @@
-//! Calling conventions.
+//! Calling conventions. Ghidra's descriptions of them lack much that the analysis needs, and have mistakes, so these
+//! are not read from those. A test in the `ghidra` crate keeps the two in agreement.
 
 use super::x86::{R8, R9, R10, R11, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
 use super::{FLOAT, Register, bit};
@@ -54,14 +55,24 @@ const fn set(registers: &[Register]) -> u64 {
     }
 }
 
-const FLOATS: &[Register] =
-    &[FLOAT, FLOAT + 1, FLOAT + 2, FLOAT + 3, FLOAT + 4, FLOAT + 5, FLOAT + 6, FLOAT + 7];
+/// So many floating-point registers in a row.
+const fn floats(first: usize, count: usize) -> &'static [Register] {
+    const ALL: &[Register] = &{
+        let (mut all, mut index) = ([0; 32], 0);
+        while index < all.len() {
+            all[index] = FLOAT + index as Register;
+            index += 1;
+        }
+        all
+    };
+    ALL.split_at(first).1.split_at(count).0
+}
 
 const SYSTEM_V: Abi = Abi {
     word: 8,
     stack_pointer: RSP,
     integer_arguments: &[RDI, RSI, RDX, RCX, R8, R9],
-    float_arguments: FLOATS,
+    float_arguments: floats(0, 8),
     positional: false,
     first_stack_argument: 8,
     return_address_size: 8,
@@ -83,7 +94,7 @@ const SYSTEM_V: Abi = Abi {
 
 const WIN64: Abi = Abi {
     integer_arguments: &[RCX, RDX, R8, R9],
-    float_arguments: FLOATS.split_at(4).0,
+    float_arguments: floats(0, 4),
     positional: true,
     float_count: None,
     first_stack_argument: 0x28,
@@ -134,6 +145,7 @@ const GO_X86_64: Abi = Abi {
 
 const GO_AARCH64: Abi = Abi {
     integer_arguments: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
+    float_arguments: floats(0, 16),
     first_stack_argument: 8,
     volatile: range(0, 27) | bit(30) | range(FLOAT, FLOAT + 31),
     has_many_results: true,
@@ -156,7 +168,7 @@ const MIPS: Abi = Abi {
     stack_pointer: 29,
     link: Some("ra"),
     integer_arguments: &[4, 5, 6, 7],
-    float_arguments: &[FLOAT + 6, FLOAT + 7],
+    float_arguments: floats(6, 2),
     first_stack_argument: 16,
     result: 2,
     second_result: 3,
@@ -171,16 +183,7 @@ const POWERPC: Abi = Abi {
     stack_pointer: 1,
     link: Some("LR"),
     integer_arguments: &[3, 4, 5, 6, 7, 8, 9, 10],
-    float_arguments: &[
-        FLOAT + 1,
-        FLOAT + 2,
-        FLOAT + 3,
-        FLOAT + 4,
-        FLOAT + 5,
-        FLOAT + 6,
-        FLOAT + 7,
-        FLOAT + 8,
-    ],
+    float_arguments: floats(1, 8),
     first_stack_argument: 8,
     result: 3,
     second_result: 4,
@@ -192,39 +195,27 @@ const POWERPC: Abi = Abi {
 const MIPS64: Abi = Abi {
     word: 8,
     integer_arguments: &[4, 5, 6, 7, 8, 9, 10, 11],
-    float_arguments: &[
-        FLOAT + 12,
-        FLOAT + 13,
-        FLOAT + 14,
-        FLOAT + 15,
-        FLOAT + 16,
-        FLOAT + 17,
-        FLOAT + 18,
-        FLOAT + 19,
-    ],
+    float_arguments: floats(12, 8),
     positional: true,
     first_stack_argument: 0,
     volatile: range(1, 15) | range(24, 25) | bit(31) | range(FLOAT, FLOAT + 23),
     ..MIPS
 };
 
-const POWERPC64: Abi =
-    Abi { word: 8, first_stack_argument: 96, global_pointer: Some(2), pins_global_pointer: true, ..POWERPC };
+const POWERPC64: Abi = Abi {
+    word: 8,
+    float_arguments: floats(1, 13),
+    first_stack_argument: 96,
+    global_pointer: Some(2),
+    pins_global_pointer: true,
+    ..POWERPC
+};
 
 const RISCV64: Abi = Abi {
     stack_pointer: 2,
     link: Some("ra"),
     integer_arguments: &[10, 11, 12, 13, 14, 15, 16, 17],
-    float_arguments: &[
-        FLOAT + 10,
-        FLOAT + 11,
-        FLOAT + 12,
-        FLOAT + 13,
-        FLOAT + 14,
-        FLOAT + 15,
-        FLOAT + 16,
-        FLOAT + 17,
-    ],
+    float_arguments: floats(10, 8),
     result: 10,
     second_result: 11,
     float_result: FLOAT + 10,
@@ -240,6 +231,10 @@ const RISCV64: Abi = Abi {
 };
 
 const RISCV32: Abi = Abi { word: 4, ..RISCV64 };
+
+const RISCV64_SOFT_FLOAT: Abi = Abi { float_arguments: &[], ..RISCV64 };
+
+const RISCV32_SOFT_FLOAT: Abi = Abi { float_arguments: &[], ..RISCV32 };
 
 const SPARC64: Abi = Abi {
     stack_pointer: 14,
@@ -282,7 +277,9 @@ impl Abi {
             (Arch::PowerPc64 | Arch::PowerPc64le, _) => &POWERPC64,
             // Bytecode has no convention. Nothing that this says of it is used.
             (Arch::Cil | Arch::Dalvik | Arch::Jvm, _) => &I386,
+            (Arch::RiscV32, _) if image.soft_float => &RISCV32_SOFT_FLOAT,
             (Arch::RiscV32, _) => &RISCV32,
+            (Arch::RiscV64, _) if image.soft_float => &RISCV64_SOFT_FLOAT,
             (Arch::RiscV64, _) => &RISCV64,
             (Arch::Sparc, _) => &SPARC,
             (Arch::Sparc64, _) => &SPARC64,

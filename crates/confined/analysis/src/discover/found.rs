@@ -1,17 +1,31 @@
 //! What is kept of a function once it has been walked.
 
 use program::{Address, Reference, ReferenceKind, Span, Switch, Warning};
+use serde::{Deserialize, Serialize};
 
+use super::inputs::Inputs;
 use crate::flow::{Body, Callee, Kind, World};
-use crate::signature::Summary;
+use crate::signature::{Graph, Solved, Summary};
 
+#[derive(Serialize, Deserialize)]
 pub struct Found {
     pub chunks: Vec<Span>,
+    /// They are cached apart, for the parent to read.
+    #[serde(skip)]
     pub references: Vec<Reference>,
     pub switches: Vec<Switch>,
     pub thunk_to: Option<Callee>,
+    pub returns: bool,
     pub summary: Summary,
+    #[serde(skip)]
+    pub graph: Option<Graph>,
+    pub solved: Solved,
     pub warnings: Vec<Warning>,
+    pub(super) inputs: Inputs,
+    /// The functions that must return for the way back that was found to be one.
+    pub(super) way_back: Vec<Address>,
+    /// See [`crate::tails::Tails`].
+    pub(super) frameless_targets: Vec<(Address, bool)>,
     pub(super) guessed_tables: Vec<Span>,
     /// The constants that it reads from among the code.
     pub literals: Vec<Span>,
@@ -57,6 +71,7 @@ pub(super) fn summarise(world: &mut World, mut body: Body) -> Found {
         Kind::TailCall(Callee::Code(target)) if step.conditional => Some(target),
         _ => None,
     });
+    let branches_to = branches_to.collect();
     let thunk_to = match body.steps[..body.reachable] {
         [ref before @ .., last] if !last.conditional && before.len() < 6 => match last.kind {
             Kind::TailCall(callee @ Callee::Import(_)) => world.stub_target(body.entry).map(|_| callee),
@@ -69,15 +84,22 @@ pub(super) fn summarise(world: &mut World, mut body: Body) -> Found {
         },
         _ => None,
     };
+    let (chunks, (summary, graph)) = (chunks_with_padding(world, &body), Summary::of(world, &body));
     Found {
-        chunks: chunks_with_padding(world, &body),
+        inputs: Inputs::of(world, &mut body, &chunks),
+        chunks,
         references,
+        returns: true,
+        way_back: Vec::new(),
+        frameless_targets: Vec::new(),
+        graph: Some(graph),
+        solved: Solved::default(),
         thunk_to,
         literals,
-        branches_to: branches_to.collect(),
+        branches_to,
         falls_into: falls_into(world, &body),
         runs_through: runs_through(world, &body),
-        summary: Summary::of(world, &body),
+        summary,
         switches: std::mem::take(&mut body.switches),
         guessed_tables: body.guessed_tables,
         warnings: body.warnings,
@@ -90,7 +112,7 @@ fn falls_into(world: &mut World, body: &Body) -> Vec<Address> {
     }
     let runs_on =
         body.steps.iter().filter(|step| step.falls && step.callee().is_none() && step.end() != body.entry);
-    let into_entry: Vec<_> = runs_on.filter(|step| world.entries.contains_key(&step.end())).collect();
+    let into_entry: Vec<_> = runs_on.filter(|step| world.entries.contains(step.end())).collect();
     // Padding that follows a call which does not come back is no way in.
     let is_real = |step: &&crate::flow::Step| world.decoder.skip_padding(step.address) == step.address;
     into_entry.into_iter().filter(is_real).map(|step| step.end()).collect()
@@ -111,7 +133,7 @@ fn chunks_with_padding(world: &mut World, body: &Body) -> Vec<Span> {
     let mut chunks = body.chunks();
     chunks.dedup_by(|next, kept| {
         let is_padding = next.start - kept.end < 64 && world.decoder.skip_padding(kept.end) >= next.start;
-        let joins = is_padding && !world.entries.contains_key(&next.start);
+        let joins = is_padding && !world.entries.contains(next.start);
         if joins {
             kept.end = next.end;
         }

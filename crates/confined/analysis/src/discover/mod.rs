@@ -1,93 +1,66 @@
 //! Finds every function.
 //!
 //! Seeds come from the file. Each is walked, which finds its callees; then pointers to code are
-//! tried, then the gaps that are left. A function is walked again when something learnt later
-//! changes it, such as a new entry inside what seemed to be its body.
+//! tried, then the gaps that are left. Each walk records what it has read, and is done again when that changes:
+//! through something that is learnt later, such as a new entry inside what seemed to be its body, or through a
+//! correction or a patch.
 
 mod found;
-mod revise;
+mod inputs;
+mod progress;
+mod resume;
+mod schedule;
+mod settle;
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use program::{Address, ReferenceKind, Span, SymbolKind, Warning};
-use rustc_hash::{FxHashMap, FxHashSet};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
 
 pub use self::found::Found;
-use self::found::summarise;
-use crate::flow::{Callee, Fate, Kind, Wait, Walk, World};
+pub use self::inputs::Changes;
+pub use self::resume::{Discovered, reclaimed, redone, resume};
+use self::schedule::Schedule;
+use crate::flow::{Fate, World};
 use crate::gaps::{self, Coverage};
 
 const MAX_FUNCTIONS: usize = 2_000_000;
 const MAX_ROUNDS: usize = 8;
 
-struct Active {
-    walk: Walk<'static>,
-    /// How many of its calls wait for a callee.
-    waiting: usize,
-}
+/// By entry.
+pub type Functions = BTreeMap<Address, Box<Found>>;
 
-pub struct Discovery<'d, 'a> {
+struct Discovery<'d, 'a> {
     world: &'d mut World<'a>,
-    functions: BTreeMap<Address, Found>,
-    active: FxHashMap<Address, Box<Active>>,
-    /// For each undecided function, the callers that wait for it.
-    waiters: FxHashMap<Address, Vec<(Address, Wait)>>,
-    ready: Vec<Address>,
-    /// Entries added since bodies were last checked against them.
-    fresh: BTreeSet<Address>,
+    functions: Functions,
+    /// If an earlier analysis is being revised, its versions of the functions that have been walked again or dropped.
+    replaced: Option<Functions>,
+    schedule: Schedule,
+    /// No entry or fate has changed since all functions were last checked against them.
+    is_settled: bool,
     /// Entries that stand without a caller.
     roots: FxHashSet<Address>,
+    /// Each cold part that the unwind table shows as a function, with the function that it belongs to.
+    absorbed: BTreeMap<Address, Address>,
+    /// Set while guesses are being made again, since most of those that were taken back will return.
+    keeps_orphans: bool,
     /// Where switches lead.
     cases: FxHashSet<Address>,
     coverage: Coverage,
+    /// `coverage` must be made again before it is used.
+    is_coverage_stale: bool,
     budget: usize,
 }
 
-/// `pointed_to` are the addresses that data holds.
-pub fn discover(
-    world: &mut World,
-    pointed_to: &[Address],
-    warnings: &mut Vec<Warning>,
-) -> BTreeMap<Address, Found> {
-    let code_bytes: u64 = world.code.iter().map(|span| span.size()).sum();
-    let mut discovery = Discovery {
-        coverage: Coverage::new(&world.code),
-        world,
-        functions: BTreeMap::new(),
-        active: FxHashMap::default(),
-        waiters: FxHashMap::default(),
-        ready: Vec::new(),
-        fresh: BTreeSet::new(),
-        roots: FxHashSet::default(),
-        cases: FxHashSet::default(),
-        budget: most_instructions(code_bytes as usize),
-    };
-    let stated = stated_entries(discovery.world);
-    let is_position_independent_x86 =
-        discovery.world.abi.global_pointer.is_some() && discovery.world.abi.return_address_size > 0;
-    let unwound = discovery.world.extents.iter().filter(|it| !it.fragment).map(|it| it.span.start);
-    let roots: Vec<_> = stated.iter().copied().chain(unwound).collect();
-    discovery.world.certain.extend(&roots);
-    // A linker gives some stubs unwind entries, and they find their slots through the caller's register.
-    for root in roots.iter().filter(|_| is_position_independent_x86) {
-        discovery.world.stub_target(*root);
-    }
-    discovery.add_roots(&roots);
-    discovery.fresh.clear();
+/// `pointed_to` are the addresses of code that data holds.
+pub fn discover(world: &mut World, pointed_to: &[Address], warnings: &mut Vec<Warning>) -> Discovered {
+    let mut discovery = Discovery::new(world);
+    let stated = discovery.add_stated();
     discovery.settle();
-    discovery.absorb_cold_parts(&stated.iter().chain(pointed_to).copied().collect());
-    for _ in 0..MAX_ROUNDS {
-        let before = discovery.roots.len();
-        discovery.try_pointers(pointed_to);
-        discovery.try_gaps();
-        if discovery.roots.len() == before {
-            break;
-        }
-    }
-    if discovery.is_spent() {
-        warnings.push(Warning::new("the search for functions stopped at its limit, so some are missing"));
-    }
-    discovery.functions
+    discovery.absorb_cold_parts(&stated.iter().chain(pointed_to).copied().collect(), |_| true);
+    discovery.guess(pointed_to);
+    discovery.end(warnings).0
 }
 
 /// Functions can share code, so the work can be quadratic in a file's size, as it is for Haskell's. This many are
@@ -115,149 +88,141 @@ fn stated_entries(world: &mut World) -> Vec<Address> {
     all.chain(pointers.into_iter().map(|pointer| world.entry_from(pointer))).collect()
 }
 
-impl Discovery<'_, '_> {
+impl<'d, 'a> Discovery<'d, 'a> {
+    fn new(world: &'d mut World<'a>) -> Self {
+        let code_bytes: u64 = world.code.iter().map(|span| span.size()).sum();
+        Self {
+            coverage: Coverage::new(&world.code),
+            world,
+            functions: Functions::new(),
+            replaced: None,
+            schedule: Schedule::default(),
+            is_settled: true,
+            roots: FxHashSet::default(),
+            absorbed: BTreeMap::new(),
+            keeps_orphans: false,
+            is_coverage_stale: false,
+            cases: FxHashSet::default(),
+            budget: most_instructions(code_bytes as usize),
+        }
+    }
+
     fn is_spent(&self) -> bool {
         self.budget == 0 || self.world.entries.len() >= MAX_FUNCTIONS
     }
 
+    fn may_start_at(&self, entry: Address) -> bool {
+        self.world.is_code(entry) && !self.world.corrections.forbids(entry)
+    }
+
     /// Makes `entry` a function to be walked, and says whether it is one.
     fn add(&mut self, entry: Address) -> bool {
-        let is_allowed = self.world.is_code(entry) && !self.world.corrections.forbids(entry);
-        if !self.world.entries.contains_key(&entry) && is_allowed && !self.is_spent() {
-            self.world.entries.insert(entry, Fate::Undecided);
-            self.fresh.insert(entry);
+        if self.world.entries.contains(entry) {
+            return true;
         }
-        self.world.entries.contains_key(&entry)
+        let is_allowed = self.may_start_at(entry) && !self.is_spent();
+        if is_allowed {
+            self.world.commit();
+            self.world.known_mut().entries.insert(entry, Fate::Undecided);
+            self.is_settled = false;
+        }
+        is_allowed
     }
 
     fn add_roots(&mut self, entries: &[Address]) {
         let mut entries: Vec<_> = entries.iter().copied().filter(|entry| self.add(*entry)).collect();
-        entries.sort_unstable_by(|a, b| b.cmp(a));
         self.roots.extend(&entries);
-        self.ready.extend(entries);
+        entries.retain(|entry| self.world.entries.get(*entry) == Some(Fate::Undecided));
+        entries.sort_unstable_by(|a, b| b.cmp(a));
+        self.schedule.ready.extend(entries);
         self.run();
     }
 
-    /// Walks until nothing is left to walk.
-    fn run(&mut self) {
-        loop {
-            while let Some(entry) = self.ready.pop() {
-                self.advance(entry);
-            }
-            // What is still active waits in a cycle. Switches may yet open a way out of it.
-            let mut stuck: Vec<_> = self.active.keys().copied().collect();
-            stuck.sort_unstable();
-            for entry in &stuck {
-                if self.active.get_mut(entry).is_some_and(|active| active.walk.resolve_jumps(self.world)) {
-                    self.ready.push(*entry);
+    /// Walks all that the file and the corrections say is a function. Returns those of them that are not only in the
+    /// unwind table.
+    fn add_stated(&mut self) -> Vec<Address> {
+        let stated = stated_entries(self.world);
+        let unwound = self.world.extents.iter().filter(|it| !it.fragment).map(|it| it.span.start);
+        let roots: Vec<_> = stated.iter().copied().chain(unwound).collect();
+        self.world.known_mut().certain.extend(&roots);
+        // A linker gives some stubs unwind entries, and they find their slots through the caller's register.
+        if self.world.abi.global_pointer.is_some() && self.world.abi.return_address_size > 0 {
+            for root in &roots {
+                if !self.world.entries.contains(*root) {
+                    self.world.stub_target(*root);
                 }
             }
-            if self.ready.is_empty() {
-                self.waiters.clear();
-                for entry in &stuck {
-                    self.world.entries.entry(*entry).and_modify(|fate| *fate = fate.or(Fate::Never));
-                }
-                stuck.into_iter().for_each(|entry| self.finish(entry));
-                if self.ready.is_empty() {
-                    return;
-                }
-            }
+        }
+        self.add_roots(&roots);
+        stated
+    }
+
+    /// Takes a function's walk back, and leaves its entry. Returns whom it called.
+    fn discard(&mut self, entry: Address) -> Vec<Address> {
+        let Some(found) = self.functions.remove(&entry) else { return Vec::new() };
+        let callees = found.callees().collect();
+        self.is_coverage_stale = true;
+        if let Some(replaced) = &mut self.replaced {
+            replaced.entry(entry).or_insert(found);
+        }
+        callees
+    }
+
+    fn remove(&mut self, entry: Address) {
+        self.discard(entry);
+        self.roots.remove(&entry);
+        let known = self.world.known_mut();
+        known.entries.remove(entry);
+        known.pops.remove(&entry);
+        self.is_settled = false;
+    }
+
+    /// Records what a function claims, so that no guess takes it.
+    fn take_note_of(&mut self, found: &Found) {
+        if !self.is_coverage_stale {
+            self.coverage.add(found.occupies());
+        }
+        self.cases.extend(found.switches.iter().flat_map(|switch| &switch.cases).map(|case| case.1));
+        if !found.frameless_targets.is_empty() {
+            self.world.known_mut().frameless_targets.extend(found.frameless_targets.iter().copied());
         }
     }
 
-    fn advance(&mut self, entry: Address) {
-        if self.functions.contains_key(&entry) {
-            return;
+    fn refresh_coverage(&mut self) {
+        if std::mem::take(&mut self.is_coverage_stale) {
+            self.coverage = Coverage::new(&self.world.code);
+            self.coverage.add(self.functions.values().flat_map(|found| found.occupies()));
         }
-        let start = || Box::new(Active { walk: Walk::new(self.world, entry, None), waiting: 0 });
-        let mut active = self.active.remove(&entry).unwrap_or_else(start);
-        loop {
-            if self.budget == 0 {
-                active.walk.give_up();
-            }
-            active.walk.advance(self.world);
-            for wait in std::mem::take(&mut active.walk.waits) {
-                if self.add(wait.callee) && self.world.entries[&wait.callee] == Fate::Undecided {
-                    if wait.callee != entry && !self.active.contains_key(&wait.callee) {
-                        self.ready.push(wait.callee);
-                    }
-                    self.waiters.entry(wait.callee).or_default().push((entry, wait));
-                    active.waiting += 1;
-                }
-            }
-            if active.waiting > 0 || !active.walk.resolve_jumps(self.world) {
+    }
+
+    /// Adds the functions that only a pointer or a gap speaks for.
+    fn guess(&mut self, pointed_to: &[Address]) {
+        for _ in 0..MAX_ROUNDS {
+            let before = self.roots.len();
+            self.refresh_coverage();
+            self.try_pointers(pointed_to);
+            self.refresh_coverage();
+            self.try_gaps();
+            if self.roots.len() == before {
                 break;
             }
         }
-        let returns = active.walk.returns || self.world.stated_fates.contains_key(&entry);
-        let is_done = active.waiting == 0;
-        self.active.insert(entry, active);
-        if returns || is_done {
-            let found = if returns { Fate::Returns } else { Fate::Never };
-            self.decide(entry, self.world.stated_fates.get(&entry).copied().unwrap_or(found));
-        }
-        if is_done {
-            self.finish(entry);
-        }
-    }
-
-    fn decide(&mut self, entry: Address, fate: Fate) {
-        self.world.entries.insert(entry, fate);
-        for (caller, wait) in self.waiters.remove(&entry).unwrap_or_default() {
-            let Some(active) = self.active.get_mut(&caller) else { continue };
-            active.waiting -= 1;
-            if fate == Fate::Returns {
-                active.walk.resume(self.world, wait);
-            }
-            self.ready.push(caller);
-        }
-    }
-
-    fn finish(&mut self, entry: Address) {
-        let Some(active) = self.active.remove(&entry) else { return };
-        let body = active.walk.finish(self.world);
-        self.budget = self.budget.saturating_sub(body.steps.len());
-        for step in &body.steps {
-            if let Kind::Call(Callee::Code(callee)) = step.kind {
-                self.world.certain.insert(callee);
-            }
-            if let Kind::Call(Callee::Code(callee)) | Kind::TailCall(Callee::Code(callee)) = step.kind
-                && !self.world.entries.contains_key(&callee)
-                && self.add(callee)
-            {
-                self.ready.push(callee);
-            }
-        }
-        for chained in self.world.decoder.chained_entries(entry) {
-            if !self.world.entries.contains_key(&chained) && self.add(chained) {
-                self.world.certain.insert(chained);
-                self.roots.insert(chained);
-                self.ready.push(chained);
-            }
-        }
-        if self.world.extent(entry).is_none() {
-            for tail in crate::tails::hidden_in(self.world, &body) {
-                if !self.world.labels.contains(&tail) && self.add(tail) {
-                    self.ready.push(tail);
-                }
-            }
-        }
-        let found = summarise(self.world, body);
-        self.coverage.add(found.occupies());
-        self.cases.extend(found.switches.iter().flat_map(|switch| &switch.cases).map(|case| case.1));
-        self.functions.insert(entry, found);
     }
 
     fn try_pointers(&mut self, pointed_to: &[Address]) {
-        let references = self.functions.values().flat_map(|found| &found.references);
+        let (known, roots) = (&**self.world, &self.roots);
+        let references = self.functions.par_iter().flat_map_iter(|(_, found)| &found.references);
         let taken = references.filter(|it| it.kind == ReferenceKind::Address).map(|it| it.to);
-        let candidates: BTreeSet<_> =
-            taken.chain(pointed_to.iter().copied()).filter(|it| self.world.is_code(*it)).collect();
+        let is_open =
+            |pointer: &Address| known.is_code(*pointer) && !roots.contains(&known.without_mode(*pointer));
+        let mut candidates = Vec::from_par_iter(taken.chain(pointed_to.par_iter().copied()).filter(is_open));
+        candidates.par_sort_unstable();
+        candidates.dedup();
         let mut searched = Address(0);
         for pointer in candidates {
             let candidate = self.world.entry_from(pointer);
             self.world.enter(candidate);
-            if self.world.entries.contains_key(&candidate) {
+            if self.world.entries.contains(candidate) {
                 self.roots.insert(candidate);
             } else if !self.coverage.contains(candidate)
                 && !self.world.labels.contains(&candidate)

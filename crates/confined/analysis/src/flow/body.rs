@@ -2,10 +2,11 @@
 
 use program::{Address, ReferenceKind, Span, Switch, Warning};
 use rustc_hash::FxHashMap;
+use serde::{Deserialize, Serialize};
 
 use crate::isa::ir::{Reads, Role};
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Callee {
     Code(Address),
     /// The import in this slot.
@@ -45,6 +46,10 @@ pub struct Step {
     pub conditional: bool,
     /// Control can go on to the next instruction.
     pub falls: bool,
+    /// Control can leave by it for the function's caller, or for somewhere that is not known.
+    pub comes_back: bool,
+    /// It falls or comes back only because its callee, a function of the program, is taken to return.
+    pub awaits: bool,
     /// It spells out where it jumps or calls.
     pub direct: bool,
     pub role: Role,
@@ -119,6 +124,12 @@ pub struct Body {
     /// The addresses that it stores on the stack, and where.
     pub spilled: Vec<(i32, Address)>,
     pub warnings: Vec<Warning>,
+    /// The functions of which the walk asked whether they return.
+    pub consulted: Vec<Address>,
+    /// The extents that it has searched for code that nothing leads to.
+    pub swept: Vec<Span>,
+    /// The bytes and places that it looked at, beyond those that its steps and mentions show.
+    pub looked_at: Vec<Span>,
 }
 
 impl Body {

@@ -1,6 +1,8 @@
 //! Following the code of one function from its entry.
 
 mod body;
+mod entries;
+mod known;
 mod state;
 mod switch;
 mod symbolic;
@@ -9,7 +11,9 @@ mod walk;
 mod world;
 
 pub use body::{Body, Callee, Frame, Kind, Mention, Step};
+pub use entries::{Entries, Fate};
+pub use known::Known;
 pub use symbolic::Node;
 pub use trace::{Certainty, Tracer};
-pub use walk::{Wait, Walk};
-pub use world::{Fate, World};
+pub use walk::Walk;
+pub use world::{Noted, World};

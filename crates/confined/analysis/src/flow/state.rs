@@ -5,7 +5,7 @@
 
 use program::{Address, ReferenceKind};
 
-use super::World;
+use super::Known;
 use crate::isa::ir::{self, Control, FLOAT, Lifted, Op, OpKind, Operand, Register, Role, SCRATCH};
 
 const TEMPORARIES: usize = 256 - SCRATCH as usize;
@@ -63,19 +63,19 @@ pub struct State {
 }
 
 impl State {
-    pub fn unknown(world: &World) -> Self {
+    pub fn unknown(world: &Known) -> Self {
         let mut state = Self { registers: [Value::Unknown; FLOAT as usize], spilled: [None; 2] };
         state.pin(world);
         state
     }
 
-    fn pin(&mut self, world: &World) {
+    fn pin(&mut self, world: &Known) {
         if let Some((register, value)) = world.pinned {
             self.set(register, Value::Anchor(value));
         }
     }
 
-    fn spill(&mut self, world: &World, offset: i64, value: Value) {
+    fn spill(&mut self, world: &Known, offset: i64, value: Value) {
         self.spilled = self.spilled.map(|spilled| spilled.filter(|spilled| spilled.0 != offset));
         if let Value::Anchor(anchor) = value
             && world.pinned.is_none_or(|pinned| pinned.1 != anchor)
@@ -88,13 +88,13 @@ impl State {
         self.registers[usize::from(register)] = value;
     }
 
-    pub fn move_stack(&mut self, world: &World, distance: i64) {
+    pub fn move_stack(&mut self, world: &Known, distance: i64) {
         if let Some(depth) = self.depth(world) {
             self.set(world.abi.stack_pointer, Value::Stack(i64::from(depth) + distance));
         }
     }
 
-    pub fn at_entry(world: &World, entry: Address) -> Self {
+    pub fn at_entry(world: &Known, entry: Address) -> Self {
         let mut state = Self {
             registers: std::array::from_fn(|register| Value::Entry(register as Register)),
             spilled: [None; 2],
@@ -105,7 +105,7 @@ impl State {
         state
     }
 
-    pub fn at_depth(world: &World, depth: i32) -> Self {
+    pub fn at_depth(world: &Known, depth: i32) -> Self {
         let mut state = Self::unknown(world);
         state.registers[usize::from(world.abi.stack_pointer)] = Value::Stack(depth.into());
         state
@@ -115,7 +115,7 @@ impl State {
         self.registers.get(usize::from(register)).copied().unwrap_or(Value::Unknown)
     }
 
-    pub fn depth(&self, world: &World) -> Option<i32> {
+    pub fn depth(&self, world: &Known) -> Option<i32> {
         match self.get(world.abi.stack_pointer) {
             Value::Stack(offset) => i32::try_from(offset).ok(),
             _ => None,
@@ -131,7 +131,7 @@ impl State {
     /// Carries out an instruction's operations, and returns where it jumps or calls.
     pub fn run(
         &mut self,
-        world: &World,
+        world: &Known,
         lifted: &Lifted,
         room: &mut Temporaries,
         observer: &mut impl Observer,
@@ -149,7 +149,7 @@ impl State {
 }
 
 struct Machine<'m, 'a> {
-    world: &'m World<'a>,
+    world: &'m Known<'a>,
     state: &'m mut State,
     temporaries: &'m mut [Value; TEMPORARIES],
     lifted: &'m Lifted,

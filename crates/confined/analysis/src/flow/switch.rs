@@ -335,7 +335,7 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
             break;
         };
         let is_function =
-            target != tracer.body.entry && world.entries.contains_key(&target) && !is_doubted(target);
+            target != tracer.body.entry && world.entries.contains(target) && !is_doubted(target);
         let is_case = world.is_code(target)
             && !is_function
             && (is_code || !(base..base + stride * (count + 1)).contains(&target));
@@ -344,6 +344,7 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
             // A table among the code ends where the first case after it starts.
             end = if target > base && table.guarded.is_none() { end.min(target) } else { end };
         } else if !is_hole(target) {
+            tracer.expressions.look_at(Span::new(target, 1));
             break;
         }
         outer_count =

@@ -1,7 +1,9 @@
 //! Expressions over the values that registers hold at the start of a path. Equal expressions get
 //! equal ids, so a value that is compared and then used as an index is recognised as one value.
 
-use program::Address;
+use std::cell::RefCell;
+
+use program::{Address, Span};
 use rustc_hash::FxHashMap;
 
 use super::World;
@@ -24,9 +26,17 @@ pub struct Expressions {
     nodes: Vec<Node>,
     /// By a node packed into two words, which is far quicker to hash and compare.
     ids: FxHashMap<(u64, u64), Id>,
+    /// The places whose bytes, or whose being code, the answers so far rest on.
+    pub looked_at: RefCell<Vec<Span>>,
 }
 
 impl Expressions {
+    /// Forgets every id. An interpreter's hundreds of jumps would otherwise fill the processor's caches.
+    pub fn clear(&mut self) {
+        self.nodes.clear();
+        self.ids.clear();
+    }
+
     pub fn node(&self, id: Id) -> Node {
         self.nodes[id.0 as usize]
     }
@@ -88,13 +98,28 @@ impl Expressions {
         }
     }
 
+    pub fn look_at(&self, span: Span) {
+        let mut all = self.looked_at.borrow_mut();
+        match all.last_mut() {
+            Some(last) if last.start <= span.start && span.start <= last.end => {
+                last.end = last.end.max(span.end)
+            }
+            _ => all.push(span),
+        }
+    }
+
+    fn read(&self, world: &World, address: Address, size: u8) -> Option<u64> {
+        self.look_at(Span::new(address, size.into()));
+        world.memory.number(address, size)
+    }
+
     pub fn load(&mut self, world: &World, size: u8, address: Id) -> Id {
         let image = world.memory.image;
         let fixed = self
             .value(address)
             .map(Address)
             .filter(|at| image.is_constant(*at) && image.import_at(*at).is_none());
-        match fixed.and_then(|at| world.memory.number(at, size)) {
+        match fixed.and_then(|at| self.read(world, at, size)) {
             Some(value) => self.number(value),
             None => self.intern(Node::Load(size, address)),
         }
@@ -176,7 +201,7 @@ impl Expressions {
                 OpKind::Sub.apply(size, value, self.value(added)?)
             }
             Node::Opaque(..) => None,
-            Node::Load(size, address) => world.memory.number(Address(inner(address)?), size),
+            Node::Load(size, address) => self.read(world, Address(inner(address)?), size),
             Node::Op(kind, size, a, b) => kind.apply(size, inner(a)?, inner(b)?),
         }
     }

@@ -1,132 +1,131 @@
-//! What a walk may ask about the rest of the program.
+//! What a walk may ask about the rest of the program: what is [`Known`], and what a decoder of its own can read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Deref;
+use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 
-use program::{
-    Address, Arch, Corrections, Declarations, Hints, Import, Knowledge, Memory, Platform, Prototype, Result,
-    Span, Unwind,
-};
-
-use rustc_hash::{FxHashMap, FxHashSet};
+use program::{Address, Arch, Knowledge, Platform, Prototype, Result};
+use rayon::prelude::*;
+use rustc_hash::FxHashMap;
 
 use super::state::{State, Temporaries, Value};
-use super::{Body, Callee};
+use super::{Body, Callee, Known};
 use crate::isa::ir::{Control, Lifted, Register};
-use crate::isa::{self, Abi, Decoder};
+use crate::isa::{self, Decoder};
 use crate::{prototypes, stated};
 
 /// The most instructions that a linker puts in a stub for an import.
 const MAX_STUB_INSTRUCTIONS: usize = 6;
 const MAX_PROLOGUE_INSTRUCTIONS: usize = 32;
+/// Less code than this is walked sooner than SLEIGH is loaded for another thread.
+const LEAST_SHARED_CODE: u64 = 128 << 10;
 
-/// Whether a function returns.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Fate {
-    /// No way to a return has been found so far.
-    Undecided,
-    Returns,
-    Never,
+pub struct World<'a> {
+    known: Arc<Known<'a>>,
+    pub stated: stated::Stated<'a>,
+    pub decoder: Box<dyn Decoder + 'a>,
+    pub noted: Noted,
+    /// One for each other thread, made when that first helps.
+    spare_decoders: Vec<Option<Box<dyn Decoder + 'a>>>,
 }
 
-impl Fate {
-    /// This fate, or `other` if it is undecided.
-    pub fn or(self, other: Self) -> Self {
-        if self == Self::Undecided { other } else { self }
+/// What has been learnt in passing, and is not [`Known`] to all yet.
+#[derive(Default)]
+pub struct Noted {
+    /// The slot of each stub.
+    pub stubs: FxHashMap<Address, Address>,
+    /// Whether the code at an address is Thumb, should it become a function.
+    pub modes: FxHashMap<Address, bool>,
+}
+
+impl<'a> Deref for World<'a> {
+    type Target = Known<'a>;
+    fn deref(&self) -> &Known<'a> {
+        &self.known
     }
 }
 
-pub struct World<'a> {
-    pub memory: Memory<'a>,
-    pub hints: &'a Hints,
-    pub declarations: &'a Declarations,
-    pub corrections: &'a Corrections,
-    pub stated: stated::Stated<'a>,
-    pub abi: &'static Abi,
-    pub decoder: Box<dyn Decoder + 'a>,
-    /// Where code may run. Sorted.
-    pub code: Vec<Span>,
-    /// Where functions that nothing points to may be. Sorted.
-    pub areas: Vec<Span>,
-    pub entries: BTreeMap<Address, Fate>,
-    /// The entries that the file states or that something calls.
-    pub certain: FxHashSet<Address>,
-    /// Sorted, and none overlaps another.
-    pub extents: Vec<Unwind>,
-    /// Addresses that code mentions, at which a jump table of unknown length must therefore end.
-    pub table_limits: BTreeSet<Address>,
-    /// Where functions without an extent jump when they have no frame. Each may be a tail call, and
-    /// more likely so if the jump is unconditional, as the flag says.
-    pub frameless_targets: FxHashMap<Address, bool>,
-    /// Targets of jumps that were taken for tail calls, and proved to be inside a function.
-    pub labels: BTreeSet<Address>,
-    /// Whether every function is known, so that no jump can lead to a new one.
-    pub is_complete: bool,
-    /// The entries that are Thumb code.
-    pub thumb: FxHashSet<Address>,
-    /// How many bytes of arguments functions take off the stack, for those that take any.
-    pub pops: FxHashMap<Address, u16>,
-    /// A register that holds one address throughout the program.
-    pub pinned: Option<(Register, Address)>,
-    /// The slot of each stub that has been resolved.
-    pub stubs: FxHashMap<Address, Address>,
-    /// Functions of a language's runtime that change nothing that a reader would see.
-    pub helpers: FxHashSet<Address>,
-    /// Whether these functions return, whatever their code suggests.
-    pub stated_fates: FxHashMap<Address, Fate>,
-}
-
 impl<'a> World<'a> {
-    pub fn new(
-        memory: Memory<'a>,
-        hints: &'a Hints,
-        (declarations, corrections): (&'a Declarations, &'a Corrections),
-        extents: Vec<Unwind>,
-    ) -> Result<Self> {
-        let image = memory.image;
-        // Without hardware protection, code runs in whatever segment the entry point is in.
-        let runs = |segment: &&program::Segment| {
-            segment.permissions.execute || image.entry.is_some_and(|entry| segment.span.contains(entry))
-        };
-        let code = image
-            .segments
-            .iter()
-            .filter(runs)
-            .map(program::Segment::backed)
-            .chain(corrections.code.iter().copied());
-        let fate = |(address, returns): (&Address, &bool)| {
-            (*address, if *returns { Fate::Returns } else { Fate::Never })
-        };
-        let mut world = Self {
-            corrections,
-            stated: stated::new(image, declarations, Knowledge::default()),
-            memory,
-            hints,
-            declarations,
-            helpers: FxHashSet::default(),
-            stated_fates: corrections.returns.iter().map(fate).collect(),
-            abi: Abi::of(image),
-            decoder: isa::decoder(memory)?,
-            code: Span::subtract(&Span::merge(code.collect()), &corrections.data),
-            areas: Vec::new(),
-            entries: BTreeMap::new(),
-            certain: FxHashSet::default(),
-            extents,
-            table_limits: BTreeSet::new(),
-            labels: BTreeSet::new(),
-            is_complete: false,
-            frameless_targets: FxHashMap::default(),
-            thumb: hints.thumb.iter().copied().collect(),
-            pops: FxHashMap::default(),
-            pinned: None,
-            stubs: hints.stubs.iter().copied().collect(),
-        };
-        world.areas = Span::merge([crate::gaps::code_areas(&world), corrections.code.clone()].concat());
-        corrections.thumb.keys().for_each(|entry| world.note_mode(*entry, false));
+    pub fn new(known: Known<'a>) -> Result<Self> {
+        let decoder = isa::decoder(known.memory)?;
+        let mut world = Self::over(Arc::new(known), decoder);
         if let Some(register) = world.abi.global_pointer.filter(|_| world.abi.pins_global_pointer) {
-            world.pinned =
-                image.global_pointer.or_else(|| world.set_at_start(register)).map(|value| (register, value));
+            let value = world.memory.image.global_pointer.or_else(|| world.set_at_start(register));
+            world.known_mut().pinned = value.map(|value| (register, value));
         }
         Ok(world)
+    }
+
+    fn over(known: Arc<Known<'a>>, decoder: Box<dyn Decoder + 'a>) -> Self {
+        let stated = stated::new(known.memory.image, known.declarations, Knowledge::default());
+        Self { known, stated, decoder, noted: Noted::default(), spare_decoders: Vec::new() }
+    }
+
+    /// What is known, for a reader on another thread. Nothing can change it until that is done.
+    pub fn share(&self) -> Arc<Known<'a>> {
+        self.known.clone()
+    }
+
+    pub fn known_mut(&mut self) -> &mut Known<'a> {
+        Arc::get_mut(&mut self.known).expect("what is known changes only between walks")
+    }
+
+    /// Makes what has been noted known.
+    pub fn commit(&mut self) {
+        let Noted { stubs, modes } = std::mem::take(&mut self.noted);
+        let known = self.known_mut();
+        known.stubs.extend(stubs);
+        modes.into_iter().for_each(|(entry, thumb)| known.set_mode(entry, thumb));
+    }
+
+    /// Does `work` on each item, on every thread. Each starts from just what is known, so that the results do not
+    /// depend on how the items are shared out. What it notes is lost unless it takes that.
+    pub fn map<T: Sync, R: Send>(
+        &mut self,
+        items: &[T],
+        work: impl Fn(&mut World<'a>, &T) -> R + Sync,
+    ) -> Vec<R> {
+        let (next, mode) = (AtomicUsize::new(0), self.decoder.is_thumb());
+        let noted = std::mem::take(&mut self.noted);
+        let take_share = |world: &mut World<'a>| {
+            let numbers = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
+            Vec::from_iter(numbers.map_while(|number| {
+                let item = items.get(number)?;
+                world.noted = Noted::default();
+                world.decoder.start_afresh();
+                Some((number, work(world, item)))
+            }))
+        };
+        let is_large = self.code.iter().map(|span| span.size()).sum::<u64>() >= LEAST_SHARED_CODE;
+        let mut results = if items.len() > 1 && is_large {
+            let (known, mut spares) = (self.share(), std::mem::take(&mut self.spare_decoders));
+            spares.resize_with(rayon::current_num_threads() - 1, || None);
+            let help = |spare: &mut Option<Box<dyn Decoder + 'a>>| {
+                (next.load(Ordering::Relaxed) < items.len()).then_some(())?;
+                let decoder = spare.take().or_else(|| isa::decoder(known.memory).ok())?;
+                let mut helper = Self::over(known.clone(), decoder);
+                let results = take_share(&mut helper);
+                *spare = Some(helper.decoder);
+                Some(results)
+            };
+            let helped = || Vec::from_par_iter(spares.par_iter_mut().with_max_len(1).filter_map(help));
+            let (mut own, others) = rayon::join(|| take_share(self), helped);
+            self.spare_decoders = spares;
+            own.extend(others.into_iter().flatten());
+            own
+        } else {
+            take_share(self)
+        };
+        self.noted = noted;
+        self.decoder.start_afresh();
+        self.decoder.set_thumb(mode);
+        results.sort_by_key(|(number, _)| *number);
+        results.into_iter().map(|(_, result)| result).collect()
+    }
+
+    /// The slot of the stub at this address, if it has been resolved.
+    pub fn resolved_stub(&self, address: Address) -> Option<Address> {
+        self.stubs.get(&address).or_else(|| self.noted.stubs.get(&address)).copied()
     }
 
     /// The address that the first instructions, or the first function that they call, put in a register.
@@ -171,11 +170,6 @@ impl<'a> World<'a> {
         state.depth(self)
     }
 
-    /// A pointer to code without the bit that says Thumb.
-    pub fn without_mode(&self, pointer: Address) -> Address {
-        if self.memory.image.arch == Arch::Arm { Address(pointer.0 & !1) } else { pointer }
-    }
-
     /// The entry that a pointer means. If it is no function yet, its mode is noted for when it becomes one.
     pub fn entry_from(&mut self, pointer: Address) -> Address {
         let entry = self.without_mode(pointer);
@@ -184,28 +178,16 @@ impl<'a> World<'a> {
     }
 
     pub fn note_mode(&mut self, entry: Address, thumb: bool) {
-        if self.memory.image.arch == Arch::Arm && !self.entries.contains_key(&entry) {
-            if self.corrections.thumb.get(&entry).copied().unwrap_or(thumb) {
-                self.thumb.insert(entry)
-            } else {
-                self.thumb.remove(&entry)
-            };
+        if self.memory.image.arch == Arch::Arm && !self.entries.contains(entry) {
+            let thumb = self.corrections.thumb.get(&entry).copied().unwrap_or(thumb);
+            self.noted.modes.insert(entry, thumb);
         }
     }
 
     /// Makes the decoder read code as the function at `entry` is.
     pub fn enter(&mut self, entry: Address) {
-        self.decoder.set_thumb(self.thumb.contains(&entry));
-    }
-
-    /// What a call to this address reaches. SPARC's slots are themselves the code that is called.
-    pub fn callee_at(&self, pointer: Address) -> Callee {
-        if matches!(self.memory.image.arch, Arch::Sparc | Arch::Sparc64) && self.import_in(pointer).is_some()
-        {
-            Callee::Import(pointer)
-        } else {
-            Callee::Code(self.without_mode(pointer))
-        }
+        let thumb = self.noted.modes.get(&entry).copied().unwrap_or_else(|| self.thumb.contains(&entry));
+        self.decoder.set_thumb(thumb);
     }
 
     /// How many bytes of arguments a callee takes off the stack, if that is known.
@@ -217,8 +199,8 @@ impl<'a> World<'a> {
             {
                 Some(0)
             }
-            Callee::Code(entry) => match self.stubs.get(&entry) {
-                Some(slot) => self.popped_by(Callee::Import(*slot)),
+            Callee::Code(entry) => match self.resolved_stub(entry) {
+                Some(slot) => self.popped_by(Callee::Import(slot)),
                 None => Some(self.pops.get(&entry).copied().unwrap_or(0)),
             },
             Callee::Import(slot) => {
@@ -233,97 +215,6 @@ impl<'a> World<'a> {
         }
     }
 
-    /// Whether this is an entry that only a jump, a pointer or a gap speaks for.
-    pub fn is_guessed(&self, address: Address) -> bool {
-        !self.is_complete && self.entries.contains_key(&address) && !self.certain.contains(&address)
-    }
-
-    pub fn is_code(&self, address: Address) -> bool {
-        Span::find(&self.code, address, |span| *span).is_some()
-    }
-
-    pub fn is_metadata(&self, address: Address) -> bool {
-        Span::find(&self.hints.metadata, address, |span| *span).is_some()
-    }
-
-    /// Whether a number could well be the address of the program's own code or data.
-    pub fn is_plausible(&self, address: Address) -> bool {
-        address - self.memory.image.base >= 0x100
-            && self.memory.image.is_mapped(address)
-            && !self.is_metadata(address)
-    }
-
-    /// Whether a table of pointers starts here. A low address reads as a few characters.
-    pub fn starts_pointers(&self, address: Address) -> bool {
-        let holds_one = |place| self.memory.pointer(place).is_some_and(|to| self.is_plausible(to));
-        self.abi.word == 8 && address.0.is_multiple_of(8) && holds_one(address) && holds_one(address + 8)
-    }
-
-    pub fn extent(&self, address: Address) -> Option<Unwind> {
-        Span::find(&self.extents, address, |extent| extent.span).copied()
-    }
-
-    /// The stretch around `address` that no function's entry and no extent's edge interrupts.
-    pub fn window(&self, address: Address) -> Span {
-        let start = self.entries.range(..=address).next_back().map_or(Address(0), |(entry, _)| *entry);
-        let end = self.entries.range(address + 1..).next().map_or(Address(u64::MAX), |(entry, _)| *entry);
-        let (before, after) =
-            self.extents.split_at(self.extents.partition_point(|it| it.span.start <= address));
-        let free = match before.last().map(|extent| extent.span) {
-            Some(span) if span.contains(address) => span,
-            previous => Span {
-                start: previous.map_or(start, |span| span.end),
-                end: after.first().map_or(end, |extent| extent.span.start),
-            },
-        };
-        let code = Span::find(&self.code, address, |span| *span).copied().unwrap_or_default();
-        Span { start: start.max(free.start).max(code.start), end: end.min(free.end).min(code.end) }
-    }
-
-    /// The import whose address is certain to be in `slot`.
-    pub fn import_in(&self, slot: Address) -> Option<&'a Import> {
-        let image = self.memory.image;
-        image.import_at(slot).filter(|import| !import.copied && import.addend == 0 && image.is_constant(slot))
-    }
-
-    pub fn fate(&self, callee: Callee) -> Fate {
-        match callee {
-            Callee::Code(entry) => match self.entries.get(&entry) {
-                Some(fate) => *fate,
-                None if self.corrections.forbids(entry) => Fate::Returns,
-                None => Fate::Undecided,
-            },
-            Callee::Import(slot) if !self.import_returns(slot) => Fate::Never,
-            _ => Fate::Returns,
-        }
-    }
-
-    pub fn import_returns(&self, slot: Address) -> bool {
-        if let Some(fate) = self.stated_fates.get(&slot) {
-            return *fate == Fate::Returns;
-        }
-        self.import_in(slot).is_none_or(|import| {
-            prototypes::returns(self.memory.image, &import.name)
-                && self.declarations.imports.get(&import.name).is_none_or(|provided| provided.returns)
-        })
-    }
-
-    /// Whether `address` is past the end that the function at `entry` was given.
-    pub fn is_beyond(&self, entry: Address, address: Address) -> bool {
-        self.corrections.ends.get(&entry).is_some_and(|end| !(entry..*end).contains(&address))
-    }
-
-    /// From our own tables, or else from the library that has it.
-    pub fn import_prototype(&self, import: &Import) -> Prototype {
-        match (
-            prototypes::by_name(self.memory.image, &import.name),
-            self.declarations.imports.get(&import.name),
-        ) {
-            (Prototype::Unknown, Some(provided)) => provided.prototype.clone(),
-            (known, _) => known,
-        }
-    }
-
     /// The slot of the import that the code at `address` does nothing but jump to.
     pub fn stub_target(&mut self, address: Address) -> Option<Address> {
         let mut state = State::at_entry(self, address);
@@ -335,14 +226,14 @@ impl<'a> World<'a> {
 
     /// As [`Self::stub_target`], for a stub that is entered with these registers.
     pub fn stub_target_from(&mut self, address: Address, state: State) -> Option<Address> {
-        if let Some(slot) = self.stubs.get(&address) {
-            return Some(*slot);
+        if let Some(slot) = self.resolved_stub(address) {
+            return Some(slot);
         }
         let mode = self.decoder.is_thumb();
         self.enter(address);
         let slot = self.follow_stub(address, state);
         self.decoder.set_thumb(mode);
-        self.stubs.extend(slot.map(|slot| (address, slot)));
+        self.noted.stubs.extend(slot.map(|slot| (address, slot)));
         slot
     }
 

@@ -4,6 +4,7 @@
 use std::ops::{BitOr, BitOrAssign};
 
 pub use program::processor::{FLOAT, Register, SCRATCH, bit};
+use serde::{Deserialize, Serialize};
 
 pub fn registers(mut set: u64) -> impl Iterator<Item = Register> {
     std::iter::from_fn(move || {
@@ -101,7 +102,7 @@ pub enum Control {
 }
 
 /// Sets of registers that are read, by how much of each is.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Reads {
     pub any: u64,
     /// Four bytes or more.
@@ -125,6 +126,20 @@ impl Reads {
     /// Those that are in the set.
     pub fn only(self, set: u64) -> Self {
         Self { any: self.any & set, word: self.word & set, wide: self.wide & set, maybe: self.maybe & set }
+    }
+
+    /// What this says that `other` does not.
+    pub fn without(self, other: Self) -> Self {
+        Self {
+            any: self.any & !other.any,
+            word: self.word & !other.word,
+            wide: self.wide & !other.wide,
+            maybe: self.maybe & !other.maybe,
+        }
+    }
+
+    pub fn is_empty(self) -> bool {
+        self == Self::default()
     }
 
     /// How many bytes of the register are certainly read.

@@ -11,7 +11,7 @@ pub use x86::position::dependence as x86_position_dependence;
 
 use self::ir::Lifted;
 
-pub trait Decoder {
+pub trait Decoder: Send {
     /// Lifts the instruction at `address` into `out`, or says that there is no valid one.
     fn lift(&mut self, address: Address, out: &mut Lifted) -> bool;
 
@@ -25,6 +25,9 @@ pub trait Decoder {
     fn chained_entries(&self, _entry: Address) -> Vec<Address> {
         Vec::new()
     }
+
+    /// Forgets the last instruction, which can govern the next as Thumb's `it` does.
+    fn start_afresh(&mut self) {}
 
     /// Only ARM has two modes.
     fn set_thumb(&mut self, _thumb: bool) {}

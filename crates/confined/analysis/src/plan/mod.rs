@@ -63,7 +63,7 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
         _ => {
             let proven = tracer.proven_callee(index).address();
             let is_known =
-                |to: &Address| tracer.world.entries.contains_key(to) || tracer.world.import_in(*to).is_some();
+                |to: &Address| tracer.world.entries.contains(*to) || tracer.world.import_in(*to).is_some();
             proven.filter(is_known).map(Rewrite::Call)
         }
     };

@@ -3,10 +3,20 @@
 //! A register that is live at a function's entry is an argument, and one that is live in a caller
 //! just after the call is its result. Liveness is solved across the whole program at once, so an
 //! argument that is only passed on, or a result that is only returned again, is found too.
+//!
+//! Each function keeps its part of the solution, with a digest of what that was worked out from. Solving again
+//! therefore looks into only those functions whose inputs have changed, and ends with what a first solution would be.
 
+mod calls;
+mod effect;
+mod graph;
+mod liveness;
 mod read;
+mod results;
 mod solve;
 mod summary;
+mod votes;
 
-pub use solve::solve;
+pub use graph::{Exit, Graph};
+pub use solve::{Solved, solve};
 pub use summary::Summary;

@@ -2,15 +2,16 @@
 
 use program::{Returns, Signature, Slot, Storage};
 
-use super::solve::{Effect, Node};
-use super::summary::Exit;
+use super::Summary;
+use super::effect::Effect;
 use crate::isa::Abi;
 use crate::isa::ir::{Reads, Register, bit};
 
 const MAX_STACK_PARAMETERS: i32 = 32;
 
-pub fn signature(abi: &Abi, node: &Node, effect: &Effect, returns: bool) -> Signature {
-    let (reads, frame) = (effect.reads, &node.summary.frame);
+/// `wanted` is what its callers read of its results.
+pub fn signature(abi: &Abi, summary: &Summary, effect: &Effect, wanted: Reads, returns: bool) -> Signature {
+    let reads = effect.reads;
     if !abi.shows_arguments {
         return Signature { open: true, ..Signature::default() };
     }
@@ -30,15 +31,15 @@ pub fn signature(abi: &Abi, node: &Node, effect: &Effect, returns: bool) -> Sign
     };
     // Go gives each register argument a home in the caller's frame.
     let has_homes = abi.has_many_results && used(abi.integer_arguments) < abi.integer_arguments.len();
-    let on_stack = frame
-        .reads
+    let on_stack = summary
+        .stack_reads
         .iter()
-        .filter(|(place, _)| *place >= abi.first_stack_argument && node.named == u64::MAX && !has_homes);
+        .filter(|(place, _)| *place >= abi.first_stack_argument && summary.named.is_none() && !has_homes);
     let stack_count = on_stack
         .map(|(place, _)| (place - abi.first_stack_argument) / i32::from(abi.word) + 1)
         .max()
         .unwrap_or(0);
-    let stack_count = stack_count.max(i32::from(frame.pops) / i32::from(abi.word));
+    let stack_count = stack_count.max(i32::from(summary.pops) / i32::from(abi.word));
     let (mut integers, floats) = (used(abi.integer_arguments), used(abi.float_arguments));
 
     let mut parameters = Vec::new();
@@ -56,8 +57,12 @@ pub fn signature(abi: &Abi, node: &Node, effect: &Effect, returns: bool) -> Sign
     }
     for number in 0..stack_count.min(MAX_STACK_PARAMETERS) {
         let place = abi.first_stack_argument + number * i32::from(abi.word);
-        let size =
-            frame.reads.iter().filter(|read| read.0 == place).map(|read| read.1.clamp(4, abi.word)).max();
+        let size = summary
+            .stack_reads
+            .iter()
+            .filter(|read| read.0 == place)
+            .map(|read| read.1.clamp(4, abi.word))
+            .max();
         parameters.push(Slot {
             storage: Storage::Stack(place),
             size: size.unwrap_or(abi.word),
@@ -73,31 +78,26 @@ pub fn signature(abi: &Abi, node: &Node, effect: &Effect, returns: bool) -> Sign
     let next = |all: &[Register]| all.iter().find(|it| listed & bit(**it) == 0).map_or(0, |it| bit(*it));
     let may_take_more = if abi.registers_are_optional {
         // A tail call passes the stack on as it is.
-        frame.pops == 0
-            && (frame.is_unsure
-                || node.summary.blocks.iter().any(|block| matches!(block.exit, Exit::TailCall(_))))
+        summary.pops == 0 && (summary.is_unsure || summary.has_tail_call)
     } else {
         reads.maybe & next(abi.integer_arguments) != 0
     };
     let open = may_take_more
-        || (frame.address_taken >= Some(abi.first_stack_argument) && !has_homes)
-        || node.named != u64::MAX;
+        || (summary.address_taken >= Some(abi.first_stack_argument) && !has_homes)
+        || summary.named.is_some();
 
-    let wanted = if effect.narrow {
-        Reads { wide: node.wanted.wide & !bit(abi.result), ..node.wanted }
-    } else {
-        node.wanted
-    };
-    let is_wanted = |register| returns && node.wanted.any & bit(register) != 0;
+    let integer =
+        if effect.narrow { Reads { wide: wanted.wide & !bit(abi.result), ..wanted } } else { wanted };
+    let is_wanted = |register| returns && wanted.any & bit(register) != 0;
     let last = abi.integer_arguments.iter().rposition(|it| abi.has_many_results && is_wanted(*it));
     let results = &abi.integer_arguments[..last.map_or(0, |last| last + 1)];
     let result = match (is_wanted(abi.result), is_wanted(abi.float_result)) {
         _ if results.len() > 1 => Returns::Several(results.len() as u8),
         (true, false) if is_wanted(abi.second_result) && !abi.positional => Returns::Pair,
-        (true, false) => Returns::In(slot(wanted, abi.result, false)),
-        (false, true) => Returns::In(slot(node.wanted, abi.float_result, true)),
+        (true, false) => Returns::In(slot(integer, abi.result, false)),
+        (false, true) => Returns::In(slot(wanted, abi.float_result, true)),
         _ => Returns::Unknown,
     };
     let changed = results.iter().fold(effect.clobbers, |all, register| all | bit(*register));
-    Signature { parameters, open, result, preserves: abi.volatile & !changed, pops: frame.pops }
+    Signature { parameters, open, result, preserves: abi.volatile & !changed, pops: summary.pops }
 }

@@ -1,176 +1,70 @@
-//! A function boiled down to its blocks, and the registers that each reads and writes.
+//! The little that the solver must know of every function, whether or not it looks into that one.
 
 use program::Address;
 use program::processor::Registers;
+use serde::{Deserialize, Serialize};
 
-use crate::flow::{Body, Callee, Frame, Kind, Step, World};
-use crate::isa::ir::{Reads, Role, bit, registers};
+use super::{Exit, Graph};
+use crate::flow::{Body, Callee, Frame, Known};
+use crate::isa::Abi;
+use crate::isa::ir::{Register, bit, registers};
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Exit {
-    Onward,
-    /// These two index [`Summary::callees`].
-    Call(u32),
-    TailCall(u32),
-    Return,
-}
-
-pub struct Block {
-    /// Read before the block writes them.
-    pub reads: Reads,
-    pub writes: u64,
-    pub exit: Exit,
-    pub result: ResultWrite,
-    pub heads_loop: bool,
-    /// Where its successors end in [`Summary::successors`]; they start where the last block's end.
-    successors_end: u32,
-}
-
-/// What a block does with the register that integer results come back in.
-#[derive(Clone, Copy, Default)]
-pub struct ResultWrite {
-    /// The size of its last write, or zero.
-    pub size: u8,
-    /// It reads the register after that write, or at all if there is none.
-    pub read: bool,
-}
-
+#[derive(PartialEq, Serialize, Deserialize)]
 pub struct Summary {
-    /// The entry's block is first.
-    pub blocks: Vec<Block>,
+    /// Sorted. The unknown one is always there, and last.
     pub callees: Vec<Callee>,
+    /// Whether it does call that one.
+    pub calls_unknown: bool,
     /// The registers that any of its instructions writes.
     pub writes: u64,
-    /// The registers that can hold its arguments, as far as its own code says.
-    pub arguments: u64,
     /// The registers that a patch is known to put back.
     pub restored: u64,
-    successors: Vec<u32>,
-    postorder: Vec<u32>,
-    pub frame: Frame,
+    /// The registers that can hold its arguments, as far as its own code says.
+    pub arguments: u64,
+    /// If it is variadic, the argument registers that may hold named parameters.
+    pub named: Option<u64>,
+    /// These four are those of its [`Frame`].
+    pub stack_reads: Vec<(i32, u8)>,
+    pub address_taken: Option<i32>,
+    pub pops: u16,
+    pub is_unsure: bool,
+    pub has_tail_call: bool,
+    pub branches: bool,
+    graph_digest: u64,
 }
 
 impl Summary {
-    pub fn of(world: &World, body: &Body) -> Self {
-        let steps = &body.steps[..body.reachable];
-        let mut starts = vec![false; steps.len()];
-        for (index, step) in steps.iter().enumerate() {
-            let runs_on = step.kind == Kind::Plain
-                && steps.get(index + 1).is_some_and(|next| next.address == step.end());
-            if !runs_on {
-                for next in body.successors(index).chain([index + 1]).filter(|next| *next < steps.len()) {
-                    starts[next] = true;
-                }
-            }
-        }
-        let numbers: Vec<u32> = starts
-            .iter()
-            .enumerate()
-            .scan(0, |number, (index, start)| {
-                *number += u32::from(*start && index > 0);
-                Some(*number)
-            })
-            .collect();
-
+    pub fn of(world: &Known, body: &Body) -> (Self, Graph) {
+        let (abi, steps) = (world.abi, &body.steps[..body.reachable]);
+        let mut callees = Vec::from_iter(steps.iter().filter_map(Graph::callee_of));
+        let calls_unknown = callees.contains(&Callee::Unknown);
+        callees.push(Callee::Unknown);
+        callees.sort_unstable();
+        callees.dedup();
+        let graph = Graph::of(world, body, &callees);
         let kept = world.corrections.kept.get(&body.entry);
         let set = |names: &[String]| {
             let is_named =
                 |it: &u8| names.iter().any(|name| name == Registers::of(world.memory.image.arch).name(*it));
-            registers(world.abi.volatile).filter(is_named).map(bit).sum::<u64>()
+            registers(abi.volatile).filter(is_named).map(bit).sum::<u64>()
         };
-        let mut summary = Self {
-            blocks: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize + 1)),
-            callees: Vec::new(),
-            writes: steps.iter().fold(0, |all, step| all | step.writes),
-            arguments: crate::go::arguments(world, steps)
-                .or(kept.map(|it| set(&it.arguments)))
-                .unwrap_or(u64::MAX),
+        let arguments = crate::go::arguments(world, steps).or(kept.map(|it| set(&it.arguments)));
+        let summary = Self {
+            callees,
+            calls_unknown,
+            writes: steps.iter().fold(0, |all, step| all | step.writes) & abi.volatile,
             restored: kept.map_or(0, |it| set(&it.spared)),
-            successors: Vec::new(),
-            postorder: Vec::new(),
-            frame: body.frame.clone(),
+            arguments: arguments.unwrap_or(u64::MAX) & abi.argument_registers(),
+            named: named_registers(abi, &body.frame),
+            stack_reads: body.frame.reads.clone(),
+            address_taken: body.frame.address_taken,
+            pops: body.frame.pops,
+            is_unsure: body.frame.is_unsure,
+            has_tail_call: graph.blocks.iter().any(|block| matches!(block.exit, Exit::TailCall(_))),
+            branches: graph.blocks.len() > 1,
+            graph_digest: crate::digest(&graph),
         };
-        let (mut reads, mut writes, mut result) = (Reads::default(), 0, ResultWrite::default());
-        let mut next = Vec::new();
-        for (index, step) in steps.iter().enumerate() {
-            reads |= (step.reads | counted_floats(world, &steps[..=index])).only(!writes);
-            writes |= step.writes;
-            result.read |= step.reads.any & bit(world.abi.result) != 0;
-            if step.writes & bit(world.abi.result) != 0 {
-                result = ResultWrite {
-                    size: if step.narrow { 4 } else { world.abi.word },
-                    read: step.role == Role::ReadsCanary,
-                };
-            }
-            if starts.get(index + 1) == Some(&false) {
-                continue;
-            }
-            let exit = match (step.kind, step.callee()) {
-                (Kind::Call(_), Some(callee)) => Exit::Call(summary.add_callee(callee)),
-                (_, Some(callee)) => Exit::TailCall(summary.add_callee(callee)),
-                (Kind::Unresolved | Kind::Invalid, _) => Exit::TailCall(summary.add_callee(Callee::Unknown)),
-                (Kind::Return, _) => Exit::Return,
-                _ => Exit::Onward,
-            };
-            next.extend(body.successors(index).filter_map(|next| numbers.get(next).copied()));
-            next.sort_unstable();
-            next.dedup();
-            summary.successors.append(&mut next);
-            summary.blocks.push(Block {
-                reads,
-                writes,
-                exit,
-                result,
-                heads_loop: false,
-                successors_end: summary.successors.len() as u32,
-            });
-            (reads, writes, result) = Default::default();
-        }
-        summary.callees.shrink_to_fit();
-        summary.order_blocks();
-        summary
-    }
-
-    fn add_callee(&mut self, callee: Callee) -> u32 {
-        self.callees.push(callee);
-        self.callees.len() as u32 - 1
-    }
-
-    fn order_blocks(&mut self) {
-        #[derive(Clone, Copy, PartialEq)]
-        enum Visit {
-            New,
-            Open,
-            Done,
-        }
-        let mut visits = vec![Visit::New; self.blocks.len()];
-        let mut stack = Vec::from_iter((!visits.is_empty()).then_some((0, 0)));
-        while let Some((block, taken)) = stack.pop() {
-            visits[block] = Visit::Open;
-            let Some(next) = self.successors(block).nth(taken) else {
-                visits[block] = Visit::Done;
-                self.postorder.push(block as u32);
-                continue;
-            };
-            stack.push((block, taken + 1));
-            match visits[next] {
-                Visit::New => stack.push((next, 0)),
-                Visit::Open => self.blocks[next].heads_loop = true,
-                Visit::Done => {}
-            }
-        }
-    }
-
-    /// Each block after its successors, loops aside.
-    pub fn postorder(&self) -> impl DoubleEndedIterator<Item = usize> {
-        self.postorder.iter().map(|block| *block as usize)
-    }
-
-    pub fn successors(&self, block: usize) -> impl Iterator<Item = usize> + use<'_> {
-        let start = block.checked_sub(1).map_or(0, |before| self.blocks[before].successors_end);
-        self.successors[start as usize..self.blocks[block].successors_end as usize]
-            .iter()
-            .map(|next| *next as usize)
+        (summary, graph)
     }
 
     pub fn local_callees(&self) -> impl Iterator<Item = Address> {
@@ -180,16 +74,25 @@ impl Summary {
     }
 }
 
-/// The floating-point arguments of the last step, if it is a call that is told how many there are.
-fn counted_floats(world: &World, steps: &[Step]) -> Reads {
-    let (Some(counter), [before @ .., call]) = (world.abi.float_count, steps) else {
-        return Reads::default();
+/// A variadic function stores the registers of its unnamed arguments side by side, and takes the
+/// address of where the rest are.
+fn named_registers(abi: &Abi, frame: &Frame) -> Option<u64> {
+    let Frame { address_taken, spills, .. } = frame;
+    let word = i32::from(abi.word);
+    let place_of =
+        |register: &Register| spills.iter().find(|spill| spill.0 == *register).map(|spill| spill.1);
+    let top = abi.declared_arguments().last().and_then(place_of).filter(|_| !abi.has_many_results)?;
+    // Some conventions store them just below the arguments on the stack, which makes one array of all.
+    let adjoins = abi.return_address_size == 0 && top + word == abi.first_stack_argument;
+    let taken = address_taken.or(adjoins.then_some(0))?;
+    let is_unnamed = |(back, register): &(usize, &Register)| {
+        let place = top - *back as i32 * word;
+        spills.contains(&(**register, place)) && (place < 0 || place >= taken)
     };
-    if call.callee().is_none() {
-        return Reads::default();
+    let unnamed = abi.integer_arguments.iter().rev().enumerate().take_while(is_unnamed).count();
+    if unnamed == 0 {
+        return None;
     }
-    let mut recent = before.iter().rev().take(12).take_while(|step| step.kind == Kind::Plain);
-    let set = recent.find(|step| step.writes & bit(counter) != 0).filter(|step| step.reads.any == 0);
-    let floats = world.abi.float_arguments.get(..set.and_then(|step| step.value).unwrap_or(0) as usize);
-    floats.unwrap_or_default().iter().fold(Reads::default(), |all, register| all | Reads::of(*register, 8))
+    let named = &abi.integer_arguments[..(abi.integer_arguments.len() - unnamed).max(1)];
+    Some(named.iter().fold(0, |set, register| set | bit(*register)))
 }

@@ -68,6 +68,7 @@ fn template(bytes: &[u8]) -> Option<(usize, String)> {
     }
 }
 
+/// Cuts text apart, for a language that does not end its strings.
 pub fn separate(
     world: &mut World,
     language: Language,

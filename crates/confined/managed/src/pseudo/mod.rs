@@ -361,6 +361,7 @@ pub fn decompile(subject: &Subject, mut code: Code, remarks: &[String]) -> Decom
     let has_remarks =
         lines.iter().any(|it| it.text.trim_start().starts_with("//") || it.text.contains(" // \""));
     Decompiled {
+        reads: Vec::new(),
         variables: printer.variables(&variables),
         code: program::Code::Pseudo { listing: program::Listing { lines, anchors }, has_remarks },
         globals: Vec::new(),

@@ -102,7 +102,10 @@ impl Start {
             true => program.read_file(FileOffset(LANDMARK.start.into()), LANDMARK.end - LANDMARK.start)?,
             false => Vec::new(),
         };
-        Session::start(&Subject { file: program.sample(), name: program.file_name(), image, landmark }, way)
+        Session::start(
+            &Subject { file: program.patched_sample()?, name: program.file_name(), image, landmark },
+            way,
+        )
     }
 
     /// Lets `work` have the caller's process for this program, with the call's deadline.

@@ -23,7 +23,8 @@ impl View {
                 Error::new(ErrorCode::Storage, format!("cannot read the store's copy: {error}"))
             })
         };
-        self.program.patched_file(&self.knowledge)?.map_or_else(unpatched, Ok)
+        let patches = Vec::from_iter(self.patches());
+        if patches.is_empty() { unpatched() } else { self.program.rewritten(patches) }
     }
 }
 

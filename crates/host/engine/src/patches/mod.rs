@@ -1,5 +1,5 @@
-//! Patched programs. Each is a file of its own, which a worker makes from the original and the journal's patches,
-//! so the analysis sees exactly what an export will hold.
+//! Patched programs. A worker rewrites the file in its memory and loads that, so the analysis sees exactly what an
+//! export will hold.
 
 mod export;
 mod previews;
@@ -21,16 +21,12 @@ const MAX_CALLERS: usize = 500;
 
 impl Program {
     fn ask_of_original<Q: Query>(&self, request: &Q) -> Result<Q::Answer> {
-        let original = self.shared.store.sample(self.sha256())?;
-        self.shared.settings.launcher.start(original.path())?.ask(request, SLOW)
+        self.shared.settings.launcher.start(self.sample(), 1)?.ask(request, SLOW)
     }
 
-    /// `None` if there is no patch.
-    pub(crate) fn patched_file(&self, knowledge: &Knowledge) -> Result<Option<(Vec<u8>, Vec<Warning>)>> {
-        let patches = Vec::from_iter(Patch::all(knowledge).map(|it| it.1));
-        (!patches.is_empty())
-            .then(|| self.ask_of_original(&query::Rewrite(self.options().clone(), patches)))
-            .transpose()
+    /// The file with these patches, and what its user should know.
+    pub(crate) fn rewritten(&self, patches: Vec<Patch>) -> Result<(Vec<u8>, Vec<Warning>)> {
+        self.ask_of_original(&query::Rewrite(self.options().clone(), patches))
     }
 }
 

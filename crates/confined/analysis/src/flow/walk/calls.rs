@@ -1,8 +1,8 @@
 //! Where a walk leaves its function: calls, and jumps that may be tail calls.
 
-use program::{Address, Arch, ReferenceKind};
+use program::{Address, Arch, ReferenceKind, Span};
 
-use super::{Wait, Walk};
+use super::Walk;
 use crate::flow::state::{State, Value};
 use crate::flow::{Callee, Fate, Kind, Mention, Step, World};
 use crate::isa::ir::{Control, bit};
@@ -27,7 +27,10 @@ impl Walk<'_> {
             (_, Some(target)) if world.is_plausible(target) && world.is_code(target) => {
                 world.callee_at(target)
             }
-            _ => Callee::Unknown,
+            (_, target) => {
+                self.body.looked_at.extend(target.map(|no_code| Span::new(no_code, 1)));
+                Callee::Unknown
+            }
         };
         self.mention_callee(index, callee, ReferenceKind::Call);
         self.resolve_stub(world, callee, state);
@@ -43,27 +46,38 @@ impl Walk<'_> {
         // Constants that the function reads may lie straight after a call that does not return.
         let mut recent = self.body.mentions.iter().rev().take(256);
         let after = world.decoder.skip_padding(next);
+        let is_last = after >= self.window.end;
         if conditional
             || exits
-            || after >= self.window.end
             || (world.decoder.is_thumb() && world.memory.number(next, 2) == Some(THUMB_FILLER))
             || (world.abi.return_address_size == 0
                 && recent.any(|it| it.kind == ReferenceKind::Read && (next..=after).contains(&it.to)))
         {
             return;
         }
-        match world.fate(callee) {
-            Fate::Returns => self.come_back(world, index, state),
-            Fate::Never => {}
-            Fate::Undecided => self.wait(index, callee, state),
+        if is_last {
+            // What follows may have been taken for a function only because this callee does not return.
+            self.body.consulted.extend(callee.address().filter(|_| world.is_guessed(self.window.end)));
+        } else if self.callee_returns(world, index, callee) {
+            self.come_back(world, index, state);
         }
+    }
+
+    /// A callee that is not yet decided is taken to return.
+    fn callee_returns(&mut self, world: &World, index: usize, callee: Callee) -> bool {
+        let returns = world.fate(callee) != Fate::Never;
+        if let Callee::Code(entry) = callee {
+            self.body.consulted.push(entry);
+            self.body.steps[index].awaits = returns;
+        }
+        returns
     }
 
     /// Finds the import behind a stub that takes more than one instruction to read. PowerPC's stubs find
     /// their slot through a register that each caller sets.
     pub(super) fn resolve_stub(&self, world: &mut World, callee: Callee, state: &State) {
         let (Callee::Code(entry), arch) = (callee, world.memory.image.arch) else { return };
-        if arch == Arch::X86_64 || world.entries.contains_key(&entry) {
+        if arch == Arch::X86_64 || world.entries.contains(entry) {
             return;
         }
         let slot = world.stub_target(entry);
@@ -73,7 +87,7 @@ impl Walk<'_> {
     }
 
     /// Lets a call fall through, with its arguments off the stack if the callee takes them.
-    pub(super) fn come_back(&mut self, world: &mut World, index: usize, state: &mut State) {
+    fn come_back(&mut self, world: &mut World, index: usize, state: &mut State) {
         let step = &mut self.body.steps[index];
         step.falls = true;
         if let Some(callee) = step.callee().filter(|_| world.abi.registers_are_optional) {
@@ -121,8 +135,8 @@ impl Walk<'_> {
         if !self.window.contains(target) && world.memory.image.arch == Arch::PowerPc {
             self.resolve_stub(world, Callee::Code(target), state);
         }
-        if self.leaves_function(world, &self.body.steps[index], target) {
-            return self.tail_call(world, index, Callee::Code(target), state);
+        if self.leaves_function(world, index, target) {
+            return self.tail_call(world, index, Callee::Code(target));
         }
         self.body.steps[index].kind = Kind::Jump(target);
         if self.body.step_at(target).is_none() {
@@ -131,7 +145,8 @@ impl Walk<'_> {
     }
 
     /// Whether a jump is a tail call.
-    pub(super) fn leaves_function(&self, world: &mut World, step: &Step, target: Address) -> bool {
+    fn leaves_function(&mut self, world: &mut World, index: usize, target: Address) -> bool {
+        let step = &self.body.steps[index];
         if world.is_beyond(self.body.entry, target) || world.corrections.forbids(target) {
             return !world.corrections.forbids(target);
         }
@@ -142,7 +157,9 @@ impl Walk<'_> {
             return false;
         }
         let frame_is_gone = depth.is_none_or(|depth| depth >= 0);
-        match world.entries.get(&target).copied() {
+        let fate = world.entries.get(target);
+        self.body.consulted.extend(fate.map(|_| target));
+        match fate {
             Some(Fate::Never) => true,
             // ARM takes its frame down under the same condition as the jump, which the depth does not show.
             Some(_) => frame_is_gone || world.memory.image.arch == Arch::Arm,
@@ -157,22 +174,10 @@ impl Walk<'_> {
         }
     }
 
-    pub(super) fn tail_call(&mut self, world: &World, index: usize, callee: Callee, state: &State) {
+    pub(super) fn tail_call(&mut self, world: &World, index: usize, callee: Callee) {
         self.body.steps[index].kind = Kind::TailCall(callee);
         self.mention_callee(index, callee, ReferenceKind::Jump);
-        match world.fate(callee) {
-            Fate::Returns => self.returns = true,
-            Fate::Never => {}
-            Fate::Undecided => self.wait(index, callee, state),
-        }
-    }
-
-    pub(super) fn wait(&mut self, step: usize, callee: Callee, state: &State) {
-        self.waits.extend(callee.address().map(|callee| Wait {
-            callee,
-            step,
-            state: Box::new(state.clone()),
-        }));
+        self.body.steps[index].comes_back = self.callee_returns(world, index, callee);
     }
 
     /// Records the call, in place of the reads that only fetched its target.

@@ -1,8 +1,7 @@
 //! Recursive descent through one function.
 //!
-//! A call to a function that is not yet known to return does not fall through: the walk reports a
-//! [`Wait`], and goes on there only if [`Walk::resume`] is called. Bytes after a call that never
-//! returns are therefore never taken for code, even through a cycle of such functions.
+//! A walk changes nothing but its own notes, so any number can run at once. It takes a callee that is not yet
+//! decided to return, and marks the steps that rest on that. Whoever asked must then check it.
 
 mod calls;
 
@@ -20,13 +19,6 @@ const MAX_DEAD_RUN: usize = 200;
 const MAX_SPILLED: usize = 64;
 const MAX_STACK_ARGUMENT_BYTES: i64 = 0x400;
 
-/// A call that falls through, or a tail call that returns, only if `callee` returns.
-pub struct Wait {
-    pub callee: Address,
-    step: usize,
-    state: Box<State>,
-}
-
 pub struct Walk<'s> {
     body: Body,
     pending: Vec<(Address, State)>,
@@ -37,16 +29,15 @@ pub struct Walk<'s> {
     window: Span,
     lifted: Lifted,
     room: Temporaries,
-    /// Whether a way to a return has been found.
-    pub returns: bool,
-    pub waits: Vec<Wait>,
 }
 
 impl<'s> Walk<'s> {
-    pub fn new(world: &World, entry: Address, settled: Option<&'s [Switch]>) -> Self {
+    fn new(world: &World, entry: Address, settled: Option<&'s [Switch]>) -> Self {
         let size = world.extent(entry).map_or(0, |extent| (extent.span.end - entry).min(1 << 16));
         let mut body = Body { entry, index: StepIndex::covering(Span::new(entry, size)), ..Body::default() };
         body.steps.reserve(size as usize / 3);
+        body.mentions.reserve(size as usize / 16);
+        body.consulted.reserve(size as usize / 32);
         Self {
             body,
             pending: vec![(entry, State::at_entry(world, entry))],
@@ -55,20 +46,18 @@ impl<'s> Walk<'s> {
             window: Span::default(),
             lifted: Lifted::default(),
             room: Temporaries::default(),
-            returns: false,
-            waits: Vec::new(),
         }
     }
 
-    /// Walks a function from start to finish, taking every undecided callee to return.
-    pub fn alone(world: &mut World, entry: Address, settled: Option<&'s [Switch]>) -> Body {
+    /// Walks a function from start to finish.
+    pub fn body(world: &mut World, entry: Address, settled: Option<&'s [Switch]>) -> Body {
         let mut walk = Self::new(world, entry, settled);
-        walk.run_alone(world);
+        walk.run(world);
         walk.finish(world)
     }
 
-    /// Follows everything that does not wait for another function.
-    pub fn advance(&mut self, world: &mut World) {
+    /// Follows everything but computed jumps.
+    fn advance(&mut self, world: &mut World) {
         self.window = Span::default();
         world.enter(self.body.entry);
         while let Some((address, state)) = self.pending.pop() {
@@ -78,7 +67,7 @@ impl<'s> Walk<'s> {
 
     /// Resolves the computed jumps found so far, and says whether there were any. The more of the
     /// function is known first, the better that goes.
-    pub fn resolve_jumps(&mut self, world: &mut World) -> bool {
+    fn resolve_jumps(&mut self, world: &mut World) -> bool {
         let jumps = std::mem::take(&mut self.computed_jumps);
         if jumps.is_empty() {
             return false;
@@ -87,6 +76,7 @@ impl<'s> Walk<'s> {
         let mut tracer = Tracer::new(world, &self.body);
         let resolve = |(step, _): &(usize, State)| {
             let jump = self.body.steps[*step].address;
+            tracer.expressions.clear();
             let known = self.settled.map(|all| all.iter().find(|it| it.jump == jump));
             match known {
                 _ if let Some(targets) = tracer.world.corrections.jumps.get(&jump) => {
@@ -101,6 +91,8 @@ impl<'s> Walk<'s> {
             }
         };
         let resolutions: Vec<_> = jumps.iter().map(resolve).collect();
+        let looked_at = Span::merge(tracer.expressions.looked_at.take());
+        self.body.looked_at.extend(looked_at);
         for ((index, state), resolution) in jumps.into_iter().zip(resolutions) {
             let from = self.body.steps[index].address;
             match resolution {
@@ -111,20 +103,20 @@ impl<'s> Walk<'s> {
                     targets.dedup();
                     for to in targets.into_iter().rev() {
                         self.body.mentions.push(Mention { from, to, kind: ReferenceKind::Jump, size: 0 });
-                        self.pending.push((to, state.clone()));
+                        self.pending.extend(self.body.step_at(to).is_none().then(|| (to, state.clone())));
                     }
                     self.body.guessed_tables.extend(switch.tables.iter().filter(|_| guessed));
                     self.body.switches.push(switch);
                 }
                 Resolution::Fixed(target) => self.jump(world, index, target, &state),
-                Resolution::Import(slot) => self.tail_call(world, index, Callee::Import(slot), &state),
+                Resolution::Import(slot) => self.tail_call(world, index, Callee::Import(slot)),
                 Resolution::Pointer | Resolution::Unknown if self.abandons_stack(world, index) => {
                     self.body.steps[index].kind = Kind::TailCall(Callee::Unknown);
                 }
                 Resolution::Pointer if self.body.steps[index].depth.is_none_or(|depth| depth >= 0) => {
-                    self.tail_call(world, index, Callee::Unknown, &state);
+                    self.tail_call(world, index, Callee::Unknown);
                 }
-                Resolution::Pointer | Resolution::Unknown => self.returns = true,
+                Resolution::Pointer | Resolution::Unknown => self.body.steps[index].comes_back = true,
             }
         }
         true
@@ -136,28 +128,12 @@ impl<'s> Walk<'s> {
         let keeps_it = |step: &Step| step.reads.any & stack != 0 && step.depth.is_some();
         steps[exit].depth.is_none()
             && self.body.reachable == 0
-            && !steps.iter().any(keeps_it)
             && world.abi.shows_arguments
-    }
-
-    /// Drops all that is left to follow, and assumes that the function returns.
-    pub fn give_up(&mut self) {
-        self.pending.clear();
-        self.returns = true;
-    }
-
-    /// The callee has turned out to return.
-    pub fn resume(&mut self, world: &mut World, mut wait: Wait) {
-        if matches!(self.body.steps[wait.step].kind, Kind::Call(_)) {
-            self.come_back(world, wait.step, &mut wait.state);
-            self.pending.push((self.body.steps[wait.step].end(), *wait.state));
-        } else {
-            self.returns = true;
-        }
+            && !steps.iter().any(keeps_it)
     }
 
     /// Ends the walk, after sweeping up the code in its extents that nothing leads to.
-    pub fn finish(mut self, world: &mut World) -> Body {
+    fn finish(mut self, world: &mut World) -> Body {
         self.body.reachable = self.body.steps.len();
         world.enter(self.body.entry);
         let is_stub = matches!(self.body.steps.last().map(|step| step.kind), Some(Kind::TailCall(_)))
@@ -182,7 +158,7 @@ impl<'s> Walk<'s> {
                 && self.carries_on(world, &step, depth)
             {
                 self.pending.push((step.end(), State::at_depth(world, depth)));
-                self.run_alone(world);
+                self.run(world);
             }
         }
     }
@@ -194,6 +170,7 @@ impl<'s> Walk<'s> {
             (world.window(call.address), call.end(), State::at_depth(world, depth));
         let mut has_grown = false;
         for _ in 0..MAX_DEAD_RUN {
+            self.body.looked_at.push(Span::new(at, 1));
             if self.body.step_at(at).is_some() {
                 return world.decoder.skip_padding(call.end()) < at;
             }
@@ -229,7 +206,7 @@ impl<'s> Walk<'s> {
         let tables = self.body.switches.iter().flat_map(|switch| switch.tables.iter().copied());
         for hole in Span::subtract(&extents, &Span::merge(chunks.into_iter().chain(tables).collect())) {
             let mut at = world.decoder.skip_padding(hole.start);
-            while hole.contains(at) && !world.entries.contains_key(&at) {
+            while hole.contains(at) && !world.entries.contains(at) {
                 if let Some(seen) = self.body.step_at(at) {
                     at = self.body.steps[seen].end();
                     if self.body.step_at(at).is_none() {
@@ -239,22 +216,19 @@ impl<'s> Walk<'s> {
                     && crate::gaps::runs_cleanly(world, at, hole.end)
                 {
                     self.pending.push((at, State::unknown(world)));
-                    self.run_alone(world);
+                    self.run(world);
                 } else {
                     break;
                 }
             }
         }
+        self.body.swept = extents;
     }
 
-    fn run_alone(&mut self, world: &mut World) {
-        loop {
+    fn run(&mut self, world: &mut World) {
+        self.advance(world);
+        while self.resolve_jumps(world) {
             self.advance(world);
-            let waits = std::mem::take(&mut self.waits);
-            if waits.is_empty() && !self.resolve_jumps(world) {
-                return;
-            }
-            waits.into_iter().for_each(|wait| self.resume(world, wait));
         }
     }
 
@@ -267,6 +241,7 @@ impl<'s> Walk<'s> {
                 let message =
                     format!("only the function's first {MAX_INSTRUCTIONS} instructions were followed");
                 self.body.warnings = vec![Warning::at(self.body.entry, message)];
+                self.body.steps[0].comes_back = true;
                 return self.pending.clear();
             }
             if !self.window.contains(address) {
@@ -288,8 +263,9 @@ impl<'s> Walk<'s> {
             match (self.lifted.control, target) {
                 // Nothing is known about what follows, so the function is not called one that never returns.
                 _ if self.body.steps[index].kind == Kind::Invalid => {
-                    let is_explained = self.ends_at_call(index);
-                    self.returns |= !is_explained;
+                    self.body.looked_at.push(Span::new(address, 1));
+                    self.body.steps[index].comes_back = true;
+                    self.blame_call(index);
                 }
                 (Control::Next, _) => {}
                 (Control::Jump(_), Value::Pointer(to))
@@ -297,16 +273,16 @@ impl<'s> Walk<'s> {
                         && (self.lifted.switches_mode
                             || matches!(world.callee_at(to), Callee::Import(_))) =>
                 {
-                    self.tail_call(world, index, world.callee_at(to), &state);
+                    self.tail_call(world, index, world.callee_at(to));
                 }
-                (Control::Jump(_), _) if world.stubs.contains_key(&self.body.entry) => {
-                    self.tail_call(world, index, Callee::Import(world.stubs[&self.body.entry]), &state);
+                (Control::Jump(_), _) if let Some(slot) = world.resolved_stub(self.body.entry) => {
+                    self.tail_call(world, index, Callee::Import(slot));
                 }
                 (Control::Jump(_), Value::Pointer(target)) if is_direct => {
                     self.jump(world, index, target, &state)
                 }
                 (Control::Jump(_), _) if matches!(self.lifted.role, Role::Dispatches(_)) => {
-                    self.tail_call(world, index, Callee::Unknown, &state);
+                    self.tail_call(world, index, Callee::Unknown);
                 }
                 (Control::Jump(_), _) => {
                     self.body.steps[index].kind = Kind::Unresolved;
@@ -319,9 +295,8 @@ impl<'s> Walk<'s> {
                         self.body.steps[index].depth != Some(0) && world.abi.registers_are_optional;
                     if self.lifted.pops > 0 {
                         self.body.frame.pops = self.lifted.pops;
-                        world.pops.insert(self.body.entry, self.lifted.pops);
                     }
-                    self.returns = self.returns || !self.abandons_stack(world, index);
+                    self.body.steps[index].comes_back = !self.abandons_stack(world, index);
                 }
                 (Control::Trap, _) => self.body.steps[index].kind = Kind::Trap,
             }
@@ -331,15 +306,14 @@ impl<'s> Walk<'s> {
     }
 
     /// If what is no instruction comes straight after a call, that call does not return after all.
-    fn ends_at_call(&mut self, invalid: usize) -> bool {
+    fn blame_call(&mut self, invalid: usize) {
         let address = self.body.steps[invalid].address;
         let call =
             self.body.step_at(address.offset(-4)).filter(|call| self.body.steps[*call].end() == address);
-        let Some(call) = call.filter(|call| self.body.steps[*call].callee().is_some()) else { return false };
+        let Some(call) = call.filter(|call| self.body.steps[*call].callee().is_some()) else { return };
         self.body.steps[call].falls = false;
         self.body.steps.pop();
         self.body.index.remove(address);
-        true
     }
 
     /// Decodes an instruction, applies it to `state` and adds its step. Returns where it jumps or calls.
@@ -372,6 +346,8 @@ impl<'s> Walk<'s> {
             kind: if valid { Kind::Plain } else { Kind::Invalid },
             conditional: lifted.condition.is_some(),
             falls: valid && (lifted.control == Control::Next || lifted.condition.is_some()),
+            comes_back: false,
+            awaits: false,
             direct: matches!(
                 lifted.control,
                 Control::Jump(Operand::Relative(_)) | Control::Call(Operand::Relative(_))

@@ -64,6 +64,10 @@ impl Decoder for Sleigh<'_> {
         quirks::chained_entries(self.memory, entry)
     }
 
+    fn start_afresh(&mut self) {
+        self.lifter.start_afresh();
+    }
+
     fn set_thumb(&mut self, thumb: bool) {
         self.thumb = thumb;
     }

@@ -4,6 +4,8 @@ mod helpers;
 mod lift;
 pub mod position;
 
+use std::cell::RefCell;
+
 use iced_x86::{
     DecoderOptions, Formatter, Instruction, InstructionInfoFactory, IntelFormatter, MemorySizeOptions,
     Mnemonic,
@@ -15,19 +17,23 @@ use super::ir::Lifted;
 
 pub use program::processor::x86::*;
 
+thread_local! {
+    /// It cannot move between threads, as a decoder does.
+    static FORMATTER: RefCell<IntelFormatter> = RefCell::new(formatter());
+}
+
 pub struct X86<'a> {
     memory: Memory<'a>,
     /// A decoder over the segment that was used last.
     current: Option<(Span, iced_x86::Decoder<'a>)>,
     instruction: Instruction,
     info: InstructionInfoFactory,
-    formatter: Option<IntelFormatter>,
 }
 
 impl<'a> X86<'a> {
     pub fn new(memory: Memory<'a>) -> Self {
         let (instruction, info) = (Instruction::default(), InstructionInfoFactory::new());
-        Self { memory, current: None, instruction, info, formatter: None }
+        Self { memory, current: None, instruction, info }
     }
 
     fn decode(&mut self, address: Address) -> bool {
@@ -62,7 +68,7 @@ impl Decoder for X86<'_> {
     fn text(&mut self, address: Address) -> Option<(String, u8)> {
         let mut text = String::new();
         self.decode(address).then_some(())?;
-        self.formatter.get_or_insert_with(formatter).format(&self.instruction, &mut text);
+        FORMATTER.with_borrow_mut(|formatter| formatter.format(&self.instruction, &mut text));
         Some((text, self.instruction.len() as u8))
     }
 

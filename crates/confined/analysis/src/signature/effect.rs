@@ -1,0 +1,64 @@
+//! What a call does to the registers.
+
+use program::{Prototype, Slot, Storage};
+use serde::{Deserialize, Serialize};
+
+use crate::isa::Abi;
+use crate::isa::ir::{Reads, bit};
+
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
+pub struct Effect {
+    pub reads: Reads,
+    pub clobbers: u64,
+    /// The result registers that it can leave with nothing meaningful in them.
+    pub spoils: u64,
+    /// The size of the integer that it leaves as a result, going by its own code.
+    pub yields: Yield,
+    /// On some path its result is a library's 32-bit one, so the register's upper half is rubbish.
+    pub narrow: bool,
+}
+
+#[derive(Clone, Copy, Default, PartialEq, Hash, Serialize, Deserialize)]
+pub enum Yield {
+    #[default]
+    Unknown,
+    Nothing,
+    Integer(u8),
+}
+
+fn reads_of(slots: impl IntoIterator<Item = Slot>) -> Reads {
+    slots.into_iter().fold(Reads::default(), |all, slot| match slot.storage {
+        Storage::Register(register) => all | Reads::of(register, slot.size),
+        Storage::Stack(_) => all,
+    })
+}
+
+pub fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
+    let mut effect = Effect {
+        reads: Reads::maybe(abi.argument_registers()),
+        clobbers: abi.volatile,
+        spoils: 0,
+        narrow: false,
+        yields: Yield::Unknown,
+    };
+    if let Prototype::Inferred { parameters, open, .. } = prototype {
+        effect.reads.maybe = if *open { effect.reads.maybe } else { 0 };
+        effect.reads |= reads_of(parameters.iter().copied());
+    }
+    if let Prototype::Declared { result, parameters, variadic, .. } = prototype {
+        effect.reads.maybe = if *variadic { effect.reads.maybe } else { 0 };
+        effect.reads |= reads_of(abi.register_slots(parameters.iter().map(|parameter| &parameter.ty)));
+        let returned = abi
+            .result_slot(result)
+            .map_or(0, |slot| bit(if slot.float { abi.float_result } else { abi.result }));
+        let is_pair = abi.result_slot(result).is_some_and(|slot| slot.size > abi.word);
+        let returned = returned | if is_pair { bit(abi.result) | bit(abi.second_result) } else { 0 };
+        effect.spoils = abi.result_registers() & !returned;
+        effect.narrow = abi.result_slot(result).is_some_and(|slot| !slot.float && slot.size <= 4);
+        effect.yields = abi
+            .result_slot(result)
+            .filter(|slot| !slot.float)
+            .map_or(Yield::Nothing, |it| Yield::Integer(it.size.min(abi.word)));
+    }
+    effect
+}

@@ -1,0 +1,173 @@
+//! A function boiled down to its blocks, and the registers that each reads and writes.
+
+use crate::flow::{Body, Callee, Kind, Known, Step};
+use crate::isa::ir::{Reads, Role, bit};
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Exit {
+    Onward,
+    /// These two index the callees that the graph was made with.
+    Call(u32),
+    TailCall(u32),
+    Return,
+}
+
+#[derive(Hash)]
+pub struct Block {
+    /// Read before the block writes them.
+    pub reads: Reads,
+    pub writes: u64,
+    pub exit: Exit,
+    pub result: ResultWrite,
+    pub heads_loop: bool,
+    /// These two are those of its last [`Step`].
+    pub comes_back: bool,
+    pub awaits: bool,
+    /// Where its successors end in [`Graph::successors`]; they start where the last block's end.
+    successors_end: u32,
+}
+
+/// What a block does with the register that integer results come back in.
+#[derive(Clone, Copy, Default, Hash)]
+pub struct ResultWrite {
+    /// The size of its last write, or zero.
+    pub size: u8,
+    /// It reads the register after that write, or at all if there is none.
+    pub read: bool,
+}
+
+/// Graphs are large and are not cached: walking the function makes one again.
+#[derive(Hash)]
+pub struct Graph {
+    /// The entry's block is first.
+    pub blocks: Vec<Block>,
+    successors: Vec<u32>,
+    postorder: Vec<u32>,
+}
+
+impl Graph {
+    /// Whom the last step of a block calls, if anyone.
+    pub fn callee_of(step: &Step) -> Option<Callee> {
+        step.callee().or(matches!(step.kind, Kind::Unresolved | Kind::Invalid).then_some(Callee::Unknown))
+    }
+
+    /// `callees` are sorted, and end in the unknown one, which also stands for any that they lack.
+    pub fn of(world: &Known, body: &Body, callees: &[Callee]) -> Self {
+        let steps = &body.steps[..body.reachable];
+        let mut starts = vec![false; steps.len()];
+        for (index, step) in steps.iter().enumerate() {
+            let runs_on = step.kind == Kind::Plain
+                && steps.get(index + 1).is_some_and(|next| next.address == step.end());
+            if !runs_on {
+                for next in body.successors(index).chain([index + 1]).filter(|next| *next < steps.len()) {
+                    starts[next] = true;
+                }
+            }
+        }
+        let numbers: Vec<u32> = starts
+            .iter()
+            .enumerate()
+            .scan(0, |number, (index, start)| {
+                *number += u32::from(*start && index > 0);
+                Some(*number)
+            })
+            .collect();
+
+        let mut graph = Self {
+            blocks: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize + 1)),
+            successors: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize * 3 / 2)),
+            postorder: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize + 1)),
+        };
+        let number = |callee| callees.binary_search(&callee).unwrap_or(callees.len() - 1) as u32;
+        let (mut reads, mut writes, mut result) = (Reads::default(), 0, ResultWrite::default());
+        let mut next = Vec::new();
+        for (index, step) in steps.iter().enumerate() {
+            reads |= (step.reads | counted_floats(world, &steps[..=index])).only(!writes);
+            writes |= step.writes;
+            result.read |= step.reads.any & bit(world.abi.result) != 0;
+            if step.writes & bit(world.abi.result) != 0 {
+                result = ResultWrite {
+                    size: if step.narrow { 4 } else { world.abi.word },
+                    read: step.role == Role::ReadsCanary,
+                };
+            }
+            if starts.get(index + 1) == Some(&false) {
+                continue;
+            }
+            let exit = match (step.kind, Self::callee_of(step)) {
+                (Kind::Call(_), Some(callee)) => Exit::Call(number(callee)),
+                (_, Some(callee)) => Exit::TailCall(number(callee)),
+                (Kind::Return, _) => Exit::Return,
+                _ => Exit::Onward,
+            };
+            next.extend(body.successors(index).filter_map(|next| numbers.get(next).copied()));
+            next.sort_unstable();
+            next.dedup();
+            graph.successors.append(&mut next);
+            graph.blocks.push(Block {
+                reads,
+                writes,
+                exit,
+                result,
+                heads_loop: false,
+                comes_back: step.comes_back,
+                awaits: step.awaits,
+                successors_end: graph.successors.len() as u32,
+            });
+            (reads, writes, result) = Default::default();
+        }
+        graph.order_blocks();
+        graph
+    }
+
+    fn order_blocks(&mut self) {
+        #[derive(Clone, Copy, PartialEq)]
+        enum Visit {
+            New,
+            Open,
+            Done,
+        }
+        let mut visits = vec![Visit::New; self.blocks.len()];
+        let mut stack = Vec::from_iter((!visits.is_empty()).then_some((0, 0)));
+        while let Some((block, taken)) = stack.pop() {
+            visits[block] = Visit::Open;
+            let Some(next) = self.successors(block).nth(taken) else {
+                visits[block] = Visit::Done;
+                self.postorder.push(block as u32);
+                continue;
+            };
+            stack.push((block, taken + 1));
+            match visits[next] {
+                Visit::New => stack.push((next, 0)),
+                Visit::Open => self.blocks[next].heads_loop = true,
+                Visit::Done => {}
+            }
+        }
+    }
+
+    /// Each block after its successors, loops aside.
+    pub fn postorder(&self) -> impl DoubleEndedIterator<Item = usize> {
+        self.postorder.iter().map(|block| *block as usize)
+    }
+
+    pub fn successors(&self, block: usize) -> impl Iterator<Item = usize> + use<'_> {
+        let start = block.checked_sub(1).map_or(0, |before| self.blocks[before].successors_end);
+        self.successors[start as usize..self.blocks[block].successors_end as usize]
+            .iter()
+            .map(|next| *next as usize)
+    }
+}
+
+/// The floating-point arguments of the last step, if it is a call that is told how many there are.
+fn counted_floats(world: &Known, steps: &[Step]) -> Reads {
+    let (Some(counter), [before @ .., call]) = (world.abi.float_count, steps) else {
+        return Reads::default();
+    };
+    if call.callee().is_none() {
+        return Reads::default();
+    }
+    let mut recent = before.iter().rev().take(12).take_while(|step| step.kind == Kind::Plain);
+    let set = recent.find(|step| step.writes & bit(counter) != 0).filter(|step| step.reads.any == 0);
+    let floats = world.abi.float_arguments.get(..set.and_then(|step| step.value).unwrap_or(0) as usize);
+    floats.unwrap_or_default().iter().fold(Reads::default(), |all, register| all | Reads::of(*register, 8))
+}

@@ -1,0 +1,248 @@
+//! The stages of analysing a whole program, in their order.
+//!
+//! A revision runs the same stages. Walking, solving for signatures, and reading strings, classes and names take nearly
+//! all the time, and each keeps what has not changed. The rest is a pass over a list, and is simply done again.
+
+use program::{
+    Address, Class, Corrections, Declarations, Facts, FileKind, FoundString, Function, FunctionKind, Hints,
+    Language, Memory, Name, Reference, ReferenceKind, References, Result, Span, Warning,
+};
+use rayon::prelude::*;
+use rustc_hash::FxHashSet;
+use serde::{Deserialize, Serialize};
+
+use crate::discover::{self, Discovered, Functions};
+use crate::flow::{Callee, Known, World};
+use crate::kept::{Earlier, Kept};
+use crate::start_up::Runtime;
+use crate::{changes, classes, flirt, go, leftovers, names, pointers, signature, start_up, strings};
+
+const MAX_WARNINGS: usize = 100;
+/// How far after code a pool of constants may lie.
+const LITERAL_REACH: u64 = 0x1000;
+
+pub struct Subject<'a> {
+    pub memory: Memory<'a>,
+    pub hints: &'a Hints,
+    pub declarations: &'a Declarations,
+    pub corrections: &'a Corrections,
+    /// The names and bytes of FLIRT files.
+    pub signatures: &'a [(&'a str, &'a [u8])],
+    /// The loader's.
+    pub warnings: Vec<Warning>,
+}
+
+pub struct Analysis {
+    pub facts: Facts,
+    pub references: References,
+    pub workings: Workings,
+}
+
+/// What each result was worked out from. Only a revision needs it.
+#[derive(Serialize, Deserialize)]
+pub struct Workings {
+    discovered: Discovered,
+    /// A digest of what names are made from, the classes aside.
+    named_from: u64,
+}
+
+pub fn analyse(subject: Subject) -> Result<Analysis> {
+    run(subject, None)
+}
+
+/// The analysis of a subject that has corrections or patches, from that of the file as it is. `changed` is what
+/// [`crate::changed_bytes`] says of the two.
+pub fn revise(
+    subject: Subject,
+    (facts, references, mut workings): (&Facts, &References, Workings),
+    changed: Option<Vec<Span>>,
+) -> Result<Analysis> {
+    let Some(changed) = changed.filter(|_| !workings.discovered.is_spent) else { return analyse(subject) };
+    let functions = Vec::from_iter(workings.discovered.functions.values_mut());
+    functions
+        .into_par_iter()
+        .zip(&references.by_function)
+        .for_each(|(found, (_, own))| found.references.clone_from(own));
+    run(
+        subject,
+        Some((
+            Earlier { facts, in_data: &references.in_data, named_from: workings.named_from },
+            workings.discovered,
+            changed,
+        )),
+    )
+}
+
+fn run(subject: Subject, earlier: Option<(Earlier, Discovered, Vec<Span>)>) -> Result<Analysis> {
+    let Subject { memory, hints, declarations, corrections, signatures, mut warnings } = subject;
+    let signatures = flirt::parse(signatures)?;
+    let mut known =
+        Known::new(memory, hints, (declarations, corrections), names::extents(hints, corrections));
+    go::mark(&mut known, hints.symbols.iter().map(|it| (it.address, it.name.as_str())));
+    let mut in_data = pointers::in_data(&known);
+    // MIPS keeps the addresses of whole pages in its offset table.
+    let is_page = |to: &Address| known.abi.own_address.is_some() && to.0.is_multiple_of(0x10000);
+    let pointed_to =
+        Vec::from_iter(in_data.iter().map(|it| it.to).filter(|to| known.is_code(*to) && !is_page(to)));
+    let mut world = World::new(known)?;
+
+    let ((mut discovered, replaced), earlier) = match earlier {
+        None => ((discover::discover(&mut world, &pointed_to, &mut warnings), Functions::new()), None),
+        Some((earlier, discovered, changed)) => {
+            let extents = discovered.given_extents(&earlier.facts.extents);
+            let changes = changes::all(changed, corrections, (&extents, &world.extents));
+            let resumed = discover::resume(&mut world, (discovered, &changes), &pointed_to, &mut warnings);
+            (resumed, Some((earlier, changes)))
+        }
+    };
+    let found = &mut discovered.functions;
+    let (code, occupied) = rayon::join(
+        || Span::merge(found.values().flat_map(|it| &it.chunks).copied().collect()),
+        || {
+            warnings.extend(found.values().flat_map(|function| function.warnings.iter().cloned()));
+            Span::merge(found.values().flat_map(|it| it.occupies()).collect())
+        },
+    );
+    // A relocation inside an instruction is that instruction's own reference.
+    in_data.retain(|reference| Span::find(&code, reference.from, |span| *span).is_none());
+    let taken = targets(&world, found, &in_data, &[ReferenceKind::Address, ReferenceKind::Pointer]);
+    let kept = earlier
+        .map(|(earlier, changes)| Kept::of(earlier, &changes, (&world, found, &replaced), (&in_data, &code)));
+    let mut runtime = start_up::recognise(&mut world, found);
+    world.commit();
+    if !signatures.is_empty() {
+        let own = found.iter().filter(|(_, function)| function.thunk_to.is_none()).map(|(entry, _)| *entry);
+        for (entry, name) in flirt::recognise(&world, signatures, own, &in_order(&world, found, &in_data)) {
+            let known = runtime.functions.entry(entry).or_default();
+            *known = known.take().or(name);
+        }
+    }
+
+    let known = world.share();
+    let solve = || {
+        let exported = memory.image.exports.iter().map(|export| &export.address);
+        let escaping = taken.iter().chain(exported).copied().filter(|it| world.entries.contains(*it));
+        let escaping = FxHashSet::from_iter(escaping);
+        signature::solve(&mut world, found, &replaced, &escaping)
+    };
+    let read_data = || {
+        let scanned = kept.as_ref().and_then(Kept::strings);
+        let strings = strings::find(&known, &occupied, &taken, scanned, &mut warnings);
+        (strings, name(&known, &in_data, &runtime, kept.as_ref()))
+    };
+    let (signatures, (mut strings, (classes, names, named_from))) = rayon::join(solve, read_data);
+
+    let mut image = memory.image.clone();
+    if image.language == Language::C && strings::is_rust(&strings) {
+        image.language = Language::Rust;
+    }
+    if image.language != Language::C {
+        let references = in_order(&world, found, &in_data);
+        strings = strings::separate(&mut world, image.language, strings, &references);
+    }
+    if image.kind == FileKind::Firmware {
+        image.constant = firmware_constants(&world, found, &strings);
+    }
+    // A program can lift the protection of its constants. One that is folded would hide the code that depends on it.
+    let written = targets(&world, found, &[], &[ReferenceKind::Write]).into_iter().map(|to| Span::new(to, 4));
+    image.constant = Span::subtract(&image.constant, &Span::merge(written.collect()));
+    if warnings.len() > MAX_WARNINGS {
+        let more = warnings.drain(MAX_WARNINGS..).count();
+        warnings.push(Warning::new(format!("{more} more warnings are left out")));
+    }
+
+    let describe = |entry: &Address, found: &discover::Found, signature| Function {
+        entry: *entry,
+        chunks: found.chunks.clone(),
+        kind: match found.thunk_to {
+            Some(_) => FunctionKind::Thunk,
+            None if runtime.functions.contains_key(entry) => FunctionKind::Library,
+            None => FunctionKind::Code,
+        },
+        thunk_to: found.thunk_to.and_then(Callee::address),
+        returns: found.returns,
+        thumb: known.thumb.contains(entry),
+        signature,
+        switches: found.switches.clone(),
+    };
+    let gaps = kept.as_ref().and_then(Kept::gaps);
+    let (gaps, functions) = rayon::join(
+        || gaps.map_or_else(|| leftovers::list(&mut world, &occupied, &strings), <[_]>::to_vec),
+        || found.iter().zip(signatures).map(|((entry, found), it)| describe(entry, found, it)).collect(),
+    );
+    let facts = Facts {
+        names,
+        gaps,
+        functions,
+        debug_format: hints.debug_format,
+        corrections: corrections.clone(),
+        extents: world.extents.clone(),
+        image,
+        strings,
+        classes,
+        warnings,
+        managed: None,
+    };
+    let by_function =
+        found.iter_mut().map(|(entry, it)| (*entry, std::mem::take(&mut it.references))).collect();
+    Ok(Analysis {
+        facts,
+        references: References { by_function, in_data },
+        workings: Workings { discovered, named_from },
+    })
+}
+
+/// What references of these kinds lead to, sorted.
+fn targets(known: &Known, found: &Functions, in_data: &[Reference], kinds: &[ReferenceKind]) -> Vec<Address> {
+    let all = found.par_iter().flat_map_iter(|(_, it)| &it.references).chain(in_data);
+    let mut targets =
+        Vec::from_par_iter(all.filter(|it| kinds.contains(&it.kind)).map(|it| known.referred_to(it.to)));
+    targets.extend(known.corrections.references.iter().filter(|it| kinds.contains(&it.kind)).map(|it| it.to));
+    targets.par_sort_unstable();
+    targets.dedup();
+    targets
+}
+
+fn in_order(known: &Known, found: &Functions, in_data: &[Reference]) -> Vec<Reference> {
+    let all = found.values().map(|it| &it.references[..]).chain([in_data]);
+    References::sort(all, |entry| known.is_thumb_entry(entry), known.corrections)
+}
+
+/// Also returns [`Workings::named_from`].
+fn name(
+    known: &Known,
+    in_data: &[Reference],
+    runtime: &Runtime,
+    kept: Option<&Kept>,
+) -> (Vec<Class>, Vec<Name>, u64) {
+    let sources = (&known.hints.symbols, known.memory.image.imports.len(), &runtime.functions, &runtime.main);
+    let from = crate::digest(&sources);
+    let classes = kept.and_then(Kept::classes).map_or_else(|| classes::find(known, in_data), <[_]>::to_vec);
+    let earlier = kept.map(|kept| &kept.earlier);
+    if let Some(earlier) = earlier.filter(|it| it.named_from == from && it.facts.classes == classes) {
+        return (classes, earlier.facts.names.clone(), from);
+    }
+    let mut recognised = classes::names(&classes);
+    recognised.retain(|(address, _)| !runtime.functions.contains_key(address));
+    recognised.extend(runtime.functions.iter().filter_map(|(entry, name)| Some((*entry, name.clone()?))));
+    recognised.extend(runtime.main.iter().cloned());
+    let names = names::collect(known, &recognised, earlier.map_or(&[], |it| &it.facts.names));
+    (classes, names, from)
+}
+
+/// Firmware does not say what is writable, and a variable taken for a constant would hide code. So
+/// only the code, what lies beside it and the strings are trusted.
+fn firmware_constants(world: &Known, found: &Functions, strings: &[FoundString]) -> Vec<Span> {
+    let code = found.values().flat_map(|function| function.chunks.iter().copied());
+    let near = Span::merge(code.map(|it| Span { start: it.start, end: it.end + LITERAL_REACH }).collect());
+    // x86 has immediates of any size, and so no pools of constants.
+    let has_pools = world.abi.return_address_size == 0;
+    let is_trusted = |span: &Span| Span::find(&near, span.start, |it| *it).is_some();
+    let own = found.values().flat_map(|function| {
+        let tables = function.switches.iter().flat_map(|switch| &switch.tables);
+        let pools = function.literals.iter().filter(|span| has_pools && is_trusted(span));
+        function.chunks.iter().chain(tables).chain(pools).copied()
+    });
+    let texts = strings.iter().map(|string| Span::new(string.address, u64::from(string.size) + 1));
+    Span::merge(own.chain(texts).collect())
+}
