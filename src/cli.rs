@@ -45,6 +45,9 @@ enum Command {
     /// Print a function, or all of them, as C
     #[command(display_order = 1)]
     Decompile(decompile::Arguments),
+    /// Test a function's C, or that of all, against its machine code
+    #[command(display_order = 1)]
+    Check(commands::check::Arguments),
     /// Have a swarm of agents answer a question, with checked citations
     #[command(display_order = 2)]
     Ask(ask::Arguments),
@@ -164,6 +167,7 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
     match Command::from_arg_matches(matches).unwrap_or_else(|error| error.exit()) {
         Command::Analyze(arguments) => analyze::run(&session, &arguments),
         Command::Decompile(arguments) => decompile::run(&session, &arguments),
+        Command::Check(arguments) => commands::check::run(&session, &arguments),
         Command::Rename(arguments) => annotate::rename(&session, arguments),
         Command::Comment(arguments) => annotate::comment(&session, arguments),
         Command::Retype(arguments) => annotate::retype(&session, arguments),

@@ -4,6 +4,7 @@ pub mod analyze;
 pub mod annotate;
 pub mod ask;
 pub mod call;
+pub mod check;
 pub mod decompile;
 pub mod derived;
 pub mod diff;

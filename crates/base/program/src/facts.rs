@@ -133,8 +133,8 @@ pub enum Returns {
     Unknown,
     In(Slot),
     /// Callers read two registers.
-    Pair,
-    /// Go's results, in this many of the registers that arguments use.
+    Pair(Slot, Slot),
+    /// Go's results, or a quotient and a remainder, in this many of the registers that arguments use.
     Several(u8),
 }
 
@@ -144,9 +144,13 @@ pub struct Signature {
     pub parameters: Vec<Slot>,
     /// It may take more than `parameters`.
     pub open: bool,
+    /// It does, as one that is declared with `...`.
+    pub variadic: bool,
     pub result: Returns,
     /// One bit for each register that the convention lets it change, but that it leaves alone.
     pub preserves: u64,
+    /// One bit for each register among its parameters that only fills a gap between others, and that callers need not set.
+    pub gaps: u64,
     /// How many bytes of arguments it takes off the stack.
     pub pops: u16,
 }

@@ -165,6 +165,10 @@ pub struct Linkage {
     /// Exports that are such functions.
     pub indirect_exports: Vec<Address>,
     pub thumb_exports: Vec<Address>,
+    /// The slots of imports that may be missing, and are then null. Sorted.
+    pub weak_slots: Vec<Address>,
+    /// The names of thread-local variables, by their offsets. Sorted.
+    pub thread_names: Vec<(u64, String)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -7,6 +7,7 @@ pub mod activity;
 mod address;
 mod arch;
 pub mod calling;
+pub mod checking;
 mod code;
 mod corrections;
 pub mod emulation;

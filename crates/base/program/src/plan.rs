@@ -5,7 +5,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Definition, Prototype, Storage, Switch, Type, VariableId};
+use crate::{Address, Definition, Prototype, Slot, Storage, Switch, Type, VariableId, Warning};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Plan {
@@ -16,6 +16,9 @@ pub struct Plan {
     pub at_entry: Vec<(u8, Address)>,
     /// The function itself, and each function that it calls or mentions.
     pub functions: Vec<Callee>,
+    /// The calls whose callees do not say what they take, and the system calls. Sorted.
+    pub calls: Vec<Call>,
+    pub frame: Frame,
     pub data: Vec<Data>,
     /// Its declared variables on the stack. None overlaps another.
     pub locals: Vec<StackVariable>,
@@ -28,6 +31,54 @@ pub struct Plan {
     pub mentioned: Vec<Address>,
     pub rewrites: Vec<(Address, Rewrite)>,
     pub switches: Vec<Switch>,
+    /// Numbers in its code that are no addresses, and that the decompiler might take for some. Sorted.
+    pub numbers: Vec<u32>,
+    /// The blocks that call or store, and would be missed if the decompiler left them out. Sorted.
+    pub effects: Vec<Address>,
+    /// What analysis already knows to be guessed or left out.
+    pub warnings: Vec<Warning>,
+}
+
+/// The decompiler sees a position-independent image this far from where it is, with the low half on a 32-bit
+/// processor. Its addresses then look like no other numbers, whatever is added to them.
+pub const DISPLACEMENT: u64 = 0x5b3_5b30_0000;
+/// The low halves of all that the decompiler takes for addresses, by their values alone.
+pub const ADDRESS_LIKE: std::ops::Range<u32> = 0x5b00_0000..0x6800_0000;
+
+#[derive(Clone, Debug, Serialize)]
+pub struct Call {
+    pub site: Address,
+    /// Its prototype is `Unknown` if nothing is known of it.
+    pub callee: Callee,
+    /// The arguments after those that the callee's prototype has.
+    pub more: Vec<Slot>,
+    /// There are no others for the decompiler to find.
+    pub is_complete: bool,
+    /// The name and the number of a system call, if they are known.
+    pub system: Option<(String, u64)>,
+}
+
+/// Places on the stack count from the stack pointer at entry.
+#[derive(Clone, Debug, Default, Serialize)]
+pub struct Frame {
+    /// The lowest place that it uses.
+    pub bottom: i32,
+    /// Where it keeps its caller's registers and the stack protector's value. Sorted.
+    pub reserved: Vec<i32>,
+    /// It keeps every variable there, as code does that is not optimised.
+    pub has_all_variables: bool,
+    pub unnamed: Option<Unnamed>,
+}
+
+/// Where a variadic function has its unnamed arguments.
+#[derive(Clone, Debug, Serialize)]
+pub struct Unnamed {
+    /// The first of those that lie in a row up into the caller's frame.
+    pub on_stack: i32,
+    /// The registers that it saves, and where.
+    pub saved: Vec<(u8, i32)>,
+    /// If those are apart from the rest: where their area starts and ends, and the place that a `va_list` counts from.
+    pub area: Option<(std::ops::Range<i32>, i32)>,
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -35,16 +86,52 @@ pub struct Callee {
     pub address: Address,
     pub prototype: Prototype,
     /// The registers of a result that takes several.
-    pub results: &'static [u8],
+    pub results: Vec<Slot>,
     /// Where a declared result comes back, if not where the calling convention says.
     pub result_register: Option<u8>,
     pub returns: bool,
     /// One bit for each register that it leaves alone although its convention need not.
     pub preserves: u64,
+    /// See [`crate::Signature::gaps`].
+    pub gaps: u64,
     /// How many bytes of arguments it takes off the stack, where that varies and is known.
     pub pops: Option<u16>,
     /// The types that have been given to single parameters of an inferred prototype.
     pub parameter_types: Vec<(Storage, Type)>,
+}
+
+impl Callee {
+    /// One of which nothing is known.
+    pub fn unknown(address: Address) -> Self {
+        Self {
+            address,
+            prototype: Prototype::Unknown,
+            results: Vec::new(),
+            result_register: None,
+            returns: true,
+            preserves: 0,
+            gaps: 0,
+            pops: None,
+            parameter_types: Vec::new(),
+        }
+    }
+
+    /// The positions of the parameters that only fill gaps.
+    pub fn gap_positions(&self) -> Vec<usize> {
+        let Prototype::Inferred { parameters, .. } = &self.prototype else { return Vec::new() };
+        let is_gap = |slot: &Slot| matches!(slot.storage, Storage::Register(it) if self.gaps >> it & 1 == 1);
+        (0..parameters.len()).filter(|position| is_gap(&parameters[*position])).collect()
+    }
+}
+
+impl Plan {
+    pub fn callee(&self, address: Address) -> Option<&Callee> {
+        self.functions.iter().find(|it| it.address == address)
+    }
+
+    pub fn call_at(&self, site: Address) -> Option<&Call> {
+        self.calls.binary_search_by_key(&site, |it| it.site).ok().map(|index| &self.calls[index])
+    }
 }
 
 #[derive(Clone, Debug, Serialize)]
@@ -92,6 +179,35 @@ pub enum Rewrite {
     Trap,
     /// Stores the stack protector's value.
     Canary,
+    /// A jump to a thunk that returns.
+    Return,
+    SystemCall,
+    /// Does nothing but copy the second register to the first.
+    Copy(u8, u8),
+    /// A call that takes this register's value off the stack pointer.
+    LowersStack(u8),
+    /// It lowers the stack pointer by an amount that is not known before it runs. The C calls `alloca` instead.
+    Allocates {
+        /// Holds the new stack pointer too.
+        copy: Option<u8>,
+        /// Holds how far a loop of probes would have lowered it already.
+        probed_to: Option<u8>,
+    },
+    /// It reads the stack pointer to find that memory, which starts this far above.
+    FindsAllocation(u16),
+    /// An x87 instruction that rounds by a mode which the function has set.
+    Rounds(Rounding),
+    /// Calls `__tls_get_addr`, with its argument in the first register and its result in the second.
+    FindsThreadLocal(u8, u8),
+    /// Calls the function of the thread-local descriptor that this register points to.
+    CallsDescriptor(u8),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+pub enum Rounding {
+    Down,
+    Up,
+    TowardZero,
 }
 
 /// A parameter that holds a format string, or passes one through.

@@ -70,6 +70,11 @@ pub fn shorten(text: &str, limit: usize) -> Cow<'_, str> {
     }
 }
 
+/// Any name, as one that C allows.
+pub fn identifier(name: &str) -> String {
+    name.replace(|c: char| !c.is_alphanumeric(), "_")
+}
+
 /// Whether the character may be part of a name in code. None of these can end a statement, open a
 /// comment or start a literal.
 pub fn is_name_character(c: char) -> bool {

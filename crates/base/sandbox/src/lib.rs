@@ -19,7 +19,7 @@ mod peer;
 mod usage;
 
 pub use jail::{Jail, find_program, leashed};
-pub use usage::{Usage, usage_under};
+pub use usage::{Usage, cpu_time, usage_under};
 
 /// Which protections are in force.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]

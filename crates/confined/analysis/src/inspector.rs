@@ -153,6 +153,11 @@ impl<'a> Inspector<'a> {
             .collect()
     }
 
+    /// The places that relocations have put addresses in. Sorted.
+    pub fn pointers(&self) -> &'a [Address] {
+        &self.world.hints.pointers
+    }
+
     pub fn blocks(&mut self, entry: Address) -> Vec<Block> {
         survey::blocks(&self.body(entry))
     }

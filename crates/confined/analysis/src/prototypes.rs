@@ -53,7 +53,9 @@ fn table(image: &Image) -> &'static str {
 fn function(image: &Image, name: &str) -> Option<&'static str> {
     // Newer glibc renames the functions that C23 changed.
     let name = name.strip_prefix("__isoc23_").unwrap_or(name);
-    lookup(table(image), name).filter(|_| !name.starts_with(['=', '#', '%']))
+    // No header of the C library has the kernel's.
+    let kernel = matches!(name, "printk" | "_printk").then_some("variadic,print=0\ti4\tchar* format");
+    kernel.or_else(|| lookup(table(image), name)).filter(|_| !name.starts_with(['=', '#', '%']))
 }
 
 /// The name of every function that has a prototype here, on any platform.
@@ -158,6 +160,21 @@ fn constants(image: &Image, group: &str) -> Option<Vec<Constant>> {
 pub fn system_call(image: &Image, number: u64) -> Option<&'static str> {
     let wanted = format!("={number:x}/");
     variant(image, "%syscall")?.split(',').find_map(|it| it.split_once(&wanted)?.0.strip_prefix("SYS_"))
+}
+
+/// Its name and, as far as the C library's function of that name shows them, its parameters.
+pub fn of_system_call(image: &Image, number: u64) -> Option<(&'static str, Vec<Parameter>)> {
+    let name = system_call(image, number)?;
+    let fits = |it: &Parameter| {
+        (1..=image.arch.pointer_size().into()).contains(&it.ty.size(image.arch.pointer_size(), &|_| 0))
+    };
+    match by_name(image, name) {
+        // The library's `clone` takes other arguments than the kernel's.
+        Prototype::Declared { parameters, .. } if name != "clone" => {
+            Some((name, parameters.into_iter().take_while(fits).collect()))
+        }
+        _ => Some((name, Vec::new())),
+    }
 }
 
 pub fn definition(image: &Image, name: &str) -> Option<Definition> {

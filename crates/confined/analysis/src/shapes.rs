@@ -61,7 +61,10 @@ fn of(world: &World, prototype: &Prototype) -> Shape {
         }
         Prototype::Inferred { parameters, result, .. } => {
             let in_register = |it: &Slot| matches!(it.storage, Storage::Register(_));
+            let is_result_pointer =
+                |it: &Slot| world.abi.result_pointer.map(Storage::Register) == Some(it.storage);
             let is_unusual = world.abi.has_many_results
+                || parameters.iter().any(is_result_pointer)
                 || (world.abi.registers_are_optional && parameters.iter().any(in_register));
             let plain = |scalar, place| Operand {
                 name: String::new(),
@@ -82,7 +85,7 @@ fn of(world: &World, prototype: &Prototype) -> Shape {
                     Some(Scalar { size: *size, is_float: true })
                 }
                 Returns::In(Slot { float: true, .. }) => Some(Scalar::DOUBLE),
-                Returns::Pair if word == 4 => Some(Scalar::integer(8)),
+                Returns::Pair(..) if word == 4 => Some(Scalar::integer(8)),
                 Returns::Unknown => None,
                 _ => Some(Scalar::integer(word)),
             };

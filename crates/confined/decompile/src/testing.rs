@@ -7,14 +7,15 @@ use program::syntax::Function;
 use program::{Address, Arch, Corrections, Declarations, Memory, OpenOptions, Referent, Variable};
 
 use crate::passes::{self, Pass};
+use crate::work::Work;
 
 const BASE: Address = Address(0x1000);
 
 /// The core has global state.
 static CORE: Mutex<()> = Mutex::new(());
 
-/// The function that the hex starts with, before any pass.
-fn from_core(arch: Arch, hex: &str) -> (Function, Vec<Variable>) {
+/// Gives `look` the function that the hex starts with, before any pass.
+fn from_core<T>(arch: Arch, hex: &str, look: impl FnOnce(Work) -> T) -> T {
     let _alone = CORE.lock().unwrap_or_else(PoisonError::into_inner);
     let mut bytes = hex::decode(String::from_iter(hex.split_whitespace())).expect("the code is hex");
     let options =
@@ -34,14 +35,22 @@ fn from_core(arch: Arch, hex: &str) -> (Function, Vec<Variable>) {
     let facts = analysis::analyse(subject).unwrap().facts;
     let memory = Memory { image: &facts.image, bytes: &bytes };
     let plan = analysis::Inspector::new(memory, &loaded.hints, &facts, &declarations).unwrap().plan(BASE);
-    let output = ghidra::Decompiler::new(memory).unwrap().decompile(&plan, false).unwrap();
-    (output.function, output.variables)
+    let output = ghidra::Decompiler::new(memory, &[]).unwrap().decompile(&plan, false).unwrap();
+    look(Work::new(output, &plan, &facts.image))
 }
 
 pub fn decompiled(arch: Arch, hex: &str) -> (Function, Vec<Variable>) {
-    let (mut function, variables) = from_core(arch, hex);
-    passes::ALL.iter().for_each(|pass| pass(&mut function));
-    (function, variables)
+    from_core(arch, hex, |mut work| {
+        passes::ALL.iter().for_each(|pass| pass(&mut work));
+        (work.function, work.variables)
+    })
+}
+
+pub fn warnings(arch: Arch, hex: &str) -> Vec<String> {
+    from_core(arch, hex, |mut work| {
+        passes::ALL.iter().for_each(|pass| pass(&mut work));
+        work.warnings.iter().map(ToString::to_string).collect()
+    })
 }
 
 pub fn text(function: &Function, variables: &[Variable], style: render::Style) -> String {
@@ -62,8 +71,14 @@ pub fn check(arch: Arch, hex: &str, expected: Expect) {
 /// For x86-64. What is expected is the C before this one pass, and after it.
 #[track_caller]
 pub fn check_pass(pass: Pass, hex: &str, expected: Expect) {
-    let (mut function, variables) = from_core(Arch::X86_64, hex);
-    let before = text(&function, &variables, render::Style::Reading);
-    pass(&mut function);
-    expected.assert_eq(&format!("{before}=>\n{}", text(&function, &variables, render::Style::Reading)));
+    let both = from_core(Arch::X86_64, hex, |mut work| {
+        passes::ALL
+            .iter()
+            .take_while(|it| !std::ptr::fn_addr_eq(**it, pass))
+            .for_each(|earlier| earlier(&mut work));
+        let before = text(&work.function, &work.variables, render::Style::Reading);
+        pass(&mut work);
+        format!("{before}=>\n{}", text(&work.function, &work.variables, render::Style::Reading))
+    });
+    expected.assert_eq(&both);
 }

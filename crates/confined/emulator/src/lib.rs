@@ -3,8 +3,10 @@
 //! `translate` turns stretches of code into operations on numbered slots, which `execute` runs over
 //! `memory`. `process` sets up what a loader would, and `models` stand in for common imports. Whatever is not
 //! modelled stops the run at its address. Only `sweep` guesses instead, to see as much of a program as it can.
+//! `check` compares a function with its C.
 
 mod calls;
+mod check;
 mod execute;
 mod float;
 mod lanes;
@@ -12,6 +14,7 @@ mod machine;
 mod memory;
 mod models;
 mod operation;
+mod overlay;
 mod process;
 mod report;
 mod slots;
@@ -23,6 +26,7 @@ use program::calling::Shape;
 use program::emulation::{Run, Setup, Stop, Value};
 use program::{Address, Facts, Memory, Result};
 
+pub use crate::check::{Case, check};
 use crate::machine::Machine;
 pub use crate::process::windows::common_names;
 pub use crate::sweep::{Swept, Wanted, sweep, unpack};

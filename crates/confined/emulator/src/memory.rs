@@ -5,6 +5,7 @@ use program::emulation::Stop;
 use program::{Address, Span};
 use rustc_hash::FxHashMap;
 
+use crate::overlay::Overlay;
 use crate::{Flow, Halt};
 
 pub const PAGE: u64 = 0x1000;
@@ -58,6 +59,9 @@ pub struct Memory<'a> {
     pub null_end: u64,
     /// If present, every write that does not take the short way is added.
     pub log: Option<Vec<Span>>,
+    /// If present, it takes every write, and every read that it does not leave to us.
+    pub overlay: Option<Overlay>,
+    has_had_overlay: bool,
     max_bytes: usize,
 }
 
@@ -81,6 +85,8 @@ impl<'a> Memory<'a> {
             is_stale: false,
             null_end: 0,
             log: None,
+            overlay: None,
+            has_had_overlay: false,
             max_bytes: max_bytes as usize,
         }
     }
@@ -104,6 +110,14 @@ impl<'a> Memory<'a> {
                 .and_then(|it| it.first_chunk_mut())
                 .map(|it| *it = bytes)
                 .is_some()
+    }
+
+    /// Once there has been one, nothing takes the short way.
+    pub fn set_overlay(&mut self, overlay: Option<Overlay>) {
+        if !std::mem::replace(&mut self.has_had_overlay, true) {
+            (self.reads, self.writes) = (no_shortcuts(), no_shortcuts());
+        }
+        self.overlay = overlay;
     }
 
     pub fn region(&self, address: u64) -> Option<&Region<'a>> {
@@ -167,6 +181,10 @@ impl<'a> Memory<'a> {
     }
 
     pub fn read(&mut self, mut address: u64, mut buffer: &mut [u8]) -> Flow<()> {
+        if let Some(overlay) = self.overlay.as_mut().filter(|it| !it.layout.is_fixed(address)) {
+            overlay.read(address, buffer);
+            return Ok(());
+        }
         if self.is_lenient && address < self.null_end {
             buffer.fill(0);
             return Ok(());
@@ -180,7 +198,7 @@ impl<'a> Memory<'a> {
                 continue;
             }
             let (frame, offset) = (self.frame(address, "a read of")?, (address % PAGE) as usize);
-            if address / PAGE * PAGE >= self.null_end {
+            if address / PAGE * PAGE >= self.null_end && !self.has_had_overlay {
                 self.reads[(address / PAGE) as usize % SHORTCUTS] = (address / PAGE, frame);
             }
             let (part, rest) = buffer.split_at_mut(buffer.len().min(PAGE_BYTES - offset));
@@ -196,6 +214,10 @@ impl<'a> Memory<'a> {
     }
 
     pub fn write(&mut self, address: u64, bytes: &[u8]) -> Flow<()> {
+        if let Some(overlay) = &mut self.overlay {
+            overlay.write(address, bytes);
+            return Ok(());
+        }
         self.log.iter_mut().for_each(|it| it.push(Span::new(Address(address), bytes.len() as u64)));
         self.put(address, bytes, false)
     }

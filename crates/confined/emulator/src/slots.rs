@@ -36,6 +36,9 @@ pub struct Piece {
     pub in_value: u32,
 }
 
+/// A slot, and those of its bits that are a register's.
+pub type Bits = (usize, u64);
+
 /// A space cut up along the largest things in it.
 #[derive(Default)]
 pub struct Cells(Vec<Cell>);
@@ -177,6 +180,17 @@ impl Slots {
             }
         }
         Some(parts)
+    }
+
+    /// Finds a register once, for [`Self::fill`].
+    pub fn bits(&mut self, name: &str) -> Vec<Bits> {
+        self.parts(name).into_iter().flatten().map(|(slot, it)| (slot, mask(it.size) << it.in_cell)).collect()
+    }
+
+    pub fn fill(&mut self, register: &[Bits], byte: u8) {
+        for (slot, mask) in register {
+            self.values[*slot] = self.values[*slot] & !mask | u64::from_le_bytes([byte; 8]) & mask;
+        }
     }
 
     pub fn get(&mut self, name: &str) -> Option<u128> {

@@ -1,12 +1,13 @@
 // Steps of our own in the core's sequence of actions.
 #pragma once
 
-#include <optional>
-
-#include "lean.hh"
+#include "calls.hh"
+#include "float_conditions.hh"
+#include "memory_order.hh"
 #include "readable.hh"
+#include "rules.hh"
 #include "slots.hh"
-#include "symbols.hh"
+#include "stack_pointers.hh"
 
 namespace reswarm {
 
@@ -82,112 +83,6 @@ inline int keepValuesApart(const Context & /*context*/, g::Funcdata &data) {
   return 0;
 }
 
-// A recursive call would copy the function's own prototype, which is still empty.
-inline int describeRecursiveCalls(const Context &context, g::Funcdata &data) {
-  for (g::int4 index = 0; index < data.numCalls(); ++index) {
-    g::FuncCallSpecs &call = *data.getCallSpecs(index);
-    if (call.getEntryAddress() == data.getAddress() && !call.hasModel())
-      Symbols(*data.getArch(), context).describeCallee(*context.callee(data.getAddress()), call);
-  }
-  return 0;
-}
-
-// A value made of sums and of loads from constant memory, which the core folds too late for a format.
-inline std::optional<g::uintb> constantOf(g::Architecture &arch, const g::Varnode &value, int depth = 8) {
-  if (value.isConstant())
-    return value.getOffset();
-  auto read = [&](g::uintb offset) -> std::optional<g::uintb> {
-    g::Address place(arch.getDefaultDataSpace(), offset);
-    if ((arch.symboltab->getProperty(place) & g::Varnode::readonly) == 0 || value.getSize() > 8)
-      return std::nullopt;
-    return g::MemoryImage(place.getSpace(), 4, 16, arch.loader).getValue(offset, value.getSize());
-  };
-  if (!value.isWritten())
-    return value.getSpace() == arch.getDefaultDataSpace() ? read(value.getOffset()) : std::nullopt;
-  const g::PcodeOp &op = *value.getDef();
-  auto input = [&](int slot) {
-    return depth > 0 ? constantOf(arch, *op.getIn(slot), depth - 1) : std::nullopt;
-  };
-  if (op.code() == g::CPUI_COPY)
-    return input(0);
-  if (op.code() != g::CPUI_LOAD && op.code() != g::CPUI_INT_ADD)
-    return std::nullopt;
-  auto left = input(0), right = input(1);
-  if (!left || !right)
-    return std::nullopt;
-  return op.code() == g::CPUI_LOAD ? read(*right) : (*left + *right) & g::calc_mask(value.getSize());
-}
-
-// The address that a call's format parameter holds, looking through copies and translation.
-inline std::optional<g::uintb> formatOf(const Context &context, const g::FuncCallSpecs &call,
-                                        const Function &callee) {
-  const g::PcodeOp *op = call.getOp();
-  if (callee.format_parameter + 1 >= op->numInput())
-    return std::nullopt;
-  const g::Varnode *value = op->getIn(callee.format_parameter + 1);
-  while (value->isWritten() && value->getDef()->code() == g::CPUI_COPY)
-    value = value->getDef()->getIn(0);
-  if (!value->isWritten() || value->getDef()->code() != g::CPUI_CALL)
-    return constantOf(*context.function->getArch(), *value);
-  const g::FuncCallSpecs *inner = context.function->getCallSpecs(value->getDef());
-  const Function *source = inner != nullptr ? context.callee(inner->getEntryAddress()) : nullptr;
-  bool translates = source != nullptr && source->format_style == FormatStyle::Translate;
-  return translates ? formatOf(context, *inner, *source) : std::nullopt;
-}
-
-// The prototype of one call to a variadic function, with these arguments after the declared ones.
-inline void spellOut(const Context &context, g::Architecture &arch, const Function &callee,
-                     const rust::Vec<Value> &arguments, g::FuncProto &prototype) {
-  g::PrototypePieces pieces = Symbols(arch, context).pieces(callee, false);
-  auto first = static_cast<g::int4>(pieces.intypes.size());
-  for (const Value &argument : arguments) {
-    g::Datatype *type = Types(arch, context).build(argument.steps);
-    bool travelsAsInteger =
-        type->getMetatype() == g::TYPE_FLOAT && context.variadics == Variadics::AsIntegers;
-    pieces.intypes.push_back(travelsAsInteger ? arch.types->getBase(type->getSize(), g::TYPE_UINT) : type);
-  }
-  prototype.setInternal(arch.defaultfp, arch.types->getTypeVoid());
-  prototype.setPieces(pieces);
-  prototype.setDotdotdot(false);
-  for (g::int4 slot = first; slot < prototype.numParams(); ++slot) {
-    g::Address place = prototype.getParam(slot)->getAddress();
-    if (context.variadics == Variadics::OnStack)
-      place = g::Address(arch.getStackSpace(),
-                         static_cast<g::uintb>(slot - first) * arch.types->getSizeOfPointer());
-    prototype.setParam(
-        slot, "",
-        {place, Types(arch, context).build(arguments[slot - first].steps), g::ParameterPieces::typelock});
-  }
-}
-
-// Gives each call to a `printf` or `scanf` the arguments that its format asks for.
-inline int applyFormats(const Context &context, g::Funcdata &data) {
-  int changes = 0;
-  g::Architecture &arch = *data.getArch();
-  for (g::int4 index = 0; index < data.numCalls(); ++index) {
-    g::FuncCallSpecs &call = *data.getCallSpecs(index);
-    const Function *callee =
-        call.isDotdotdot() && call.isInputActive() ? context.callee(call.getEntryAddress()) : nullptr;
-    if (callee == nullptr ||
-        (callee->format_style != FormatStyle::Print && callee->format_style != FormatStyle::Scan))
-      continue;
-    auto format = formatOf(context, call, *callee);
-    auto width = static_cast<uint8_t>(callee->parameters[callee->format_parameter].steps[0].size);
-    rust::Vec<Value> arguments;
-    if (!format || width == 0 ||
-        !context.host->format_arguments(callee->format_style, *format, width, arguments))
-      continue;
-    g::FuncProto exact;
-    spellOut(context, arch, *callee, arguments, exact);
-    exact.setExtraPop(call.getExtraPop());
-    exact.setNoReturn(call.isNoReturn());
-    call.setDotdotdot(false);
-    call.forceSet(data, exact);
-    ++changes;
-  }
-  return changes;
-}
-
 // The core's model of a switch, if it leads from a guarded variable to exactly our index. It then
 // knows the variable before any offset was taken off it, and can fold the guard into `default`.
 inline std::unique_ptr<g::JumpBasic> matchSwitch(g::Funcdata &data, g::JumpTable &table, size_t count) {
@@ -252,29 +147,17 @@ inline bool insertBefore(g::ActionGroup &group, const string &name, g::Action *a
   return false;
 }
 
-// The core holds that `0 - x` never overflows, and drops the branch that Rust takes when it does.
-class NegationOverflows : public g::RuleSborrow {
-public:
-  using RuleSborrow::RuleSborrow;
-
-  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
-    g::Varnode *flag = op->getOut(), *value = op->getIn(1);
-    if (!op->getIn(0)->constantMatch(0) || value->getSize() > 8)
-      return RuleSborrow::applyOp(op, data);
-    // Compared with the sign, the flag is part of `0 < x`.
-    for (auto it = flag->beginDescend(); it != flag->endDescend(); ++it) {
-      g::OpCode use = (*it)->code();
-      if (use == g::CPUI_COPY && !(*it)->getOut()->hasNoDescend() && !(*it)->getOut()->isAddrTied())
-        return 0;
-      if ((use == g::CPUI_INT_EQUAL || use == g::CPUI_INT_NOTEQUAL || use == g::CPUI_BOOL_XOR) &&
-          !(*it)->getIn(1)->isConstant())
-        return RuleSborrow::applyOp(op, data);
+inline void removeAction(g::ActionGroup &group, const string &name) {
+  for (auto it = group.list.begin(); it != group.list.end(); ++it) {
+    if ((*it)->getName() == name) {
+      delete *it;
+      group.list.erase(it);
+      return;
     }
-    data.opSetOpcode(op, g::CPUI_INT_EQUAL);
-    data.opSetInput(op, data.newConstant(value->getSize(), g::uintb{1} << (value->getSize() * 8 - 1)), 0);
-    return 1;
+    if (auto *inner = dynamic_cast<g::ActionGroup *>(*it))
+      removeAction(*inner, name);
   }
-};
+}
 
 inline void replaceRule(g::ActionGroup &root, const char *poolName, g::Rule *replacement) {
   auto &pool = dynamic_cast<g::ActionPool &>(*root.getSubAction(poolName));
@@ -287,10 +170,16 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"constbase", slimRawCode},
       {"defaultparams", describeRecursiveCalls},
       {"heritage", stopLivelock},
+      {"heritage", reachDownwards},
       {"heritage", promoteSlots},
       {"heritage", shieldPrivateSlots},
+      {"heritage", guardSharedSlots},
       {"activeparam", applyFormats},
       {"infertypes", applyTypes},
+      {"infertypes", typeFoundArguments},
+      {"deindirect", applyPointerTypes},
+      {"nodejoin", joinEqualBranches},
+      {"mergemultientry", keepLoadsInPlace},
       {"mergetype", keepValuesApart},
       {"switchnorm", labelSwitches},
       {"namevars", orderParameters},
@@ -304,7 +193,14 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   for (const auto &[before, run] : steps)
     if (!insertBefore(root, before, new Pass(context, run)))
       throw g::LowlevelError(string("the core has no action named ") + before);
+  removeAction(root, "nodejoin");
   replaceRule(root, "oppool1", new NegationOverflows("analysis"));
+  replaceRule(root, "oppool1", new NegatesOnlyIntegers("analysis"));
+  replaceRule(root, "oppool1", new MasksOnlyWords("analysis"));
+  auto &pool = dynamic_cast<g::ActionPool &>(*root.getSubAction("oppool1"));
+  pool.getSubRule("ignorenan")->setDisable();
+  pool.addRule(new FloatConditions());
+  pool.addRule(new CancelsStackPointers());
   replaceRule(root, "oppool2", new StackOnly<g::RuleLoadVarnode>(context));
   replaceRule(root, "oppool2", new StackOnly<g::RuleStoreVarnode>(context));
 }

@@ -3,6 +3,7 @@
 
 #include <algorithm>
 #include <charconv>
+#include <set>
 
 #include "architecture.hh"
 #include "funcdata.hh"
@@ -19,7 +20,19 @@ inline string hex(uint64_t number) {
   return {digits, std::to_chars(digits, digits + sizeof digits, number, 16).ptr};
 }
 
+inline g::VarnodeData lowBytes(g::VarnodeData whole, g::uint4 size) {
+  size = std::min(size, whole.size);
+  if (whole.space->isBigEndian())
+    whole.offset += whole.size - size;
+  whole.size = size;
+  return whole;
+}
+
 constexpr size_t FIRST_FLOAT_REGISTER = 32;
+
+// Operations that we add to the processor's. `reaches` only keeps an address alive, and is not shown.
+constexpr const char *OWN_OPERATIONS[] = {"alloca", "reaches", "TRUNC", "ROUND_AWAY"};
+enum OwnOperation : g::uintb { ALLOCA, REACHES, ROUND_TOWARD_ZERO, ROUND_AWAY };
 
 struct Context {
   const Host *host = nullptr;
@@ -30,8 +43,14 @@ struct Context {
   Range standIns{};
   bool hasThumb = false;
   bool isSparc = false;
+  // The convention says nothing of what is above a narrow argument.
+  bool leavesUpperHalves = false;
   bool positionalArguments = false;
-  Variadics variadics = Variadics::AsDeclared;
+  // One bit for each register that a callee may change.
+  uint64_t volatileRegisters = 0;
+  g::uintb firstOwnOperation = 0;
+  // The calls that have been given the prototype of the pointer that they go through.
+  mutable std::set<uint64_t> typedCalls;
 
   // How far above the stack pointer the stack really starts.
   g::intb stackBias = 0;
@@ -40,23 +59,38 @@ struct Context {
 
   bool isUntracked(g::intb offset) const { return offset >= untracked.first && offset < untracked.second; }
 
+  g::uintb numberOf(OwnOperation operation) const { return firstOwnOperation + operation; }
+
   bool isStandIn(uint64_t address) const { return address >= standIns.first && address <= standIns.last; }
+
+  // Whether its value alone shows a number to be an address.
+  bool isAddress(uint64_t number) const {
+    const rust::Vec<uint32_t> &plain = job->numbers;
+    return (isStandIn(number) || (number >= job->displaced.first && number <= job->displaced.last)) &&
+           !std::binary_search(plain.data(), plain.data() + plain.size(), number);
+  }
 
   bool isFloatRegister(const g::Address &address) const {
     auto holds = [&](const g::VarnodeData &it) {
       return address.overlap(0, it.getAddr(), static_cast<g::int4>(it.size)) >= 0;
     };
+    if (address.isJoin())
+      return isFloatRegister(function->getArch()->findJoin(address.getOffset())->getPiece(0).getAddr());
     return std::any_of(registers.begin() + FIRST_FLOAT_REGISTER, registers.end(), holds);
   }
 
-  // The low bytes of a register.
+  // A value in a register of one kind must have a type of that kind, or C would pass it in one of the other.
+  const g::Datatype *asStored(const g::Datatype *type, const g::Address &storage) const {
+    g::int4 size = type->getSize();
+    bool isFloat = type->getMetatype() == g::TYPE_FLOAT;
+    if ((size != 4 && size != 8) || storage.isInvalid() || storage.getSpace() == function->getArch()->getStackSpace() ||
+        isFloat == isFloatRegister(storage) || type->getMetatype() == g::TYPE_STRUCT)
+      return type;
+    return function->getArch()->types->getBase(size, isFloat ? g::TYPE_UNKNOWN : g::TYPE_FLOAT);
+  }
+
   g::VarnodeData registerPart(size_t number, g::uint4 size) const {
-    g::VarnodeData part = registers.at(number);
-    size = std::min(size, part.size);
-    if (part.space->isBigEndian())
-      part.offset += part.size - size;
-    part.size = size;
-    return part;
+    return lowBytes(registers.at(number), size);
   }
 
   // Calls `visit` with each rewrite of the instruction at `address`.
@@ -73,6 +107,14 @@ struct Context {
       if (!address.isInvalid() && candidate.address == address.getOffset())
         return &candidate;
     return nullptr;
+  }
+
+  // The prototype that the job has for this one call.
+  const Function *callAt(uint64_t site) const {
+    const Function *end = job->calls.data() + job->calls.size();
+    auto isBefore = [](const Function &call, uint64_t at) { return call.address < at; };
+    const Function *found = std::lower_bound(job->calls.data(), end, site, isBefore);
+    return found != end && found->address == site ? found : nullptr;
   }
 
   // A pointer to Thumb code is odd.

@@ -14,20 +14,16 @@ using VariableNumbers = std::unordered_map<const g::Symbol *, size_t>;
 class Expressions : public g::PrintC {
 public:
   NodeWriter *nodes;
-  // The type of each use of a global that has none of its own, in the last function.
-  vector<std::pair<g::uintb, const g::Datatype *>> globals;
 
   Expressions(g::Architecture *arch, const Context &context) : PrintC(arch, "c-language"), context(context) {
     delete emit;
     emit = nodes = new NodeWriter(revpol, context);
-    setInplaceOps(true);
     setNamespaceStrategy(NO_NAMESPACES);
   }
 
   void start(rust::Vec<Node> &to, TypeTable &types, const VariableNumbers &variables) {
     nodes->start(to, types);
     numbers = &variables;
-    globals.clear();
   }
 
   // Each of these writes one expression. This one has the assignment of the operation's output, if it has
@@ -58,19 +54,30 @@ public:
     pushVn(op->getIn(2), op, mods);
   }
 
-  // A plain cast between a float and an integer would read as a conversion of its value.
+  // The core leaves an address on the stack as a sum if it has no variable there.
+  void opIntAdd(const g::PcodeOp *op) override {
+    const g::Varnode *base = op->getIn(0);
+    if (base->isImplied() && base->getDef()->code() == g::CPUI_CAST)
+      base = base->getDef()->getIn(0);
+    if (!base->isSpacebase() || !base->isInput() || !op->getIn(1)->isConstant())
+      return PrintC::opIntAdd(op);
+    pushFrameAddress(op->getIn(1)->getOffset(), op->getOut()->getHighTypeDefFacing(), g::CPUI_PTRSUB, op);
+  }
+
+  // Conversions are written as casts that know their operation. A later pass makes C of them that means the same.
+  void opIntZext(const g::PcodeOp *op, const g::PcodeOp * /*reader*/) override { convert(op); }
+  void opIntSext(const g::PcodeOp *op, const g::PcodeOp * /*reader*/) override { convert(op); }
+  void opFloatInt2Float(const g::PcodeOp *op) override { convert(op); }
+  void opFloatFloat2Float(const g::PcodeOp *op) override { convert(op); }
+  void opFloatTrunc(const g::PcodeOp *op) override { convert(op); }
+
+  // A global with no type of its own needs no cast.
   void opCast(const g::PcodeOp *op) override {
-    const g::Datatype *to = op->getOut()->getHighTypeDefFacing(),
-                      *from = op->getIn(0)->getHighTypeReadFacing(op);
-    if (onlyPassesOnGlobal(op))
-      return pushVn(op->getIn(0), op, mods);
-    if ((to->getMetatype() == g::TYPE_FLOAT) == (from->getMetatype() == g::TYPE_FLOAT))
-      return PrintC::opCast(op);
-    pushOp(&function_call, op);
-    pushLeaf(node(NodeKind::BitCast, op));
-    pushOp(&comma, op);
-    pushType(to);
-    pushVn(op->getIn(0), op, mods);
+    const g::Varnode *value = op->getIn(0);
+    const g::PcodeOp *load = value->isImplied() && value->getDef()->code() == g::CPUI_LOAD ? value->getDef() : nullptr;
+    if (g::uintb address = load != nullptr ? untypedGlobal(load->getIn(1)) : 0)
+      return pushAddressed(address, load, op->getOut()->getHighTypeDefFacing());
+    convert(op);
   }
 
   // The core turns stores that build a string into a copy from a literal, which this operation stands for.
@@ -85,25 +92,40 @@ public:
   }
 
 protected:
-  void pushType(const g::Datatype *type) override {
-    Node leaf = node(NodeKind::Type);
-    leaf.ty = nodes->typeIndex(type);
-    pushLeaf(std::move(leaf));
+  void pushType(const g::Datatype *type) override { pushCastType(type, g::CPUI_CAST); }
+
+  void pushSymbol(const g::Symbol *symbol, const g::Varnode *value, const g::PcodeOp *op) override {
+    // In C, an array's name alone would be its address.
+    bool isWholeArray = value != nullptr && partOf != value && symbol->getType()->getMetatype() == g::TYPE_ARRAY;
+    if (isWholeArray)
+      pushOp(&object_member, op);
+    if (symbol->getScope()->isGlobal()) {
+      pushAddressed(symbol->getFirstWholeMap()->getAddr().getOffset(), op, symbol->getType());
+    } else {
+      Node variable = node(NodeKind::Variable, op);
+      variable.value = numbers->at(symbol);
+      variable.ty = nodes->typeIndex(symbol->getType());
+      pushLeaf(std::move(variable));
+    }
+    if (isWholeArray)
+      pushAtom(Atom(unnamedField(0, value->getSize()), syntax, g::Emit::no_color, op));
   }
 
-  void pushSymbol(const g::Symbol *symbol, const g::Varnode * /*value*/, const g::PcodeOp *op) override {
-    if (symbol->getScope()->isGlobal())
-      return pushAddressed(symbol->getFirstWholeMap()->getAddr().getOffset(), op);
-    Node variable = node(NodeKind::Variable, op);
-    variable.value = numbers->at(symbol);
-    variable.ty = nodes->typeIndex(symbol->getType());
-    pushLeaf(std::move(variable));
+  void pushPartialSymbol(const g::Symbol *symbol, g::int4 offset, g::int4 size, const g::Varnode *value,
+                         const g::PcodeOp *op, g::int4 slot, bool mayCast) override {
+    if (pending < static_cast<g::int4>(nodepend.size()))
+      recurse();
+    partOf = offset == 0 && size == symbol->getType()->getSize() ? nullptr : value;
+    PrintC::pushPartialSymbol(symbol, offset, size, value, op, slot, mayCast);
+    partOf = nullptr;
   }
 
   string unnamedField(g::int4 offset, g::int4 size) override {
     Node bytes = node(NodeKind::Bytes);
     bytes.value = offset;
     bytes.size = static_cast<uint32_t>(size);
+    if (partOf != nullptr)
+      bytes.ty = nodes->typeIndex(partOf->getHigh()->getType());
     return nodes->hold(std::move(bytes));
   }
 
@@ -111,22 +133,19 @@ protected:
                     const g::PcodeOp *op) override {
     Node integer = node(NodeKind::Integer, op);
     g::uintb mask = g::calc_mask(size);
-    integer.is_negative = isSigned && number > mask / 2;
+    integer.is_negative = isSigned && size <= 8 && number > mask / 2;
     integer.value = integer.is_negative ? (mask ^ number) + 1 : number;
     bool isDecimal = integer.value <= 10 || isSet(force_dec) || mostNaturalBase(integer.value) == 10;
     integer.is_hex = isSet(force_hex) || !isDecimal;
-    if (value != nullptr && !value->isAnnotation()) {
-      integer.is_unsigned = !isSigned && value->isUnsignedPrint();
-      integer.longs = value->isLongPrint() ? static_cast<uint8_t>(sizeSuffix.size()) : 0;
-    }
     pushLeaf(std::move(integer), value);
   }
 
   void push_float(g::uintb bits, g::int4 size, tagtype tag, const g::Varnode *value,
                   const g::PcodeOp *op) override {
     const g::FloatFormat *format = glb->translate->getFloatFormat(size);
-    if (format == nullptr)
-      return PrintC::push_float(bits, size, tag, value, op);
+    // No literal has a NaN's payload.
+    if (format == nullptr || (format->opNan(bits) != 0 && bits != format->getNaNEncoding(false)))
+      return push_integer(bits, size, false, tag, value, op);
     g::FloatFormat::floatclass kind{};
     Node real = node(NodeKind::Float, op);
     real.real = std::copysign(format->getHostFloat(bits, &kind), format->extractSign(bits) ? -1 : 1);
@@ -144,7 +163,9 @@ protected:
   void pushUnnamedLocation(const g::Address &address, const g::Varnode *value,
                            const g::PcodeOp *op) override {
     if (address.getSpace() == glb->getDefaultDataSpace())
-      return pushAddressed(address.getOffset(), op);
+      return pushAddressed(address.getOffset(), op, nullptr);
+    if (value != nullptr && value->isSpacebase() && value->isInput())
+      return pushFrameAddress(0, value->getHigh()->getType(), g::CPUI_PTRSUB, op);
     if (address.getSpace() == glb->getStackSpace()) {
       g::intb offset =
           g::sign_extend(static_cast<g::intb>(address.getOffset()), address.getAddrSize() * 8 - 1);
@@ -158,16 +179,20 @@ protected:
       pushAtom(Atom(name, vartoken, g::Emit::var_color, op, value));
   }
 
-  // An access that is wider than the variable it starts at.
+  // An access that is wider than the variable that it starts in.
   void pushMismatchSymbol(const g::Symbol *symbol, g::int4 offset, g::int4 size, const g::Varnode *value,
                           const g::PcodeOp *op) override {
-    if (offset != 0)
+    g::Address start = symbol->getFirstWholeMap()->getAddr();
+    if (offset != 0 && start.getSpace() != glb->getStackSpace())
       return PrintC::pushMismatchSymbol(symbol, offset, size, value, op);
     pushOp(&dereference, op);
+    g::Datatype *pointer = glb->types->getTypePointer(glb->types->getSizeOfPointer(), value->getHigh()->getType(), 1);
+    if (offset != 0)
+      return pushFrameAddress(start.getOffset() + offset, pointer, g::CPUI_CAST, op);
     pushOp(&typecast, op);
-    pushType(glb->types->getTypePointer(glb->types->getSizeOfPointer(), value->getHigh()->getType(), 1));
-    pushOp(&addressof, op);
-    pushSymbol(symbol, value, op);
+    pushType(pointer);
+    pushOp(&addressof, nullptr);
+    pushSymbol(symbol, nullptr, op);
   }
 
   // A number that is known to be an address is shown by name, unless it is shown as a string.
@@ -177,9 +202,10 @@ protected:
       return;
     bool isPointer = type->getMetatype() == g::TYPE_PTR;
     const rust::Vec<uint64_t> &mentioned = context.job->mentioned;
-    bool isAddress = context.isStandIn(number) ||
+    bool isTable = op != nullptr && op->code() == g::CPUI_INT_ADD && number >= LOWEST_TABLE;
+    bool isAddress = context.isAddress(number) ||
                      std::binary_search(mentioned.data(), mentioned.data() + mentioned.size(), number) ||
-                     (isPointer && number >= LOWEST_POINTER && context.host->is_mapped(number));
+                     (((isPointer && number >= LOWEST_POINTER) || isTable) && context.host->is_mapped(number));
     if (!isAddress || number == 0 || tag == casetoken || type->getSize() != glb->types->getSizeOfPointer() ||
         type->getMetatype() == g::TYPE_FLOAT)
       return pushNumber(number, type, tag, value, op);
@@ -187,21 +213,47 @@ protected:
     if (pointer != nullptr && pointer->getPtrTo()->isCharPrint() &&
         pushPtrCharConstant(number, pointer, value, op))
       return;
+    // The cast says what the core takes it for, which matters only to arithmetic and accesses.
+    pushOp(&typecast, op);
+    pushCastType(type, g::CPUI_PTRSUB);
     if (const Function *function = context.pointedTo(glb->getDefaultCodeSpace(), number))
-      number = function->address;
-    else
-      pushOp(&addressof, op);
-    pushAddressed(number, op);
+      return pushAddressed(function->address, op, glb->types->getTypeCode());
+    pushOp(&addressof, nullptr);
+    pushAddressed(number, op, nullptr);
   }
 
 private:
   // Smaller numbers are more often offsets, even where a file's first page is mapped at zero.
   static constexpr g::uintb LOWEST_POINTER = 0x2000;
+  static constexpr g::uintb LOWEST_TABLE = 0x100000;
 
   static constexpr g::uintb SMALL = 1000;
+  static constexpr g::uintb MAX_WIDE_CHARACTER = 0x10000;
 
   const Context &context;
   const VariableNumbers *numbers = nullptr;
+  // The value that is being written as a part of a variable.
+  const g::Varnode *partOf = nullptr;
+
+  void pushCastType(const g::Datatype *type, g::OpCode operation) {
+    Node leaf = node(NodeKind::Type);
+    leaf.ty = nodes->typeIndex(type);
+    leaf.code = static_cast<uint8_t>(operation);
+    pushLeaf(std::move(leaf));
+  }
+
+  void pushFrameAddress(g::uintb offset, const g::Datatype *type, g::OpCode cast, const g::PcodeOp *op) {
+    pushOp(&typecast, op);
+    pushCastType(type, cast);
+    pushOp(&addressof, nullptr);
+    pushValued(NodeKind::Frame, signedOffset(glb->getStackSpace(), offset), nullptr, op);
+  }
+
+  void convert(const g::PcodeOp *op) {
+    pushOp(&typecast, op);
+    pushCastType(op->getOut()->getHighTypeDefFacing(), op->code());
+    pushVn(op->getIn(0), op, mods);
+  }
 
   void pushLeaf(Node leaf, const g::Varnode *value = nullptr) {
     if (value != nullptr && !value->isAnnotation() && leaf.ty < 0)
@@ -215,8 +267,12 @@ private:
     pushLeaf(std::move(leaf), value);
   }
 
-  void pushAddressed(g::uintb address, const g::PcodeOp *op) {
-    pushValued(NodeKind::Global, address, nullptr, op);
+  // The type is the one that it is used as here.
+  void pushAddressed(g::uintb address, const g::PcodeOp *op, const g::Datatype *type) {
+    Node global = node(NodeKind::Global, op);
+    global.value = address;
+    global.ty = type != nullptr ? nodes->typeIndex(type) : -1;
+    pushLeaf(std::move(global));
   }
 
   bool pushText(const g::Address &address, g::Datatype *character, const g::Varnode *value,
@@ -227,6 +283,7 @@ private:
       return false;
     text.text = rust::String::lossy(string(bytes.begin(), std::find(bytes.begin(), bytes.end(), 0)));
     text.size = static_cast<uint32_t>(character->getSize());
+    text.value = address.getSpace() == glb->getDefaultDataSpace() ? address.getOffset() : 0;
     pushLeaf(std::move(text), value);
     return true;
   }
@@ -243,9 +300,10 @@ private:
 
   // An argument, as the constants that its parameter takes.
   bool pushNames(g::uintb number, const g::Varnode *value, const g::PcodeOp *op) {
-    const Function *callee = op != nullptr && value != nullptr && op->code() == g::CPUI_CALL
-                                 ? context.callee(context.function->getCallSpecs(op)->getEntryAddress())
-                                 : nullptr;
+    if (op == nullptr || value == nullptr || op->code() != g::CPUI_CALL)
+      return false;
+    const Function *callee = context.callAt(op->getAddr().getOffset());
+    callee = callee != nullptr ? callee : context.callee(context.function->getCallSpecs(op)->getEntryAddress());
     if (callee == nullptr || static_cast<size_t>(op->getSlot(value) - 1) >= callee->parameters.size())
       return false;
     const rust::Vec<Constant> &constants = callee->parameters[op->getSlot(value) - 1].constants;
@@ -262,8 +320,10 @@ private:
       if (literal.address != number)
         continue;
       if (literal.is_header)
-        pushOp(&addressof, op);
+        pushOp(&addressof, nullptr);
       Node text = node(NodeKind::Text, op);
+      text.value = number;
+      text.size = 1;
       text.text = literal.text;
       text.is_cut = literal.is_cut;
       pushLeaf(std::move(text));
@@ -279,10 +339,12 @@ private:
     if (type->getMetatype() == g::TYPE_UNKNOWN && isNegative)
       return push_integer(number, type->getSize(), true, tag, value, op);
     if (type->getMetatype() == g::TYPE_BOOL)
-      return pushValued(NodeKind::Bool, number, value, op);
+      return number <= 1 ? pushValued(NodeKind::Bool, number, value, op) : push_integer(number, 1, false, tag, value, op);
     if (type->getMetatype() == g::TYPE_PTR && number == 0)
       return pushValued(NodeKind::Null, 0, value, op);
-    if (type->isCharPrint() && (type->getSize() > 1 || number < 0x80)) {
+    if (type->isCharPrint() && number >= (type->getSize() > 1 ? MAX_WIDE_CHARACTER : 0x80))
+      return push_integer(number, type->getSize(), true, tag, value, op);
+    if (type->isCharPrint()) {
       Node character = node(NodeKind::Character, op);
       character.value = number;
       character.size = static_cast<uint32_t>(type->getSize());
@@ -298,7 +360,7 @@ private:
   // The fixed address that a pointer is, unless a variable with a type of its own is there; or zero.
   g::uintb untypedGlobal(const g::Varnode *pointer) const {
     if (pointer->isConstant())
-      return context.host->is_mapped(pointer->getOffset()) || context.isStandIn(pointer->getOffset())
+      return context.host->is_mapped(pointer->getOffset()) || context.isAddress(pointer->getOffset())
                  ? pointer->getOffset()
                  : 0;
     const g::PcodeOp *op = pointer->isImplied() ? pointer->getDef() : nullptr;
@@ -309,16 +371,6 @@ private:
       return 0;
     const g::Symbol *symbol = op->getIn(1)->getHigh()->getSymbol();
     return symbol != nullptr && symbol->isTypeLocked() ? 0 : op->getIn(1)->getOffset();
-  }
-
-  // A global with no type of its own needs no cast to be passed, returned or assigned.
-  bool onlyPassesOnGlobal(const g::PcodeOp *cast) const {
-    const g::Varnode *value = cast->getIn(0), *result = cast->getOut();
-    if (!value->isImplied() || value->getDef()->code() != g::CPUI_LOAD ||
-        untypedGlobal(value->getDef()->getIn(1)) == 0)
-      return false;
-    const g::PcodeOp *user = result->isImplied() ? result->loneDescend() : cast;
-    return user == cast || (user != nullptr && (user->isCall() || user->code() == g::CPUI_RETURN));
   }
 
   bool pushUntracked(const g::PcodeOp *access, const g::Varnode *value) {
@@ -346,10 +398,8 @@ private:
     g::uintb address = untypedGlobal(access->getIn(1));
     if (address == 0)
       return false;
-    pushAddressed(address, access);
-    globals.emplace_back(
-        address,
-        (access->code() == g::CPUI_LOAD ? access->getOut() : access->getIn(2))->getHigh()->getType());
+    pushAddressed(address, access,
+                  (access->code() == g::CPUI_LOAD ? access->getOut() : access->getIn(2))->getHigh()->getType());
     return true;
   }
 };

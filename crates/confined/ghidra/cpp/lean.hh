@@ -111,7 +111,7 @@ private:
         }
       }
       // A callee may set a flag as its answer.
-      if (op->isCall())
+      if (op->code() == g::CPUI_CALL || op->code() == g::CPUI_CALLIND)
         defined.erase(
             std::remove_if(defined.begin(), defined.end(), [&](g::Varnode *it) { return flag(it) != 0; }),
             defined.end());
@@ -236,9 +236,10 @@ inline void untrackGlobals(g::Funcdata &data) {
 // Puts in the registers whose values the calling convention, not the code, decides.
 inline void supplyKnownRegisters(const Context &context, g::Funcdata &data) {
   g::uint4 word = data.getAddress().getAddrSize();
+  auto named = [&](const RegisterValue &known) { return data.getArch()->translate->getRegister(string(known.name)); };
   for (const RegisterValue &known : context.job->pinned) {
-    const g::VarnodeData &whole = context.registers[known.number];
-    g::Address place = context.registerPart(known.number, word).getAddr();
+    g::VarnodeData whole = named(known);
+    g::Address place = lowBytes(whole, word).getAddr();
     for (g::Varnode *use :
          vector<g::Varnode *>(data.beginLoc(whole.getAddr()), data.beginLoc(whole.getAddr() + whole.size))) {
       g::PcodeOp *op = use->isWritten() ? use->getDef() : use->loneDescend();
@@ -260,14 +261,34 @@ inline void supplyKnownRegisters(const Context &context, g::Funcdata &data) {
     g::PcodeOp *op = data.newOp(1, data.getAddress());
     data.opSetOpcode(op, g::CPUI_COPY);
     data.opSetInput(op, data.newConstant(static_cast<g::int4>(word), known.value), 0);
-    data.newVarnodeOut(static_cast<g::int4>(word), context.registerPart(known.number, word).getAddr(), op);
+    data.newVarnodeOut(static_cast<g::int4>(word), lowBytes(named(known), word).getAddr(), op);
     data.opInsertBegin(op, static_cast<g::BlockBasic *>(data.getBasicBlocks().getBlock(0)));
+  }
+}
+
+// Nothing reads the rest of a narrow parameter's register, but the core would give it a variable where paths join.
+inline void extendNarrowParameters(const Context &context, g::Funcdata &data) {
+  const Function &own = *context.callee(data.getAddress());
+  const g::FuncProto &prototype = data.getFuncProto();
+  auto *start = static_cast<g::BlockBasic *>(data.getBasicBlocks().getBlock(0));
+  for (g::int4 slot = 0; !own.declared && prototype.isInputLocked() && slot < prototype.numParams(); ++slot) {
+    const g::ProtoParameter &parameter = *prototype.getParam(slot);
+    g::Address place = parameter.getAddress();
+    if (data.getAddress().getAddrSize() != 8 || parameter.getSize() >= 8 || context.isFloatRegister(place) ||
+        place.getSpace() != context.registers[1].space || place.isBigEndian() || !context.leavesUpperHalves)
+      continue;
+    g::PcodeOp *op = data.newOp(1, data.getAddress());
+    data.opSetOpcode(op, g::CPUI_INT_ZEXT);
+    data.opSetInput(op, data.newVarnode(parameter.getSize(), place), 0);
+    data.newVarnodeOut(8, place, op);
+    data.opInsertBegin(op, start);
   }
 }
 
 inline int slimRawCode(const Context &context, g::Funcdata &data) {
   context.untracked = {};
   supplyKnownRegisters(context, data);
+  extendNarrowParameters(context, data);
   LocalValues(data).run();
   untrackGlobals(data);
   return 0;
@@ -291,7 +312,11 @@ public:
       return Base::applyOp(op, data);
     if (op->code() != g::CPUI_LOAD)
       return 0;
-    op->getOut()->clearAutoLiveHold();
+    // Reading a device's register can be an act in itself.
+    if (context.host->is_device(pointer->getOffset()))
+      op->getOut()->setAutoLiveHold();
+    else
+      op->getOut()->clearAutoLiveHold();
     g::Varnode *value =
         constantAt(data, g::Address(space, pointer->getOffset()), op->getOut()->getSize(), op);
     if (value == nullptr)
@@ -305,24 +330,31 @@ private:
   const Context &context;
 };
 
+// The lowest place in the frame whose address is taken, or else zero.
+inline g::intb lowestShared(g::Funcdata &data) {
+  g::AddrSpace *stack = data.getArch()->getStackSpace();
+  g::AliasChecker aliases;
+  aliases.gather(&data, stack, false);
+  g::intb lowest = 0;
+  for (g::uintb offset : aliases.getAlias())
+    lowest = std::min(lowest, signedOffset(stack, offset));
+  return lowest;
+}
+
 // Tells the core, just before it tracks the stack, that no call can change the slots below the
 // lowest one whose address is taken. It would come to that itself, after building a node for each.
 inline int shieldPrivateSlots(const Context &context, g::Funcdata &data) {
   g::AddrSpace *stack = data.getArch()->getStackSpace();
   if (data.getHeritagePass() != 1 || context.job->cautious)
     return 0;
-  g::AliasChecker aliases;
-  aliases.gather(&data, stack, false);
-  g::intb lowestShared = 0;
-  for (g::uintb offset : aliases.getAlias())
-    lowestShared = std::min(lowestShared, signedOffset(stack, offset));
+  g::intb lowest = lowestShared(data);
   for (g::int4 index = 0; index < data.numCalls(); ++index) {
     g::FuncCallSpecs &call = *data.getCallSpecs(index);
     if (call.getSpacebaseOffset() == g::FuncCallSpecs::offset_unknown)
       continue;
     // Effects count from the stack pointer at the call, where the return address may lie.
     g::intb first = call.getExtraPop() == 0 ? 0 : static_cast<g::intb>(stack->getAddrSize());
-    g::intb size = lowestShared - signedOffset(stack, call.getSpacebaseOffset()) - first;
+    g::intb size = lowest - signedOffset(stack, call.getSpacebaseOffset()) - first;
     if (size <= 0 || size > INT32_MAX)
       continue;
     vector<g::EffectRecord> effects(call.effectBegin(), call.effectEnd());

@@ -48,9 +48,17 @@ public:
     shared.hasThumb = modes->hasThumb();
     shared.stackBias = specification.stack_bias;
     shared.isSparc = specification.is_sparc;
+    shared.leavesUpperHalves = specification.leaves_upper_halves;
     // A structure has no size until it has members, and the core divides by its alignment.
     types->alignMap[0] = 1;
-    shared.variadics = specification.variadics;
+    shared.volatileRegisters = specification.volatile_registers;
+    shared.firstOwnOperation = userops.useroplist.size();
+    for (const char *name : OWN_OPERATIONS)
+      userops.registerOp(new g::UnspecializedPcodeOp(name, this, static_cast<g::int4>(userops.useroplist.size())));
+    // Clearing a buffer would take a line for each byte.
+    split_datatype_config &= ~g::OptionSplitDatatypes::option_array;
+    // The value in a vector register is a number, and no array of bytes.
+    max_basetype_size = MAX_REGISTER_BYTES;
     shared.standIns = specification.stand_ins;
     for (const Range &range : specification.constant)
       symboltab->setPropertyRange(g::Varnode::readonly,
@@ -72,6 +80,7 @@ public:
     forget();
     shared.host = &host;
     shared.job = &job;
+    shared.typedCalls.clear();
     modes->thumb = job.thumb;
     translator->startAfresh();
     g::Funcdata &function = *(shared.function = Symbols(*this, shared).install());
@@ -85,13 +94,11 @@ public:
     Output output;
     TypeTable table(output.types);
     VariableNumbers numbers = listVariables(shared, function, table, output.variables);
-    output.heading = describeHeading(function.getFuncProto(), numbers, table);
+    output.heading = describeHeading(shared, function.getFuncProto(), numbers, table);
     if (function.hasNoStructBlocks())
       throw g::LowlevelError("the function has no structure");
     expressions->start(output.nodes, table, numbers);
     Statements(*expressions).writeBlock(function.getStructure());
-    for (const auto &[address, type] : expressions->globals)
-      output.globals.push_back({address, table.indexOf(type)});
     if (job.wants_pcode)
       PcodeWriter(table, numbers, output).write(function);
     for (auto it = commentdb->beginComment(function.getAddress());
@@ -199,6 +206,7 @@ protected:
 
 private:
   static constexpr g::uint4 MAX_INSTRUCTIONS = 250000;
+  static constexpr g::int4 MAX_REGISTER_BYTES = 64;
   static constexpr g::int4 CAUTIOUS_PASSES = 5;
   static constexpr g::int4 MAX_LITERAL_BYTES = 8192;
 

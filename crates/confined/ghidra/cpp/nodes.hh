@@ -60,8 +60,18 @@ public:
 
   void closeGroup(g::int4 firstOperand) override {
     // A comma only separates the arguments of the call around it.
-    if (!operators.empty() && operators.back().tok != &g::PrintC::comma)
-      add(operation(*operators.back().tok, operators.back().op), firstOperand);
+    if (operators.empty() || operators.back().tok == &g::PrintC::comma)
+      return;
+    const g::PcodeOp *op = operators.back().op;
+    Node made = operation(*operators.back().tok, op);
+    // The printer negates `a < b` as `a >= b`, but with a NaN neither holds.
+    bool isNegatedOrder = (made.kind == NodeKind::GreaterEqual && op->code() == g::CPUI_FLOAT_LESS) ||
+                          (made.kind == NodeKind::Greater && op->code() == g::CPUI_FLOAT_LESSEQUAL);
+    if (isNegatedOrder)
+      made.kind = op->code() == g::CPUI_FLOAT_LESS ? NodeKind::Less : NodeKind::LessEqual;
+    add(std::move(made), firstOperand);
+    if (isNegatedOrder)
+      add(node(NodeKind::Not, op), firstOperand);
   }
 
   // The brackets of a call, an index or a cast are other strings than those that group.
@@ -72,21 +82,30 @@ public:
 
   void print(const string &name, syntax_highlight) override { release(name); }
 
-  void tagVariable(const string &name, syntax_highlight colour, const g::Varnode *,
+  void tagVariable(const string &name, syntax_highlight colour, const g::Varnode *value,
                    const g::PcodeOp *op) override {
     if (colour == HELD)
-      release(name);
-    else
-      addNamed(colour == const_color ? NodeKind::Constant : NodeKind::Register, name, op);
+      return release(name);
+    addNamed(colour == const_color ? NodeKind::Constant : NodeKind::Register, name, op);
+    if (value != nullptr && !value->isAnnotation())
+      nodes->back().ty = typeIndex(value->getHigh()->getType());
   }
 
   void tagCaseLabel(const string &name, syntax_highlight, const g::PcodeOp *, g::uintb) override {
     addNamed(NodeKind::Constant, name, nullptr);
   }
 
-  void tagField(const string &name, syntax_highlight, const g::Datatype *, g::int4,
+  void tagField(const string &name, syntax_highlight, const g::Datatype *record, g::int4 number,
                 const g::PcodeOp *op) override {
-    addNamed(NodeKind::Field, name, op);
+    const auto *structure = dynamic_cast<const g::TypeStruct *>(record);
+    auto isIt = [&](const g::TypeField &field) { return field.name == name; };
+    if (structure == nullptr || std::any_of(structure->beginField(), structure->endField(), isIt))
+      return addNamed(NodeKind::Field, name, op);
+    // For a gap between members, the printer makes up a name, and gives the offset as its number.
+    Node gap = node(NodeKind::Bytes, op);
+    gap.value = static_cast<uint64_t>(number);
+    gap.size = 1;
+    add(std::move(gap));
   }
 
   void tagFuncName(const string &, syntax_highlight, const g::Funcdata *function,
@@ -128,6 +147,33 @@ private:
     add(std::move(named));
   }
 
+  // Its value has a bit for each argument that has no declared type, and that C would pass elsewhere as a float.
+  void describeCall(const g::PcodeOp &op, Node &call) {
+    const g::FuncCallSpecs &callee = *context.function->getCallSpecs(&op);
+    const g::AddrSpace *stack = context.function->getArch()->getStackSpace();
+    bool hasFloatsOnStack = stack->getAddrSize() == 4;
+    for (g::int4 slot = 0; slot < std::min(callee.numParams(), 64); ++slot) {
+      const g::ProtoParameter &parameter = *callee.getParam(slot);
+      g::Address place = parameter.getAddress();
+      bool isGeneral = place.getSpace() == stack ? !hasFloatsOnStack : !context.isFloatRegister(place);
+      if (isGeneral && parameter.getType()->getMetatype() == g::TYPE_UNKNOWN)
+        call.value |= uint64_t{1} << slot;
+    }
+    const g::Varnode *result = op.getOut();
+    if (result == nullptr)
+      return;
+    const g::Datatype *stated = callee.getOutputType();
+    if (callee.isOutputLocked() && stated->getMetatype() != g::TYPE_UNKNOWN && stated->getSize() == result->getSize()) {
+      call.ty = typeIndex(stated);
+      return;
+    }
+    // A cast moves the result to a temporary.
+    const g::PcodeOp *cast = result->getSpace()->getType() == g::IPTR_INTERNAL ? result->loneDescend() : nullptr;
+    const g::Varnode *stored = cast != nullptr && cast->code() == g::CPUI_CAST ? cast->getOut() : result;
+    g::Address place = callee.isOutputLocked() ? callee.getOutput()->getAddress() : stored->getAddr();
+    call.ty = typeIndex(context.asStored(result->getHighTypeDefFacing(), place));
+  }
+
   Node operation(const g::OpToken &token, const g::PcodeOp *op) {
     using C = g::PrintC;
     using Kinds = std::unordered_map<const g::OpToken *, NodeKind>;
@@ -155,28 +201,27 @@ private:
                                     {&C::bitwise_not, NodeKind::Complement},
                                     {&C::boolean_not, NodeKind::Not},
                                     {&C::unary_minus, NodeKind::Negate},
-                                    {&C::hidden, NodeKind::Promotion},
                                     {&C::function_call, NodeKind::Call}};
     static const Kinds others = {
         {&C::object_member, NodeKind::Member},    {&C::pointer_member, NodeKind::PointerMember},
         {&C::subscript, NodeKind::Index},         {&C::addressof, NodeKind::AddressOf},
         {&C::dereference, NodeKind::Dereference}, {&C::typecast, NodeKind::Cast},
         {&C::assignment, NodeKind::Assign},       {&C::enum_cat, NodeKind::BitOr}};
-    static const Kinds assigning = {
-        {&C::multequal, NodeKind::Multiply},    {&C::divequal, NodeKind::Divide},
-        {&C::remequal, NodeKind::Remainder},    {&C::plusequal, NodeKind::Add},
-        {&C::minusequal, NodeKind::Subtract},   {&C::leftequal, NodeKind::ShiftLeft},
-        {&C::rightequal, NodeKind::ShiftRight}, {&C::andequal, NodeKind::BitAnd},
-        {&C::orequal, NodeKind::BitOr},         {&C::xorequal, NodeKind::BitXor}};
 
-    for (const Kinds *kinds : {&computing, &others, &assigning}) {
+    for (const Kinds *kinds : {&computing, &others}) {
       auto found = kinds->find(&token);
       if (found == kinds->end())
         continue;
       Node made = node(found->second, op);
-      made.assigns = kinds == &assigning;
-      if (kinds == &computing && op->getOut() != nullptr)
+      if (op == nullptr)
+        return made;
+      bool takesAddress = made.kind == NodeKind::AddressOf && op->code() == g::CPUI_PTRSUB;
+      if (kinds == &computing)
+        made.code = static_cast<uint8_t>(op->code());
+      if ((kinds == &computing || takesAddress) && op->getOut() != nullptr)
         made.ty = typeIndex(op->getOut()->getHighTypeDefFacing());
+      if (made.kind == NodeKind::Call && (op->code() == g::CPUI_CALL || op->code() == g::CPUI_CALLIND))
+        describeCall(*op, made);
       return made;
     }
     throw g::LowlevelError("C has no operator `" + token.print1 + "`");

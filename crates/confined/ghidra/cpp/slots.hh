@@ -16,7 +16,8 @@ public:
 
   void run() {
     vector<Slot> slots = gather();
-    if (slots.size() * data.getBasicBlocks().getSize() < WORTHWHILE ||
+    auto stores = static_cast<size_t>(std::distance(data.beginOp(g::CPUI_STORE), data.endOp(g::CPUI_STORE)));
+    if (slots.size() * (data.getBasicBlocks().getSize() + stores) < WORTHWHILE ||
         data.findSpacebaseInput(stack) == nullptr)
       return;
     g::AliasChecker aliases;
@@ -39,7 +40,7 @@ public:
   }
 
 private:
-  // Slots times blocks.
+  // Slots times blocks and stores.
   static constexpr size_t WORTHWHILE = 40000;
   static constexpr g::uintb ALIAS_REACH = 128;
   static constexpr size_t MAX_LIVE_BLOCKS = 400;

@@ -48,6 +48,12 @@ public:
     }
     for (const Value &local : context.job->locals)
       addLocal(local, *own->getScopeLocal());
+    for (const Function &call : context.job->calls) {
+      auto prototype = std::make_unique<g::FuncProto>();
+      prototype->setInternal(arch.defaultfp, arch.types->getTypeVoid());
+      describeCallee(call, *prototype);
+      own->getOverride().insertProtoOverride(at(call.address), prototype.release());
+    }
     g::FuncProto &trap =
         scope.addFunction(at(context.standIns.first), "__builtin_trap")->getFunction()->getFuncProto();
     trap.setInputLock(true);
@@ -66,10 +72,14 @@ public:
       lockParameters(function, fresh);
       lockResult(function, fresh);
     }
-    if (function.pops >= 0)
+    if (function.is_instruction)
+      fresh.setExtraPop(0);
+    else if (function.pops >= 0)
       fresh.setExtraPop(arch.types->getSizeOfPointer() + function.pops);
     fresh.setNoReturn(!function.returns);
-    preserve(function.preserves, fresh);
+    // One that nothing is known of may be a helper with a convention of its own.
+    if (function.has_parameters || function.preserves != 0)
+      setEffects(function.preserves, fresh);
     prototype.copy(fresh);
   }
 
@@ -84,6 +94,19 @@ public:
     return all;
   }
 
+  // Puts the parameters from `slot` on where they say, if they say.
+  void placeParameters(const rust::Vec<Value> &parameters, g::int4 slot, bool withNames,
+                       g::FuncProto &prototype) {
+    for (const Value &parameter : parameters) {
+      if (parameter.place != Place::ByConvention && slot >= 0) {
+        g::ParameterPieces placed = place(parameter);
+        placed.flags = g::ParameterPieces::typelock | (withNames ? g::ParameterPieces::namelock : 0);
+        prototype.setParam(slot, withNames ? string(parameter.name) : "", placed);
+      }
+      ++slot;
+    }
+  }
+
 private:
   g::Architecture &arch;
   const Context &context;
@@ -94,15 +117,8 @@ private:
   void declare(const Function &function, bool withNames, g::FuncProto &prototype) {
     prototype.setPieces(pieces(function, withNames));
     // The convention may have put a pointer for the result in front.
-    g::int4 slot = prototype.numParams() - static_cast<g::int4>(function.parameters.size());
-    for (const Value &parameter : function.parameters) {
-      if (parameter.place != Place::ByConvention && slot >= 0) {
-        g::ParameterPieces placed = place(parameter);
-        placed.flags = g::ParameterPieces::typelock | (withNames ? g::ParameterPieces::namelock : 0);
-        prototype.setParam(slot, withNames ? string(parameter.name) : "", placed);
-      }
-      ++slot;
-    }
+    g::int4 first = prototype.numParams() - static_cast<g::int4>(function.parameters.size());
+    placeParameters(function.parameters, first, withNames, prototype);
     if (function.result[0].place != Place::ByConvention) {
       g::ParameterPieces placed = place(function.result[0]);
       placed.flags = g::ParameterPieces::typelock;
@@ -118,16 +134,12 @@ private:
     scope.setAttribute(entry->getSymbol(), g::Varnode::typelock | g::Varnode::namelock);
   }
 
-  // Inferred parameters are left to the core, which finds their types as well, unless some are floats:
-  // it cannot tell those from the vector registers that they arrive in.
+  // Its parameters must be those that its callers pass. Only if it may have more are they left to the core.
   void describeOwn(const Function &function, g::FuncProto &prototype) {
-    auto isFloat = [](const Value &parameter) { return parameter.steps.back().kind == TypeKind::Float; };
     if (function.declared) {
       declare(function, true, prototype);
     } else {
-      if (context.job->fixes_parameters ||
-          (!function.variadic &&
-           std::any_of(function.parameters.begin(), function.parameters.end(), isFloat)))
+      if (context.job->fixes_parameters || context.job->knows_parameters)
         lockParameters(function, prototype);
       lockResult(function, prototype);
     }
@@ -139,6 +151,7 @@ private:
       g::ParameterPieces placed = place(function.parameters[slot]);
       bool isGiven = context.job->fixes_parameters && function.address == context.job->entry &&
                      placed.type->getMetatype() != g::TYPE_UNKNOWN;
+      isGiven |= placed.type->getMetatype() == g::TYPE_FLOAT;
       placed.flags = isGiven ? g::ParameterPieces::typelock : 0;
       prototype.setParam(static_cast<g::int4>(slot), "", placed);
     }
@@ -149,18 +162,8 @@ private:
   void lockResult(const Function &function, g::FuncProto &prototype) {
     if (function.result.empty())
       return;
-    prototype.setOutput(function.result.size() == 1 ? place(function.result[0]) : join(function.result));
+    prototype.setOutput(place(function.result[0]));
     prototype.setOutputLock(true);
-  }
-
-  // Several results, as the fields of one structure.
-  g::ParameterPieces join(const rust::Vec<Value> &results) {
-    g::int4 word = arch.types->getSizeOfPointer();
-    vector<g::VarnodeData> parts;
-    for (const Value &result : results)
-      parts.insert(parts.begin(), context.registerPart(result.position, word));
-    return {arch.findAddJoin(parts, 0)->getUnified().getAddr(),
-            types.results(static_cast<g::int4>(parts.size())), 0};
   }
 
   g::ParameterPieces place(const Value &value) {
@@ -168,25 +171,42 @@ private:
     g::AddrSpace *stack = arch.getStackSpace();
     if (value.place == Place::Stack)
       return {g::Address(stack, stack->wrapOffset(value.position)), type, 0};
-    return {context.registerPart(value.position, type->getSize()).getAddr(), type, 0};
+    if (value.place == Place::Register)
+      return {context.registerPart(value.position, type->getSize()).getAddr(), type, 0};
+    vector<g::VarnodeData> parts;
+    for (const Part &part : value.parts)
+      parts.push_back(part.register_name.empty()
+                          ? g::VarnodeData{stack, stack->wrapOffset(part.offset), part.size}
+                          : lowBytes(arch.translate->getRegister(string(part.register_name)), part.size));
+    return {parts.size() == 1 ? parts[0].getAddr() : arch.findAddJoin(parts, 0)->getUnified().getAddr(), type,
+            0};
   }
 
-  // Compilers keep values in scratch registers across calls that they know leave them alone.
-  void preserve(uint64_t registers, g::FuncProto &prototype) {
+  // Compilers keep values in scratch registers across calls that they know leave them alone. Of the others, the
+  // core would show most as kept too.
+  void setEffects(uint64_t kept, g::FuncProto &prototype) {
+    // Left to itself, the core takes a call to change every register that could hold a result.
+    if (kept != 0)
+      prototype.flags &= ~g::FuncProto::auto_killedbycall;
+    const vector<g::VarnodeData> &all = context.registers;
+    // A floating-point register may be the first part of a vector.
+    g::uintb stride = all.size() > FIRST_FLOAT_REGISTER + 1 ? all[FIRST_FLOAT_REGISTER + 1].offset - all[FIRST_FLOAT_REGISTER].offset : 0;
     vector<g::EffectRecord> effects(prototype.effectBegin(), prototype.effectEnd());
-    for (size_t number = 0; number < context.registers.size(); ++number) {
-      const g::VarnodeData &kept = context.registers[number];
-      if ((registers >> number & 1) == 0 || kept.space == nullptr)
+    for (size_t number = 0; number < all.size(); ++number) {
+      g::VarnodeData whole = all[number];
+      if (((kept | context.volatileRegisters) >> number & 1) == 0 || whole.space == nullptr)
         continue;
+      if (number >= FIRST_FLOAT_REGISTER && stride > whole.size && stride <= 64 && !whole.space->isBigEndian())
+        whole.size = static_cast<g::uint4>(stride);
       auto overlaps = [&](const g::EffectRecord &effect) {
-        return effect.getAddress().overlap(0, kept.getAddr(), static_cast<g::int4>(kept.size)) >= 0;
+        return effect.getAddress().overlap(0, whole.getAddr(), static_cast<g::int4>(whole.size)) >= 0;
       };
       effects.erase(std::remove_if(effects.begin(), effects.end(), overlaps), effects.end());
-      effects.emplace_back(kept, g::EffectRecord::unaffected);
+      bool isKept = (kept >> number & 1) != 0;
+      effects.emplace_back(whole, isKept ? g::EffectRecord::unaffected : g::EffectRecord::killedbycall);
     }
     std::sort(effects.begin(), effects.end(), g::EffectRecord::compareByAddress);
-    if (registers != 0)
-      prototype.effectlist = effects;
+    prototype.effectlist = effects;
   }
 };
 

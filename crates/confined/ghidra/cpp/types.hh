@@ -26,22 +26,6 @@ public:
     return type;
   }
 
-  // A structure of this many words, `r0`, `r1` and so on.
-  g::Datatype *results(g::int4 count) {
-    string name = "results" + std::to_string(count);
-    if (g::Datatype *known = factory.findByName(name))
-      return known;
-    g::int4 word = factory.getSizeOfPointer();
-    vector<g::TypeField> fields;
-    fields.reserve(count);
-    for (g::int4 index = 0; index < count; ++index)
-      fields.emplace_back(index, index * word, "r" + std::to_string(index),
-                          factory.getBase(word, g::TYPE_UNKNOWN));
-    g::TypeStruct *type = factory.getTypeStruct(name);
-    factory.setFields(fields, type, count * word, word, 0);
-    return type;
-  }
-
 private:
   // How deeply records may hold one another, which a damaged file can make endless.
   static constexpr int MAX_NESTING = 32;

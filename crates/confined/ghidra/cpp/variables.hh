@@ -89,16 +89,21 @@ inline VariableNumbers listVariables(const Context &context, g::Funcdata &data, 
     if (symbol->numEntries() == 0)
       continue;
     Variable variable = describeVariable(context, data, *symbol, first[symbol]);
-    variable.ty = types.indexOf(symbol->getType());
+    bool isFree = variable.origin == Origin::Parameter && (!symbol->isTypeLocked() || symbol->isSizeTypeLocked());
+    variable.ty = types.indexOf(isFree ? context.asStored(symbol->getType(), symbol->getFirstWholeMap()->getAddr())
+                                       : symbol->getType());
     numbers[symbol] = variables.size();
     variables.push_back(std::move(variable));
   }
   return numbers;
 }
 
-inline Heading describeHeading(const g::FuncProto &prototype, const VariableNumbers &numbers,
-                               TypeTable &types) {
-  Heading heading{types.indexOf(prototype.getOutputType()), {}, prototype.isDotdotdot()};
+inline Heading describeHeading(const Context &context, const g::FuncProto &prototype,
+                               const VariableNumbers &numbers, TypeTable &types) {
+  const g::Datatype *result = prototype.getOutputType();
+  if (!context.callee(context.function->getAddress())->declared)
+    result = context.asStored(result, prototype.getOutput()->getAddress());
+  Heading heading{types.indexOf(result), {}, prototype.isDotdotdot()};
   for (g::int4 index = 0; index < prototype.numParams(); ++index) {
     const g::ProtoParameter &parameter = *prototype.getParam(index);
     auto variable = numbers.find(parameter.getSymbol());

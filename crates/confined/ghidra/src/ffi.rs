@@ -20,17 +20,11 @@ mod bridge {
         stand_ins: Range,
         /// Whether each argument uses up both an integer and a floating-point register.
         positional_arguments: bool,
-        variadics: Variadics,
+        /// One bit for each register that a callee may change.
+        volatile_registers: u64,
         is_sparc: bool,
+        leaves_upper_halves: bool,
         stack_bias: i32,
-    }
-
-    /// How the arguments after `...` are passed.
-    enum Variadics {
-        AsDeclared,
-        /// Floating-point values too go where integers do.
-        AsIntegers,
-        OnStack,
     }
 
     #[derive(Debug)]
@@ -106,7 +100,7 @@ mod bridge {
     }
 
     struct RegisterValue {
-        number: u8,
+        name: String,
         value: u64,
     }
 
@@ -189,6 +183,14 @@ mod bridge {
         ByConvention,
         Register,
         Stack,
+        Parts,
+    }
+
+    struct Part {
+        /// Empty if it is on the stack.
+        register_name: String,
+        offset: i32,
+        size: u32,
     }
 
     struct Value {
@@ -197,6 +199,8 @@ mod bridge {
         place: Place,
         /// The register's number, or the offset on the stack.
         position: i32,
+        /// The most significant first.
+        parts: Vec<Part>,
         constants: Vec<Constant>,
     }
 
@@ -215,12 +219,14 @@ mod bridge {
         has_parameters: bool,
         parameters: Vec<Value>,
         variadic: bool,
-        /// Empty if unknown, and several for Go's results.
+        /// Empty if unknown.
         result: Vec<Value>,
         returns: bool,
         preserves: u64,
         /// Negative if it is left to the calling convention.
         pops: i32,
+        /// It is called with no return address, as the kernel is.
+        is_instruction: bool,
         format_style: FormatStyle,
         format_parameter: u8,
     }
@@ -241,16 +247,31 @@ mod bridge {
         Assign,
         Trap,
         Canary,
+        Return,
+        SystemCall,
+        Copy,
+        LowersStack,
+        Allocates,
+        FindsAllocation,
+        Rounds,
+        FindsThreadLocal,
+        CallsDescriptor,
         /// Copies a switch's index aside before the instruction runs.
         SaveIndex,
         /// Jumps through a switch.
         Dispatch,
     }
 
+    enum Rounding {
+        Down,
+        Up,
+        TowardZero,
+    }
+
     struct Rewrite {
         address: u64,
         kind: RewriteKind,
-        /// A callee's address, or a switch's number.
+        /// A callee's address, a switch's number or a second register's.
         value: u64,
         register_number: u8,
         size: u8,
@@ -290,6 +311,10 @@ mod bridge {
         entry: u64,
         /// The function's own parameters are as listed, though it is not declared.
         fixes_parameters: bool,
+        /// They are where the list says, but their types are left to the core.
+        knows_parameters: bool,
+        /// The lowest place on the stack that it uses.
+        frame_bottom: i32,
         typed: Vec<Typed>,
         wants_pcode: bool,
         /// Take none of our short cuts: a first attempt has failed.
@@ -298,6 +323,8 @@ mod bridge {
         pinned: Vec<RegisterValue>,
         at_entry: Vec<RegisterValue>,
         functions: Vec<Function>,
+        /// The prototypes of single calls, by their instructions' addresses. Sorted.
+        calls: Vec<Function>,
         globals: Vec<Global>,
         locals: Vec<Value>,
         /// Sorted by name.
@@ -305,6 +332,10 @@ mod bridge {
         literals: Vec<Literal>,
         /// Sorted.
         mentioned: Vec<u64>,
+        /// Where the image is, if it has been moved so that only its addresses lie there.
+        displaced: Range,
+        /// Those in that range, or among the stand-ins, that are plain numbers after all. Sorted.
+        numbers: Vec<u32>,
         /// Sorted by address.
         rewrites: Vec<Rewrite>,
         switches: Vec<Switch>,
@@ -379,13 +410,11 @@ mod bridge {
         Field,
         Bytes,
         Intrinsic,
-        BitCast,
         Negate,
         Complement,
         Not,
         AddressOf,
         Dereference,
-        Promotion,
         Multiply,
         Divide,
         Remainder,
@@ -442,12 +471,10 @@ mod bridge {
         size: u32,
         /// Of an intrinsic's second input, or else of its output.
         other_size: u32,
-        /// Its first operand also takes its value, as with `+=`.
-        assigns: bool,
+        /// Ghidra's number for the operation that an operator or a cast's type stands for, or zero.
+        code: u8,
         is_negative: bool,
         is_hex: bool,
-        is_unsigned: bool,
-        longs: u8,
         is_cut: bool,
         is_joined: bool,
         is_copy: bool,
@@ -469,11 +496,6 @@ mod bridge {
         variadic: bool,
     }
 
-    struct GlobalUse {
-        address: u64,
-        ty: i32,
-    }
-
     struct Output {
         /// Each `ty` in the rest is an index into these, or negative for none.
         types: Vec<Steps>,
@@ -482,8 +504,6 @@ mod bridge {
         nodes: Vec<Node>,
         variables: Vec<Variable>,
         notes: Vec<Note>,
-        /// Of globals that have no type of their own.
-        globals: Vec<GlobalUse>,
         operations: Vec<Operation>,
         values: Vec<Datum>,
     }
@@ -494,16 +514,12 @@ mod bridge {
         /// Says how many bytes were mapped.
         fn read(self: &Host, address: u64, buffer: &mut [u8]) -> usize;
         fn is_mapped(self: &Host, address: u64) -> bool;
+        /// Whether something other than the program can see it being read, or change it at any time.
+        fn is_device(self: &Host, address: u64) -> bool;
         /// A number as the names of its parts, or nothing if it has none.
         fn spell(constants: &[Constant], number: u64) -> Vec<String>;
         /// Appends the arguments that a format string asks for, and says whether it is one.
-        fn format_arguments(
-            self: &Host,
-            style: FormatStyle,
-            address: u64,
-            width: u8,
-            to: &mut Vec<Value>,
-        ) -> bool;
+        fn format_arguments(self: &Host, callee: &Function, address: u64, to: &mut Vec<Value>) -> bool;
     }
 
     unsafe extern "C++" {

@@ -1,6 +1,6 @@
 //! The arguments that a `printf` or `scanf` format asks for.
 
-use program::{Image, Platform, Type};
+use program::{Arch, Image, Platform, Type};
 
 const MAX_ARGUMENTS: usize = 64;
 
@@ -43,6 +43,11 @@ pub fn arguments(image: &Image, mut text: &[u8], scans: bool, width: u8) -> Opti
             b'f' | b'F' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A' if length != b"L" => {
                 Type::Float(if scans && length.is_empty() { 4 } else { 8 })
             }
+            b'f' | b'F' | b'e' | b'E' | b'g' | b'G' | b'a' | b'A'
+                if matches!(image.arch, Arch::X86 | Arch::X86_64) && !is_windows =>
+            {
+                Type::Float(10)
+            }
             b'c' if !scans => Type::Signed(4),
             b's' | b'S' if !scans => Type::Char(character).pointer(),
             b'c' | b's' | b'S' => Type::Char(character),
@@ -73,7 +78,7 @@ fn take_while<'t>(text: &mut &'t [u8], accept: impl Fn(u8) -> bool) -> &'t [u8] 
 
 #[cfg(test)]
 mod tests {
-    use program::{Arch, Format};
+    use program::Format;
 
     use super::*;
 

@@ -1,47 +1,86 @@
 //! Turns a plan into the flat structures that cross to C++.
 
-use program::plan::{self, Plan, Rewrite};
-use program::{Address, Definition, Field, Parameter, Prototype, Returns, Slot, Storage, Type};
+use program::plan::{self, Plan, Rewrite, Rounding};
+use program::processor::Registers;
+use program::syntax::results_name;
+use program::{Address, Definition, Field, Parameter, Prototype, Returns, Slot, Storage};
 
-use crate::ffi::{self, DefinitionKind, FormatStyle, Place, RewriteKind, Value};
+use crate::ffi::{self, DefinitionKind, FormatStyle, RewriteKind, Value};
 use crate::host::Host;
+use crate::places::{self, at, by_convention, placed};
 use crate::types::steps;
 
 const MAX_LITERAL_CHARACTERS: usize = 8192;
+const NO_REGISTER: u8 = 0xff;
 
 pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
-    let global = |data: &plan::Data| ffi::Global { address: data.address.0, steps: steps(&data.ty) };
-    let value = |&(number, value): &(u8, Address)| ffi::RegisterValue { number, value: value.0 };
+    let global =
+        |data: &plan::Data| ffi::Global { address: host.outward(data.address), steps: steps(&data.ty) };
+    let value = |&(number, value): &(u8, Address)| ffi::RegisterValue {
+        name: Registers::of(host.memory.image.arch).name(number).into(),
+        value: if value.0 == 0 && value != plan.entry { 0 } else { host.outward(value) },
+    };
+    let thread = host
+        .thread_register()
+        .map(|name| ffi::RegisterValue { name: name.into(), value: host.thread_pointer() });
+    let own = plan.callee(plan.entry).map(|it| &it.prototype);
     let mut job = ffi::Job {
-        entry: plan.entry.0,
+        entry: host.outward(plan.entry),
         cautious: false,
         fixes_parameters: false,
+        knows_parameters: matches!(own, Some(Prototype::Inferred { open, .. }) if !open || plan.frame.unnamed.is_some()),
+        frame_bottom: plan.frame.bottom,
         typed: Vec::new(),
         wants_pcode: false,
         thumb: plan.thumb,
-        pinned: plan.pinned.iter().map(value).collect(),
+        pinned: plan.pinned.iter().map(value).chain(thread).collect(),
         at_entry: plan.at_entry.iter().map(value).collect(),
-        functions: plan.functions.iter().map(|callee| function(host, callee)).collect(),
+        functions: plan.functions.iter().map(|it| function(host, it, it.address == plan.entry)).collect(),
+        calls: plan.calls.iter().map(|it| call(host, it, plan.entry)).collect(),
         globals: plan.data.iter().map(global).collect(),
         locals: plan
             .locals
             .iter()
             .map(|it| at(Storage::Stack(it.offset), by_convention(&it.name, &it.ty)))
             .collect(),
-        definitions: plan.definitions.iter().map(definition).collect(),
-        literals: plan.counted_strings.iter().map(literal).collect(),
-        mentioned: plan.mentioned.iter().map(|address| address.0).collect(),
+        definitions: definitions(host, plan),
+        literals: plan.counted_strings.iter().map(|it| literal(host, it)).collect(),
+        mentioned: plan.mentioned.iter().map(|address| host.outward(*address)).collect(),
+        displaced: host.displaced_range(),
+        numbers: plan.numbers.clone(),
         rewrites: plan.rewrites.iter().map(|(address, it)| rewrite(host, *address, *it)).collect(),
         switches: Vec::new(),
     };
-    add_switches(plan, &mut job);
+    add_switches(host, plan, &mut job);
     job.rewrites.sort_by_key(|rewrite| rewrite.address);
     job
 }
 
+/// The plan's, and a structure for each kind of result that takes several registers.
+fn definitions(host: &Host, plan: &Plan) -> Vec<ffi::Definition> {
+    let mut all = Vec::from_iter(plan.definitions.iter().map(definition));
+    let several = plan.functions.iter().map(|it| &it.results).filter(|it| it.len() > 1);
+    for results in several.filter(|it| !places::is_one_number(host.memory.image, it)) {
+        let types = Vec::from_iter(results.iter().map(places::slot_type));
+        let size = u32::from(results[0].size);
+        let field =
+            |(index, ty)| ffi::Field { name: format!("r{index}"), offset: index * size, steps: steps(ty) };
+        all.push(ffi::Definition {
+            name: results_name(&types),
+            kind: DefinitionKind::Struct,
+            size: size * types.len() as u32,
+            fields: (0..).zip(&types).map(field).collect(),
+            values: Vec::new(),
+        });
+    }
+    all.sort_by(|a, b| a.name.cmp(&b.name));
+    all.dedup_by(|a, b| a.name == b.name);
+    all
+}
+
 /// Jumps that share a table, as the handlers of a threaded interpreter do, go through one switch.
 /// Left apart, their edges would number the square of the cases, and the core would never finish.
-fn add_switches(plan: &Plan, job: &mut ffi::Job) {
+fn add_switches(host: &Host, plan: &Plan, job: &mut ffi::Job) {
     let mut firsts: Vec<&program::Switch> = Vec::new();
     for switch in &plan.switches {
         let has_index = !switch.index.is_empty();
@@ -50,15 +89,18 @@ fn add_switches(plan: &Plan, job: &mut ffi::Job) {
             .position(|first| has_index && !first.index.is_empty() && first.cases == switch.cases);
         let number = shared.unwrap_or(firsts.len());
         if shared.is_some() {
-            job.switches[number].address = firsts[number].jump.0 + 1;
+            job.switches[number].address = host.outward(firsts[number].jump) + 1;
         } else {
             firsts.push(switch);
-            let cases =
-                switch.cases.iter().map(|&(value, target)| ffi::Case { value, target: target.0 }).collect();
-            job.switches.push(ffi::Switch { address: switch.jump.0, has_index, cases });
+            let cases = switch
+                .cases
+                .iter()
+                .map(|&(value, target)| ffi::Case { value, target: host.outward(target) })
+                .collect();
+            job.switches.push(ffi::Switch { address: host.outward(switch.jump), has_index, cases });
         }
         let at = |address: Address, kind, register_number, size| ffi::Rewrite {
-            address: address.0,
+            address: host.outward(address),
             kind,
             value: number as u64,
             register_number,
@@ -73,19 +115,39 @@ fn add_switches(plan: &Plan, job: &mut ffi::Job) {
 
 fn rewrite(host: &Host, address: Address, rewrite: Rewrite) -> ffi::Rewrite {
     let (kind, value, register_number) = match rewrite {
-        Rewrite::Call(callee) => (RewriteKind::Call, host.outward(callee), 0),
+        Rewrite::Call(callee) => (RewriteKind::Call, host.callee(callee), 0),
         Rewrite::CallRegister(register) => (RewriteKind::CallRegister, 0, register),
         Rewrite::TailCall => (RewriteKind::TailCall, 0, 0),
         Rewrite::NoReturn => (RewriteKind::NoReturn, 0, 0),
         Rewrite::Always => (RewriteKind::Always, 0, 0),
         Rewrite::Never => (RewriteKind::Never, 0, 0),
         Rewrite::Skip => (RewriteKind::Skip, 0, 0),
-        Rewrite::Assign(register, value) => (RewriteKind::Assign, value.0, register),
+        Rewrite::Assign(register, value) => (RewriteKind::Assign, host.outward(value), register),
         Rewrite::Trap => (RewriteKind::Trap, host.stand_ins.start.0, 0),
         Rewrite::Canary => (RewriteKind::Canary, 0, 0),
+        Rewrite::Return => (RewriteKind::Return, 0, 0),
+        Rewrite::SystemCall => (RewriteKind::SystemCall, host.kernel(), 0),
+        Rewrite::Copy(to, from) => (RewriteKind::Copy, from.into(), to),
+        Rewrite::LowersStack(register) => (RewriteKind::LowersStack, 0, register),
+        Rewrite::Allocates { copy, probed_to } => {
+            (RewriteKind::Allocates, probed_to.unwrap_or(NO_REGISTER).into(), copy.unwrap_or(NO_REGISTER))
+        }
+        Rewrite::FindsAllocation(distance) => (RewriteKind::FindsAllocation, distance.into(), 0),
+        Rewrite::Rounds(mode) => {
+            let mode = match mode {
+                Rounding::Down => ffi::Rounding::Down,
+                Rounding::Up => ffi::Rounding::Up,
+                Rounding::TowardZero => ffi::Rounding::TowardZero,
+            };
+            (RewriteKind::Rounds, mode.repr.into(), 0)
+        }
+        Rewrite::FindsThreadLocal(argument, result) => {
+            (RewriteKind::FindsThreadLocal, result.into(), argument)
+        }
+        Rewrite::CallsDescriptor(register) => (RewriteKind::CallsDescriptor, 0, register),
     };
     ffi::Rewrite {
-        address: address.0,
+        address: host.outward(address),
         kind,
         value,
         register_number,
@@ -93,9 +155,23 @@ fn rewrite(host: &Host, address: Address, rewrite: Rewrite) -> ffi::Rewrite {
     }
 }
 
-fn function(host: &Host, callee: &plan::Callee) -> ffi::Function {
+fn call(host: &Host, call: &plan::Call, entry: Address) -> ffi::Function {
+    let mut function = function(host, &call.callee, call.callee.address == entry);
+    function.parameters.extend(call.more.iter().map(placed));
+    ffi::Function {
+        address: host.outward(call.site),
+        has_parameters: true,
+        variadic: !call.is_complete,
+        is_instruction: call.callee.address == call.site,
+        ..function
+    }
+}
+
+/// Calls to other functions leave out the parameters that only fill gaps. The tree gets zeros for those.
+fn function(host: &Host, callee: &plan::Callee, is_own: bool) -> ffi::Function {
     let mut function = ffi::Function {
-        address: host.outward(callee.address),
+        address: host.callee(callee.address),
+        is_instruction: false,
         declared: false,
         has_parameters: false,
         parameters: Vec::new(),
@@ -113,6 +189,8 @@ fn function(host: &Host, callee: &plan::Callee) -> ffi::Function {
             function.parameters = parameters.iter().map(parameter).collect();
             let stated = callee.result_register.map(Storage::Register).into_iter();
             function.result.push(stated.fold(by_convention("", result), |value, storage| at(storage, value)));
+            let types = Vec::from_iter(parameters.iter().map(|it| &it.ty));
+            places::place_declared(host.memory.image, &mut function, result, &types);
             if let Some(format) = format {
                 function.format_parameter = format.parameter;
                 function.format_style = match format.style {
@@ -133,31 +211,20 @@ fn function(host: &Host, callee: &plan::Callee) -> ffi::Function {
                 Some((storage, ty)) => at(*storage, by_convention("", ty)),
                 None => placed(slot),
             };
-            function.parameters = parameters.iter().map(typed).collect();
+            let gaps = if is_own { Vec::new() } else { callee.gap_positions() };
+            let passed = parameters.iter().enumerate().filter(|(position, _)| !gaps.contains(position));
+            function.parameters = passed.map(|(_, slot)| typed(slot)).collect();
             match result {
                 Returns::In(slot) => function.result.push(placed(slot)),
-                Returns::Several(_) => {
-                    let size = host.memory.image.arch.pointer_size();
-                    let slot =
-                        |register: &u8| Slot { storage: Storage::Register(*register), size, float: false };
-                    function.result.extend(callee.results.iter().map(|register| placed(&slot(register))));
+                Returns::Pair(..) | Returns::Several(_) if callee.results.len() > 1 => {
+                    function.result.push(places::joined(host.memory.image, &callee.results));
                 }
-                Returns::Pair | Returns::Unknown => {}
+                _ => {}
             }
         }
         Prototype::Unknown => {}
     }
     function
-}
-
-pub fn by_convention(name: &str, ty: &Type) -> Value {
-    Value {
-        name: name.to_owned(),
-        steps: steps(ty),
-        place: Place::ByConvention,
-        position: 0,
-        constants: Vec::new(),
-    }
 }
 
 fn parameter(parameter: &Parameter) -> Value {
@@ -186,25 +253,12 @@ fn definition((name, definition): (&String, &Definition)) -> ffi::Definition {
     ffi::Definition { name: name.clone(), kind, size: definition.size(), fields: members, values: names }
 }
 
-fn literal(string: &plan::CountedString) -> ffi::Literal {
+fn literal(host: &Host, string: &plan::CountedString) -> ffi::Literal {
     let text = String::from_iter(string.text.chars().take(MAX_LITERAL_CHARACTERS));
     ffi::Literal {
-        address: string.address.0,
+        address: host.outward(string.address),
         is_cut: text.len() < string.text.len(),
         text,
         is_header: string.is_header,
     }
-}
-
-fn at(storage: Storage, value: Value) -> Value {
-    let (place, position) = match storage {
-        Storage::Register(register) => (Place::Register, register.into()),
-        Storage::Stack(offset) => (Place::Stack, offset),
-    };
-    Value { place, position, ..value }
-}
-
-fn placed(slot: &Slot) -> Value {
-    let ty = if slot.float { Type::Float(slot.size) } else { Type::Unknown(slot.size.into()) };
-    at(slot.storage, by_convention("", &ty))
 }

@@ -3,13 +3,16 @@
 //! The core has global state and can run for ever, so use one [`Decompiler`] a process, in a
 //! process that can be killed.
 
+mod addresses;
 mod constants;
 mod ffi;
 mod format;
 mod host;
 mod job;
 pub mod lifter;
+mod notes;
 mod output;
+mod places;
 mod processors;
 mod tree;
 mod types;
@@ -19,7 +22,7 @@ use ghidra_core as _;
 // `cpp/allocator.hh` calls it.
 use libmimalloc_sys as _;
 use program::plan::Plan;
-use program::{Error, ErrorCode, Memory, Prototype, Result, Span, Variable, Warning};
+use program::{Address, Error, ErrorCode, Memory, Prototype, Result, Span, Variable, Warning};
 
 use crate::host::Host;
 pub use crate::output::Output;
@@ -33,8 +36,9 @@ pub struct Decompiler<'a> {
 }
 
 impl<'a> Decompiler<'a> {
-    pub fn new(memory: Memory<'a>) -> Result<Self> {
-        let host = Host { reads: Some(Default::default()), ..Host::new(memory) };
+    /// `pointers` are the places that relocations have put addresses in, sorted.
+    pub fn new(memory: Memory<'a>, pointers: &'a [Address]) -> Result<Self> {
+        let host = Host::for_decompiling(memory, pointers);
         let core = ffi::new_decompiler(&processors::specification(&host)).map_err(failure)?;
         Ok(Self { core, host })
     }
@@ -49,6 +53,7 @@ impl<'a> Decompiler<'a> {
             {
                 (callee.prototype, callee.preserves) = (Prototype::Unknown, 0);
             }
+            modest.calls.retain(|it| it.callee.address == it.site);
             let mut function = self.attempt(&modest, true, wants_pcode).map_err(|_| error)?;
             function
                 .warnings
@@ -74,8 +79,10 @@ impl<'a> Decompiler<'a> {
             .collect();
         let mut rounds = 1..MAX_TYPING_ROUNDS;
         loop {
-            let output = self.core.pin_mut().decompile(&self.host, &job).map_err(failure)?;
-            let (function, shown) = output::read(&self.host, plan.entry, &output)?;
+            let output = self.core.pin_mut().decompile(&self.host, &job);
+            let output =
+                output.map_err(|error| gave_up(&notes::with_own_addresses(&self.host, error.what())))?;
+            let (function, shown) = output::read(&self.host, plan, &output)?;
             let found = Variable::locate(
                 &function.variables,
                 &Vec::from_iter(pending.iter().map(|(id, _)| id.0.as_str())),
@@ -96,5 +103,9 @@ impl<'a> Decompiler<'a> {
 }
 
 fn failure(error: cxx::Exception) -> Error {
-    Error::new(ErrorCode::DecompileFailed, format!("the decompiler gave up: {}", error.what()))
+    gave_up(error.what())
+}
+
+fn gave_up(why: &str) -> Error {
+    Error::new(ErrorCode::DecompileFailed, format!("the decompiler gave up: {why}"))
 }

@@ -1,33 +1,17 @@
 //! Turns what the bridge has written into a decompiled function.
 
+use program::plan::Plan;
 use program::ssa::{Opcode, Operation, Pcode, Value};
 use program::syntax::{ExpressionKind, Function, Parameter, TypeId};
-use program::{Address, Result, Type, Variable, Warning};
+use program::{Address, Result, Variable, Warning};
 
 use crate::ffi::{self, Origin};
-use crate::host::Host;
-
-/// How the core's warnings begin when they tell a reader nothing.
-const NOISE: &[&str] = &[
-    "Subroutine does not return",
-    "Removing unreachable block",
-    "Globals starting with",
-    "Heritage AFTER dead removal",
-    "Restarted to delay deadcode",
-    "Type propagation algorithm not settling",
-    "Could not reconcile some variable overlaps",
-    "Switch with 1 destination removed",
-    "Variable defined which should be unmapped",
-    "Unable to use type for symbol",
-    "Do nothing block with infinite loop",
-];
+use crate::host::{Host, Meaning};
 
 /// A function as the core leaves it, before any of our passes.
 pub struct Output {
     pub function: Function,
     pub variables: Vec<Variable>,
-    /// The type as which each global without one of its own is used.
-    pub globals: Vec<(Address, Type)>,
     pub warnings: Vec<Warning>,
     /// Empty unless it was asked for.
     pub pcode: Pcode,
@@ -36,19 +20,25 @@ pub struct Output {
 /// Also returns the core's own description of each of its variables.
 pub fn read<'o>(
     host: &Host,
-    entry: Address,
+    plan: &Plan,
     output: &'o ffi::Output,
 ) -> Result<(Output, Vec<&'o ffi::Variable>)> {
     let parameter =
         |it: &ffi::Parameter| Parameter { ty: TypeId(it.ty as u32), variable: it.variable.try_into().ok() };
+    let mut types = output.types.iter().map(|it| crate::types::from_steps(&it.steps)).collect();
     let mut function = Function {
-        entry,
-        types: output.types.iter().map(|it| crate::types::from_steps(&it.steps)).collect(),
+        entry: plan.entry,
+        body: crate::tree::Reader { host, plan, types: &mut types }.body(&output.nodes)?,
+        types,
         result: TypeId(output.heading.result as u32),
         parameters: output.heading.parameters.iter().map(parameter).collect(),
         variadic: output.heading.variadic,
-        body: crate::tree::body(host, &output.nodes)?,
+        convention: None,
+        word: host.memory.image.arch.pointer_size(),
+        objects: Vec::new(),
+        frame: None,
     };
+    crate::addresses::uncover(host, plan, &mut function);
     let order = used_variables(&function, &output.variables);
     let mut ranks = vec![None; output.variables.len()];
     for (index, rank) in order.iter().zip(0..) {
@@ -56,17 +46,16 @@ pub fn read<'o>(
     }
     renumber(&mut function, &ranks);
 
+    for parameter in &mut function.parameters {
+        let variable = parameter.variable.map(|rank| &output.variables[order[rank as usize] as usize]);
+        parameter.ty = variable.map_or(parameter.ty, |it| TypeId(it.ty as u32));
+    }
+
     let shown = Vec::from_iter(order.iter().map(|index| &output.variables[*index as usize]));
     let bias = host.memory.image.arch.stack_bias().into();
-    let used_as =
-        |it: &ffi::GlobalUse| (host.inward(it.address).0, function.ty(TypeId(it.ty as u32)).clone());
-    let mut globals = Vec::from_iter(output.globals.iter().map(used_as));
-    globals.sort_by_key(|(address, ty)| (*address, ty.pointee().is_none()));
-    globals.dedup_by_key(|(address, _)| *address);
     let read = Output {
-        variables: crate::variables::name(&function, bias, &shown),
-        globals,
-        warnings: output.notes.iter().filter_map(warning).collect(),
+        variables: crate::variables::name(&function, Address(host.outward(plan.entry)), bias, &shown),
+        warnings: output.notes.iter().filter_map(|it| crate::notes::warning(host, plan, it)).collect(),
         pcode: pcode(host, output, &function, &ranks),
         function,
     };
@@ -105,16 +94,22 @@ fn renumber(function: &mut Function, ranks: &[Option<u32>]) {
 fn pcode(host: &Host, output: &ffi::Output, function: &Function, ranks: &[Option<u32>]) -> Pcode {
     let operation = |it: &ffi::Operation| {
         Some(Operation {
-            address: Address(it.address),
+            address: host.inward(it.address),
             block: it.block,
             code: Opcode::from_number(it.code)?,
             output: it.output.try_into().ok(),
             inputs: it.inputs.clone(),
         })
     };
+    let displaced = host.displaced_range();
+    let constant = |number: u64| match host.meaning(number) {
+        Meaning::Import(slot, _) => slot.0,
+        Meaning::Image(address) if (displaced.first..=displaced.last).contains(&number) => address.0,
+        _ => number,
+    };
     let value = |it: &ffi::Datum| Value {
         size: it.size,
-        constant: it.is_constant.then(|| host.inward(it.constant).0.0),
+        constant: it.is_constant.then(|| constant(it.constant)),
         variable: usize::try_from(it.variable).ok().and_then(|index| ranks[index]),
         is_input: it.is_input,
         ty: it.ty.try_into().ok().map(|id| function.ty(TypeId(id)).clone()),
@@ -123,10 +118,4 @@ fn pcode(host: &Host, output: &ffi::Output, function: &Function, ranks: &[Option
         operations: output.operations.iter().filter_map(operation).collect(),
         values: output.values.iter().map(value).collect(),
     }
-}
-
-fn warning(note: &ffi::Note) -> Option<Warning> {
-    let text = note.text.split_once(": ").map_or(note.text.as_str(), |(_, text)| text);
-    let is_noise = NOISE.iter().any(|start| text.starts_with(start));
-    (!is_noise).then(|| Warning::at(Address(note.address), text.trim()))
 }

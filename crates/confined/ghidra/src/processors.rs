@@ -4,7 +4,7 @@ use ghidra_processors::file;
 use program::processor::{Abi, Registers};
 use program::{Arch, Image, Language, Platform, Span};
 
-use crate::ffi::{Range, Specification, Variadics};
+use crate::ffi::{Range, Specification};
 use crate::host::Host;
 
 /// The stems of the `.sla`, `.pspec` and `.cspec` files.
@@ -99,15 +99,6 @@ fn storage(image: &Image) -> String {
 const IN_FLOAT_REGISTERS: &str =
     r#"<rule><datatype name="float" maxsize="8"/><consume storage="float"/></rule>"#;
 
-fn variadics(image: &Image) -> Variadics {
-    match (image.arch, image.platform) {
-        (Arch::AArch64, Platform::Apple) => Variadics::OnStack,
-        (Arch::X86_64 | Arch::AArch64, Platform::Windows) => Variadics::AsIntegers,
-        (Arch::X86_64 | Arch::X86 | Arch::AArch64 | Arch::PowerPc, _) => Variadics::AsDeclared,
-        _ => Variadics::AsIntegers,
-    }
-}
-
 pub fn specification(host: &Host) -> Specification<'static> {
     let image = host.memory.image;
     let [sla, pspec, _] = files(image);
@@ -118,15 +109,16 @@ pub fn specification(host: &Host) -> Specification<'static> {
         pspec: file(&format!("{pspec}.pspec")),
         cspec: mended(image).into_bytes(),
         registers: Registers::of(image.arch).numbered().to_vec(),
-        constant: image
-            .constant
+        constant: host
+            .constant()
             .iter()
             .filter(|span| span.size() > 0 && span.start.0 <= top)
             .map(range)
             .collect(),
         stand_ins: range(&host.stand_ins),
         positional_arguments: image.arch == Arch::X86_64 && Abi::of(image).positional,
-        variadics: variadics(image),
+        leaves_upper_halves: matches!(image.arch, Arch::X86_64 | Arch::AArch64),
+        volatile_registers: Abi::of(image).volatile,
         stack_bias: image.arch.stack_bias(),
         is_sparc: matches!(image.arch, Arch::Sparc | Arch::Sparc64),
     }

@@ -6,7 +6,7 @@ use program::syntax::{Function, TypeId};
 use program::{Address, Type, Variable, VariableId};
 
 use crate::ffi::{self, Origin, Place};
-use crate::job::by_convention;
+use crate::places::by_convention;
 
 fn signed(offset: i64) -> String {
     format!("{}{:#x}", if offset < 0 { '-' } else { '+' }, offset.unsigned_abs())
@@ -16,8 +16,8 @@ fn register(name: &str) -> String {
     if name.is_empty() { "tmp".into() } else { name.to_lowercase() }
 }
 
-pub fn name(function: &Function, bias: i64, variables: &[&ffi::Variable]) -> Vec<Variable> {
-    let entry = function.entry;
+/// `entry` is the function's, where the core has it.
+pub fn name(function: &Function, entry: Address, bias: i64, variables: &[&ffi::Variable]) -> Vec<Variable> {
     let (mut parameters, mut locals) = (0, 0);
     let (mut ids, mut names) = (HashMap::new(), HashMap::new());
     let unique = |taken: &mut HashMap<String, u32>, text: String, separator: char| {
@@ -108,7 +108,8 @@ pub fn type_shown(
             .take_while(|(it, _)| it.on_stack || it.register_number >= 0)
             .map(|(it, variable)| placed(it, &guessed(variable)))
             .collect();
-        (own.has_parameters, own.variadic, job.fixes_parameters) = (true, false, true);
+        own.variadic &= job.knows_parameters;
+        (own.has_parameters, job.fixes_parameters) = (true, true);
     }
     // The convention may have put a pointer for the result in front.
     let hidden = if own.declared { parameters.count().saturating_sub(own.parameters.len()) } else { 0 };

@@ -202,6 +202,10 @@ impl<'a> Builder<'a> {
         self.image.imports.dedup_by_key(|import| import.slot);
         self.image.exports.sort_by(|a, b| (a.address, &a.name).cmp(&(b.address, &b.name)));
         self.image.exports.dedup();
+        self.image.linkage.weak_slots.sort_unstable();
+        // The linker's own names start with an underscore, and come last.
+        self.image.linkage.thread_names.sort_by_key(|(offset, name)| (*offset, name.starts_with('_')));
+        self.image.linkage.thread_names.dedup_by_key(|(offset, _)| *offset);
         self.hints.pointers.sort_unstable();
         self.hints.pointers.dedup();
         tidy(&mut self.hints);

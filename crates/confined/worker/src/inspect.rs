@@ -6,6 +6,7 @@ use emulator::Subject;
 use ghidra::lifter::Lifter;
 use program::activity::Activity;
 use program::calling::Shape;
+use program::checking::Checked;
 use program::emulation::Run;
 use program::inspection::{Block, Declared, Defined, Features, Sighting, Understood, Unit};
 use program::patch::{PositionDependence, RegisterUse};
@@ -94,6 +95,20 @@ impl ProgramHandler for Native<'_> {
     fn pcode(&mut self, query::Pcode(entry): query::Pcode) -> Result<Pcode> {
         let plan = self.inspector.plan(entry);
         self.decompiler()?.pcode(&plan)
+    }
+
+    fn check(&mut self, query::Check(all): query::Check) -> Result<Vec<Checked>> {
+        let mut cases = Vec::new();
+        for (function, variables) in &all {
+            let blocks = self.inspector.blocks(function.entry).iter().map(|it| it.span.start).collect();
+            cases.push(emulator::Case {
+                function,
+                variables,
+                plan: self.inspector.plan(function.entry),
+                blocks,
+            });
+        }
+        self.with_emulator(|subject, lifter| emulator::check(subject, lifter?, &cases))
     }
 
     fn blocks(&mut self, query::Blocks(entry): query::Blocks) -> Result<Vec<Block>> {
@@ -228,7 +243,10 @@ impl<'a> Native<'a> {
     }
 
     fn decompiler(&mut self) -> Result<&mut Decompiler<'a>> {
-        let started = self.decompiler.take().map_or_else(|| Decompiler::new(self.memory), Ok)?;
+        let started = self
+            .decompiler
+            .take()
+            .map_or_else(|| Decompiler::new(self.memory, self.inspector.pointers()), Ok)?;
         Ok(self.decompiler.insert(started))
     }
 }

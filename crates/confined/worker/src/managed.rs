@@ -70,6 +70,10 @@ impl ProgramHandler for Managed<'_> {
         Err(self.refusal("p-code").hint("`decompile` and `disassemble` work"))
     }
 
+    fn check(&mut self, _: query::Check) -> Result<Vec<program::checking::Checked>> {
+        Err(self.refusal("checking"))
+    }
+
     fn blocks(&mut self, query::Blocks(entry): query::Blocks) -> Result<Vec<Block>> {
         Ok(self.program().blocks(entry))
     }

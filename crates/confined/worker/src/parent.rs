@@ -13,10 +13,14 @@ use serde::Deserialize;
 
 use crate::protocol::{Analysed, Encoded, Message, decode, read_frame, write_frame};
 use crate::query::{Analyse, Revise};
+use crate::watch::Stage;
 use crate::{Query, Watch};
 
 /// How soon a cancelled call's worker is ended.
 const CANCEL_INTERVAL: Duration = Duration::from_millis(50);
+/// Decompiling has its deadline in CPU time, so that a busy machine gives the same result. A worker that gets no CPU is
+/// ended after this many times as long.
+const MAX_SLOWDOWN: u32 = 20;
 
 /// How workers are started.
 #[derive(Clone, Debug)]
@@ -99,13 +103,20 @@ impl Worker {
 
     fn exchange<'a, Q: Query, T: Deserialize<'a>>(&'a mut self, query: &Q, deadline: Duration) -> Result<T> {
         Watch::check()?;
-        let start = Instant::now();
+        let (start, process) = (Instant::now(), self.child.id());
+        let cpu_time =
+            || matches!(Q::STAGE, Stage::Decompiling).then(|| sandbox::cpu_time(process)).flatten();
+        let before = cpu_time();
+        let spent = || match before.zip(cpu_time()) {
+            Some((before, now)) => now.saturating_sub(before).max(start.elapsed() / MAX_SLOWDOWN),
+            None => start.elapsed(),
+        };
         let slice = if Watch::note(Q::STAGE) { CANCEL_INTERVAL } else { deadline };
         // If the worker is gone, receiving says so.
         self.requests.send(Message::encode(query)).ok();
         let answer = loop {
-            match self.answers.recv_timeout(deadline.saturating_sub(start.elapsed()).min(slice)) {
-                Err(RecvTimeoutError::Timeout) if start.elapsed() < deadline => {
+            match self.answers.recv_timeout(deadline.saturating_sub(spent()).min(slice)) {
+                Err(RecvTimeoutError::Timeout) if spent() < deadline => {
                     Watch::check().inspect_err(|_| drop(self.end()))?;
                 }
                 answer => break answer,

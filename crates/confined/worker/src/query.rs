@@ -106,7 +106,9 @@ handled_by! {
     decompile: Decompile(Address) -> (protocol::Digest, Decompiled), Decompiling;
     /// What an outside decompiler needs for a managed method.
     unit: Unit(Address) -> inspection::Unit;
-    pcode: Pcode(Address) -> program::ssa::Pcode;
+    pcode: Pcode(Address) -> program::ssa::Pcode, Decompiling;
+    /// Compares each tree, with its variables, with its function's machine code.
+    check: Check(Vec<(program::syntax::Function, Vec<program::Variable>)>) -> Vec<program::checking::Checked>, Decompiling;
     blocks: Blocks(Address) -> Vec<Block>;
     features: Features(Vec<Address>) -> Vec<inspection::Features>;
     /// The sightings in each of the functions.

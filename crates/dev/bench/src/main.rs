@@ -7,6 +7,7 @@ mod imports;
 mod managed;
 mod measure;
 mod recovery;
+mod rightness;
 mod robustness;
 mod saved;
 mod serving;
@@ -25,6 +26,9 @@ const PARTS: &[(&str, fn())] = &[
     ("all", speed::whole_program),
     ("discovery", recovery::discovery),
     ("decompilation", recovery::decompilation),
+    ("swap", rightness::swap::measure),
+    ("rebuild", rightness::rebuild::real_programs),
+    ("csmith", rightness::rebuild::random_programs),
     ("saved", saved::compare),
     ("mutation", robustness::mutation),
     ("matching", versions::matching),

@@ -2,7 +2,9 @@
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::time::Duration;
 
+use engine::{Engine, Folders, Launcher, Settings};
 use serde_json::Value;
 use tempfile::TempDir;
 
@@ -34,6 +36,26 @@ impl Reswarm {
     pub fn cold(name: &str, file: &Path, rest: &[&str]) -> Option<Run> {
         measure::once(&mut Self::new().command(name, file, rest))
     }
+}
+
+/// One in this process, with the folder that its store is in.
+pub fn engine() -> (Engine, TempDir) {
+    let home = tempfile::tempdir().expect("there is a folder for temporary files");
+    let settings = Settings {
+        folders: Folders::under(home.path()),
+        launcher: Launcher { executable: executable(), memory_bytes: 4 << 30 },
+        jobs: 2,
+        timeout: Duration::from_secs(60),
+        max_file_bytes: 1 << 30,
+        max_cache_bytes: 1 << 32,
+        read_only: true,
+        conventions: None,
+        allow_execute: false,
+        allow_patch: false,
+        devices: Default::default(),
+        serving: engine::Serving::default(),
+    };
+    (Engine::new(settings).expect("the store opens"), home)
 }
 
 pub fn peer(program: &str, name: &str, file: &Path, rest: &[&str]) -> Command {

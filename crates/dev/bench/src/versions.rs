@@ -1,13 +1,12 @@
 //! How well functions are matched between versions, and fitting the model that matches them.
 
 use std::collections::HashMap;
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
-use engine::{Engine, Folders, Launcher, Settings};
 use fixtures::{Fixture, Subject, Target};
 use program::{Address, OpenOptions};
 
-use crate::tools::{Reswarm, executable, list};
+use crate::tools::{Reswarm, list};
 use crate::{heading, row};
 
 type Build = (Subject, Target, &'static str);
@@ -67,22 +66,7 @@ pub fn matching() {
 
 /// Prints what belongs in `crates/host/diff/src/weights.txt`.
 pub fn fit() {
-    let home = tempfile::tempdir().expect("there is a folder for temporary files");
-    let settings = Settings {
-        folders: Folders::under(home.path()),
-        launcher: Launcher { executable: executable(), memory_bytes: 4 << 30 },
-        jobs: 2,
-        timeout: Duration::from_secs(60),
-        max_file_bytes: 1 << 30,
-        max_cache_bytes: 1 << 32,
-        read_only: true,
-        conventions: None,
-        allow_execute: false,
-        allow_patch: false,
-        devices: Default::default(),
-        serving: engine::Serving::default(),
-    };
-    let (engine, mut examples) = (Engine::new(settings).expect("the store opens"), Vec::new());
+    let ((engine, _store), mut examples) = (crate::tools::engine(), Vec::new());
     for (old, new) in FITTED {
         let (old, new) = (build(*old), build(*new));
         let truth: HashMap<_, _> =

@@ -19,7 +19,7 @@ pub use families::debugging::Processes;
 pub use families::edits::{EditItem, stored as describe_edit};
 pub use families::graph::calls;
 pub use families::score::is_made_up_variable;
-pub use families::{Binary, List};
+pub use families::{Binary, List, check};
 pub use ledger::{Artifact, Call, Evidence, Known, Ledger, SCHEMA, differences, quotes};
 pub use page::{Item, Page, Paging, pattern};
 pub use registry::{Command, Effect, Output, Registry, Tool, failure};

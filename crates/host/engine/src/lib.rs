@@ -7,6 +7,7 @@ mod analysis;
 mod batch;
 mod cache;
 mod cache_limit;
+mod checking;
 mod companions;
 mod confinement;
 pub mod describe;

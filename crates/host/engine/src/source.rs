@@ -24,7 +24,7 @@ pub struct Source {
     /// Native code has one. The lines are printed from it.
     pub tree: Option<Arc<syntax::Function>>,
     pub lines: Vec<String>,
-    /// The numbers of the lines that are someone's comments, in order.
+    /// The numbers of the lines that are warnings or someone's comments, in order.
     pub comment_lines: Vec<u32>,
     /// Whether the decompiler has added comments of its own.
     pub has_remarks: bool,
@@ -69,20 +69,34 @@ impl View {
         Ok(self.source(function, self.named(function.entry, timeout)?, Style::Reading, name).0)
     }
 
-    /// As [`Self::decompile_as`], in C that a compiler takes.
+    /// As [`Self::decompile_as`], in C that a compiler takes. `change` sees the tree before it is printed.
     pub fn decompile_for_compiling<'n>(
         &self,
         function: &Function,
+        change: impl FnOnce(&mut syntax::Function),
         name: &dyn Fn(Address) -> Cow<'n, str>,
     ) -> Result<Source> {
-        Ok(self.source(function, self.named(function.entry, None)?, Style::Compiling, name).0)
+        let mut decompiled = self.named(function.entry, None)?;
+        if let Code::C(tree) = &mut decompiled.code {
+            change(tree);
+        }
+        Ok(self.source(function, decompiled, Style::Compiling, name).0)
     }
 
-    /// As [`Self::decompile`], with each line cut at its names.
+    /// As [`Self::decompile`], with a warning if `check` finds a difference.
+    pub fn decompile_checked(&self, function: &Function) -> Result<Source> {
+        self.checked_source(function).map(|it| it.0)
+    }
+
+    fn checked_source(&self, function: &Function) -> Result<(Source, Listing)> {
+        let mut decompiled = self.named(function.entry, None)?;
+        decompiled.warnings.extend(self.known_difference(function));
+        Ok(self.source(function, decompiled, Style::Reading, &|address| self.name(address)))
+    }
+
+    /// As [`Self::decompile_checked`], with each line cut at its names.
     pub fn decompile_in_pieces(&self, function: &Function) -> Result<(Source, Vec<Vec<Piece>>)> {
-        let decompiled = self.named(function.entry, None)?;
-        let (source, listing) =
-            self.source(function, decompiled, Style::Reading, &|address| self.name(address));
+        let (source, listing) = self.checked_source(function)?;
         let mut pieces = Vec::from_iter(source.lines.iter().map(|line| vec![(line.clone(), None)]));
         let piece = |(text, referent): (&str, Option<Referent>)| {
             let text = referent.map_or(text.into(), |it| spell(it, &source.variables, &|at| self.name(at)));
@@ -119,7 +133,8 @@ impl View {
             Code::C(tree) => (render::print(&tree, &variables, style), Some(tree.into()), false),
             Code::Pseudo { listing, has_remarks } => (listing, None, has_remarks),
         };
-        let (lines, numbers) = self.with_comments(function, &listing, &variables, name);
+        let shown = if tree.is_some() { &warnings[..] } else { &[] };
+        let (lines, numbers) = self.with_comments(function, &listing, &variables, shown, name);
         let mut mentions = BTreeMap::<_, Vec<_>>::new();
         for (line, number) in listing.lines.iter().zip(&numbers) {
             for (_, referent) in &line.names {
@@ -157,7 +172,7 @@ impl View {
         Ok(self.named(function.entry, None)?.variables)
     }
 
-    fn named(&self, entry: Address, timeout: Option<Duration>) -> Result<Decompiled> {
+    pub(crate) fn named(&self, entry: Address, timeout: Option<Duration>) -> Result<Decompiled> {
         let mut decompiled = self
             .decompiled(entry, timeout.unwrap_or(self.program.shared.settings.timeout))
             .map_err(|error| {
@@ -197,6 +212,7 @@ impl View {
         function: &Function,
         listing: &Listing,
         variables: &[Variable],
+        warnings: &[Warning],
         name: &dyn Fn(Address) -> Cow<'n, str>,
     ) -> (Vec<String>, Vec<u32>) {
         // A comment goes above the first line that shows its instruction, or failing that a later one.
@@ -204,6 +220,10 @@ impl View {
             |address| if address == function.entry { 0 } else { line_of(&listing.anchors, address) };
         let comments = function.chunks.iter().flat_map(|chunk| self.comments_in(*chunk));
         let mut comments: Vec<_> = comments.map(|(address, text)| (line_of(address), text)).collect();
+        let warnings = Vec::from_iter(
+            warnings.iter().map(|it| (it.address.map_or(0, line_of), format!("warning: {}", it.message))),
+        );
+        comments.extend(warnings.iter().map(|(line, text)| (*line, text.as_str())));
         comments.sort_by_key(|(line, _)| *line);
         // The heading does not say where the parameters are.
         let is_placed = |text: &&str| {
@@ -246,7 +266,7 @@ impl Source {
         line_of(&self.anchors, address)
     }
 
-    /// The lines that are not someone's comments, each with its number.
+    /// The lines that are no comments, each with its number.
     pub fn code_lines(&self) -> impl Iterator<Item = (usize, &str)> {
         let lines = self.lines.iter().map(String::as_str).enumerate();
         lines.filter(|(number, _)| self.comment_lines.binary_search(&(*number as u32)).is_err())

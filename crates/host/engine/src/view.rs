@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use program::{Address, Entity, Facts, Image, Kind, Knowledge, Reach, Result, Span};
+use program::{Address, Entity, Error, ErrorCode, Facts, Image, Kind, Knowledge, Reach, Result, Span};
 
 use crate::{Program, Workspace};
 
@@ -34,6 +34,17 @@ impl View {
 
     pub fn image(&self) -> &Image {
         &self.facts().image
+    }
+
+    /// `what` is the subject of the refusal.
+    pub fn require_native(&self, what: &str) -> Result<()> {
+        let refusal = || {
+            Error::new(
+                ErrorCode::NotSupported,
+                format!("{what} is for native code, and this program is managed"),
+            )
+        };
+        if self.image().arch.is_managed() { Err(refusal()) } else { Ok(()) }
     }
 
     pub fn knowledge(&self) -> &Knowledge {

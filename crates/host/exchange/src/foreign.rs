@@ -162,7 +162,7 @@ struct DartField {
 }
 
 fn identifier(name: &str) -> String {
-    render::compiling::identifier(&sanitised(name))
+    program::text::identifier(&sanitised(name))
 }
 
 fn dart_struct(name: &str, fields: &[DartField], word: u32, size: u32) -> String {

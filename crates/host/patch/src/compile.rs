@@ -12,7 +12,7 @@ use crate::{Builder, adapters};
 const RUNTIME: &str = include_str!("runtime.c");
 const OPTIONS: &str = "-std=gnu17 -Os -ffreestanding -nostdlibinc -Iinclude -ffunction-sections -fdata-sections \
     -fno-stack-protector -fno-asynchronous-unwind-tables -fno-unwind-tables -fno-strict-aliasing -fwrapv \
-    -fno-delete-null-pointer-checks -fno-jump-tables -Wno-unused-command-line-argument";
+    -fno-delete-null-pointer-checks -fno-jump-tables -fsigned-char -fno-math-errno -Wno-unused-command-line-argument";
 
 /// What source is apt to include. They are empty, since what it uses of them is declared for it.
 const HEADERS: &str =

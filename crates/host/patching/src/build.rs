@@ -191,7 +191,7 @@ impl<'s> Site<'s> {
     fn compile(&self, builder: &mut Builder) -> Result<Compiled> {
         let old = self.function.and_then(|it| self.view.decompile(it, None).ok());
         let (source, declarations) = declarations::prepare(self.recipient, old.as_ref())?;
-        let name = old.map(|it| render::compiling::identifier(&it.name));
+        let name = old.map(|it| program::text::identifier(&it.name));
         builder.compile(&source, declarations, &name.unwrap_or_default())
     }
 

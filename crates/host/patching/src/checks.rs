@@ -159,3 +159,12 @@ pub fn of_function(
     }
     checks
 }
+
+/// A patch in C usually starts from the function's decompiled C, and inherits its faults.
+pub fn of_decompiled(view: &View, function: &Function) -> Option<Check> {
+    let warnings = view.decompile_checked(function).ok()?.warnings;
+    let all = Vec::from_iter(warnings.iter().take(3).map(ToString::to_string)).join("; ");
+    (!all.is_empty()).then(|| {
+        Check::new("decompiled", Status::Warning, format!("the function's own C may be wrong: {all}"))
+    })
+}

@@ -3,9 +3,10 @@
 use std::collections::BTreeSet;
 
 use engine::{Source, View};
+use program::syntax::Intrinsic;
 use program::text::words;
 use program::{Address, Result, SymbolKind, Type};
-use render::compiling::{self, Arity, Needs, PRELUDE};
+use render::compiling::{self, Arity, Helper, Needs, PRELUDE};
 
 use crate::host::{Recipient, SLOT_PREFIX};
 use crate::notation;
@@ -15,8 +16,7 @@ const MAX_USERS: usize = 2;
 
 /// The type as which decompiled code uses a global that has none of its own.
 fn used_as(view: &View, address: Address, old: Option<&Source>) -> Result<Type> {
-    let find =
-        |source: &Source| source.globals.iter().find(|it| it.0 == address).map(|it| compiling::scalar(&it.1));
+    let find = |source: &Source| source.globals.iter().find(|it| it.0 == address).map(|it| it.1.clone());
     if let Some(ty) = old.and_then(find) {
         return Ok(ty);
     }
@@ -34,8 +34,7 @@ pub(crate) fn prepare(recipient: &Recipient, old: Option<&Source>) -> Result<(St
     let (view, source) = (recipient.view, &recipient.request.source);
     let lines = Vec::from_iter(source.lines().map(String::from));
     let has_assembly = words(source).any(|it| it.trim_matches('_') == "asm");
-    let lines =
-        if has_assembly { lines } else { notation::compilable(&lines, old.map_or(&[], |it| &it.variables)) };
+    let lines = if has_assembly { lines } else { notation::compilable(&lines) };
     let code = String::from_iter(lines.iter().map(|it| notation::without_literals(it) + " "));
     let mut used = BTreeSet::from_iter(
         words(&code).chain(words(source).filter(|it| it.contains("::"))).map(String::from),
@@ -93,14 +92,22 @@ pub(crate) fn prepare(recipient: &Recipient, old: Option<&Source>) -> Result<(St
         declarations.push(declared.text + ";");
     }
 
-    needs.helpers.extend(used.iter().filter_map(|word| notation::helper(word)));
+    used.iter().filter_map(|word| notation::helper(word)).for_each(|it| needs.add_helper(it));
+    // Only the function's own tree knows the number of each system call that it makes.
+    if let Some((tree, old)) = old.and_then(|old| Some((old.tree.as_ref()?, old))) {
+        let mut own = Needs::default();
+        own.add_function(tree, &old.variables);
+        let is_system =
+            |it: &Helper| matches!(it, Helper::SystemCalls | Helper::Operation(Intrinsic::SystemCall(_)));
+        needs.helpers.extend(own.helpers.into_iter().filter(is_system));
+    }
     let constants = view.constants(&used)?;
     used.append(&mut needs.type_names);
     let defined = view.definitions_for_compiling(
         used.into_iter().filter(|it| !recipient.names.contains_key(it)).collect(),
     )?;
     let mut all = vec![PRELUDE.replace("#pragma once", "")];
-    all.extend(needs.helpers.iter().filter_map(compiling::Helper::definition));
+    all.extend(needs.helpers.iter().filter_map(Helper::definition));
     all.extend(compiling::definitions(&defined));
     all.extend(constants.into_iter().map(|(name, value)| format!("enum {{ {name} = {value:#x} }};")));
     all.extend(declarations.iter().map(|it| compiling::without_scopes(it)));

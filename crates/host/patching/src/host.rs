@@ -7,9 +7,9 @@ use engine::View;
 use patch::{Area, Host, Meaning};
 use program::calling::Shape;
 use program::patch::Room;
+use program::text::identifier;
 use program::text::words;
 use program::{Address, Arch, Error, Format, GapGuess, Image, Result, Span};
-use render::compiling::identifier;
 
 use crate::{Placement, Request};
 

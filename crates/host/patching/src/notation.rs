@@ -2,10 +2,9 @@
 
 use std::sync::LazyLock;
 
-use program::syntax::Intrinsic;
-use program::{Type, Variable};
+use program::syntax::{Intrinsic, results_members};
 use regex::{Captures, Regex};
-use render::compiling::{Helper, scalar};
+use render::compiling::{self, Helper};
 
 macro_rules! pattern {
     ($name:ident, $text:literal) => {
@@ -15,9 +14,8 @@ macro_rules! pattern {
 
 pattern!(LITERAL, r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|//.*"#);
 pattern!(PART, r"\._(\d+)_(\d+)_");
-pattern!(BYTES, r"\buint8_t (?:(\(\*+\)|\(\*+\w+\)|\w+) ?)?\[(\d+)\]");
 pattern!(CALL, r"\b([A-Za-z_]\w*)\(");
-pattern!(HELPER, r"^(CONCAT|SUB|ZEXT|SEXT|CARRY|SCARRY|SBORROW|results|u?int)(\d+)(?:_t)?$");
+pattern!(HELPER, r"^(CONCAT|SUB|ZEXT|SEXT|CARRY|SCARRY|SBORROW|u?int)(\d+)(?:_t)?$");
 
 /// The line with each literal and comment blanked out, byte for byte.
 pub fn without_literals(line: &str) -> String {
@@ -34,50 +32,9 @@ fn in_code(line: &str, change: impl Fn(&str) -> String) -> String {
     changed + &change(&line[done..])
 }
 
-/// The type with each array of bytes that the decompiler uses as one value made an integer.
-fn with_numbers(text: &str) -> String {
-    let integer = |found: &Captures| {
-        let rest = found.get(1).map_or("", |it| it.as_str()).replace(['(', ')'], "");
-        format!("uint{}_t {rest}", found[2].parse::<u64>().unwrap_or(1).saturating_mul(8))
-            .trim_end()
-            .to_owned()
-    };
-    BYTES.replace_all(text, integer).into_owned()
-}
-
-pub fn compilable(lines: &[String], variables: &[Variable]) -> Vec<String> {
-    let is_assigned = |name: &str| {
-        lines.iter().any(|line| line.contains(&format!("{name} = ")) || line.contains(&format!(" = {name};")))
-    };
-    let arrays = variables
-        .iter()
-        .filter(|it| matches!((&it.ty, scalar(&it.ty)), (Type::Array(..), Type::Unsigned(_))));
-    let values: Vec<_> = arrays
-        .filter(|it| it.id.stack_offset().is_none_or(|offset| offset >= 0) || is_assigned(&it.name))
-        .map(|it| &it.name)
-        .collect();
-    let indexed = Regex::new(&format!(
-        r"\b({})\[",
-        Vec::from_iter(values.iter().map(|name| regex::escape(name))).join("|")
-    ))
-    .ok();
-    let convert =
-        |code: &str| {
-            let is_buffer = |found: &Captures| {
-                found.get(1).is_some_and(|name| {
-                    !name.as_str().starts_with('(') && !values.iter().any(|it| *it == name.as_str())
-                })
-            };
-            let code = BYTES.replace_all(code, |found: &Captures| {
-                if is_buffer(found) { found[0].into() } else { with_numbers(&found[0]) }
-            });
-            let code = indexed
-                .as_ref()
-                .filter(|_| !values.is_empty())
-                .map_or(code.clone(), |it| it.replace_all(&code, "((uint8_t *)&$1)["));
-            code.replace("::", "__")
-        };
-    let mut lines: Vec<_> = lines.iter().map(|line| with_parts(in_code(line, convert))).collect();
+pub fn compilable(lines: &[String]) -> Vec<String> {
+    let convert = |line: &String| with_parts(in_code(line, compiling::without_scopes));
+    let mut lines = Vec::from_iter(lines.iter().map(convert));
     // C wants a statement after a label.
     for index in 1..lines.len() {
         if lines[index].trim() == "}" && lines[index - 1].ends_with(':') && !lines[index - 1].contains("//") {
@@ -106,14 +63,8 @@ fn with_parts(mut line: String) -> String {
                 || (depth == 0 && !c.is_alphanumeric() && !matches!(c, '_' | '.' | '(' | '[') && !is_arrow)
         };
         let start = code[..span.start].char_indices().rev().find(ends).map_or(0, |(at, c)| at + c.len_utf8());
-        let bits = found[2].parse::<u64>().unwrap_or(1).saturating_mul(8);
-        line = format!(
-            "{}PART({}, {}, uint{bits}_t){}",
-            &line[..start],
-            &line[start..span.start],
-            &found[1],
-            &line[span.end..]
-        );
+        let (before, after) = compiling::part(found[1].parse().unwrap_or(0), found[2].parse().unwrap_or(1));
+        line = format!("{}{before}{}{after}{}", &line[..start], &line[start..span.start], &line[span.end..]);
     }
 }
 
@@ -135,9 +86,17 @@ pub fn calls(code: &str) -> impl Iterator<Item = (&str, usize)> {
 
 /// Which of the decompiler's operations, odd types or places on the stack a word is.
 pub fn helper(word: &str) -> Option<Helper> {
-    let offset = |prefix| i64::from_str_radix(word.strip_prefix(prefix)?, 16).ok();
-    if let Some(offset) = offset("caller_frame_").or(offset("frame_").map(i64::wrapping_neg)) {
+    if let Some(offset) = word.strip_prefix("caller_frame_").and_then(|it| i64::from_str_radix(it, 16).ok()) {
         return Some(Helper::Frame(offset));
+    }
+    if results_members(word, 0).is_some() {
+        return Some(Helper::Results(word.into()));
+    }
+    if Intrinsic::Other(word.into()).has_meaning() {
+        return Some(Helper::Operation(Intrinsic::Other(word.into())));
+    }
+    if word == "system_call" {
+        return Some(Helper::SystemCalls);
     }
     let found = HELPER.captures(word)?;
     let (stem, digits) = (&found[1], &found[2]);
@@ -155,7 +114,6 @@ pub fn helper(word: &str) -> Option<Helper> {
         ("CARRY", _) => Intrinsic::Carry(number),
         ("SCARRY", _) => Intrinsic::SignedCarry(number),
         ("SBORROW", _) => Intrinsic::SignedBorrow(number),
-        ("results", _) => return Some(Helper::Results(number as usize)),
         ("int" | "uint", _) if word.ends_with("_t") => {
             return Some(Helper::Integer { is_signed: stem == "int", bytes: number / 8 });
         }

@@ -124,6 +124,9 @@ fn show(view: &View, request: &Request, target: Address, id: &str) -> Result<Pre
             mismatch,
             clobbered,
         ));
+        checks.extend(
+            matches!(patch.level, Level::Function).then(|| checks::of_decompiled(view, old)).flatten(),
+        );
     } else if let Some(added) = new {
         end = Some(checks::of_end(&after, &patch, None, &after.register_use(added.entry)?));
     }

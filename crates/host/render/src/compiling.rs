@@ -1,17 +1,16 @@
 //! What the C for compiling needs around it: the prelude, helpers for the decompiler's operations, and types.
 
-use std::collections::{BTreeMap, BTreeSet, HashSet};
+use std::collections::{BTreeSet, HashSet};
 
 use program::inspection::{Defined, Keyword};
-use program::syntax::{ExpressionKind, Function, Intrinsic, results_name};
-use program::{Address, FunctionType, Type, Variable};
+use program::syntax::{ExpressionKind, Function, Intrinsic, results_members, vectors};
+use program::{FunctionType, Type, Variable};
 
 use crate::expressions::{frame_name, intrinsic_name};
 
 pub const PRELUDE: &str = include_str!("../prelude.h");
-/// No register is wider.
-const MAX_NUMBER_BYTES: u32 = 64;
-const MAX_RESULTS: usize = 32;
+const SYSTEM_CALL: &str = include_str!("../system_call.h");
+const VECTORS: &str = include_str!("../vectors.h");
 /// The prelude's headers, or the compiler itself, define these.
 const STANDARD_TYPES: &[&str] = &[
     "size_t",
@@ -24,69 +23,30 @@ const STANDARD_TYPES: &[&str] = &[
     "max_align_t",
     "__float128",
     "_Float128",
+    "va_list",
 ];
-
-/// Any name, as one that C allows.
-pub fn identifier(name: &str) -> String {
-    name.replace(|c: char| !c.is_alphanumeric(), "_")
-}
 
 pub fn without_scopes(name: &str) -> String {
     name.replace("::", "__")
 }
 
-/// How many bytes it has, if it is an array of them. That is the decompiler's type for a wide register.
-pub(crate) fn byte_count(ty: &Type) -> Option<u32> {
-    match ty {
-        Type::Array(of, count @ ..=MAX_NUMBER_BYTES)
-            if matches!(**of, Type::Unknown(1) | Type::Unsigned(1)) =>
-        {
-            Some(*count)
-        }
-        _ => None,
+/// What goes before and after a value, to give so many of its bytes from an offset on.
+pub fn part(offset: u32, size: u32) -> (&'static str, String) {
+    let ty = integer(false, size);
+    if size.is_power_of_two() {
+        ("PART(", format!(", {offset}, {ty})"))
+    } else {
+        ("ODD_PART(", format!(", {offset}, {ty}, {})", u64::from(size) * 8))
     }
-}
-
-/// With each array of bytes made one number, since C cannot assign, pass or cast to an array.
-pub fn scalar(ty: &Type) -> Type {
-    match (ty, byte_count(ty)) {
-        (_, Some(count)) => Type::Unsigned(count as u8),
-        (Type::Pointer(to), _) => scalar(to).pointer(),
-        _ => ty.clone(),
-    }
-}
-
-/// For each variable, whether it is an array of bytes that is used as one value.
-pub(crate) fn wide_numbers(function: &Function, variables: &[Variable]) -> Vec<bool> {
-    let mut is_value =
-        Vec::from_iter(variables.iter().map(|it| it.id.stack_offset().is_none_or(|offset| offset >= 0)));
-    function.each_expression(&mut |expression| {
-        let ExpressionKind::Assign(_, place, value) = &expression.kind else { return };
-        let is_whole = |ty| byte_count(function.ty(ty)).is_some();
-        // An array that is assigned to a pointer only gives its address.
-        let copied = Some(value).filter(|_| place.ty.is_none_or(is_whole));
-        for side in [place].into_iter().chain(copied) {
-            if let ExpressionKind::Variable(index) = side.kind
-                && let Some(flag) = is_value.get_mut(index as usize)
-            {
-                *flag = true;
-            }
-        }
-    });
-    is_value
-        .into_iter()
-        .zip(variables)
-        .map(|(is_value, it)| is_value && byte_count(&it.ty).is_some())
-        .collect()
 }
 
 /// The type that a function's own heading gives it.
 pub fn signature(function: &Function) -> FunctionType {
     FunctionType {
-        result: scalar(function.ty(function.result)),
-        parameters: function.parameters.iter().map(|it| scalar(function.ty(it.ty))).collect(),
+        result: function.ty(function.result).clone(),
+        parameters: function.parameters.iter().map(|it| function.ty(it.ty).clone()).collect(),
         variadic: function.variadic,
-        convention: None,
+        convention: function.convention.clone(),
     }
 }
 
@@ -113,11 +73,15 @@ pub fn prototype(name: &str, function: &FunctionType, calls: Option<Arity>) -> S
     let count = function.parameters.len();
     let fits = |calls: Arity| calls.fewest >= count && (function.variadic || calls.most == count);
     let is_usable = calls.is_none_or(fits) && !(function.variadic && count == 0);
-    without_scopes(&if is_usable {
-        cdecl::declare(&Type::Function(Box::new(function.clone())), name)
-    } else {
-        cdecl::declare(&function.result, &format!("{name}()"))
-    })
+    // After a `*`, a convention would be taken for the pointer's.
+    let convention = function.convention.as_ref().map_or(String::new(), |it| format!("{it} "));
+    let plain = FunctionType { convention: None, ..function.clone() };
+    convention
+        + &without_scopes(&if is_usable {
+            cdecl::declare(&Type::Function(Box::new(plain)), name)
+        } else {
+            cdecl::declare(&function.result, &format!("{name}()"))
+        })
 }
 
 /// Something of the decompiler's notation that C has to be taught.
@@ -128,34 +92,53 @@ pub enum Helper {
         is_signed: bool,
         bytes: u32,
     },
-    Results(usize),
+    /// By its name.
+    Results(String),
     Frame(i64),
+    SystemCalls,
+    Vectors,
+    /// One of the processor's that is no variable.
+    Register(String),
     Operation(Intrinsic),
 }
 
+/// The smallest integer that has room for so many bytes.
 fn integer(is_signed: bool, bytes: u32) -> String {
-    let sign = if is_signed { "" } else { "u" };
-    if bytes > 8 { format!("{sign}wide_t") } else { format!("{sign}int{}_t", 8 * bytes.next_power_of_two()) }
+    format!("{}int{}_t", if is_signed { "" } else { "u" }, 8 * u64::from(bytes).next_power_of_two())
 }
 
 impl Helper {
     /// There is none if C or the prelude has it already.
     pub fn definition(&self) -> Option<String> {
         match self {
-            Self::Integer { bytes: 1 | 2 | 4 | 8, .. } => None,
+            Self::Integer { bytes: 1 | 2 | 4 | 8 | 16, .. } => None,
             Self::Integer { is_signed, bytes } => {
-                let sign = if *is_signed { "" } else { "u" };
-                Some(format!("typedef {} {sign}int{}_t;", integer(*is_signed, *bytes), u64::from(*bytes) * 8))
-            }
-            Self::Results(count) => {
-                let members = Vec::from_iter((0..*count.min(&MAX_RESULTS)).map(|it| format!("r{it}")));
+                let (sign, bits) = (if *is_signed { "" } else { "u" }, u64::from(*bytes) * 8);
+                if *bytes < 16 {
+                    return Some(format!("typedef {} {sign}int{bits}_t;", integer(*is_signed, *bytes)));
+                }
+                // A compiler that has no such integer can still copy it.
                 Some(format!(
-                    "typedef struct {{ uintptr_t {}; }} {};",
-                    members.join(", "),
-                    results_name(*count)
+                    "#if __BITINT_MAXWIDTH__ >= {bits}\n\
+                     typedef {}signed _BitInt({bits}) {sign}int{bits}_t __attribute__((aligned(1)));\n#else\n\
+                     typedef struct {{ uint8_t bytes[{bytes}]; }} {sign}int{bits}_t;\n#endif",
+                    if *is_signed { "" } else { "un" }
                 ))
             }
-            Self::Frame(offset) => Some(format!("extern uint8_t {};", frame_name(*offset))),
+            Self::Results(name) => {
+                let member = |(index, ty): (usize, &Type)| match ty {
+                    Type::Float(_) => format!("{}; ", cdecl::declare(ty, &format!("r{index}"))),
+                    _ => format!("uintptr_t r{index}; "),
+                };
+                let members = String::from_iter(results_members(name, 0)?.iter().enumerate().map(member));
+                Some(format!("typedef struct {{ {members}}} {name};"))
+            }
+            Self::Frame(offset) => Some(format!("#define {} STACK_AT_ENTRY[{offset}]", frame_name(*offset))),
+            Self::SystemCalls => Some(SYSTEM_CALL.into()),
+            Self::Vectors => Some(VECTORS.into()),
+            Self::Register(name) => {
+                Some(format!("__attribute__((weak)) uintptr_t {};", without_scopes(name)))
+            }
             Self::Operation(intrinsic) => operation(intrinsic),
         }
     }
@@ -188,9 +171,38 @@ fn operation(intrinsic: &Intrinsic) -> Option<String> {
         Intrinsic::Carry(size) => overflows("add", integer(false, size)),
         Intrinsic::SignedCarry(size) => overflows("add", integer(true, size)),
         Intrinsic::SignedBorrow(size) => overflows("sub", integer(true, size)),
-        Intrinsic::Other(_) => format!("uintptr_t {name}();"),
+        Intrinsic::SystemCall(Some((_, number))) => {
+            format!("#define {name}(...) system_call({number}, ##__VA_ARGS__)")
+        }
+        Intrinsic::Other(ref own) if Intrinsic::BARRIERS.contains(&own.as_str()) => {
+            format!("#define {name}(...) __atomic_thread_fence(__ATOMIC_SEQ_CST)")
+        }
+        Intrinsic::Other(ref own) if let Some(operation) = vectors::find(own) => on_lanes(&name, &operation),
+        // To go on without it would give wrong results.
+        Intrinsic::Other(_) if !intrinsic.has_meaning() => {
+            format!("#define {name}(...) (__builtin_trap(), 0)")
+        }
         _ => return None,
     })
+}
+
+fn on_lanes(name: &str, operation: &vectors::Operation) -> String {
+    // The header's macros have a prefix, so that they take no name from the program.
+    let mut value = operation.value.to_owned();
+    let is_macro = |word: &&str| word.starts_with(|c: char| c.is_ascii_uppercase());
+    let starts = program::text::words(operation.value)
+        .filter(is_macro)
+        .map(|it| it.as_ptr().addr() - operation.value.as_ptr().addr());
+    Vec::from_iter(starts).into_iter().rev().for_each(|start| value.insert_str(start, "LANE_"));
+    let (named, zeros) =
+        (["a", "b", "c"][..operation.operands].join(", "), ", 0".repeat(3 - operation.operands));
+    let (rest, lane) = match operation.lane {
+        Some(lane) => ("", lane.to_string()),
+        None => (", ...", "LANE_SIZE(0, ##__VA_ARGS__, sizeof(a), 0)".into()),
+    };
+    format!(
+        "ON_LANES({name}_lanes, {value})\n#define {name}({named}{rest}) {name}_lanes({named}{zeros}, {lane}, sizeof(a))"
+    )
 }
 
 /// What has to be declared before some functions.
@@ -199,7 +211,6 @@ pub struct Needs {
     pub type_names: BTreeSet<String>,
     pub constants: BTreeSet<String>,
     pub helpers: BTreeSet<Helper>,
-    pub calls: BTreeMap<Address, Arity>,
 }
 
 impl Needs {
@@ -207,41 +218,44 @@ impl Needs {
         let own =
             function.parameters.iter().map(|it| it.ty).chain([function.result]).map(|id| function.ty(id));
         for ty in own.chain(variables.iter().map(|it| &it.ty)) {
-            self.add_type(&scalar(ty));
+            self.add_type(ty);
         }
         function.each_expression(&mut |expression| match &expression.kind {
-            ExpressionKind::Cast(ty, _) | ExpressionKind::BitCast(ty, _) => {
-                self.add_type(&scalar(function.ty(*ty)))
-            }
+            ExpressionKind::Cast(ty, _) | ExpressionKind::BitCast(ty, _) => self.add_type(function.ty(*ty)),
             ExpressionKind::Bytes { size, .. } => {
-                self.helpers.insert(Helper::Integer { is_signed: false, bytes: *size });
+                self.add_type(&Type::Unsigned(size.next_power_of_two().min(64) as u8))
             }
             ExpressionKind::Frame(offset) => {
                 self.helpers.insert(Helper::Frame(*offset));
             }
             ExpressionKind::Intrinsic(intrinsic, _) => {
-                self.helpers.insert(Helper::Operation(intrinsic.clone()));
+                self.add_helper(Helper::Operation(intrinsic.clone()));
             }
+            ExpressionKind::Register(name) => self.add_helper(Helper::Register(name.clone())),
             ExpressionKind::Constant(name) => {
                 self.constants.insert(name.clone());
                 expression.ty.iter().for_each(|ty| self.add_type(function.ty(*ty)));
             }
-            ExpressionKind::Call(callee, arguments) => {
-                if let ExpressionKind::Global { address, .. } = callee.kind {
-                    let arity = Arity::exactly(arguments.len());
-                    self.calls.entry(address).and_modify(|it| *it = it.or(arity)).or_insert(arity);
-                }
-            }
             _ => {}
         });
+    }
+
+    /// With any that it is built on.
+    pub fn add_helper(&mut self, helper: Helper) {
+        self.helpers.extend(match &helper {
+            Helper::Operation(Intrinsic::SystemCall(_)) => Some(Helper::SystemCalls),
+            Helper::Operation(Intrinsic::Other(name)) => vectors::find(name).map(|_| Helper::Vectors),
+            _ => None,
+        });
+        self.helpers.insert(helper);
     }
 
     pub fn add_type(&mut self, ty: &Type) {
         for name in
             ty.spelled_names().into_iter().filter(|name| !self.type_names.contains(*name)).collect::<Vec<_>>()
         {
-            match (1..=MAX_RESULTS).find(|count| results_name(*count) == name) {
-                Some(count) => self.helpers.insert(Helper::Results(count)),
+            match results_members(name, 0) {
+                Some(_) => self.helpers.insert(Helper::Results(name.into())),
                 None => self.type_names.insert(name.into()),
             };
         }

@@ -8,7 +8,7 @@ use program::syntax::{Binary, Expression, ExpressionKind, Intrinsic, Unary};
 use program::{Referent, Type};
 
 use crate::printer::Printer;
-use crate::{Style, compiling, literals};
+use crate::{SLOT_PREFIX, Style, compiling, literals};
 
 /// C's levels, from the loosest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -99,15 +99,23 @@ pub(crate) fn intrinsic_name(intrinsic: &Intrinsic) -> String {
         Intrinsic::Carry(size) => format!("CARRY{size}"),
         Intrinsic::SignedCarry(size) => format!("SCARRY{size}"),
         Intrinsic::SignedBorrow(size) => format!("SBORROW{size}"),
-        Intrinsic::IsNan => "NAN".into(),
+        Intrinsic::IsNan => "IS_NAN".into(),
         Intrinsic::Abs => "ABS".into(),
         Intrinsic::Sqrt => "SQRT".into(),
         Intrinsic::Ceil => "CEIL".into(),
         Intrinsic::Floor => "FLOOR".into(),
         Intrinsic::Round => "ROUND".into(),
+        Intrinsic::RoundAway => "ROUND_AWAY".into(),
+        Intrinsic::RoundTowardZero => "TRUNC".into(),
         Intrinsic::PopCount => "POPCOUNT".into(),
         Intrinsic::LeadingZeros => "LZCOUNT".into(),
         Intrinsic::Trap => "__builtin_trap".into(),
+        Intrinsic::SystemCall(Some((name, _))) => format!("sys_{name}"),
+        Intrinsic::SystemCall(None) => "system_call".into(),
+        Intrinsic::ThreadPointer => "thread_pointer".into(),
+        Intrinsic::UnnamedOnStack => "va_stack".into(),
+        Intrinsic::UnnamedInRegisters => "va_registers".into(),
+        Intrinsic::VaStart => "va_start".into(),
         Intrinsic::Other(name) => name.clone(),
     }
 }
@@ -151,7 +159,11 @@ impl Printer<'_> {
 
     fn expression(&mut self, expression: &Expression) {
         match &expression.kind {
-            ExpressionKind::Variable(index) => self.name(Referent::Variable(*index)),
+            ExpressionKind::Variable(index) => self.variable(*index),
+            ExpressionKind::Slot(address) => {
+                self.text(SLOT_PREFIX);
+                self.name(Referent::Global(*address));
+            }
             ExpressionKind::Global { address, offset } => {
                 self.name(Referent::Global(*address));
                 if *offset != 0 {
@@ -159,11 +171,13 @@ impl Printer<'_> {
                 }
             }
             ExpressionKind::Frame(offset) => self.text(&frame_name(*offset)),
-            ExpressionKind::Register(name) | ExpressionKind::Constant(name) => self.word(name),
+            ExpressionKind::Register(name)
+            | ExpressionKind::Constant(name)
+            | ExpressionKind::ThreadLocal { name, .. } => self.word(name),
             ExpressionKind::Integer(integer) => self.text(&literals::integer(*integer)),
             ExpressionKind::Float { value, size } => self.text(&literals::float(*value, *size)),
             ExpressionKind::Character { code, is_wide } => self.text(&literals::character(*code, *is_wide)),
-            ExpressionKind::Text { text, is_wide, is_cut } => {
+            ExpressionKind::Text { text, is_wide, is_cut, .. } => {
                 self.text(&literals::text(text, *is_wide, *is_cut))
             }
             ExpressionKind::Bool(value) => self.text(if *value { "true" } else { "false" }),
@@ -197,9 +211,10 @@ impl Printer<'_> {
                 self.word(name);
             }
             ExpressionKind::Bytes { of, offset, size } if self.style == Style::Compiling => {
-                self.text("PART(");
+                let (before, after) = compiling::part(*offset, *size);
+                self.text(before);
                 self.operand(of, Precedence::Assignment);
-                self.text(&format!(", {offset}, uint{}_t)", u64::from(*size) * 8));
+                self.text(&after);
             }
             ExpressionKind::Bytes { of, offset, size } => {
                 self.operand(of, Precedence::Postfix);
@@ -245,32 +260,16 @@ impl Printer<'_> {
         self.text(" ");
         self.text(sign);
         self.text(" ");
-        let continues_right = is_associative && !is_float && has(right, operator);
+        // Nor is it if `b + c` wraps in a narrower type.
+        let is_same_type = [left.ty, right.ty] == [whole.ty; 2] || matches!(operator, And | Or);
+        let continues_right = is_associative && !is_float && is_same_type && has(right, operator);
         self.operand(right, if continues_right { level } else { loosest_operand(level) });
     }
 
     fn index(&mut self, array: &Expression, index: &Expression) {
-        if self.style == Style::Compiling && self.is_printed_as_number(array) {
-            self.text("((uint8_t *)&");
-            self.operand(array, Precedence::Prefix);
-            self.text(")");
-        } else {
-            self.operand(array, Precedence::Postfix);
-        }
+        self.operand(array, Precedence::Postfix);
         self.text("[");
         self.whole_expression(index);
         self.text("]");
-    }
-
-    /// Whether it is an array of bytes that the C for compiling has made one number of.
-    fn is_printed_as_number(&self, array: &Expression) -> bool {
-        match &array.kind {
-            ExpressionKind::Variable(index) => self.is_wide_number.get(*index as usize) == Some(&true),
-            ExpressionKind::Unary(Unary::Dereference, pointer) | ExpressionKind::Index(pointer, _) => {
-                let pointee = pointer.ty.and_then(|it| self.function.ty(it).pointee());
-                pointee.and_then(compiling::byte_count).is_some()
-            }
-            _ => false,
-        }
     }
 }

@@ -5,12 +5,16 @@
 
 pub mod compiling;
 mod expressions;
-mod literals;
+pub mod literals;
+mod objects;
 mod printer;
 mod statements;
 
 use program::syntax::Function;
 use program::{Listing, Type, Variable};
+
+/// Goes before an import's name, for the memory that the loader puts its address in.
+pub const SLOT_PREFIX: &str = "ptr_";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {

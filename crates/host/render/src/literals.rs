@@ -19,14 +19,22 @@ pub fn integer(Integer { magnitude, is_negative, is_hex, is_unsigned, longs }: I
 /// With the fewest digits that give the same number back.
 pub fn float(value: f64, size: u8) -> String {
     let sign = if value.is_sign_negative() { "-" } else { "" };
+    let (name, suffix) = match size {
+        4 => ("(float)", "f"),
+        8 => ("", ""),
+        _ => ("(long double)", "L"),
+    };
     if value.is_nan() {
-        format!("{sign}NAN")
+        format!("{sign}{name}NAN")
     } else if value.is_infinite() {
-        format!("{sign}INFINITY")
+        format!("{sign}{name}INFINITY")
     } else if size == 4 {
-        format!("{:?}", value as f32)
+        format!("{:?}{suffix}", value as f32)
+    } else if size == 8 || (value.fract() == 0.0 && value.abs() < 1e15) {
+        format!("{value:?}{suffix}")
     } else {
-        format!("{value:?}")
+        // With a suffix, these digits would be another number.
+        format!("{name}{value:?}")
     }
 }
 
@@ -93,7 +101,7 @@ mod tests {
     fn a_float_has_the_digits_of_its_own_size() {
         assert_eq!(
             [float(0.1_f32.into(), 4), float(-0.0, 8), float(1e300, 8), float(3.0, 8)],
-            ["0.1", "-0.0", "1e300", "3.0"]
+            ["0.1f", "-0.0", "1e300", "3.0"]
         );
     }
 }

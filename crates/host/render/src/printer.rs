@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use program::syntax::{Function, TypeId};
+use program::syntax::{Function, Object, TypeId};
 use program::{Address, Linked, Listing, Referent, Type, Variable};
 
-use crate::{Style, compiling};
+use crate::{Style, compiling, objects};
 
 const INDENT: &str = "  ";
 /// Stands for the name while a declaration is spelled. No type's name has it.
@@ -15,8 +15,8 @@ pub struct Printer<'p> {
     pub function: &'p Function,
     pub variables: &'p [Variable],
     pub style: Style,
-    /// For each variable, whether it is an array of bytes that is printed as one number.
-    pub is_wide_number: Vec<bool>,
+    /// For each variable, the structure that it is a member of.
+    pub homes: Vec<Option<&'p Object>>,
     pub depth: usize,
     /// The spelling of each of the function's types, once it has been needed.
     type_names: Vec<Option<String>>,
@@ -31,10 +31,7 @@ impl<'p> Printer<'p> {
             function,
             variables,
             style,
-            is_wide_number: match style {
-                Style::Reading => vec![false; variables.len()],
-                Style::Compiling => compiling::wide_numbers(function, variables),
-            },
+            homes: objects::homes(function, variables, style),
             depth: 0,
             type_names: vec![None; function.types.len()],
             lines: Vec::new(),
@@ -80,13 +77,9 @@ impl<'p> Printer<'p> {
         }
     }
 
-    fn shown(&self, ty: &Type) -> Type {
-        if self.style == Style::Compiling { compiling::scalar(ty) } else { ty.clone() }
-    }
-
     pub fn type_name(&mut self, id: TypeId) {
         let known = self.type_names.get_mut(id.0 as usize).and_then(Option::take);
-        let name = known.unwrap_or_else(|| crate::type_name(&self.shown(self.function.ty(id))));
+        let name = known.unwrap_or_else(|| crate::type_name(self.function.ty(id)));
         self.word(&name);
         if let Some(slot) = self.type_names.get_mut(id.0 as usize) {
             *slot = Some(name);
@@ -101,20 +94,17 @@ impl<'p> Printer<'p> {
         self.word(after);
     }
 
-    fn declare_variable(&mut self, index: u32) {
+    pub fn declare_variable(&mut self, index: u32) {
         let Some(variable) = self.variables.get(index as usize) else { return };
-        let is_buffer = matches!(variable.ty, Type::Array(..)) && !self.is_wide_number[index as usize];
-        let ty = if is_buffer { variable.ty.clone() } else { self.shown(&variable.ty) };
-        self.declare(&ty, |printer| printer.name(Referent::Variable(index)));
+        self.declare(&variable.ty, |printer| printer.name(Referent::Variable(index)));
     }
 
     pub fn function(&mut self) {
         let function = self.function;
-        let result = function.ty(function.result);
-        // C cannot return an array, so the bytes of a wide register are one number here.
-        let result =
-            if let Type::Array(..) = result { compiling::scalar(result) } else { self.shown(result) };
-        self.declare(&result, |printer| {
+        if let Some(convention) = function.convention.as_ref().filter(|_| self.style == Style::Compiling) {
+            self.text(&format!("{convention} "));
+        }
+        self.declare(function.ty(function.result), |printer| {
             printer.name(Referent::Global(function.entry));
             printer.parameters();
         });
@@ -123,11 +113,7 @@ impl<'p> Printer<'p> {
         self.depth += 1;
         let is_local = |index: &u32| function.parameters.iter().all(|it| it.variable != Some(*index));
         let locals = Vec::from_iter((0..self.variables.len() as u32).filter(is_local));
-        for index in &locals {
-            self.new_line();
-            self.declare_variable(*index);
-            self.text(";");
-        }
+        self.declare_locals(&locals);
         if !locals.is_empty() {
             self.new_line_at(0);
         }

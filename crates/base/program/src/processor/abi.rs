@@ -21,7 +21,13 @@ pub struct Abi {
     pub result: Register,
     /// Holds the other half of a result that takes two registers.
     pub second_result: Register,
+    /// The two after those, in which ARM's helpers for long division return the remainder.
+    pub remainder: u64,
     pub float_result: Register,
+    /// Holds the second member of a result that is two floating-point values.
+    pub second_float_result: Option<Register>,
+    /// Points to the room for a large result, if that is no ordinary argument.
+    pub result_pointer: Option<Register>,
     /// Tells a variadic function how many floating-point registers hold arguments.
     pub float_count: Option<Register>,
     /// The registers that a callee may change.
@@ -79,7 +85,10 @@ const SYSTEM_V: Abi = Abi {
     link: None,
     result: RAX,
     second_result: RDX,
+    remainder: 0,
     float_result: FLOAT,
+    second_float_result: Some(FLOAT + 1),
+    result_pointer: None,
     float_count: Some(RAX),
     volatile: set(&[RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11]) | 0xffff << FLOAT,
     registers_are_optional: false,
@@ -96,6 +105,7 @@ const WIN64: Abi = Abi {
     integer_arguments: &[RCX, RDX, R8, R9],
     float_arguments: floats(0, 4),
     positional: true,
+    second_float_result: None,
     float_count: None,
     first_stack_argument: 0x28,
     volatile: set(&[RAX, RCX, RDX, R8, R9, R10, R11]) | 0x3f << FLOAT,
@@ -108,6 +118,7 @@ const I386: Abi = Abi {
     float_arguments: &[],
     first_stack_argument: 4,
     return_address_size: 4,
+    second_float_result: None,
     float_count: None,
     volatile: set(&[RAX, RCX, RDX]) | range(FLOAT, FLOAT + 7),
     registers_are_optional: true,
@@ -127,8 +138,9 @@ const AARCH64: Abi = Abi {
     link: Some("x30"),
     result: 0,
     second_result: 1,
+    result_pointer: Some(8),
     float_count: None,
-    volatile: range(0, 17) | bit(30) | range(FLOAT, FLOAT + 7) | range(FLOAT + 16, FLOAT + 31),
+    volatile: range(0, 18) | bit(30) | range(FLOAT, FLOAT + 7) | range(FLOAT + 16, FLOAT + 31),
     builds_addresses: true,
     ..SYSTEM_V
 };
@@ -147,6 +159,7 @@ const GO_AARCH64: Abi = Abi {
     integer_arguments: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
     float_arguments: floats(0, 16),
     first_stack_argument: 8,
+    result_pointer: None,
     volatile: range(0, 27) | bit(30) | range(FLOAT, FLOAT + 31),
     has_many_results: true,
     ..AARCH64
@@ -157,6 +170,8 @@ const ARM: Abi = Abi {
     stack_pointer: 13,
     link: Some("lr"),
     integer_arguments: &[0, 1, 2, 3],
+    remainder: range(2, 3),
+    result_pointer: None,
     volatile: range(0, 3) | bit(12) | bit(14) | range(FLOAT, FLOAT + 7),
     ..AARCH64
 };
@@ -172,6 +187,8 @@ const MIPS: Abi = Abi {
     first_stack_argument: 16,
     result: 2,
     second_result: 3,
+    remainder: 0,
+    second_float_result: None,
     volatile: range(1, 15) | range(24, 25) | bit(31) | range(FLOAT, FLOAT + 7),
     global_pointer: Some(28),
     pins_global_pointer: true,
@@ -187,7 +204,9 @@ const POWERPC: Abi = Abi {
     first_stack_argument: 8,
     result: 3,
     second_result: 4,
+    remainder: 0,
     float_result: FLOAT + 1,
+    second_float_result: None,
     volatile: bit(0) | range(3, 12) | range(FLOAT, FLOAT + 13),
     ..ARM
 };
@@ -219,6 +238,8 @@ const RISCV64: Abi = Abi {
     result: 10,
     second_result: 11,
     float_result: FLOAT + 10,
+    second_float_result: Some(FLOAT + 11),
+    result_pointer: None,
     volatile: bit(1)
         | range(5, 7)
         | range(10, 17)
@@ -244,6 +265,7 @@ const SPARC64: Abi = Abi {
     first_stack_argument: 0x8af,
     result: 8,
     second_result: 9,
+    result_pointer: None,
     volatile: range(1, 5) | range(8, 13) | bit(15),
     shows_arguments: false,
     ..AARCH64
@@ -287,12 +309,15 @@ impl Abi {
     }
 
     pub fn argument_registers(&self) -> u64 {
-        set(self.integer_arguments) | set(self.float_arguments)
+        set(self.integer_arguments) | set(self.float_arguments) | self.result_pointer.map_or(0, bit)
     }
 
     pub fn result_registers(&self) -> u64 {
         let more = if self.has_many_results { set(self.integer_arguments) } else { 0 };
-        set(&[self.result, self.second_result, self.float_result]) | more
+        set(&[self.result, self.second_result, self.float_result])
+            | self.second_float_result.map_or(0, bit)
+            | self.remainder
+            | more
     }
 
     /// The integer registers that a function with a C declaration takes arguments in.

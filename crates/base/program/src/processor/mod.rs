@@ -4,9 +4,11 @@
 
 mod abi;
 mod registers;
+mod system;
 
 pub use self::abi::Abi;
 pub use self::registers::Registers;
+pub use self::system::SystemCalls;
 
 /// General registers are below [`FLOAT`], floating-point ones below [`SCRATCH`], and flags and
 /// temporaries above.

@@ -1,14 +1,19 @@
 //! The syntax tree of a decompiled function. Passes rewrite it, and printers make text of it.
 //!
 //! It has no names for variables, functions or data: those are filled in when it is shown. Its operators mean what
-//! they do in C, with the types of their operands, and brackets are left to the printers.
+//! they do in C, with the types of their operands, and brackets are left to the printers. Signed arithmetic wraps, and
+//! `char` is signed.
 
+mod typing;
+pub mod vectors;
 mod walk;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::typing::{IntegerType, Typing};
 pub use self::walk::{Part, PartMut};
 use crate::nesting::nested;
+use crate::ssa::Opcode;
 use crate::{Address, Type};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -19,11 +24,40 @@ pub struct Function {
     pub result: TypeId,
     pub parameters: Vec<Parameter>,
     pub variadic: bool,
+    /// Such as `__stdcall`, if it is not the platform's usual one.
+    pub convention: Option<String>,
+    /// The size of a pointer.
+    pub word: u8,
+    /// Stack variables that one address can reach, and that are therefore shown as the members of one structure.
+    pub objects: Vec<Object>,
+    /// If the address of any stack variable is taken, all of them. Where one object ends is a guess, so the C for
+    /// compiling keeps each in its place.
+    pub frame: Option<Object>,
     pub body: Vec<Statement>,
 }
 
+/// A stretch of the stack, and the variables in it.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Object {
+    /// The one that stands for all of it. The frame has none.
+    pub variable: Option<u32>,
+    /// From the stack pointer at entry.
+    pub start: i32,
+    pub size: u32,
+    /// In order. None overlaps another.
+    pub members: Vec<ObjectMember>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub struct ObjectMember {
+    pub variable: u32,
+    pub offset: u32,
+    /// As C has it.
+    pub size: u32,
+}
+
 /// An index into [`Function::types`].
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct TypeId(pub u32);
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
@@ -100,10 +134,13 @@ pub enum Label {
 pub struct Expression {
     #[serde(deserialize_with = "nested")]
     pub kind: ExpressionKind,
-    /// Known for variables, literals, casts, calls and arithmetic.
+    /// Its type in C. A call has none if its result is not used.
     pub ty: Option<TypeId>,
     /// The instruction that computes or uses it.
     pub address: Option<Address>,
+    /// The p-code operation that an operator or a cast stands for, until a pass has made the C mean just that.
+    #[serde(skip)]
+    pub code: Option<Opcode>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -114,6 +151,13 @@ pub enum ExpressionKind {
     Global {
         address: Address,
         offset: u32,
+    },
+    /// The memory that the loader puts an import's address in, as opposed to the import.
+    Slot(Address),
+    /// What each thread has at this offset in its copy of the program's thread-local data.
+    ThreadLocal {
+        offset: u32,
+        name: String,
     },
     /// The stack at this offset from the entry's stack pointer, where no variable is.
     Frame(i64),
@@ -132,6 +176,8 @@ pub enum ExpressionKind {
         text: String,
         is_wide: bool,
         is_cut: bool,
+        /// There is none for text that the function's own instructions spell out.
+        address: Option<Address>,
     },
     Bool(bool),
     Null,
@@ -142,7 +188,7 @@ pub enum ExpressionKind {
     /// With an operator, it is `+=` or the like.
     Assign(Option<Binary>, Box<Expression>, Box<Expression>),
     Cast(TypeId, Box<Expression>),
-    /// A widening that C does by itself.
+    /// An argument that its callee's prototype converts to this expression's type.
     Promotion(Box<Expression>),
     /// The same bits as another type.
     BitCast(TypeId, Box<Expression>),
@@ -234,10 +280,21 @@ pub enum Intrinsic {
     Sqrt,
     Ceil,
     Floor,
+    /// To the nearest, and a half to even.
     Round,
+    RoundAway,
+    RoundTowardZero,
     PopCount,
     LeadingZeros,
     Trap,
+    /// With the kernel's name and number for it. If those are not known, the number is the first argument.
+    SystemCall(Option<(String, u64)>),
+    ThreadPointer,
+    /// These take the last named parameter. They give where the unnamed arguments on the stack start, and where those
+    /// in registers have been saved.
+    UnnamedOnStack,
+    UnnamedInRegisters,
+    VaStart,
     /// One that only the processor's description has a name for.
     Other(String),
 }
@@ -249,7 +306,74 @@ impl Function {
     }
 }
 
+impl Intrinsic {
+    /// The operations of the processors' descriptions that only order or hint at accesses to memory.
+    pub const BARRIERS: &[&str] = &[
+        "DataMemoryBarrier",
+        "DataSynchronizationBarrier",
+        "InstructionSynchronizationBarrier",
+        "Hint_Prefetch",
+        "HintPreloadData",
+        "HintPreloadDataForWrite",
+        "SYNC",
+        "sync",
+        "fence",
+        "enforceInOrderExecutionIO",
+        "instructionSynchronize",
+    ];
+
+    /// Whether C has a definition for it.
+    pub fn has_meaning(&self) -> bool {
+        const DEFINED: &[&str] =
+            &["LOCK", "UNLOCK", "alloca", "builtin_strncpy", "builtin_wcsncpy", "builtin_memcpy"];
+        let Self::Other(name) = self else { return true };
+        DEFINED.contains(&name.as_str())
+            || Self::BARRIERS.contains(&name.as_str())
+            || vectors::find(name).is_some()
+    }
+}
+
+impl TypeId {
+    /// Adds the type to a function's, unless it is among them.
+    pub fn of(ty: &Type, types: &mut Vec<Type>) -> Self {
+        let index = types.iter().position(|known| known == ty).unwrap_or_else(|| {
+            types.push(ty.clone());
+            types.len() - 1
+        });
+        Self(index as u32)
+    }
+}
+
+impl Integer {
+    /// In the base that suits its size.
+    pub fn new(value: i128) -> Self {
+        let magnitude = value.unsigned_abs() as u64;
+        Self { magnitude, is_negative: value < 0, is_hex: magnitude > 10, ..Self::default() }
+    }
+}
+
 impl Expression {
+    pub fn new(kind: ExpressionKind, ty: Option<TypeId>) -> Self {
+        Self { kind, ty, address: None, code: None }
+    }
+
+    pub fn cast(self, ty: TypeId) -> Self {
+        Self::new(ExpressionKind::Cast(ty, Box::new(self)), Some(ty))
+    }
+
+    pub fn unary(self, operator: Unary, ty: Option<TypeId>) -> Self {
+        Self::new(ExpressionKind::Unary(operator, Box::new(self)), ty)
+    }
+
+    pub fn binary(self, operator: Binary, right: Self, ty: Option<TypeId>) -> Self {
+        Self::new(ExpressionKind::Binary(operator, Box::new(self), Box::new(right)), ty)
+    }
+
+    /// Leaves something in its place that must be overwritten.
+    pub fn take(&mut self) -> Self {
+        std::mem::replace(self, Self::new(ExpressionKind::Null, None))
+    }
+
     /// What is inside any casts.
     pub fn uncast(&self) -> &Self {
         let mut inner = self;
@@ -258,9 +382,46 @@ impl Expression {
         }
         inner
     }
+
+    /// Whether the two are written the same, whichever instructions they come from.
+    pub fn is_same_as(&self, other: &Self) -> bool {
+        let bare = |expression: &Self| {
+            let mut bare = expression.clone();
+            bare.visit_mut(&mut |it| (it.address, it.code) = (None, None));
+            bare.kind
+        };
+        std::mem::discriminant(&self.kind) == std::mem::discriminant(&other.kind) && bare(self) == bare(other)
+    }
 }
 
-/// The name of the structure that holds so many results of a Go function.
-pub fn results_name(count: usize) -> String {
-    format!("results{count}")
+/// The name of the structure that holds a function's several results. The members are `r0`, `r1` and so on.
+pub fn results_name(members: &[Type]) -> String {
+    let letter = |ty: &Type| match ty {
+        Type::Float(4) => 'f',
+        Type::Float(_) => 'd',
+        _ => 'i',
+    };
+    let letters = String::from_iter(members.iter().map(letter));
+    if letters.contains(['f', 'd']) {
+        format!("results_{letters}")
+    } else {
+        format!("results{}", members.len())
+    }
+}
+
+/// The reverse of [`results_name`].
+pub fn results_members(name: &str, word: u8) -> Option<Vec<Type>> {
+    const MAX_RESULTS: usize = 32;
+    let integer = Type::Unknown(word.into());
+    let rest = name.strip_prefix("results")?;
+    let Some(letters) = rest.strip_prefix('_') else {
+        return Some(vec![integer; rest.parse().ok().filter(|count| (2..=MAX_RESULTS).contains(count))?]);
+    };
+    let member = |letter| match letter {
+        'f' => Some(Type::Float(4)),
+        'd' => Some(Type::Float(8)),
+        'i' => Some(integer.clone()),
+        _ => None,
+    };
+    letters.chars().map(member).collect::<Option<Vec<_>>>().filter(|all| (2..=4).contains(&all.len()))
 }

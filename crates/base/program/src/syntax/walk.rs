@@ -35,7 +35,7 @@ macro_rules! walks {
                         }
                     }
                     Variable(_) | Global { .. } | Frame(_) | Register(_) | Integer(_) | Float { .. } | Character { .. }
-                    | Text { .. } | Bool(_) | Null | Constant(_) => {}
+                    | Text { .. } | Bool(_) | Null | Constant(_) | Slot(_) | ThreadLocal { .. } => {}
                 }
             }
 
@@ -110,6 +110,49 @@ macro_rules! walks {
 
 walks!(each_operand, visit, each_part, each_expression, Part);
 walks!(each_operand_mut, visit_mut, each_part_mut, each_expression_mut, PartMut, mut);
+
+impl Expression {
+    /// All that is in it, and then itself. So what `each` puts in an expression's place is not visited.
+    pub fn rewrite(&mut self, each: &mut dyn FnMut(&mut Self)) {
+        self.each_operand_mut(&mut |operand| with_stack(|| operand.rewrite(each)));
+        each(self);
+    }
+}
+
+impl Function {
+    /// Each expression that is no part of another.
+    pub fn each_whole_expression_mut(&mut self, each: &mut dyn FnMut(&mut Expression)) {
+        self.each_block_mut(&mut |block| {
+            for statement in block {
+                statement.each_part_mut(&mut |part| {
+                    if let PartMut::Expression(expression) = part {
+                        each(expression);
+                    }
+                });
+            }
+        });
+    }
+
+    /// See [`Expression::rewrite`].
+    pub fn rewrite(&mut self, each: &mut dyn FnMut(&mut Expression)) {
+        self.each_whole_expression_mut(&mut |whole| whole.rewrite(each));
+    }
+
+    /// Each list of statements, after those inside it.
+    pub fn each_block_mut(&mut self, each: &mut dyn FnMut(&mut Vec<Statement>)) {
+        fn visit(block: &mut Vec<Statement>, each: &mut dyn FnMut(&mut Vec<Statement>)) {
+            for statement in block.iter_mut() {
+                statement.each_part_mut(&mut |part| {
+                    if let PartMut::Block(inner) = part {
+                        with_stack(|| visit(inner, each));
+                    }
+                });
+            }
+            each(block);
+        }
+        visit(&mut self.body, each);
+    }
+}
 
 impl Statement {
     /// The addresses of the instructions that it shows, without those of the statements inside it. They are sorted.

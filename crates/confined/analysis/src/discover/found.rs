@@ -78,7 +78,13 @@ pub(super) fn summarise(world: &mut World, mut body: Body) -> Found {
             Kind::TailCall(callee @ Callee::Code(_)) => {
                 let does_nothing =
                     |step: &crate::flow::Step| step.kind == Kind::Plain && step.writes | step.reads.any == 0;
-                (before.iter().all(does_nothing) && references.len() == 1).then_some(callee)
+                // A library calls its own exports through stubs, which read their targets from its tables.
+                let scratch = world.abi.volatile & !world.abi.argument_registers();
+                let finds_target = |step: &crate::flow::Step| {
+                    step.kind == Kind::Plain && step.writes & !scratch == 0 && !step.stores
+                };
+                let is_stub = !last.direct && before.iter().all(finds_target);
+                (is_stub || (before.iter().all(does_nothing) && references.len() == 1)).then_some(callee)
             }
             _ => None,
         },

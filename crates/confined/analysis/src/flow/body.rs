@@ -65,6 +65,21 @@ pub struct Step {
     pub anchors: bool,
     /// The place on the stack that it reads or writes.
     pub slot: Option<(i32, ReferenceKind)>,
+    /// It writes to memory.
+    pub stores: bool,
+    /// How many bytes its callee is taken to remove from the stack.
+    pub popped: u16,
+    /// If it passes constant text: what a callee like `printf` would read.
+    pub formatted: Option<Formatted>,
+}
+
+/// Counts of argument registers, from the first.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub struct Formatted {
+    pub integers: u8,
+    pub floats: u8,
+    /// One bit for each of those integers that has only four bytes.
+    pub narrow: u8,
 }
 
 impl Step {
@@ -76,6 +91,7 @@ impl Step {
     pub fn callee(&self) -> Option<Callee> {
         match (self.kind, self.role) {
             (_, Role::Helper | Role::ChecksCanary | Role::FetchesAddress(_)) => None,
+            (_, Role::LowersStack(_) | Role::CallsDescriptor) => None,
             (Kind::Call(callee) | Kind::TailCall(callee), _) => Some(callee),
             _ => None,
         }
@@ -98,6 +114,8 @@ pub struct Frame {
     pub reads: Vec<(i32, u8)>,
     /// The lowest place whose address it takes.
     pub address_taken: Option<i32>,
+    /// Some of the places below that whose addresses it takes.
+    pub own_addresses: Vec<i32>,
     /// Argument registers that it stores untouched, and where.
     pub spills: Vec<(u8, i32)>,
     /// Where it saves the registers that it must preserve.
@@ -106,6 +124,26 @@ pub struct Frame {
     pub pops: u16,
     /// The stack pointer was lost track of, so it may read more.
     pub is_unsure: bool,
+}
+
+impl Frame {
+    /// Where a variadic function would have saved the last argument register. GCC saves only those that it can take.
+    pub fn last_saved(&self, abi: &crate::isa::Abi) -> Option<i32> {
+        let (word, registers) = (i32::from(abi.word), abi.declared_arguments());
+        let place_of =
+            |register: &u8| self.spills.iter().find(|spill| spill.0 == *register).map(|spill| spill.1);
+        let (missing, place) =
+            (0..).zip(registers.iter().rev()).find_map(|(back, it)| Some((back, place_of(it)?)))?;
+        let last = place + missing * word;
+        // A `va_list` counts from where the first register would be, or else from just after the last.
+        let is_counted_from = self.own_addresses.contains(&(last + word - word * registers.len() as i32))
+            && abi.float_count.is_some()
+            || (last + word == abi.first_stack_argument && abi.word == 8 && abi.link.is_some());
+        let is_row = self.address_taken.is_some()
+            && is_counted_from
+            && place_of(&registers[0]) != Some(last - word * (registers.len() as i32 - 1));
+        (missing == 0 || is_row).then_some(last)
+    }
 }
 
 #[derive(Default)]

@@ -10,9 +10,10 @@ mod trace;
 mod walk;
 mod world;
 
-pub use body::{Body, Callee, Frame, Kind, Mention, Step};
+pub use body::{Body, Callee, Formatted, Frame, Kind, Mention, Step};
 pub use entries::{Entries, Fate};
 pub use known::Known;
+pub use state::{Observer, State, Temporaries, Value};
 pub use symbolic::Node;
 pub use trace::{Certainty, Tracer};
 pub use walk::Walk;

@@ -340,6 +340,26 @@ impl<'t, 'a> Tracer<'t, 'a> {
         trace.target.map_or(Callee::Unknown, |target| self.as_callee(target))
     }
 
+    /// What a register holds before a step, on every path.
+    pub fn proven_number(&mut self, step: usize, register: Register) -> Option<u64> {
+        let body = self.body;
+        let number = |index: Option<usize>| {
+            let step = &body.steps[index?];
+            step.value.filter(|_| step.reads.any == 0 && step.writes == bit(register))
+        };
+        let mut path = self.extend(vec![step]);
+        path.remove(0);
+        let definitions = self.definitions(step, register);
+        let all = definitions.into_iter().map(number).collect::<Option<Vec<_>>>();
+        all.filter(|all| all.windows(2).all(|pair| pair[0] == pair[1]))
+            .and_then(|all| all.first().copied())
+            .or_else(|| {
+                let mut trace = (!path.is_empty()).then(|| self.replay(&path, Certainty::Proven))?;
+                let value = self.register(&mut trace, register);
+                self.expressions.value(value)
+            })
+    }
+
     /// The first `count` integer arguments of a call. One that the code before it does not set is `None`.
     pub fn arguments(&mut self, step: usize, count: usize) -> Vec<Option<Node>> {
         let mut path = self.extend(vec![step]);

@@ -3,6 +3,7 @@
 
 use std::ops::{BitOr, BitOrAssign};
 
+use program::processor::SystemCalls;
 pub use program::processor::{FLOAT, Register, SCRATCH, bit};
 use serde::{Deserialize, Serialize};
 
@@ -184,6 +185,19 @@ pub enum Role {
     ChecksCanary,
     /// Calls or jumps to the address in this register, by way of a dispatcher.
     Dispatches(Register),
+    /// Jumps to a thunk that only returns.
+    Returns,
+    /// Calls a stack probe that also takes this register's value off the stack pointer.
+    LowersStack(Register),
+    /// Touches the stack only so that the system maps it.
+    Probes,
+    /// Calls the function of a thread-local descriptor, which changes only the register of results.
+    CallsDescriptor,
+    SystemCall,
+    /// Loads x87's control word.
+    SetsRounding,
+    /// Rounds as that word says.
+    Rounds,
     /// Valid, but compilers do not put it in ordinary programs.
     Unlikely,
 }
@@ -219,6 +233,19 @@ impl Lifted {
         ops.clear();
         (*length, *control, *condition, *reads, *writes, *role, *predicated, *switches_mode, *pops) =
             Default::default();
+    }
+
+    /// Makes it a system call, if the image can have any.
+    pub fn call_system(&mut self, image: &program::Image) {
+        let convention = SystemCalls::of(image).filter(|_| image.kind != program::FileKind::Firmware);
+        let Some(SystemCalls { number, result, changes, .. }) = convention else { return };
+        let word = image.arch.pointer_size();
+        self.ops.clear();
+        (self.role, self.control, self.reads) = (Role::SystemCall, Control::Next, Reads::of(number, 4));
+        for register in changes.iter().copied().chain([result]) {
+            self.push(OpKind::Unknown, word, register, Operand::Number(0), Operand::Number(0));
+            self.writes |= bit(register);
+        }
     }
 
     /// Adds an operation, and returns its result.

@@ -8,6 +8,7 @@ mod x86;
 pub use program::processor::Abi;
 use program::{Address, Arch, Memory, Result};
 pub use x86::position::dependence as x86_position_dependence;
+pub use x86::rounding_mode as x87_rounding_mode;
 
 use self::ir::Lifted;
 

@@ -101,10 +101,10 @@ pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
     add_globals(world, body, plan);
     plan.locals = locals(world, body);
     plan.typed = stated::variable_types(&world.stated, body.entry);
-    let types = plan
-        .functions
-        .iter()
-        .flat_map(|callee| callee.prototype.types().chain(callee.parameter_types.iter().map(|(_, ty)| ty)));
+    let types =
+        plan.functions.iter().chain(plan.calls.iter().map(|call| &call.callee)).flat_map(|callee| {
+            callee.prototype.types().chain(callee.parameter_types.iter().map(|(_, ty)| ty))
+        });
     // The function's own come first, so that they are the last to be cut short.
     let own = plan.functions.iter().filter(|it| it.address == plan.entry).flat_map(|it| it.prototype.types());
     let variables = plan

@@ -1,17 +1,21 @@
 //! Briefs the decompiler on one function: whom it calls, what data it uses, and which of its
 //! instructions do not mean what they seem to.
 
+mod calls;
 mod declared;
+mod frame;
+mod omissions;
 mod parameters;
 mod protector;
+mod stack_pointer;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use program::plan::{self, Data, Plan, Rewrite};
-use program::{Address, Facts, Prototype, ReferenceKind, Returns, SymbolKind, Type};
+use program::{Address, Arch, Facts, Prototype, ReferenceKind, Returns, Slot, Storage, SymbolKind, Type};
 
 pub use self::declared::offer;
-use crate::flow::{Body, Callee, Kind, Tracer, World};
+use crate::flow::{Body, Callee, Kind, Mention, Tracer, World};
 use crate::isa::ir::Role;
 use crate::strings::{self, Literal};
 
@@ -32,7 +36,14 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
         plan.rewrites
             .extend(rewrites(&mut tracer, index).into_iter().flatten().map(|rewrite| (address, rewrite)));
     }
+    plan.rewrites.extend(stack_pointer::rewrites(&mut tracer));
+    plan.rewrites.extend(rounding(&tracer));
+    find_thread_locals(tracer.world, facts, body, &mut plan);
     add_symbols(world, facts, body, &mut plan);
+    calls::add(world, body, &mut plan);
+    plan.frame = frame::describe(world, facts, body, &plan);
+    omissions::add(world, body, &mut plan);
+    plan.numbers = numbers(world, body);
     declared::add(world, body, &mut plan);
     plan
 }
@@ -41,9 +52,15 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
     let step = &tracer.body.steps[index];
     let (Kind::Call(seen) | Kind::TailCall(seen)) = step.kind else {
         let is_beyond = step.kind == Kind::Invalid && tracer.world.is_beyond(tracer.body.entry, step.address);
+        let special = match step.role {
+            Role::Returns => Some(Rewrite::Return),
+            Role::SystemCall => Some(Rewrite::SystemCall),
+            Role::Probes => Some(Rewrite::Skip),
+            _ => None,
+        };
         return [
             ((step.kind == Kind::Trap && !step.conditional) || is_beyond).then_some(Rewrite::Trap),
-            None,
+            special,
         ];
     };
     let is_tail_call = matches!(step.kind, Kind::TailCall(_));
@@ -52,6 +69,8 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
         Role::FetchesAddress(register) => {
             return [step.value.map(|value| Rewrite::Assign(register, Address(value))), None];
         }
+        Role::LowersStack(register) => return [Some(Rewrite::LowersStack(register)), None],
+        Role::CallsDescriptor => return [Some(Rewrite::CallsDescriptor(tracer.world.abi.result)), None],
         Role::Dispatches(register) => Some(Rewrite::CallRegister(register)),
         // The instruction may name a second entry, a little way in.
         _ if step.direct && tracer.world.memory.image.arch.is_powerpc64() => {
@@ -68,6 +87,75 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
         }
     };
     [target, if is_tail_call { Some(Rewrite::TailCall) } else { (!step.falls).then_some(Rewrite::NoReturn) }]
+}
+
+/// x87 truncates by setting a mode: it changes a copy of its control word, loads that, rounds, and loads the old one.
+fn rounding(tracer: &Tracer) -> Vec<(Address, Rewrite)> {
+    let steps = &tracer.body.steps[..tracer.body.reachable];
+    let mode = |index: usize| {
+        let load = tracer
+            .extend(vec![index])
+            .into_iter()
+            .map(|it| &steps[it])
+            .find(|it| it.role == Role::SetsRounding)?;
+        let (place, _) = load.slot?;
+        let store = steps.iter().position(|it| it.slot == Some((place, ReferenceKind::Write)))?;
+        let mut before = tracer.extend(vec![store]).into_iter().map(|it| &steps[it]);
+        let change = before.find(|it| it.writes & steps[store].reads.any != 0)?;
+        crate::isa::x87_rounding_mode(tracer.world.memory, change.address)
+    };
+    let rounding = steps.iter().enumerate().filter(|(_, step)| step.role == Role::Rounds);
+    rounding.filter_map(|(index, step)| Some((step.address, Rewrite::Rounds(mode(index)?)))).collect()
+}
+
+/// A call to `__tls_get_addr` for one of the image's own variables is only that variable's address.
+fn find_thread_locals(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
+    const REACH: u64 = 32;
+    let (image, abi) = (world.memory.image, world.abi);
+    // Elsewhere, offsets into the block count from its middle.
+    if image.linkage.thread_slots.is_empty()
+        || !matches!(image.arch, Arch::X86 | Arch::X86_64 | Arch::Arm | Arch::AArch64)
+    {
+        return;
+    }
+    for step in &body.steps[..body.reachable] {
+        let name = step.callee().and_then(|callee| callee_name(facts, callee));
+        let is_own = |it: &Mention| {
+            step.address - it.from < REACH && image.linkage.thread_slots.iter().any(|slot| slot.0 == it.to)
+        };
+        if matches!(name, Some("__tls_get_addr" | "___tls_get_addr"))
+            && step.falls
+            && body.mentions.iter().any(is_own)
+        {
+            plan.rewrites.retain(|(address, _)| *address != step.address);
+            plan.rewrites
+                .push((step.address, Rewrite::FindsThreadLocal(abi.integer_arguments[0], abi.result)));
+        }
+    }
+}
+
+/// Those that its code has or reads, and that look like the decompiler's addresses or their negations.
+fn numbers(world: &World, body: &Body) -> Vec<u32> {
+    let memory = world.memory;
+    let has_immediates = world.abi.return_address_size > 0;
+    let code = body
+        .steps
+        .iter()
+        .filter(|_| has_immediates)
+        .filter_map(|it| memory.slice(it.address, it.length.into()));
+    let reads =
+        body.mentions.iter().filter(|it| it.kind == ReferenceKind::Read && memory.image.is_constant(it.to));
+    let bytes = code.chain(reads.filter_map(|it| memory.slice(it.to, it.size.into())));
+    let spelled = bytes.flat_map(|it| it.windows(4)).map(|it| memory.image.arch.endian().number(it));
+    let made = body.steps.iter().filter_map(|it| it.value).flat_map(|it| [it, it >> 32]);
+    // Comparisons are often rewritten with the next number.
+    let all = spelled
+        .chain(made)
+        .map(|it| it as u32)
+        .filter(|it| [*it, it.wrapping_neg()].iter().any(|it| plan::ADDRESS_LIKE.contains(it)));
+    BTreeSet::from_iter(all.flat_map(|it| [it - 1, it, it + 1]).flat_map(|it| [it, it.wrapping_neg()]))
+        .into_iter()
+        .collect()
 }
 
 fn add_symbols(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
@@ -147,29 +235,21 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
     if let Some(import) = world.import_in(real) {
         let pops = world.popped_by(Callee::Import(real)).filter(|_| varies);
         return plan::Callee {
-            address,
             prototype: match given {
                 Some(given) => declared::with_meanings(given.prototype, world.import_prototype(import)),
                 None => world.import_prototype(import),
             },
             result_register,
-            results: &[],
             returns: world.import_returns(real),
-            preserves: 0,
             pops,
-            parameter_types: Vec::new(),
+            ..plan::Callee::unknown(address)
         };
     }
     let Some(function) = facts.function(real) else {
         return plan::Callee {
-            address,
             prototype: given.map_or(Prototype::Unknown, |given| given.prototype),
             result_register,
-            results: &[],
-            returns: true,
-            preserves: 0,
-            pops: None,
-            parameter_types: Vec::new(),
+            ..plan::Callee::unknown(address)
         };
     };
     let signature = &function.signature;
@@ -188,11 +268,17 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
         result_register,
         prototype: declared.unwrap_or_else(inferred),
         results: match signature.result {
-            Returns::Several(count) => world.abi.integer_arguments.get(..count.into()).unwrap_or_default(),
-            _ => &[],
+            Returns::Several(count) => {
+                let whole =
+                    |it: &u8| Slot { storage: Storage::Register(*it), size: world.abi.word, float: false };
+                world.abi.integer_arguments.iter().take(count.into()).map(whole).collect()
+            }
+            Returns::Pair(first, second) => vec![first, second],
+            _ => Vec::new(),
         },
         returns: function.returns,
         preserves: signature.preserves & !result_register.map_or(0, crate::isa::ir::bit),
+        gaps: signature.gaps,
         pops: varies.then_some(signature.pops),
         parameter_types: Vec::new(),
     }

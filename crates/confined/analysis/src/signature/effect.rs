@@ -24,6 +24,10 @@ pub enum Yield {
     Unknown,
     Nothing,
     Integer(u8),
+    /// An integer in two registers.
+    Pair,
+    /// A value that serves another purpose too. It has no size if a callee has left it.
+    Leftover(Option<u8>),
 }
 
 fn reads_of(slots: impl IntoIterator<Item = Slot>) -> Reads {
@@ -35,9 +39,9 @@ fn reads_of(slots: impl IntoIterator<Item = Slot>) -> Reads {
 
 pub fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
     let mut effect = Effect {
-        reads: Reads::maybe(abi.argument_registers()),
+        reads: Reads::maybe(abi.argument_registers() & !abi.result_pointer.map_or(0, bit)),
         clobbers: abi.volatile,
-        spoils: 0,
+        spoils: abi.remainder,
         narrow: false,
         yields: Yield::Unknown,
     };
@@ -58,7 +62,7 @@ pub fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
         effect.yields = abi
             .result_slot(result)
             .filter(|slot| !slot.float)
-            .map_or(Yield::Nothing, |it| Yield::Integer(it.size.min(abi.word)));
+            .map_or(Yield::Nothing, |it| if is_pair { Yield::Pair } else { Yield::Integer(it.size) });
     }
     effect
 }

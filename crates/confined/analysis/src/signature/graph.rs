@@ -1,6 +1,6 @@
 //! A function boiled down to its blocks, and the registers that each reads and writes.
 
-use crate::flow::{Body, Callee, Kind, Known, Step};
+use crate::flow::{Body, Callee, Formatted, Kind, Known, Step};
 use crate::isa::ir::{Reads, Role, bit};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
@@ -18,7 +18,16 @@ pub struct Block {
     pub reads: Reads,
     pub writes: u64,
     pub exit: Exit,
+    /// The argument registers that it writes, and does not read again before its call.
+    pub given: u64,
+    /// What that call reads if its callee is one that may take anything: what a format asks for, and all before a
+    /// register that is given.
+    pub implied: Reads,
+    /// A format says that there is no more.
+    pub is_counted: bool,
     pub result: ResultWrite,
+    /// Whether it leaves a value unread in the register of a result's other half, if it touches that.
+    pub leaves_second: Option<bool>,
     pub heads_loop: bool,
     /// These two are those of its last [`Step`].
     pub comes_back: bool,
@@ -80,16 +89,25 @@ impl Graph {
         };
         let number = |callee| callees.binary_search(&callee).unwrap_or(callees.len() - 1) as u32;
         let (mut reads, mut writes, mut result) = (Reads::default(), 0, ResultWrite::default());
-        let mut next = Vec::new();
+        let (mut next, mut given, mut leaves_second) = (Vec::new(), 0, None);
         for (index, step) in steps.iter().enumerate() {
             reads |= (step.reads | counted_floats(world, &steps[..=index])).only(!writes);
             writes |= step.writes;
+            given =
+                given & !(step.reads.any | step.reads.maybe) | step.writes & world.abi.argument_registers();
             result.read |= step.reads.any & bit(world.abi.result) != 0;
             if step.writes & bit(world.abi.result) != 0 {
                 result = ResultWrite {
                     size: if step.narrow { 4 } else { world.abi.word },
                     read: step.role == Role::ReadsCanary,
                 };
+            }
+            if (step.reads.any | step.writes) & bit(world.abi.second_result) != 0 {
+                // A pop may only make room, and x86 fills both registers whenever it multiplies or divides.
+                let by_the_way = bit(world.abi.stack_pointer)
+                    | if world.abi.link.is_none() { bit(world.abi.result) } else { 0 };
+                leaves_second =
+                    Some(step.writes & bit(world.abi.second_result) != 0 && step.writes & by_the_way == 0);
             }
             if starts.get(index + 1) == Some(&false) {
                 continue;
@@ -108,13 +126,21 @@ impl Graph {
                 reads,
                 writes,
                 exit,
+                given,
+                implied: if matches!(exit, Exit::Call(_) | Exit::TailCall(_)) {
+                    implied(world, step, given)
+                } else {
+                    Reads::default()
+                },
+                is_counted: step.formatted.is_some(),
                 result,
+                leaves_second: leaves_second.take(),
                 heads_loop: false,
                 comes_back: step.comes_back,
                 awaits: step.awaits,
                 successors_end: graph.successors.len() as u32,
             });
-            (reads, writes, result) = Default::default();
+            (reads, writes, result, given) = Default::default();
         }
         graph.order_blocks();
         graph
@@ -158,8 +184,26 @@ impl Graph {
     }
 }
 
+fn implied(world: &Known, call: &Step, given: u64) -> Reads {
+    let (abi, format) =
+        (world.abi, call.formatted.unwrap_or(Formatted { integers: 0, floats: 0, narrow: 0 }));
+    // With a float in one position, the integer register of that position is unused.
+    let before_given =
+        abi.declared_arguments().iter().rposition(|it| given & bit(*it) != 0).filter(|_| !abi.positional);
+    let count = before_given.unwrap_or(0).max(format.integers.into());
+    let size = |position: usize| if u32::from(format.narrow) >> position & 1 == 1 { 4 } else { abi.word };
+    let integers = abi
+        .declared_arguments()
+        .iter()
+        .take(count)
+        .enumerate()
+        .map(|(position, it)| Reads::of(*it, size(position)));
+    let floats = abi.float_arguments.iter().take(format.floats.into()).map(|it| Reads::of(*it, 8));
+    integers.chain(floats).fold(Reads::default(), |all, it| all | it)
+}
+
 /// The floating-point arguments of the last step, if it is a call that is told how many there are.
-fn counted_floats(world: &Known, steps: &[Step]) -> Reads {
+pub fn counted_floats(world: &Known, steps: &[Step]) -> Reads {
     let (Some(counter), [before @ .., call]) = (world.abi.float_count, steps) else {
         return Reads::default();
     };

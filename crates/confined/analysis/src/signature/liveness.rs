@@ -1,6 +1,7 @@
 //! Which registers are live at each function's entry, and after each of its calls.
 
 use super::Exit;
+use super::graph::Block;
 use super::solve::{Inside, Shared, Solver};
 use crate::isa::ir::Reads;
 
@@ -23,9 +24,10 @@ pub struct Live {
 pub fn live(function: Inside, sources: &Sources<impl Fn(u32) -> Reads>) -> Live {
     let (graph, wanted) = (function.graph, sources.wanted);
     let certain = |reads: Reads| Reads { maybe: 0, ..reads };
-    let across = |after: Reads, call: u32| {
-        certain(after).only(!function.effect(call).clobbers)
-            | (sources.reads_of)(function.callees[call as usize])
+    let across = |after: Reads, block: &Block, call: u32| {
+        let callee = (sources.reads_of)(function.callees[call as usize]);
+        let passed = if block.is_counted { certain(callee) } else { callee };
+        certain(after).only(!function.effect(call).clobbers) | passed | block.implied.only(callee.maybe)
     };
     let mut live = vec![Reads::default(); graph.blocks.len()];
     let after =
@@ -40,11 +42,11 @@ pub fn live(function: Inside, sources: &Sources<impl Fn(u32) -> Reads>) -> Live 
                 Exit::Return => after | wanted,
                 Exit::Call(call) => {
                     uses[call as usize] |= certain(after);
-                    across(after, call)
+                    across(after, block, call)
                 }
                 Exit::TailCall(call) => {
                     uses[call as usize] |= wanted;
-                    after | across(wanted, call)
+                    after | across(wanted, block, call)
                 }
             };
             let own = if sources.own { block.reads } else { Reads::default() };
@@ -176,6 +178,6 @@ impl Shared<'_> {
         let node = &self.nodes[function];
         let named = node.summary.named.unwrap_or(u64::MAX);
         live.only(node.summary.arguments & named & !node.solved.refuted)
-            | Reads::maybe(self.abi.argument_registers() & !named)
+            | Reads::maybe(self.abi.argument_registers() & !named | live.maybe & node.summary.arguments)
     }
 }

@@ -11,12 +11,13 @@ mod calls;
 mod effect;
 mod graph;
 mod liveness;
+mod passing;
 mod read;
 mod results;
 mod solve;
 mod summary;
 mod votes;
 
-pub use graph::{Exit, Graph};
+pub use graph::{Exit, Graph, counted_floats};
 pub use solve::{Solved, solve};
 pub use summary::Summary;

@@ -2,102 +2,159 @@
 
 use program::{Returns, Signature, Slot, Storage};
 
-use super::Summary;
-use super::effect::Effect;
+use super::passing::Passed;
+use super::{Solved, Summary};
 use crate::isa::Abi;
 use crate::isa::ir::{Reads, Register, bit};
 
 const MAX_STACK_PARAMETERS: i32 = 32;
 
-/// `wanted` is what its callers read of its results.
-pub fn signature(abi: &Abi, summary: &Summary, effect: &Effect, wanted: Reads, returns: bool) -> Signature {
-    let reads = effect.reads;
+fn slot(abi: &Abi, reads: Reads, register: Register, float: bool) -> Slot {
+    // Narrow arguments are passed as whole words, and a float of unknown size is most often a double.
+    let size = match (reads.size(register), float) {
+        (Some(4), _) => 4,
+        (Some(1), false) if abi.return_address_size > 0 => 1,
+        (Some(1), false) => 4,
+        (_, true) => 8,
+        _ => abi.word,
+    };
+    Slot { storage: Storage::Register(register), size, float }
+}
+
+/// How many of its caller's words its own instructions read, up to any unnamed arguments.
+pub fn stack_words(abi: &Abi, summary: &Summary) -> i32 {
+    let (first, word) = (abi.first_stack_argument, i32::from(abi.word));
+    let on_stack = summary.stack_reads.iter().filter(|(place, _)| *place >= first && summary.named.is_none());
+    let read = on_stack.map(|(place, size)| (place + i32::from(*size).max(1) - 1 - first) / word + 1).max();
+    read.unwrap_or(0).max(i32::from(summary.pops) / word)
+}
+
+fn stack_parameters(abi: &Abi, summary: &Summary, words: i32) -> Vec<Slot> {
+    let (mut place, word, mut slots) = (abi.first_stack_argument, abi.word, Vec::new());
+    while place < abi.first_stack_argument + words.min(MAX_STACK_PARAMETERS) * i32::from(word) {
+        let read = summary.stack_reads.iter().filter(|read| read.0 == place).map(|read| read.1).max();
+        let size = match read {
+            // x86 has doubles and long doubles at any multiple of its word.
+            Some(size @ (8 | 10)) if abi.return_address_size > 0 => size,
+            _ => read.map_or(word, |size| size.clamp(4, word)),
+        };
+        slots.push(Slot { storage: Storage::Stack(place), size, float: size == 10 });
+        place += i32::from(size.next_multiple_of(word));
+    }
+    slots
+}
+
+pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, returns: bool) -> Signature {
     if !abi.shows_arguments {
         return Signature { open: true, ..Signature::default() };
     }
-    let slot = |reads: Reads, register: Register, float: bool| {
-        // Narrow arguments are passed as whole words, and a float of unknown size is most often a double.
-        let size = match (reads.size(register), float) {
-            (Some(4), _) => 4,
-            (Some(1), false) if abi.return_address_size > 0 => 1,
-            (Some(1), false) => 4,
-            (_, true) => 8,
-            _ => abi.word,
-        };
-        Slot { storage: Storage::Register(register), size, float }
-    };
+    let (effect, first, word) = (&solved.effect, abi.first_stack_argument, i32::from(abi.word));
+    let (reads, taken) = (effect.reads, effect.reads.any | passed.registers);
     let used = |registers: &[Register]| {
-        registers.iter().rposition(|it| reads.any & bit(*it) != 0).map_or(0, |last| last + 1)
+        registers.iter().rposition(|it| taken & bit(*it) != 0).map_or(0, |last| last + 1)
     };
-    // Go gives each register argument a home in the caller's frame.
-    let has_homes = abi.has_many_results && used(abi.integer_arguments) < abi.integer_arguments.len();
-    let on_stack = summary
-        .stack_reads
-        .iter()
-        .filter(|(place, _)| *place >= abi.first_stack_argument && summary.named.is_none() && !has_homes);
-    let stack_count = on_stack
-        .map(|(place, _)| (place - abi.first_stack_argument) / i32::from(abi.word) + 1)
-        .max()
-        .unwrap_or(0);
-    let stack_count = stack_count.max(i32::from(summary.pops) / i32::from(abi.word));
     let (mut integers, floats) = (used(abi.integer_arguments), used(abi.float_arguments));
+    // Go gives each register argument a home in the caller's frame.
+    let has_homes = abi.has_many_results && integers < abi.integer_arguments.len();
+    let reached = summary.address_taken.filter(|place| *place >= first && !has_homes);
+    let mut words = if has_homes { 0 } else { stack_words(abi, summary).max(passed.stack_words) };
+    // It points past all that it reads, at something that follows a named parameter.
+    let points_past = reached
+        .is_some_and(|place| place >= first + words * word && (place > first || integers > 0))
+        && (abi.registers_are_optional || abi.return_address_size == 0 || summary.has_spills)
+        && summary.pops == 0
+        && !abi.has_many_results;
+    let variadic = summary.named.is_some() || points_past;
+    if let Some(place) = reached.filter(|_| summary.named.is_none()) {
+        words = words.max((place - first) / word + i32::from(!variadic));
+    }
+    // Registers are used up before the stack is, unless what is there is a structure or a long double.
+    let are_all_defined = abi.declared_arguments().iter().all(|it| solved.refuted & bit(*it) == 0);
+    let is_plain =
+        floats < abi.float_arguments.len().max(1) && summary.stack_reads.iter().all(|it| it.1 != 10);
+    if words > 0
+        && (abi.positional || (are_all_defined && is_plain && reached.is_none() && !abi.has_many_results))
+    {
+        integers = integers.max(abi.declared_arguments().len());
+    }
+    // All before the first that it saves are named, even if it does not use them.
+    integers = integers.max(summary.named.map_or(0, |named| named.count_ones() as usize));
 
     let mut parameters = Vec::new();
     if abi.positional {
-        integers = if stack_count > 0 { abi.integer_arguments.len() } else { integers.max(floats) };
-        let pairs = abi.integer_arguments.iter().zip(abi.float_arguments).take(integers);
+        let pairs = abi.integer_arguments.iter().zip(abi.float_arguments).take(integers.max(floats));
         parameters.extend(pairs.map(|(&integer, &float)| {
-            let is_float = reads.any & bit(float) != 0 && reads.any & bit(integer) == 0;
-            slot(reads, if is_float { float } else { integer }, is_float)
+            let is_float = taken & bit(float) != 0 && reads.any & bit(integer) == 0;
+            slot(abi, reads, if is_float { float } else { integer }, is_float)
         }));
     } else {
-        parameters
-            .extend(abi.integer_arguments[..integers].iter().map(|register| slot(reads, *register, false)));
-        parameters.extend(abi.float_arguments[..floats].iter().map(|register| slot(reads, *register, true)));
+        parameters.extend(abi.integer_arguments[..integers].iter().map(|it| slot(abi, reads, *it, false)));
+        parameters.extend(abi.float_arguments[..floats].iter().map(|it| slot(abi, reads, *it, true)));
     }
-    for number in 0..stack_count.min(MAX_STACK_PARAMETERS) {
-        let place = abi.first_stack_argument + number * i32::from(abi.word);
-        let size = summary
-            .stack_reads
-            .iter()
-            .filter(|read| read.0 == place)
-            .map(|read| read.1.clamp(4, abi.word))
-            .max();
-        parameters.push(Slot {
-            storage: Storage::Stack(place),
-            size: size.unwrap_or(abi.word),
-            float: false,
-        });
-    }
+    parameters.extend(stack_parameters(abi, summary, words));
+    parameters.extend(
+        abi.result_pointer.filter(|it| reads.wide & bit(*it) != 0).map(|it| slot(abi, reads, it, false)),
+    );
 
-    let listed = parameters.iter().fold(0, |set, slot| match slot.storage {
-        Storage::Register(register) => set | bit(register),
-        Storage::Stack(_) => set,
-    });
-    // Arguments fill registers in order, so only the next one of each kind matters.
-    let next = |all: &[Register]| all.iter().find(|it| listed & bit(**it) == 0).map_or(0, |it| bit(*it));
     let may_take_more = if abi.registers_are_optional {
-        // A tail call passes the stack on as it is.
-        summary.pops == 0 && (summary.is_unsure || summary.has_tail_call)
+        summary.pops == 0 && (summary.is_unsure || passed.is_stack_open)
     } else {
-        reads.maybe & next(abi.integer_arguments) != 0
+        // Arguments fill registers in order, so only the next one matters.
+        let next = abi.integer_arguments.get(if abi.positional { integers.max(floats) } else { integers });
+        !passed.has_callers && next.is_some_and(|it| reads.maybe & bit(*it) != 0)
     };
-    let open = may_take_more
-        || (summary.address_taken >= Some(abi.first_stack_argument) && !has_homes)
-        || summary.named.is_some();
+    let result = if returns { result(abi, solved) } else { Returns::Unknown };
+    let several = if let Returns::Several(count) = result { count.into() } else { 0 };
+    let changed = abi.integer_arguments[..several].iter().fold(effect.clobbers, |all, it| all | bit(*it));
+    let open = may_take_more || reached.is_some() || variadic;
+    // On 32-bit processors, an argument of eight bytes starts at an even register.
+    let is_gap = |(position, register): &(usize, &Register)| {
+        let next = abi.declared_arguments().get(position + 1..position + 3).unwrap_or_default();
+        let aligns = abi.word == 4
+            && position % 2 == 1
+            && next.len() == 2
+            && next.iter().all(|it| taken & bit(*it) != 0);
+        taken & bit(**register) == 0 && !open && (aligns || solved.refuted & bit(**register) != 0)
+    };
+    let gaps = abi.integer_arguments[..integers].iter().enumerate().filter(is_gap).map(|it| bit(*it.1)).sum();
+    Signature {
+        parameters,
+        open,
+        variadic,
+        result,
+        preserves: abi.volatile & !changed,
+        gaps,
+        pops: summary.pops,
+    }
+}
 
-    let integer =
-        if effect.narrow { Reads { wide: wanted.wide & !bit(abi.result), ..wanted } } else { wanted };
-    let is_wanted = |register| returns && wanted.any & bit(register) != 0;
+/// By what its callers read.
+fn result(abi: &Abi, solved: &Solved) -> Returns {
+    let wanted = solved.wanted;
+    let is_wanted = |register| wanted.any & bit(register) != 0;
     let last = abi.integer_arguments.iter().rposition(|it| abi.has_many_results && is_wanted(*it));
-    let results = &abi.integer_arguments[..last.map_or(0, |last| last + 1)];
-    let result = match (is_wanted(abi.result), is_wanted(abi.float_result)) {
-        _ if results.len() > 1 => Returns::Several(results.len() as u8),
-        (true, false) if is_wanted(abi.second_result) && !abi.positional => Returns::Pair,
-        (true, false) => Returns::In(slot(integer, abi.result, false)),
-        (false, true) => Returns::In(slot(wanted, abi.float_result, true)),
+    let whole = |register| Slot { storage: Storage::Register(register), size: abi.word, float: false };
+    let float = |register| slot(abi, wanted, register, true);
+    let second_float = abi.second_float_result.filter(|it| is_wanted(*it) && !abi.has_many_results);
+    match (is_wanted(abi.result), is_wanted(abi.float_result)) {
+        _ if let Some(last @ 1..) = last => Returns::Several(last as u8 + 1),
+        _ if abi.remainder != 0 && wanted.any & abi.remainder != 0 => Returns::Several(4),
+        _ if let Some(second) = second_float => {
+            // On x86-64, two floats would share one register.
+            let size = if abi.float_count.is_some() || abi.word == 4 { 8 } else { float(second).size };
+            Returns::Pair(Slot { size, ..float(abi.float_result) }, Slot { size, ..float(second) })
+        }
+        (_, false) if is_wanted(abi.second_result) && !abi.positional => {
+            Returns::Pair(whole(abi.result), whole(abi.second_result))
+        }
+        (true, false) => {
+            let narrowed = Reads { wide: wanted.wide & !bit(abi.result), ..wanted };
+            Returns::In(slot(abi, if solved.effect.narrow { narrowed } else { wanted }, abi.result, false))
+        }
+        (true, true) if solved.presumed.is_empty() && abi.float_count.is_some() => {
+            Returns::Pair(Slot { size: 8, ..float(abi.float_result) }, whole(abi.result))
+        }
+        (false, true) => Returns::In(float(abi.float_result)),
         _ => Returns::Unknown,
-    };
-    let changed = results.iter().fold(effect.clobbers, |all, register| all | bit(*register));
-    Signature { parameters, open, result, preserves: abi.volatile & !changed, pops: summary.pops }
+    }
 }

@@ -11,6 +11,12 @@ struct Holds {
     nothing: bool,
     unread: bool,
     other: bool,
+    /// A callee has left what may be no result.
+    leftover: bool,
+    /// The other half of a pair is missing.
+    single: bool,
+    /// The register of floating-point results has been written.
+    float: bool,
     narrow: bool,
     size: u8,
 }
@@ -21,6 +27,9 @@ impl Holds {
             nothing: self.nothing || other.nothing,
             unread: self.unread || other.unread,
             other: self.other || other.other,
+            leftover: self.leftover || other.leftover,
+            single: self.single || other.single,
+            float: self.float || other.float,
             narrow: self.narrow || other.narrow,
             size: self.size.max(other.size),
         }
@@ -37,31 +46,52 @@ impl Holds {
 pub fn judge(function: Inside) -> (u64, Yield, bool) {
     let abi = function.abi;
     let looked_at = function.graph.blocks.iter().fold(0, |all, block| all | block.reads.any);
-    let unfilled = abi.result_registers() & !(looked_at & abi.argument_registers() & !bit(abi.second_result));
+    // A 32-bit processor has a double or a long number in two registers, and can hand both back as they came.
+    let seconds =
+        abi.second_float_result.map_or(0, bit) | if abi.word == 4 { 0 } else { bit(abi.second_result) };
+    let unfilled = abi.result_registers() & !(looked_at & abi.argument_registers() & !seconds);
     let across = |block: &Block, (spoilt, holds): (u64, Holds)| {
+        let single = block.leaves_second.map_or(holds.single, |leaves| !leaves);
+        let float = holds.float || block.writes & bit(abi.float_result) != 0;
         let holds = match block.result.size {
-            0 => Holds { unread: holds.unread && !block.result.read, ..holds },
-            size => Holds { nothing: false, unread: !block.result.read, other: true, narrow: false, size },
+            0 => Holds { unread: holds.unread && !block.result.read, single, float, ..holds },
+            size => {
+                Holds { unread: !block.result.read, other: true, single, float, size, ..Holds::default() }
+            }
         };
         (spoilt & !block.writes, holds)
     };
     let called = |effect: &Effect, (spoilt, before): (u64, Holds)| {
+        let plain = Holds { single: true, size: abi.word, ..Holds::default() };
         let holds = match effect.yields {
             _ if effect.clobbers & bit(abi.result) == 0 => before,
-            Yield::Integer(size) => Holds { size, narrow: effect.narrow, ..Holds::default() },
-            Yield::Nothing => Holds { nothing: true, ..Holds::default() },
-            Yield::Unknown => Holds { other: true, size: abi.word, ..Holds::default() },
+            Yield::Integer(size) => Holds { size, narrow: effect.narrow, ..plain },
+            Yield::Pair => Holds { single: false, ..plain },
+            Yield::Nothing => Holds { nothing: true, size: 0, ..plain },
+            Yield::Unknown => Holds { other: true, ..plain },
+            Yield::Leftover(_) => Holds { other: true, leftover: true, ..plain },
         };
         (spoilt & !effect.clobbers | effect.spoils & effect.clobbers, holds)
     };
-    let at_entry = (unfilled, Holds { nothing: true, ..Holds::default() });
+    let at_entry = (unfilled, Holds { nothing: true, single: true, ..Holds::default() });
     let ((spoilt, returned), _) =
         function.forward(at_entry, |a, b| (a.0 | b.0, a.1.merge(b.1)), across, called);
     let yields = match returned {
         Holds { nothing: true, .. } => Yield::Nothing,
+        Holds { size: 1.., unread, other, single: false, .. }
+            if (unread || !other) && !abi.positional && !abi.has_many_results =>
+        {
+            Yield::Pair
+        }
         Holds { size: size @ 1.., unread, other, .. } if unread || !other => Yield::Integer(size),
-        _ => Yield::Unknown,
+        Holds { size, leftover, float, .. } => {
+            Yield::Leftover((size > 0 && !leftover && !float).then_some(size))
+        }
     };
+    let gives_remainder =
+        |block: &Block| block.exit == super::Exit::Return && block.given & abi.remainder == abi.remainder;
+    let spoilt = spoilt & !abi.remainder
+        | if function.graph.blocks.iter().any(gives_remainder) { 0 } else { abi.remainder };
     // Where results have a register to themselves, nothing else can make it seem live.
     let doubted = if abi.has_many_results { 0 } else { abi.argument_registers() | bit(abi.second_result) };
     (spoilt & doubted, yields, returned.narrow)

@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::calls::Calls;
 use super::effect::{self, Effect, Yield};
 use super::graph::Block;
+use super::passing::Passed;
 use super::votes::{self, Tally, Vote};
 use super::{Exit, Graph, Summary, read, results};
 use crate::discover::{Found, Functions};
@@ -21,10 +22,10 @@ const LEAST_SHARE: usize = 16;
 /// One function's part of the solution. It holds for as long as the function's [`Summary`] is the same.
 #[derive(Clone, Default, Serialize, Deserialize)]
 pub struct Solved {
-    effect: Effect,
+    pub(super) effect: Effect,
     /// A digest of the callees' effects that its results were judged from.
     judged_from: Option<u64>,
-    votes: Vec<Vote>,
+    pub(super) votes: Vec<Vote>,
     /// A digest of those that its votes and its liveness depend on, apart from what they read.
     voted_from: Option<u64>,
     /// The argument registers that its callers leave undefined, so that it cannot depend on them.
@@ -76,10 +77,13 @@ pub fn solve(
     solver.judge_results(&levels);
     let mut stale = solver.hold_votes();
     for ((node, effect), stale) in solver.nodes.iter_mut().zip(&solver.effects).zip(&mut stale) {
+        let (abi, has_no_caller) = (solver.abi, node.callers.is_empty());
         let presumed = match effect.yields {
-            Yield::Integer(size) if node.callers.is_empty() || escaping.contains(&node.entry) => {
-                Reads::of(solver.abi.result, size)
-            }
+            _ if !has_no_caller && !escaping.contains(&node.entry) => Reads::default(),
+            Yield::Integer(size) => Reads::of(abi.result, size),
+            Yield::Pair => Reads::of(abi.result, abi.word) | Reads::of(abi.second_result, abi.word),
+            // Nothing speaks against a result, and one too many changes nothing.
+            Yield::Leftover(Some(size)) if has_no_caller => Reads::of(abi.result, size),
             _ => Reads::default(),
         };
         *stale |= std::mem::replace(&mut node.solved.presumed, presumed) != presumed;
@@ -94,12 +98,13 @@ pub fn solve(
         stale = solver.retract(&stale, doubted);
     }
     solver.spread(&levels, stale);
+    let passed = solver.find_passed(&levels, &solver.imported_stack_words(&imports));
     let Solver { abi, nodes, effects, .. } = solver;
-    let finish = |((node, effect), returns): ((Node, Effect), bool)| {
+    let finish = |(((node, effect), passed), returns): (((Node, Effect), Passed), bool)| {
         (node.solved.effect, *node.graph) = (effect, None);
-        read::signature(abi, node.summary, &effect, node.solved.wanted, returns)
+        read::signature(abi, node.summary, node.solved, passed, returns)
     };
-    nodes.into_par_iter().zip(effects).zip(returns).map(finish).collect()
+    nodes.into_par_iter().zip(effects).zip(passed).zip(returns).map(finish).collect()
 }
 
 /// Gives functions that were walked again what still holds of their solution. Returns what the rest used to want of
@@ -147,6 +152,22 @@ impl<'s, 'a> Solver<'s, 'a> {
             .chain([effect::declared(abi, &Prototype::Unknown)])
             .collect();
         Self { world, abi, nodes, effects }
+    }
+
+    /// Where arguments have registers, few imports take more.
+    fn imported_stack_words(&self, imports: &[&Import]) -> Vec<Option<i32>> {
+        let words = |import: &&Import| match self
+            .abi
+            .registers_are_optional
+            .then(|| self.world.import_prototype(import))
+        {
+            Some(Prototype::Declared { parameters, variadic: false, .. }) => Some(
+                i32::from(self.abi.stack_bytes(parameters.iter().map(|it| &it.ty)))
+                    / i32::from(self.abi.word),
+            ),
+            _ => None,
+        };
+        imports.iter().map(words).collect()
     }
 
     /// Walks those of the functions that have no graph.

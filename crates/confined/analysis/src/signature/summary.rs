@@ -28,7 +28,10 @@ pub struct Summary {
     pub address_taken: Option<i32>,
     pub pops: u16,
     pub is_unsure: bool,
-    pub has_tail_call: bool,
+    /// It stores some of its argument registers untouched.
+    pub has_spills: bool,
+    /// The callees of its tail calls. Sorted.
+    pub jumps_to: Vec<u32>,
     pub branches: bool,
     graph_digest: u64,
 }
@@ -49,6 +52,10 @@ impl Summary {
             registers(abi.volatile).filter(is_named).map(bit).sum::<u64>()
         };
         let arguments = crate::go::arguments(world, steps).or(kept.map(|it| set(&it.arguments)));
+        let jump = |block: &super::graph::Block| {
+            if let Exit::TailCall(callee) = block.exit { Some(callee) } else { None }
+        };
+        let jumps_to = std::collections::BTreeSet::from_iter(graph.blocks.iter().filter_map(jump));
         let summary = Self {
             callees,
             calls_unknown,
@@ -60,7 +67,8 @@ impl Summary {
             address_taken: body.frame.address_taken,
             pops: body.frame.pops,
             is_unsure: body.frame.is_unsure,
-            has_tail_call: graph.blocks.iter().any(|block| matches!(block.exit, Exit::TailCall(_))),
+            has_spills: !body.frame.spills.is_empty(),
+            jumps_to: jumps_to.into_iter().collect(),
             branches: graph.blocks.len() > 1,
             graph_digest: crate::digest(&graph),
         };
@@ -79,9 +87,7 @@ impl Summary {
 fn named_registers(abi: &Abi, frame: &Frame) -> Option<u64> {
     let Frame { address_taken, spills, .. } = frame;
     let word = i32::from(abi.word);
-    let place_of =
-        |register: &Register| spills.iter().find(|spill| spill.0 == *register).map(|spill| spill.1);
-    let top = abi.declared_arguments().last().and_then(place_of).filter(|_| !abi.has_many_results)?;
+    let top = frame.last_saved(abi).filter(|_| !abi.has_many_results)?;
     // Some conventions store them just below the arguments on the stack, which makes one array of all.
     let adjoins = abi.return_address_size == 0 && top + word == abi.first_stack_argument;
     let taken = address_taken.or(adjoins.then_some(0))?;
@@ -89,10 +95,14 @@ fn named_registers(abi: &Abi, frame: &Frame) -> Option<u64> {
         let place = top - *back as i32 * word;
         spills.contains(&(**register, place)) && (place < 0 || place >= taken)
     };
-    let unnamed = abi.integer_arguments.iter().rev().enumerate().take_while(is_unnamed).count();
-    if unnamed == 0 {
-        return None;
-    }
+    let unsaved = abi
+        .integer_arguments
+        .iter()
+        .rev()
+        .take_while(|it| spills.iter().all(|spill| spill.0 != **it))
+        .count();
+    let saved = abi.integer_arguments.iter().rev().enumerate().skip(unsaved).take_while(is_unnamed).count();
+    let unnamed = (saved > 0).then_some(unsaved + saved)?;
     let named = &abi.integer_arguments[..(abi.integer_arguments.len() - unnamed).max(1)];
     Some(named.iter().fold(0, |set, register| set | bit(*register)))
 }

@@ -17,12 +17,22 @@ pub struct Vote {
     /// Among those of the caller's summary.
     pub callee: u32,
     /// Defined on no path to the call.
-    undefined: u32,
+    pub undefined: u32,
     /// Set on some path.
-    set: u32,
+    pub set: u32,
+    /// Set for nothing else.
+    pub given: u32,
 }
 
-fn pack(set: u64, arguments: u64) -> u32 {
+pub fn unpack(packed: u32, arguments: u64) -> u64 {
+    registers(arguments)
+        .enumerate()
+        .filter(|(place, _)| packed >> place & 1 != 0)
+        .map(|(_, it)| bit(it))
+        .sum()
+}
+
+pub fn pack(set: u64, arguments: u64) -> u32 {
     registers(set).map(|register| 1 << (arguments & (bit(register) - 1)).count_ones()).sum()
 }
 
@@ -45,6 +55,7 @@ pub fn cast(function: Inside) -> Vec<Vote> {
             callee,
             undefined: all & !pack(defined, arguments),
             set: pack(set, arguments),
+            given: pack(block.given, arguments),
         })
     };
     function.graph.blocks.iter().zip(before).filter_map(vote).collect()
@@ -81,10 +92,6 @@ impl Tally {
     pub fn refuted(&self, arguments: u64) -> u64 {
         let outvoted = self.contested().zip(&self.margins).filter(|(_, margin)| **margin > 0);
         let refuted = outvoted.fold(self.against & !self.supported, |all, (place, _)| all | 1 << place);
-        registers(arguments)
-            .enumerate()
-            .filter(|(place, _)| refuted >> place & 1 != 0)
-            .map(|(_, it)| bit(it))
-            .sum()
+        unpack(refuted, arguments)
     }
 }

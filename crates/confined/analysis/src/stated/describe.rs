@@ -154,7 +154,8 @@ pub fn declared_function(world: &World, prototype: &Prototype, name: &str) -> De
             let result = match result {
                 Returns::In(slot) => of(slot),
                 Returns::Unknown => Type::Void,
-                Returns::Pair | Returns::Several(_) => Type::Unknown(world.abi.word.into()),
+                Returns::Pair(..) if world.abi.word == 4 => Type::Unknown(8),
+                Returns::Pair(..) | Returns::Several(_) => Type::Unknown(world.abi.word.into()),
             };
             (result, parameters.iter().map(|slot| (of(slot), "")).collect(), *open)
         }

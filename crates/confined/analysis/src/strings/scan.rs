@@ -203,7 +203,9 @@ pub fn literal_at(memory: Memory, strings: &[FoundString], address: Address) -> 
         let size = if string.encoding.is_wide() { 2 } else { 1 };
         return Literal::Text { count: (string.span().end - address) as u32 / u32::from(size) + 1, size };
     }
-    let length = narrow_length(bytes);
+    // A message for Linux's log starts with its level.
+    let level = usize::from(matches!(bytes, [1, b'0'..=b'7' | b'c', rest @ ..] if narrow_length(rest) > 2));
+    let length = level + narrow_length(&bytes[level..]);
     match &bytes[length..] {
         _ if !memory.image.is_constant(address) => Literal::Other,
         [0, next, ..] if length > 1 || (length == 1 && *next != 0 && bytes.get(3) != Some(&0)) => {

@@ -3,9 +3,11 @@
 //! P-code has no "greater than", so the core writes `x > 3` as `3 < x`, and `x >= 0` as `-1 < x`. Swapping the sides
 //! cannot change the order of any effect, since a constant has none.
 
-use program::syntax::{Binary, Expression, ExpressionKind, Function, Integer, Unary};
+use program::syntax::{Binary, Expression, ExpressionKind, Integer, Unary};
 
-pub fn run(function: &mut Function) {
+use crate::work::Work;
+
+pub fn run(Work { function, .. }: &mut Work) {
     function.each_expression_mut(&mut |expression| {
         if let ExpressionKind::Binary(operator, left, right) = &mut expression.kind
             && let Some(swapped) = mirrored(*operator)

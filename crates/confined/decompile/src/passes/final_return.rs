@@ -2,9 +2,11 @@
 //!
 //! It stays after a label, since C wants a statement there.
 
-use program::syntax::{Function, StatementKind};
+use program::syntax::StatementKind;
 
-pub fn run(function: &mut Function) {
+use crate::work::Work;
+
+pub fn run(Work { function, .. }: &mut Work) {
     let mut from_the_end = function.body.iter().rev().map(|it| &it.kind);
     if matches!(from_the_end.next(), Some(StatementKind::Return(None)))
         && !matches!(from_the_end.next(), Some(StatementKind::Label(_)))

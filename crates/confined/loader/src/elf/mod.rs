@@ -3,6 +3,7 @@
 mod dynamic;
 mod fields;
 mod link;
+mod packed;
 mod relocations;
 mod stubs;
 mod symbols;

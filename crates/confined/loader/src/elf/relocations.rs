@@ -1,13 +1,18 @@
 //! The relocations that the dynamic linker would apply.
 
-use object::read::elf::{Rela, RelrIterator, Sym};
+use object::read::elf::{Rela, RelrIterator, SectionHeader, Sym};
 use object::{Endianness, elf};
-use program::{Address, Arch, Import, Span, ThreadSlot};
+use program::{Address, Arch, Import, Span, ThreadSlot, Warning};
 
 use super::dynamic::Tags;
 use super::symbols::{self, Table};
-use super::{File, Header, MIPS_TABLE_BIAS};
-use crate::builder::{Builder, MAX_IMPORTS, MAX_RELOCATIONS, records};
+use super::{File, Header, MIPS_TABLE_BIAS, packed};
+use crate::builder::{Builder, MAX_IMPORTS, MAX_RELOCATIONS, prefix, records};
+
+/// Android's tags for its tables. That of each one's size is the next.
+const ANDROID_REL: i64 = 0x6000_000f;
+const ANDROID_RELA: i64 = 0x6000_0011;
+const ANDROID_RELR: i64 = 0x6fff_e000;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
@@ -148,7 +153,36 @@ pub fn read_dynamic<'a, Elf: Header>(builder: &mut Builder<'a>, tags: &Tags, lin
         Arch::X86 => builder.image.global_pointer = tags.address(elf::DT_PLTGOT),
         _ => {}
     }
-    if let Some(span) = tags.span(elf::DT_RELR, elf::DT_RELRSZ) {
+    for (start, size, has_addends) in
+        [(ANDROID_REL, ANDROID_REL + 1, false), (ANDROID_RELA, ANDROID_RELA + 1, true)]
+    {
+        if let Some(span) = tags.span(elf::DynamicTag(start), elf::DynamicTag(size)) {
+            builder.hints.metadata.push(span);
+            let is_whole = packed::read(prefix(builder.at(span.start), span.size()), MAX_RELOCATIONS, |it| {
+                let (kind, symbol) = if Elf::is_type_64_sized() {
+                    (it.info as u32, it.info >> 32)
+                } else {
+                    (it.info as u32 & 0xff, it.info >> 8 & 0xff_ffff)
+                };
+                let offset = it.offset & u64::MAX >> (64 - 8 * builder.image.arch.pointer_size());
+                linker.relocate(
+                    builder,
+                    offset,
+                    elf::RelocationType(kind),
+                    symbol as usize,
+                    has_addends.then_some(it.addend),
+                );
+            });
+            if is_whole.is_none() {
+                builder.warn(Warning::at(
+                    span.start,
+                    "the packed relocations are damaged, and some are not applied",
+                ));
+            }
+        }
+    }
+    let android = || tags.span(elf::DynamicTag(ANDROID_RELR), elf::DynamicTag(ANDROID_RELR + 1));
+    if let Some(span) = tags.span(elf::DT_RELR, elf::DT_RELRSZ).or_else(android) {
         let packed = RelrIterator::<Elf>::new(linker.table.endian, table(builder, span));
         for offset in packed.take(MAX_RELOCATIONS + 1) {
             let place = builder.place(offset);
@@ -163,7 +197,9 @@ pub fn read_dynamic<'a, Elf: Header>(builder: &mut Builder<'a>, tags: &Tags, lin
 pub fn read_static<'a, Elf: Header>(builder: &mut Builder<'a>, file: &File<'a, Elf>) {
     let table = Table::<Elf> { endian: file.endian, symbols: &[], strings: &[] };
     let linker = Linker { table: &table, library: &|_| None };
-    if let Some(section) = file.sections_of(elf::SHT_RELA).next() {
+    // Those that are not loaded are the linker's own, which it has applied.
+    let is_loaded = |it: &&Elf::SectionHeader| it.sh_flags(file.endian).0 & elf::SHF_ALLOC.0 != 0;
+    if let Some(section) = file.sections_of(elf::SHT_RELA).find(is_loaded) {
         for relocation in records::<Elf::Rela>(file.contents(builder, section)) {
             linker.apply(builder, relocation, true);
         }
@@ -179,20 +215,31 @@ fn table<'a, T: object::Pod>(builder: &mut Builder<'a>, span: Span) -> &'a [T] {
 impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
     fn apply(&self, builder: &mut Builder<'a>, relocation: &Elf::Rela, has_addend: bool) {
         let endian: Endianness = self.table.endian;
-        let place = builder.place(relocation.r_offset(endian));
-        let word = Span::new(place, builder.image.arch.pointer_size().into());
         // 64-bit MIPS packs three kinds into one, and the first decides.
         let (is_mips, is_mips64el) = (builder.image.arch.is_mips(), builder.image.arch == Arch::Mips64el);
         let kind = elf::RelocationType(
             relocation.r_type(endian, is_mips64el).0 & if is_mips { 0xff } else { u32::MAX },
         );
+        let (index, addend) =
+            (relocation.r_sym(endian, is_mips64el) as usize, relocation.r_addend(endian).into());
+        self.relocate(builder, relocation.r_offset(endian).into(), kind, index, has_addend.then_some(addend));
+    }
+
+    fn relocate(
+        &self,
+        builder: &mut Builder<'a>,
+        offset: u64,
+        kind: elf::RelocationType,
+        index: usize,
+        addend: Option<i64>,
+    ) {
+        let (endian, place) = (self.table.endian, builder.place(offset));
+        let word = Span::new(place, builder.image.arch.pointer_size().into());
         let effect = effects(builder.image.arch).iter().find(|row| row.0 == kind).map(|row| row.1);
-        let addend = match effect {
-            _ if has_addend => relocation.r_addend(endian).into(),
+        let addend = addend.unwrap_or_else(|| match effect {
             Some(Effect::Slot | Effect::Copy) => 0,
             _ => builder.memory().pointer(place).map_or(0, |stored| stored.0 as i64),
-        };
-        let index = relocation.r_sym(endian, is_mips64el) as usize;
+        });
         let symbol = self.table.symbols.get(index).filter(|_| index != 0);
         let Some(effect) = effect else {
             let kinds =
@@ -205,7 +252,10 @@ impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
                 let offset = symbol.map_or(0, |it| it.st_value(endian).into());
                 builder.image.linkage.thread_slots.push((place, kind, offset.wrapping_add_signed(addend)));
             }
-            return builder.filled_at_run_time.push(word);
+            if thread.is_none() && kind.0 != 0 {
+                builder.warn(Warning::new(format!("relocations of type {} are not applied", kind.0)));
+            }
+            return builder.filled_at_run_time.extend((kind.0 != 0).then_some(word));
         };
         if let Some(symbol) =
             symbol.filter(|it| it.st_type() == elf::STT_GNU_IFUNC && !it.is_undefined(endian))
@@ -276,6 +326,11 @@ impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
         let symbol = &self.table.symbols[index];
         let (name, library) = (self.table.name(builder, symbol), (self.library)(index));
         let copied = effect == Effect::Copy;
+        builder
+            .image
+            .linkage
+            .weak_slots
+            .extend((symbol.is_weak() && symbol.is_undefined(self.table.endian)).then_some(slot));
         builder.image.imports.push(Import {
             name,
             library,

@@ -29,6 +29,14 @@ impl<'a, Elf: Header> Table<'a, Elf> {
             elf::STT_NOTYPE | elf::STT_OBJECT | elf::STT_FUNC | elf::STT_GNU_IFUNC
         );
         let address = builder.place(symbol.st_value(endian));
+        if symbol.st_type() == elf::STT_TLS && !symbol.is_undefined(endian) {
+            let name = self.name(builder, symbol);
+            builder
+                .image
+                .linkage
+                .thread_names
+                .extend(is_telling(&name).then(|| (symbol.st_value(endian).into(), name)));
+        }
         if !is_place
             || symbol.is_undefined(endian)
             || symbol.is_absolute(endian)

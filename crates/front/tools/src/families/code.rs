@@ -217,7 +217,8 @@ impl fmt::Display for Decompilation {
             (_, other) => format!("{place} {}, by {other}", self.name),
         };
         writeln!(f, "{}", Source::comment(&place))?;
-        for warning in self.warnings.iter().take(MAX_WARNINGS_SHOWN) {
+        // C has each at its place.
+        for warning in self.warnings.iter().filter(|_| self.language != "c").take(MAX_WARNINGS_SHOWN) {
             writeln!(f, "{}", Source::comment(&format!("warning: {}", shorten(&warning.to_string(), 200))))?;
         }
         f.write_str(&self.code)?;

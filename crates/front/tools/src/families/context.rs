@@ -84,7 +84,7 @@ fn describe(
     function: &Function,
     read: impl Fn(&Function) -> Result<Source>,
 ) -> Result<Described> {
-    let source = view.decompile(function, None)?;
+    let source = view.decompile_checked(function)?;
     let references = view.references_to(function.entry)?;
     let caller = |reference: &Reference| {
         let holder = view.program().function_around(reference.from);

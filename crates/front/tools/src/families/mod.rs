@@ -2,6 +2,7 @@
 
 mod activity;
 mod binary;
+pub mod check;
 pub mod code;
 pub mod context;
 mod convert;
@@ -43,6 +44,7 @@ pub const ALL: &[fn() -> Vec<Tool>] = &[
     activity::tools,
     structure::tools,
     code::tools,
+    check::tools,
     listing::tools,
     context::tools,
     references::tools,

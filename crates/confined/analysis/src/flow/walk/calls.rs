@@ -1,16 +1,17 @@
 //! Where a walk leaves its function: calls, and jumps that may be tail calls.
 
-use program::{Address, Arch, ReferenceKind, Span};
+use program::{Address, Arch, ReferenceKind, Span, ThreadSlot};
 
 use super::Walk;
 use crate::flow::state::{State, Value};
 use crate::flow::{Callee, Fate, Kind, Mention, Step, World};
-use crate::isa::ir::{Control, bit};
+use crate::isa::ir::{Control, Role, bit};
 
 /// Library functions that exit when their first argument is not zero.
 const EXIT_ON_STATUS: &[&str] = &["error", "error_at_line"];
 /// As an instruction it would test flags, which a call leaves undefined.
 const THUMB_FILLER: u64 = 0xd4d4;
+const MAX_EPILOGUE: usize = 24;
 
 impl Walk<'_> {
     pub(super) fn call(
@@ -35,8 +36,17 @@ impl Walk<'_> {
         self.mention_callee(index, callee, ReferenceKind::Call);
         self.resolve_stub(world, callee, state);
         let exits = self.exits_with_status(world, run_start, callee);
+        self.note_format(world, index, state);
         let step = &mut self.body.steps[index];
         step.kind = Kind::Call(callee);
+        let is_descriptor = |slot: u64| {
+            let slots = &world.memory.image.linkage.thread_slots;
+            slots.iter().any(|it| (it.0.0, it.1) == (slot, ThreadSlot::Descriptor))
+        };
+        if !step.direct && state.get(world.abi.result).number().is_some_and(is_descriptor) {
+            (step.role, step.writes) = (Role::CallsDescriptor, step.writes | bit(world.abi.result));
+            state.forget(bit(world.abi.result));
+        }
         if step.callee().is_none() {
             step.falls = true;
             return;
@@ -60,6 +70,13 @@ impl Walk<'_> {
             self.body.consulted.extend(callee.address().filter(|_| world.is_guessed(self.window.end)));
         } else if self.callee_returns(world, index, callee) {
             self.come_back(world, index, state);
+        }
+    }
+
+    fn note_format(&mut self, world: &World, index: usize, state: &State) {
+        if let Some((formatted, text)) = super::arguments::of_format(world, state) {
+            self.body.steps[index].formatted = Some(formatted);
+            self.body.looked_at.push(text);
         }
     }
 
@@ -92,6 +109,7 @@ impl Walk<'_> {
         step.falls = true;
         if let Some(callee) = step.callee().filter(|_| world.abi.registers_are_optional) {
             let popped = world.popped_by(callee).map_or_else(|| self.guess_popped(world, index), i64::from);
+            self.body.steps[index].popped = popped as u16;
             state.move_stack(world, popped);
         }
     }
@@ -99,11 +117,21 @@ impl Walk<'_> {
     /// An unknown callee takes what was pushed for it, unless the caller then does so itself.
     fn guess_popped(&mut self, world: &mut World, call: usize) -> i64 {
         let (mut at, mut probe) = (self.body.steps[call].end(), State::at_depth(world, 0));
-        for _ in 0..8 {
-            if !world.decoder.lift(at, &mut self.lifted) || self.lifted.control != Control::Next {
+        // How much the next instructions release, and how much all up to a return do, if that comes before another call.
+        let (mut soon, mut in_all, mut is_straight) = (None, None, true);
+        for count in 0..MAX_EPILOGUE {
+            if !world.decoder.lift(at, &mut self.lifted) {
                 break;
             }
-            probe.run(world, &self.lifted, &mut self.room, &mut ());
+            match (self.lifted.control, self.lifted.condition) {
+                (Control::Next, _) => _ = probe.run(world, &self.lifted, &mut self.room, &mut ()),
+                (Control::Jump(_), Some(_)) => is_straight = false,
+                (control, _) => {
+                    in_all = probe.depth(world).filter(|_| control == Control::Return);
+                    break;
+                }
+            }
+            soon = if is_straight && count < 8 { probe.depth(world) } else { soon };
             at = at + u64::from(self.lifted.length);
         }
         let is_push = |step: &&Step| {
@@ -113,7 +141,13 @@ impl Walk<'_> {
         let before = self.body.steps[..call].iter().rev().take_while(|step| step.kind == Kind::Plain);
         let saved = |step: &&Step| step.slot.is_some_and(|slot| self.body.frame.saves.contains(&slot.0));
         let pushed = 4 * before.filter(is_push).filter(|step| !saved(step)).count() as i64;
-        if probe.depth(world).is_some_and(|released| i64::from(released) >= pushed) { 0 } else { pushed }
+        let balance =
+            in_all.zip(self.body.steps[call].depth).map(|(released, depth)| -i64::from(released + depth));
+        match balance {
+            Some(exact) if exact == 0 || exact == pushed => exact,
+            _ if soon.is_some_and(|released| i64::from(released) >= pushed) => 0,
+            _ => pushed,
+        }
     }
 
     fn exits_with_status(&self, world: &mut World, run_start: usize, callee: Callee) -> bool {
@@ -136,6 +170,7 @@ impl Walk<'_> {
             self.resolve_stub(world, Callee::Code(target), state);
         }
         if self.leaves_function(world, index, target) {
+            self.note_format(world, index, state);
             return self.tail_call(world, index, Callee::Code(target));
         }
         self.body.steps[index].kind = Kind::Jump(target);

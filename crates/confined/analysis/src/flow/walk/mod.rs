@@ -3,6 +3,7 @@
 //! A walk changes nothing but its own notes, so any number can run at once. It takes a callee that is not yet
 //! decided to return, and marks the steps that rest on that. Whoever asked must then check it.
 
+mod arguments;
 mod calls;
 
 use program::{Address, Arch, ReferenceKind, Span, Switch, Warning};
@@ -11,7 +12,7 @@ use crate::flow::body::StepIndex;
 use crate::flow::state::{Observer, State, Temporaries, Value};
 use crate::flow::switch::{self, Resolution};
 use crate::flow::{Body, Callee, Kind, Mention, Step, Tracer, World};
-use crate::isa::ir::{Control, Lifted, Operand, Role, bit};
+use crate::isa::ir::{Control, Lifted, OpKind, Operand, Role, bit};
 
 const MAX_INSTRUCTIONS: usize = 1_000_000;
 /// How far the code after a call that never returns is examined.
@@ -328,6 +329,9 @@ impl<'s> Walk<'s> {
         {
             self.lifted.role = Role::Helper;
         }
+        if self.lifted.role == Role::SystemCall {
+            self.lifted.reads |= arguments::of_system_call(world, state);
+        }
         let lifted = &self.lifted;
         let mut notes = Notes { world, body: &mut self.body, from: address, slot: None };
         let target = state.run(world, lifted, &mut self.room, &mut notes);
@@ -360,6 +364,9 @@ impl<'s> Walk<'s> {
             value: result.and_then(|op| state.get(op.out).number()),
             anchors: result.is_some_and(|op| matches!(state.get(op.out), Value::Anchor(_))),
             slot,
+            stores: lifted.ops.iter().any(|op| op.kind == OpKind::Store),
+            popped: 0,
+            formatted: None,
         });
         target
     }
@@ -393,6 +400,7 @@ impl Observer for Notes<'_, '_> {
             (ReferenceKind::Address, _) if is_callers => {
                 frame.address_taken = Some(frame.address_taken.map_or(place, |lowest| lowest.min(place)));
             }
+            (ReferenceKind::Address, _) if frame.own_addresses.len() < 32 => frame.own_addresses.push(place),
             (ReferenceKind::Read, _) if is_callers && !frame.reads.contains(&(place, size)) => {
                 frame.reads.push((place, size));
             }
@@ -401,9 +409,7 @@ impl Observer for Notes<'_, '_> {
             {
                 frame.spills.push((register, place));
             }
-            (_, Value::Entry(_)) if abi.registers_are_optional && frame.saves.len() < 8 => {
-                frame.saves.push(place)
-            }
+            (_, Value::Entry(_)) if frame.saves.len() < 32 => frame.saves.push(place),
             _ => {}
         }
         if kind != ReferenceKind::Address {

@@ -43,6 +43,49 @@ const TRAPS: &[(Set, u32, u32)] = &[
     (Set::Sparc, 0xc1c0_0000, 0),
 ];
 
+/// Those that call the kernel.
+const SYSTEM_CALLS: &[(Set, u32, u32)] = &[
+    (Set::Arm, 0xffff_ffff, 0xef00_0000),
+    (Set::Thumb, 0xffff_ffff, 0xdf00),
+    (Set::AArch64, 0xffe0_001f, 0xd400_0001),
+    (Set::Mips, 0xfc00_003f, 0x0000_000c),
+    (Set::PowerPc, u32::MAX, 0x4400_0002),
+    (Set::RiscV, u32::MAX, 0x73),
+    (Set::Sparc, u32::MAX, 0x91d0_2010),
+    (Set::Sparc, u32::MAX, 0x91d0_206d),
+];
+
+/// GCC's helpers for a switch in Thumb-1 code add an entry of the table after the call to their return address. Each
+/// row has the place of one instruction that tells a helper apart, that instruction, and the entries' size and sign.
+const CASE_HELPERS: &[(u64, u64, u8, bool)] = &[
+    (8, 0x5c09, 1, false),
+    (8, 0x5609, 1, true),
+    (10, 0x5a09, 2, false),
+    (10, 0x5e09, 2, true),
+    (12, 0x5808, 4, true),
+];
+
+/// Lifts a call to one of those as the jump that it is.
+fn jump_by_table(memory: Memory, helper: Address, back: Address, out: &mut Lifted) -> Option<()> {
+    // It starts by saving registers, and with `mov r1, lr`.
+    matches!(memory.number(helper, 4)?, 0x4671_b402 | 0x4671_b403).then_some(())?;
+    let &(_, _, size, is_signed) =
+        CASE_HELPERS.iter().find(|row| memory.number(helper + row.0, 2) == Some(row.1))?;
+    let (table, unit) = if size == 4 { (back.0.next_multiple_of(4), 1) } else { (back.0, 2) };
+    let (passing, none) = (ir::SCRATCH + 1, Operand::Number(0));
+    out.ops.clear();
+    let mut value = out.push(OpKind::Mul, 4, passing, Operand::Register(0, 4), Operand::Number(size.into()));
+    value = out.push(OpKind::Add, 4, passing, value, Operand::Anchor(table));
+    value = out.push(OpKind::Load, size, passing, value, none);
+    if is_signed {
+        value = out.push(OpKind::SignExtend, 4, passing, value, Operand::Number(size.into()));
+    }
+    value = out.push(OpKind::Mul, 4, passing, value, Operand::Number(unit));
+    out.control = Control::Jump(out.push(OpKind::Add, 4, passing, value, Operand::Anchor(table)));
+    out.reads = ir::Reads::of(0, 4);
+    Some(())
+}
+
 /// How many bytes of filler are at `address`. On ARM that of either mode counts.
 pub fn filler(memory: Memory, address: Address) -> Option<u64> {
     let (half, whole) = (memory.number(address, 2)?, memory.number(address, 4));
@@ -174,6 +217,11 @@ impl Word {
     /// Corrects what was made of SLEIGH's p-code.
     pub fn correct(&self, memory: Memory, address: Address, out: &mut Lifted) {
         match (self.set, out.control) {
+            _ if SYSTEM_CALLS.iter().any(|&(set, mask, value)| set == self.set && self.is(mask, value)) => {
+                out.call_system(memory.image);
+            }
+            (Set::Thumb, Control::Call(Operand::Relative(callee)))
+                if jump_by_table(memory, Address(callee & !1), address + 4, out).is_some() => {}
             // A `jalr` that links to another register than `ra` does not come back.
             (Set::RiscV, Control::Call(target)) if self.is(0x707f, 0x67) && self.field(7, 5) != 1 => {
                 out.control = Control::Jump(target);

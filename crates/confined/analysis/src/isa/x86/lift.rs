@@ -34,6 +34,18 @@ pub fn lift(instruction: &Instruction, info: &mut InstructionInfoFactory, word: 
         out.role = Role::ReadsCanary;
     } else if is_unlikely(instruction) {
         out.role = Role::Unlikely;
+    } else {
+        out.role = match instruction.mnemonic() {
+            M::Fldcw => Role::SetsRounding,
+            M::Fist | M::Fistp | M::Frndint => Role::Rounds,
+            M::Or
+                if matches!(instruction.memory_base(), R::RSP | R::ESP)
+                    && instruction.try_immediate(1).is_ok_and(|it| it == 0) =>
+            {
+                Role::Probes
+            }
+            _ => out.role,
+        };
     }
 }
 
@@ -55,7 +67,7 @@ fn is_unlikely(instruction: &Instruction) -> bool {
         )
 }
 
-fn number(register: R) -> Option<Register> {
+pub fn number(register: R) -> Option<Register> {
     const fn from(register: usize, first: R) -> Register {
         (register - first as usize) as Register
     }

@@ -1,0 +1,410 @@
+//! Finds the arguments of calls whose callees do not say what they take, and of system calls.
+//!
+//! A register that is set and never read again is an argument for certain, and so are all before it. The next ones may
+//! be arguments that the function has also used itself, or just what is left of other work. They are passed too, for as
+//! long as they hold a value: an argument too many changes nothing, and one too few does.
+
+use program::plan::{Call, Callee as Known, Plan, Rewrite};
+use program::processor::SystemCalls;
+use program::{
+    Address, Arch, Parameter, Platform, Prototype, ReferenceKind, Returns, Slot, Storage, Type, Warning,
+};
+use rustc_hash::FxHashMap;
+
+use crate::flow::{Body, Kind, Step, Tracer, World};
+use crate::isa::ir::{Control, Lifted, Operand, Register, Role, bit};
+
+/// How many words an x86 function is taken to pass on, if it jumps through a pointer.
+const WORDS_PASSED_ON: i32 = 8;
+
+/// Sets of registers, before an instruction.
+#[derive(Clone, Copy, PartialEq)]
+struct Held {
+    /// On every path, it has a parameter or a value that the function has computed.
+    defined: u64,
+    /// On every path, it is as at entry.
+    intact: u64,
+    /// On some path, it has been set and not read since.
+    unread: u64,
+    /// On every path, it has four bytes or less.
+    narrow: u64,
+}
+
+impl Held {
+    fn merge(self, other: Self) -> Self {
+        Self {
+            defined: self.defined & other.defined,
+            intact: self.intact & other.intact,
+            unread: self.unread | other.unread,
+            narrow: self.narrow & other.narrow,
+        }
+    }
+
+    /// After an instruction, but before any callee of it.
+    fn after(self, step: &Step) -> Self {
+        Self {
+            defined: self.defined | step.writes,
+            intact: self.intact & !step.writes,
+            unread: self.unread & !(step.reads.any | step.reads.maybe) | step.writes,
+            narrow: self.narrow & !step.writes | if step.narrow { step.writes } else { 0 },
+        }
+    }
+}
+
+struct Finder<'f, 'a> {
+    world: &'f mut World<'a>,
+    body: &'f Body,
+    plan: &'f Plan,
+    /// The calls that have been found to reach a function, or that are no calls at all.
+    rewritten: FxHashMap<Address, Option<Address>>,
+    /// The function's own parameters.
+    own: Vec<Slot>,
+    is_open: bool,
+    warnings: Vec<Warning>,
+}
+
+fn register_slots(world: &World, prototype: &Prototype) -> Vec<Slot> {
+    match prototype {
+        Prototype::Declared { parameters, .. } if parameters.iter().all(|it| it.storage.is_none()) => {
+            world.abi.register_slots(parameters.iter().map(|it| &it.ty))
+        }
+        Prototype::Declared { parameters, .. } => {
+            let slot =
+                |it: &Parameter| Some(Slot { storage: it.storage?, size: world.abi.word, float: false });
+            parameters.iter().filter_map(slot).collect()
+        }
+        Prototype::Inferred { parameters, .. } => parameters.clone(),
+        Prototype::Unknown => Vec::new(),
+    }
+}
+
+fn registers_of<'s>(slots: impl IntoIterator<Item = &'s Slot>) -> u64 {
+    slots
+        .into_iter()
+        .map(|it| if let Storage::Register(number) = it.storage { bit(number) } else { 0 })
+        .fold(0, |all, it| all | it)
+}
+
+fn is_open(prototype: &Prototype) -> bool {
+    matches!(
+        prototype,
+        Prototype::Unknown
+            | Prototype::Inferred { open: true, .. }
+            | Prototype::Declared { variadic: true, .. }
+    )
+}
+
+pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
+    let own = plan.callee(plan.entry).map_or(&Prototype::Unknown, |it| &it.prototype);
+    let rewritten = plan.rewrites.iter().filter_map(|(site, rewrite)| match rewrite {
+        Rewrite::Call(callee) => Some((*site, Some(*callee))),
+        Rewrite::FindsThreadLocal(..) => Some((*site, None)),
+        _ => None,
+    });
+    let (rewritten, is_open) = (rewritten.collect(), matches!(own, Prototype::Inferred { open: true, .. }));
+    let mut finder = Finder {
+        own: register_slots(world, own),
+        world,
+        body,
+        plan,
+        rewritten,
+        is_open,
+        warnings: Vec::new(),
+    };
+    let mut calls = finder.calls();
+    calls.sort_by_key(|call| call.site);
+    plan.warnings.extend(finder.warnings);
+    plan.calls = calls;
+}
+
+impl<'f> Finder<'f, '_> {
+    /// `None` unless it is a call. Inside, `None` if nothing is known of the callee.
+    fn callee(&self, step: &Step) -> Option<Option<&'f Known>> {
+        let seen = step.callee()?.address().filter(|_| step.direct);
+        let address = match self.rewritten.get(&step.address) {
+            Some(found) => Some((*found)?),
+            None => seen,
+        };
+        Some(address.and_then(|it| self.plan.callee(it)))
+    }
+
+    fn calls(&mut self) -> Vec<Call> {
+        let steps = &self.body.steps[..self.body.reachable];
+        let needs_arguments = |step: &Step| {
+            let is_guessed =
+                self.callee(step).is_some_and(|known| known.is_none_or(|it| is_open(&it.prototype)));
+            step.role == Role::SystemCall || (is_guessed && self.world.abi.shows_arguments)
+        };
+        let sites = Vec::from_iter((0..steps.len()).filter(|index| needs_arguments(&steps[*index])));
+        let held = if sites.is_empty() { Vec::new() } else { self.held() };
+        let call = |index: usize| match steps[index].role {
+            Role::SystemCall => self.system_call(index, held[index]?),
+            _ => self.open_call(index, held[index]?.after(&steps[index])),
+        };
+        sites.into_iter().filter_map(call).collect()
+    }
+
+    fn held(&self) -> Vec<Option<Held>> {
+        let (abi, steps) = (self.world.abi, &self.body.steps);
+        let narrow = registers_of(self.own.iter().filter(|it| it.size <= 4));
+        let mut before = vec![None; steps.len()];
+        before[0] = Some(Held { defined: registers_of(&self.own), intact: u64::MAX, unread: 0, narrow });
+        let mut pending = std::collections::BTreeSet::from([0]);
+        while let Some(index) = pending.pop_first() {
+            let Some(mut held) = before[index].map(|it| it.after(&steps[index])) else { continue };
+            if let Some(known) = self.callee(&steps[index]) {
+                let changed = abi.volatile & !known.map_or(0, |it| it.preserves);
+                let is_void = known
+                    .is_some_and(|it| matches!(it.prototype, Prototype::Declared { result: Type::Void, .. }));
+                let returns_float = known.is_some_and(|it| match &it.prototype {
+                    Prototype::Declared { result, .. } => matches!(result.plain(), Type::Float(_)),
+                    Prototype::Inferred { result: Returns::In(slot) | Returns::Pair(slot, _), .. } => {
+                        slot.float
+                    }
+                    _ => false,
+                });
+                let result = bit(if returns_float { abi.float_result } else { abi.result });
+                held.defined = held.defined & !changed | if is_void { 0 } else { changed & result };
+                (held.intact, held.narrow) = (held.intact & !changed, held.narrow & !changed);
+                held.unread = 0;
+            } else if steps[index].role == Role::SystemCall {
+                held.unread = 0;
+            }
+            for next in self.body.successors(index) {
+                let merged = Some(before[next].map_or(held, |old| old.merge(held)));
+                if std::mem::replace(&mut before[next], merged) != merged {
+                    pending.insert(next);
+                }
+            }
+        }
+        before
+    }
+
+    fn slot(&self, held: Held, register: Register) -> Slot {
+        let own = self
+            .own
+            .iter()
+            .find(|it| it.storage == Storage::Register(register) && held.intact & bit(register) != 0);
+        let float = register >= crate::isa::ir::FLOAT;
+        let size = if float {
+            8
+        } else if held.narrow & bit(register) != 0 {
+            4
+        } else {
+            self.world.abi.word
+        };
+        own.copied().unwrap_or(Slot { storage: Storage::Register(register), size, float })
+    }
+
+    /// The register that holds nothing but where the call goes.
+    fn target_register(&mut self, step: &Step) -> u64 {
+        let mut lifted = Lifted::default();
+        let arch = self.world.memory.image.arch;
+        match arch {
+            _ if step.direct => 0,
+            Arch::X86 | Arch::X86_64 if self.world.decoder.lift(step.address, &mut lifted) => {
+                match lifted.control {
+                    Control::Call(Operand::Register(number, _))
+                    | Control::Jump(Operand::Register(number, _)) => bit(number),
+                    _ => 0,
+                }
+            }
+            Arch::Arm | Arch::AArch64 | Arch::RiscV32 | Arch::RiscV64 => step.reads.any,
+            _ => 0,
+        }
+    }
+
+    fn open_call(&mut self, index: usize, held: Held) -> Option<Call> {
+        let (step, abi, image) = (&self.body.steps[index], self.world.abi, self.world.memory.image);
+        let mut callee = self.callee(step)?.cloned().unwrap_or(Known::unknown(Address(u64::MAX)));
+        callee.returns &= step.falls || matches!(step.kind, Kind::TailCall(_));
+        let mut call =
+            Call { site: step.address, callee, more: Vec::new(), is_complete: false, system: None };
+        if abi.registers_are_optional {
+            return self.on_x86(index, held, call);
+        }
+        if (image.arch, image.platform) == (Arch::AArch64, Platform::Apple)
+            && call.callee.prototype != Prototype::Unknown
+        {
+            call.more = self.stored_arguments(index, 0);
+            call.is_complete = true;
+            let has_format = matches!(call.callee.prototype, Prototype::Declared { format: Some(_), .. });
+            return (!(call.more.is_empty() || has_format && step.formatted.is_some())).then_some(call);
+        }
+        let named = register_slots(self.world, &call.callee.prototype);
+        let (taken, target) = (registers_of(&named), self.target_register(step));
+        // In a positional convention, a float takes the place of an integer.
+        let at = |(position, integer): (usize, &Register)| match abi
+            .float_arguments
+            .get(position)
+            .filter(|_| abi.positional)
+        {
+            Some(float)
+                if taken & bit(*float) != 0 || held.unread & (bit(*float) | bit(*integer)) == bit(*float) =>
+            {
+                *float
+            }
+            _ => *integer,
+        };
+        let registers = Vec::from_iter(abi.integer_arguments.iter().enumerate().map(at));
+        let first = registers.iter().rposition(|it| taken & bit(*it) != 0).map_or(0, |last| last + 1);
+        let certain = registers
+            .iter()
+            .rposition(|it| held.unread & held.defined & bit(*it) != 0)
+            .map_or(0, |last| last + 1);
+        let counted =
+            step.formatted.map(|it| usize::from(it.integers)).filter(|count| *count >= first && first > 0);
+        let is_passed = |(position, register): &(usize, &Register)| {
+            let is_needed = *position < certain.max(counted.unwrap_or(0));
+            let is_defined = held.defined & bit(**register) != 0;
+            // On 32-bit processors, an argument of eight bytes can leave a register unused.
+            let is_gap = abi.word == 4 && position % 2 == 1 && position + 1 < certain;
+            let is_own = self.is_open && held.intact & bit(**register) != 0;
+            if is_needed {
+                is_defined || is_own || is_gap
+            } else {
+                is_defined && counted.is_none() && target & bit(**register) == 0
+            }
+        };
+        let count = registers.iter().enumerate().skip(first).take_while(is_passed).count();
+        // The core finds those that the callee's format asks for, with their types.
+        if counted.is_some() && matches!(call.callee.prototype, Prototype::Declared { format: Some(_), .. }) {
+            return None;
+        }
+        call.more.extend(registers[first..][..count].iter().map(|it| self.slot(held, *it)));
+        let told = crate::signature::counted_floats(self.world, &self.body.steps[..=index]).any;
+        let passed_on = if call.callee.prototype == Prototype::Unknown {
+            registers_of(&self.own) & held.intact
+        } else {
+            0
+        };
+        let floats = abi.float_arguments.iter().filter(|it| taken & bit(**it) == 0 && !abi.positional);
+        call.more.extend(
+            floats.take_while(|it| (told | passed_on) & bit(**it) != 0).map(|it| self.slot(held, *it)),
+        );
+
+        // The core would also take a spilled value or a leftover for an argument. It is needed only for floats, whose
+        // sizes it knows, and for what is on the stack.
+        let floats = abi.float_arguments.iter().map(|it| bit(*it)).sum::<u64>()
+            & held.defined
+            & !(taken | registers_of(&call.more));
+        let is_told = abi.float_count.is_some() && call.callee.prototype != Prototype::Unknown;
+        call.is_complete = first + count < registers.len()
+            && (floats == 0 || is_told || abi.positional)
+            && self.stored_arguments(index, 0).is_empty();
+
+        let next = registers.get(first + count).map_or(0, |it| bit(*it));
+        let is_declared = matches!(call.callee.prototype, Prototype::Declared { .. });
+        if self.is_open
+            && counted.is_none()
+            && !is_declared
+            && next & held.intact & !target != 0
+            && certain < first + count + usize::from(count == 0)
+        {
+            self.doubt(step);
+        }
+        Some(call)
+    }
+
+    fn doubt(&mut self, call: &Step) {
+        let message = "this call's arguments are guessed: it may pass on more of the function's own";
+        self.warnings.push(Warning::at(call.address, message));
+    }
+
+    /// What has been put on the stack since the last call, and is never read.
+    fn stored_arguments(&self, index: usize, first: i32) -> Vec<Slot> {
+        let (steps, word) = (&self.body.steps, i32::from(self.world.abi.word));
+        let Some(depth) = steps[index].depth else { return Vec::new() };
+        let run = steps[..index].iter().rev().take_while(|it| it.callee().is_none() && it.falls);
+        let is_argument = |place: &i32| {
+            !self.body.frame.saves.contains(place)
+                && steps.iter().all(|it| it.slot != Some((*place, ReferenceKind::Read)))
+        };
+        let stored =
+            run.filter_map(|it| it.slot.filter(|slot| slot.1 == ReferenceKind::Write)).map(|slot| slot.0);
+        let mut positions = Vec::from_iter(stored.filter(is_argument).map(|place| (place - depth) / word));
+        positions.sort_unstable();
+        // One instruction can store two, and only the second is recorded.
+        let count = positions
+            .into_iter()
+            .fold(0, |count, it| if (count..count + 2).contains(&it) { it + 1 } else { count });
+        self.stack_slots(first, count)
+    }
+
+    fn stack_slots(&self, first: i32, end: i32) -> Vec<Slot> {
+        let abi = self.world.abi;
+        let place = |position| Storage::Stack(abi.first_stack_argument + position * i32::from(abi.word));
+        (first..end).map(|it| Slot { storage: place(it), size: abi.word, float: false }).collect()
+    }
+
+    /// The core finds what is pushed by itself. It needs help with a callee that takes that off the stack, and with a jump.
+    fn on_x86(&mut self, index: usize, held: Held, mut call: Call) -> Option<Call> {
+        let step = &self.body.steps[index];
+        if call.callee.prototype != Prototype::Unknown {
+            return None;
+        }
+        let this = self.world.abi.integer_arguments[0];
+        let has_this = self.world.memory.image.platform == Platform::Windows
+            && held.unread & held.defined & bit(this) != 0;
+        let words = match step.kind {
+            Kind::TailCall(_) if self.is_open => {
+                self.doubt(step);
+                WORDS_PASSED_ON
+            }
+            Kind::TailCall(_) => match self.plan.callee(self.plan.entry).map(|it| &it.prototype) {
+                Some(Prototype::Declared { parameters, .. }) => {
+                    i32::from(self.world.abi.stack_bytes(parameters.iter().map(|it| &it.ty))) / 4
+                }
+                _ => self
+                    .own
+                    .iter()
+                    .filter(|it| matches!(it.storage, Storage::Stack(_)))
+                    .map(|it| i32::from(it.size.div_ceil(4)))
+                    .sum(),
+            },
+            _ => i32::from(step.popped / 4),
+        };
+        call.more.extend(has_this.then(|| self.slot(held, this)));
+        call.more.extend(self.stack_slots(0, words));
+        call.is_complete = !call.more.is_empty();
+        call.callee.pops = Some(step.popped);
+        Some(call)
+    }
+
+    fn system_call(&mut self, index: usize, held: Held) -> Option<Call> {
+        let (image, abi, site) = (self.world.memory.image, self.world.abi, self.body.steps[index].address);
+        let convention = SystemCalls::of(image)?;
+        let number = Tracer::new(self.world, self.body).proven_number(index, convention.number);
+        let known = number.and_then(|it| crate::prototypes::of_system_call(image, it));
+        let mut parameters = match &known {
+            Some((_, parameters)) => parameters.iter().take(convention.arguments.len()).cloned().collect(),
+            None => Vec::new(),
+        };
+        let set = if known.is_some() { held.unread } else { u64::MAX };
+        let defined = convention.arguments.iter().take_while(|it| held.defined & bit(**it) != 0);
+        let count =
+            defined.enumerate().filter(|(_, it)| set & bit(**it) != 0).last().map_or(0, |(last, _)| last + 1);
+        parameters.resize(parameters.len().max(count), Parameter::new("", Type::Unknown(abi.word.into())));
+        for (parameter, register) in parameters.iter_mut().zip(convention.arguments) {
+            parameter.storage = Some(Storage::Register(*register));
+        }
+        if known.is_none() {
+            let storage = Some(Storage::Register(convention.number));
+            parameters.insert(0, Parameter { storage, ..Parameter::new("number", Type::Signed(abi.word)) });
+        }
+        let changed = convention.changes.iter().fold(bit(convention.result), |all, it| all | bit(*it));
+        let callee = Known {
+            prototype: Prototype::Declared {
+                result: Type::Signed(abi.word),
+                parameters,
+                variadic: false,
+                format: None,
+            },
+            result_register: Some(convention.result),
+            preserves: abi.volatile & !changed,
+            ..Known::unknown(site)
+        };
+        let system = known.zip(number).map(|((name, _), number)| (name.into(), number));
+        Some(Call { site, callee, more: Vec::new(), is_complete: true, system })
+    }
+}

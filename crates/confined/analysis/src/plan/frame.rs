@@ -1,0 +1,66 @@
+//! Says what is where in a function's frame.
+
+use program::plan::{Frame, Plan, Rewrite, Unnamed};
+use program::{Arch, Facts, Prototype, ReferenceKind, Storage};
+
+use crate::flow::{Body, World};
+use crate::isa::ir::bit;
+
+pub fn describe(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Frame {
+    let steps = &body.steps[..body.reachable];
+    let canaries = plan.rewrites.iter().filter(|(_, rewrite)| *rewrite == Rewrite::Canary);
+    let canaries =
+        canaries.filter_map(|(address, _)| body.steps[body.step_at(*address)?].slot).map(|slot| slot.0);
+    let mut reserved = Vec::from_iter(body.frame.saves.iter().copied().chain(canaries));
+    reserved.sort_unstable();
+    let places = steps.iter().flat_map(|it| {
+        [it.depth.map(|depth| depth + world.memory.image.arch.stack_bias()), it.slot.map(|slot| slot.0)]
+    });
+    let accesses =
+        steps.iter().filter(|it| it.slot.is_some() && it.writes & bit(world.abi.stack_pointer) == 0);
+    Frame {
+        bottom: places.flatten().min().unwrap_or(0),
+        reserved,
+        has_all_variables: 4 * accesses.count() > steps.len() && !body.frame.spills.is_empty(),
+        unnamed: unnamed(world, facts, body, plan),
+    }
+}
+
+fn unnamed(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Option<Unnamed> {
+    let (abi, word) = (world.abi, i32::from(world.abi.word));
+    let in_register =
+        |storage: &Storage| matches!(storage, Storage::Register(it) if abi.integer_arguments.contains(it));
+    let named = match &plan.callee(plan.entry)?.prototype {
+        Prototype::Declared { parameters, variadic: true, .. } => abi
+            .register_slots(parameters.iter().map(|it| &it.ty))
+            .iter()
+            .filter(|it| in_register(&it.storage))
+            .count(),
+        Prototype::Inferred { parameters, .. } if facts.function(plan.entry)?.signature.variadic => {
+            parameters.iter().filter(|it| in_register(&it.storage)).count()
+        }
+        _ => return None,
+    };
+    let registers = abi.declared_arguments();
+    let on_stack = body.frame.address_taken.unwrap_or(0).max(abi.first_stack_argument);
+    let Some(top) = body.frame.last_saved(abi).filter(|_| named < registers.len()) else {
+        return Some(Unnamed { on_stack, saved: Vec::new(), area: None });
+    };
+    let base = top + word - word * registers.len() as i32;
+    let saved =
+        Vec::from_iter(registers.iter().zip(0..).skip(named).map(|(it, index)| (*it, base + index * word)));
+    let adjoins = top + word == abi.first_stack_argument;
+    // The last floating-point register shows where those are saved, if any are.
+    let last_float = abi.float_arguments.last().and_then(|register| {
+        let save = body.steps.iter().find(|it| it.reads.any & bit(*register) != 0)?;
+        save.slot.filter(|slot| slot.1 == ReferenceKind::Write).map(|slot| slot.0)
+    });
+    let area = match world.memory.image.arch {
+        Arch::X86_64 | Arch::PowerPc if !adjoins => {
+            Some((base..last_float.map_or(top + word, |it| it + 2 * word), base))
+        }
+        Arch::AArch64 => last_float.map(|it| (it - 7 * 16..it + 17, it + 16)),
+        _ => None,
+    };
+    Some(Unnamed { on_stack: if adjoins { saved[0].1 } else { on_stack }, saved, area })
+}

@@ -1,0 +1,55 @@
+//! Finds the code that the C does not show, or might not.
+
+use program::plan::Plan;
+use program::{Format, Warning};
+
+use crate::flow::{Body, Kind, Step, World};
+use crate::isa::ir::Role;
+
+pub fn add(world: &World, body: &Body, plan: &mut Plan) {
+    plan.effects = effects(body);
+    plan.warnings.extend(handlers(world, body));
+}
+
+/// The starts of the blocks that call, or store elsewhere than in the frame.
+fn effects(body: &Body) -> Vec<program::Address> {
+    let steps = &body.steps[..body.reachable];
+    let runs_on = |step: &Step| step.falls && matches!(step.kind, Kind::Plain | Kind::Call(_));
+    let has_effect = |step: &Step| {
+        step.callee().is_some() || step.role == Role::SystemCall || (step.stores && step.slot.is_none())
+    };
+    let mut is_start = vec![false; body.steps.len()];
+    for index in (0..steps.len()).filter(|index| !runs_on(&steps[*index])) {
+        body.successors(index).for_each(|next| is_start[next] = true);
+    }
+    let block = |start: usize| {
+        let next = |index: &usize| {
+            body.successors(*index).next().filter(|next| runs_on(&body.steps[*index]) && !is_start[*next])
+        };
+        std::iter::successors(Some(start), next).map(|index| &body.steps[index])
+    };
+    let starts = (0..steps.len()).filter(|start| is_start[*start] && block(*start).any(has_effect));
+    let mut addresses = Vec::from_iter(starts.map(|start| steps[start].address));
+    addresses.sort_unstable();
+    addresses
+}
+
+/// Code in the function's extent that its entry does not lead to. Where the program has no exceptions, that is only what a
+/// compiler has put after a call that it did not know never to return.
+fn handlers(world: &World, body: &Body) -> Option<Warning> {
+    let image = world.memory.image;
+    let is_table = |name: &str| name.contains("gcc_except_tab") || name == ".ARM.extab";
+    let may_throw = image.format == Format::Pe
+        || image.sections.is_empty()
+        || image.sections.iter().any(|it| is_table(&it.name));
+    let (reached, others) = body.steps.split_at(body.reachable);
+    let acts = others.iter().any(|it| it.callee().is_some());
+    let first = others.first().filter(|_| may_throw && acts)?;
+    let message =
+        format!("the code at {} runs only for an exception, if at all, and is not shown", first.address);
+    // It belongs with the first call, since nothing before that can throw.
+    Some(Warning::at(
+        reached.iter().find(|it| it.callee().is_some()).map_or(body.entry, |it| it.address),
+        message,
+    ))
+}

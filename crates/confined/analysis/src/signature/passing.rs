@@ -1,0 +1,82 @@
+//! Finds the arguments that a function never reads, and only passes on.
+//!
+//! Liveness cannot, if they go to a callee that may take anything, such as one behind a pointer. Its own callers show
+//! them: a register that one of those sets for nothing else, or that all of them set.
+
+use super::solve::Solver;
+use super::votes::{pack, unpack};
+use crate::isa::Abi;
+use crate::isa::ir::{Reads, bit};
+
+#[derive(Clone, Copy, Default)]
+pub struct Passed {
+    pub registers: u64,
+    /// How many words it takes on the stack, to hand them to a function that it jumps to.
+    pub stack_words: i32,
+    /// That function may take more.
+    pub is_stack_open: bool,
+    pub has_callers: bool,
+}
+
+impl Solver<'_, '_> {
+    /// `imported` says how many words each import takes on the stack, if that is known.
+    pub fn find_passed(&self, levels: &[Vec<usize>], imported: &[Option<i32>]) -> Vec<Passed> {
+        let (count, arguments) = (self.nodes.len(), self.abi.argument_registers());
+        let (mut given, mut always_set) = (vec![0; count], vec![u32::MAX; count]);
+        for node in &self.nodes {
+            for vote in &node.solved.votes {
+                let callee = node.callees[vote.callee as usize] as usize;
+                given[callee] |= vote.given;
+                always_set[callee] &= vote.set;
+            }
+        }
+        let mut passed = vec![Passed::default(); count];
+        for &function in levels.iter().rev().flatten() {
+            let (node, reads) = (&self.nodes[function], self.effects[function].reads);
+            passed[function].has_callers = !node.callers.is_empty();
+            if reads.maybe & !node.solved.refuted == 0 || node.summary.named.is_some() {
+                continue;
+            }
+            let (given_here, set) = match node.callers {
+                [] if node.summary.jumps_to.contains(&(node.callees.len() as u32 - 1)) => (0, u64::MAX),
+                [] => continue,
+                _ => (unpack(given[function], arguments), unpack(always_set[function], arguments)),
+            };
+            let reads = Reads { maybe: reads.maybe & !node.solved.refuted, ..reads };
+            passed[function].registers = unread_arguments(self.abi, reads, given_here, set);
+            let own = pack(passed[function].registers, arguments);
+            for vote in node.solved.votes.iter().filter(|_| own != 0) {
+                given[node.callees[vote.callee as usize] as usize] |= own & !vote.undefined & !vote.set;
+            }
+        }
+        for &function in levels.iter().flatten() {
+            let node = &self.nodes[function];
+            for callee in node.summary.jumps_to.iter().map(|it| node.callees[*it as usize] as usize) {
+                let (words, is_open) = match self.nodes.get(callee) {
+                    Some(other) => {
+                        let words =
+                            super::read::stack_words(self.abi, other.summary).max(passed[callee].stack_words);
+                        (words, passed[callee].is_stack_open || other.summary.address_taken.is_some())
+                    }
+                    None => {
+                        imported.get(callee - count).copied().flatten().map_or((0, true), |it| (it, false))
+                    }
+                };
+                passed[function].stack_words = passed[function].stack_words.max(words);
+                passed[function].is_stack_open |= is_open;
+            }
+        }
+        passed
+    }
+}
+
+fn unread_arguments(abi: &Abi, reads: Reads, given: u64, always_set: u64) -> u64 {
+    let integers = abi.declared_arguments();
+    let known = reads.any | given & reads.maybe;
+    let count = integers.iter().rposition(|it| known & bit(*it) != 0).map_or(0, |last| last + 1);
+    // Any register that a caller has used is set, so this counts only for the next in line.
+    let next = integers[count..].iter().take_while(|it| always_set & reads.maybe & bit(**it) != 0);
+    (given & reads.maybe | next.map(|it| bit(*it)).sum::<u64>())
+        & !reads.any
+        & !abi.result_pointer.map_or(0, bit)
+}

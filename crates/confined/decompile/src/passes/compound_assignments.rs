@@ -1,0 +1,50 @@
+//! Writes `x = x + y` as `x += y`, where `x` is a variable or a part of one, and so has no effect of its own.
+
+use program::syntax::{Binary, Expression, ExpressionKind};
+
+use crate::work::Work;
+
+pub fn run(Work { function, .. }: &mut Work) {
+    function.rewrite(&mut |expression| {
+        if let ExpressionKind::Assign(operator @ None, place, value) = &mut expression.kind
+            && let ExpressionKind::Binary(inner, left, right) = &mut value.kind
+            && has_short_form(*inner)
+            && is_variable(place)
+            && place.is_same_as(left)
+        {
+            *operator = Some(*inner);
+            **value = right.take();
+        }
+    });
+}
+
+fn has_short_form(operator: Binary) -> bool {
+    use Binary::{Add, BitAnd, BitOr, BitXor, Divide, Multiply, Remainder, ShiftLeft, ShiftRight, Subtract};
+    matches!(
+        operator,
+        Multiply | Divide | Remainder | Add | Subtract | ShiftLeft | ShiftRight | BitAnd | BitXor | BitOr
+    )
+}
+
+fn is_variable(place: &Expression) -> bool {
+    match &place.kind {
+        ExpressionKind::Member { of, through_pointer: false, .. } => is_variable(of),
+        kind => matches!(
+            kind,
+            ExpressionKind::Variable(_) | ExpressionKind::Global { .. } | ExpressionKind::ThreadLocal { .. }
+        ),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use expect_test::expect;
+
+    use crate::testing::check_pass;
+
+    #[test]
+    fn a_variable_that_changes_itself() {
+        // xor eax, eax; 1: add eax, esi; sub edi, 1; jne 1b; ret
+        check_pass(super::run, "31c001f0 83ef0175 f9c3", expect![""]);
+    }
+}

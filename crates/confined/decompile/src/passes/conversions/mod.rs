@@ -1,0 +1,171 @@
+//! Makes the C compute exactly what the p-code does, with no more casts than that takes.
+//!
+//! P-code works on bits: each operation has a size, and says itself whether it is signed or floating-point. C decides
+//! that from the types of the operands, after promoting and balancing them. So the core's casts between integers are
+//! dropped, and each operation asks of its operands just what it needs:
+//!
+//! ```text
+//! (uint64_t)a + b       a + b              b has eight bytes, so C widens a
+//! c + 1 == 0            (uint8_t)(c + 1) == 0    c has one byte, and C would compute in four
+//! x = f;                x = bit_cast(uint32_t, f);    C would convert the value
+//! ```
+//!
+//! `value` has the invariant that makes this work, `operations` has what each operation needs, and `places` has
+//! variables and memory.
+
+mod calls;
+mod operations;
+mod places;
+mod value;
+
+use program::nesting::with_stack;
+use program::syntax::{
+    Case, Expression, ExpressionKind, Integer, PartMut, Statement, StatementKind, TypeId, Typing,
+};
+use program::{Type, Variable};
+
+use crate::work::Work;
+
+struct Converter<'c> {
+    typing: Typing<'c>,
+    plan: &'c program::plan::Plan,
+    types: Vec<Type>,
+    variables: &'c [Variable],
+}
+
+pub fn run(work: &mut Work) {
+    demote_booleans(work);
+    let typing = work.typing();
+    let widen = |ty: &Type| match typing.integer(ty) {
+        Some(odd) if !odd.size.is_power_of_two() => Type::Unsigned(odd.size.next_power_of_two()),
+        _ => ty.clone(),
+    };
+    work.variables.iter_mut().for_each(|it| it.ty = widen(&it.ty));
+    let function = &mut work.function;
+    let result = widen(function.ty(function.result));
+    let types = std::mem::take(&mut function.types);
+    let mut converter = Converter { typing, plan: work.plan, types, variables: &work.variables };
+    function.result = converter.id(&result);
+    for parameter in &mut function.parameters {
+        let declared = parameter.variable.map(|index| work.variables[index as usize].ty.clone());
+        parameter.ty = declared.map_or(parameter.ty, |ty| converter.id(&ty));
+    }
+    function.each_block_mut(&mut |block| block.iter_mut().for_each(|it| converter.statement(it, &result)));
+    function.types = converter.types;
+}
+
+/// C turns all that is put in a `bool` into 0 or 1, so a variable that can hold more is none.
+fn demote_booleans(work: &mut Work) {
+    let mut has_changed = work.variables.iter().any(|it| it.ty == Type::Bool);
+    while std::mem::take(&mut has_changed) {
+        let (function, variables) = (&work.function, &mut work.variables);
+        function.each_expression(&mut |expression| {
+            let ExpressionKind::Assign(_, place, value) = &expression.kind else { return };
+            let ExpressionKind::Variable(index) = place.kind else { return };
+            let is_boolean = match value.uncast().kind {
+                ExpressionKind::Variable(other) => variables[other as usize].ty == Type::Bool,
+                ExpressionKind::Integer(Integer { magnitude, is_negative, .. }) => {
+                    magnitude <= 1 && !is_negative
+                }
+                ExpressionKind::Binary(operator, ..) => operations::gives_truth(operator),
+                ExpressionKind::Unary(program::syntax::Unary::Not, _) | ExpressionKind::Bool(_) => true,
+                _ => value.uncast().ty.is_some_and(|ty| *function.ty(ty) == Type::Bool),
+            };
+            if variables[index as usize].ty == Type::Bool && !is_boolean {
+                (variables[index as usize].ty, has_changed) = (Type::Unknown(1), true);
+            }
+        });
+    }
+}
+
+impl Converter<'_> {
+    fn id(&mut self, ty: &Type) -> TypeId {
+        TypeId::of(ty, &mut self.types)
+    }
+
+    fn ty(&self, id: Option<TypeId>) -> Option<Type> {
+        self.types.get(id?.0 as usize).cloned()
+    }
+
+    fn statement(&mut self, statement: &mut Statement, result: &Type) {
+        match &mut statement.kind {
+            StatementKind::Return(Some(returned)) => {
+                let value = self.value(returned.take());
+                *returned = self.assigned(result, value);
+            }
+            StatementKind::Switch { value, cases } => self.switch(value, cases),
+            _ => statement.each_part_mut(&mut |part| {
+                if let PartMut::Expression(expression) = part {
+                    *expression = self.condition(expression.take());
+                }
+            }),
+        }
+    }
+
+    /// An expression of which only the effect or the truth counts.
+    fn condition(&mut self, expression: Expression) -> Expression {
+        let value = self.value(expression);
+        self.clean(value).expression
+    }
+
+    fn value(&mut self, expression: Expression) -> value::Value {
+        let address = expression.address;
+        let mut value = with_stack(|| self.compute(expression));
+        value.expression.address = value.expression.address.or(address);
+        value
+    }
+
+    fn switch(&mut self, chooser: &mut Expression, cases: &mut [Case]) {
+        let value = self.value(chooser.take());
+        let value = self.integer(value);
+        let size = value.size;
+        let mut labels = Vec::from_iter(cases.iter_mut().flat_map(|it| &mut it.values));
+        for label in &mut labels {
+            **label = label.uncast().clone();
+        }
+        let number =
+            |label: &Expression| if let ExpressionKind::Integer(it) = label.kind { Some(it) } else { None };
+        let numbers = Vec::from_iter(labels.iter().filter_map(|it| number(it)));
+        let is_small = |it: &Integer| !it.is_negative && it.magnitude >> (8 * size.min(4) - 1) == 0;
+        if numbers.iter().all(is_small) {
+            *chooser = self.clean(value).expression;
+            return;
+        }
+        let is_signed = numbers.iter().any(|it| it.is_negative);
+        let value = self.extended(value, is_signed);
+        let value = self.widened(value);
+        *chooser = self.extended(value, is_signed).expression;
+        for label in labels {
+            if let Some(integer) = number(label) {
+                let literal = self.literal(integer, size);
+                *label = self.extended(literal, is_signed).expression;
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use expect_test::expect;
+
+    use crate::testing::check_pass;
+
+    #[test]
+    fn c_widens_where_the_other_operand_is_wide() {
+        // mov eax, esi; add rax, [rdi]; mov [rdi + 8], rax; movsxd rax, edx; imul rax, rax; mov [rdi + 16],
+        // rax; ret
+        check_pass(super::run, "89f04803 07488947 084863c2 480fafc0 48894710 c3", expect![""]);
+    }
+
+    #[test]
+    fn a_byte_wraps_before_it_is_compared() {
+        // movzx eax, byte ptr [rdi]; add al, sil; cmp al, 9; seta al; mov [rdi + 1], al; ret
+        check_pass(super::run, "0fb60740 00f03c09 0f97c088 4701c3", expect![""]);
+    }
+
+    #[test]
+    fn a_part_of_a_register_is_set_with_a_mask() {
+        // mov eax, [rdi]; mov al, sil; mov [rdi], eax; ret
+        check_pass(super::run, "8b074088 f08907c3", expect![""]);
+    }
+}

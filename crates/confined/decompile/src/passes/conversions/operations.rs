@@ -1,0 +1,303 @@
+//! What each operation needs of its operands, and what can be said of its result.
+
+use program::Type;
+use program::ssa::Opcode;
+use program::syntax::{Binary, Expression, ExpressionKind, Integer, IntegerType, Unary};
+
+use super::Converter;
+use super::value::{Fit, Value};
+
+pub fn gives_truth(operator: Binary) -> bool {
+    use Binary::{And, Equal, Greater, GreaterEqual, Less, LessEqual, NotEqual, Or};
+    matches!(operator, Less | LessEqual | Greater | GreaterEqual | Equal | NotEqual | And | Or)
+}
+
+fn is_float(code: Option<Opcode>) -> bool {
+    use Opcode::{
+        FloatAdd, FloatDiv, FloatEqual, FloatLess, FloatLessEqual, FloatMult, FloatNeg, FloatNotEqual,
+        FloatSub,
+    };
+    matches!(
+        code,
+        Some(
+            FloatEqual
+                | FloatNotEqual
+                | FloatLess
+                | FloatLessEqual
+                | FloatAdd
+                | FloatDiv
+                | FloatMult
+                | FloatSub
+                | FloatNeg
+        )
+    )
+}
+
+fn is_signed(code: Option<Opcode>) -> bool {
+    use Opcode::{IntSDiv, IntSLess, IntSLessEqual, IntSRem, IntSRight};
+    matches!(code, Some(IntSLess | IntSLessEqual | IntSRight | IntSDiv | IntSRem))
+}
+
+fn joined(operator: Binary, left: Value, right: Value) -> ExpressionKind {
+    ExpressionKind::Binary(operator, Box::new(left.expression), Box::new(right.expression))
+}
+
+impl Converter<'_> {
+    pub(super) fn compute(&mut self, expression: Expression) -> Value {
+        let (stated, code, word) = (self.ty(expression.ty), expression.code, self.typing.word);
+        let stated_size = stated.as_ref().map(|ty| self.typing.value_size(ty)).filter(|size| *size > 0);
+        match expression.kind {
+            ExpressionKind::Integer(integer) => {
+                Value { meant: stated, ..self.literal(integer, stated_size.unwrap_or(word.into())) }
+            }
+            ExpressionKind::Float { size, .. } => self.whole(expression.kind, Type::Float(size)),
+            ExpressionKind::Character { code, .. } => {
+                let like = self.number(code.into(), stated_size.unwrap_or(1));
+                Value { size: like.size, fit: like.fit, ..self.whole(expression.kind, IntegerType::INT.ty()) }
+            }
+            ExpressionKind::Text { is_wide, .. } => {
+                let ty =
+                    stated.filter(|it| is_wide && it.pointee().is_some()).unwrap_or(Type::Char(1).pointer());
+                self.whole(expression.kind, ty)
+            }
+            ExpressionKind::Bool(_) => self.truth(expression.kind),
+            ExpressionKind::Null => {
+                Value { meant: stated, ..self.whole(expression.kind, Type::Void.pointer()) }
+            }
+            ExpressionKind::Constant(_) => {
+                self.whole(expression.kind, stated.unwrap_or(IntegerType::INT.ty()))
+            }
+            ExpressionKind::Unary(Unary::AddressOf, place) => self.address_of(*place, stated),
+            ExpressionKind::Unary(Unary::Not, operand) => {
+                let operand = self.condition(*operand);
+                self.truth(ExpressionKind::Unary(Unary::Not, Box::new(operand)))
+            }
+            ExpressionKind::Unary(operator @ (Unary::Negate | Unary::Complement), operand) => {
+                let operand = self.value(*operand);
+                self.unary(operator, code, operand)
+            }
+            ExpressionKind::Binary(operator @ (Binary::And | Binary::Or), left, right) => {
+                let (left, right) = (self.condition(*left), self.condition(*right));
+                self.truth(ExpressionKind::Binary(operator, Box::new(left), Box::new(right)))
+            }
+            ExpressionKind::Binary(Binary::Add, pointer, index) if code == Some(Opcode::PtrAdd) => {
+                let pointer = self.value(*pointer);
+                let (pointer, index) = (self.pointer(pointer), self.index(*index));
+                let (ty, (operator, index)) = (pointer.ty.clone(), self.without_minus(index));
+                Value { meant: stated, ..self.whole(joined(operator, pointer, index), ty) }
+            }
+            ExpressionKind::Binary(operator, left, right) => {
+                let (left, right) = (self.value(*left), self.value(*right));
+                let value = self.binary(operator, code, left, right);
+                Value { meant: stated.filter(|_| code.is_some() && !is_float(code)), ..value }
+            }
+            ExpressionKind::Assign(_, place, value) => self.assign(*place, *value),
+            ExpressionKind::Cast(_, operand) => {
+                let operand = self.value(*operand);
+                self.convert(code, operand, stated.unwrap_or(Type::Void))
+            }
+            ExpressionKind::Promotion(operand) | ExpressionKind::BitCast(_, operand) => self.value(*operand),
+            ExpressionKind::Call(callee, arguments) => {
+                self.call(*callee, arguments, expression.address, stated)
+            }
+            ExpressionKind::Intrinsic(intrinsic, operands) => self.intrinsic(intrinsic, operands, stated),
+            ExpressionKind::Sequence(parts) => {
+                let parts = parts.into_iter().map(|part| self.condition(part)).collect();
+                self.truth(ExpressionKind::Sequence(parts))
+            }
+            _ => self.read(expression),
+        }
+    }
+
+    fn unary(&mut self, operator: Unary, code: Option<Opcode>, operand: Value) -> Value {
+        if is_float(code) {
+            let operand = self.float(operand);
+            return self.whole(ExpressionKind::Unary(operator, Box::new(operand.expression)), operand.ty);
+        }
+        let operand = self.integer(operand);
+        let operand = self.widened(operand);
+        let ty = self.integer_type(&operand).promoted();
+        self.computed(ExpressionKind::Unary(operator, Box::new(operand.expression)), ty, operand.size)
+    }
+
+    /// Adding a negative number reads better as a subtraction.
+    fn without_minus(&mut self, term: Value) -> (Binary, Value) {
+        match term.as_literal().filter(|it| it.is_negative && it.magnitude < 1 << 31) {
+            Some(integer) => {
+                (Binary::Subtract, self.literal(Integer { is_negative: false, ..integer }, term.size))
+            }
+            None => (Binary::Add, term),
+        }
+    }
+
+    pub(super) fn binary(
+        &mut self,
+        operator: Binary,
+        code: Option<Opcode>,
+        left: Value,
+        right: Value,
+    ) -> Value {
+        if is_float(code) {
+            let (left, right) = (self.float(left), self.float(right));
+            let ty = left.ty.clone();
+            let kind = joined(operator, left, right);
+            return if gives_truth(operator) { self.truth(kind) } else { self.whole(kind, ty) };
+        }
+        if gives_truth(operator) {
+            return self.comparison(operator, is_signed(code), left, right);
+        }
+        let (left, right) = (self.integer(left), self.integer(right));
+        match operator {
+            Binary::ShiftLeft | Binary::ShiftRight => self.shift(operator, is_signed(code), left, right),
+            Binary::Divide | Binary::Remainder => {
+                let (left, right) = self.balanced(left, right, is_signed(code));
+                let (left, right) =
+                    if is_signed(code) { self.wide_enough(left, right) } else { (left, right) };
+                let (size, ty) = (left.size, self.integer_type(&left).common(self.integer_type(&right)));
+                let fit = if left.fit == Fit::BOTH && right.fit.unsigned {
+                    Fit::BOTH
+                } else {
+                    Fit::only(is_signed(code))
+                };
+                Value { fit, ..self.computed(joined(operator, left, right), ty, size) }
+            }
+            Binary::Add => {
+                let (operator, right) = self.without_minus(right);
+                self.modular(operator, left, right)
+            }
+            _ => self.modular(operator, left, right),
+        }
+    }
+
+    /// So that C computes with all of their bytes.
+    fn wide_enough(&mut self, left: Value, right: Value) -> (Value, Value) {
+        if self.integer_type(&left).common(self.integer_type(&right)).size >= left.room() {
+            (left, right)
+        } else if left.as_literal().is_some() && right.as_literal().is_none() {
+            (left, self.exact(right))
+        } else {
+            (self.exact(left), right)
+        }
+    }
+
+    /// An operation whose low bytes depend only on those of its operands.
+    fn modular(&mut self, operator: Binary, left: Value, right: Value) -> Value {
+        let is_bitwise = matches!(operator, Binary::BitAnd | Binary::BitOr | Binary::BitXor);
+        let is_narrow_enough = is_bitwise && left.fit.unsigned && right.fit.unsigned;
+        let (left, right) = if is_narrow_enough { (left, right) } else { self.wide_enough(left, right) };
+        let (size, ty) = (left.size, self.integer_type(&left).common(self.integer_type(&right)));
+        let (a, b) = (left.fit, right.fit);
+        let value = self.computed(joined(operator, left, right), ty, size);
+        let keeps_sign = a.signed && b.signed && (ty.is_signed || is_narrow_enough);
+        let fit = match operator {
+            Binary::BitAnd if a == Fit::BOTH || b == Fit::BOTH => Fit::BOTH,
+            Binary::BitAnd => Fit { unsigned: a.unsigned || b.unsigned, signed: keeps_sign },
+            _ if is_bitwise => Fit { unsigned: is_narrow_enough, signed: keeps_sign },
+            _ => Fit::default(),
+        };
+        Value {
+            fit: Fit { unsigned: fit.unsigned || value.fit.unsigned, signed: fit.signed || value.fit.signed },
+            ..value
+        }
+    }
+
+    fn shift(&mut self, operator: Binary, is_signed: bool, value: Value, count: Value) -> Value {
+        let count = self.extended(count, false);
+        let places = count.as_literal().map(|it| it.magnitude);
+        let is_right = operator == Binary::ShiftRight;
+        let value = if is_right { self.extended(value, is_signed) } else { value };
+        let width = 8 * u64::from(self.integer_type(&value).promoted().size);
+        let value = if is_right && places.is_some_and(|it| it < width) { value } else { self.widened(value) };
+        let value = if is_right { self.extended(value, is_signed) } else { value };
+        let (size, fit, ty) = (value.size, value.fit, self.integer_type(&value).promoted());
+        let shifted = self.computed(joined(operator, value, count), ty, size);
+        match is_right {
+            true if fit.unsigned && places.is_some_and(|it| it > 0) => Value { fit: Fit::BOTH, ..shifted },
+            true => Value { fit, ..shifted },
+            false => shifted,
+        }
+    }
+
+    /// So that both fit this way, and C's conversion to a common type changes neither.
+    fn balanced(&mut self, left: Value, right: Value, is_signed: bool) -> (Value, Value) {
+        let (left, right) = (self.extended(left, is_signed), self.extended(right, is_signed));
+        let common = self.integer_type(&left).common(self.integer_type(&right));
+        if common.is_signed || (left.fit.unsigned && right.fit.unsigned) {
+            return (left, right);
+        }
+        let mut with_sign = |value: Value| {
+            let (size, fit, room) = (value.size, value.fit, value.room());
+            match self.integer_type(&value).promoted().is_signed {
+                true => value,
+                false => Value { size, fit, ..self.cast(value, Type::Signed(room)) },
+            }
+        };
+        (with_sign(left), with_sign(right))
+    }
+
+    fn comparison(&mut self, operator: Binary, is_signed: bool, left: Value, right: Value) -> Value {
+        if left.is_pointer() && right.is_pointer() && !is_signed {
+            return self.truth(joined(operator, left, right));
+        }
+        let (left, right) = (self.integer(left), self.integer(right));
+        let common = self.integer_type(&left).common(self.integer_type(&right));
+        let (left, right) = match operator {
+            Binary::Equal | Binary::NotEqual if u32::from(common.size) == left.size => (left, right),
+            Binary::Equal | Binary::NotEqual => {
+                let leader =
+                    if left.as_literal().is_some() || left.fit == Fit::BOTH { right.fit } else { left.fit };
+                self.balanced(left, right, leader.signed && !leader.unsigned)
+            }
+            _ => self.balanced(left, right, is_signed),
+        };
+        self.truth(joined(operator, left, right))
+    }
+
+    fn convert(&mut self, code: Option<Opcode>, value: Value, to: Type) -> Value {
+        let size = self.typing.value_size(&to);
+        match code {
+            Some(Opcode::IntZExt) => {
+                Value { size, fit: Fit::BOTH, meant: Some(to), ..self.extended(value, false) }
+            }
+            Some(Opcode::IntSExt) => {
+                let value = self.extended(value, true);
+                Value { size, meant: Some(to), ..value }
+            }
+            Some(Opcode::Int2Float) => {
+                let value = self.extended(value, true);
+                self.cast(value, Type::Float(size as u8))
+            }
+            Some(Opcode::Float2Float) => {
+                let value = self.float(value);
+                self.cast(value, Type::Float(size as u8))
+            }
+            Some(Opcode::Trunc) => {
+                let value = self.float(value);
+                let whole = self.cast(value, Type::Signed(size.next_power_of_two() as u8));
+                Value { size, ..whole }
+            }
+            Some(Opcode::PtrSub) => Value { meant: Some(to), ..value },
+            _ => {
+                let value =
+                    if (1..value.size).contains(&size) { self.truncated(value, size, &to) } else { value };
+                match to.plain() {
+                    Type::Pointer(_) => self.as_pointer(value, to),
+                    _ => Value { meant: Some(to), ..value },
+                }
+            }
+        }
+    }
+
+    pub(super) fn truncated(&mut self, value: Value, size: u32, meant: &Type) -> Value {
+        let is_meant =
+            self.typing.integer(meant).is_some_and(|it| u32::from(it.size) == size) && *meant != Type::Bool;
+        let value = if value.is_pointer() && size.is_power_of_two() { value } else { self.integer(value) };
+        let own = self.integer_type(&value);
+        match u32::from(own.size).cmp(&size) {
+            std::cmp::Ordering::Less => Value { size, ..value },
+            std::cmp::Ordering::Equal => Value { size, fit: Fit::only(own.is_signed), ..value },
+            _ if !size.is_power_of_two() => Value { size, fit: Fit::default(), meant: None, ..value },
+            _ => self.recast(value, if is_meant { meant.clone() } else { Type::Unsigned(size as u8) }),
+        }
+    }
+}

@@ -1,0 +1,65 @@
+//! Warns of all in the finished C that may not be what the machine code does.
+
+use program::Warning;
+use program::syntax::{ExpressionKind, Intrinsic};
+
+use crate::work::Work;
+
+pub fn run(work: &mut Work) {
+    let (uses, entry) = (work.uses(), work.plan.entry);
+    let mut warnings = work.plan.warnings.clone();
+    for (index, (variable, uses)) in work.variables.iter().zip(uses).enumerate() {
+        let may_be_reached = work.function.frame.is_some() && work.frame_offset(index).is_some();
+        if uses.reads > 0 && uses.writes + uses.escapes == 0 && !variable.is_parameter && !may_be_reached {
+            let message = format!("`{}` is read, but nothing here assigns it", variable.name);
+            warnings.push(Warning::at(uses.first_read.unwrap_or(entry), message));
+        }
+    }
+    let mut named = Vec::new();
+    work.function.each_expression(&mut |expression| match &expression.kind {
+        ExpressionKind::Intrinsic(intrinsic @ Intrinsic::Other(name), _)
+            if !intrinsic.has_meaning() && !named.contains(name) =>
+        {
+            named.push(name.clone());
+            let message =
+                format!("`{name}` stands for an instruction, whose effects the C may not show in full");
+            warnings.push(Warning::at(expression.address.unwrap_or(entry), message));
+        }
+        ExpressionKind::Register(name) if !named.contains(name) => {
+            named.push(name.clone());
+            warnings.push(Warning::at(
+                expression.address.unwrap_or(entry),
+                format!("`{name}` is a part of the processor, and no variable"),
+            ));
+        }
+        _ => {}
+    });
+    work.warnings.append(&mut warnings);
+    work.warnings.sort_by(|a, b| (a.address, &a.message).cmp(&(b.address, &b.message)));
+    work.warnings.dedup();
+}
+
+#[cfg(test)]
+mod tests {
+    use program::Arch;
+
+    use crate::testing::warnings;
+
+    #[test]
+    fn a_value_that_nothing_assigns_is_named() {
+        // mov [rdi], rbx; ret
+        assert_eq!(
+            warnings(Arch::X86_64, "48891f c3"),
+            ["0x1000: `in_rbx` is read, but nothing here assigns it"]
+        );
+    }
+
+    #[test]
+    fn a_block_that_cannot_run_is_named_if_it_does_anything() {
+        // xor eax, eax; test eax, eax; je 1f; mov [rdi], esi; 1: ret
+        let removed = "0x1006: the code at 0x1006 is left out, since no input seems to reach it";
+        assert_eq!(warnings(Arch::X86_64, "31c0 85c0 7402 8937 c3"), [removed]);
+        // The same with `mov eax, esi`.
+        assert_eq!(warnings(Arch::X86_64, "31c0 85c0 7402 89f0 c3"), [""; 0]);
+    }
+}

@@ -1,0 +1,82 @@
+// The p-code of one instruction, and what it takes to edit that.
+#pragma once
+
+#include "context.hh"
+#include "sleigh.hh"
+
+namespace reswarm {
+
+class Pcode : public g::PcodeEmit {
+public:
+  struct Op {
+    g::OpCode code;
+    g::VarnodeData out; // Its space is null if there is none.
+    size_t firstInput;
+    size_t inputCount;
+  };
+  vector<Op> ops;
+
+  void dump(const g::Address & /*address*/, g::OpCode code, g::VarnodeData *out, g::VarnodeData *in,
+            g::int4 count) override {
+    ops.push_back(
+        {code, out != nullptr ? *out : g::VarnodeData{}, inputs.size(), static_cast<size_t>(count)});
+    inputs.insert(inputs.end(), in, in + count);
+  }
+
+  Op make(g::OpCode code, std::initializer_list<g::VarnodeData> in, g::VarnodeData out = {}) {
+    inputs.insert(inputs.end(), in);
+    return {code, out, inputs.size() - in.size(), in.size()};
+  }
+
+  g::VarnodeData &input(const Op &op, size_t slot) { return inputs[op.firstInput + slot]; }
+
+  Op *find(g::OpCode code) {
+    auto found = std::find_if(ops.begin(), ops.end(), [&](const Op &op) { return op.code == code; });
+    return found != ops.end() ? &*found : nullptr;
+  }
+
+  void clear() {
+    ops.clear();
+    inputs.clear();
+  }
+
+  void emit(const g::Address &address, g::PcodeEmit &to) {
+    for (Op &op : ops)
+      to.dump(address, op.code, op.out.space != nullptr ? &op.out : nullptr, inputs.data() + op.firstInput,
+              static_cast<g::int4>(op.inputCount));
+  }
+
+private:
+  vector<g::VarnodeData> inputs;
+};
+
+class Editor {
+public:
+  Editor(const g::Sleigh &sleigh, const Context &context, Pcode &pcode)
+      : sleigh(sleigh), context(context), pcode(pcode) {}
+
+protected:
+  // Our own temporaries. Those from `FLOAT_FLAGS` on carry a value from one instruction to another.
+  enum Scratch : g::uintb { PASSING, SECOND, UNDEFINED, FLOAT_FLAGS, ALLOCATION = FLOAT_FLAGS + 4, SWITCH_INDICES };
+
+  const g::Sleigh &sleigh;
+  const Context &context;
+  Pcode &pcode;
+
+  g::uint4 word() const { return sleigh.getDefaultCodeSpace()->getAddrSize(); }
+  g::VarnodeData constant(g::uintb value, g::uint4 size) const { return {sleigh.getConstantSpace(), value, size}; }
+  g::VarnodeData code(g::uintb address) const { return {sleigh.getDefaultCodeSpace(), address, word()}; }
+
+  // They lie just below those that the core allocates.
+  g::VarnodeData scratch(g::uintb number, g::uint4 size) const {
+    return {sleigh.getUniqueSpace(), 0x0ff00000 + 16 * number, size};
+  }
+
+  Pcode::Op nothing() const { return pcode.make(g::CPUI_COPY, {constant(0, 1)}, scratch(PASSING, 1)); }
+
+  void append(g::OpCode operation, std::initializer_list<g::VarnodeData> in, g::VarnodeData out = {}) const {
+    pcode.ops.push_back(pcode.make(operation, in, out));
+  }
+};
+
+} // namespace reswarm

@@ -1,0 +1,81 @@
+// Stands in for those of the core's rules that change what a function computes.
+#pragma once
+
+#include "blockaction.hh"
+#include "lean.hh"
+
+namespace reswarm {
+
+// The core holds that `0 - x` never overflows, and drops the branch that Rust takes when it does.
+class NegationOverflows : public g::RuleSborrow {
+public:
+  using RuleSborrow::RuleSborrow;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    g::Varnode *flag = op->getOut(), *value = op->getIn(1);
+    if (!op->getIn(0)->constantMatch(0) || value->getSize() > 8)
+      return RuleSborrow::applyOp(op, data);
+    // Compared with the sign, the flag is part of `0 < x`.
+    for (auto it = flag->beginDescend(); it != flag->endDescend(); ++it) {
+      g::OpCode use = (*it)->code();
+      if (use == g::CPUI_COPY && !(*it)->getOut()->hasNoDescend() && !(*it)->getOut()->isAddrTied())
+        return 0;
+      if ((use == g::CPUI_INT_EQUAL || use == g::CPUI_INT_NOTEQUAL || use == g::CPUI_BOOL_XOR) &&
+          !(*it)->getIn(1)->isConstant())
+        return RuleSborrow::applyOp(op, data);
+    }
+    data.opSetOpcode(op, g::CPUI_INT_EQUAL);
+    data.opSetInput(op, data.newConstant(value->getSize(), g::uintb{1} << (value->getSize() * 8 - 1)), 0);
+    return 1;
+  }
+};
+
+// It turns `!(a < b)` into `b <= a` for floats too, which differs for a NaN.
+class NegatesOnlyIntegers : public g::RuleBoolNegate {
+public:
+  using RuleBoolNegate::RuleBoolNegate;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    const g::PcodeOp *test = op->getIn(0)->getDef();
+    bool isOrder = test != nullptr && (test->code() == g::CPUI_FLOAT_LESS || test->code() == g::CPUI_FLOAT_LESSEQUAL);
+    return isOrder ? 0 : RuleBoolNegate::applyOp(op, data);
+  }
+};
+
+// It moves a mask from a part of a value to the whole, but a constant has only eight bytes.
+class MasksOnlyWords : public g::RuleAndCompare {
+public:
+  using RuleAndCompare::RuleAndCompare;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    const g::PcodeOp *mask = op->getIn(0)->getDef();
+    const g::PcodeOp *part = mask != nullptr && mask->code() == g::CPUI_INT_AND ? mask->getIn(0)->getDef() : nullptr;
+    return part != nullptr && part->getIn(0)->getSize() > 8 ? 0 : RuleAndCompare::applyOp(op, data);
+  }
+};
+
+// Joins two blocks that test the same condition and have the same exits. The core also joins two whose exits
+// are the other way round, which reverses the meaning of one.
+inline int joinEqualBranches(const Context & /*context*/, g::Funcdata &data) {
+  const g::BlockGraph &blocks = data.getBasicBlocks();
+  g::ConditionalJoin join(data);
+  int changes = 0;
+  for (g::int4 index = 0; index < blocks.getSize(); ++index) {
+    auto *block = static_cast<g::BlockBasic *>(blocks.getBlock(index));
+    if (block->sizeOut() != 2)
+      continue;
+    g::FlowBlock *exit = block->getOut(block->getOut(0)->sizeIn() < block->getOut(1)->sizeIn() ? 0 : 1);
+    for (g::int4 edge = 0; edge < exit->sizeIn(); ++edge) {
+      auto *twin = static_cast<g::BlockBasic *>(exit->getIn(edge));
+      if (twin->sizeOut() == 2 && twin->getOut(0) == block->getOut(0) && join.match(block, twin)) {
+        join.execute();
+        join.clear();
+        ++changes;
+        break;
+      }
+    }
+  }
+  return changes;
+}
+
+} // namespace reswarm
