@@ -132,6 +132,9 @@ impl Convention {
     }
 
     pub fn result(&self, scalar: Scalar) -> Location {
+        if let (10, Some(register)) = (scalar.size, self.abi.extended_result) {
+            return vec![(self.place(register), 10)];
+        }
         if scalar.is_float && !self.is_soft_float {
             let name = self.float_part(self.abi.float_result, scalar.size);
             return vec![(Place::Register(name), self.float_size(scalar.size))];

@@ -201,6 +201,10 @@ pub enum Rewrite {
     FindsThreadLocal(u8, u8),
     /// Calls the function of the thread-local descriptor that this register points to.
     CallsDescriptor(u8),
+    /// Before it, ARM's flag for a negative number is this register's sign.
+    KnowsSign(u8),
+    /// Pushes a register that holds nothing.
+    MakesRoom,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -84,7 +84,19 @@ pub fn pops_arguments(image: &Image, name: &str) -> Option<bool> {
 }
 
 pub fn by_name(image: &Image, name: &str) -> Prototype {
-    function(image, name).and_then(|fields| parse(image, fields)).unwrap_or(Prototype::Unknown)
+    let listed = function(image, name).and_then(|fields| parse(image, fields));
+    listed.or_else(|| on_long_doubles(image, name)).unwrap_or(Prototype::Unknown)
+}
+
+/// The tables are for every processor, and so leave these out. Each is named after its twin for doubles.
+fn on_long_doubles(image: &Image, name: &str) -> Option<Prototype> {
+    let has_x87 = matches!(image.arch, Arch::X86 | Arch::X86_64) && image.platform != Platform::Windows;
+    let twin = match name.split_once("told") {
+        Some((start, end)) => format!("{start}tod{end}"),
+        None => name.strip_suffix('l')?.to_owned(),
+    };
+    let fields = function(image, &twin).filter(|it| has_x87 && it.contains("f8"))?;
+    parse(image, &fields.replace("f8", "fa"))
 }
 
 /// The prototype that the platform dictates for a function of the program's own, such as `main`.
@@ -213,6 +225,7 @@ fn parse_type(image: &Image, text: &str) -> Option<Type> {
         [b'i', digit @ (b'1'..=b'8' | b'P')] => Type::Signed(size(*digit)),
         [b'u', digit @ (b'1'..=b'8' | b'P')] => Type::Unsigned(size(*digit)),
         [b'f', digit @ (b'4' | b'8')] => Type::Float(size(*digit)),
+        [b'f', b'a'] => Type::Float(10),
         [b'#', ..] => Type::Record(text[1..].to_owned()),
         _ => Type::Typedef(
             text.to_owned(),

@@ -4,6 +4,7 @@
 #include "calls.hh"
 #include "float_conditions.hh"
 #include "memory_order.hh"
+#include "precision.hh"
 #include "readable.hh"
 #include "rules.hh"
 #include "slots.hh"
@@ -104,11 +105,34 @@ inline std::unique_ptr<g::JumpBasic> matchSwitch(g::Funcdata &data, g::JumpTable
   return model;
 }
 
+// The core folds a guard into `default` even if a variable there has another value by way of the table.
+inline void keepDistinctGuards(g::JumpTable &table) {
+  auto *model = dynamic_cast<g::JumpBasic *>(table.jmodel);
+  if (model == nullptr)
+    return;
+  const g::FlowBlock *own = table.getIndirectOp()->getParent();
+  for (g::GuardRecord &guard : model->selectguards) {
+    if (guard.getBranch() == nullptr || guard.getBranch()->isDead())
+      continue;
+    const g::FlowBlock *tester = guard.getBranch()->getParent();
+    for (g::int4 edge = 0; edge < tester->sizeOut(); ++edge) {
+      const auto *target = static_cast<const g::BlockBasic *>(tester->getOut(edge));
+      g::int4 direct = target->getInIndex(tester), indirect = target->getInIndex(own);
+      auto differs = [&](const g::PcodeOp *op) {
+        return op->code() == g::CPUI_MULTIEQUAL && op->getIn(direct) != op->getIn(indirect);
+      };
+      if (indirect >= 0 && std::any_of(target->op.begin(), target->op.end(), differs))
+        guard.clear();
+    }
+  }
+}
+
 inline int labelSwitches(const Context &context, g::Funcdata &data) {
   int changes = 0;
   for (g::int4 index = 0; index < data.numJumpTables(); ++index) {
     g::JumpTable &table = *data.getJumpTable(index);
     const Switch *known = context.switchAt(table.getOpAddress().getOffset());
+    keepDistinctGuards(table);
     if (table.isLabelled() || known == nullptr || !known->has_index)
       continue;
     size_t count = known->cases.back().value + 1;
@@ -128,6 +152,7 @@ inline int labelSwitches(const Context &context, g::Funcdata &data) {
     for (const Case &option : known->cases)
       table.label.push_back(labels.empty() ? option.value : labels[option.value]);
     table.foldInNormalization(&data);
+    keepDistinctGuards(table);
     ++changes;
   }
   return changes;
@@ -145,6 +170,15 @@ inline bool insertBefore(g::ActionGroup &group, const string &name, g::Action *a
       return true;
   }
   return false;
+}
+
+inline void insertAfterEach(g::ActionGroup &group, const string &name, const Context &context, Pass::Run run) {
+  for (auto it = group.list.begin(); it != group.list.end(); ++it) {
+    if ((*it)->getName() == name)
+      it = group.list.insert(it + 1, new Pass(context, run));
+    else if (auto *inner = dynamic_cast<g::ActionGroup *>(*it))
+      insertAfterEach(*inner, name, context, run);
+  }
 }
 
 inline void removeAction(g::ActionGroup &group, const string &name) {
@@ -171,6 +205,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"defaultparams", describeRecursiveCalls},
       {"heritage", stopLivelock},
       {"heritage", reachDownwards},
+      {"heritage", splitAtSharedSlots},
       {"heritage", promoteSlots},
       {"heritage", shieldPrivateSlots},
       {"heritage", guardSharedSlots},
@@ -193,12 +228,16 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   for (const auto &[before, run] : steps)
     if (!insertBefore(root, before, new Pass(context, run)))
       throw g::LowlevelError(string("the core has no action named ") + before);
+  insertAfterEach(root, "directwrite", context, keepSlotsThatCalleesFill);
   removeAction(root, "nodejoin");
   replaceRule(root, "oppool1", new NegationOverflows("analysis"));
   replaceRule(root, "oppool1", new NegatesOnlyIntegers("analysis"));
   replaceRule(root, "oppool1", new MasksOnlyWords("analysis"));
   auto &pool = dynamic_cast<g::ActionPool &>(*root.getSubAction("oppool1"));
   pool.getSubRule("ignorenan")->setDisable();
+  pool.getSubRule("subfloat_convert")->setDisable();
+  replaceRule(root, "oppool1", new JoinsExactConversions("floatprecision"));
+  dynamic_cast<g::ActionPool &>(*root.getSubAction("cleanup")).addRule(new NarrowsFloats());
   pool.addRule(new FloatConditions());
   pool.addRule(new CancelsStackPointers());
   replaceRule(root, "oppool2", new StackOnly<g::RuleLoadVarnode>(context));

@@ -104,7 +104,10 @@ protected:
     } else {
       Node variable = node(NodeKind::Variable, op);
       variable.value = numbers->at(symbol);
-      variable.ty = nodes->typeIndex(symbol->getType());
+      // The casts around it were chosen for the type of this value, which a slot on the stack need not have.
+      bool isScalar = value != nullptr && value->getSize() == symbol->getType()->getSize() &&
+                      !symbol->getType()->isPieceStructured();
+      variable.ty = nodes->typeIndex(isScalar ? value->getHigh()->getType() : symbol->getType());
       pushLeaf(std::move(variable));
     }
     if (isWholeArray)
@@ -185,7 +188,7 @@ protected:
     g::Address start = symbol->getFirstWholeMap()->getAddr();
     if (offset != 0 && start.getSpace() != glb->getStackSpace())
       return PrintC::pushMismatchSymbol(symbol, offset, size, value, op);
-    pushOp(&dereference, op);
+    pushOp(&dereference, nullptr);
     g::Datatype *pointer = glb->types->getTypePointer(glb->types->getSizeOfPointer(), value->getHigh()->getType(), 1);
     if (offset != 0)
       return pushFrameAddress(start.getOffset() + offset, pointer, g::CPUI_CAST, op);

@@ -55,6 +55,28 @@ inline int guardSharedSlots(const Context &context, g::Funcdata &data) {
   return 0;
 }
 
+// A call can change a slot whose address is taken. The core forgets that unless the function itself has written the
+// slot. So after `f(&x); y = x; f(&x);` it shows `x` in place of `y`, and it keeps other values in `x` across calls.
+inline int keepSlotsThatCalleesFill(const Context & /*context*/, g::Funcdata &data) {
+  g::AddrSpace *stack = data.getArch()->getStackSpace();
+  g::intb lowest = data.getHeritagePass() > 1 ? lowestShared(data) : 0;
+  auto it = data.beginLoc(g::Address(stack, stack->wrapOffset(lowest)));
+  while (lowest < 0 && it != data.endLoc(stack)) {
+    vector<g::Varnode *> versions(it, data.endLoc((*it)->getSize(), (*it)->getAddr()));
+    std::advance(it, versions.size());
+    // This is how the core knows a saved register.
+    auto isSave = [](const g::Varnode *value) {
+      return value->isWritten() && !value->getDef()->isMarker() && !value->isDirectWrite() &&
+             value->getDef()->code() == g::CPUI_COPY && value->getDef()->getIn(0)->isInput();
+    };
+    if (std::none_of(versions.begin(), versions.end(), isSave))
+      for (g::Varnode *value : versions)
+        if (value->isAddrForce() && !value->hasNoLocalAlias())
+          value->setDirectWrite();
+  }
+  return 0;
+}
+
 // The bytes that a load or a store accesses. A fixed address has no base.
 struct Access {
   const g::Varnode *base;

@@ -24,6 +24,7 @@ public:
     dropWindowSpills();
     bypassFloatStatus();
     accessOnceIfLocked();
+    ignoreDestination();
   }
 
   // A call's push of its return address would become a stack variable, at every call.
@@ -132,6 +133,17 @@ private:
     return std::any_of(pcode.ops.begin(), pcode.ops.end(), [&](const Pcode::Op &op) {
       return op.inputCount > 0 && whole.contains(pcode.input(op, 0));
     });
+  }
+
+  // The description of x86 gives these their destination as an operand, although they only write it.
+  void ignoreDestination() const {
+    const Pcode::Op *op = pcode.find(g::CPUI_CALLOTHER);
+    if (op == nullptr || op->inputCount < 3 || op->out.size != 16 || pcode.input(*op, 1) != op->out)
+      return;
+    const string &name = context.function->getArch()->userops.getOp(pcode.input(*op, 0).offset)->getName();
+    for (const char *start : {"pshufl", "pshufh", "pmovzx", "pmovsx", "pabs", "sqrtp", "roundp", "lddqu", "movntdqa"})
+      if (name.rfind(start, 0) == 0)
+        pcode.input(*op, 1) = constant(0, 16);
   }
 
   // An x86 instruction's p-code reads its operand again for each flag. With `lock`, it matters that there is one

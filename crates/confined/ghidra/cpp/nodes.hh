@@ -220,6 +220,8 @@ private:
         made.code = static_cast<uint8_t>(op->code());
       if ((kinds == &computing || takesAddress) && op->getOut() != nullptr)
         made.ty = typeIndex(op->getOut()->getHighTypeDefFacing());
+      if (made.kind == NodeKind::Dereference && (op->code() == g::CPUI_LOAD || op->code() == g::CPUI_STORE))
+        made.ty = typeIndex((op->code() == g::CPUI_LOAD ? op->getOut() : op->getIn(2))->getHigh()->getType());
       if (made.kind == NodeKind::Call && (op->code() == g::CPUI_CALL || op->code() == g::CPUI_CALLIND))
         describeCall(*op, made);
       return made;

@@ -26,6 +26,10 @@ public:
         if (op.code == g::CPUI_STORE)
           pcode.input(op, 2) = constant(0, pcode.input(op, 2).size);
       return;
+    case RewriteKind::MakesRoom:
+      if (Pcode::Op *store = pcode.find(g::CPUI_STORE))
+        *store = nothing();
+      return;
     case RewriteKind::SaveIndex: {
       g::VarnodeData index = context.registerPart(rewrite.register_number, rewrite.size);
       g::OpCode copy = index.size == word() ? g::CPUI_COPY : g::CPUI_INT_ZEXT;
@@ -55,6 +59,9 @@ public:
       loadWord(first(rewrite), 1, scratch(PASSING, word()));
       return append(g::CPUI_INT_ADD, {scratch(SECOND, word()), scratch(PASSING, word())},
                     context.registerPart(rewrite.value, word()));
+    case RewriteKind::KnowsSign:
+      pcode.ops.insert(pcode.ops.begin(), pcode.make(g::CPUI_INT_SLESS, {first(rewrite), constant(0, word())}, sleigh.getRegister("NG")));
+      return;
     case RewriteKind::CallsDescriptor:
       pcode.ops.clear();
       return loadWord(first(rewrite), 1, first(rewrite));

@@ -62,6 +62,42 @@ inline int reachDownwards(const Context &context, g::Funcdata &data) {
   return 1;
 }
 
+// The core judges by an access's first byte whether a pointer can reach it. This splits each that starts below the
+// lowest place whose address is taken, and ends above it.
+inline int splitAtSharedSlots(const Context & /*context*/, g::Funcdata &data) {
+  g::AddrSpace *stack = data.getArch()->getStackSpace();
+  g::intb lowest = data.getHeritagePass() == 1 ? lowestShared(data) : 0;
+  if (lowest == 0)
+    return 0;
+  for (g::Varnode *access : vector<g::Varnode *>(data.beginLoc(stack), data.endLoc(stack))) {
+    g::intb distance = lowest - signedOffset(stack, access->getOffset());
+    g::PcodeOp *op = access->isWritten() ? access->getDef() : access->loneDescend();
+    if (distance <= 0 || distance >= access->getSize() || op == nullptr || op->code() != g::CPUI_COPY ||
+        access->isInput() || (access->isWritten() && !access->hasNoDescend()))
+      continue;
+    auto below = static_cast<g::int4>(distance), size = access->getSize();
+    std::pair<g::Address, g::int4> low = {access->getAddr(), below}, high = {access->getAddr() + below, size - below};
+    if (stack->isBigEndian())
+      std::swap(low, high);
+    if (access->isWritten()) {
+      data.opUnsetOutput(op);
+      g::Varnode *whole = data.newUniqueOut(size, op);
+      for (const auto &[part, dropped] : {std::make_pair(low, 0), std::make_pair(high, low.second)}) {
+        g::PcodeOp *piece = data.newOp(2, op->getAddr());
+        data.opSetOpcode(piece, g::CPUI_SUBPIECE);
+        data.opSetAllInput(piece, {whole, data.newConstant(4, dropped)});
+        data.newVarnodeOut(part.second, part.first, piece);
+        data.opInsertAfter(piece, op);
+      }
+    } else {
+      data.opSetOpcode(op, g::CPUI_PIECE);
+      data.opSetAllInput(op, {data.newVarnode(high.second, high.first), data.newVarnode(low.second, low.first)});
+    }
+    data.deleteVarnode(access);
+  }
+  return 0;
+}
+
 // Drops the stack pointer from a sum that adds it as often as it subtracts it. The core does so only where no part
 // of the sum has another use.
 class CancelsStackPointers : public g::Rule {

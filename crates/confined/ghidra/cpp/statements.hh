@@ -22,6 +22,8 @@ public:
 private:
   Expressions &expressions;
   NodeWriter &nodes;
+  // The blocks that have a label, by their addresses.
+  std::unordered_map<uint64_t, vector<const g::BlockBasic *>> labels;
 
   static const g::FlowBlock &part(const g::FlowBlock &block, g::int4 index) { return *block.subBlock(index); }
 
@@ -217,11 +219,13 @@ private:
       nodes.add(labelled(node(NodeKind::Label), *front));
   }
 
-  static Node labelled(Node made, const g::FlowBlock &copy) {
+  Node labelled(Node made, const g::FlowBlock &copy) {
     const auto &block = static_cast<const g::BlockBasic &>(part(copy, 0));
     made.value = block.getEntryAddr().getOffset();
-    made.is_joined = block.isJoined();
-    made.is_copy = block.isDuplicated();
+    vector<const g::BlockBasic *> &alike = labels[made.value];
+    made.size = static_cast<uint32_t>(std::find(alike.begin(), alike.end(), &block) - alike.begin());
+    if (made.size == alike.size())
+      alike.push_back(&block);
     return made;
   }
 };

@@ -178,6 +178,8 @@ private:
       parts.push_back(part.register_name.empty()
                           ? g::VarnodeData{stack, stack->wrapOffset(part.offset), part.size}
                           : lowBytes(arch.translate->getRegister(string(part.register_name)), part.size));
+    if (auto room = static_cast<g::int4>(parts[0].size); type->getMetatype() == g::TYPE_FLOAT && type->getSize() < room)
+      return {arch.constructFloatExtensionAddress(parts[0].getAddr(), room, type->getSize()), type, 0};
     return {parts.size() == 1 ? parts[0].getAddr() : arch.findAddJoin(parts, 0)->getUnified().getAddr(), type,
             0};
   }

@@ -256,6 +256,8 @@ mod bridge {
         Rounds,
         FindsThreadLocal,
         CallsDescriptor,
+        KnowsSign,
+        MakesRoom,
         /// Copies a switch's index aside before the instruction runs.
         SaveIndex,
         /// Jumps through a switch.
@@ -476,8 +478,6 @@ mod bridge {
         is_negative: bool,
         is_hex: bool,
         is_cut: bool,
-        is_joined: bool,
-        is_copy: bool,
     }
 
     struct Steps {

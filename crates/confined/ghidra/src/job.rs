@@ -3,7 +3,7 @@
 use program::plan::{self, Plan, Rewrite, Rounding};
 use program::processor::Registers;
 use program::syntax::results_name;
-use program::{Address, Definition, Field, Parameter, Prototype, Returns, Slot, Storage};
+use program::{Address, Arch, Definition, Field, Parameter, Prototype, Returns, Slot, Storage};
 
 use crate::ffi::{self, DefinitionKind, FormatStyle, RewriteKind, Value};
 use crate::host::Host;
@@ -24,11 +24,15 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
         .thread_register()
         .map(|name| ffi::RegisterValue { name: name.into(), value: host.thread_pointer() });
     let own = plan.callee(plan.entry).map(|it| &it.prototype);
+    // The core looks for no parameters in x86's registers.
+    let is_unusual =
+        |it: &Slot| host.memory.image.arch == Arch::X86 && matches!(it.storage, Storage::Register(_));
     let mut job = ffi::Job {
         entry: host.outward(plan.entry),
         cautious: false,
         fixes_parameters: false,
-        knows_parameters: matches!(own, Some(Prototype::Inferred { open, .. }) if !open || plan.frame.unnamed.is_some()),
+        knows_parameters: matches!(own, Some(Prototype::Inferred { open, parameters, .. })
+            if !open || plan.frame.unnamed.is_some() || parameters.iter().any(is_unusual)),
         frame_bottom: plan.frame.bottom,
         typed: Vec::new(),
         wants_pcode: false,
@@ -125,6 +129,7 @@ fn rewrite(host: &Host, address: Address, rewrite: Rewrite) -> ffi::Rewrite {
         Rewrite::Assign(register, value) => (RewriteKind::Assign, host.outward(value), register),
         Rewrite::Trap => (RewriteKind::Trap, host.stand_ins.start.0, 0),
         Rewrite::Canary => (RewriteKind::Canary, 0, 0),
+        Rewrite::MakesRoom => (RewriteKind::MakesRoom, 0, 0),
         Rewrite::Return => (RewriteKind::Return, 0, 0),
         Rewrite::SystemCall => (RewriteKind::SystemCall, host.kernel(), 0),
         Rewrite::Copy(to, from) => (RewriteKind::Copy, from.into(), to),
@@ -144,6 +149,7 @@ fn rewrite(host: &Host, address: Address, rewrite: Rewrite) -> ffi::Rewrite {
         Rewrite::FindsThreadLocal(argument, result) => {
             (RewriteKind::FindsThreadLocal, result.into(), argument)
         }
+        Rewrite::KnowsSign(register) => (RewriteKind::KnowsSign, 0, register),
         Rewrite::CallsDescriptor(register) => (RewriteKind::CallsDescriptor, 0, register),
     };
     ffi::Rewrite {

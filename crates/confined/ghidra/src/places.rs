@@ -109,6 +109,11 @@ pub fn place_declared(image: &Image, function: &mut ffi::Function, result: &Type
             value
         });
     }
+    let is_x87 = matches!((image.arch, result.plain()), (Arch::X86, Type::Float(_)) | (_, Type::Float(10)));
+    if let (true, [value]) = (is_x87, &mut function.result[..]) {
+        value.place = ffi::Place::Parts;
+        value.parts = vec![ffi::Part { register_name: "ST0".into(), offset: 0, size: 10 }];
+    }
     let scalars =
         parameters.iter().map(|ty| scalar(image, ty)).collect::<Option<Vec<_>>>().unwrap_or_default();
     let has_hidden_pointer = matches!(result.plain(), Type::Record(_));

@@ -80,11 +80,7 @@ impl Reader<'_, '_> {
 
     fn item<'n>(&mut self, node: &'n Node, operands: &mut Operands<'n>) -> Option<Item<'n>> {
         let address = node.has_address.then(|| self.host.inward(node.address));
-        let label = match self.host.inward(node.value) {
-            place if node.is_joined => Label::Joined(place),
-            place if node.is_copy => Label::Copy(place),
-            place => Label::At(place),
-        };
+        let label = Label { address: self.host.inward(node.value), number: node.size };
         let kind = match node.kind {
             NodeKind::Type | NodeKind::Field | NodeKind::Bytes | NodeKind::Intrinsic => {
                 return Some(Item::Detail(node));

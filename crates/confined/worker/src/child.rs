@@ -34,6 +34,8 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
             Err(Error::new(ErrorCode::WorkerFailed, format!("the worker {panic}").replace('\n', " ")));
         write_frame(&mut io::stdout().lock(), &encode(&answer)).ok();
     }));
+    // Finding the stack's end reads a file, which a confined process cannot. Without it each walk maps a new stack.
+    program::nesting::with_stack(|| ());
     let mut parent = Parent { input: io::stdin().lock(), output: io::stdout() };
     let threads = threads.min(memory_bytes / MEMORY_FOR_EACH_THREAD).max(1) as usize;
     let earlier = Vec::from_iter(arguments.map_while(|path| view(&File::open(path).ok()?).ok()));

@@ -141,10 +141,9 @@ impl Printer<'_> {
     }
 
     fn label(&mut self, label: Label) {
-        match label {
-            Label::At(address) => self.name(Referent::Global(address)),
-            Label::Joined(address) => self.text(&format!("joined_{:x}", address.0)),
-            Label::Copy(address) => self.text(&format!("dup_{:x}", address.0)),
+        match label.number {
+            0 => self.name(Referent::Global(label.address)),
+            number => self.text(&format!("label_{:x}_{}", label.address.0, number + 1)),
         }
     }
 }

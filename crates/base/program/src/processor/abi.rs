@@ -1,7 +1,7 @@
 //! Calling conventions. Ghidra's descriptions of them lack much that the analysis needs, and have mistakes, so these
 //! are not read from those. A test in the `ghidra` crate keeps the two in agreement.
 
-use super::x86::{R8, R9, R10, R11, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP};
+use super::x86::{R8, R9, R10, R11, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, ST0};
 use super::{FLOAT, Register, bit};
 use crate::{Arch, Image, Language, Platform, Slot, Storage, Type};
 
@@ -26,6 +26,8 @@ pub struct Abi {
     pub float_result: Register,
     /// Holds the second member of a result that is two floating-point values.
     pub second_float_result: Option<Register>,
+    /// Holds a `long double` result, if that is not like any other float.
+    pub extended_result: Option<Register>,
     /// Points to the room for a large result, if that is no ordinary argument.
     pub result_pointer: Option<Register>,
     /// Tells a variadic function how many floating-point registers hold arguments.
@@ -88,9 +90,10 @@ const SYSTEM_V: Abi = Abi {
     remainder: 0,
     float_result: FLOAT,
     second_float_result: Some(FLOAT + 1),
+    extended_result: Some(ST0),
     result_pointer: None,
     float_count: Some(RAX),
-    volatile: set(&[RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11]) | 0xffff << FLOAT,
+    volatile: set(&[RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11, ST0]) | 0xffff << FLOAT,
     registers_are_optional: false,
     shows_arguments: true,
     builds_addresses: false,
@@ -106,6 +109,7 @@ const WIN64: Abi = Abi {
     float_arguments: floats(0, 4),
     positional: true,
     second_float_result: None,
+    extended_result: None,
     float_count: None,
     first_stack_argument: 0x28,
     volatile: set(&[RAX, RCX, RDX, R8, R9, R10, R11]) | 0x3f << FLOAT,
@@ -118,9 +122,10 @@ const I386: Abi = Abi {
     float_arguments: &[],
     first_stack_argument: 4,
     return_address_size: 4,
+    float_result: ST0,
     second_float_result: None,
     float_count: None,
-    volatile: set(&[RAX, RCX, RDX]) | range(FLOAT, FLOAT + 7),
+    volatile: set(&[RAX, RCX, RDX, ST0]) | range(FLOAT, FLOAT + 7),
     registers_are_optional: true,
     builds_addresses: true,
     global_pointer: Some(RBX),
@@ -138,6 +143,7 @@ const AARCH64: Abi = Abi {
     link: Some("x30"),
     result: 0,
     second_result: 1,
+    extended_result: None,
     result_pointer: Some(8),
     float_count: None,
     volatile: range(0, 18) | bit(30) | range(FLOAT, FLOAT + 7) | range(FLOAT + 16, FLOAT + 31),
@@ -148,6 +154,7 @@ const AARCH64: Abi = Abi {
 const GO_X86_64: Abi = Abi {
     integer_arguments: &[RAX, RBX, RCX, RDI, RSI, R8, R9, R10, R11],
     second_result: RBX,
+    extended_result: None,
     float_count: None,
     volatile: (range(0, 13) | bit(15)) & !set(&[RSP, RBP]) | range(FLOAT, FLOAT + 14),
     has_many_results: true,
@@ -316,6 +323,7 @@ impl Abi {
         let more = if self.has_many_results { set(self.integer_arguments) } else { 0 };
         set(&[self.result, self.second_result, self.float_result])
             | self.second_float_result.map_or(0, bit)
+            | self.extended_result.map_or(0, bit)
             | self.remainder
             | more
     }
@@ -339,12 +347,13 @@ impl Abi {
 
     /// Where a declared result comes back.
     pub fn result_slot(&self, ty: &Type) -> Option<Slot> {
+        if let (Type::Float(10), Some(register)) = (ty.plain(), self.extended_result) {
+            return Some(Slot { storage: Storage::Register(register), size: 10, float: true });
+        }
         let (size, float) = self.scalar(ty)?;
-        Some(Slot {
-            storage: Storage::Register(if float { self.float_result } else { self.result }),
-            size,
-            float,
-        })
+        let is_soft = self.float_arguments.is_empty() && self.shows_arguments && self.link.is_some();
+        let register = if float && !is_soft { self.float_result } else { self.result };
+        Some(Slot { storage: Storage::Register(register), size, float: float && !is_soft })
     }
 
     /// The registers that declared parameters arrive in.

@@ -36,4 +36,6 @@ pub mod x86 {
     pub const R9: Register = 9;
     pub const R10: Register = 10;
     pub const R11: Register = 11;
+    /// Stands for the one value that a function can leave on the x87 stack.
+    pub const ST0: Register = super::FLOAT + 31;
 }

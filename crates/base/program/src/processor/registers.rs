@@ -54,6 +54,10 @@ impl Registers {
                 let mut numbered = expand(general);
                 numbered.resize(FLOAT.into(), String::new());
                 numbered.extend(expand(floats));
+                if matches!(arch, Arch::X86 | Arch::X86_64) {
+                    numbered.resize(super::x86::ST0.into(), String::new());
+                    numbered.push("ST0".into());
+                }
                 (arch, Registers { arch, numbered })
             };
             Arch::all().chain([Arch::Cil, Arch::Dalvik, Arch::Jvm]).map(registers).collect()

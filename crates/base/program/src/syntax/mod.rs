@@ -120,14 +120,12 @@ pub struct Case {
     pub body: Vec<Statement>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Label {
-    /// The code at this address, which may have been given a name.
-    At(Address),
-    /// A block that the decompiler has made of two equal ones.
-    Joined(Address),
-    /// Its copy of the block at this address.
-    Copy(Address),
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Label {
+    /// That of its code, which may have been given a name.
+    pub address: Address,
+    /// The decompiler copies some blocks, so several labels can have one address. They count from zero.
+    pub number: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use program::{Address, ReferenceKind, Span, Switch, Warning};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::isa::ir::{Reads, Role};
+use crate::isa::ir::{Reads, Role, X87};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Callee {
@@ -71,6 +71,7 @@ pub struct Step {
     pub popped: u16,
     /// If it passes constant text: what a callee like `printf` would read.
     pub formatted: Option<Formatted>,
+    pub x87: X87,
 }
 
 /// Counts of argument registers, from the first.

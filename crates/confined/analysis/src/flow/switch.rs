@@ -185,7 +185,10 @@ fn find_lookup(tracer: &Tracer, id: Id) -> Option<Lookup> {
 fn indexed(tracer: &Tracer, address: Id) -> Option<Lookup> {
     let expressions = &tracer.expressions;
     let Node::Op(OpKind::Add, _, scaled, base) = expressions.node(address) else { return None };
-    let base = Some(Address(expressions.value(base)?)).filter(|base| tracer.world.is_plausible(*base))?;
+    let is_table = |base: &Address| {
+        tracer.world.is_plausible(*base) || (*base > tracer.body.entry && *base - tracer.body.entry < 0x100)
+    };
+    let base = Some(Address(expressions.value(base)?)).filter(is_table)?;
     let (index, stride) = scale(tracer, scaled);
     Some(Lookup { base, stride, index, is_code: false })
 }
@@ -342,7 +345,7 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
         if is_case && !is_hole(target) && (is_home(target) || table.guarded.is_some()) {
             switch.cases.push((count as u32, target));
             // A table among the code ends where the first case after it starts.
-            end = if target > base && table.guarded.is_none() { end.min(target) } else { end };
+            end = if target > base && table.guarded.is_none() && !is_code { end.min(target) } else { end };
         } else if !is_hole(target) {
             tracer.expressions.look_at(Span::new(target, 1));
             break;

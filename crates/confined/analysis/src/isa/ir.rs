@@ -202,6 +202,15 @@ pub enum Role {
     Unlikely,
 }
 
+/// What an instruction does with x87's stack of registers.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub struct X87 {
+    /// How many values must be on it.
+    pub needs: u8,
+    /// How many more there are afterwards.
+    pub adds: i8,
+}
+
 #[derive(Clone, Debug, Default)]
 pub struct Lifted {
     pub length: u8,
@@ -219,6 +228,7 @@ pub struct Lifted {
     pub switches_mode: bool,
     /// How many bytes of arguments a return takes off the stack.
     pub pops: u16,
+    pub x87: X87,
 }
 
 impl Lifted {
@@ -228,11 +238,9 @@ impl Lifted {
     }
 
     pub fn clear(&mut self) {
-        let Self { length, ops, control, condition, reads, writes, role, predicated, switches_mode, pops } =
-            self;
+        let mut ops = std::mem::take(&mut self.ops);
         ops.clear();
-        (*length, *control, *condition, *reads, *writes, *role, *predicated, *switches_mode, *pops) =
-            Default::default();
+        *self = Self { ops, ..Self::default() };
     }
 
     /// Makes it a system call, if the image can have any.

@@ -22,6 +22,8 @@ const WORDS_PASSED_ON: i32 = 8;
 struct Held {
     /// On every path, it has a parameter or a value that the function has computed.
     defined: u64,
+    /// On some path, it has.
+    possible: u64,
     /// On every path, it is as at entry.
     intact: u64,
     /// On some path, it has been set and not read since.
@@ -34,6 +36,7 @@ impl Held {
     fn merge(self, other: Self) -> Self {
         Self {
             defined: self.defined & other.defined,
+            possible: self.possible | other.possible,
             intact: self.intact & other.intact,
             unread: self.unread | other.unread,
             narrow: self.narrow & other.narrow,
@@ -44,6 +47,7 @@ impl Held {
     fn after(self, step: &Step) -> Self {
         Self {
             defined: self.defined | step.writes,
+            possible: self.possible | step.writes,
             intact: self.intact & !step.writes,
             unread: self.unread & !(step.reads.any | step.reads.maybe) | step.writes,
             narrow: self.narrow & !step.writes | if step.narrow { step.writes } else { 0 },
@@ -61,6 +65,7 @@ struct Finder<'f, 'a> {
     own: Vec<Slot>,
     is_open: bool,
     warnings: Vec<Warning>,
+    paddings: Vec<Address>,
 }
 
 fn register_slots(world: &World, prototype: &Prototype) -> Vec<Slot> {
@@ -110,10 +115,13 @@ pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
         rewritten,
         is_open,
         warnings: Vec::new(),
+        paddings: Vec::new(),
     };
     let mut calls = finder.calls();
     calls.sort_by_key(|call| call.site);
-    plan.warnings.extend(finder.warnings);
+    let Finder { warnings, paddings, .. } = finder;
+    plan.warnings.extend(warnings);
+    plan.rewrites.extend(paddings.into_iter().map(|push| (push, Rewrite::MakesRoom)));
     plan.calls = calls;
 }
 
@@ -136,7 +144,12 @@ impl<'f> Finder<'f, '_> {
             step.role == Role::SystemCall || (is_guessed && self.world.abi.shows_arguments)
         };
         let sites = Vec::from_iter((0..steps.len()).filter(|index| needs_arguments(&steps[*index])));
-        let held = if sites.is_empty() { Vec::new() } else { self.held() };
+        let abi = self.world.abi;
+        let pushes = abi.link.is_none() && steps.iter().any(|it| it.reads.maybe & abi.volatile != 0);
+        let held = if sites.is_empty() && !pushes { Vec::new() } else { self.held() };
+        if pushes {
+            self.paddings = self.paddings(&held);
+        }
         let call = |index: usize| match steps[index].role {
             Role::SystemCall => self.system_call(index, held[index]?),
             _ => self.open_call(index, held[index]?.after(&steps[index])),
@@ -147,8 +160,12 @@ impl<'f> Finder<'f, '_> {
     fn held(&self) -> Vec<Option<Held>> {
         let (abi, steps) = (self.world.abi, &self.body.steps);
         let narrow = registers_of(self.own.iter().filter(|it| it.size <= 4));
+        let is_table =
+            |value: u64| self.body.switches.iter().flat_map(|it| &it.tables).any(|it| it.start.0 == value);
         let mut before = vec![None; steps.len()];
-        before[0] = Some(Held { defined: registers_of(&self.own), intact: u64::MAX, unread: 0, narrow });
+        let defined = registers_of(&self.own);
+        let possible = defined | if self.is_open { abi.argument_registers() } else { 0 };
+        before[0] = Some(Held { defined, possible, intact: u64::MAX, unread: 0, narrow });
         let mut pending = std::collections::BTreeSet::from([0]);
         while let Some(index) = pending.pop_first() {
             let Some(mut held) = before[index].map(|it| it.after(&steps[index])) else { continue };
@@ -165,10 +182,28 @@ impl<'f> Finder<'f, '_> {
                 });
                 let result = bit(if returns_float { abi.float_result } else { abi.result });
                 held.defined = held.defined & !changed | if is_void { 0 } else { changed & result };
+                let has_second = known
+                    .is_none_or(|it| it.prototype == Prototype::Unknown || it.results.len() > 1)
+                    || known.is_some_and(|it| match &it.prototype {
+                        Prototype::Declared { result, .. } => {
+                            abi.result_slot(result).is_none_or(|slot| slot.size > abi.word)
+                        }
+                        _ => false,
+                    });
+                let results = result | if has_second { bit(abi.second_result) } else { 0 };
+                held.possible = held.possible & !changed | if is_void { 0 } else { changed & results };
                 (held.intact, held.narrow) = (held.intact & !changed, held.narrow & !changed);
                 held.unread = 0;
             } else if steps[index].role == Role::SystemCall {
                 held.unread = 0;
+            } else if self.writes_by_the_way(index) {
+                held.unread &= !steps[index].writes;
+            } else if steps[index].value.is_some_and(is_table) {
+                // The C has no table for a switch.
+                held.defined &= !steps[index].writes;
+            } else if matches!(steps[index].kind, Kind::Switch(_)) && index > 0 {
+                // Nor does it have where that jumps.
+                held.defined &= !(steps[index].reads.any & steps[index - 1].writes);
             }
             for next in self.body.successors(index) {
                 let merged = Some(before[next].map_or(held, |old| old.merge(held)));
@@ -178,6 +213,41 @@ impl<'f> Finder<'f, '_> {
             }
         }
         before
+    }
+
+    /// Whether an x86 instruction is there to release the stack or to set the flags, and not for its result.
+    fn writes_by_the_way(&self, index: usize) -> bool {
+        let (abi, steps) = (self.world.abi, &self.body.steps);
+        let moves_stack = |step: &Step| step.writes & bit(abi.stack_pointer) != 0;
+        let follows_push = index > 0 && moves_stack(&steps[index - 1]) && steps[index - 1].stores;
+        let is_tested = steps[index].reads.any & steps[index].writes != 0
+            && steps.get(index + 1).is_some_and(|next| next.conditional);
+        abi.link.is_none() && ((moves_stack(&steps[index]) && !follows_push) || is_tested)
+    }
+
+    /// The pushes of registers that hold nothing, with which x86 code makes room or aligns its stack. Code that pushes
+    /// several such registers in a row is saving them.
+    fn paddings(&self, held: &[Option<Held>]) -> Vec<Address> {
+        let (abi, steps) = (self.world.abi, &self.body.steps[..self.body.reachable]);
+        let empty =
+            |index: usize| held[index].map_or(0, |it| steps[index].reads.maybe & abi.volatile & !it.possible);
+        let indices = Vec::from_iter(0..steps.len());
+        let mut paddings = Vec::new();
+        for run in indices.split_inclusive(|it| steps[*it].kind != Kind::Plain) {
+            let pushed = run.iter().fold(0, |all, it| all | empty(*it));
+            let is_guessed = run.last().and_then(|it| self.callee(&steps[*it]));
+            let is_guessed = is_guessed.is_some_and(|known| known.is_none_or(|it| is_open(&it.prototype)));
+            // It may be a parameter that is only passed on.
+            let may_be_own = |index: usize| {
+                abi.registers_are_optional
+                    && is_guessed
+                    && held[index].is_some_and(|it| it.intact & pushed != 0)
+            };
+            let pushes =
+                run.iter().filter(|it| empty(**it) != 0 && pushed.is_power_of_two() && !may_be_own(**it));
+            paddings.extend(pushes.map(|it| steps[*it].address));
+        }
+        paddings
     }
 
     fn slot(&self, held: Held, register: Register) -> Slot {
@@ -288,10 +358,20 @@ impl<'f> Finder<'f, '_> {
         let floats = abi.float_arguments.iter().map(|it| bit(*it)).sum::<u64>()
             & held.defined
             & !(taken | registers_of(&call.more));
-        let is_told = abi.float_count.is_some() && call.callee.prototype != Prototype::Unknown;
-        call.is_complete = first + count < registers.len()
+        let is_told = (abi.float_count.is_some() || image.arch == Arch::Arm)
+            && call.callee.prototype != Prototype::Unknown;
+        let (has_room, stored) = (first + count < registers.len(), self.stored_arguments(index, 0));
+        call.is_complete = (has_room || counted == Some(registers.len()))
             && (floats == 0 || is_told || abi.positional)
-            && self.stored_arguments(index, 0).is_empty();
+            && stored.is_empty();
+        let run = self.body.steps[..index].iter().rev().take_while(|it| it.kind == Kind::Plain);
+        let pushes = || run.take(8).any(|it| it.stores && it.writes & bit(abi.stack_pointer) != 0);
+        if has_room && !stored.is_empty() && abi.float_count.is_some() && pushes() {
+            let message = "this call's last arguments are the words of a structure or a `long double`";
+            self.warnings.push(Warning::at(step.address, message));
+            call.more.extend(stored);
+            call.is_complete = true;
+        }
 
         let next = registers.get(first + count).map_or(0, |it| bit(*it));
         let is_declared = matches!(call.callee.prototype, Prototype::Declared { .. });
@@ -316,6 +396,9 @@ impl<'f> Finder<'f, '_> {
         let (steps, word) = (&self.body.steps, i32::from(self.world.abi.word));
         let Some(depth) = steps[index].depth else { return Vec::new() };
         let run = steps[..index].iter().rev().take_while(|it| it.callee().is_none() && it.falls);
+        // ARM pushes only to save registers.
+        let is_save = |it: &Step| it.reads.maybe != 0 && self.world.abi.link.is_some();
+        let run = run.filter(|it| !is_save(it) && !self.paddings.contains(&it.address));
         let is_argument = |place: &i32| {
             !self.body.frame.saves.contains(place)
                 && steps.iter().all(|it| it.slot != Some((*place, ReferenceKind::Read)))

@@ -1,17 +1,19 @@
 //! Says what is where in a function's frame.
 
 use program::plan::{Frame, Plan, Rewrite, Unnamed};
+use program::processor::Registers;
 use program::{Arch, Facts, Prototype, ReferenceKind, Storage};
 
-use crate::flow::{Body, World};
-use crate::isa::ir::bit;
+use crate::flow::{Body, Step, World};
+use crate::isa::ir::{FLOAT, bit};
 
 pub fn describe(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Frame {
     let steps = &body.steps[..body.reachable];
     let canaries = plan.rewrites.iter().filter(|(_, rewrite)| *rewrite == Rewrite::Canary);
     let canaries =
         canaries.filter_map(|(address, _)| body.steps[body.step_at(*address)?].slot).map(|slot| slot.0);
-    let mut reserved = Vec::from_iter(body.frame.saves.iter().copied().chain(canaries));
+    let mut reserved =
+        Vec::from_iter(body.frame.saves.iter().copied().chain(canaries).chain(other_saves(world, steps)));
     reserved.sort_unstable();
     let places = steps.iter().flat_map(|it| {
         [it.depth.map(|depth| depth + world.memory.image.arch.stack_bias()), it.slot.map(|slot| slot.0)]
@@ -24,6 +26,27 @@ pub fn describe(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Frame
         has_all_variables: 4 * accesses.count() > steps.len() && !body.frame.spills.is_empty(),
         unnamed: unnamed(world, facts, body, plan),
     }
+}
+
+/// Where it saves the link register and floating-point ones, which the walk does not follow.
+fn other_saves(world: &World, steps: &[Step]) -> Vec<i32> {
+    let abi = world.abi;
+    let link = abi.link.and_then(|name| Registers::of(world.memory.image.arch).number(&name.to_lowercase()));
+    let (mut intact, mut places) = (!abi.volatile & u64::MAX << FLOAT, Vec::new());
+    for step in steps {
+        let is_push = step.writes & bit(abi.stack_pointer) != 0 && abi.word == 4;
+        let saved = (step.reads.any | step.reads.maybe) & (intact | link.filter(|_| is_push).map_or(0, bit));
+        if let Some((place, ReferenceKind::Write)) = step.slot.filter(|_| saved != 0) {
+            let first = if is_push {
+                step.depth.unwrap_or(place)
+            } else {
+                place - 8 * (saved.count_ones() as i32 - 1)
+            };
+            places.extend([first, place]);
+        }
+        intact &= !(saved | step.writes);
+    }
+    places
 }
 
 fn unnamed(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Option<Unnamed> {

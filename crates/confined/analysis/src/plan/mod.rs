@@ -38,6 +38,7 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     }
     plan.rewrites.extend(stack_pointer::rewrites(&mut tracer));
     plan.rewrites.extend(rounding(&tracer));
+    plan.rewrites.extend(flags_at_entry(tracer.world, body.entry, plan.thumb).map(|it| (body.entry, it)));
     find_thread_locals(tracer.world, facts, body, &mut plan);
     add_symbols(world, facts, body, &mut plan);
     calls::add(world, body, &mut plan);
@@ -87,6 +88,17 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
         }
     };
     [target, if is_tail_call { Some(Rewrite::TailCall) } else { (!step.falls).then_some(Rewrite::NoReturn) }]
+}
+
+/// ARM's helper for division has a second entry, after `cmp r1, #0` and `beq`. Its caller has made that comparison.
+fn flags_at_entry(world: &World, entry: Address, thumb: bool) -> Option<Rewrite> {
+    let number = |distance: i64, size| world.memory.number(entry.offset(distance), size);
+    // It starts with `eor ip, r0, r1`, and then negates `r1` if that is negative.
+    let is_it = match thumb {
+        true => number(-6, 2) == Some(0x2900) && number(0, 8) == Some(0x4249_bf48_0c01_ea80),
+        false => number(-8, 4) == Some(0xe351_0000) && number(0, 8) == Some(0x4261_1000_e020_c001),
+    };
+    (is_it && world.memory.image.arch == Arch::Arm).then_some(Rewrite::KnowsSign(1))
 }
 
 /// x87 truncates by setting a mode: it changes a copy of its control word, loads that, rounds, and loads the old one.

@@ -16,6 +16,8 @@ pub struct Effect {
     pub yields: Yield,
     /// On some path its result is a library's 32-bit one, so the register's upper half is rubbish.
     pub narrow: bool,
+    /// How many words it is known to take on the stack.
+    pub stack_words: u8,
 }
 
 #[derive(Clone, Copy, Default, PartialEq, Hash, Serialize, Deserialize)]
@@ -44,6 +46,8 @@ pub fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
         spoils: abi.remainder,
         narrow: false,
         yields: Yield::Unknown,
+        // On x86, what is pushed just before a call is for that call.
+        stack_words: abi.registers_are_optional.into(),
     };
     if let Prototype::Inferred { parameters, open, .. } = prototype {
         effect.reads.maybe = if *open { effect.reads.maybe } else { 0 };
@@ -52,11 +56,12 @@ pub fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
     if let Prototype::Declared { result, parameters, variadic, .. } = prototype {
         effect.reads.maybe = if *variadic { effect.reads.maybe } else { 0 };
         effect.reads |= reads_of(abi.register_slots(parameters.iter().map(|parameter| &parameter.ty)));
-        let returned = abi
-            .result_slot(result)
-            .map_or(0, |slot| bit(if slot.float { abi.float_result } else { abi.result }));
-        let is_pair = abi.result_slot(result).is_some_and(|slot| slot.size > abi.word);
+        let returned = reads_of(abi.result_slot(result)).any;
+        let is_pair = abi.result_slot(result).is_some_and(|slot| !slot.float && slot.size > abi.word);
         let returned = returned | if is_pair { bit(abi.result) | bit(abi.second_result) } else { 0 };
+        let registers = abi.register_slots(parameters.iter().map(|it| &it.ty)).len();
+        let words = usize::from(abi.stack_bytes(parameters.iter().map(|it| &it.ty)) / u16::from(abi.word));
+        effect.stack_words = words.saturating_sub(registers) as u8;
         effect.spoils = abi.result_registers() & !returned;
         effect.narrow = abi.result_slot(result).is_some_and(|slot| !slot.float && slot.size <= 4);
         effect.yields = abi

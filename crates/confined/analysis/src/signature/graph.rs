@@ -1,5 +1,6 @@
 //! A function boiled down to its blocks, and the registers that each reads and writes.
 
+use super::stacks::{self, Pushed};
 use crate::flow::{Body, Callee, Formatted, Kind, Known, Step};
 use crate::isa::ir::{Reads, Role, bit};
 
@@ -25,6 +26,7 @@ pub struct Block {
     pub implied: Reads,
     /// A format says that there is no more.
     pub is_counted: bool,
+    pub pushed: Pushed,
     pub result: ResultWrite,
     /// Whether it leaves a value unread in the register of a result's other half, if it touches that.
     pub leaves_second: Option<bool>,
@@ -43,6 +45,8 @@ pub struct ResultWrite {
     pub size: u8,
     /// It reads the register after that write, or at all if there is none.
     pub read: bool,
+    /// That write is a pop which only takes the frame down.
+    pub is_rubbish: bool,
 }
 
 /// Graphs are large and are not cached: walking the function makes one again.
@@ -89,28 +93,49 @@ impl Graph {
         };
         let number = |callee| callees.binary_search(&callee).unwrap_or(callees.len() - 1) as u32;
         let (mut reads, mut writes, mut result) = (Reads::default(), 0, ResultWrite::default());
-        let (mut next, mut given, mut leaves_second) = (Vec::new(), 0, None);
+        let (mut next, mut given, mut leaves_second, mut first) = (Vec::new(), 0, None, 0);
+        let (abi, has_x87) = (world.abi, steps.iter().any(|it| it.x87.needs > 0));
+        let x87_result = abi.extended_result.filter(|_| has_x87);
+        let after_x87_results = Vec::from_iter(x87_result.into_iter().flat_map(|_| {
+            let is_taken = |it: &usize| steps[*it].callee().is_some() && stacks::takes_x87_result(body, *it);
+            (0..steps.len()).filter(is_taken).flat_map(|call| body.successors(call))
+        }));
+        let moves_stack = |step: &Step| step.writes & bit(abi.stack_pointer) != 0;
         for (index, step) in steps.iter().enumerate() {
-            reads |= (step.reads | counted_floats(world, &steps[..=index])).only(!writes);
+            reads |= stacks::reads_of(abi, body, step).only(!writes);
+            if let Some(register) = x87_result.filter(|_| after_x87_results.contains(&index)) {
+                reads |= Reads::of(register, 10);
+            }
             writes |= step.writes;
-            given =
-                given & !(step.reads.any | step.reads.maybe) | step.writes & world.abi.argument_registers();
-            result.read |= step.reads.any & bit(world.abi.result) != 0;
-            if step.writes & bit(world.abi.result) != 0 {
+            given = given & !(step.reads.any | step.reads.maybe)
+                | if moves_stack(step) { 0 } else { step.writes & abi.argument_registers() };
+            result.read |= step.reads.any & bit(abi.result) != 0;
+            if step.writes & bit(abi.result) != 0 {
+                let follows_push = index > 0 && moves_stack(&steps[index - 1]) && steps[index - 1].stores;
                 result = ResultWrite {
-                    size: if step.narrow { 4 } else { world.abi.word },
+                    size: if step.narrow { 4 } else { abi.word },
                     read: step.role == Role::ReadsCanary,
+                    is_rubbish: moves_stack(step) && abi.link.is_none() && !follows_push,
                 };
             }
-            if (step.reads.any | step.writes) & bit(world.abi.second_result) != 0 {
+            if (step.reads.any | step.writes) & bit(abi.second_result) != 0 {
                 // A pop may only make room, and x86 fills both registers whenever it multiplies or divides.
-                let by_the_way = bit(world.abi.stack_pointer)
-                    | if world.abi.link.is_none() { bit(world.abi.result) } else { 0 };
-                leaves_second =
-                    Some(step.writes & bit(world.abi.second_result) != 0 && step.writes & by_the_way == 0);
+                let by_the_way =
+                    bit(abi.stack_pointer) | if abi.link.is_none() { bit(abi.result) } else { 0 };
+                let is_for_branch = step.reads.any & step.writes != 0
+                    && steps.get(index + 1).is_some_and(|next| next.conditional);
+                leaves_second = Some(
+                    step.writes & bit(abi.second_result) != 0
+                        && step.writes & by_the_way == 0
+                        && !is_for_branch,
+                );
             }
             if starts.get(index + 1) == Some(&false) {
                 continue;
+            }
+            // Hardened code clears every register that it has used.
+            if step.kind == Kind::Return && (given & !abi.result_registers()).count_ones() > 1 {
+                leaves_second = leaves_second.map(|_| false);
             }
             let exit = match (step.kind, Self::callee_of(step)) {
                 (Kind::Call(_), Some(callee)) => Exit::Call(number(callee)),
@@ -128,11 +153,16 @@ impl Graph {
                 exit,
                 given,
                 implied: if matches!(exit, Exit::Call(_) | Exit::TailCall(_)) {
-                    implied(world, step, given)
+                    implied(world, step, given) | counted_floats(world, &steps[..=index])
                 } else {
                     Reads::default()
                 },
                 is_counted: step.formatted.is_some(),
+                pushed: if let Exit::Call(_) = exit {
+                    Pushed::of(abi, &steps[first..=index])
+                } else {
+                    Pushed::default()
+                },
                 result,
                 leaves_second: leaves_second.take(),
                 heads_loop: false,
@@ -141,6 +171,7 @@ impl Graph {
                 successors_end: graph.successors.len() as u32,
             });
             (reads, writes, result, given) = Default::default();
+            first = index + 1;
         }
         graph.order_blocks();
         graph
@@ -211,7 +242,9 @@ pub fn counted_floats(world: &Known, steps: &[Step]) -> Reads {
         return Reads::default();
     }
     let mut recent = before.iter().rev().take(12).take_while(|step| step.kind == Kind::Plain);
-    let set = recent.find(|step| step.writes & bit(counter) != 0).filter(|step| step.reads.any == 0);
+    let set = recent
+        .find(|step| (step.writes | step.reads.any) & bit(counter) != 0)
+        .filter(|step| step.reads.any == 0);
     let floats = world.abi.float_arguments.get(..set.and_then(|step| step.value).unwrap_or(0) as usize);
     floats.unwrap_or_default().iter().fold(Reads::default(), |all, register| all | Reads::of(*register, 8))
 }

@@ -49,7 +49,11 @@ pub fn live(function: Inside, sources: &Sources<impl Fn(u32) -> Reads>) -> Live 
                     after | across(wanted, block, call)
                 }
             };
-            let own = if sources.own { block.reads } else { Reads::default() };
+            let pushed = match block.exit {
+                Exit::Call(call) => block.pushed.among(function.effect(call).stack_words, function.abi.word),
+                _ => Reads::default(),
+            };
+            let own = if sources.own { block.reads | pushed } else { Reads::default() };
             let at_start = own | at_end.only(!block.writes);
             // Only the head of a loop can change what was worked out before it.
             changed |= std::mem::replace(&mut live[index], at_start) != at_start && block.heads_loop;

@@ -15,6 +15,7 @@ mod passing;
 mod read;
 mod results;
 mod solve;
+mod stacks;
 mod summary;
 mod votes;
 

@@ -40,6 +40,8 @@ impl Solver<'_, '_> {
             let (given_here, set) = match node.callers {
                 [] if node.summary.jumps_to.contains(&(node.callees.len() as u32 - 1)) => (0, u64::MAX),
                 [] => continue,
+                // That is too weak a sign to follow through a chain of calls.
+                _ if !node.summary.calls_unknown => (unpack(given[function], arguments), 0),
                 _ => (unpack(given[function], arguments), unpack(always_set[function], arguments)),
             };
             let reads = Reads { maybe: reads.maybe & !node.solved.refuted, ..reads };

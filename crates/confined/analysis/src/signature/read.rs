@@ -122,7 +122,7 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         open,
         variadic,
         result,
-        preserves: abi.volatile & !changed,
+        preserves: abi.volatile & !changed & !abi.extended_result.map_or(0, bit),
         gaps,
         pops: summary.pops,
     }
@@ -137,6 +137,9 @@ fn result(abi: &Abi, solved: &Solved) -> Returns {
     let float = |register| slot(abi, wanted, register, true);
     let second_float = abi.second_float_result.filter(|it| is_wanted(*it) && !abi.has_many_results);
     match (is_wanted(abi.result), is_wanted(abi.float_result)) {
+        _ if let Some(register) = abi.extended_result.filter(|it| is_wanted(*it)) => {
+            Returns::In(Slot { storage: Storage::Register(register), size: 10, float: true })
+        }
         _ if let Some(last @ 1..) = last => Returns::Several(last as u8 + 1),
         _ if abi.remainder != 0 && wanted.any & abi.remainder != 0 => Returns::Several(4),
         _ if let Some(second) = second_float => {

@@ -52,8 +52,10 @@ pub fn judge(function: Inside) -> (u64, Yield, bool) {
     let unfilled = abi.result_registers() & !(looked_at & abi.argument_registers() & !seconds);
     let across = |block: &Block, (spoilt, holds): (u64, Holds)| {
         let single = block.leaves_second.map_or(holds.single, |leaves| !leaves);
-        let float = holds.float || block.writes & bit(abi.float_result) != 0;
+        let float =
+            holds.float || block.writes & (bit(abi.float_result) | abi.extended_result.map_or(0, bit)) != 0;
         let holds = match block.result.size {
+            _ if block.result.is_rubbish => Holds { nothing: true, single, float, ..Holds::default() },
             0 => Holds { unread: holds.unread && !block.result.read, single, float, ..holds },
             size => {
                 Holds { unread: !block.result.read, other: true, single, float, size, ..Holds::default() }

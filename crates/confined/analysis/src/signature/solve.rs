@@ -143,7 +143,11 @@ impl<'s, 'a> Solver<'s, 'a> {
             Node { entry: *entry, switches, summary, graph, solved, callees, callers }
         };
         let nodes = Vec::from_par_iter(Vec::from_iter(functions).into_par_iter().enumerate().map(node));
-        let own = nodes.iter().map(|node| Effect { reads: node.solved.effect.reads, ..Effect::default() });
+        let own = nodes.iter().map(|node| Effect {
+            reads: node.solved.effect.reads,
+            stack_words: read::stack_words(abi, node.summary) as u8,
+            ..Effect::default()
+        });
         let known = &**world;
         let imported =
             imports.par_iter().map(|import| effect::declared(abi, &known.import_prototype(import)));
@@ -242,8 +246,9 @@ impl<'s, 'a> Solver<'s, 'a> {
                 (kept.spoils, kept.yields, kept.narrow) = judged;
             }
             for &function in level {
-                let Effect { reads, clobbers, .. } = self.effects[function];
-                self.effects[function] = Effect { reads, clobbers, ..self.nodes[function].solved.effect };
+                let Effect { reads, clobbers, stack_words, .. } = self.effects[function];
+                self.effects[function] =
+                    Effect { reads, clobbers, stack_words, ..self.nodes[function].solved.effect };
             }
         }
     }
@@ -251,7 +256,9 @@ impl<'s, 'a> Solver<'s, 'a> {
     /// Returns for each function whether its liveness may have changed, whatever its callees read.
     fn hold_votes(&mut self) -> Vec<bool> {
         let (nodes, effects) = (&self.nodes, &self.effects);
-        let digest = |function| Some(Self::digest(nodes, effects, function, |it| (it.clobbers, it.spoils)));
+        let digest = |function| {
+            Some(Self::digest(nodes, effects, function, |it| (it.clobbers, it.spoils, it.stack_words)))
+        };
         let digests = Vec::from_par_iter((0..nodes.len()).into_par_iter().map(digest));
         let replace =
             |(node, from): (&mut Node, _)| std::mem::replace(&mut node.solved.voted_from, from) != from;

@@ -2,7 +2,7 @@
 //!
 //! Its machine code saves the argument registers in the frame, and points a `va_list` at those and into its caller's
 //! frame. C cannot name either place. So the saving goes, and the addresses become `va_stack(last)` and
-//! `va_registers(last)`. Where they do nothing but fill an x86-64 `va_list`, that becomes `va_start`.
+//! `va_registers(last)`. Where they do nothing but fill a `va_list` of x86-64 or AArch64, that becomes `va_start`.
 
 use program::processor::Registers;
 use program::syntax::{Expression, ExpressionKind, Intrinsic, Statement, StatementKind, TypeId, Unary};
@@ -75,7 +75,7 @@ pub fn run(work: &mut Work) {
         };
     });
     work.function.types = types;
-    if work.image.arch == Arch::X86_64 {
+    if matches!(work.image.arch, Arch::X86_64 | Arch::AArch64) {
         start_lists(work, &last);
     }
 }
@@ -117,45 +117,74 @@ fn drop_saves(work: &mut Work, places: &[Option<i32>]) {
     });
 }
 
-/// The members of an x86-64 `va_list` are two offsets into the saved registers, and the two addresses.
+/// What is assigned to a member of a `va_list`.
+#[derive(Clone, Copy, PartialEq)]
+enum Member {
+    /// An offset into the saved registers, by its low half.
+    Offset(u32),
+    Address,
+}
+
+fn member(value: &Expression) -> Option<Member> {
+    match &value.uncast().kind {
+        ExpressionKind::Integer(it) if it.is_negative => {
+            Some(Member::Offset((it.magnitude as u32).wrapping_neg()))
+        }
+        ExpressionKind::Integer(it) => Some(Member::Offset(it.magnitude as u32)),
+        ExpressionKind::Intrinsic(Intrinsic::UnnamedOnStack | Intrinsic::UnnamedInRegisters, _) => {
+            Some(Member::Address)
+        }
+        ExpressionKind::Binary(_, start, _) => member(start).filter(|it| *it == Member::Address),
+        _ => None,
+    }
+}
+
 fn start_lists(work: &mut Work, last: &Expression) {
+    use Member::{Address, Offset};
     let uses = work.uses();
     let offsets = Vec::from_iter((0..uses.len()).map(|index| work.frame_offset(index)));
     let is_integer = |it: &&Variable| it.is_parameter && !matches!(it.ty, Type::Float(_));
-    let named_bytes = 8 * work.variables.iter().filter(is_integer).count() as u64;
+    let named_bytes = 8 * work.variables.iter().filter(is_integer).count() as u32;
+    // Each member has eight bytes, or two of them share those.
+    let (wanted, ty) = match work.image.arch {
+        Arch::X86_64 => (vec![Offset(named_bytes), Address, Address], Type::Unknown(8).array(3)),
+        _ => (vec![Address, Address, Address, Offset(named_bytes.wrapping_sub(64))], Type::Unknown(32)),
+    };
+    let size = 8 * wanted.len() as i32;
     let assigned = |statement: &Statement| {
         let (place, value) = assignment(statement)?;
         let ExpressionKind::Variable(index) = place.kind else { return None };
         let is_only_set = uses[index as usize].reads == 0 && uses[index as usize].writes == 1;
-        Some((offsets[index as usize].filter(|_| is_only_set)?, index, value.uncast().kind.clone()))
+        Some((offsets[index as usize].filter(|_| is_only_set)?, index, member(value)?))
     };
     let mut lists = Vec::new();
     work.function.each_block_mut(&mut |block| {
         let all = Vec::from_iter(block.iter().map(assigned));
-        let find = |wanted: &dyn Fn(i32, &ExpressionKind) -> bool| {
-            all.iter().enumerate().find_map(|(position, it)| it.as_ref().filter(|it| wanted(it.0, &it.2)).map(|it| (position, it.0, it.1)))
+        let is_list = |start: i32| {
+            let is_set = |(offset, wanted): (i32, &Member)| {
+                all.iter().flatten().any(|it| (it.0, it.2) == (offset, *wanted))
+            };
+            (start..).step_by(8).zip(&wanted).all(is_set)
         };
-        let is = |kind: &ExpressionKind, which: Intrinsic| matches!(kind, ExpressionKind::Intrinsic(own, _) if *own == which);
-        let Some((_, second, _)) = find(&|_, value| is(value, Intrinsic::UnnamedOnStack)) else { return };
-        let start = second - 8;
-        let is_first_offset = |value: &ExpressionKind| matches!(value, ExpressionKind::Integer(it) if it.magnitude & 0xffff_ffff == named_bytes);
-        let (Some((position, _, list)), Some(_)) = (
-            find(&|offset, value| offset == start && is_first_offset(value)),
-            find(&|offset, value| offset == start + 16 && is(value, Intrinsic::UnnamedInRegisters)),
-        ) else {
-            return;
-        };
-        let variable = Expression::new(ExpressionKind::Variable(list), None);
-        let call = Expression::new(ExpressionKind::Intrinsic(Intrinsic::VaStart, vec![variable, last.clone()]), None);
-        block[position].kind = StatementKind::Expression(call);
-        let mut members = all.iter().map(|it| it.as_ref().is_some_and(|it| (start + 1..start + 24).contains(&it.0)));
+        let mut starts = Vec::new();
+        for (statement, &(start, list, _)) in
+            block.iter_mut().zip(&all).filter_map(|(a, b)| Some((a, b.as_ref()?)))
+        {
+            if is_list(start) {
+                let operands = vec![Expression::new(ExpressionKind::Variable(list), None), last.clone()];
+                let call = Expression::new(ExpressionKind::Intrinsic(Intrinsic::VaStart, operands), None);
+                statement.kind = StatementKind::Expression(call);
+                starts.push(start);
+                lists.push(list);
+            }
+        }
+        let is_inside = |offset: i32| starts.iter().any(|start| (start + 1..start + size).contains(&offset));
+        let mut members = all.iter().map(|it| it.is_some_and(|it| is_inside(it.0)));
         block.retain(|_| members.next() != Some(true));
-        lists.push(list);
     });
     for list in &lists {
         let variable = &mut work.variables[*list as usize];
-        (variable.ty, variable.size) =
-            (Type::Typedef("va_list".into(), Box::new(Type::Unknown(8).array(3))), 24);
+        (variable.ty, variable.size) = (Type::Typedef("va_list".into(), Box::new(ty.clone())), size as u32);
     }
 }
 

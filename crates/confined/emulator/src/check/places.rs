@@ -6,7 +6,6 @@ use program::calling::Place;
 use super::code::Passed;
 use super::value::Kind;
 use crate::machine::Machine;
-use crate::overlay::JUNK;
 use crate::{Flow, float};
 
 impl Passed {
@@ -45,7 +44,7 @@ impl Machine<'_> {
         Ok(bits & passed.kind.mask())
     }
 
-    /// What is above a value of four bytes is junk, unless the convention says otherwise.
+    /// A narrow value is extended as the processor does that.
     pub(super) fn give(&mut self, passed: &Passed, bits: u128) -> Flow<()> {
         if passed.is_converted() {
             return self.deliver(
@@ -57,7 +56,7 @@ impl Machine<'_> {
         let extended = passed.kind.integer().wrap(bits as i128) as u128;
         let mut bits = match self.arch {
             _ if passed.kind.size() > 4 => bits,
-            Arch::X86_64 | Arch::AArch64 => extended & 0xffff_ffff | u128::from_le_bytes([JUNK; 16]) << 32,
+            Arch::X86_64 | Arch::AArch64 => extended & 0xffff_ffff,
             Arch::RiscV64 | Arch::Mips64 | Arch::Mips64el => extended as i32 as u128,
             _ => extended,
         };

@@ -70,8 +70,11 @@ impl<'r> Replay<'r> {
         let (abi, names) = (Abi::of(machine.subject.memory.image), Registers::of(machine.arch));
         let mut rewrites = FxHashMap::<_, Vec<_>>::default();
         plan.rewrites.iter().for_each(|(at, it)| rewrites.entry(at.0).or_default().push(*it));
-        let is_volatile =
-            |number: &u8| abi.volatile >> number & 1 == 1 && (*number < FLOAT || machine.arch != Arch::X86);
+        let is_volatile = |number: &u8| {
+            abi.volatile >> number & 1 == 1
+                && Some(*number) != abi.extended_result
+                && (*number < FLOAT || machine.arch != Arch::X86)
+        };
         let numbers = Vec::from_iter((0..64).filter(is_volatile));
         let volatile = Vec::from_iter(numbers.into_iter().map(|it| (it, machine.slots.bits(names.name(it)))));
         machine.start_stepping();
@@ -168,6 +171,10 @@ impl<'r> Replay<'r> {
             .iter()
             .zip(&trace.made)
             .try_for_each(|((_, passed, _), made)| machine.give(passed, made.bits))?;
+        if let Some([Rewrite::KnowsSign(number)]) = self.rewrites.get(&function.entry.0).map(Vec::as_slice) {
+            let sign = machine.register(Registers::of(machine.arch).name(*number)) >> 31;
+            machine.slots.set("NG", sign.into());
+        }
         for event in &trace.events {
             machine
                 .memory
@@ -176,7 +183,7 @@ impl<'r> Replay<'r> {
                 .for_each(|overlay| event.made.iter().for_each(|it| overlay.put(*it)));
             let arrival = self.advance(machine, function)?;
             self.compare_deed(machine, &event.deed, arrival)?;
-            compare_stores(machine, event)?;
+            compare_stores(machine, function, event)?;
             self.reached.extend(self.passed.drain(..));
             if let Deed::Call(index, _, _, results) = &event.deed {
                 self.come_back(machine, &self.code.calls[*index], results)?;
@@ -188,8 +195,9 @@ impl<'r> Replay<'r> {
 
     /// Runs until the function calls or returns. A compiler's helper is no callee, since the C does not show it.
     fn advance(&mut self, machine: &mut Machine, function: &Function) -> Result<Arrival, Failure> {
+        let thumb_bit = u64::from(machine.arch == Arch::Arm);
         loop {
-            machine.pc &= !u64::from(machine.arch == Arch::Arm);
+            machine.pc &= !thumb_bit;
             match machine.hooks.get(&machine.pc).copied() {
                 Some(Hook::Return) => return Ok(Arrival::Return),
                 Some(Hook::Import(index)) if machine.pc != function.entry.0 => {
@@ -205,8 +213,10 @@ impl<'r> Replay<'r> {
             let first = machine.translate(key)?;
             let block = machine.block(key).ok_or(Failure::Unknown("its code is not mapped".into()))?;
             let halt = machine.execute(first).err();
-            let last = if halt.is_some() { machine.pc } else { block.last };
-            self.passed.push((key.0, if halt.is_some() { last + 1 } else { block.next }));
+            // A conditional instruction of ARM's can leave a block before its end.
+            let last = if halt.is_some() { machine.pc } else { machine.came_from };
+            let exit = if last == block.last { block.exit } else { Exit::Other };
+            self.passed.push((key.0, if last == block.last { block.next } else { last + 1 }));
             let is_own = function.contains(Address(last));
             let rewrites = self.rewrites.get(&last).filter(|_| is_own).map_or(&[][..], Vec::as_slice);
             self.site = if is_own { last } else { self.site };
@@ -218,10 +228,10 @@ impl<'r> Replay<'r> {
             }
             // A call to the next instruction is a real one only if nothing follows it.
             let has_left = machine.pc & !1 != block.next & !1 || !function.contains(Address(block.next));
-            let mut is_call = is_own && has_left && block.exit == Exit::Call;
+            let mut is_call = is_own && has_left && exit == Exit::Call;
             let mut target = machine.pc;
             for rewrite in rewrites {
-                match (rewrite, block.exit) {
+                match (rewrite, exit) {
                     (Rewrite::Always, Exit::Branch(to)) => machine.pc = to,
                     (Rewrite::Never, _) => machine.pc = block.next,
                     (Rewrite::TailCall, _) => is_call = has_left,
@@ -239,8 +249,18 @@ impl<'r> Replay<'r> {
                     _ => is_call = false,
                 }
             }
-            if is_call && self.plan.switches.iter().all(|it| it.jump.0 != last) {
-                return Ok(Arrival::Call(target));
+            match self.plan.switches.iter().find(|it| it.jump.0 == last && !it.tables.is_empty()) {
+                Some(switch)
+                    if !is_call
+                        && switch.cases.iter().all(|it| it.1.0 != machine.pc & !thumb_bit)
+                        && has_left =>
+                {
+                    return Err(Failure::Unknown("its index leaves a table of jumps".into()));
+                }
+                _ if is_call && self.plan.switches.iter().all(|it| it.jump.0 != last) => {
+                    return Ok(Arrival::Call(target));
+                }
+                _ => {}
             }
         }
     }
@@ -354,7 +374,8 @@ fn callee(machine: &mut Machine, target: u64) -> u64 {
 }
 
 /// A store of what was there already need not be in both.
-fn compare_stores(machine: &mut Machine, event: &Event) -> Result<(), Failure> {
+fn compare_stores(machine: &mut Machine, function: &Function, event: &Event) -> Result<(), Failure> {
+    let (word, endian, back) = (machine.word(), machine.arch.endian(), machine.stubs);
     let Some(overlay) = &mut machine.memory.overlay else { return Ok(()) };
     for piece in &event.stores {
         let mut theirs = [0; 8];
@@ -372,7 +393,13 @@ fn compare_stores(machine: &mut Machine, event: &Event) -> Result<(), Failure> {
             .stores
             .binary_search_by_key(&piece.start, |it| it.start)
             .map_or(0, |found| event.stores[found].mask);
-        if let Some((at, byte)) = piece.iter().find(|(at, byte)| before[(at - piece.start) as usize] != *byte)
+        // A return address can lie where the C has an object.
+        let is_link = |at: u64| {
+            let value = endian.number(&piece.bytes[(at % 8 / word * word) as usize..][..word as usize]);
+            overlay.layout.is_stack(at) && (value & !1 == back || function.contains(Address(value)))
+        };
+        if let Some((at, byte)) =
+            piece.iter().find(|(at, byte)| before[(at - piece.start) as usize] != *byte && !is_link(*at))
         {
             return Err(Failure::Differs(format!(
                 "by here the machine code has stored {byte:#x} at {at:#x}, and the C has not"

@@ -343,7 +343,7 @@ impl Runner<'_, '_> {
         if access.is_compared {
             self.memory.write(address, bytes)
         } else {
-            self.memory.supply(address, bytes, &mut Vec::new())
+            self.memory.supply(address, bytes, &mut self.pieces)
         }
         self.stored.insert(address, value);
         if !access.is_direct || !self.memory.layout.is_stack(address) {

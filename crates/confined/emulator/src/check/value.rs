@@ -136,7 +136,13 @@ pub fn binary(operator: Binary, kind: Kind, left: Value, right: Value) -> Comput
             Binary::Divide => pcode::FLOAT_DIV,
             _ => return Err("an operator for integers is applied to a float"),
         };
-        return Ok(on_floats(code, size, left.bits, right.bits).into());
+        let bits = on_floats(code, size, left.bits, right.bits);
+        // Which one it is depends on the processor, and on the order of the operands.
+        return if on_floats(pcode::FLOAT_NAN, size, bits, 0) == 1 {
+            Err("it computes a NaN")
+        } else {
+            Ok(bits.into())
+        };
     }
     let ty = kind.integer();
     let (a, b) = (ty.wrap(left.bits as i128), ty.wrap(right.bits as i128));

@@ -1,6 +1,6 @@
 //! Where a walk leaves its function: calls, and jumps that may be tail calls.
 
-use program::{Address, Arch, ReferenceKind, Span, ThreadSlot};
+use program::{Address, Arch, Platform, ReferenceKind, Span, ThreadSlot};
 
 use super::Walk;
 use crate::flow::state::{State, Value};
@@ -145,6 +145,10 @@ impl Walk<'_> {
             in_all.zip(self.body.steps[call].depth).map(|(released, depth)| -i64::from(released + depth));
         match balance {
             Some(exact) if exact == 0 || exact == pushed => exact,
+            // Elsewhere only a function that returns a structure takes anything: the pointer to that.
+            _ if world.memory.image.platform != Platform::Windows => {
+                balance.filter(|it| *it == 4).unwrap_or(0)
+            }
             _ if soon.is_some_and(|released| i64::from(released) >= pushed) => 0,
             _ => pushed,
         }

@@ -367,6 +367,7 @@ impl<'s> Walk<'s> {
             stores: lifted.ops.iter().any(|op| op.kind == OpKind::Store),
             popped: 0,
             formatted: None,
+            x87: lifted.x87,
         });
         target
     }

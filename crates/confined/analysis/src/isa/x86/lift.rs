@@ -5,7 +5,7 @@ use iced_x86::{
     Mnemonic as M, OpAccess, OpKind as Form, Register as R,
 };
 
-use super::{RAX, RBP, RSP};
+use super::{RAX, RBP, RSP, ST0};
 use crate::isa::ir::{self, Control, FLOAT, Lifted, OpKind, Operand, Reads, Register, Role, SCRATCH, bit};
 
 /// The two sides of the last comparison stand in for the flags.
@@ -80,6 +80,7 @@ pub fn number(register: R) -> Option<Register> {
                 _ if it < R::AX as usize => Some(from(it, R::AH)),
                 _ if it < R::EIP as usize => Some(from(it, R::AX) % 16),
                 _ if it < R::XMM0 as usize => None,
+                _ if FLOAT + from(it, R::XMM0) % 32 == ST0 => None,
                 _ => Some(FLOAT + from(it, R::XMM0) % 32),
             };
             it += 1;
@@ -112,6 +113,9 @@ impl Lifter<'_> {
             )
         };
         for used in info.used_registers() {
+            if used.register().is_st() && used.access() != OpAccess::Write {
+                self.out.x87.needs = self.out.x87.needs.max(used.register().number() as u8 + 1);
+            }
             let Some(register) = number(used.register()) else { continue };
             if is_written(used.access()) {
                 self.out.writes |= bit(register);
@@ -119,6 +123,10 @@ impl Lifter<'_> {
             if used.access() != OpAccess::Write && used.access() != OpAccess::NoMemAccess {
                 self.out.reads |= Reads::of(register, self.size_read(used.register()));
             }
+        }
+        self.out.x87.adds = -instruction.fpu_stack_increment_info().increment() as i8;
+        if self.out.x87.adds > 0 {
+            self.out.writes |= bit(ST0);
         }
         if let Some(first) = number(first) {
             if self.ignores_old_value() {

@@ -1,7 +1,7 @@
 //! Calls, and the operations that are written as calls.
 
 use program::syntax::{Binary, Expression, ExpressionKind, IntegerType, Intrinsic, Typing, Unary, vectors};
-use program::{Address, FunctionType, Prototype, Type};
+use program::{Address, FunctionType, Prototype, Slot, Storage, Type};
 
 use super::Converter;
 use super::value::{Fit, Value};
@@ -24,13 +24,19 @@ impl Converter<'_> {
             }
             _ => (self.value(callee).expression, None),
         };
+        // For each named parameter, whether it is a float, if that is known.
         let named = match known {
-            Some(Prototype::Declared { parameters, .. }) => parameters.len(),
-            Some(Prototype::Inferred { parameters, .. }) => parameters.len(),
-            _ => 0,
+            Some(Prototype::Declared { parameters, .. }) => {
+                Vec::from_iter(parameters.iter().map(|it| Some(matches!(it.ty.plain(), Type::Float(_)))))
+            }
+            Some(Prototype::Inferred { parameters, .. }) => {
+                let is_known = |it: &Slot| it.float || matches!(it.storage, Storage::Register(_));
+                parameters.iter().map(|it| is_known(it).then_some(it.float)).collect()
+            }
+            _ => Vec::new(),
         };
         let arguments = Vec::from_iter(
-            arguments.into_iter().enumerate().map(|(index, it)| self.argument(it, index < named)),
+            arguments.into_iter().enumerate().map(|(index, it)| self.argument(it, named.get(index).copied())),
         );
         let is_direct = matches!(callee.kind, ExpressionKind::Global { .. });
         let callee = if is_direct { callee } else { self.callable(callee, &arguments, result.as_ref()) };
@@ -96,11 +102,13 @@ impl Converter<'_> {
     }
 
     /// A prototype converts a named argument. Any other is passed as its own type has it.
-    fn argument(&mut self, argument: Expression, is_named: bool) -> Expression {
-        let is_general = matches!(argument.kind, ExpressionKind::Promotion(_));
+    fn argument(&mut self, argument: Expression, is_float: Option<Option<bool>>) -> Expression {
+        let (is_named, is_float) = (is_float.is_some(), is_float.flatten());
+        let is_general = matches!(argument.kind, ExpressionKind::Promotion(_)) || is_float == Some(false);
         let value = self.value(argument);
         let value = match value.meant.as_ref().unwrap_or(&value.ty).plain() {
-            _ if value.is_pointer() && !matches!(value.meant, Some(Type::Float(_))) => {
+            _ if is_float == Some(true) => return self.float(value).expression,
+            _ if value.is_pointer() && (is_general || !matches!(value.meant, Some(Type::Float(_)))) => {
                 return value.expression;
             }
             Type::Float(_) if !is_general => return self.float(value).expression,
@@ -138,7 +146,7 @@ impl Converter<'_> {
             if matches!(&intrinsic, Intrinsic::Other(name) if vectors::find(name).is_some()) {
                 return self.on_lanes(intrinsic, operands, stated);
             }
-            let operands = operands.into_iter().map(|it| self.argument(it, false)).collect();
+            let operands = operands.into_iter().map(|it| self.argument(it, None)).collect();
             let value = self.result(ExpressionKind::Intrinsic(intrinsic, operands), ty);
             return match stated.filter(|_| value.size > 0) {
                 Some(ty) if self.typing.value_size(&ty) < value.size => {

@@ -69,6 +69,7 @@ fn demote_booleans(work: &mut Work) {
                 }
                 ExpressionKind::Binary(operator, ..) => operations::gives_truth(operator),
                 ExpressionKind::Unary(program::syntax::Unary::Not, _) | ExpressionKind::Bool(_) => true,
+                ExpressionKind::Unary(program::syntax::Unary::Dereference, _) => false,
                 _ => value.uncast().ty.is_some_and(|ty| *function.ty(ty) == Type::Bool),
             };
             if variables[index as usize].ty == Type::Bool && !is_boolean {

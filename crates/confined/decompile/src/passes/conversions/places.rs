@@ -55,6 +55,12 @@ impl Converter<'_> {
             ExpressionKind::Unary(Unary::Dereference, pointer) => {
                 let pointer = self.value(*pointer);
                 let pointer = self.pointer(pointer);
+                let size_of = |ty: &Type| self.typing.value_size(ty);
+                let pointer = match stated.filter(|it| pointer.ty.pointee().map(size_of) != Some(size_of(it)))
+                {
+                    Some(accessed) => self.as_pointer(pointer, accessed.pointer()),
+                    None => pointer,
+                };
                 let ty = pointer.ty.pointee().cloned().unwrap_or(Type::Void);
                 match pointer.expression.kind {
                     ExpressionKind::Unary(Unary::AddressOf, place) => self.typed(place.kind, ty),

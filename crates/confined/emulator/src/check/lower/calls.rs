@@ -54,14 +54,7 @@ impl Lowerer<'_, '_> {
             let stated = callee
                 .and_then(|it| it.result_register)
                 .map(|it| vec![(self.register(it), self.typing.word)]);
-            let is_extended = scalar.size == 10;
-            let usual = || {
-                if is_extended {
-                    vec![(Place::Register("ST0".into()), 10)]
-                } else {
-                    self.machine.convention.result(scalar)
-                }
-            };
+            let usual = || self.machine.convention.result(scalar);
             return Ok(vec![Passed { location: stated.unwrap_or_else(usual), scalar, kind, shift: 0 }]);
         };
         let (total, slots) = (u32::from(self.kind(ty)?.size()), callee.map_or(&[][..], |it| &it.results));

@@ -1,6 +1,6 @@
 //! The operations that are written as calls, as the prelude of exported C defines them.
 
-use program::syntax::{Binary, Expression, ExpressionKind, IntegerType, Intrinsic};
+use program::syntax::{Binary, Expression, ExpressionKind, IntegerType, Intrinsic, Unary};
 use program::{Arch, Type};
 
 use super::expressions::{Typed, binary, convert};
@@ -36,14 +36,32 @@ impl Lowerer<'_, '_> {
                     |it: &&program::syntax::Parameter| matches!(self.case.function.ty(it.ty), Type::Float(_));
                 let floats = self.case.function.parameters.iter().filter(is_float).count() as u128;
                 let integers = self.case.function.parameters.len() as u128 - floats;
-                // A compiler leaves out the offset for floats, if none is taken.
-                let members = [
-                    (0, 4, 8 * integers, true),
-                    (4, 4, 48 + 16 * floats, false),
-                    (8, 8, on_stack, true),
-                    (16, 8, in_registers, true),
-                ];
-                Node::Sequence(members.into_iter().map(|it| self.store_at(list, it)).collect::<Lowered<_>>()?)
+                // A compiler leaves out what is for floats, if none is taken.
+                let top = u128::from(self.on_stack(0));
+                let (list, members) = match self.machine.arch {
+                    Arch::X86_64 => (
+                        list.clone(),
+                        vec![
+                            (0, 4, 8 * integers, true),
+                            (4, 4, 48 + 16 * floats, false),
+                            (8, 8, on_stack, true),
+                            (16, 8, in_registers, true),
+                        ],
+                    ),
+                    _ => (
+                        list.clone().unary(Unary::AddressOf, None),
+                        vec![
+                            (0, 8, top, true),
+                            (8, 8, top, true),
+                            (16, 8, in_registers, false),
+                            (24, 4, (8 * integers).wrapping_sub(64), true),
+                            (28, 4, (16 * floats).wrapping_sub(128), false),
+                        ],
+                    ),
+                };
+                Node::Sequence(
+                    members.into_iter().map(|it| self.store_at(&list, it)).collect::<Lowered<_>>()?,
+                )
             }
             (
                 Intrinsic::Other(name),

@@ -33,7 +33,7 @@ struct Lowerer<'l, 'a> {
     homes: Vec<Option<u64>>,
     /// The step at each target of a jump. Until the end, steps have indices into this.
     targets: Vec<usize>,
-    labels: HashMap<(u8, Address), usize>,
+    labels: HashMap<Label, usize>,
 }
 
 /// The targets of `break` and `continue`.
@@ -142,13 +142,8 @@ impl Lowerer<'_, '_> {
     }
 
     fn label(&mut self, label: Label) -> usize {
-        let key = match label {
-            Label::At(address) => (0, address),
-            Label::Joined(address) => (1, address),
-            Label::Copy(address) => (2, address),
-        };
-        let known = self.labels.get(&key).copied().unwrap_or_else(|| self.target());
-        *self.labels.entry(key).or_insert(known)
+        let known = self.labels.get(&label).copied().unwrap_or_else(|| self.target());
+        *self.labels.entry(label).or_insert(known)
     }
 
     fn effect(&mut self, expression: &Expression) {
