@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::Address;
+use crate::{Address, Span};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -31,6 +31,8 @@ pub struct Checked {
     /// How many of the function's blocks the compared runs reached, and how many it has.
     pub reached: u32,
     pub blocks: u32,
+    /// The code that they ran. Sorted and merged.
+    pub code: Vec<Span>,
     /// How many inputs were compared.
     pub runs: u32,
     pub difference: Option<Difference>,
@@ -44,6 +46,7 @@ impl Checked {
             status: Status::NotRun,
             reached: 0,
             blocks: 0,
+            code: Vec::new(),
             runs: 0,
             difference: None,
             reason: Some(reason),

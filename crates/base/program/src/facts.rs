@@ -132,6 +132,8 @@ pub enum Returns {
     #[default]
     Unknown,
     In(Slot),
+    /// All of its callers are known, none uses a result, and it computes none.
+    Nothing,
     /// Callers read two registers.
     Pair(Slot, Slot),
     /// Go's results, or a quotient and a remainder, in this many of the registers that arguments use.

@@ -68,6 +68,8 @@ pub struct Frame {
     /// It keeps every variable there, as code does that is not optimised.
     pub has_all_variables: bool,
     pub unnamed: Option<Unnamed>,
+    /// Where the stack pointer is when the function rounds it down. The C takes that to change nothing.
+    pub aligned_at: Option<i32>,
 }
 
 /// Where a variadic function has its unnamed arguments.
@@ -203,7 +205,7 @@ pub enum Rewrite {
     CallsDescriptor(u8),
     /// Before it, ARM's flag for a negative number is this register's sign.
     KnowsSign(u8),
-    /// Pushes a register that holds nothing.
+    /// Pushes a register that holds nothing, or pops that again.
     MakesRoom,
 }
 

@@ -311,6 +311,15 @@ pub enum Prototype {
 }
 
 impl Prototype {
+    /// Without any that are unnamed.
+    pub fn parameter_count(&self) -> usize {
+        match self {
+            Self::Declared { parameters, .. } => parameters.len(),
+            Self::Inferred { parameters, .. } => parameters.len(),
+            Self::Unknown => 0,
+        }
+    }
+
     pub fn types(&self) -> impl Iterator<Item = &Type> {
         let declared = match self {
             Self::Declared { result, parameters, .. } => Some((result, parameters)),

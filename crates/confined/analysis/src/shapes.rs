@@ -86,7 +86,7 @@ fn of(world: &World, prototype: &Prototype) -> Shape {
                 }
                 Returns::In(Slot { float: true, .. }) => Some(Scalar::DOUBLE),
                 Returns::Pair(..) if word == 4 => Some(Scalar::integer(8)),
-                Returns::Unknown => None,
+                Returns::Unknown | Returns::Nothing => None,
                 _ => Some(Scalar::integer(word)),
             };
             Shape {

@@ -9,6 +9,7 @@
 #include "rules.hh"
 #include "slots.hh"
 #include "stack_pointers.hh"
+#include "wide_comparisons.hh"
 
 namespace reswarm {
 
@@ -229,6 +230,10 @@ inline void addActions(g::Architecture &arch, const Context &context) {
     if (!insertBefore(root, before, new Pass(context, run)))
       throw g::LowlevelError(string("the core has no action named ") + before);
   insertAfterEach(root, "directwrite", context, keepSlotsThatCalleesFill);
+  insertAfterEach(root, "heritage", context, joinComparisons);
+  // It takes a parameter in EAX or ECX for rubbish if the function only stores it in a local object.
+  removeAction(root, "likelytrash");
+  replaceRule(root, "oppool1", new KeepsAddressesWhole(context));
   removeAction(root, "nodejoin");
   replaceRule(root, "oppool1", new NegationOverflows("analysis"));
   replaceRule(root, "oppool1", new NegatesOnlyIntegers("analysis"));

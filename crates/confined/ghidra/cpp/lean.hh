@@ -287,6 +287,7 @@ inline void extendNarrowParameters(const Context &context, g::Funcdata &data) {
 
 inline int slimRawCode(const Context &context, g::Funcdata &data) {
   context.untracked = {};
+  context.lowestShared = 0;
   supplyKnownRegisters(context, data);
   extendNarrowParameters(context, data);
   LocalValues(data).run();
@@ -309,7 +310,7 @@ public:
     g::Varnode *pointer = op->getIn(1);
     g::AddrSpace *space = op->getIn(0)->getSpaceFromConst();
     if (!pointer->isConstant() || space != data.getArch()->getDefaultDataSpace())
-      return Base::applyOp(op, data);
+      return op->code() == g::CPUI_STORE ? storeInFrame(op, data) : Base::applyOp(op, data);
     if (op->code() != g::CPUI_LOAD)
       return 0;
     // Reading a device's register can be an act in itself.
@@ -328,6 +329,20 @@ public:
 
 private:
   const Context &context;
+
+  // A store through a pointer that was itself kept on the stack is found when the core has already decided which slots
+  // a call can read. It would drop what it does not see being read.
+  g::int4 storeInFrame(g::PcodeOp *op, g::Funcdata &data) {
+    if (Base::applyOp(op, data) == 0)
+      return 0;
+    g::Varnode &slot = *op->getOut();
+    if (context.lowestShared < 0 && slot.getSpace() == data.getArch()->getStackSpace() &&
+        signedOffset(slot.getSpace(), slot.getOffset()) >= context.lowestShared) {
+      slot.setAddrForce();
+      slot.setAutoLiveHold();
+    }
+    return 1;
+  }
 };
 
 // The lowest place in the frame whose address is taken, or else zero.

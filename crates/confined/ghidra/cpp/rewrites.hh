@@ -27,8 +27,7 @@ public:
           pcode.input(op, 2) = constant(0, pcode.input(op, 2).size);
       return;
     case RewriteKind::MakesRoom:
-      if (Pcode::Op *store = pcode.find(g::CPUI_STORE))
-        *store = nothing();
+      *(pcode.find(g::CPUI_STORE) != nullptr ? pcode.find(g::CPUI_STORE) : &pcode.ops.back()) = nothing();
       return;
     case RewriteKind::SaveIndex: {
       g::VarnodeData index = context.registerPart(rewrite.register_number, rewrite.size);

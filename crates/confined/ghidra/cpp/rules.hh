@@ -21,12 +21,21 @@ public:
       if (use == g::CPUI_COPY && !(*it)->getOut()->hasNoDescend() && !(*it)->getOut()->isAddrTied())
         return 0;
       if ((use == g::CPUI_INT_EQUAL || use == g::CPUI_INT_NOTEQUAL || use == g::CPUI_BOOL_XOR) &&
-          !(*it)->getIn(1)->isConstant())
+          !(*it)->getIn(1)->isConstant() && !areBothOverflows(**it))
         return RuleSborrow::applyOp(op, data);
     }
     data.opSetOpcode(op, g::CPUI_INT_EQUAL);
     data.opSetInput(op, data.newConstant(value->getSize(), g::uintb{1} << (value->getSize() * 8 - 1)), 0);
     return 1;
+  }
+
+private:
+  // A subtraction with a borrow has two steps that can overflow.
+  static bool areBothOverflows(const g::PcodeOp &op) {
+    auto isOne = [&](g::int4 slot) {
+      return op.getIn(slot)->isWritten() && op.getIn(slot)->getDef()->code() == g::CPUI_INT_SBORROW;
+    };
+    return isOne(0) && isOne(1);
   }
 };
 
@@ -52,6 +61,32 @@ public:
     const g::PcodeOp *part = mask != nullptr && mask->code() == g::CPUI_INT_AND ? mask->getIn(0)->getDef() : nullptr;
     return part != nullptr && part->getIn(0)->getSize() > 8 ? 0 : RuleAndCompare::applyOp(op, data);
   }
+};
+
+// The image is not where the program will run, so no part of an address is a constant.
+class KeepsAddressesWhole : public g::RuleCollapseConstants {
+public:
+  explicit KeepsAddressesWhole(const Context &context) : RuleCollapseConstants("analysis"), context(context) {}
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    auto isAddress = [&](g::int4 slot) {
+      const g::Varnode &value = *op->getIn(slot);
+      return value.isConstant() && value.getSize() == data.getAddress().getAddrSize() && context.isAddress(value.getOffset());
+    };
+    switch (op->code()) {
+    case g::CPUI_SUBPIECE:
+    case g::CPUI_INT_RIGHT:
+    case g::CPUI_INT_ZEXT:
+      return isAddress(0) ? 0 : RuleCollapseConstants::applyOp(op, data);
+    case g::CPUI_PIECE:
+      return isAddress(0) || isAddress(1) ? 0 : RuleCollapseConstants::applyOp(op, data);
+    default:
+      return RuleCollapseConstants::applyOp(op, data);
+    }
+  }
+
+private:
+  const Context &context;
 };
 
 // Joins two blocks that test the same condition and have the same exits. The core also joins two whose exits

@@ -64,11 +64,12 @@ inline int reachDownwards(const Context &context, g::Funcdata &data) {
 
 // The core judges by an access's first byte whether a pointer can reach it. This splits each that starts below the
 // lowest place whose address is taken, and ends above it.
-inline int splitAtSharedSlots(const Context & /*context*/, g::Funcdata &data) {
+inline int splitAtSharedSlots(const Context &context, g::Funcdata &data) {
   g::AddrSpace *stack = data.getArch()->getStackSpace();
   g::intb lowest = data.getHeritagePass() == 1 ? lowestShared(data) : 0;
   if (lowest == 0)
     return 0;
+  context.lowestShared = lowest;
   for (g::Varnode *access : vector<g::Varnode *>(data.beginLoc(stack), data.endLoc(stack))) {
     g::intb distance = lowest - signedOffset(stack, access->getOffset());
     g::PcodeOp *op = access->isWritten() ? access->getDef() : access->loneDescend();

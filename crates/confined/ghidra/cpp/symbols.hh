@@ -162,7 +162,8 @@ private:
   void lockResult(const Function &function, g::FuncProto &prototype) {
     if (function.result.empty())
       return;
-    prototype.setOutput(place(function.result[0]));
+    if (function.result[0].place != Place::ByConvention)
+      prototype.setOutput(place(function.result[0]));
     prototype.setOutputLock(true);
   }
 

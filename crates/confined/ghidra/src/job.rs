@@ -3,7 +3,7 @@
 use program::plan::{self, Plan, Rewrite, Rounding};
 use program::processor::Registers;
 use program::syntax::results_name;
-use program::{Address, Arch, Definition, Field, Parameter, Prototype, Returns, Slot, Storage};
+use program::{Address, Arch, Definition, Field, Parameter, Prototype, Returns, Slot, Storage, Type};
 
 use crate::ffi::{self, DefinitionKind, FormatStyle, RewriteKind, Value};
 use crate::host::Host;
@@ -24,15 +24,12 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
         .thread_register()
         .map(|name| ffi::RegisterValue { name: name.into(), value: host.thread_pointer() });
     let own = plan.callee(plan.entry).map(|it| &it.prototype);
-    // The core looks for no parameters in x86's registers.
-    let is_unusual =
-        |it: &Slot| host.memory.image.arch == Arch::X86 && matches!(it.storage, Storage::Register(_));
     let mut job = ffi::Job {
         entry: host.outward(plan.entry),
         cautious: false,
         fixes_parameters: false,
         knows_parameters: matches!(own, Some(Prototype::Inferred { open, parameters, .. })
-            if !open || plan.frame.unnamed.is_some() || parameters.iter().any(is_unusual)),
+            if !open || plan.frame.unnamed.is_some() || parameters.iter().any(|it| is_unusual(host, it))),
         frame_bottom: plan.frame.bottom,
         typed: Vec::new(),
         wants_pcode: false,
@@ -58,6 +55,11 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
     add_switches(host, plan, &mut job);
     job.rewrites.sort_by_key(|rewrite| rewrite.address);
     job
+}
+
+/// The core looks for no parameters in x86's registers.
+fn is_unusual(host: &Host, slot: &Slot) -> bool {
+    host.memory.image.arch == Arch::X86 && matches!(slot.storage, Storage::Register(_))
 }
 
 /// The plan's, and a structure for each kind of result that takes several registers.
@@ -208,7 +210,9 @@ fn function(host: &Host, callee: &plan::Callee, is_own: bool) -> ffi::Function {
         }
         Prototype::Inferred { parameters, open, result } => {
             function.has_parameters = !(*open && parameters.is_empty());
-            function.variadic = *open && function.has_parameters;
+            // The core would drop the arguments in x86's registers from a call that may have more.
+            let is_unusual = |it: &Slot| is_unusual(host, it);
+            function.variadic = *open && function.has_parameters && !parameters.iter().any(is_unusual);
             let typed = |slot: &Slot| match callee
                 .parameter_types
                 .iter()
@@ -221,6 +225,7 @@ fn function(host: &Host, callee: &plan::Callee, is_own: bool) -> ffi::Function {
             let passed = parameters.iter().enumerate().filter(|(position, _)| !gaps.contains(position));
             function.parameters = passed.map(|(_, slot)| typed(slot)).collect();
             match result {
+                Returns::Nothing => function.result.push(by_convention("", &Type::Void)),
                 Returns::In(slot) => function.result.push(placed(slot)),
                 Returns::Pair(..) | Returns::Several(_) if callee.results.len() > 1 => {
                     function.result.push(places::joined(host.memory.image, &callee.results));

@@ -29,6 +29,7 @@ const PARTS: &[(&str, fn())] = &[
     ("swap", rightness::swap::measure),
     ("rebuild", rightness::rebuild::real_programs),
     ("csmith", rightness::rebuild::random_programs),
+    ("check", rightness::checking::measure),
     ("saved", saved::compare),
     ("mutation", robustness::mutation),
     ("matching", versions::matching),

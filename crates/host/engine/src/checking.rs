@@ -13,10 +13,15 @@ const BATCH: usize = 24;
 impl View {
     pub fn check(&self, function: &Function) -> Result<Checked> {
         self.require_native("`check`")?;
-        let Decompiled { code: Code::C(tree), variables, .. } = self.named(function.entry, None)? else {
-            return Err(malformed());
-        };
-        self.check_trees(vec![(tree, variables)])?.pop().ok_or_else(malformed)
+        self.check_trees(vec![self.tree(function)?])?.pop().ok_or_else(malformed)
+    }
+
+    /// A function's syntax tree, and its variables.
+    pub fn tree(&self, function: &Function) -> Result<(syntax::Function, Vec<Variable>)> {
+        match self.named(function.entry, None)? {
+            Decompiled { code: Code::C(tree), variables, .. } => Ok((tree, variables)),
+            _ => Err(malformed()),
+        }
     }
 
     /// Each is compared with the function at its entry.
@@ -31,13 +36,9 @@ impl View {
         let batches = Vec::from_iter(self.facts().functions.chunks(BATCH));
         let batch_of = |first: &Function| batches[batches.partition_point(|it| it[0].entry < first.entry)];
         let work = |first: &Function| {
-            let tree = |it: &Function| match self.named(it.entry, None).ok()? {
-                Decompiled { code: Code::C(tree), variables, .. } => Some((tree, variables)),
-                _ => None,
-            };
             let together = batch_of(first)
                 .iter()
-                .map(tree)
+                .map(|it| self.tree(it).ok())
                 .collect::<Option<_>>()
                 .and_then(|all| self.check_trees(all).ok());
             let alone =

@@ -171,8 +171,13 @@ impl<'f> Finder<'f, '_> {
             let Some(mut held) = before[index].map(|it| it.after(&steps[index])) else { continue };
             if let Some(known) = self.callee(&steps[index]) {
                 let changed = abi.volatile & !known.map_or(0, |it| it.preserves);
-                let is_void = known
-                    .is_some_and(|it| matches!(it.prototype, Prototype::Declared { result: Type::Void, .. }));
+                let is_void = known.is_some_and(|it| {
+                    matches!(
+                        it.prototype,
+                        Prototype::Declared { result: Type::Void, .. }
+                            | Prototype::Inferred { result: Returns::Nothing, .. }
+                    )
+                });
                 let returns_float = known.is_some_and(|it| match &it.prototype {
                     Prototype::Declared { result, .. } => matches!(result.plain(), Type::Float(_)),
                     Prototype::Inferred { result: Returns::In(slot) | Returns::Pair(slot, _), .. } => {
@@ -247,6 +252,18 @@ impl<'f> Finder<'f, '_> {
                 run.iter().filter(|it| empty(**it) != 0 && pushed.is_power_of_two() && !may_be_own(**it));
             paddings.extend(pushes.map(|it| steps[*it].address));
         }
+        // A pop of such a word gives nothing either, unless the function has used the room.
+        let is_unused = |place: i32| {
+            let mut writers = steps.iter().filter(|it| it.slot == Some((place, ReferenceKind::Write)));
+            let is_reached = self.body.frame.own_addresses.iter().any(|it| (place..place + 8).contains(it));
+            writers.clone().count() == 1 && writers.all(|it| paddings.contains(&it.address)) && !is_reached
+        };
+        let is_pop = |it: &&Step| it.writes & bit(abi.stack_pointer) != 0 && it.writes & abi.volatile != 0;
+        let pops = steps
+            .iter()
+            .filter(is_pop)
+            .filter(|it| matches!(it.slot, Some((place, ReferenceKind::Read)) if is_unused(place)));
+        paddings.extend(Vec::from_iter(pops.map(|it| it.address)));
         paddings
     }
 
@@ -342,7 +359,7 @@ impl<'f> Finder<'f, '_> {
             return None;
         }
         call.more.extend(registers[first..][..count].iter().map(|it| self.slot(held, *it)));
-        let told = crate::signature::counted_floats(self.world, &self.body.steps[..=index]).any;
+        let told = crate::signature::counted_floats(self.world, &self.body.steps[..=index]).map(|it| it.any);
         let passed_on = if call.callee.prototype == Prototype::Unknown {
             registers_of(&self.own) & held.intact
         } else {
@@ -350,7 +367,9 @@ impl<'f> Finder<'f, '_> {
         };
         let floats = abi.float_arguments.iter().filter(|it| taken & bit(**it) == 0 && !abi.positional);
         call.more.extend(
-            floats.take_while(|it| (told | passed_on) & bit(**it) != 0).map(|it| self.slot(held, *it)),
+            floats
+                .take_while(|it| (told.unwrap_or(0) | passed_on) & bit(**it) != 0)
+                .map(|it| self.slot(held, *it)),
         );
 
         // The core would also take a spilled value or a leftover for an argument. It is needed only for floats, whose
@@ -358,15 +377,17 @@ impl<'f> Finder<'f, '_> {
         let floats = abi.float_arguments.iter().map(|it| bit(*it)).sum::<u64>()
             & held.defined
             & !(taken | registers_of(&call.more));
-        let is_told = (abi.float_count.is_some() || image.arch == Arch::Arm)
-            && call.callee.prototype != Prototype::Unknown;
+        let is_told =
+            (told.is_some() || image.arch == Arch::Arm) && call.callee.prototype != Prototype::Unknown;
         let (has_room, stored) = (first + count < registers.len(), self.stored_arguments(index, 0));
         call.is_complete = (has_room || counted == Some(registers.len()))
             && (floats == 0 || is_told || abi.positional)
             && stored.is_empty();
+        // The core may yet find the format, which settles all.
+        call.is_complete &= !matches!(call.callee.prototype, Prototype::Declared { format: Some(_), .. });
         let run = self.body.steps[..index].iter().rev().take_while(|it| it.kind == Kind::Plain);
         let pushes = || run.take(8).any(|it| it.stores && it.writes & bit(abi.stack_pointer) != 0);
-        if has_room && !stored.is_empty() && abi.float_count.is_some() && pushes() {
+        if has_room && stored.len() > 1 && abi.float_count.is_some() && pushes() {
             let message = "this call's last arguments are the words of a structure or a `long double`";
             self.warnings.push(Warning::at(step.address, message));
             call.more.extend(stored);

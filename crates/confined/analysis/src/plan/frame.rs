@@ -25,7 +25,14 @@ pub fn describe(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Frame
         reserved,
         has_all_variables: 4 * accesses.count() > steps.len() && !body.frame.spills.is_empty(),
         unnamed: unnamed(world, facts, body, plan),
+        aligned_at: aligned_at(world, steps),
     }
+}
+
+fn aligned_at(world: &World, steps: &[Step]) -> Option<i32> {
+    let lost = steps.iter().position(|it| it.depth.is_none())?;
+    let stack = bit(world.abi.stack_pointer);
+    steps[..lost].last()?.depth.filter(|_| steps[lost].reads.any == stack && steps[lost].writes == stack)
 }
 
 /// Where it saves the link register and floating-point ones, which the walk does not follow.

@@ -16,6 +16,8 @@ pub struct Effect {
     pub yields: Yield,
     /// On some path its result is a library's 32-bit one, so the register's upper half is rubbish.
     pub narrow: bool,
+    /// On some path it leaves a value in a register of floating-point results.
+    pub floats: bool,
     /// How many words it is known to take on the stack.
     pub stack_words: u8,
 }
@@ -45,6 +47,7 @@ pub fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
         clobbers: abi.volatile,
         spoils: abi.remainder,
         narrow: false,
+        floats: false,
         yields: Yield::Unknown,
         // On x86, what is pushed just before a call is for that call.
         stack_words: abi.registers_are_optional.into(),
@@ -63,6 +66,7 @@ pub fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
         let words = usize::from(abi.stack_bytes(parameters.iter().map(|it| &it.ty)) / u16::from(abi.word));
         effect.stack_words = words.saturating_sub(registers) as u8;
         effect.spoils = abi.result_registers() & !returned;
+        effect.floats = abi.result_slot(result).is_some_and(|slot| slot.float);
         effect.narrow = abi.result_slot(result).is_some_and(|slot| !slot.float && slot.size <= 4);
         effect.yields = abi
             .result_slot(result)

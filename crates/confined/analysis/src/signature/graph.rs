@@ -101,6 +101,9 @@ impl Graph {
             (0..steps.len()).filter(is_taken).flat_map(|call| body.successors(call))
         }));
         let moves_stack = |step: &Step| step.writes & bit(abi.stack_pointer) != 0;
+        // x86 writes several registers at once when it divides or repeats.
+        let is_by_the_way =
+            |step: &Step| moves_stack(step) || (abi.link.is_none() && step.writes.count_ones() > 1);
         for (index, step) in steps.iter().enumerate() {
             reads |= stacks::reads_of(abi, body, step).only(!writes);
             if let Some(register) = x87_result.filter(|_| after_x87_results.contains(&index)) {
@@ -108,7 +111,7 @@ impl Graph {
             }
             writes |= step.writes;
             given = given & !(step.reads.any | step.reads.maybe)
-                | if moves_stack(step) { 0 } else { step.writes & abi.argument_registers() };
+                | if is_by_the_way(step) { 0 } else { step.writes & abi.argument_registers() };
             result.read |= step.reads.any & bit(abi.result) != 0;
             if step.writes & bit(abi.result) != 0 {
                 let follows_push = index > 0 && moves_stack(&steps[index - 1]) && steps[index - 1].stores;
@@ -153,7 +156,7 @@ impl Graph {
                 exit,
                 given,
                 implied: if matches!(exit, Exit::Call(_) | Exit::TailCall(_)) {
-                    implied(world, step, given) | counted_floats(world, &steps[..=index])
+                    implied(world, step, given) | counted_floats(world, &steps[..=index]).unwrap_or_default()
                 } else {
                     Reads::default()
                 },
@@ -234,17 +237,14 @@ fn implied(world: &Known, call: &Step, given: u64) -> Reads {
 }
 
 /// The floating-point arguments of the last step, if it is a call that is told how many there are.
-pub fn counted_floats(world: &Known, steps: &[Step]) -> Reads {
-    let (Some(counter), [before @ .., call]) = (world.abi.float_count, steps) else {
-        return Reads::default();
-    };
-    if call.callee().is_none() {
-        return Reads::default();
-    }
-    let mut recent = before.iter().rev().take(12).take_while(|step| step.kind == Kind::Plain);
-    let set = recent
-        .find(|step| (step.writes | step.reads.any) & bit(counter) != 0)
-        .filter(|step| step.reads.any == 0);
-    let floats = world.abi.float_arguments.get(..set.and_then(|step| step.value).unwrap_or(0) as usize);
-    floats.unwrap_or_default().iter().fold(Reads::default(), |all, register| all | Reads::of(*register, 8))
+pub fn counted_floats(world: &Known, steps: &[Step]) -> Option<Reads> {
+    let (Some(counter), [before @ .., call]) = (world.abi.float_count, steps) else { return None };
+    call.callee()?;
+    // A compiler may know that one of the program's functions keeps the count.
+    let is_passed =
+        |step: &&Step| matches!(step.kind, Kind::Plain | Kind::Call(Callee::Code(_))) && step.falls;
+    let mut recent = before.iter().rev().take(24).take_while(is_passed);
+    let set = recent.find(|step| (step.writes | step.reads.any) & bit(counter) != 0)?;
+    let floats = world.abi.float_arguments.get(..set.value.filter(|_| set.reads.any == 0)? as usize)?;
+    Some(floats.iter().fold(Reads::default(), |all, register| all | Reads::of(*register, 8)))
 }

@@ -16,6 +16,8 @@ pub struct Passed {
     /// That function may take more.
     pub is_stack_open: bool,
     pub has_callers: bool,
+    /// It may also be called from where we cannot see.
+    pub escapes: bool,
 }
 
 impl Solver<'_, '_> {
@@ -23,9 +25,11 @@ impl Solver<'_, '_> {
     pub fn find_passed(&self, levels: &[Vec<usize>], imported: &[Option<i32>]) -> Vec<Passed> {
         let (count, arguments) = (self.nodes.len(), self.abi.argument_registers());
         let (mut given, mut always_set) = (vec![0; count], vec![u32::MAX; count]);
+        let mut lacking = vec![0; count];
         for node in &self.nodes {
             for vote in &node.solved.votes {
                 let callee = node.callees[vote.callee as usize] as usize;
+                lacking[callee] |= vote.lacking;
                 given[callee] |= vote.given;
                 always_set[callee] &= vote.set;
             }
@@ -44,7 +48,11 @@ impl Solver<'_, '_> {
                 _ if !node.summary.calls_unknown => (unpack(given[function], arguments), 0),
                 _ => (unpack(given[function], arguments), unpack(always_set[function], arguments)),
             };
-            let reads = Reads { maybe: reads.maybe & !node.solved.refuted, ..reads };
+            // Arguments fill registers in order, so none follows one that a caller can leave undefined.
+            let lacking = unpack(lacking[function], arguments) & !reads.any;
+            let missing = self.abi.declared_arguments().iter().skip_while(|it| lacking & bit(**it) == 0);
+            let missing = if self.abi.word == 4 { 0 } else { missing.map(|it| bit(*it)).sum() };
+            let reads = Reads { maybe: reads.maybe & !(node.solved.refuted | lacking | missing), ..reads };
             passed[function].registers = unread_arguments(self.abi, reads, given_here, set);
             let own = pack(passed[function].registers, arguments);
             for vote in node.solved.votes.iter().filter(|_| own != 0) {

@@ -2,6 +2,7 @@
 
 use program::{Returns, Signature, Slot, Storage};
 
+use super::effect::Yield;
 use super::passing::Passed;
 use super::{Solved, Summary};
 use crate::isa::Abi;
@@ -62,6 +63,7 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
     let points_past = reached
         .is_some_and(|place| place >= first + words * word && (place > first || integers > 0))
         && (abi.registers_are_optional || abi.return_address_size == 0 || summary.has_spills)
+        && !(abi.registers_are_optional && integers > 0)
         && summary.pops == 0
         && !abi.has_many_results;
     let variadic = summary.named.is_some() || points_past;
@@ -103,7 +105,24 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         let next = abi.integer_arguments.get(if abi.positional { integers.max(floats) } else { integers });
         !passed.has_callers && next.is_some_and(|it| reads.maybe & bit(*it) != 0)
     };
-    let result = if returns { result(abi, solved) } else { Returns::Unknown };
+    // A leftover can be on its way to a callee that may take anything, if results come back where arguments go.
+    let computes_none = match effect.yields {
+        Yield::Nothing => true,
+        Yield::Leftover(_) => abi.argument_registers() & bit(abi.result) == 0,
+        _ => false,
+    };
+    let result = match if returns { result(abi, solved) } else { Returns::Unknown } {
+        Returns::Unknown
+            if computes_none
+                && !effect.floats
+                && passed.has_callers
+                && !passed.escapes
+                && solved.wanted.any == 0 =>
+        {
+            Returns::Nothing
+        }
+        other => other,
+    };
     let several = if let Returns::Several(count) = result { count.into() } else { 0 };
     let changed = abi.integer_arguments[..several].iter().fold(effect.clobbers, |all, it| all | bit(*it));
     let open = may_take_more || reached.is_some() || variadic;

@@ -36,14 +36,14 @@ impl Holds {
     }
 }
 
-/// The effect's `spoils`, `yields` and `narrow`.
+/// The effect's `spoils`, `yields`, `narrow` and `floats`.
 ///
 /// A register can seem live after a call on a path that never runs. Believing that would give the callee a result,
 /// its callees the same, and so on through the program. So a register is spoilt unless every way to a return fills it.
 ///
 /// The last writes of the result register before a return are a result if one of them serves no other purpose, or if
 /// all are the results of calls.
-pub fn judge(function: Inside) -> (u64, Yield, bool) {
+pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
     let abi = function.abi;
     let looked_at = function.graph.blocks.iter().fold(0, |all, block| all | block.reads.any);
     // A 32-bit processor has a double or a long number in two registers, and can hand both back as they came.
@@ -73,7 +73,8 @@ pub fn judge(function: Inside) -> (u64, Yield, bool) {
             Yield::Unknown => Holds { other: true, ..plain },
             Yield::Leftover(_) => Holds { other: true, leftover: true, ..plain },
         };
-        (spoilt & !effect.clobbers | effect.spoils & effect.clobbers, holds)
+        let float = effect.floats || (before.float && effect.clobbers & bit(abi.float_result) == 0);
+        (spoilt & !effect.clobbers | effect.spoils & effect.clobbers, Holds { float, ..holds })
     };
     let at_entry = (unfilled, Holds { nothing: true, single: true, ..Holds::default() });
     let ((spoilt, returned), _) =
@@ -96,5 +97,5 @@ pub fn judge(function: Inside) -> (u64, Yield, bool) {
         | if function.graph.blocks.iter().any(gives_remainder) { 0 } else { abi.remainder };
     // Where results have a register to themselves, nothing else can make it seem live.
     let doubted = if abi.has_many_results { 0 } else { abi.argument_registers() | bit(abi.second_result) };
-    (spoilt & doubted, yields, returned.narrow)
+    (spoilt & doubted, yields, returned.narrow, returned.float)
 }

@@ -102,6 +102,7 @@ pub fn solve(
     let Solver { abi, nodes, effects, .. } = solver;
     let finish = |(((node, effect), passed), returns): (((Node, Effect), Passed), bool)| {
         (node.solved.effect, *node.graph) = (effect, None);
+        let passed = Passed { escapes: escaping.contains(&node.entry), ..passed };
         read::signature(abi, node.summary, node.solved, passed, returns)
     };
     nodes.into_par_iter().zip(effects).zip(passed).zip(returns).map(finish).collect()
@@ -236,14 +237,14 @@ impl<'s, 'a> Solver<'s, 'a> {
         for level in levels {
             let mut changed = level.clone();
             changed.retain(|&function| {
-                let part = |it: &Effect| (it.clobbers, it.spoils, it.yields, it.narrow);
+                let part = |it: &Effect| (it.clobbers, it.spoils, it.yields, it.narrow, it.floats);
                 let from = Some(Self::digest(&self.nodes, &self.effects, function, part));
                 std::mem::replace(&mut self.nodes[function].solved.judged_from, from) != from
             });
             let judged = self.look_into(&changed, |shared, function| results::judge(shared.inside(function)));
             for (function, judged) in changed.into_iter().zip(judged) {
                 let kept = &mut self.nodes[function].solved.effect;
-                (kept.spoils, kept.yields, kept.narrow) = judged;
+                (kept.spoils, kept.yields, kept.narrow, kept.floats) = judged;
             }
             for &function in level {
                 let Effect { reads, clobbers, stack_words, .. } = self.effects[function];

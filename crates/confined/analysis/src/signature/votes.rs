@@ -18,6 +18,8 @@ pub struct Vote {
     pub callee: u32,
     /// Defined on no path to the call.
     pub undefined: u32,
+    /// Undefined on some path.
+    pub lacking: u32,
     /// Set on some path.
     pub set: u32,
     /// Set for nothing else.
@@ -39,21 +41,27 @@ pub fn pack(set: u64, arguments: u64) -> u32 {
 /// One for each call to a function of the program.
 pub fn cast(function: Inside) -> Vec<Vote> {
     let (arguments, results) = (function.abi.argument_registers(), function.abi.result_registers());
-    let across = |block: &Block, (defined, set): (u64, u64)| {
-        ((defined | block.writes) & arguments, (set | block.writes) & arguments)
+    let across = |block: &Block, (defined, set, lacking): (u64, u64, u64)| {
+        ((defined | block.writes) & arguments, (set | block.writes) & arguments, lacking & !block.writes)
     };
-    let called = |effect: &Effect, (defined, set): (u64, u64)| {
+    let called = |effect: &Effect, (defined, set, lacking): (u64, u64, u64)| {
         let filled = effect.clobbers & results & arguments & !effect.spoils;
-        (defined & !effect.clobbers | filled, set & !effect.clobbers)
+        (
+            defined & !effect.clobbers | filled,
+            set & !effect.clobbers,
+            (lacking | effect.clobbers & arguments) & !filled,
+        )
     };
-    let (_, before) = function.forward((arguments, 0), |a, b| (a.0 | b.0, a.1 | b.1), across, called);
+    let (_, before) =
+        function.forward((arguments, 0, 0), |a, b| (a.0 | b.0, a.1 | b.1, a.2 | b.2), across, called);
     let all = pack(arguments, arguments);
-    let vote = |(block, before): (&Block, Option<(u64, u64)>)| {
+    let vote = |(block, before): (&Block, Option<(u64, u64, u64)>)| {
         let (Exit::Call(callee) | Exit::TailCall(callee)) = block.exit else { return None };
-        let (defined, set) = across(block, before?);
+        let (defined, set, lacking) = across(block, before?);
         function.local(callee).map(|_| Vote {
             callee,
             undefined: all & !pack(defined, arguments),
+            lacking: pack(lacking, arguments),
             set: pack(set, arguments),
             given: pack(block.given, arguments),
         })

@@ -153,7 +153,7 @@ pub fn declared_function(world: &World, prototype: &Prototype, name: &str) -> De
         Prototype::Inferred { parameters, open, result } => {
             let result = match result {
                 Returns::In(slot) => of(slot),
-                Returns::Unknown => Type::Void,
+                Returns::Unknown | Returns::Nothing => Type::Void,
                 Returns::Pair(..) if world.abi.word == 4 => Type::Unknown(8),
                 Returns::Pair(..) | Returns::Several(_) => Type::Unknown(world.abi.word.into()),
             };

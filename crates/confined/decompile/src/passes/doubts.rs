@@ -25,6 +25,16 @@ pub fn run(work: &mut Work) {
                 format!("`{name}` stands for an instruction, whose effects the C may not show in full");
             warnings.push(Warning::at(expression.address.unwrap_or(entry), message));
         }
+        ExpressionKind::Call(callee, arguments)
+            if let ExpressionKind::Global { address, .. } = callee.kind
+                && arguments.len()
+                    < work.plan.callee(address).map_or(0, |it| it.prototype.parameter_count()) =>
+        {
+            warnings.push(Warning::at(
+                expression.address.unwrap_or(entry),
+                "this call lacks some of its arguments",
+            ));
+        }
         ExpressionKind::Register(name) if !named.contains(name) => {
             named.push(name.clone());
             warnings.push(Warning::at(

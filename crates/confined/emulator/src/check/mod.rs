@@ -62,8 +62,12 @@ pub fn check(subject: &Subject, lifter: &mut Lifter, cases: &[Case]) -> Result<V
 
 fn check_one(machine: &mut Machine, layout: &Rc<Layout>, case: &Case) -> Checked {
     let blocks = case.blocks.len() as u32;
-    let mut checked =
-        Checked { status: Status::NotRun, reached: 0, blocks, runs: 0, difference: None, reason: None };
+    let mut checked = Checked { blocks, reason: None, ..Checked::not_run(String::new()) };
+    let moved = |depth: i32| {
+        let entry = (layout.entry & !63).wrapping_add_signed((-depth).into());
+        Rc::new(Layout { fixed: layout.fixed.clone(), entry, ..**layout })
+    };
+    let layout = &case.plan.frame.aligned_at.map_or_else(|| layout.clone(), moved);
     let code = match lower::lower(machine, layout, case) {
         Ok(code) => code,
         Err(reason) => return Checked { reason: Some(reason), ..checked },
@@ -82,6 +86,7 @@ fn check_one(machine: &mut Machine, layout: &Rc<Layout>, case: &Case) -> Checked
     let ran = replay.reached();
     checked.reached =
         case.blocks.iter().filter(|start| Span::find(&ran, **start, |it| *it).is_some()).count() as u32;
+    checked.code = ran;
     match (checked.runs, &checked.difference) {
         (0, _) => Checked { reason: checked.reason.or(explorer.obstacle), ..checked },
         (_, None) => Checked { status: Status::Agrees, reason: None, ..checked },

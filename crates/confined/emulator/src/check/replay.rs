@@ -171,6 +171,7 @@ impl<'r> Replay<'r> {
             .iter()
             .zip(&trace.made)
             .try_for_each(|((_, passed, _), made)| machine.give(passed, made.bits))?;
+        machine.memory.overlay.iter_mut().for_each(|it| drop(it.take_written(&[self.layout.stack])));
         if let Some([Rewrite::KnowsSign(number)]) = self.rewrites.get(&function.entry.0).map(Vec::as_slice) {
             let sign = machine.register(Registers::of(machine.arch).name(*number)) >> 31;
             machine.slots.set("NG", sign.into());

@@ -1,5 +1,6 @@
 //! Whether the C is right, with a compiler and real runs as the judges.
 
+pub mod checking;
 pub mod rebuild;
 pub mod swap;
 

@@ -52,7 +52,7 @@ fn check(context: &Context, input: Target) -> Result<Report> {
 
 impl Report {
     pub fn new(view: &View, function: &Function, checked: Checked) -> Self {
-        let Checked { status, reached, blocks, runs, difference, reason } = checked;
+        let Checked { status, reached, blocks, runs, difference, reason, .. } = checked;
         let (input, difference) =
             difference.map(|it| (it.input, Difference { address: it.address, message: it.message })).unzip();
         let coverage = (1000.0 * f64::from(reached) / f64::from(blocks.max(1))).round() / 1000.0;

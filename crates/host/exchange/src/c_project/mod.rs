@@ -26,7 +26,7 @@ const OTHER_FILES: [&str; 3] = ["program.h", "data.c", "Makefile"];
 
 /// Returns how many functions there are, and how many of them failed.
 pub fn write(view: &View, folder: &Path, outputs: &Outputs) -> Result<(usize, usize)> {
-    let names = Names::new(view);
+    let names = Names::new(view)?;
     let functions =
         Vec::from_iter(view.facts().functions.iter().filter(|it| names.import(it.entry).is_none()));
     let path_of = |function: &Function| {

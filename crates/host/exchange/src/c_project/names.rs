@@ -5,7 +5,7 @@ use std::collections::{BTreeSet, HashMap, HashSet};
 
 use engine::View;
 use program::text::{identifier, words};
-use program::{Address, Import};
+use program::{Address, Import, Result};
 
 /// Besides the names of the prelude's macros.
 const RESERVED: &str = "asm auto bool break case char code const continue default do double else enum extern false \
@@ -21,7 +21,7 @@ pub struct Names<'v> {
 }
 
 impl<'v> Names<'v> {
-    pub fn new(view: &'v View) -> Self {
+    pub fn new(view: &'v View) -> Result<Self> {
         let imports = view.image().distinct_imports().into_iter().map(|it| (it.name.as_str(), it)).collect();
         let mut names = Self { view, changed: HashMap::new(), imports };
         let facts = view.facts();
@@ -36,6 +36,11 @@ impl<'v> Names<'v> {
             .lines()
             .filter_map(|line| words(line.strip_prefix("#define ")?).next());
         let mut taken = HashSet::<String>::from_iter(words(RESERVED).chain(macros).map(String::from));
+        // A structure goes by its bare tag, so a function such as `stat` must give way.
+        let own =
+            named.iter().filter_map(|at| view.own_name(*at).or(names.import(*at).map(|it| it.name.as_str())));
+        let types = view.definitions_for_compiling(own.map(String::from).collect())?;
+        taken.extend(types.into_iter().map(|it| it.name));
         for address in named {
             let name = identifier(&view.name(address));
             if name.starts_with(|c: char| c.is_numeric()) {
@@ -44,7 +49,7 @@ impl<'v> Names<'v> {
                 names.changed.insert(address, format!("{name}_{:x}", address.0));
             }
         }
-        names
+        Ok(names)
     }
 
     /// The import that this is a slot or a stub of.

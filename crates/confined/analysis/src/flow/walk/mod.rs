@@ -292,8 +292,9 @@ impl<'s> Walk<'s> {
                 (Control::Call(_), _) => self.call(world, index, first, target, &mut state),
                 (Control::Return, _) => {
                     self.body.steps[index].kind = Kind::Return;
-                    self.body.frame.is_unsure |=
-                        self.body.steps[index].depth != Some(0) && world.abi.registers_are_optional;
+                    self.body.frame.is_unsure |= self.body.steps[index].depth != Some(0)
+                        && world.abi.registers_are_optional
+                        && self.body.reachable == 0;
                     if self.lifted.pops > 0 {
                         self.body.frame.pops = self.lifted.pops;
                     }
@@ -358,7 +359,8 @@ impl<'s> Walk<'s> {
             ),
             role: lifted.role,
             reads: lifted.reads,
-            writes: lifted.writes,
+            // What a conditional return pops is not lost where the function goes on.
+            writes: if lifted.control == Control::Return && lifted.predicated { 0 } else { lifted.writes },
             narrow: result.is_some_and(|op| op.size <= 4),
             depth: state.depth(world),
             value: result.and_then(|op| state.get(op.out).number()),

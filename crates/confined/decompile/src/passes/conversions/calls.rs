@@ -40,7 +40,22 @@ impl Converter<'_> {
         );
         let is_direct = matches!(callee.kind, ExpressionKind::Global { .. });
         let callee = if is_direct { callee } else { self.callable(callee, &arguments, result.as_ref()) };
-        self.result(ExpressionKind::Call(Box::new(callee), arguments), result)
+        let is_plain = !is_direct
+            && self
+                .ty(callee.ty)
+                .map(Typing::decayed)
+                .is_some_and(|it| it.pointee().map(Type::plain) == Some(&Type::Code));
+        let call = ExpressionKind::Call(Box::new(callee), arguments);
+        match result {
+            Some(meant) if is_plain => {
+                let (word, size) = (
+                    IntegerType { size: self.typing.word, is_signed: false },
+                    self.typing.value_size(&meant),
+                );
+                Value { meant: Some(meant), ..self.computed(call, word, size) }
+            }
+            _ => self.result(call, result),
+        }
     }
 
     /// A `code *` takes promoted arguments and returns a word. Any other call through a pointer needs a prototype.

@@ -152,6 +152,7 @@ impl Lowerer<'_, '_> {
         };
         let result = match target.ty.pointee().map(Type::plain) {
             Some(Type::Function(own)) => own.result.clone(),
+            Some(Type::Code) if direct.is_none() => self.word().integer().ty(),
             _ => self.stated(whole).unwrap_or(Type::Void),
         };
         let result = if whole.ty.is_some() { result } else { Type::Void };
