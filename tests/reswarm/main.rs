@@ -42,6 +42,8 @@ mod processors_agree;
 mod project;
 mod providers;
 mod questions;
+mod rebuilding;
+mod recognising;
 mod refusals;
 mod released;
 mod report;

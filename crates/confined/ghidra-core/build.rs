@@ -18,6 +18,7 @@ const UNITS: &[&str] = &[
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-changed=src/negation.cc");
     let source = source_folder();
     println!("cargo::metadata=include={}", source.display());
 
@@ -37,9 +38,13 @@ fn main() {
         .std("c++14")
         .include(&source)
         .define("LOCAL_ZLIB", "1")
+        .file("src/negation.cc")
+        .define("get_booleanflip", "exact_negation")
         // Optimised in every profile: unoptimised, the tests would take minutes longer.
         .opt_level(2)
         .debug(false)
+        // It tests for overflow after the fact. Without this, `x <= INT64_MAX` becomes `x < INT64_MIN`.
+        .flag_if_supported("-fwrapv")
         .flag_if_supported("-fvisibility=hidden")
         .flag_if_supported("-fno-semantic-interposition")
         .warnings(false)

@@ -177,6 +177,11 @@ impl Arguments {
             (Arch::PowerPc | Arch::AArch64, Platform::Unix)
                 | (Arch::X86_64, Platform::Unix | Platform::Apple)
         );
+        // A `long double` of x87's is always on the stack.
+        if scalar.size == 10 {
+            self.stack = if word == 8 { (self.stack + 15) & !15 } else { self.stack };
+            return convention.in_order(self.on_stack(scalar.size.div_ceil(word).into()).into_iter());
+        }
         if scalar.is_float && (!self.is_variadic || has_own_registers) {
             let index = match arch {
                 Arch::Arm => self.free_single(scalar.size),

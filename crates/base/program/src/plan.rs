@@ -207,6 +207,12 @@ pub enum Rewrite {
     KnowsSign(u8),
     /// Pushes a register that holds nothing, or pops that again.
     MakesRoom,
+    /// Calls one of ARM's helpers for division, and may then return.
+    Divides {
+        size: u8,
+        is_signed: bool,
+        returns: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]

@@ -4,8 +4,8 @@
 //! all the time, and each keeps what has not changed. The rest is a pass over a list, and is simply done again.
 
 use program::{
-    Address, Class, Corrections, Declarations, Facts, FileKind, FoundString, Function, FunctionKind, Hints,
-    Language, Memory, Name, Reference, ReferenceKind, References, Result, Span, Warning,
+    Address, Arch, Class, Corrections, Declarations, Facts, FileKind, FoundString, Function, FunctionKind,
+    Hints, Language, Memory, Name, Reference, ReferenceKind, References, Result, Span, Warning,
 };
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -235,14 +235,16 @@ fn name(
 fn firmware_constants(world: &Known, found: &Functions, strings: &[FoundString]) -> Vec<Span> {
     let code = found.values().flat_map(|function| function.chunks.iter().copied());
     let near = Span::merge(code.map(|it| Span { start: it.start, end: it.end + LITERAL_REACH }).collect());
-    // x86 has immediates of any size, and so no pools of constants.
-    let has_pools = world.abi.return_address_size == 0;
+    // Only ARM's compilers put pools of constants among the code.
+    let has_pools = matches!(world.memory.image.arch, Arch::Arm | Arch::AArch64);
     let is_trusted = |span: &Span| Span::find(&near, span.start, |it| *it).is_some();
-    let own = found.values().flat_map(|function| {
-        let tables = function.switches.iter().flat_map(|switch| &switch.tables);
-        let pools = function.literals.iter().filter(|span| has_pools && is_trusted(span));
-        function.chunks.iter().chain(tables).chain(pools).copied()
-    });
+    let pools = found.values().flat_map(|it| &it.literals).filter(|span| has_pools && is_trusted(span));
+    let tables = found.values().flat_map(|it| &it.switches).flat_map(|switch| &switch.tables);
+    // What is read as data may only look like code, and be overwritten before it is read.
+    let read = targets(world, found, &[], &[ReferenceKind::Read]).into_iter().map(|to| Span::new(to, 1));
+    let code = Span::merge(found.values().flat_map(|it| it.chunks.iter().copied()).collect());
+    let own =
+        Span::subtract(&code, &Span::merge(read.collect())).into_iter().chain(tables.chain(pools).copied());
     let texts = strings.iter().map(|string| Span::new(string.address, u64::from(string.size) + 1));
     Span::merge(own.chain(texts).collect())
 }

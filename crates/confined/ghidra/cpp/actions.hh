@@ -236,7 +236,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   replaceRule(root, "oppool1", new KeepsAddressesWhole(context));
   removeAction(root, "nodejoin");
   replaceRule(root, "oppool1", new NegationOverflows("analysis"));
-  replaceRule(root, "oppool1", new NegatesOnlyIntegers("analysis"));
+  replaceRule(root, "oppool1", new NarrowsOnce());
   replaceRule(root, "oppool1", new MasksOnlyWords("analysis"));
   auto &pool = dynamic_cast<g::ActionPool &>(*root.getSubAction("oppool1"));
   pool.getSubRule("ignorenan")->setDisable();

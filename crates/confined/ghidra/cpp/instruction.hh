@@ -57,7 +57,7 @@ public:
 
 protected:
   // Our own temporaries. Those from `FLOAT_FLAGS` on carry a value from one instruction to another.
-  enum Scratch : g::uintb { PASSING, SECOND, UNDEFINED, FLOAT_FLAGS, ALLOCATION = FLOAT_FLAGS + 4, SWITCH_INDICES };
+  enum Scratch : g::uintb { PASSING, SECOND, THIRD, UNDEFINED, FLOAT_FLAGS, ALLOCATION = FLOAT_FLAGS + 4, SWITCH_INDICES };
 
   const g::Sleigh &sleigh;
   const Context &context;

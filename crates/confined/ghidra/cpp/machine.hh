@@ -85,7 +85,7 @@ public:
     translator->startAfresh();
     g::Funcdata &function = *(shared.function = Symbols(*this, shared).install());
     // Stack accesses that resolve late can meet the remains of ones that were removed as dead.
-    if (job.cautious)
+    if (job.keeps_stores)
       function.getOverride().insertDeadcodeDelay(getStackSpace(), CAUTIOUS_PASSES);
     allacts.setCurrent("decompile");
     allacts.getCurrent()->reset(function);

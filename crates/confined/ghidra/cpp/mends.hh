@@ -25,6 +25,7 @@ public:
     bypassFloatStatus();
     accessOnceIfLocked();
     ignoreDestination();
+    readThreadPointer();
   }
 
   // A call's push of its return address would become a stack variable, at every call.
@@ -133,6 +134,14 @@ private:
     return std::any_of(pcode.ops.begin(), pcode.ops.end(), [&](const Pcode::Op &op) {
       return op.inputCount > 0 && whole.contains(pcode.input(op, 0));
     });
+  }
+
+  // ARM has it in a coprocessor: `mrc p15, 0, REGISTER, c13, c0, 3`.
+  void readThreadPointer() const {
+    Pcode::Op *op = context.hasThumb ? pcode.find(g::CPUI_CALLOTHER) : nullptr;
+    if (op != nullptr && op->inputCount == 6 && op->out.space != nullptr &&
+        pcode.input(*op, 4) == sleigh.getRegister("cr13"))
+      *op = pcode.make(g::CPUI_COPY, {pcode.input(*op, 4)}, op->out);
   }
 
   // The description of x86 gives these their destination as an operand, although they only write it.

@@ -62,16 +62,7 @@ public:
     // A comma only separates the arguments of the call around it.
     if (operators.empty() || operators.back().tok == &g::PrintC::comma)
       return;
-    const g::PcodeOp *op = operators.back().op;
-    Node made = operation(*operators.back().tok, op);
-    // The printer negates `a < b` as `a >= b`, but with a NaN neither holds.
-    bool isNegatedOrder = (made.kind == NodeKind::GreaterEqual && op->code() == g::CPUI_FLOAT_LESS) ||
-                          (made.kind == NodeKind::Greater && op->code() == g::CPUI_FLOAT_LESSEQUAL);
-    if (isNegatedOrder)
-      made.kind = op->code() == g::CPUI_FLOAT_LESS ? NodeKind::Less : NodeKind::LessEqual;
-    add(std::move(made), firstOperand);
-    if (isNegatedOrder)
-      add(node(NodeKind::Not, op), firstOperand);
+    add(operation(*operators.back().tok, operators.back().op), firstOperand);
   }
 
   // The brackets of a call, an index or a cast are other strings than those that group.

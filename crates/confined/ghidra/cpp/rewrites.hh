@@ -26,6 +26,9 @@ public:
         if (op.code == g::CPUI_STORE)
           pcode.input(op, 2) = constant(0, pcode.input(op, 2).size);
       return;
+    case RewriteKind::Divides:
+    case RewriteKind::DividesSigned:
+      return divide(rewrite);
     case RewriteKind::MakesRoom:
       *(pcode.find(g::CPUI_STORE) != nullptr ? pcode.find(g::CPUI_STORE) : &pcode.ops.back()) = nothing();
       return;
@@ -133,6 +136,27 @@ private:
     pcode.ops.insert(pcode.ops.begin(),
                      {pcode.make(g::CPUI_INT_ADD, {stackPointer(), scratch(ALLOCATION, word())}, lowered),
                       pcode.make(g::CPUI_INT_SUB, {lowered, constant(distance, word())}, lowered)});
+  }
+
+  // The quotient takes the place of the dividend, and the remainder that of the divisor.
+  void divide(const Rewrite &rewrite) const {
+    auto size = static_cast<g::uint4>(rewrite.value);
+    bool isSigned = rewrite.kind == RewriteKind::DividesSigned;
+    g::VarnodeData operands[] = {scratch(PASSING, size), scratch(SECOND, size)};
+    auto half = [&](g::uint4 operand, g::uint4 part) { return context.registers[operand * size / 4 + part]; };
+    pcode.ops.clear();
+    for (g::uint4 index = 0; index < 2; ++index)
+      size == 4 ? append(g::CPUI_COPY, {half(index, 0)}, operands[index])
+                : append(g::CPUI_PIECE, {half(index, 1), half(index, 0)}, operands[index]);
+    const g::OpCode codes[] = {isSigned ? g::CPUI_INT_SDIV : g::CPUI_INT_DIV, isSigned ? g::CPUI_INT_SREM : g::CPUI_INT_REM};
+    for (g::uint4 index = 0; index < 2; ++index) {
+      g::VarnodeData result = scratch(THIRD, size);
+      append(codes[index], {operands[0], operands[1]}, size == 4 ? half(index, 0) : result);
+      for (g::uint4 part = 0; size == 8 && part < 2; ++part)
+        append(g::CPUI_SUBPIECE, {result, constant(4 * part, 4)}, half(index, part));
+    }
+    if (rewrite.register_number == 1)
+      append(g::CPUI_RETURN, {constant(0, 1)});
   }
 
   // The description of x87 always rounds to the nearest.

@@ -3,6 +3,7 @@
 
 #include "blockaction.hh"
 #include "lean.hh"
+#include "subflow.hh"
 
 namespace reswarm {
 
@@ -39,16 +40,36 @@ private:
   }
 };
 
-// It turns `!(a < b)` into `b <= a` for floats too, which differs for a NaN.
-class NegatesOnlyIntegers : public g::RuleBoolNegate {
+// It follows a widened value to all that depends on it, to see whether those can be narrow too. If they cannot, it
+// starts again from each other widened value among them, in each round. This remembers the long searches that failed.
+class NarrowsOnce : public g::RuleSubvarZext {
 public:
-  using RuleBoolNegate::RuleBoolNegate;
+  NarrowsOnce() : RuleSubvarZext("subvar") {}
+
+  void reset(g::Funcdata & /*data*/) override { failed.clear(); }
 
   g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
-    const g::PcodeOp *test = op->getIn(0)->getDef();
-    bool isOrder = test != nullptr && (test->code() == g::CPUI_FLOAT_LESS || test->code() == g::CPUI_FLOAT_LESSEQUAL);
-    return isOrder ? 0 : RuleBoolNegate::applyOp(op, data);
+    if (std::exchange(pass, data.getHeritagePass()) != data.getHeritagePass())
+      failed.clear();
+    g::uintb mask = g::calc_mask(op->getIn(0)->getSize());
+    if (failed.count({op->getOut()->getCreateIndex(), mask}) != 0)
+      return 0;
+    g::SubvariableFlow flow(&data, op->getOut(), mask, op->getIn(0)->isPtrFlow(), false, false);
+    if (flow.doTrace()) {
+      flow.doReplacement();
+      return 1;
+    }
+    if (flow.varmap.size() > LONG_SEARCH)
+      for (const auto &[value, part] : flow.varmap)
+        failed.emplace(value->getCreateIndex(), part.mask);
+    return 0;
   }
+
+private:
+  static constexpr size_t LONG_SEARCH = 100;
+
+  g::int4 pass = 0;
+  std::set<std::pair<g::uint4, g::uintb>> failed;
 };
 
 // It moves a mask from a part of a value to the whole, but a constant has only eight bytes.
@@ -79,6 +100,8 @@ public:
     case g::CPUI_INT_ZEXT:
       return isAddress(0) ? 0 : RuleCollapseConstants::applyOp(op, data);
     case g::CPUI_PIECE:
+      if (rejoin(op, data))
+        return 1;
       return isAddress(0) || isAddress(1) ? 0 : RuleCollapseConstants::applyOp(op, data);
     default:
       return RuleCollapseConstants::applyOp(op, data);
@@ -87,6 +110,20 @@ public:
 
 private:
   const Context &context;
+
+  // The core rejoins the halves of a value only if both are taken from the very same constant.
+  static bool rejoin(g::PcodeOp *op, g::Funcdata &data) {
+    const g::PcodeOp *high = op->getIn(0)->getDef(), *low = op->getIn(1)->getDef();
+    if (high == nullptr || low == nullptr || high->code() != g::CPUI_SUBPIECE || low->code() != g::CPUI_SUBPIECE)
+      return false;
+    const g::Varnode &whole = *low->getIn(0);
+    if (!whole.isConstant() || whole.getSize() != op->getOut()->getSize() || !high->getIn(0)->constantMatch(whole.getOffset()) ||
+        !low->getIn(1)->constantMatch(0) || !high->getIn(1)->constantMatch(low->getOut()->getSize()))
+      return false;
+    data.opSetOpcode(op, g::CPUI_COPY);
+    data.opSetAllInput(op, {data.newConstant(whole.getSize(), whole.getOffset())});
+    return true;
+  }
 };
 
 // Joins two blocks that test the same condition and have the same exits. The core also joins two whose exits

@@ -115,7 +115,10 @@ private:
   g::Address at(uint64_t address) const { return {arch.getDefaultCodeSpace(), address}; }
 
   void declare(const Function &function, bool withNames, g::FuncProto &prototype) {
-    prototype.setPieces(pieces(function, withNames));
+    g::PrototypePieces all = pieces(function, withNames);
+    if (function.result[0].place != Place::ByConvention)
+      all.outtype = arch.types->getTypeVoid();
+    prototype.setPieces(all);
     // The convention may have put a pointer for the result in front.
     g::int4 first = prototype.numParams() - static_cast<g::int4>(function.parameters.size());
     placeParameters(function.parameters, first, withNames, prototype);

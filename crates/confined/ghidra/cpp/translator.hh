@@ -28,8 +28,9 @@ public:
   }
 
   // SLEIGH does not check for the end of its pool of 75 parser states, and a list of registers needs more.
+  // Nor does it count operands, of which a vector instruction can have one for each lane of each register.
   void initialize(g::DocumentStorage &store) override {
-    constexpr g::int4 STATES = 256, OPERANDS = 20;
+    constexpr g::int4 STATES = 256, OPERANDS = 72;
     Sleigh::initialize(store);
     for (g::int4 index = 0; index < discache->minimumreuse; ++index)
       discache->list[index]->initialize(STATES, OPERANDS, getConstantSpace());

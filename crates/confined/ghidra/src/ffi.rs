@@ -258,6 +258,9 @@ mod bridge {
         CallsDescriptor,
         KnowsSign,
         MakesRoom,
+        /// Its value is the size of an operand, and its register number is 1 for a tail call.
+        Divides,
+        DividesSigned,
         /// Copies a switch's index aside before the instruction runs.
         SaveIndex,
         /// Jumps through a switch.
@@ -321,6 +324,8 @@ mod bridge {
         wants_pcode: bool,
         /// Take none of our short cuts: a first attempt has failed.
         cautious: bool,
+        /// Stores to the stack that nothing seems to read are kept for a few more rounds.
+        keeps_stores: bool,
         thumb: bool,
         pinned: Vec<RegisterValue>,
         at_entry: Vec<RegisterValue>,

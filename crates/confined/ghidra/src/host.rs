@@ -166,6 +166,7 @@ impl<'a> Host<'a> {
             (Arch::X86_64, Platform::Unix) | (Arch::X86, Platform::Windows) => Some("FS_OFFSET"),
             (Arch::X86_64, _) | (Arch::X86, Platform::Unix) => Some("GS_OFFSET"),
             (Arch::AArch64, Platform::Unix) => Some("tpidr_el0"),
+            (Arch::Arm, Platform::Unix) => Some("cr13"),
             (Arch::RiscV32 | Arch::RiscV64, _) => Some("tp"),
             (Arch::PowerPc, _) => Some("r2"),
             (Arch::PowerPc64 | Arch::PowerPc64le, _) => Some("r13"),

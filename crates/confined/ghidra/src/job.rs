@@ -27,6 +27,7 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
     let mut job = ffi::Job {
         entry: host.outward(plan.entry),
         cautious: false,
+        keeps_stores: false,
         fixes_parameters: false,
         knows_parameters: matches!(own, Some(Prototype::Inferred { open, parameters, .. })
             if !open || plan.frame.unnamed.is_some() || parameters.iter().any(|it| is_unusual(host, it))),
@@ -132,6 +133,11 @@ fn rewrite(host: &Host, address: Address, rewrite: Rewrite) -> ffi::Rewrite {
         Rewrite::Trap => (RewriteKind::Trap, host.stand_ins.start.0, 0),
         Rewrite::Canary => (RewriteKind::Canary, 0, 0),
         Rewrite::MakesRoom => (RewriteKind::MakesRoom, 0, 0),
+        Rewrite::Divides { size, is_signed, returns } => (
+            if is_signed { RewriteKind::DividesSigned } else { RewriteKind::Divides },
+            size.into(),
+            returns.into(),
+        ),
         Rewrite::Return => (RewriteKind::Return, 0, 0),
         Rewrite::SystemCall => (RewriteKind::SystemCall, host.kernel(), 0),
         Rewrite::Copy(to, from) => (RewriteKind::Copy, from.into(), to),

@@ -70,7 +70,8 @@ impl<'a> Decompiler<'a> {
     /// A variable outside the stack exists only once the function is decompiled, so giving it a type
     /// takes another round.
     fn attempt(&mut self, plan: &Plan, cautious: bool, wants_pcode: bool) -> Result<Output> {
-        let mut job = ffi::Job { cautious, wants_pcode, ..job::build(&self.host, plan) };
+        let mut job =
+            ffi::Job { cautious, keeps_stores: cautious, wants_pcode, ..job::build(&self.host, plan) };
         let bias = self.host.memory.image.arch.stack_bias();
         let mut pending: Vec<_> = plan
             .typed
@@ -82,6 +83,11 @@ impl<'a> Decompiler<'a> {
             let output = self.core.pin_mut().decompile(&self.host, &job);
             let output =
                 output.map_err(|error| gave_up(&notes::with_own_addresses(&self.host, error.what())))?;
+            if output.notes.iter().any(notes::is_about_lost_store)
+                && !std::mem::replace(&mut job.keeps_stores, true)
+            {
+                continue;
+            }
             let (function, shown) = output::read(&self.host, plan, &output)?;
             let found = Variable::locate(
                 &function.variables,

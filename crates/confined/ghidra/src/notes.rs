@@ -10,7 +10,6 @@ use crate::host::Host;
 const NOISE: &[&str] = &[
     "Subroutine does not return",
     "Globals starting with",
-    "Heritage AFTER dead removal",
     "Restarted to delay deadcode",
     "Type propagation algorithm not settling",
     "Could not reconcile some variable overlaps",
@@ -23,9 +22,18 @@ const NOISE: &[&str] = &[
 ];
 const REMOVED: &str = "Removing unreachable block";
 
+/// The core has found an access to a slot only after it had removed stores that nothing seemed to read.
+pub fn is_about_lost_store(note: &ffi::Note) -> bool {
+    note.text.contains("Heritage AFTER dead removal")
+}
+
 pub fn warning(host: &Host, plan: &Plan, note: &ffi::Note) -> Option<Warning> {
     let text = note.text.split_once(": ").map_or(note.text.as_str(), |(_, text)| text).trim();
     let text = with_own_addresses(host, text);
+    if is_about_lost_store(note) {
+        let message = "a pointer into the frame was understood late, so a store to the stack may be missing";
+        return Some(Warning::at(plan.entry, message));
+    }
     if let Some(place) = text.strip_prefix(REMOVED) {
         // The core gives the block's address only in its text.
         let digits = place.split_once("0x")?.1.trim_end_matches(')');

@@ -62,7 +62,7 @@ pub fn joined(image: &Image, results: &[Slot]) -> Value {
 fn scalar(image: &Image, ty: &Type) -> Option<Scalar> {
     let size = u8::try_from(ty.size(image.arch.pointer_size(), &|_| 0))
         .ok()
-        .filter(|size| (1..=8).contains(size))?;
+        .filter(|size| (1..=8).contains(size) || *ty.plain() == Type::Float(10))?;
     Some(Scalar { size, is_float: matches!(ty.plain(), Type::Float(_)) })
 }
 
@@ -95,7 +95,7 @@ fn has_pairs(image: &Image) -> bool {
 
 /// Places a declared function's values, if the core would misplace any.
 pub fn place_declared(image: &Image, function: &mut ffi::Function, result: &Type, parameters: &[&Type]) {
-    let is_odd = |it: &Scalar| has_pairs(image) && (it.size == 8 || it.is_float);
+    let is_odd = |it: &Scalar| it.size == 10 || (has_pairs(image) && (it.size == 8 || it.is_float));
     let convention = Convention::of(image);
     // ARM passes all that a variadic function takes in general registers.
     let is_general = function.variadic && image.arch == Arch::Arm;
@@ -132,7 +132,7 @@ pub fn unnamed(image: &Image, named: &[Type], types: &[Type]) -> Vec<Value> {
     let is_as_named = matches!(
         (image.arch, image.platform),
         (Arch::X86, _) | (Arch::X86_64, Platform::Unix | Platform::Apple) | (Arch::AArch64, Platform::Unix)
-    );
+    ) && !types.contains(&Type::Float(10));
     let mut arguments = Convention::of(image).arguments();
     named.iter().filter_map(|ty| scalar(image, ty)).for_each(|it| drop(arguments.place(it)));
     arguments.is_variadic = true;

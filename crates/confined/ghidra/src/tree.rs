@@ -265,7 +265,7 @@ fn intrinsic(node: &Node, operands: &[Expression]) -> Intrinsic {
 /// Whether it only has the name of a vector operation whose meaning is known, as MMX's and those on fixed points do.
 fn is_other_form(node: &Node, operands: &[Expression]) -> bool {
     let Some(known) = program::syntax::vectors::find(&node.text) else { return false };
-    let is_mmx = node.text.starts_with('p') && node.other_size != 16;
+    let is_mmx = node.text.starts_with('p') && !node.text.starts_with("pavg") && node.other_size != 16;
     let is_fixed_point = node.text.contains("cvt") && operands.len() > 1 && node.other_size < 8;
     is_mmx
         || is_fixed_point

@@ -178,6 +178,7 @@ fn operation(intrinsic: &Intrinsic) -> Option<String> {
             format!("#define {name}(...) __atomic_thread_fence(__ATOMIC_SEQ_CST)")
         }
         Intrinsic::Other(ref own) if let Some(operation) = vectors::find(own) => on_lanes(&name, &operation),
+        _ if let Some(value) = intrinsic.when_undisturbed() => format!("#define {name}(...) {value}"),
         // To go on without it would give wrong results.
         Intrinsic::Other(_) if !intrinsic.has_meaning() => {
             format!("#define {name}(...) (__builtin_trap(), 0)")

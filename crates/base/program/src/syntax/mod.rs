@@ -310,6 +310,9 @@ impl Intrinsic {
         "DataMemoryBarrier",
         "DataSynchronizationBarrier",
         "InstructionSynchronizationBarrier",
+        "LOAcquire",
+        "LORelease",
+        "ClearExclusiveLocal",
         "Hint_Prefetch",
         "HintPreloadData",
         "HintPreloadDataForWrite",
@@ -319,6 +322,15 @@ impl Intrinsic {
         "enforceInOrderExecutionIO",
         "instructionSynchronize",
     ];
+
+    /// For a step of ARM's exclusive loads and stores, what it gives if no other thread comes between them.
+    pub fn when_undisturbed(&self) -> Option<u8> {
+        match self {
+            Self::Other(name) if name == "hasExclusiveAccess" || name == "ExclusiveMonitorPass" => Some(1),
+            Self::Other(name) if name == "ExclusiveAccess" || name == "ExclusiveMonitorsStatus" => Some(0),
+            _ => None,
+        }
+    }
 
     /// Whether C has a definition for it.
     pub fn has_meaning(&self) -> bool {

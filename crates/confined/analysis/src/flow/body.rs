@@ -65,6 +65,8 @@ pub struct Step {
     pub anchors: bool,
     /// The place on the stack that it reads or writes.
     pub slot: Option<(i32, ReferenceKind)>,
+    /// All that it accesses there: how far below that place it starts, and how many bytes.
+    pub extent: (u8, u8),
     /// It writes to memory.
     pub stores: bool,
     /// How many bytes its callee is taken to remove from the stack.

@@ -265,6 +265,14 @@ impl Machine<'_, '_> {
             _ => return Value::Unknown,
         };
         observer.global(address, ReferenceKind::Read, size);
+        // A vector can copy several pointers at once.
+        if size > world.abi.word && world.memory.image.is_constant(address) {
+            let places = (0..size).step_by(world.abi.word.into()).map(|offset| address + u64::from(offset));
+            let pointers = places.filter(|it| world.hints.pointers.binary_search(it).is_ok());
+            for pointer in pointers.filter_map(|it| world.memory.pointer(it)) {
+                observer.global(pointer, ReferenceKind::Address, 0);
+            }
+        }
         if size != world.abi.word || !world.memory.image.is_constant(address) {
             return Value::Unknown;
         }

@@ -221,6 +221,13 @@ impl<'a> World<'a> {
         if let (Some(register), Some(value)) = (self.abi.global_pointer, self.memory.image.global_pointer) {
             state.set(register, Value::Anchor(value));
         }
+        // PowerPC's stubs count from `r30`. Unless their callers say otherwise, that is the offset table.
+        let image = self.memory.image;
+        if image.arch == Arch::PowerPc
+            && let Some(table) = image.sections.iter().find(|it| it.name == ".got")
+        {
+            state.set(30, Value::Anchor(table.span.start));
+        }
         self.stub_target_from(address, state)
     }
 

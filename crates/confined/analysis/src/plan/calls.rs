@@ -103,7 +103,7 @@ pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
     let own = plan.callee(plan.entry).map_or(&Prototype::Unknown, |it| &it.prototype);
     let rewritten = plan.rewrites.iter().filter_map(|(site, rewrite)| match rewrite {
         Rewrite::Call(callee) => Some((*site, Some(*callee))),
-        Rewrite::FindsThreadLocal(..) => Some((*site, None)),
+        Rewrite::FindsThreadLocal(..) | Rewrite::Divides { .. } => Some((*site, None)),
         _ => None,
     });
     let (rewritten, is_open) = (rewritten.collect(), matches!(own, Prototype::Inferred { open: true, .. }));
@@ -313,7 +313,7 @@ impl<'f> Finder<'f, '_> {
         if (image.arch, image.platform) == (Arch::AArch64, Platform::Apple)
             && call.callee.prototype != Prototype::Unknown
         {
-            call.more = self.stored_arguments(index, 0);
+            call.more = self.stored_arguments(index);
             call.is_complete = true;
             let has_format = matches!(call.callee.prototype, Prototype::Declared { format: Some(_), .. });
             return (!(call.more.is_empty() || has_format && step.formatted.is_some())).then_some(call);
@@ -379,10 +379,14 @@ impl<'f> Finder<'f, '_> {
             & !(taken | registers_of(&call.more));
         let is_told =
             (told.is_some() || image.arch == Arch::Arm) && call.callee.prototype != Prototype::Unknown;
-        let (has_room, stored) = (first + count < registers.len(), self.stored_arguments(index, 0));
+        let (has_room, stored) = (first + count < registers.len(), self.stored_arguments(index));
         call.is_complete = (has_room || counted == Some(registers.len()))
             && (floats == 0 || is_told || abi.positional)
             && stored.is_empty();
+        // Few functions have both named parameters on the stack and unnamed ones.
+        let named_words = named.iter().filter(|it| matches!(it.storage, Storage::Stack(_))).count();
+        call.is_complete |=
+            named_words >= stored.len().max(1) && matches!(call.callee.prototype, Prototype::Inferred { .. });
         // The core may yet find the format, which settles all.
         call.is_complete &= !matches!(call.callee.prototype, Prototype::Declared { format: Some(_), .. });
         let run = self.body.steps[..index].iter().rev().take_while(|it| it.kind == Kind::Plain);
@@ -392,6 +396,19 @@ impl<'f> Finder<'f, '_> {
             self.warnings.push(Warning::at(step.address, message));
             call.more.extend(stored);
             call.is_complete = true;
+        } else if abi.word == 4 && named_words == 0 && call.more.iter().all(|it| !it.float) {
+            // The core stops looking at a word or a register that such an argument has left unused.
+            match (registers.len() - first - count, &stored[..]) {
+                (0, _) => {
+                    call.is_complete |= stored.iter().any(|it| it.size == 8);
+                    call.more.extend(stored);
+                }
+                (1, [low, high, rest @ ..]) if high.size == 4 => {
+                    call.more.extend([Slot { size: 8, ..*low }].iter().chain(rest));
+                    call.is_complete = true;
+                }
+                _ => {}
+            }
         }
 
         let next = registers.get(first + count).map_or(0, |it| bit(*it));
@@ -413,26 +430,42 @@ impl<'f> Finder<'f, '_> {
     }
 
     /// What has been put on the stack since the last call, and is never read.
-    fn stored_arguments(&self, index: usize, first: i32) -> Vec<Slot> {
+    fn stored_arguments(&self, index: usize) -> Vec<Slot> {
         let (steps, word) = (&self.body.steps, i32::from(self.world.abi.word));
         let Some(depth) = steps[index].depth else { return Vec::new() };
+        let first = self.world.abi.first_stack_argument - i32::from(self.world.abi.return_address_size);
         let run = steps[..index].iter().rev().take_while(|it| it.callee().is_none() && it.falls);
         // ARM pushes only to save registers.
         let is_save = |it: &Step| it.reads.maybe != 0 && self.world.abi.link.is_some();
         let run = run.filter(|it| !is_save(it) && !self.paddings.contains(&it.address));
-        let is_argument = |place: &i32| {
-            !self.body.frame.saves.contains(place)
-                && steps.iter().all(|it| it.slot != Some((*place, ReferenceKind::Read)))
+        let covers = |step: &Step, place: i32, kind| {
+            let start = step.slot.filter(|slot| slot.1 == kind).map(|slot| slot.0 - i32::from(step.extent.0));
+            start.is_some_and(|start| (start..start + i32::from(step.extent.1).max(1)).contains(&place))
         };
-        let stored =
-            run.filter_map(|it| it.slot.filter(|slot| slot.1 == ReferenceKind::Write)).map(|slot| slot.0);
-        let mut positions = Vec::from_iter(stored.filter(is_argument).map(|place| (place - depth) / word));
-        positions.sort_unstable();
-        // One instruction can store two, and only the second is recorded.
-        let count = positions
-            .into_iter()
-            .fold(0, |count, it| if (count..count + 2).contains(&it) { it + 1 } else { count });
-        self.stack_slots(first, count)
+        let is_argument = |position: i32| {
+            let place = depth + first + position * word;
+            run.clone().any(|it| covers(it, place, ReferenceKind::Write))
+                && !self.body.frame.saves.contains(&place)
+                && !self.body.frame.own_addresses.contains(&place)
+                && steps.iter().all(|it| !covers(it, place, ReferenceKind::Read))
+        };
+        let mut slots = Vec::new();
+        let mut position = 0;
+        loop {
+            // On 32-bit processors, an argument of eight bytes can leave a word unused.
+            let is_aligned = word == 4 && position % 2 == 1;
+            if is_argument(position) {
+                slots.extend(self.stack_slots(position, position + 1));
+                position += 1;
+            } else if is_aligned && is_argument(position + 1) && is_argument(position + 2) {
+                slots.extend(
+                    self.stack_slots(position + 1, position + 2).into_iter().map(|it| Slot { size: 8, ..it }),
+                );
+                position += 3;
+            } else {
+                return slots;
+            }
+        }
     }
 
     fn stack_slots(&self, first: i32, end: i32) -> Vec<Slot> {

@@ -3,6 +3,7 @@
 
 mod calls;
 mod declared;
+mod divisions;
 mod frame;
 mod omissions;
 mod parameters;
@@ -40,6 +41,7 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     plan.rewrites.extend(rounding(&tracer));
     plan.rewrites.extend(flags_at_entry(tracer.world, body.entry, plan.thumb).map(|it| (body.entry, it)));
     find_thread_locals(tracer.world, facts, body, &mut plan);
+    divisions::add(world, facts, body, &mut plan);
     add_symbols(world, facts, body, &mut plan);
     calls::add(world, body, &mut plan);
     plan.frame = frame::describe(world, facts, body, &plan);

@@ -1,7 +1,7 @@
 //! Finds the code that the C does not show, or might not.
 
 use program::plan::Plan;
-use program::{Format, Warning};
+use program::{Format, Prototype, Storage, Warning};
 
 use crate::flow::{Body, Kind, Step, World};
 use crate::isa::ir::Role;
@@ -9,6 +9,22 @@ use crate::isa::ir::Role;
 pub fn add(world: &World, body: &Body, plan: &mut Plan) {
     plan.effects = effects(body);
     plan.warnings.extend(handlers(world, body));
+    plan.warnings.extend(structure_parameter(world, plan));
+}
+
+/// C would pass such words in the registers that are still free.
+fn structure_parameter(world: &World, plan: &Plan) -> Option<Warning> {
+    let Prototype::Inferred { parameters, .. } = &plan.callee(plan.entry)?.prototype else { return None };
+    let in_registers = |float| {
+        parameters.iter().filter(|it| matches!(it.storage, Storage::Register(_)) && it.float == float).count()
+    };
+    let abi = world.abi;
+    let has_room =
+        in_registers(false) < abi.integer_arguments.len() && in_registers(true) < abi.float_arguments.len();
+    let has_words = parameters.iter().any(|it| matches!(it.storage, Storage::Stack(_)) && !it.float);
+    let message = "its last parameters are on the stack, as the words of a structure or a `long double`";
+    (abi.float_count.is_some() && has_room && has_words && plan.frame.unnamed.is_none())
+        .then(|| Warning::at(plan.entry, message))
 }
 
 /// The starts of the blocks that call, or store elsewhere than in the frame.

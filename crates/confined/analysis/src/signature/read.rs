@@ -9,6 +9,7 @@ use crate::isa::Abi;
 use crate::isa::ir::{Reads, Register, bit};
 
 const MAX_STACK_PARAMETERS: i32 = 32;
+const MAX_UNREAD_WORDS: i32 = 3;
 
 fn slot(abi: &Abi, reads: Reads, register: Register, float: bool) -> Slot {
     // Narrow arguments are passed as whole words, and a float of unknown size is most often a double.
@@ -57,8 +58,11 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
     let (mut integers, floats) = (used(abi.integer_arguments), used(abi.float_arguments));
     // Go gives each register argument a home in the caller's frame.
     let has_homes = abi.has_many_results && integers < abi.integer_arguments.len();
-    let reached = summary.address_taken.filter(|place| *place >= first && !has_homes);
     let mut words = if has_homes { 0 } else { stack_words(abi, summary).max(passed.stack_words) };
+    // A compiler also makes addresses far beyond the frame, as the ends or the bases of its own arrays.
+    let is_near =
+        |place: i32| abi.registers_are_optional || place <= first + (words + MAX_UNREAD_WORDS) * word;
+    let reached = summary.address_taken.filter(|place| *place >= first && !has_homes && is_near(*place));
     // It points past all that it reads, at something that follows a named parameter.
     let points_past = reached
         .is_some_and(|place| place >= first + words * word && (place > first || integers > 0))
@@ -120,6 +124,11 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
                 && solved.wanted.any == 0 =>
         {
             Returns::Nothing
+        }
+        Returns::Unknown
+            if let (Yield::Integer(..=4), false, true) = (effect.yields, effect.floats, returns) =>
+        {
+            Returns::In(Slot { storage: Storage::Register(abi.result), size: 4, float: false })
         }
         other => other,
     };

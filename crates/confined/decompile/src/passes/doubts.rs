@@ -21,8 +21,14 @@ pub fn run(work: &mut Work) {
             if !intrinsic.has_meaning() && !named.contains(name) =>
         {
             named.push(name.clone());
-            let message =
-                format!("`{name}` stands for an instruction, whose effects the C may not show in full");
+            let message = match intrinsic.when_undisturbed() {
+                Some(_) => {
+                    format!("`{name}` makes an update atomic, which the C does as if it had one thread")
+                }
+                None => {
+                    format!("`{name}` stands for an instruction, whose effects the C may not show in full")
+                }
+            };
             warnings.push(Warning::at(expression.address.unwrap_or(entry), message));
         }
         ExpressionKind::Call(callee, arguments)

@@ -89,15 +89,23 @@ fn assignment(statement: &Statement) -> Option<(&Expression, &Expression)> {
     }
 }
 
+fn is_computed(value: &Expression) -> bool {
+    let mut is_computed = false;
+    value.visit(&mut |it| {
+        is_computed |= matches!(it.kind, ExpressionKind::Binary(..) | ExpressionKind::Index(..))
+    });
+    is_computed
+}
+
 /// Also the test of whether there are any floating-point registers to save.
 fn drop_saves(work: &mut Work, places: &[Option<i32>]) {
     let variables = &work.variables;
     let all_variables = |expression: &Expression, holds: &dyn Fn(usize) -> bool| {
         let (mut any, mut all) = (false, true);
-        expression.visit(&mut |it| {
-            if let ExpressionKind::Variable(index) = it.kind {
-                (any, all) = (true, all && holds(index as usize));
-            }
+        expression.visit(&mut |it| match it.kind {
+            ExpressionKind::Variable(index) => (any, all) = (true, all && holds(index as usize)),
+            ExpressionKind::Unary(Unary::Dereference, _) | ExpressionKind::Call(..) => all = false,
+            _ => {}
         });
         any && all
     };
@@ -106,6 +114,7 @@ fn drop_saves(work: &mut Work, places: &[Option<i32>]) {
     let is_in_area = |index: usize| places[index].is_some() && variables[index].id.stack_offset().is_some();
     work.function.each_block_mut(&mut |block| {
         block.retain(|statement| match (&statement.kind, assignment(statement)) {
+            (_, Some((_, value))) if is_computed(value) => true,
             (_, Some((place, value))) => {
                 !(all_variables(place, &is_in_area) && all_variables(value, &is_from_caller))
             }

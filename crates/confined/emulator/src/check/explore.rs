@@ -4,15 +4,18 @@
 use std::collections::VecDeque;
 use std::rc::Rc;
 
+use program::syntax::Binary;
+
 use super::code::Code;
 use super::run::{Input, Sighting, Trace, run};
-use super::value::Kind;
+use super::value::{self, Kind, Value};
 use crate::machine::Machine;
 use crate::overlay::{Layout, mix};
 
-/// What can be seen of a test. The last three say how its left side compares with its right.
+/// What can be seen of a test. Those of `BOUNDARY` say how its left side compares with its right.
 const TRUE: u8 = 1;
 const FALSE: u8 = 2;
+const UNORDERED: u8 = 32;
 const BOUNDARY: [(u8, i128); 3] = [(4, 0), (8, 1), (16, -1)];
 /// From how many sightings new inputs are derived.
 const ATTEMPTS: u8 = 4;
@@ -47,6 +50,8 @@ impl Sighting {
 
     fn shows(&self) -> u8 {
         let boundary = BOUNDARY.iter().find(|it| it.1 == self.difference()).map_or(0, |it| it.0);
+        let is_nan = |it: &Value| !value::compare(Binary::Equal, self.kind, it.bits, it.bits);
+        let boundary = if self.operands.iter().any(is_nan) { UNORDERED } else { boundary };
         boundary | if self.is_true { TRUE } else { FALSE }
     }
 }
@@ -109,7 +114,11 @@ impl<'e> Explorer<'e> {
         let mut is_new = false;
         for sighting in trace.sightings.iter().filter(|it| it.after < trace.events.len()) {
             let missing = &mut self.missing[sighting.test as usize];
-            is_new |= *missing & sighting.shows() != 0;
+            if matches!(sighting.kind, Kind::Float(_)) && self.attempts[sighting.test as usize] == 0 {
+                *missing |= UNORDERED;
+            }
+            is_new |= *missing & sighting.shows() & !UNORDERED != 0
+                || (*missing & sighting.shows() != 0 && self.attempts[sighting.test as usize] > 0);
             *missing &= !sighting.shows();
             self.is_open[sighting.test as usize] = *missing != 0;
         }
@@ -153,9 +162,12 @@ impl<'e> Explorer<'e> {
         sides.sort_by_key(|(origin, _)| std::cmp::Reverse(origin.input));
         let (origin, sign) = sides[usize::from(self.attempts[sighting.test as usize] - 1) % sides.len()];
         let made = &trace.made[origin.input as usize];
+        // All ones are a NaN of any size.
+        let nan = (missing & UNORDERED != 0).then_some(u128::MAX);
         for bits in changes
             .into_iter()
             .map(|change| origin.solve(made.bits, change.wrapping_mul(sign)))
+            .chain(nan)
             .filter(|it| *it != made.bits)
         {
             let mut derived = input.clone();

@@ -307,7 +307,7 @@ impl<'a, Elf: Header> File<'a, Elf> {
             if holds_tables || METADATA.contains(&name.as_str()) {
                 builder.hints.metadata.push(span);
             }
-            if name == ".got" {
+            if name == ".got" || name == ".got2" {
                 builder.image.constant.push(span);
             }
             if name == ".got" && builder.image.global_pointer.is_none() {

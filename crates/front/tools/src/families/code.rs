@@ -271,6 +271,8 @@ fn disassemble(context: &Context, input: Disassemble) -> Result<Page<Instruction
         return paging.page(context.reader, "address, block, operation; a value is name.number:size", items);
     }
     let function = program.function_around(address);
+    // A pointer to Thumb code is odd.
+    let address = program::Address(address.0 & !u64::from(function.is_some_and(|it| it.thumb)));
     let mut listing =
         function.map(|function| program.function_listing(function.entry)).transpose()?.unwrap_or_default();
     match listing.iter().position(|instruction| instruction.address == address) {

@@ -97,9 +97,8 @@ impl Walk<'_> {
         if arch == Arch::X86_64 || world.entries.contains(entry) {
             return;
         }
-        let slot = world.stub_target(entry);
-        if slot.is_none() && arch == Arch::PowerPc {
-            world.stub_target_from(entry, state.clone());
+        if arch != Arch::PowerPc || world.stub_target_from(entry, state.clone()).is_none() {
+            world.stub_target(entry);
         }
     }
 

@@ -334,9 +334,12 @@ impl<'s> Walk<'s> {
             self.lifted.reads |= arguments::of_system_call(world, state);
         }
         let lifted = &self.lifted;
-        let mut notes = Notes { world, body: &mut self.body, from: address, slot: None };
+        let mut notes = Notes { world, body: &mut self.body, from: address, slot: None, accessed: None };
         let target = state.run(world, lifted, &mut self.room, &mut notes);
         let slot = notes.slot;
+        let extent = slot
+            .zip(notes.accessed)
+            .map(|((place, _), (start, end))| ((place - start) as u8, (end - start) as u8));
         if let Control::Call(_) = lifted.control {
             let back = address + u64::from(lifted.length);
             self.body
@@ -366,6 +369,7 @@ impl<'s> Walk<'s> {
             value: result.and_then(|op| state.get(op.out).number()),
             anchors: result.is_some_and(|op| matches!(state.get(op.out), Value::Anchor(_))),
             slot,
+            extent: extent.unwrap_or_default(),
             stores: lifted.ops.iter().any(|op| op.kind == OpKind::Store),
             popped: 0,
             formatted: None,
@@ -381,6 +385,7 @@ struct Notes<'n, 'a> {
     body: &'n mut Body,
     from: Address,
     slot: Option<(i32, ReferenceKind)>,
+    accessed: Option<(i32, i32)>,
 }
 
 impl Observer for Notes<'_, '_> {
@@ -417,6 +422,8 @@ impl Observer for Notes<'_, '_> {
         }
         if kind != ReferenceKind::Address {
             self.slot = Some((place, kind));
+            let (start, end) = self.accessed.unwrap_or((place, place));
+            self.accessed = Some((start.min(place), end.max(place.saturating_add(size.into()))));
         }
     }
 }

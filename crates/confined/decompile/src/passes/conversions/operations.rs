@@ -273,7 +273,8 @@ impl Converter<'_> {
             }
             Some(Opcode::Trunc) => {
                 let value = self.float(value);
-                let whole = self.cast(value, Type::Signed(size.next_power_of_two() as u8));
+                let whole = self
+                    .cast(value, Type::Signed((size.next_power_of_two() as u8).min(2 * self.typing.word)));
                 Value { size, ..whole }
             }
             Some(Opcode::PtrSub) => Value { meant: Some(to), ..value },

@@ -82,6 +82,7 @@ impl Lowerer<'_, '_> {
             {
                 Node::Constant(0)
             }
+            _ if let Some(value) = intrinsic.when_undisturbed() => Node::Constant(value.into()),
             _ => return self.on_values(intrinsic, operands, stated),
         };
         Ok(Typed { node, ty: if stated == Type::Void { word.integer().ty() } else { stated } })

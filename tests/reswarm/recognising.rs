@@ -1,0 +1,120 @@
+//! Code that does not mean what its instructions seem to say, in programs that cannot be run here.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use crate::support::{Home, assert_has, assert_lacks};
+
+/// Compiles with a command, and decompiles one function.
+fn code(command: &str, source: &str, function: &str) -> String {
+    let home = Home::new();
+    home.open(build(&home, command, source)).code(function)
+}
+
+fn build(home: &Home, command: &str, source: &str) -> PathBuf {
+    let mut words = command.split_whitespace();
+    let mut compiler = Command::new(words.next().unwrap());
+    let file = home.write(if command.contains("++") { "source.cc" } else { "source.c" }, source);
+    fixtures::run(compiler.arg(file).args(words).arg("-o").arg(home.path("built.exe")));
+    home.path("built.exe")
+}
+
+const CORTEX_M0: &str =
+    "-mthumb -mcpu=cortex-m0 -mfloat-abi=soft -Os -nostdlib -static -fno-pic -Wl,-e,start,-Ttext=0x8000000";
+
+#[test]
+fn each_read_of_a_device_stays_and_a_flag_in_ram_is_read_again() {
+    let source = "volatile int ticks; void start(void) { while (ticks < 9); *(volatile int *)0x40001000; *(volatile int *)0x40001000; }";
+    let code = code(&format!("arm-linux-gnueabihf-gcc {CORTEX_M0}"), source, "start");
+    assert_eq!(code.matches("0x40001000").count(), 2, "{code}");
+    assert_has(&code, &["while (ticks <"]);
+}
+
+#[test]
+fn a_retpoline_is_the_call_that_it_stands_for() {
+    let source = "int apply(int (*action)(int), int value) { return action(value + 1) * 2; }";
+    let code = code(
+        "gcc -O2 -shared -fPIC -fcf-protection=none -mindirect-branch=thunk -mfunction-return=thunk",
+        source,
+        "apply",
+    );
+    assert_has(&code, &["(*a1)(a2 + 1)", " * 2;"]);
+    assert_lacks(&code, &["thunk", "warning"]);
+}
+
+#[test]
+fn a_stdcall_through_a_table_takes_its_arguments_off_the_stack() {
+    let source = "struct table { int (__stdcall *put)(void *, int, int); };
+        __declspec(dllexport) int feed(struct table **object, int first, int second) {
+          (*object)->put(object, 1, first);
+          return (*object)->put(object, 2, second) + first;
+        }";
+    let code = code(
+        "i686-w64-mingw32-gcc -O2 -shared -mpush-args -mno-accumulate-outgoing-args -mno-stack-arg-probe",
+        source,
+        "feed",
+    );
+    assert_has(&code, &["(a1, 1, a2)", "(a1, 2, a3)"]);
+}
+
+#[test]
+fn a_mangled_import_has_the_arguments_of_its_name() {
+    let source = "namespace ui { void show(const char *, int, double); } extern \"C\" void relay(const char *text, int size, double scale) { ui::show(text, size, scale); }";
+    assert_has(&code("g++ -O2 -shared -fPIC", source, "relay"), &["ui::show(a1, a2, a3)"]);
+}
+
+#[test]
+fn a_system_call_has_its_name_and_its_arguments() {
+    let source = r#"long leave(long status) { register long number __asm__("x8") = 57, first __asm__("x0") = status + 1;
+        __asm__ volatile("svc 0" : "+r"(first) : "r"(number) : "memory"); return first * 3; }"#;
+    assert_has(
+        &code("aarch64-linux-gnu-gcc -O2 -shared -fPIC", source, "leave"),
+        &["sys_close(", " + 1) * 3"],
+    );
+}
+
+#[test]
+fn a_variable_of_the_thread_has_its_name_in_every_model() {
+    let source = "__thread int depth; int enter(void) { return depth += 3; }";
+    for compiler in ["gcc", "gcc -ftls-model=initial-exec", "gcc -mtls-dialect=gnu2", "aarch64-linux-gnu-gcc"]
+    {
+        let code = code(&format!("{compiler} -O2 -shared -fPIC"), source, "enter");
+        assert_has(&code, &["depth = "]);
+        assert_lacks(&code, &["tls", "warning"]);
+    }
+}
+
+#[test]
+fn a_large_frame_shows_nothing_of_its_probes() {
+    let source = "void fill(char *, int); void large(int size) { char buffer[40000]; fill(buffer, size); }";
+    let code =
+        code("gcc -O2 -shared -fPIC -fstack-clash-protection -fstack-protector-strong", source, "large");
+    assert_has(&code, &["fill(var_"]);
+    assert_lacks(&code, &["while", "warning"]);
+}
+
+#[test]
+fn a_handler_that_is_not_shown_is_marked() {
+    let source =
+        "void risky(); void tidy(); extern \"C\" void guarded() { try { risky(); } catch (...) { tidy(); } }";
+    assert_has(&code("g++ -O2 -shared -fPIC", source, "guarded"), &["// warning: ", "only for an exception"]);
+}
+
+#[test]
+fn relocations_are_applied_however_they_are_stored() {
+    let source = "static const char *const names[] = {\"first\", \"second\"}; const char *const *volatile all = names;
+        const char *const last = \"the last one\"; const char *get(void) { return *(const char *const volatile *)&last; }";
+    let linkers =
+        ["-Wl,-z,pack-relative-relocs", "-fuse-ld=lld -Wl,--pack-dyn-relocs=android", "-Wl,--emit-relocs"];
+    for linker in linkers {
+        let code = code(&format!("clang-19 -O2 -shared -fPIC -Wl,-Bsymbolic {linker}"), source, "get");
+        assert_has(&code, &["\"the last one\""]);
+    }
+}
+
+#[test]
+fn risc_v_has_floats_in_their_own_registers_and_late_arguments_on_the_stack() {
+    let source = "long last(long a, long b, long c, long d, long e, long f, long g, long h, long i, double x) { return i * 3 + (long)x; }";
+    let code = code("riscv64-linux-gnu-gcc -O2 -shared -fPIC", source, "last");
+    assert_has(&code, &["double a9", "int64_t a10)", "a10 * 3"]);
+}
