@@ -132,7 +132,7 @@ pub enum Returns {
     #[default]
     Unknown,
     In(Slot),
-    /// All of its callers are known, none uses a result, and it computes none.
+    /// It computes no result, and no caller is seen to use one.
     Nothing,
     /// Callers read two registers.
     Pair(Slot, Slot),

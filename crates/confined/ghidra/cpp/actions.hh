@@ -4,6 +4,7 @@
 #include "calls.hh"
 #include "float_conditions.hh"
 #include "memory_order.hh"
+#include "merges.hh"
 #include "precision.hh"
 #include "readable.hh"
 #include "rules.hh"
@@ -216,6 +217,9 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"deindirect", applyPointerTypes},
       {"nodejoin", joinEqualBranches},
       {"mergemultientry", keepLoadsInPlace},
+      {"mergerequired", countLoadsAsUses},
+      {"mergecopy", withholdCopiedSlots},
+      {"mergeadjacent", withholdSlots},
       {"mergetype", keepValuesApart},
       {"switchnorm", labelSwitches},
       {"namevars", orderParameters},
@@ -231,6 +235,8 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       throw g::LowlevelError(string("the core has no action named ") + before);
   insertAfterEach(root, "directwrite", context, keepSlotsThatCalleesFill);
   insertAfterEach(root, "heritage", context, joinComparisons);
+  insertAfterEach(root, "mergecopy", context, releaseSlots);
+  insertAfterEach(root, "mergeadjacent", context, releaseSlots);
   // It takes a parameter in EAX or ECX for rubbish if the function only stores it in a local object.
   removeAction(root, "likelytrash");
   replaceRule(root, "oppool1", new KeepsAddressesWhole(context));

@@ -57,6 +57,9 @@ struct Context {
   // The offsets of the stack that are left as loads and stores: from the first, and below the second.
   mutable std::pair<g::intb, g::intb> untracked;
 
+  // The values that the core is not to merge for now.
+  mutable vector<g::Varnode *> withheld;
+
   // The lowest place in the frame whose address is taken, once that is known. Else zero.
   mutable g::intb lowestShared = 0;
 

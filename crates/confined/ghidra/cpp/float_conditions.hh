@@ -16,10 +16,17 @@ public:
 
   void getOpList(vector<g::uint4> &codes) const override {
     codes = {g::CPUI_BOOL_AND, g::CPUI_BOOL_OR,   g::CPUI_BOOL_XOR,    g::CPUI_INT_AND,
-             g::CPUI_INT_OR,   g::CPUI_INT_EQUAL, g::CPUI_INT_NOTEQUAL};
+             g::CPUI_INT_OR,   g::CPUI_INT_EQUAL, g::CPUI_INT_NOTEQUAL, g::CPUI_FLOAT_NAN};
   }
 
   g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    if (op->code() == g::CPUI_FLOAT_NAN) {
+      if (mayBeNan(*op->getIn(0)))
+        return 0;
+      data.opSetOpcode(op, g::CPUI_COPY);
+      data.opSetInput(op, data.newConstant(1, 0), 0);
+      return 1;
+    }
     const g::PcodeOp *comparison = op->getIn(0)->getSize() == 1 ? findComparison(*op, MAX_DEPTH) : nullptr;
     if (comparison == nullptr)
       return 0;
@@ -27,7 +34,7 @@ public:
     b = const_cast<g::Varnode *>(comparison->getIn(1));
     leaves = 0;
     std::optional<unsigned> holds = a->isHeritageKnown() && b->isHeritageKnown() ? outcomes(*op->getOut(), MAX_DEPTH) : std::nullopt;
-    unsigned possible = (a->isConstant() ? 0 : FIRST_NAN) | (b->isConstant() ? 0 : SECOND_NAN);
+    unsigned possible = (mayBeNan(*a) ? FIRST_NAN : 0) | (mayBeNan(*b) ? SECOND_NAN : 0);
     if (!holds || isNan(*a) || isNan(*b) || ((*holds & possible) != 0 && (*holds & possible) != possible))
       return 0;
     bool isNegated = (*holds & possible) != 0;
@@ -64,6 +71,13 @@ private:
   static bool isNan(const g::Varnode &value) {
     const g::FloatFormat *format = value.getSpace()->getTrans()->getFloatFormat(value.getSize());
     return value.isConstant() && (format == nullptr || format->opNan(value.getOffset()) != 0);
+  }
+
+  static bool mayBeNan(const g::Varnode &value) {
+    const g::PcodeOp *op = value.getDef();
+    if (op == nullptr)
+      return !value.isConstant() || isNan(value);
+    return op->code() == g::CPUI_FLOAT_FLOAT2FLOAT ? mayBeNan(*op->getIn(0)) : op->code() != g::CPUI_FLOAT_INT2FLOAT;
   }
 
   // An x86 instruction's p-code loads its operand again for each flag, and x87's converts it again.

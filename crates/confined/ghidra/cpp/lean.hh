@@ -288,6 +288,7 @@ inline void extendNarrowParameters(const Context &context, g::Funcdata &data) {
 inline int slimRawCode(const Context &context, g::Funcdata &data) {
   context.untracked = {};
   context.lowestShared = 0;
+  context.withheld.clear();
   supplyKnownRegisters(context, data);
   extendNarrowParameters(context, data);
   LocalValues(data).run();

@@ -27,22 +27,19 @@ public:
     for (g::uintb alias : aliases.getAlias())
       context.untracked.first = std::min(context.untracked.first, signedOffset(stack, alias));
     for (Slot &slot : slots) {
-      // It could be a field of something whose address is taken.
-      auto mayReach = [&](g::uintb alias) { return stack->wrapOffset(slot.offset - alias) < ALIAS_REACH; };
+      // Any slot above one whose address is taken could be a field of that.
       bool isPrivate = slot.isWhole && !isDeclared(slot) &&
-                       (savesRegister(slot) ||
-                        std::none_of(aliases.getAlias().begin(), aliases.getAlias().end(), mayReach));
+                       (savesRegister(slot) || !context.isUntracked(signedOffset(stack, slot.offset)));
       if (isPrivate && findLifetime(slot))
         promote(slot);
       else if (context.isUntracked(signedOffset(stack, slot.offset)))
-        isPrivate && (isRead(slot) || savesRegister(slot)) ? rename(slot) : untrack(slot);
+        isPrivate ? rename(slot) : untrack(slot);
     }
   }
 
 private:
   // Slots times blocks and stores.
   static constexpr size_t WORTHWHILE = 40000;
-  static constexpr g::uintb ALIAS_REACH = 128;
   static constexpr size_t MAX_LIVE_BLOCKS = 400;
 
   // Ordered by index, so that the result does not depend on where blocks were allocated.
@@ -71,13 +68,6 @@ private:
   bool isDeclared(const Slot &slot) const {
     return !context.job->locals.empty() &&
            data.getScopeLocal()->findOverlap(g::Address(stack, slot.offset), slot.size) != nullptr;
-  }
-
-  static bool isRead(const Slot &slot) {
-    for (const auto &[block, accesses] : slot.accesses)
-      if (!std::all_of(accesses.begin(), accesses.end(), [](auto *it) { return it->isWritten(); }))
-        return true;
-    return false;
   }
 
   static const g::Varnode *throughCopies(const g::Varnode *value) {

@@ -106,6 +106,8 @@ impl Typing<'_> {
     pub fn size(&self, ty: &Type) -> u32 {
         match ty.plain() {
             Type::Float(10) => 10_u32.next_multiple_of(self.word.into()),
+            Type::Signed(size) | Type::Unsigned(size) => u32::from(*size).next_power_of_two(),
+            Type::Unknown(size @ ..16) => size.next_power_of_two(),
             Type::Array(of, count) => self.size(of).saturating_mul(*count),
             _ => self.value_size(ty),
         }

@@ -152,7 +152,9 @@ impl<'f> Finder<'f, '_> {
         }
         let call = |index: usize| match steps[index].role {
             Role::SystemCall => self.system_call(index, held[index]?),
-            _ => self.open_call(index, held[index]?.after(&steps[index])),
+            _ => self
+                .open_call(index, held[index]?.after(&steps[index]))
+                .map(|call| self.with_result(index, call)),
         };
         sites.into_iter().filter_map(call).collect()
     }
@@ -390,12 +392,22 @@ impl<'f> Finder<'f, '_> {
         // The core may yet find the format, which settles all.
         call.is_complete &= !matches!(call.callee.prototype, Prototype::Declared { format: Some(_), .. });
         let run = self.body.steps[..index].iter().rev().take_while(|it| it.kind == Kind::Plain);
-        let pushes = || run.take(8).any(|it| it.stores && it.writes & bit(abi.stack_pointer) != 0);
-        if has_room && stored.len() > 1 && abi.float_count.is_some() && pushes() {
-            let message = "this call's last arguments are the words of a structure or a `long double`";
-            self.warnings.push(Warning::at(step.address, message));
-            call.more.extend(stored);
+        let mut recent = run.take(8).filter(|it| it.stores);
+        let is_on_stack = recent.any(|it| it.writes & bit(abi.stack_pointer) != 0 || it.extent.1 == 10);
+        if has_room && stored.len() > named_words + 1 && abi.float_count.is_some() && is_on_stack {
+            if let [low, _] = stored[..] {
+                call.more.push(Slot { size: 10, float: true, ..low });
+            } else {
+                let message = "this call's last arguments are the words of a structure or a `long double`";
+                self.warnings.push(Warning::at(step.address, message));
+                call.more.extend(&stored[named_words..]);
+            }
             call.is_complete = true;
+        } else if !has_room && step.depth.is_none() && abi.float_count.is_some() {
+            // After `alloca`, the core takes what is pushed for a part of that memory.
+            let words = self.released_after(index) / i32::from(abi.word);
+            call.more.extend(self.stack_slots(named_words as i32, words));
+            call.is_complete = words > 0;
         } else if abi.word == 4 && named_words == 0 && call.more.iter().all(|it| !it.float) {
             // The core stops looking at a word or a register that such an argument has left unused.
             match (registers.len() - first - count, &stored[..]) {
@@ -424,6 +436,17 @@ impl<'f> Finder<'f, '_> {
         Some(call)
     }
 
+    /// The core often misses a result on x87's stack.
+    fn with_result(&self, index: usize, mut call: Call) -> Call {
+        if let (Some(register), Prototype::Unknown) = (self.world.abi.extended_result, &call.callee.prototype)
+            && crate::signature::takes_x87_result(self.body, index)
+        {
+            let result = Returns::In(Slot { storage: Storage::Register(register), size: 10, float: true });
+            call.callee.prototype = Prototype::Inferred { parameters: Vec::new(), open: true, result };
+        }
+        call
+    }
+
     fn doubt(&mut self, call: &Step) {
         let message = "this call's arguments are guessed: it may pass on more of the function's own";
         self.warnings.push(Warning::at(call.address, message));
@@ -442,12 +465,13 @@ impl<'f> Finder<'f, '_> {
             let start = step.slot.filter(|slot| slot.1 == kind).map(|slot| slot.0 - i32::from(step.extent.0));
             start.is_some_and(|start| (start..start + i32::from(step.extent.1).max(1)).contains(&place))
         };
+        let stack = bit(self.world.abi.stack_pointer);
         let is_argument = |position: i32| {
             let place = depth + first + position * word;
             run.clone().any(|it| covers(it, place, ReferenceKind::Write))
                 && !self.body.frame.saves.contains(&place)
                 && !self.body.frame.own_addresses.contains(&place)
-                && steps.iter().all(|it| !covers(it, place, ReferenceKind::Read))
+                && steps.iter().all(|it| !covers(it, place, ReferenceKind::Read) || it.writes & stack != 0)
         };
         let mut slots = Vec::new();
         let mut position = 0;
@@ -466,6 +490,20 @@ impl<'f> Finder<'f, '_> {
                 return slots;
             }
         }
+    }
+
+    /// How many bytes the instructions just after a call take off the stack.
+    fn released_after(&mut self, call: usize) -> i32 {
+        const REACH: usize = 12;
+        let (body, mut lifted, mut released) = (self.body, Lifted::default(), 0);
+        let next = |index: &usize| body.successors(*index).next().filter(|_| !body.steps[*index].conditional);
+        let after = std::iter::successors(Some(call), next).skip(1).take(REACH).map(|it| &body.steps[it]);
+        for step in after.take_while(|it| matches!(it.kind, Kind::Plain | Kind::Jump(_))) {
+            self.world.decoder.lift(step.address, &mut lifted);
+            let Some(change @ 0..) = self.world.depth_after(&lifted, 0) else { break };
+            released += change;
+        }
+        released
     }
 
     fn stack_slots(&self, first: i32, end: i32) -> Vec<Slot> {

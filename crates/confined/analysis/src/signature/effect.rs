@@ -30,6 +30,8 @@ pub enum Yield {
     Integer(u8),
     /// An integer in two registers.
     Pair,
+    /// A float on x87's stack.
+    Extended,
     /// A value that serves another purpose too. It has no size if a callee has left it.
     Leftover(Option<u8>),
 }
@@ -68,10 +70,12 @@ pub fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
         effect.spoils = abi.result_registers() & !returned;
         effect.floats = abi.result_slot(result).is_some_and(|slot| slot.float);
         effect.narrow = abi.result_slot(result).is_some_and(|slot| !slot.float && slot.size <= 4);
-        effect.yields = abi
-            .result_slot(result)
-            .filter(|slot| !slot.float)
-            .map_or(Yield::Nothing, |it| if is_pair { Yield::Pair } else { Yield::Integer(it.size) });
+        effect.yields = match abi.result_slot(result) {
+            _ if Some(returned) == abi.extended_result.map(bit) => Yield::Extended,
+            Some(Slot { float: false, .. }) if is_pair => Yield::Pair,
+            Some(Slot { float: false, size, .. }) => Yield::Integer(size),
+            _ => Yield::Nothing,
+        };
     }
     effect
 }

@@ -2,7 +2,7 @@
 
 use super::stacks::{self, Pushed};
 use crate::flow::{Body, Callee, Formatted, Kind, Known, Step};
-use crate::isa::ir::{Reads, Role, bit};
+use crate::isa::ir::{Reads, Role, X87, bit};
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Exit {
@@ -45,7 +45,7 @@ pub struct ResultWrite {
     pub size: u8,
     /// It reads the register after that write, or at all if there is none.
     pub read: bool,
-    /// That write is a pop which only takes the frame down.
+    /// That write only takes the frame down, or checks the stack protector.
     pub is_rubbish: bool,
 }
 
@@ -54,6 +54,7 @@ pub struct ResultWrite {
 pub struct Graph {
     /// The entry's block is first.
     pub blocks: Vec<Block>,
+    pub leaves_x87_result: bool,
     successors: Vec<u32>,
     postorder: Vec<u32>,
 }
@@ -86,7 +87,9 @@ impl Graph {
             })
             .collect();
 
+        let has_x87 = steps.iter().any(|it| it.x87 != X87::default());
         let mut graph = Self {
+            leaves_x87_result: has_x87 && stacks::leaves_x87_result(body),
             blocks: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize + 1)),
             successors: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize * 3 / 2)),
             postorder: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize + 1)),
@@ -94,7 +97,7 @@ impl Graph {
         let number = |callee| callees.binary_search(&callee).unwrap_or(callees.len() - 1) as u32;
         let (mut reads, mut writes, mut result) = (Reads::default(), 0, ResultWrite::default());
         let (mut next, mut given, mut leaves_second, mut first) = (Vec::new(), 0, None, 0);
-        let (abi, has_x87) = (world.abi, steps.iter().any(|it| it.x87.needs > 0));
+        let abi = world.abi;
         let x87_result = abi.extended_result.filter(|_| has_x87);
         let after_x87_results = Vec::from_iter(x87_result.into_iter().flat_map(|_| {
             let is_taken = |it: &usize| steps[*it].callee().is_some() && stacks::takes_x87_result(body, *it);
@@ -117,8 +120,9 @@ impl Graph {
                 let follows_push = index > 0 && moves_stack(&steps[index - 1]) && steps[index - 1].stores;
                 result = ResultWrite {
                     size: if step.narrow { 4 } else { abi.word },
-                    read: step.role == Role::ReadsCanary,
-                    is_rubbish: moves_stack(step) && abi.link.is_none() && !follows_push,
+                    read: false,
+                    is_rubbish: step.role == Role::ReadsCanary
+                        || (moves_stack(step) && abi.link.is_none() && !follows_push),
                 };
             }
             if (step.reads.any | step.writes) & bit(abi.second_result) != 0 {

@@ -21,4 +21,5 @@ mod votes;
 
 pub use graph::{Exit, Graph, counted_floats};
 pub use solve::{Solved, solve};
+pub use stacks::takes_x87_result;
 pub use summary::Summary;

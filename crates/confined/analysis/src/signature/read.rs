@@ -97,7 +97,16 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         parameters.extend(abi.integer_arguments[..integers].iter().map(|it| slot(abi, reads, *it, false)));
         parameters.extend(abi.float_arguments[..floats].iter().map(|it| slot(abi, reads, *it, true)));
     }
-    parameters.extend(stack_parameters(abi, summary, words));
+    // With registers to spare, x86-64 passes only one thing on the stack that has two words.
+    if words == 2
+        && abi.float_count.is_some()
+        && integers < abi.integer_arguments.len()
+        && floats < abi.float_arguments.len()
+    {
+        parameters.push(Slot { storage: Storage::Stack(first), size: 10, float: true });
+    } else {
+        parameters.extend(stack_parameters(abi, summary, words));
+    }
     parameters.extend(
         abi.result_pointer.filter(|it| reads.wide & bit(*it) != 0).map(|it| slot(abi, reads, it, false)),
     );
@@ -110,17 +119,18 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         !passed.has_callers && next.is_some_and(|it| reads.maybe & bit(*it) != 0)
     };
     // A leftover can be on its way to a callee that may take anything, if results come back where arguments go.
+    let has_own_register = abi.argument_registers() & bit(abi.result) == 0;
+    let is_all_seen = passed.has_callers && !passed.escapes;
     let computes_none = match effect.yields {
         Yield::Nothing => true,
-        Yield::Leftover(_) => abi.argument_registers() & bit(abi.result) == 0,
+        Yield::Leftover(_) => has_own_register,
         _ => false,
     };
     let result = match if returns { result(abi, solved) } else { Returns::Unknown } {
         Returns::Unknown
             if computes_none
                 && !effect.floats
-                && passed.has_callers
-                && !passed.escapes
+                && (is_all_seen || (has_own_register && effect.yields == Yield::Nothing))
                 && solved.wanted.any == 0 =>
         {
             Returns::Nothing

@@ -17,6 +17,8 @@ struct Holds {
     single: bool,
     /// The register of floating-point results has been written.
     float: bool,
+    /// The last call has left a value on x87's stack, and nothing has taken that.
+    extended: bool,
     narrow: bool,
     size: u8,
 }
@@ -30,6 +32,7 @@ impl Holds {
             leftover: self.leftover || other.leftover,
             single: self.single || other.single,
             float: self.float || other.float,
+            extended: self.extended || other.extended,
             narrow: self.narrow || other.narrow,
             size: self.size.max(other.size),
         }
@@ -51,6 +54,7 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
         abi.second_float_result.map_or(0, bit) | if abi.word == 4 { 0 } else { bit(abi.second_result) };
     let unfilled = abi.result_registers() & !(looked_at & abi.argument_registers() & !seconds);
     let across = |block: &Block, (spoilt, holds): (u64, Holds)| {
+        let extended = holds.extended;
         let single = block.leaves_second.map_or(holds.single, |leaves| !leaves);
         let float =
             holds.float || block.writes & (bit(abi.float_result) | abi.extended_result.map_or(0, bit)) != 0;
@@ -61,7 +65,8 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
                 Holds { unread: !block.result.read, other: true, single, float, size, ..Holds::default() }
             }
         };
-        (spoilt & !block.writes, holds)
+        let takes_it = abi.extended_result.is_some_and(|it| block.reads.any & bit(it) != 0);
+        (spoilt & !block.writes, Holds { extended: extended && !takes_it, ..holds })
     };
     let called = |effect: &Effect, (spoilt, before): (u64, Holds)| {
         let plain = Holds { single: true, size: abi.word, ..Holds::default() };
@@ -69,17 +74,20 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
             _ if effect.clobbers & bit(abi.result) == 0 => before,
             Yield::Integer(size) => Holds { size, narrow: effect.narrow, ..plain },
             Yield::Pair => Holds { single: false, ..plain },
+            Yield::Extended => Holds { nothing: true, size: 0, ..plain },
             Yield::Nothing => Holds { nothing: true, size: 0, ..plain },
             Yield::Unknown => Holds { other: true, ..plain },
             Yield::Leftover(_) => Holds { other: true, leftover: true, ..plain },
         };
         let float = effect.floats || (before.float && effect.clobbers & bit(abi.float_result) == 0);
-        (spoilt & !effect.clobbers | effect.spoils & effect.clobbers, Holds { float, ..holds })
+        let extended = effect.yields == Yield::Extended;
+        (spoilt & !effect.clobbers | effect.spoils & effect.clobbers, Holds { float, extended, ..holds })
     };
     let at_entry = (unfilled, Holds { nothing: true, single: true, ..Holds::default() });
     let ((spoilt, returned), _) =
         function.forward(at_entry, |a, b| (a.0 | b.0, a.1.merge(b.1)), across, called);
     let yields = match returned {
+        _ if returned.extended || function.graph.leaves_x87_result => Yield::Extended,
         Holds { nothing: true, .. } => Yield::Nothing,
         Holds { size: 1.., unread, other, single: false, .. }
             if (unread || !other) && !abi.positional && !abi.has_many_results =>

@@ -76,3 +76,23 @@ pub fn takes_x87_result(body: &Body, call: usize) -> bool {
     }
     false
 }
+
+/// Whether the function returns with a value on x87's stack that it has put there, or has looked at.
+pub fn leaves_x87_result(body: &Body) -> bool {
+    let mut depths = vec![-1; body.steps.len()];
+    let mut pending = vec![(0, 0)];
+    while let Some((index, before)) = pending.pop() {
+        let step = &body.steps[index];
+        if before <= depths[index] || before > 8 {
+            continue;
+        }
+        depths[index] = before;
+        let after = match step.kind {
+            Kind::Return if before > 0 => return true,
+            _ if step.callee().is_some() => takes_x87_result(body, index).into(),
+            _ => before + step.x87.adds,
+        };
+        pending.extend(body.successors(index).map(|next| (next, after)));
+    }
+    false
+}

@@ -1,5 +1,6 @@
 //! Our own passes over the syntax tree. Each is one file, which opens with what it does and ends with its tests.
 
+mod address_halves;
 mod comparisons;
 mod compound_assignments;
 mod conversions;
@@ -23,6 +24,7 @@ pub type Pass = fn(&mut Work);
 pub const ALL: &[Pass] = &[
     variadic::run,
     stack_objects::run,
+    address_halves::run,
     globals::run,
     conversions::run,
     float_conditions::run,

@@ -35,6 +35,7 @@ impl Slot {
 pub fn run(work: &mut Work) {
     name_bare_places(work);
     avoid_odd_types(work);
+    shorten_arrays(work);
     let mut slots = slots(work);
     if slots.iter().all(|it| it.uses.escapes == 0) {
         return;
@@ -151,6 +152,24 @@ fn avoid_odd_types(work: &mut Work) {
             expression.kind = ExpressionKind::Bytes { of, offset: 0, size };
         }
     });
+}
+
+/// The core lets an array run on over the stack protector's value, of which it sees no use.
+fn shorten_arrays(work: &mut Work) {
+    for index in 0..work.variables.len() {
+        let (Some(start), Type::Array(element, _)) = (work.frame_offset(index), &work.variables[index].ty)
+        else {
+            continue;
+        };
+        let (size, stride) = (work.variables[index].size, work.typing().size(element).max(1));
+        let inside = start + 1..start.saturating_add_unsigned(size);
+        let is_stated = work.plan.locals.iter().any(|it| it.offset == start) || !work.plan.typed.is_empty();
+        if let Some(end) = work.plan.frame.reserved.iter().find(|it| inside.contains(it) && !is_stated) {
+            let count = ((end - start) as u32).div_ceil(stride);
+            let ty = (**element).clone().array(count);
+            (work.variables[index].ty, work.variables[index].size) = (ty, count * stride);
+        }
+    }
 }
 
 /// In order. Of two that overlap, the later is a temporary of the core's that only happens to be there.

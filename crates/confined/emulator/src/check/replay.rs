@@ -184,7 +184,7 @@ impl<'r> Replay<'r> {
                 .for_each(|overlay| event.made.iter().for_each(|it| overlay.put(*it)));
             let arrival = self.advance(machine, function)?;
             self.compare_deed(machine, &event.deed, arrival)?;
-            compare_stores(machine, function, event)?;
+            compare_stores(machine, function, &self.plan.frame.reserved, event)?;
             self.reached.extend(self.passed.drain(..));
             if let Deed::Call(index, _, _, results) = &event.deed {
                 self.come_back(machine, &self.code.calls[*index], results)?;
@@ -375,7 +375,12 @@ fn callee(machine: &mut Machine, target: u64) -> u64 {
 }
 
 /// A store of what was there already need not be in both.
-fn compare_stores(machine: &mut Machine, function: &Function, event: &Event) -> Result<(), Failure> {
+fn compare_stores(
+    machine: &mut Machine,
+    function: &Function,
+    reserved: &[i32],
+    event: &Event,
+) -> Result<(), Failure> {
     let (word, endian, back) = (machine.word(), machine.arch.endian(), machine.stubs);
     let Some(overlay) = &mut machine.memory.overlay else { return Ok(()) };
     for piece in &event.stores {
@@ -394,13 +399,15 @@ fn compare_stores(machine: &mut Machine, function: &Function, event: &Event) -> 
             .stores
             .binary_search_by_key(&piece.start, |it| it.start)
             .map_or(0, |found| event.stores[found].mask);
-        // A return address can lie where the C has an object.
-        let is_link = |at: u64| {
+        // A return address, a saved register or the stack protector's value can lie where the C has an object.
+        let is_hidden = |at: u64| {
+            let place = (at / word * word).wrapping_sub(overlay.layout.entry) as i32;
             let value = endian.number(&piece.bytes[(at % 8 / word * word) as usize..][..word as usize]);
-            overlay.layout.is_stack(at) && (value & !1 == back || function.contains(Address(value)))
+            overlay.layout.is_stack(at)
+                && (reserved.contains(&place) || value & !1 == back || function.contains(Address(value)))
         };
         if let Some((at, byte)) =
-            piece.iter().find(|(at, byte)| before[(at - piece.start) as usize] != *byte && !is_link(*at))
+            piece.iter().find(|(at, byte)| before[(at - piece.start) as usize] != *byte && !is_hidden(*at))
         {
             return Err(Failure::Differs(format!(
                 "by here the machine code has stored {byte:#x} at {at:#x}, and the C has not"

@@ -421,8 +421,8 @@ impl Observer for Notes<'_, '_> {
             _ => {}
         }
         if kind != ReferenceKind::Address {
-            self.slot = Some((place, kind));
-            let (start, end) = self.accessed.unwrap_or((place, place));
+            let is_same_kind = self.slot.replace((place, kind)).is_some_and(|last| last.1 == kind);
+            let (start, end) = self.accessed.filter(|_| is_same_kind).unwrap_or((place, place));
             self.accessed = Some((start.min(place), end.max(place.saturating_add(size.into()))));
         }
     }
