@@ -14,6 +14,7 @@ pub use body::{Body, Callee, Formatted, Frame, Kind, Mention, Step};
 pub use entries::{Entries, Fate};
 pub use known::Known;
 pub use state::{Observer, State, Temporaries, Value};
+pub use switch::complete_index;
 pub use symbolic::Node;
 pub use trace::{Certainty, Tracer};
 pub use walk::Walk;

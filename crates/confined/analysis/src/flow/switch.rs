@@ -86,6 +86,20 @@ pub fn resolve(tracer: &mut Tracer, jump: usize, read_tables: bool) -> Resolutio
     }
 }
 
+/// A switch is resolved when its jump is first reached, and its cases can lead back to that jump by paths that have an
+/// index of their own. With the whole function known, this finds where each path has it.
+pub fn complete_index(tracer: &mut Tracer, switch: &mut Switch) {
+    let Some(jump) = tracer.body.step_at(switch.jump).filter(|_| !switch.index.is_empty()) else { return };
+    let is_site = |step: &usize| switch.index.iter().any(|it| it.before == tracer.body.steps[*step].address);
+    if !tracer.extend(vec![jump]).iter().any(is_site) {
+        tracer.expressions.clear();
+        switch.index = match resolve(tracer, jump, true) {
+            Resolution::Table { switch: whole, .. } => whole.index,
+            _ => Vec::new(),
+        };
+    }
+}
+
 /// A state machine's first state is a constant, and the paths that bring the others are not known
 /// until the table is. So the path is shortened until it leaves the constant out.
 fn table_with_fixed_index(tracer: &mut Tracer, path: &[usize]) -> Option<Resolution> {

@@ -26,6 +26,7 @@ const MAX_THUNKS: usize = 8;
 pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     let mut tracer = Tracer::new(world, body);
     let mut plan = Plan { entry: body.entry, switches: body.switches.clone(), ..Plan::default() };
+    plan.switches.iter_mut().for_each(|switch| crate::flow::complete_index(&mut tracer, switch));
     (plan.thumb, plan.pinned) =
         (tracer.world.thumb.contains(&body.entry), Vec::from_iter(tracer.world.pinned));
     plan.at_entry.extend(tracer.world.abi.own_address.map(|register| (register, body.entry)));

@@ -165,6 +165,16 @@ impl<'t> Finder<'_, 't, '_> {
                 kind == ReferenceKind::Address || start.is_some_and(|it| offset >= it)
             })
         };
+        // Where arguments are pushed, what the stack pointer is at just before a call is those, and not the new memory.
+        let is_argument = |address: Address| {
+            let run = body.steps[..body.step_at(address).unwrap_or(0)].iter().rev().take(REACH);
+            let mut run = run.take_while(|it| it.kind == Kind::Plain).filter(|it| it.writes & stack != 0);
+            run.next().is_some_and(|it| it.reads.any & !stack == 0 || it.stores)
+        };
+        let is_x86 = self.tracer.world.abi.link.is_none();
+        uses.retain(|(address, used)| {
+            !(is_x86 && used.is_some_and(|it| it.1 == ReferenceKind::Write) && is_argument(*address))
+        });
         for (address, _) in uses.into_iter().filter(|(_, used)| is_inside(used)) {
             if self.rewrites.iter().all(|(known, _)| *known != address) {
                 self.rewrites.push((address, Rewrite::FindsAllocation(start.unwrap_or(0) as u16)));

@@ -82,7 +82,7 @@ impl Converter<'_> {
             }
             ExpressionKind::Binary(Binary::Add, pointer, index) if code == Some(Opcode::PtrAdd) => {
                 let pointer = self.value(*pointer);
-                let (pointer, index) = (self.pointer(pointer), self.index(*index));
+                let (pointer, index) = (self.steppable(pointer), self.index(*index));
                 let (ty, (operator, index)) = (pointer.ty.clone(), self.without_minus(index));
                 Value { meant: stated, ..self.whole(joined(operator, pointer, index), ty) }
             }

@@ -72,7 +72,7 @@ impl Converter<'_> {
             }
             ExpressionKind::Index(array, index) => {
                 let array = self.value(*array);
-                let (array, index) = (self.pointer(array), self.index(*index));
+                let (array, index) = (self.steppable(array), self.index(*index));
                 let ty = array.ty.pointee().cloned().unwrap_or(Type::Void);
                 self.pointed_to(
                     ExpressionKind::Index(Box::new(array.expression), Box::new(index.expression)),

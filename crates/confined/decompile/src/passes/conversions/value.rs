@@ -186,6 +186,14 @@ impl Converter<'_> {
         }
     }
 
+    /// The core steps through code and through `void` a byte at a time.
+    pub(super) fn steppable(&mut self, value: Value) -> Value {
+        let pointer = self.pointer(value);
+        let has_no_size =
+            pointer.ty.pointee().is_some_and(|it| it.is_function() || *it.plain() == Type::Void);
+        if has_no_size { self.as_pointer(pointer, Type::Unknown(1).pointer()) } else { pointer }
+    }
+
     pub(super) fn as_pointer(&mut self, value: Value, ty: Type) -> Value {
         let is_same = |a: &Type, b: &Type| {
             let plain = |ty: &Type| match ty.plain() {
