@@ -118,3 +118,16 @@ fn risc_v_has_floats_in_their_own_registers_and_late_arguments_on_the_stack() {
     let code = code("riscv64-linux-gnu-gcc -O2 -shared -fPIC", source, "last");
     assert_has(&code, &["double a9", "int64_t a10)", "a10 * 3"]);
 }
+
+#[test]
+fn a_float_that_is_left_over_is_neither_a_result_nor_a_parameter() {
+    let source = "__attribute__((noipa)) long clamp(double *p, int is_real) {
+        if (!is_real) return 7;
+        double x = *p;
+        if (x < -9e18) return -1;
+        return x > 9e18 ? 1 : (long)x;
+    }
+    __attribute__((noipa)) double twice(double x) { return x + x; }
+    double use(double *p, int n) { double x; if (n > 1) x = p[1]; long all = clamp(p, n); return n > 1 ? twice(x) : all; }";
+    assert_has(&code("gcc -O2 -shared -fPIC -fno-semantic-interposition", source, "clamp"), &["int64_t clamp(double *a1, int32_t a2)"]);
+}

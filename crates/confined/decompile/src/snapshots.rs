@@ -60,29 +60,30 @@ fn an_else_if_chain() {
         Arch::X86_64,
         code,
         expect![[r#"
-        void f(int32_t *a1)
-        {
-          uint32_t v1;
-          int64_t v2;
+            uint32_t f(int32_t *a1)
+            {
+              uint32_t v1;
+              int64_t v2;
 
-          if (*a1 == 0) {
-            if (a1[2] == 0) {
-              a1[4] = 3;
-              v1 = 4;
-              v2 = 0x14;
+              if (*a1 == 0) {
+                if (a1[2] == 0) {
+                  a1[4] = 3;
+                  v1 = 4;
+                  v2 = 0x14;
+                }
+                else {
+                  v1 = 2;
+                  v2 = 0xc;
+                }
+              }
+              else {
+                v1 = 1;
+                v2 = 4;
+              }
+              *(uint32_t *)((int64_t)a1 + v2) = v1;
+              return v1;
             }
-            else {
-              v1 = 2;
-              v2 = 0xc;
-            }
-          }
-          else {
-            v1 = 1;
-            v2 = 4;
-          }
-          *(uint32_t *)((int64_t)a1 + v2) = v1;
-        }
-    "#]],
+        "#]],
     );
 }
 
@@ -95,13 +96,14 @@ fn operators_that_need_brackets() {
         Arch::X86_64,
         code,
         expect![[r#"
-        void f(int32_t *a1, uint32_t a2, uint32_t a3)
-        {
-          *a1 = (a3 + a2) * a3;
-          a1[1] = a2 - (a3 >> 3);
-          a1[2] = (a2 >> 9) | (a3 & a2);
-        }
-    "#]],
+            uint32_t f(int32_t *a1, uint32_t a2, uint32_t a3)
+            {
+              *a1 = (a3 + a2) * a3;
+              a1[1] = a2 - (a3 >> 3);
+              a1[2] = (a2 >> 9) | (a3 & a2);
+              return a3 >> 3;
+            }
+        "#]],
     );
 }
 
@@ -145,12 +147,15 @@ fn a_call_through_a_pointer() {
         Arch::X86_64,
         code,
         expect![[r#"
-        void f(int64_t a1, uint32_t *a2)
-        {
-          (**(code **)(a1 + 0x10))();
-          *a2 = 1;
-        }
-    "#]],
+            uint64_t f(int64_t a1, uint32_t *a2)
+            {
+              uint64_t v1;
+
+              v1 = (**(code **)(a1 + 0x10))(a1, a2);
+              *a2 = 1;
+              return v1;
+            }
+        "#]],
     );
 }
 
@@ -162,18 +167,18 @@ fn a_search_in_text() {
         Arch::X86_64,
         code,
         expect![[r#"
-        void f(int64_t a1, int64_t *a2)
-        {
-          char *v1;
+            void f(int64_t a1, int64_t *a2)
+            {
+              char *v1;
 
-          a1 += -1;
-          do {
-            v1 = (char *)(a1 + 1);
-            a1 += 1;
-          } while (*v1 != ',');
-          *a2 = a1;
-        }
-    "#]],
+              a1 -= 1;
+              do {
+                v1 = (char *)(a1 + 1);
+                a1 += 1;
+              } while (*v1 != ',');
+              *a2 = a1;
+            }
+        "#]],
     );
 }
 
@@ -185,11 +190,12 @@ fn arguments_on_the_stack_of_x86() {
         Arch::X86,
         code,
         expect![[r#"
-        void f(int32_t *a1, int32_t a2, int32_t a3)
-        {
-          *a1 = a3 * a2 + 3;
-        }
-    "#]],
+            int32_t *f(int32_t *a1, int32_t a2, int32_t a3)
+            {
+              *a1 = a3 * a2 + 3;
+              return a1;
+            }
+        "#]],
     );
 }
 
@@ -219,19 +225,19 @@ fn a_loop_on_aarch64() {
         Arch::AArch64,
         code,
         expect![[r#"
-        int64_t *f(int64_t *a1, int64_t a2)
-        {
-          int64_t *v1;
+            int64_t *f(int64_t *a1, int64_t a2)
+            {
+              int64_t *v1;
 
-          do {
-            v1 = a1 + 1;
-            *a1 = a2;
-            a2 += -1;
-            a1 = v1;
-          } while (a2 != 0);
-          return v1;
-        }
-    "#]],
+              do {
+                v1 = a1 + 1;
+                *a1 = a2;
+                a2 -= 1;
+                a1 = v1;
+              } while (a2 != 0);
+              return v1;
+            }
+        "#]],
     );
 }
 
@@ -255,8 +261,8 @@ fn a_delay_slot_on_mips() {
 
 #[test]
 fn every_statement_knows_its_instructions() {
-    // 1000: mov eax, [rsi]; 1002: add eax, edx; 1004: mov [rdi], eax; 1006: mov [rdi + 4], ecx; 1009: ret
-    let (function, _) = crate::testing::decompiled(Arch::X86_64, "8b06 01d0 8907 894f04 c3");
+    // 1000: mov ebx, [rsi]; 1002: add ebx, edx; 1004: mov [rdi], ebx; 1006: mov [rdi + 4], ecx; 1009: ret
+    let (function, _) = crate::testing::decompiled(Arch::X86_64, "8b1e 01d3 891f 894f04 c3");
     let addresses = |statement: &program::syntax::Statement| {
         Vec::from_iter(statement.instructions().iter().map(|it| it.0))
     };

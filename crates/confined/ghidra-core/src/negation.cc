@@ -1,5 +1,5 @@
-// The core holds that `a < b` is the opposite of `b <= a` for floats too, but with a NaN both are false. The build
-// script has all of its calls come here instead.
+// The core holds that `a < b` is the opposite of `b <= a` for floats too, but with a NaN both are false. The
+// build script has all of its calls come here instead.
 #undef get_booleanflip
 #include "opcodes.hh"
 

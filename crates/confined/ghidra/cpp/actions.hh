@@ -174,7 +174,8 @@ inline bool insertBefore(g::ActionGroup &group, const string &name, g::Action *a
   return false;
 }
 
-inline void insertAfterEach(g::ActionGroup &group, const string &name, const Context &context, Pass::Run run) {
+inline void insertAfterEach(g::ActionGroup &group, const string &name, const Context &context,
+                            Pass::Run run) {
   for (auto it = group.list.begin(); it != group.list.end(); ++it) {
     if ((*it)->getName() == name)
       it = group.list.insert(it + 1, new Pass(context, run));
@@ -243,6 +244,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   removeAction(root, "nodejoin");
   replaceRule(root, "oppool1", new NegationOverflows("analysis"));
   replaceRule(root, "oppool1", new NarrowsOnce());
+  replaceRule(root, "oppool1", new SpreadsSigns("analysis"));
   replaceRule(root, "oppool1", new MasksOnlyWords("analysis"));
   auto &pool = dynamic_cast<g::ActionPool &>(*root.getSubAction("oppool1"));
   pool.getSubRule("ignorenan")->setDisable();

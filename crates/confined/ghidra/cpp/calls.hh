@@ -100,8 +100,8 @@ inline int applyFormats(const Context &context, g::Funcdata &data) {
   return changes;
 }
 
-// Gives each call a parameter for each argument that the core has found. One in a floating-point register is a
-// float, even if it is only passed on.
+// Gives each call a parameter for each argument that the core has found. One in a floating-point register is
+// a float, even if it is only passed on.
 inline int typeFoundArguments(const Context &context, g::Funcdata &data) {
   int changes = 0;
   for (g::int4 index = 0; data.hasTypeRecoveryStarted() && index < data.numCalls(); ++index) {
@@ -130,8 +130,10 @@ inline int applyPointerTypes(const Context &context, g::Funcdata &data) {
     if (op.code() != g::CPUI_CALLIND || context.callAt(op.getAddr().getOffset()) == nullptr)
       continue;
     const g::Datatype *type = op.getIn(0)->getTypeReadFacing(&op);
-    const auto *code = type->getMetatype() == g::TYPE_PTR ? dynamic_cast<const g::TypeCode *>(type->getDepend(0)) : nullptr;
-    if (code == nullptr || code->getPrototype() == nullptr || !context.typedCalls.insert(op.getAddr().getOffset()).second)
+    const auto *code =
+        type->getMetatype() == g::TYPE_PTR ? dynamic_cast<const g::TypeCode *>(type->getDepend(0)) : nullptr;
+    if (code == nullptr || code->getPrototype() == nullptr ||
+        !context.typedCalls.insert(op.getAddr().getOffset()).second)
       continue;
     auto stated = std::make_unique<g::FuncProto>();
     stated->copy(*code->getPrototype());

@@ -89,8 +89,9 @@ struct Context {
   const g::Datatype *asStored(const g::Datatype *type, const g::Address &storage) const {
     g::int4 size = type->getSize();
     bool isFloat = type->getMetatype() == g::TYPE_FLOAT;
-    if ((size != 4 && size != 8 && size != 10) || storage.isInvalid() || storage.getSpace() == function->getArch()->getStackSpace() ||
-        isFloat == isFloatRegister(storage) || type->getMetatype() == g::TYPE_STRUCT)
+    if ((size != 4 && size != 8 && size != 10) || storage.isInvalid() ||
+        storage.getSpace() == function->getArch()->getStackSpace() || isFloat == isFloatRegister(storage) ||
+        type->getMetatype() == g::TYPE_STRUCT)
       return type;
     return function->getArch()->types->getBase(size, isFloat ? g::TYPE_UNKNOWN : g::TYPE_FLOAT);
   }

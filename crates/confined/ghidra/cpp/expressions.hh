@@ -64,7 +64,8 @@ public:
     pushFrameAddress(op->getIn(1)->getOffset(), op->getOut()->getHighTypeDefFacing(), g::CPUI_PTRSUB, op);
   }
 
-  // Conversions are written as casts that know their operation. A later pass makes C of them that means the same.
+  // Conversions are written as casts that know their operation. A later pass makes C of them that means the
+  // same.
   void opIntZext(const g::PcodeOp *op, const g::PcodeOp * /*reader*/) override { convert(op); }
   void opIntSext(const g::PcodeOp *op, const g::PcodeOp * /*reader*/) override { convert(op); }
   void opFloatInt2Float(const g::PcodeOp *op) override { convert(op); }
@@ -74,7 +75,8 @@ public:
   // A global with no type of its own needs no cast.
   void opCast(const g::PcodeOp *op) override {
     const g::Varnode *value = op->getIn(0);
-    const g::PcodeOp *load = value->isImplied() && value->getDef()->code() == g::CPUI_LOAD ? value->getDef() : nullptr;
+    const g::PcodeOp *load =
+        value->isImplied() && value->getDef()->code() == g::CPUI_LOAD ? value->getDef() : nullptr;
     if (g::uintb address = load != nullptr ? untypedGlobal(load->getIn(1)) : 0)
       return pushAddressed(address, load, op->getOut()->getHighTypeDefFacing());
     convert(op);
@@ -96,7 +98,8 @@ protected:
 
   void pushSymbol(const g::Symbol *symbol, const g::Varnode *value, const g::PcodeOp *op) override {
     // In C, an array's name alone would be its address.
-    bool isWholeArray = value != nullptr && partOf != value && symbol->getType()->getMetatype() == g::TYPE_ARRAY;
+    bool isWholeArray =
+        value != nullptr && partOf != value && symbol->getType()->getMetatype() == g::TYPE_ARRAY;
     if (isWholeArray)
       pushOp(&object_member, op);
     if (symbol->getScope()->isGlobal()) {
@@ -189,7 +192,8 @@ protected:
     if (offset != 0 && start.getSpace() != glb->getStackSpace())
       return PrintC::pushMismatchSymbol(symbol, offset, size, value, op);
     pushOp(&dereference, nullptr);
-    g::Datatype *pointer = glb->types->getTypePointer(glb->types->getSizeOfPointer(), value->getHigh()->getType(), 1);
+    g::Datatype *pointer =
+        glb->types->getTypePointer(glb->types->getSizeOfPointer(), value->getHigh()->getType(), 1);
     if (offset != 0)
       return pushFrameAddress(start.getOffset() + offset, pointer, g::CPUI_CAST, op);
     pushOp(&typecast, op);
@@ -206,9 +210,10 @@ protected:
     bool isPointer = type->getMetatype() == g::TYPE_PTR;
     const rust::Vec<uint64_t> &mentioned = context.job->mentioned;
     bool isTable = op != nullptr && op->code() == g::CPUI_INT_ADD && number >= LOWEST_TABLE;
-    bool isAddress = context.isAddress(number) ||
-                     std::binary_search(mentioned.data(), mentioned.data() + mentioned.size(), number) ||
-                     (((isPointer && number >= LOWEST_POINTER) || isTable) && context.host->is_mapped(number));
+    bool isAddress =
+        context.isAddress(number) ||
+        std::binary_search(mentioned.data(), mentioned.data() + mentioned.size(), number) ||
+        (((isPointer && number >= LOWEST_POINTER) || isTable) && context.host->is_mapped(number));
     if (!isAddress || number == 0 || tag == casetoken || type->getSize() != glb->types->getSizeOfPointer() ||
         type->getMetatype() == g::TYPE_FLOAT)
       return pushNumber(number, type, tag, value, op);
@@ -306,7 +311,8 @@ private:
     if (op == nullptr || value == nullptr || op->code() != g::CPUI_CALL)
       return false;
     const Function *callee = context.callAt(op->getAddr().getOffset());
-    callee = callee != nullptr ? callee : context.callee(context.function->getCallSpecs(op)->getEntryAddress());
+    callee =
+        callee != nullptr ? callee : context.callee(context.function->getCallSpecs(op)->getEntryAddress());
     if (callee == nullptr || static_cast<size_t>(op->getSlot(value) - 1) >= callee->parameters.size())
       return false;
     const rust::Vec<Constant> &constants = callee->parameters[op->getSlot(value) - 1].constants;
@@ -342,7 +348,8 @@ private:
     if (type->getMetatype() == g::TYPE_UNKNOWN && isNegative)
       return push_integer(number, type->getSize(), true, tag, value, op);
     if (type->getMetatype() == g::TYPE_BOOL)
-      return number <= 1 ? pushValued(NodeKind::Bool, number, value, op) : push_integer(number, 1, false, tag, value, op);
+      return number <= 1 ? pushValued(NodeKind::Bool, number, value, op)
+                         : push_integer(number, 1, false, tag, value, op);
     if (type->getMetatype() == g::TYPE_PTR && number == 0)
       return pushValued(NodeKind::Null, 0, value, op);
     if (type->isCharPrint() && number >= (type->getSize() > 1 ? MAX_WIDE_CHARACTER : 0x80))
@@ -401,8 +408,9 @@ private:
     g::uintb address = untypedGlobal(access->getIn(1));
     if (address == 0)
       return false;
-    pushAddressed(address, access,
-                  (access->code() == g::CPUI_LOAD ? access->getOut() : access->getIn(2))->getHigh()->getType());
+    pushAddressed(
+        address, access,
+        (access->code() == g::CPUI_LOAD ? access->getOut() : access->getIn(2))->getHigh()->getType());
     return true;
   }
 };

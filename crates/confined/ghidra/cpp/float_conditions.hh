@@ -1,6 +1,7 @@
-// Processors give the outcome of comparing two floats as flags, each of which is set for some of "less", "equal",
-// "greater" and "unordered". The core makes C of those by assuming that there are no NaNs. This rule instead works
-// out for which outcomes a condition holds, and writes the one comparison that holds for just those.
+// Processors give the outcome of comparing two floats as flags, each of which is set for some of "less",
+// "equal", "greater" and "unordered". The core makes C of those by assuming that there are no NaNs. This rule
+// instead works out for which outcomes a condition holds, and writes the one comparison that holds for just
+// those.
 #pragma once
 
 #include <optional>
@@ -15,7 +16,7 @@ public:
   Rule *clone(const g::ActionGroupList & /*groups*/) const override { return new FloatConditions(); }
 
   void getOpList(vector<g::uint4> &codes) const override {
-    codes = {g::CPUI_BOOL_AND, g::CPUI_BOOL_OR,   g::CPUI_BOOL_XOR,    g::CPUI_INT_AND,
+    codes = {g::CPUI_BOOL_AND, g::CPUI_BOOL_OR,   g::CPUI_BOOL_XOR,     g::CPUI_INT_AND,
              g::CPUI_INT_OR,   g::CPUI_INT_EQUAL, g::CPUI_INT_NOTEQUAL, g::CPUI_FLOAT_NAN};
   }
 
@@ -33,7 +34,8 @@ public:
     a = const_cast<g::Varnode *>(comparison->getIn(0));
     b = const_cast<g::Varnode *>(comparison->getIn(1));
     leaves = 0;
-    std::optional<unsigned> holds = a->isHeritageKnown() && b->isHeritageKnown() ? outcomes(*op->getOut(), MAX_DEPTH) : std::nullopt;
+    std::optional<unsigned> holds =
+        a->isHeritageKnown() && b->isHeritageKnown() ? outcomes(*op->getOut(), MAX_DEPTH) : std::nullopt;
     unsigned possible = (mayBeNan(*a) ? FIRST_NAN : 0) | (mayBeNan(*b) ? SECOND_NAN : 0);
     if (!holds || isNan(*a) || isNan(*b) || ((*holds & possible) != 0 && (*holds & possible) != possible))
       return 0;
@@ -49,7 +51,9 @@ private:
   g::Varnode *a = nullptr, *b = nullptr;
   int leaves = 0;
 
-  static bool isComparison(g::OpCode code) { return code >= g::CPUI_FLOAT_EQUAL && code <= g::CPUI_FLOAT_LESSEQUAL; }
+  static bool isComparison(g::OpCode code) {
+    return code >= g::CPUI_FLOAT_EQUAL && code <= g::CPUI_FLOAT_LESSEQUAL;
+  }
 
   static bool isLogic(const g::PcodeOp &op) {
     g::OpCode code = op.code();
@@ -77,7 +81,8 @@ private:
     const g::PcodeOp *op = value.getDef();
     if (op == nullptr)
       return !value.isConstant() || isNan(value);
-    return op->code() == g::CPUI_FLOAT_FLOAT2FLOAT ? mayBeNan(*op->getIn(0)) : op->code() != g::CPUI_FLOAT_INT2FLOAT;
+    return op->code() == g::CPUI_FLOAT_FLOAT2FLOAT ? mayBeNan(*op->getIn(0))
+                                                   : op->code() != g::CPUI_FLOAT_INT2FLOAT;
   }
 
   // An x86 instruction's p-code loads its operand again for each flag, and x87's converts it again.
@@ -85,7 +90,8 @@ private:
     if (one == other || one->isConstant())
       return one == other || (other->isConstant() && one->getOffset() == other->getOffset());
     const g::PcodeOp *first = one->getDef(), *second = other->getDef();
-    if (first == nullptr || second == nullptr || first->code() != second->code() || first->getAddr() != second->getAddr())
+    if (first == nullptr || second == nullptr || first->code() != second->code() ||
+        first->getAddr() != second->getAddr())
       return false;
     g::int4 last = first->numInput() - 1;
     return (first->code() == g::CPUI_LOAD || first->code() == g::CPUI_FLOAT_FLOAT2FLOAT) &&

@@ -57,14 +57,24 @@ public:
 
 protected:
   // Our own temporaries. Those from `FLOAT_FLAGS` on carry a value from one instruction to another.
-  enum Scratch : g::uintb { PASSING, SECOND, THIRD, UNDEFINED, FLOAT_FLAGS, ALLOCATION = FLOAT_FLAGS + 4, SWITCH_INDICES };
+  enum Scratch : g::uintb {
+    PASSING,
+    SECOND,
+    THIRD,
+    UNDEFINED,
+    FLOAT_FLAGS,
+    ALLOCATION = FLOAT_FLAGS + 4,
+    SWITCH_INDICES
+  };
 
   const g::Sleigh &sleigh;
   const Context &context;
   Pcode &pcode;
 
   g::uint4 word() const { return sleigh.getDefaultCodeSpace()->getAddrSize(); }
-  g::VarnodeData constant(g::uintb value, g::uint4 size) const { return {sleigh.getConstantSpace(), value, size}; }
+  g::VarnodeData constant(g::uintb value, g::uint4 size) const {
+    return {sleigh.getConstantSpace(), value, size};
+  }
   g::VarnodeData code(g::uintb address) const { return {sleigh.getDefaultCodeSpace(), address, word()}; }
 
   // They lie just below those that the core allocates.

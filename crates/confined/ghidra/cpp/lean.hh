@@ -236,7 +236,9 @@ inline void untrackGlobals(g::Funcdata &data) {
 // Puts in the registers whose values the calling convention, not the code, decides.
 inline void supplyKnownRegisters(const Context &context, g::Funcdata &data) {
   g::uint4 word = data.getAddress().getAddrSize();
-  auto named = [&](const RegisterValue &known) { return data.getArch()->translate->getRegister(string(known.name)); };
+  auto named = [&](const RegisterValue &known) {
+    return data.getArch()->translate->getRegister(string(known.name));
+  };
   for (const RegisterValue &known : context.job->pinned) {
     g::VarnodeData whole = named(known);
     g::Address place = lowBytes(whole, word).getAddr();
@@ -266,7 +268,8 @@ inline void supplyKnownRegisters(const Context &context, g::Funcdata &data) {
   }
 }
 
-// Nothing reads the rest of a narrow parameter's register, but the core would give it a variable where paths join.
+// Nothing reads the rest of a narrow parameter's register, but the core would give it a variable where paths
+// join.
 inline void extendNarrowParameters(const Context &context, g::Funcdata &data) {
   const Function &own = *context.callee(data.getAddress());
   const g::FuncProto &prototype = data.getFuncProto();
@@ -331,8 +334,8 @@ public:
 private:
   const Context &context;
 
-  // A store through a pointer that was itself kept on the stack is found when the core has already decided which slots
-  // a call can read. It would drop what it does not see being read.
+  // A store through a pointer that was itself kept on the stack is found when the core has already decided
+  // which slots a call can read. It would drop what it does not see being read.
   g::int4 storeInFrame(g::PcodeOp *op, g::Funcdata &data) {
     if (Base::applyOp(op, data) == 0)
       return 0;

@@ -54,7 +54,8 @@ public:
     shared.volatileRegisters = specification.volatile_registers;
     shared.firstOwnOperation = userops.useroplist.size();
     for (const char *name : OWN_OPERATIONS)
-      userops.registerOp(new g::UnspecializedPcodeOp(name, this, static_cast<g::int4>(userops.useroplist.size())));
+      userops.registerOp(
+          new g::UnspecializedPcodeOp(name, this, static_cast<g::int4>(userops.useroplist.size())));
     // Clearing a buffer would take a line for each byte.
     split_datatype_config &= ~g::OptionSplitDatatypes::option_array;
     // The value in a vector register is a number, and no array of bytes.

@@ -12,7 +12,8 @@ inline std::unordered_set<const g::Varnode *> valuesFromOutside(g::Funcdata &dat
   g::AddrSpace *stack = data.getArch()->getStackSpace();
   vector<const g::Varnode *> pending(data.beginLoc(stack), data.endLoc(stack));
   for (auto it = data.beginOpAlive(); it != data.endOpAlive(); ++it)
-    if ((*it)->getOut() != nullptr && ((*it)->code() == g::CPUI_LOAD || (*it)->isCall() || (*it)->isIndirectCreation()))
+    if ((*it)->getOut() != nullptr &&
+        ((*it)->code() == g::CPUI_LOAD || (*it)->isCall() || (*it)->isIndirectCreation()))
       pending.push_back((*it)->getOut());
   std::unordered_set<const g::Varnode *> found(pending.begin(), pending.end());
   while (!pending.empty()) {
@@ -33,7 +34,9 @@ inline std::unordered_set<const g::Varnode *> valuesFromOutside(g::Funcdata &dat
 // accesses reach the frame whose address it sees being computed from the stack pointer. This adds the others.
 inline int guardSharedSlots(const Context &context, g::Funcdata &data) {
   g::AddrSpace *stack = data.getArch()->getStackSpace();
-  g::intb lowest = data.getHeritagePass() == 1 && context.untracked.first == context.untracked.second ? lowestShared(data) : 0;
+  g::intb lowest = data.getHeritagePass() == 1 && context.untracked.first == context.untracked.second
+                       ? lowestShared(data)
+                       : 0;
   if (lowest == 0)
     return 0;
   vector<g::PcodeOp *> unused;
@@ -55,8 +58,9 @@ inline int guardSharedSlots(const Context &context, g::Funcdata &data) {
   return 0;
 }
 
-// A call can change a slot whose address is taken. The core forgets that unless the function itself has written the
-// slot. So after `f(&x); y = x; f(&x);` it shows `x` in place of `y`, and it keeps other values in `x` across calls.
+// A call can change a slot whose address is taken. The core forgets that unless the function itself has
+// written the slot. So after `f(&x); y = x; f(&x);` it shows `x` in place of `y`, and it keeps other values
+// in `x` across calls.
 inline int keepSlotsThatCalleesFill(const Context & /*context*/, g::Funcdata &data) {
   g::AddrSpace *stack = data.getArch()->getStackSpace();
   g::intb lowest = data.getHeritagePass() > 1 ? lowestShared(data) : 0;
@@ -88,7 +92,8 @@ struct Access {
       : base(op.getIn(1)), size((op.code() == g::CPUI_LOAD ? op.getOut() : op.getIn(2))->getSize()),
         mask(g::calc_mask(base->getSize())) {
     while (const g::PcodeOp *sum = base->getDef()) {
-      bool isSum = sum->code() == g::CPUI_INT_ADD || sum->code() == g::CPUI_PTRSUB || sum->code() == g::CPUI_PTRADD;
+      bool isSum =
+          sum->code() == g::CPUI_INT_ADD || sum->code() == g::CPUI_PTRSUB || sum->code() == g::CPUI_PTRADD;
       if (!isSum || !sum->getIn(1)->isConstant())
         break;
       offset += sum->getIn(1)->getOffset() * (sum->code() == g::CPUI_PTRADD ? sum->getIn(2)->getOffset() : 1);
@@ -99,7 +104,8 @@ struct Access {
   }
 
   bool mayOverlap(const Access &other) const {
-    return base != other.base || ((other.offset - offset) & mask) < size || ((offset - other.offset) & mask) < other.size;
+    return base != other.base || ((other.offset - offset) & mask) < size ||
+           ((offset - other.offset) & mask) < other.size;
   }
 };
 
@@ -119,10 +125,11 @@ inline bool cannotMove(const Context &context, g::Funcdata &data, const g::Pcode
     return true;
   auto interferes = [&](const g::PcodeOp *op) {
     const g::Varnode *result = op->getOut();
-    bool writesSharedSlot = result != nullptr && !op->isMarker() && result->isAddrTied() && !result->hasNoLocalAlias();
+    bool writesSharedSlot =
+        result != nullptr && !op->isMarker() && result->isAddrTied() && !result->hasNoLocalAlias();
     return ((op->code() == g::CPUI_STORE && read.mayOverlap(Access(*op))) ||
-            (op->code() == g::CPUI_CALLOTHER && result == nullptr) || (writesSharedSlot && read.base != nullptr) ||
-            (isDevice && isDeviceAccess(context, *op))) &&
+            (op->code() == g::CPUI_CALLOTHER && result == nullptr) ||
+            (writesSharedSlot && read.base != nullptr) || (isDevice && isDeviceAccess(context, *op))) &&
            cover.contain(op, 2);
   };
   for (const auto &[index, part] : cover.cover) {

@@ -38,7 +38,6 @@ public:
       pcode.ops.erase(pcode.ops.end() - 2);
   }
 
-
 private:
   // RISC-V's `fcvt.w` leaves its result in a copy of the register that should get it.
   void mendConversion() const {
@@ -99,12 +98,13 @@ private:
         op = nothing();
   }
 
-  // The carry flag says "not less", so ARM sets it for a NaN, which its description does not. AArch64's branches
-  // round the comparison instead, which hides from the core what each flag means.
+  // The carry flag says "not less", so ARM sets it for a NaN, which its description does not. AArch64's
+  // branches round the comparison instead, which hides from the core what each flag means.
   void mendFloatComparison() const {
     Pcode::Op *less = pcode.find(g::CPUI_FLOAT_LESS), *carry = pcode.find(g::CPUI_FLOAT_LESSEQUAL);
     Pcode::Op *firstNan = pcode.find(g::CPUI_FLOAT_NAN);
-    if (less == nullptr || carry != less + 2 || firstNan == nullptr || (less + 1)->code != g::CPUI_FLOAT_EQUAL)
+    if (less == nullptr || carry != less + 2 || firstNan == nullptr ||
+        (less + 1)->code != g::CPUI_FLOAT_EQUAL)
       return;
     *carry = pcode.make(g::CPUI_BOOL_NEGATE, {less->out}, carry->out);
     Pcode::Op &overflow = pcode.ops.back();
@@ -150,13 +150,14 @@ private:
     if (op == nullptr || op->inputCount < 3 || op->out.size != 16 || pcode.input(*op, 1) != op->out)
       return;
     const string &name = context.function->getArch()->userops.getOp(pcode.input(*op, 0).offset)->getName();
-    for (const char *start : {"pshufl", "pshufh", "pmovzx", "pmovsx", "pabs", "sqrtp", "roundp", "lddqu", "movntdqa"})
+    for (const char *start :
+         {"pshufl", "pshufh", "pmovzx", "pmovsx", "pabs", "sqrtp", "roundp", "lddqu", "movntdqa"})
       if (name.rfind(start, 0) == 0)
         pcode.input(*op, 1) = constant(0, 16);
   }
 
-  // An x86 instruction's p-code reads its operand again for each flag. With `lock`, it matters that there is one
-  // read and one write.
+  // An x86 instruction's p-code reads its operand again for each flag. With `lock`, it matters that there is
+  // one read and one write.
   void accessOnceIfLocked() const {
     const Pcode::Op *lock = pcode.find(g::CPUI_CALLOTHER);
     if (lock == nullptr || lock->inputCount != 1 || pcode.find(g::CPUI_CBRANCH) != nullptr ||

@@ -1,5 +1,5 @@
-// Keeps other values out of the slots whose addresses are taken. The core lets a temporary share such a variable once
-// it sees no more reads of that, although a load through a pointer may yet come.
+// Keeps other values out of the slots whose addresses are taken. The core lets a temporary share such a
+// variable once it sees no more reads of that, although a load through a pointer may yet come.
 #pragma once
 
 #include "lean.hh"
@@ -44,7 +44,8 @@ inline int withholdSlots(const Context &context, g::Funcdata &data) {
   return 0;
 }
 
-// The other side of a copy may become the slot only if it has no other value, and takes that in the same block.
+// The other side of a copy may become the slot only if it has no other value, and takes that in the same
+// block.
 inline int withholdCopiedSlots(const Context &context, g::Funcdata &data) {
   for (auto it = data.beginOpAlive(); it != data.endOpAlive(); ++it) {
     if ((*it)->code() != g::CPUI_COPY)

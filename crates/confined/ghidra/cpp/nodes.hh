@@ -138,7 +138,8 @@ private:
     add(std::move(named));
   }
 
-  // Its value has a bit for each argument that has no declared type, and that C would pass elsewhere as a float.
+  // Its value has a bit for each argument that has no declared type, and that C would pass elsewhere as a
+  // float.
   void describeCall(const g::PcodeOp &op, Node &call) {
     const g::FuncCallSpecs &callee = *context.function->getCallSpecs(&op);
     const g::AddrSpace *stack = context.function->getArch()->getStackSpace();
@@ -154,12 +155,14 @@ private:
     if (result == nullptr)
       return;
     const g::Datatype *stated = callee.getOutputType();
-    if (callee.isOutputLocked() && stated->getMetatype() != g::TYPE_UNKNOWN && stated->getSize() == result->getSize()) {
+    if (callee.isOutputLocked() && stated->getMetatype() != g::TYPE_UNKNOWN &&
+        stated->getSize() == result->getSize()) {
       call.ty = typeIndex(stated);
       return;
     }
     // A cast moves the result to a temporary.
-    const g::PcodeOp *cast = result->getSpace()->getType() == g::IPTR_INTERNAL ? result->loneDescend() : nullptr;
+    const g::PcodeOp *cast =
+        result->getSpace()->getType() == g::IPTR_INTERNAL ? result->loneDescend() : nullptr;
     const g::Varnode *stored = cast != nullptr && cast->code() == g::CPUI_CAST ? cast->getOut() : result;
     g::Address place = callee.isOutputLocked() ? callee.getOutput()->getAddress() : stored->getAddr();
     call.ty = typeIndex(context.asStored(result->getHighTypeDefFacing(), place));

@@ -1,5 +1,5 @@
-// Keeps floating-point arithmetic in the precision that the machine has it in. The core narrows whole chains of
-// operations, and drops conversions that round.
+// Keeps floating-point arithmetic in the precision that the machine has it in. The core narrows whole chains
+// of operations, and drops conversions that round.
 #pragma once
 
 #include <optional>
@@ -27,15 +27,16 @@ public:
   }
 };
 
-// Does one operation on widened values in their own precision, where that gives the same result. A comparison always
-// does. So does arithmetic that is rounded back to a single, since a double has more than twice its bits.
+// Does one operation on widened values in their own precision, where that gives the same result. A comparison
+// always does. So does arithmetic that is rounded back to a single, since a double has more than twice its
+// bits.
 class NarrowsFloats : public g::Rule {
 public:
   NarrowsFloats() : Rule("cleanup", 0, "narrowsfloats") {}
   Rule *clone(const g::ActionGroupList & /*groups*/) const override { return new NarrowsFloats(); }
 
   void getOpList(vector<g::uint4> &codes) const override {
-    codes = {g::CPUI_FLOAT_FLOAT2FLOAT, g::CPUI_FLOAT_NAN,      g::CPUI_FLOAT_EQUAL,
+    codes = {g::CPUI_FLOAT_FLOAT2FLOAT, g::CPUI_FLOAT_NAN,  g::CPUI_FLOAT_EQUAL,
              g::CPUI_FLOAT_NOTEQUAL,    g::CPUI_FLOAT_LESS, g::CPUI_FLOAT_LESSEQUAL};
   }
 
@@ -55,12 +56,15 @@ public:
 
 private:
   // The bits of a constant as a float of this size, if it is one exactly.
-  static std::optional<g::uintb> constantIn(const g::Translate &formats, const g::Varnode &value, g::int4 size) {
+  static std::optional<g::uintb> constantIn(const g::Translate &formats, const g::Varnode &value,
+                                            g::int4 size) {
     const g::PcodeOp *op = value.getDef();
-    bool isConverted = op != nullptr && (op->code() == g::CPUI_FLOAT_INT2FLOAT || op->code() == g::CPUI_FLOAT_FLOAT2FLOAT);
+    bool isConverted =
+        op != nullptr && (op->code() == g::CPUI_FLOAT_INT2FLOAT || op->code() == g::CPUI_FLOAT_FLOAT2FLOAT);
     const g::Varnode &source = isConverted ? *op->getIn(0) : value;
     const g::FloatFormat *from = formats.getFloatFormat(source.getSize()), *to = formats.getFloatFormat(size);
-    if (!source.isConstant() || source.getSize() > 8 || to == nullptr || (isConverted && value.getSize() < source.getSize()))
+    if (!source.isConstant() || source.getSize() > 8 || to == nullptr ||
+        (isConverted && value.getSize() < source.getSize()))
       return std::nullopt;
     if (isConverted && op->code() == g::CPUI_FLOAT_INT2FLOAT) {
       bool isSmall = source.getOffset() >> 24 == 0;
@@ -82,7 +86,8 @@ private:
       return isIt ? widening->getIn(0) : nullptr;
     };
     for (g::int4 slot = 0; slot < wide.numInput(); ++slot)
-      if (wide.getIn(slot)->getSize() <= size || (source(slot) == nullptr && !constantIn(formats, *wide.getIn(slot), size)))
+      if (wide.getIn(slot)->getSize() <= size ||
+          (source(slot) == nullptr && !constantIn(formats, *wide.getIn(slot), size)))
         return false;
     vector<g::Varnode *> inputs;
     for (g::int4 slot = 0; slot < wide.numInput(); ++slot) {

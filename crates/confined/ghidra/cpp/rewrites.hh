@@ -62,7 +62,8 @@ public:
       return append(g::CPUI_INT_ADD, {scratch(SECOND, word()), scratch(PASSING, word())},
                     context.registerPart(rewrite.value, word()));
     case RewriteKind::KnowsSign:
-      pcode.ops.insert(pcode.ops.begin(), pcode.make(g::CPUI_INT_SLESS, {first(rewrite), constant(0, word())}, sleigh.getRegister("NG")));
+      pcode.ops.insert(pcode.ops.begin(), pcode.make(g::CPUI_INT_SLESS, {first(rewrite), constant(0, word())},
+                                                     sleigh.getRegister("NG")));
       return;
     case RewriteKind::CallsDescriptor:
       pcode.ops.clear();
@@ -91,7 +92,9 @@ private:
     return context.registerPart(rewrite.register_number, word());
   }
 
-  g::VarnodeData stackPointer() const { return context.function->getArch()->getStackSpace()->getSpacebase(0); }
+  g::VarnodeData stackPointer() const {
+    return context.function->getArch()->getStackSpace()->getSpacebase(0);
+  }
 
   g::VarnodeData indexOf(const Switch &table) const {
     return scratch(SWITCH_INDICES + static_cast<g::uintb>(&table - context.job->switches.data()), word());
@@ -110,7 +113,8 @@ private:
     append(g::CPUI_LOAD, {constant(memory, sizeof memory), scratch(PASSING, word())}, to);
   }
 
-  // The stack pointer stays where it is, so that the core can still follow it to the arguments of later calls.
+  // The stack pointer stays where it is, so that the core can still follow it to the arguments of later
+  // calls.
   void allocate(const Rewrite &rewrite) const {
     g::VarnodeData old = scratch(SECOND, word()), size = scratch(PASSING, word());
     pcode.ops.insert(pcode.ops.begin(), pcode.make(g::CPUI_COPY, {stackPointer()}, old));
@@ -148,7 +152,8 @@ private:
     for (g::uint4 index = 0; index < 2; ++index)
       size == 4 ? append(g::CPUI_COPY, {half(index, 0)}, operands[index])
                 : append(g::CPUI_PIECE, {half(index, 1), half(index, 0)}, operands[index]);
-    const g::OpCode codes[] = {isSigned ? g::CPUI_INT_SDIV : g::CPUI_INT_DIV, isSigned ? g::CPUI_INT_SREM : g::CPUI_INT_REM};
+    const g::OpCode codes[] = {isSigned ? g::CPUI_INT_SDIV : g::CPUI_INT_DIV,
+                               isSigned ? g::CPUI_INT_SREM : g::CPUI_INT_REM};
     for (g::uint4 index = 0; index < 2; ++index) {
       g::VarnodeData result = scratch(THIRD, size);
       append(codes[index], {operands[0], operands[1]}, size == 4 ? half(index, 0) : result);
@@ -299,7 +304,6 @@ private:
     prototype->setNoReturn(true);
     context.function->getOverride().insertProtoOverride(at, prototype);
   }
-
 };
 
 } // namespace reswarm

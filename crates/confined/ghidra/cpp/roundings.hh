@@ -1,5 +1,6 @@
-// P-code has one conversion from a float to an integer, which is signed and rounds toward zero. The descriptions use it
-// for all the others too, and for rounding to a whole float. The instruction's text says which is meant.
+// P-code has one conversion from a float to an integer, which is signed and rounds toward zero. The
+// descriptions use it for all the others too, and for rounding to a whole float. The instruction's text says
+// which is meant.
 #pragma once
 
 #include <optional>
@@ -20,7 +21,8 @@ public:
       return;
     // Jumps within an instruction count operations.
     auto isLocalJump = [&](const Pcode::Op &op) {
-      return (op.code == g::CPUI_BRANCH || op.code == g::CPUI_CBRANCH) && pcode.input(op, 0).space == sleigh.getConstantSpace();
+      return (op.code == g::CPUI_BRANCH || op.code == g::CPUI_CBRANCH) &&
+             pcode.input(op, 0).space == sleigh.getConstantSpace();
     };
     if (std::any_of(pcode.ops.begin(), pcode.ops.end(), isLocalJump))
       return;
@@ -47,20 +49,23 @@ private:
 
     bool has(const char *part) const { return mnemonic.find(part) != string::npos; }
 
-    // As ARM's letters have it: `m` is down, `p` up, `z` toward zero, `a` to the nearest and a half away, and `n` a
-    // half to even.
+    // As ARM's letters have it: `m` is down, `p` up, `z` toward zero, `a` to the nearest and a half away, and
+    // `n` a half to even.
     std::optional<char> mode() const {
-      for (const auto &[name, letter] : {std::pair{"rdn", 'm'}, {"rup", 'p'}, {"rtz", 'z'}, {"rmm", 'a'}, {"rne", 'n'}, {"dyn", 'n'}})
+      for (const auto &[name, letter] :
+           {std::pair{"rdn", 'm'}, {"rup", 'p'}, {"rtz", 'z'}, {"rmm", 'a'}, {"rne", 'n'}, {"dyn", 'n'}})
         if (has("fcvt.") && operands.size() > 3 && operands.compare(operands.size() - 3, 3, name) == 0)
           return letter;
       for (const string stem : {"frint", "fcvt", "vrint", "vcvt"})
-        if (char letter = mnemonic.rfind(stem, 0) == 0 ? mnemonic[stem.size()] : '.'; std::isalpha(letter) != 0)
+        if (char letter = mnemonic.rfind(stem, 0) == 0 ? mnemonic[stem.size()] : '.';
+            std::isalpha(letter) != 0)
           return string("mpza").find(letter) != string::npos ? letter : 'n';
       return mnemonic == "frin" ? std::optional('a') : std::nullopt;
     }
 
     bool isUnsigned() const {
-      return (has("fcvt") && mnemonic.back() == 'u') || has(".u32.") || has(".wu.") || has(".lu.") || has("fctiwu") || has("fctidu");
+      return (has("fcvt") && mnemonic.back() == 'u') || has(".u32.") || has(".wu.") || has(".lu.") ||
+             has("fctiwu") || has("fctidu");
     }
   };
 
@@ -69,8 +74,8 @@ private:
   }
 
   bool isFromInteger(const Pcode::Op &op) const {
-    return op.code == g::CPUI_CALLOTHER && op.inputCount == 2 && op.out.space != nullptr && op.out.size >= 4 &&
-           op.out.size <= 8 && (nameOf(op) == "NEON_ucvtf" || nameOf(op) == "NEON_scvtf");
+    return op.code == g::CPUI_CALLOTHER && op.inputCount == 2 && op.out.space != nullptr &&
+           op.out.size >= 4 && op.out.size <= 8 && (nameOf(op) == "NEON_ucvtf" || nameOf(op) == "NEON_scvtf");
   }
 
   void fromInteger(const Pcode::Op &op) const {
@@ -84,9 +89,13 @@ private:
 
   void round(char mode, g::VarnodeData value, g::VarnodeData to) const {
     if (mode == 'z' || mode == 'a')
-      append(g::CPUI_CALLOTHER, {constant(context.numberOf(mode == 'z' ? ROUND_TOWARD_ZERO : ROUND_AWAY), 4), value}, to);
+      append(g::CPUI_CALLOTHER,
+             {constant(context.numberOf(mode == 'z' ? ROUND_TOWARD_ZERO : ROUND_AWAY), 4), value}, to);
     else
-      append(mode == 'm' ? g::CPUI_FLOAT_FLOOR : mode == 'p' ? g::CPUI_FLOAT_CEIL : g::CPUI_FLOAT_ROUND, {value}, to);
+      append(mode == 'm'   ? g::CPUI_FLOAT_FLOOR
+             : mode == 'p' ? g::CPUI_FLOAT_CEIL
+                           : g::CPUI_FLOAT_ROUND,
+             {value}, to);
   }
 
   void fromFloat(const Pcode::Op &op, const Text &text) const {

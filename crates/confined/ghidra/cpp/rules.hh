@@ -40,8 +40,9 @@ private:
   }
 };
 
-// It follows a widened value to all that depends on it, to see whether those can be narrow too. If they cannot, it
-// starts again from each other widened value among them, in each round. This remembers the long searches that failed.
+// It follows a widened value to all that depends on it, to see whether those can be narrow too. If they
+// cannot, it starts again from each other widened value among them, in each round. This remembers the long
+// searches that failed.
 class NarrowsOnce : public g::RuleSubvarZext {
 public:
   NarrowsOnce() : RuleSubvarZext("subvar") {}
@@ -72,6 +73,27 @@ private:
   std::set<std::pair<g::uint4, g::uintb>> failed;
 };
 
+// It writes the upper part of an extension as a shift of what is extended, even if the two differ in size.
+class SpreadsSigns : public g::RuleSignForm {
+public:
+  using RuleSignForm::RuleSignForm;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    if (RuleSignForm::applyOp(op, data) == 0)
+      return 0;
+    g::Varnode *value = op->getIn(0);
+    g::int4 size = value->getSize();
+    if (size == op->getOut()->getSize())
+      return 1;
+    g::Varnode *sign =
+        insertOp(data, op, g::CPUI_INT_SRIGHT, size, {value, data.newConstant(4, 8 * size - 1)});
+    bool isWider = op->getOut()->getSize() > size;
+    data.opSetOpcode(op, isWider ? g::CPUI_INT_SEXT : g::CPUI_SUBPIECE);
+    isWider ? data.opSetAllInput(op, {sign}) : data.opSetAllInput(op, {sign, data.newConstant(4, 0)});
+    return 1;
+  }
+};
+
 // It moves a mask from a part of a value to the whole, but a constant has only eight bytes.
 class MasksOnlyWords : public g::RuleAndCompare {
 public:
@@ -79,7 +101,8 @@ public:
 
   g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
     const g::PcodeOp *mask = op->getIn(0)->getDef();
-    const g::PcodeOp *part = mask != nullptr && mask->code() == g::CPUI_INT_AND ? mask->getIn(0)->getDef() : nullptr;
+    const g::PcodeOp *part =
+        mask != nullptr && mask->code() == g::CPUI_INT_AND ? mask->getIn(0)->getDef() : nullptr;
     return part != nullptr && part->getIn(0)->getSize() > 8 ? 0 : RuleAndCompare::applyOp(op, data);
   }
 };
@@ -87,12 +110,14 @@ public:
 // The image is not where the program will run, so no part of an address is a constant.
 class KeepsAddressesWhole : public g::RuleCollapseConstants {
 public:
-  explicit KeepsAddressesWhole(const Context &context) : RuleCollapseConstants("analysis"), context(context) {}
+  explicit KeepsAddressesWhole(const Context &context)
+      : RuleCollapseConstants("analysis"), context(context) {}
 
   g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
     auto isAddress = [&](g::int4 slot) {
       const g::Varnode &value = *op->getIn(slot);
-      return value.isConstant() && value.getSize() == data.getAddress().getAddrSize() && context.isAddress(value.getOffset());
+      return value.isConstant() && value.getSize() == data.getAddress().getAddrSize() &&
+             context.isAddress(value.getOffset());
     };
     switch (op->code()) {
     case g::CPUI_SUBPIECE:
@@ -114,11 +139,13 @@ private:
   // The core rejoins the halves of a value only if both are taken from the very same constant.
   static bool rejoin(g::PcodeOp *op, g::Funcdata &data) {
     const g::PcodeOp *high = op->getIn(0)->getDef(), *low = op->getIn(1)->getDef();
-    if (high == nullptr || low == nullptr || high->code() != g::CPUI_SUBPIECE || low->code() != g::CPUI_SUBPIECE)
+    if (high == nullptr || low == nullptr || high->code() != g::CPUI_SUBPIECE ||
+        low->code() != g::CPUI_SUBPIECE)
       return false;
     const g::Varnode &whole = *low->getIn(0);
-    if (!whole.isConstant() || whole.getSize() != op->getOut()->getSize() || !high->getIn(0)->constantMatch(whole.getOffset()) ||
-        !low->getIn(1)->constantMatch(0) || !high->getIn(1)->constantMatch(low->getOut()->getSize()))
+    if (!whole.isConstant() || whole.getSize() != op->getOut()->getSize() ||
+        !high->getIn(0)->constantMatch(whole.getOffset()) || !low->getIn(1)->constantMatch(0) ||
+        !high->getIn(1)->constantMatch(low->getOut()->getSize()))
       return false;
     data.opSetOpcode(op, g::CPUI_COPY);
     data.opSetAllInput(op, {data.newConstant(whole.getSize(), whole.getOffset())});

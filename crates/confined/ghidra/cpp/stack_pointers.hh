@@ -27,8 +27,8 @@ inline g::uintb downwardStep(const g::Varnode &pointer) {
   return 0;
 }
 
-// The core holds that a pointer reaches only upwards, and drops stores below the lowest. But code that fills a
-// buffer from its end takes only the end's address. This takes that of its start too.
+// The core holds that a pointer reaches only upwards, and drops stores below the lowest. But code that fills
+// a buffer from its end takes only the end's address. This takes that of its start too.
 inline int reachDownwards(const Context &context, g::Funcdata &data) {
   g::AddrSpace *stack = data.getArch()->getStackSpace();
   g::Varnode *base = data.getHeritagePass() == 1 ? data.findSpacebaseInput(stack) : nullptr;
@@ -62,8 +62,8 @@ inline int reachDownwards(const Context &context, g::Funcdata &data) {
   return 1;
 }
 
-// The core judges by an access's first byte whether a pointer can reach it. This splits each that starts below the
-// lowest place whose address is taken, and ends above it.
+// The core judges by an access's first byte whether a pointer can reach it. This splits each that starts
+// below the lowest place whose address is taken, and ends above it.
 inline int splitAtSharedSlots(const Context &context, g::Funcdata &data) {
   g::AddrSpace *stack = data.getArch()->getStackSpace();
   g::intb lowest = data.getHeritagePass() == 1 ? lowestShared(data) : 0;
@@ -77,7 +77,8 @@ inline int splitAtSharedSlots(const Context &context, g::Funcdata &data) {
         access->isInput() || (access->isWritten() && !access->hasNoDescend()))
       continue;
     auto below = static_cast<g::int4>(distance), size = access->getSize();
-    std::pair<g::Address, g::int4> low = {access->getAddr(), below}, high = {access->getAddr() + below, size - below};
+    std::pair<g::Address, g::int4> low = {access->getAddr(), below},
+                                   high = {access->getAddr() + below, size - below};
     if (stack->isBigEndian())
       std::swap(low, high);
     if (access->isWritten()) {
@@ -92,15 +93,16 @@ inline int splitAtSharedSlots(const Context &context, g::Funcdata &data) {
       }
     } else {
       data.opSetOpcode(op, g::CPUI_PIECE);
-      data.opSetAllInput(op, {data.newVarnode(high.second, high.first), data.newVarnode(low.second, low.first)});
+      data.opSetAllInput(op,
+                         {data.newVarnode(high.second, high.first), data.newVarnode(low.second, low.first)});
     }
     data.deleteVarnode(access);
   }
   return 0;
 }
 
-// Drops the stack pointer from a sum that adds it as often as it subtracts it. The core does so only where no part
-// of the sum has another use.
+// Drops the stack pointer from a sum that adds it as often as it subtracts it. The core does so only where no
+// part of the sum has another use.
 class CancelsStackPointers : public g::Rule {
 public:
   CancelsStackPointers() : Rule("analysis", 0, "cancelsstackpointers") {}
@@ -122,7 +124,8 @@ public:
         term = insertOp(data, op, g::CPUI_INT_MULT, size, {term, data.newConstant(size, factor & mask)});
       total = total == nullptr ? term : insertOp(data, op, g::CPUI_INT_ADD, size, {total, term});
     }
-    data.opSetAllInput(op, {total != nullptr ? total : data.newConstant(size, 0), data.newConstant(size, sum.constant & mask)});
+    data.opSetAllInput(op, {total != nullptr ? total : data.newConstant(size, 0),
+                            data.newConstant(size, sum.constant & mask)});
     return 1;
   }
 
@@ -145,7 +148,8 @@ private:
       } else if (op != nullptr && op->code() == g::CPUI_INT_ADD && isSettled(*op)) {
         add(op->getIn(0), factor, depth - 1);
         add(op->getIn(1), factor, depth - 1);
-      } else if (op != nullptr && op->code() == g::CPUI_INT_MULT && op->getIn(1)->isConstant() && isSettled(*op)) {
+      } else if (op != nullptr && op->code() == g::CPUI_INT_MULT && op->getIn(1)->isConstant() &&
+                 isSettled(*op)) {
         add(op->getIn(0), factor * op->getIn(1)->getOffset(), depth - 1);
       } else {
         terms.emplace_back(value, factor);

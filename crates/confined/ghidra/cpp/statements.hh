@@ -31,6 +31,15 @@ private:
     return static_cast<const g::BlockBasic &>(part(copy, 0)).op;
   }
 
+  static bool endsInEndlessLoop(const g::FlowBlock &block) {
+    const auto *graph = dynamic_cast<const g::BlockGraph *>(&block);
+    if (graph == nullptr || block.getType() == g::FlowBlock::t_infloop)
+      return graph != nullptr;
+    const vector<g::FlowBlock *> &parts = graph->getList();
+    auto first = block.getType() == g::FlowBlock::t_ls ? parts.end() - 1 : parts.begin();
+    return std::any_of(first, parts.end(), [](const g::FlowBlock *it) { return endsInEndlessLoop(*it); });
+  }
+
   static bool hasEffect(const g::PcodeOp &op) { return isStatement(op) && !op.isBranch(); }
 
   void write(const g::FlowBlock &block) {
@@ -197,7 +206,9 @@ private:
       writeJump(*block.getSwitchBlock(), &body, block.getGotoType(index));
     } else {
       write(body);
-      if (block.isExit(index) && index + 1 < block.getNumCaseBlocks())
+      // The core lets a `break` from a loop at the end of a case stand for one from the switch.
+      bool goesOn = block.isExit(index) || (body.sizeOut() == 0 && endsInEndlessLoop(body));
+      if (goesOn && index + 1 < block.getNumCaseBlocks())
         writeJump(body, nullptr, g::FlowBlock::f_break_goto);
     }
     nodes.add(node(NodeKind::Block), firstStatement);

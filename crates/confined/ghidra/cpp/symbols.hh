@@ -182,27 +182,31 @@ private:
       parts.push_back(part.register_name.empty()
                           ? g::VarnodeData{stack, stack->wrapOffset(part.offset), part.size}
                           : lowBytes(arch.translate->getRegister(string(part.register_name)), part.size));
-    if (auto room = static_cast<g::int4>(parts[0].size); type->getMetatype() == g::TYPE_FLOAT && type->getSize() < room)
+    if (auto room = static_cast<g::int4>(parts[0].size);
+        type->getMetatype() == g::TYPE_FLOAT && type->getSize() < room)
       return {arch.constructFloatExtensionAddress(parts[0].getAddr(), room, type->getSize()), type, 0};
     return {parts.size() == 1 ? parts[0].getAddr() : arch.findAddJoin(parts, 0)->getUnified().getAddr(), type,
             0};
   }
 
-  // Compilers keep values in scratch registers across calls that they know leave them alone. Of the others, the
-  // core would show most as kept too.
+  // Compilers keep values in scratch registers across calls that they know leave them alone. Of the others,
+  // the core would show most as kept too.
   void setEffects(uint64_t kept, g::FuncProto &prototype) {
     // Left to itself, the core takes a call to change every register that could hold a result.
     if (kept != 0)
       prototype.flags &= ~g::FuncProto::auto_killedbycall;
     const vector<g::VarnodeData> &all = context.registers;
     // A floating-point register may be the first part of a vector.
-    g::uintb stride = all.size() > FIRST_FLOAT_REGISTER + 1 ? all[FIRST_FLOAT_REGISTER + 1].offset - all[FIRST_FLOAT_REGISTER].offset : 0;
+    g::uintb stride = all.size() > FIRST_FLOAT_REGISTER + 1
+                          ? all[FIRST_FLOAT_REGISTER + 1].offset - all[FIRST_FLOAT_REGISTER].offset
+                          : 0;
     vector<g::EffectRecord> effects(prototype.effectBegin(), prototype.effectEnd());
     for (size_t number = 0; number < all.size(); ++number) {
       g::VarnodeData whole = all[number];
       if (((kept | context.volatileRegisters) >> number & 1) == 0 || whole.space == nullptr)
         continue;
-      if (number >= FIRST_FLOAT_REGISTER && stride > whole.size && stride <= 64 && !whole.space->isBigEndian())
+      if (number >= FIRST_FLOAT_REGISTER && stride > whole.size && stride <= 64 &&
+          !whole.space->isBigEndian())
         whole.size = static_cast<g::uint4>(stride);
       auto overlaps = [&](const g::EffectRecord &effect) {
         return effect.getAddress().overlap(0, whole.getAddr(), static_cast<g::int4>(whole.size)) >= 0;

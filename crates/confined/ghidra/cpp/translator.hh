@@ -129,7 +129,6 @@ private:
                         [&](const Rewrite &it) { isJump |= it.kind == RewriteKind::Dispatch; });
     return !isJump;
   }
-
 };
 
 } // namespace reswarm

@@ -89,14 +89,18 @@ inline VariableNumbers listVariables(const Context &context, g::Funcdata &data, 
     if (symbol->numEntries() == 0)
       continue;
     Variable variable = describeVariable(context, data, *symbol, first[symbol]);
-    bool isFree = variable.origin == Origin::Parameter && (!symbol->isTypeLocked() || symbol->isSizeTypeLocked());
+    bool isFree =
+        variable.origin == Origin::Parameter && (!symbol->isTypeLocked() || symbol->isSizeTypeLocked());
     const g::Datatype *type = symbol->getType();
     // The core may settle a slot's type before that of its values.
-    if (const g::Varnode *value = first[symbol]; value != nullptr && !symbol->isTypeLocked() &&
-        type->getMetatype() == g::TYPE_UNKNOWN && value->getSize() == type->getSize() && variable.origin == Origin::Local &&
-        !value->getHigh()->getType()->isPieceStructured() && value->getHigh()->getType()->getMetatype() != g::TYPE_PARTIALSTRUCT)
+    if (const g::Varnode *value = first[symbol];
+        value != nullptr && !symbol->isTypeLocked() && type->getMetatype() == g::TYPE_UNKNOWN &&
+        value->getSize() == type->getSize() && variable.origin == Origin::Local &&
+        !value->getHigh()->getType()->isPieceStructured() &&
+        value->getHigh()->getType()->getMetatype() != g::TYPE_PARTIALSTRUCT)
       type = value->getHigh()->getType();
-    variable.ty = types.indexOf(isFree ? context.asStored(type, symbol->getFirstWholeMap()->getAddr()) : type);
+    variable.ty =
+        types.indexOf(isFree ? context.asStored(type, symbol->getFirstWholeMap()->getAddr()) : type);
     numbers[symbol] = variables.size();
     variables.push_back(std::move(variable));
   }

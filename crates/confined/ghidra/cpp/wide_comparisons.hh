@@ -1,5 +1,6 @@
-// A 32-bit processor compares eight bytes by subtracting the low halves, and then the high halves with the borrow. This
-// computes the second instruction's flags from the whole values, so that the core sees one comparison.
+// A 32-bit processor compares eight bytes by subtracting the low halves, and then the high halves with the
+// borrow. This computes the second instruction's flags from the whole values, so that the core sees one
+// comparison.
 #pragma once
 
 #include "lean.hh"
@@ -27,7 +28,8 @@ inline int joinComparison(g::Funcdata &data, g::PcodeOp &borrow) {
   auto [lowLeft, lowRight] = borrowingHalves(borrow.getIn(0));
   g::PcodeOp *high = nullptr;
   for (g::PcodeOp *user : borrow.getOut()->descend)
-    if ((user->code() == g::CPUI_INT_SBORROW || user->code() == g::CPUI_INT_LESS) && user->getAddr() == borrow.getAddr())
+    if ((user->code() == g::CPUI_INT_SBORROW || user->code() == g::CPUI_INT_LESS) &&
+        user->getAddr() == borrow.getAddr())
       high = definitionBehindCopies(user->getIn(0));
   if (lowLeft == nullptr || lowLeft->getSize() != 4 || high == nullptr || high->code() != g::CPUI_INT_SUB ||
       high->getAddr() != borrow.getAddr())
@@ -65,7 +67,8 @@ inline int joinComparisons(const Context & /*context*/, g::Funcdata &data) {
     return 0;
   vector<g::PcodeOp *> borrows;
   for (auto it = data.beginOpAlive(); it != data.endOpAlive(); ++it)
-    if ((*it)->code() == g::CPUI_INT_ZEXT && (*it)->getIn(0)->getSize() == 1 && (*it)->getOut()->getSize() == 4)
+    if ((*it)->code() == g::CPUI_INT_ZEXT && (*it)->getIn(0)->getSize() == 1 &&
+        (*it)->getOut()->getSize() == 4)
       borrows.push_back(*it);
   for (g::PcodeOp *borrow : borrows)
     joinComparison(data, *borrow);

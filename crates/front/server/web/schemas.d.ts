@@ -256,6 +256,27 @@ interface Results {
     total: number;
     next_cursor: (string | null);
   };
+  check: {
+    address: string;
+    name: string;
+    status: ("agrees" | "differs" | "not_run");
+    coverage: number;
+    runs: number;
+    input: ({
+      arguments: string[];
+      memory: {
+        address: string;
+        size: number;
+        value: string;
+      }[];
+      call_results: string[];
+    } | null);
+    difference: ({
+      address: string;
+      message: string;
+    } | null);
+    reason: (string | null);
+  };
   code_listing: {
     address: string;
     function: (string | null);

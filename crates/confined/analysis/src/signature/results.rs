@@ -39,6 +39,26 @@ impl Holds {
     }
 }
 
+/// The result registers that it reads on some path before anything has changed them.
+fn read_as_they_came(function: Inside) -> u64 {
+    let blocks = &function.graph.blocks;
+    let both = function.abi.result_registers() & function.abi.argument_registers();
+    let read = blocks.iter().fold(0, |all, block| all | block.reads.any) & both;
+    if read == 0 {
+        return 0;
+    }
+    let (_, unchanged) = function.forward(
+        read,
+        |a, b| a | b,
+        |block, it| it & !block.writes,
+        |effect, it| it & !effect.clobbers,
+    );
+    blocks
+        .iter()
+        .zip(unchanged)
+        .fold(0, |all, (block, unchanged)| all | block.reads.any & unchanged.unwrap_or(0))
+}
+
 /// The effect's `spoils`, `yields`, `narrow` and `floats`.
 ///
 /// A register can seem live after a call on a path that never runs. Believing that would give the callee a result,
@@ -48,7 +68,7 @@ impl Holds {
 /// all are the results of calls.
 pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
     let abi = function.abi;
-    let looked_at = function.graph.blocks.iter().fold(0, |all, block| all | block.reads.any);
+    let looked_at = read_as_they_came(function);
     // A 32-bit processor has a double or a long number in two registers, and can hand both back as they came.
     let seconds =
         abi.second_float_result.map_or(0, bit) | if abi.word == 4 { 0 } else { bit(abi.second_result) };
@@ -60,6 +80,13 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
             holds.float || block.writes & (bit(abi.float_result) | abi.extended_result.map_or(0, bit)) != 0;
         let holds = match block.result.size {
             _ if block.result.is_rubbish => Holds { nothing: true, single, float, ..Holds::default() },
+            // What a callee has left is no result where a float is made ready after it.
+            0 if block.exit == super::Exit::Return
+                && block.given & bit(abi.float_result) != 0
+                && !holds.unread =>
+            {
+                Holds { nothing: true, single, float, ..Holds::default() }
+            }
             0 => Holds { unread: holds.unread && !block.result.read, single, float, ..holds },
             size => {
                 Holds { unread: !block.result.read, other: true, single, float, size, ..Holds::default() }

@@ -43,3 +43,29 @@ pub fn run(work: &mut Work) {
     }
     work.function.types = types;
 }
+
+#[cfg(test)]
+mod tests {
+    use expect_test::expect;
+
+    use crate::testing::check_pass;
+
+    #[test]
+    fn a_number_that_only_looks_like_half_an_address_stays() {
+        // mov dword [rdi], HALF; ret
+        let half = hex::encode(((super::DISPLACEMENT >> 32) as u32).to_le_bytes());
+        check_pass(super::run, &format!("c707 {half} c3"), expect![[r#"
+            void f(uint32_t *a1)
+            {
+              *a1 = 0x5b3;
+              return;
+            }
+            =>
+            void f(uint32_t *a1)
+            {
+              *a1 = 0x5b3;
+              return;
+            }
+        "#]]);
+    }
+}

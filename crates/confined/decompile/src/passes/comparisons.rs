@@ -66,12 +66,12 @@ mod tests {
             expect![[r#"
                 uint32_t f(int32_t a1)
                 {
-                  return (uint32_t)(3 < a1);
+                  return 3 < a1;
                 }
                 =>
                 uint32_t f(int32_t a1)
                 {
-                  return (uint32_t)(a1 > 3);
+                  return a1 > 3;
                 }
             "#]],
         );
@@ -84,16 +84,16 @@ mod tests {
             super::run,
             "488d1509000000 31c0 4839d7 0f97c0 c3 0102030405060708",
             expect![[r#"
-            uint32_t f(uint8_t *a1)
-            {
-              return (uint32_t)(&at_1010 < a1);
-            }
-            =>
-            uint32_t f(uint8_t *a1)
-            {
-              return (uint32_t)(a1 > &at_1010);
-            }
-        "#]],
+                uint32_t f(uint8_t *a1)
+                {
+                  return &at_1010 < a1;
+                }
+                =>
+                uint32_t f(uint8_t *a1)
+                {
+                  return a1 > &at_1010;
+                }
+            "#]],
         );
     }
 
@@ -106,12 +106,12 @@ mod tests {
             expect![[r#"
                 uint32_t f(int32_t a1)
                 {
-                  return (uint32_t)(-1 < a1);
+                  return -1 < a1;
                 }
                 =>
                 uint32_t f(int32_t a1)
                 {
-                  return (uint32_t)(a1 >= 0);
+                  return a1 >= 0;
                 }
             "#]],
         );

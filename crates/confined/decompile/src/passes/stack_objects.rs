@@ -36,6 +36,7 @@ pub fn run(work: &mut Work) {
     name_bare_places(work);
     avoid_odd_types(work);
     shorten_arrays(work);
+    join_overlaps(work);
     let mut slots = slots(work);
     if slots.iter().all(|it| it.uses.escapes == 0) {
         return;
@@ -170,6 +171,32 @@ fn shorten_arrays(work: &mut Work) {
             (work.variables[index].ty, work.variables[index].size) = (ty, count * stride);
         }
     }
+}
+
+/// A variable whose address is taken, and that starts inside a slot, is a part of that slot.
+fn join_overlaps(work: &mut Work) {
+    let (slots, uses) = (slots(work), work.uses());
+    let home = |variable: usize| {
+        let start = work.frame_offset(variable).filter(|_| uses[variable].escapes > 0)?;
+        let slot = slots[..slots.partition_point(|it| it.start <= start)].last()?;
+        let size = work.typing().size(&work.variables[variable].ty);
+        (slot.variable != variable).then_some((slot.variable as u32, (start - slot.start) as u32, size))
+    };
+    let homes = Vec::from_iter((0..work.variables.len()).map(home));
+    if homes.iter().all(Option::is_none) {
+        return;
+    }
+    let (variables, mut types) = (&work.variables, std::mem::take(&mut work.function.types));
+    work.function.rewrite(&mut |expression| {
+        if let ExpressionKind::Variable(index) = expression.kind
+            && let Some((slot, offset, size)) = homes[index as usize]
+        {
+            let of = Box::new(Expression::new(ExpressionKind::Variable(slot), None));
+            expression.ty = Some(TypeId::of(&variables[index as usize].ty, &mut types));
+            expression.kind = ExpressionKind::Bytes { of, offset, size };
+        }
+    });
+    work.function.types = types;
 }
 
 /// In order. Of two that overlap, the later is a temporary of the core's that only happens to be there.
@@ -327,7 +354,31 @@ mod tests {
         check_pass(
             super::run,
             "4883ec18 48893c24 89742408 4889e7e8 05000000 4883c418 c38b4708 8907c3",
-            expect![""],
+            expect![[r#"
+                void f(uint64_t a1, uint32_t a2)
+                {
+                  uint64_t var_18;
+                  uint32_t var_10;
+
+                  var_18 = a1;
+                  var_10 = a2;
+                  at_1019(&var_18);
+                  return;
+                }
+                =>
+                void f(uint64_t a1, uint32_t a2)
+                {
+                  struct {
+                    uint64_t var_18;
+                    uint32_t var_10;
+                  } obj_18;
+
+                  obj_18.var_18 = a1;
+                  obj_18.var_10 = a2;
+                  at_1019(&obj_18.var_18);
+                  return;
+                }
+            "#]],
         );
     }
 
@@ -338,7 +389,33 @@ mod tests {
         check_pass(
             super::run,
             "4883ec38 660fefc0 0f110424 0f114424 100f1144 24204889 e7e80500 00004883 c438c3fe 4728c3",
-            expect![""],
+            expect![[r#"
+                void f(void)
+                {
+                  uint128_t var_38;
+                  uint128_t var_28;
+                  uint128_t var_18;
+
+                  var_38 = 0;
+                  var_28 = 0;
+                  var_18 = 0;
+                  at_1023(&var_38);
+                  return;
+                }
+                =>
+                void f(void)
+                {
+                  uint8_t var_38[48];
+                  uint128_t var_28;
+                  uint128_t var_18;
+
+                  var_38._0_16_ = 0;
+                  var_38._16_16_ = 0;
+                  var_38._32_16_ = 0;
+                  at_1023(&var_38._0_16_);
+                  return;
+                }
+            "#]],
         );
     }
 }

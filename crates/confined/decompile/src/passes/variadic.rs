@@ -213,7 +213,64 @@ mod tests {
             super::run,
             "4883ec58 48897424 28488954 24304889 4c24384c 89442440 4c894c24 48488d44 24604889 44241048
             8d442420 48894424 18c74424 08080000 00488d74 2408e805 00000048 83c458c3 488937c3",
-            expect![""],
+            expect![[r#"
+                uint8_t *f(uint64_t a1, ...)
+                {
+                  uint8_t *v1;
+                  uint64_t in_rsi;
+                  uint64_t in_rdx;
+                  uint64_t in_rcx;
+                  uint64_t in_r8;
+                  uint64_t in_r9;
+                  uint32_t var_50[2];
+                  uint8_t *var_48;
+                  uint8_t *var_40;
+                  uint8_t var_38[8];
+                  uint64_t var_30;
+                  uint64_t var_28;
+                  uint64_t var_20;
+                  uint64_t var_18;
+                  uint64_t var_10;
+
+                  var_48 = &caller_frame_8;
+                  var_40 = var_38;
+                  v1 = var_40;
+                  var_50[0] = 8;
+                  var_30 = in_rsi;
+                  var_28 = in_rdx;
+                  var_20 = in_rcx;
+                  var_18 = in_r8;
+                  var_10 = in_r9;
+                  at_1048(a1, var_50);
+                  return v1;
+                }
+                =>
+                uint8_t *f(uint64_t a1, ...)
+                {
+                  uint8_t *v1;
+                  uint64_t in_rsi;
+                  uint64_t in_rdx;
+                  uint64_t in_rcx;
+                  uint64_t in_r8;
+                  uint64_t in_r9;
+                  uint32_t var_50[2];
+                  uint8_t *var_48;
+                  uint8_t *var_40;
+                  uint8_t var_38[8];
+                  uint64_t var_30;
+                  uint64_t var_28;
+                  uint64_t var_20;
+                  uint64_t var_18;
+                  uint64_t var_10;
+
+                  var_48 = (uint8_t *)va_stack(a1);
+                  var_40 = (uint8_t *)va_registers(a1);
+                  v1 = var_40;
+                  var_50[0] = 8;
+                  at_1048(a1, var_50);
+                  return v1;
+                }
+            "#]],
         );
     }
 }
