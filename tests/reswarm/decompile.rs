@@ -83,8 +83,11 @@ fn all_of_lua_decompiles_to_the_same_text_for_any_jobs_and_order() {
     assert!(alone == together, "the text depends on --jobs");
 
     let results: Vec<Value> = alone.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
-    let troubled: Vec<_> =
-        results.iter().filter(|it| it["warnings"] != json!([])).map(|it| &it["address"]).collect();
+    // The C library's start-up code reads its stack as the kernel left it, and has branches that the linker decided.
+    let start_up =
+        ["_start", "deregister_tm_clones", "register_tm_clones"].map(|it| json!(hex(fixture.address_of(it))));
+    let troubled = results.iter().filter(|it| it["warnings"] != json!([])).map(|it| &it["address"]);
+    let troubled = Vec::from_iter(troubled.filter(|it| !start_up.contains(it)));
     assert!(results.len() > 700 && troubled.is_empty(), "{troubled:?}");
 
     // The interpreter's loop is a computed goto in each of its 83 handlers.

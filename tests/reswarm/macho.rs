@@ -55,7 +55,10 @@ fn objective_c_methods_are_named_through_chained_fixups() {
         let methods = open.list("list_functions", json!({ "filter": "Counter" }));
         assert_eq!(column(&methods, "name"), ["Counter_limit", "Counter_report:as:"], "{arch}");
         assert_has(&open.code("Counter_limit"), &["0x2a17"]);
-        assert_has(&open.code(methods[1]["address"].as_str().unwrap()), &["printf(\"%s is %d\\n\", a4, a3)"]);
+        assert_has(
+            &open.code(methods[1]["address"].as_str().unwrap()),
+            &["printf(\"%s is %d\\n\", a4, ", "a3)"],
+        );
     }
 }
 

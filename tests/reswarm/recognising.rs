@@ -38,8 +38,8 @@ fn a_retpoline_is_the_call_that_it_stands_for() {
         source,
         "apply",
     );
-    assert_has(&code, &["(*a1)(a2 + 1)", " * 2;"]);
-    assert_lacks(&code, &["thunk", "warning"]);
+    assert_has(&code, &["(*a1)(a2 + 1", " * 2;"]);
+    assert_lacks(&code, &["thunk"]);
 }
 
 #[test]
@@ -58,9 +58,14 @@ fn a_stdcall_through_a_table_takes_its_arguments_off_the_stack() {
 }
 
 #[test]
-fn a_mangled_import_has_the_arguments_of_its_name() {
-    let source = "namespace ui { void show(const char *, int, double); } extern \"C\" void relay(const char *text, int size, double scale) { ui::show(text, size, scale); }";
-    assert_has(&code("g++ -O2 -shared -fPIC", source, "relay"), &["ui::show(a1, a2, a3)"]);
+fn an_import_without_a_prototype_gets_all_that_is_passed_or_a_warning() {
+    let source = r#"namespace ui { void show(const char *, long, long); }
+        extern "C" void print(const char **text, long size) { ui::show(*text, size + 1, (long)text[1]); }
+        extern "C" void relay(const char *text, long size, long flags) { ui::show(text, size, flags); }"#;
+    let home = Home::new();
+    let open = home.open(build(&home, "g++ -O2 -shared -fPIC", source));
+    assert_has(&open.code("print"), &["ui::show(*a1, a2 + 1, a1[1])"]);
+    assert_has(&open.code("relay"), &["// warning: this call's arguments are guessed"]);
 }
 
 #[test]
@@ -129,5 +134,8 @@ fn a_float_that_is_left_over_is_neither_a_result_nor_a_parameter() {
     }
     __attribute__((noipa)) double twice(double x) { return x + x; }
     double use(double *p, int n) { double x; if (n > 1) x = p[1]; long all = clamp(p, n); return n > 1 ? twice(x) : all; }";
-    assert_has(&code("gcc -O2 -shared -fPIC -fno-semantic-interposition", source, "clamp"), &["int64_t clamp(double *a1, int32_t a2)"]);
+    assert_has(
+        &code("gcc -O2 -shared -fPIC -fno-semantic-interposition", source, "clamp"),
+        &["int64_t clamp(double *a1, int32_t a2)"],
+    );
 }

@@ -27,7 +27,12 @@ pub fn is_about_lost_store(note: &ffi::Note) -> bool {
     note.text.contains("Heritage AFTER dead removal")
 }
 
-pub fn warning(host: &Host, plan: &Plan, note: &ffi::Note) -> Option<Warning> {
+pub fn warning(
+    host: &Host,
+    plan: &Plan,
+    function: &program::syntax::Function,
+    note: &ffi::Note,
+) -> Option<Warning> {
     let text = note.text.split_once(": ").map_or(note.text.as_str(), |(_, text)| text).trim();
     let text = with_own_addresses(host, text);
     if is_about_lost_store(note) {
@@ -39,7 +44,14 @@ pub fn warning(host: &Host, plan: &Plan, note: &ffi::Note) -> Option<Warning> {
         let digits = place.split_once("0x")?.1.trim_end_matches(')');
         let address = program::Address(u64::from_str_radix(digits, 16).ok()?);
         let message = format!("the code at {address} is left out, since no input seems to reach it");
-        return plan.effects.binary_search(&address).is_ok().then(|| Warning::at(address, message));
+        plan.effects.binary_search(&address).ok()?;
+        // One instruction can have several blocks, as each of SPARC's calls does.
+        let mut is_shown = false;
+        function.each_expression(&mut |it| {
+            is_shown |=
+                it.address == Some(address) && matches!(it.kind, program::syntax::ExpressionKind::Call(..))
+        });
+        return (!is_shown).then(|| Warning::at(address, message));
     }
     let is_noise = NOISE.iter().any(|start| text.starts_with(start));
     (!is_noise).then(|| Warning::at(host.inward(note.address), text))

@@ -55,7 +55,11 @@ pub fn read<'o>(
     let bias = host.memory.image.arch.stack_bias().into();
     let read = Output {
         variables: crate::variables::name(&function, Address(host.outward(plan.entry)), bias, &shown),
-        warnings: output.notes.iter().filter_map(|it| crate::notes::warning(host, plan, it)).collect(),
+        warnings: output
+            .notes
+            .iter()
+            .filter_map(|it| crate::notes::warning(host, plan, &function, it))
+            .collect(),
         pcode: pcode(host, output, &function, &ranks),
         function,
     };

@@ -63,7 +63,8 @@ fn mended(image: &Image) -> String {
     let mends = MENDS.iter().filter(|mend| mend.0 == cspec);
     let text = mends.fold(text, |text, (_, from, to)| text.replace(from, to));
     // ARM's has only half of the registers that floats are passed in.
-    let float = |it| format!(r#""s{it}"/></pentry><pentry minsize="1" maxsize="4" metatype="float"><register name="#);
+    let float =
+        |it| format!(r#""s{it}"/></pentry><pentry minsize="1" maxsize="4" metatype="float"><register name="#);
     let more = || String::from_iter((7..15).map(float)) + r#""s15""#;
     let text = if cspec == "ARM" { text.replacen(r#""s7""#, &more(), 1) } else { text };
     // RISC-V's put floating-point values in the integer registers, and have no arguments on the stack.

@@ -106,7 +106,8 @@ pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
         Rewrite::FindsThreadLocal(..) | Rewrite::Divides { .. } => Some((*site, None)),
         _ => None,
     });
-    let (rewritten, is_open) = (rewritten.collect(), matches!(own, Prototype::Inferred { open: true, .. }));
+    let (rewritten, is_open) =
+        (rewritten.collect(), matches!(own, Prototype::Inferred { open: true, .. } | Prototype::Unknown));
     let mut finder = Finder {
         own: register_slots(world, own),
         world,
@@ -384,7 +385,8 @@ impl<'f> Finder<'f, '_> {
         let (has_room, stored) = (first + count < registers.len(), self.stored_arguments(index));
         call.is_complete = (has_room || counted == Some(registers.len()))
             && (floats == 0 || is_told || abi.positional)
-            && stored.is_empty();
+            // While registers are free, only something of several words goes on the stack. One word aligns it.
+            && (stored.is_empty() || (has_room && stored.len() == 1 && floats.count_ones() < 8 && abi.float_count.is_some()));
         // Few functions have both named parameters on the stack and unnamed ones.
         let named_words = named.iter().filter(|it| matches!(it.storage, Storage::Stack(_))).count();
         call.is_complete |=

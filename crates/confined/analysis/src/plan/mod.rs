@@ -81,7 +81,7 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
             seen.address().map(Rewrite::Call)
         }
         _ if step.direct && !matches!(seen, Callee::Import(_)) => None,
-        _ if is_tail_call => seen.address().map(Rewrite::Call),
+        _ if is_tail_call || step.direct => seen.address().map(Rewrite::Call),
         // The walk saw the target on one path only.
         _ => {
             let proven = tracer.proven_callee(index).address();

@@ -54,7 +54,10 @@ mod tests {
     fn a_number_that_only_looks_like_half_an_address_stays() {
         // mov dword [rdi], HALF; ret
         let half = hex::encode(((super::DISPLACEMENT >> 32) as u32).to_le_bytes());
-        check_pass(super::run, &format!("c707 {half} c3"), expect![[r#"
+        check_pass(
+            super::run,
+            &format!("c707 {half} c3"),
+            expect![[r#"
             void f(uint32_t *a1)
             {
               *a1 = 0x5b3;
@@ -66,6 +69,7 @@ mod tests {
               *a1 = 0x5b3;
               return;
             }
-        "#]]);
+        "#]],
+        );
     }
 }

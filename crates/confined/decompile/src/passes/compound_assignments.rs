@@ -45,7 +45,10 @@ mod tests {
     #[test]
     fn a_variable_that_changes_itself() {
         // xor eax, eax; 1: add eax, esi; sub edi, 1; jne 1b; ret
-        check_pass(super::run, "31c001f0 83ef0175 f9c3", expect![[r#"
+        check_pass(
+            super::run,
+            "31c001f0 83ef0175 f9c3",
+            expect![[r#"
             int32_t f(int32_t a1, int32_t a2)
             {
               int32_t v1;
@@ -69,6 +72,7 @@ mod tests {
               } while (a1 != 0);
               return v1;
             }
-        "#]]);
+        "#]],
+        );
     }
 }

@@ -118,7 +118,10 @@ mod tests {
     #[test]
     fn two_branches_are_one_equality() {
         // ucomisd xmm0, xmm1; jp 1f; jne 1f; mov dword ptr [rdi], 1; 1: ret
-        check_pass(super::run, "660f2ec1 7a087506 c7070100 0000c3", expect![[r#"
+        check_pass(
+            super::run,
+            "660f2ec1 7a087506 c7070100 0000c3",
+            expect![[r#"
             void f(uint32_t *a1, double a2, double a3)
             {
               if (!IS_NAN(a2) && !IS_NAN(a3) && !(a2 < a3) && !(a3 < a2)) {
@@ -134,13 +137,17 @@ mod tests {
               }
               return;
             }
-        "#]]);
+        "#]],
+        );
     }
 
     #[test]
     fn a_negated_order_stays_negated() {
         // comisd xmm0, xmm1; ja 1f; mov dword ptr [rdi], 1; 1: ret
-        check_pass(super::run, "660f2fc1 7706c707 01000000 c3", expect![[r#"
+        check_pass(
+            super::run,
+            "660f2fc1 7706c707 01000000 c3",
+            expect![[r#"
             void f(uint32_t *a1, double a2, double a3)
             {
               if (!(a3 < a2)) {
@@ -156,6 +163,7 @@ mod tests {
               }
               return;
             }
-        "#]]);
+        "#]],
+        );
     }
 }

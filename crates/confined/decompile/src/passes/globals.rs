@@ -168,7 +168,10 @@ mod tests {
     #[test]
     fn an_access_of_another_size_goes_through_the_address() {
         // mov qword ptr [rip + 1f], rdi; mov eax, dword ptr [rip + 1f]; mov [rsi], eax; ret; 1: .quad 0
-        check_pass(super::run, "48893d09 0000008b 05030000 008906c3 00000000 00000000", expect![[r#"
+        check_pass(
+            super::run,
+            "48893d09 0000008b 05030000 008906c3 00000000 00000000",
+            expect![[r#"
             uint32_t f(uint64_t a1, uint32_t *a2)
             {
               uint32_t v1;
@@ -188,6 +191,7 @@ mod tests {
               *a2 = v1;
               return v1;
             }
-        "#]]);
+        "#]],
+        );
     }
 }

@@ -156,7 +156,10 @@ mod tests {
     fn c_widens_where_the_other_operand_is_wide() {
         // mov eax, esi; add rax, [rdi]; mov [rdi + 8], rax; movsxd rax, edx; imul rax, rax; mov [rdi + 16],
         // rax; ret
-        check_pass(super::run, "89f04803 07488947 084863c2 480fafc0 48894710 c3", expect![[r#"
+        check_pass(
+            super::run,
+            "89f04803 07488947 084863c2 480fafc0 48894710 c3",
+            expect![[r#"
             int64_t f(int64_t *a1, uint32_t a2, int32_t a3)
             {
               int64_t v1;
@@ -176,13 +179,17 @@ mod tests {
               a1[2] = v1;
               return v1;
             }
-        "#]]);
+        "#]],
+        );
     }
 
     #[test]
     fn a_byte_wraps_before_it_is_compared() {
         // movzx eax, byte ptr [rdi]; add al, sil; cmp al, 9; seta al; mov [rdi + 1], al; ret
-        check_pass(super::run, "0fb60740 00f03c09 0f97c088 4701c3", expect![[r#"
+        check_pass(
+            super::run,
+            "0fb60740 00f03c09 0f97c088 4701c3",
+            expect![[r#"
             uint32_t f(char *a1, char a2)
             {
               bool v1;
@@ -200,13 +207,17 @@ mod tests {
               a1[1] = v1;
               return v1;
             }
-        "#]]);
+        "#]],
+        );
     }
 
     #[test]
     fn a_part_of_a_register_is_set_with_a_mask() {
         // mov eax, [rdi]; mov al, sil; mov [rdi], eax; ret
-        check_pass(super::run, "8b074088 f08907c3", expect![[r#"
+        check_pass(
+            super::run,
+            "8b074088 f08907c3",
+            expect![[r#"
             uint32_t f(uint32_t *a1, uint8_t a2)
             {
               uint32_t v1;
@@ -224,6 +235,7 @@ mod tests {
               *a1 = v1;
               return v1;
             }
-        "#]]);
+        "#]],
+        );
     }
 }
