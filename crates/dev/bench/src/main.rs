@@ -6,6 +6,7 @@ mod fleet;
 mod imports;
 mod managed;
 mod measure;
+mod reading;
 mod recovery;
 mod rightness;
 mod robustness;
@@ -30,6 +31,7 @@ const PARTS: &[(&str, fn())] = &[
     ("rebuild", rightness::rebuild::real_programs),
     ("csmith", rightness::rebuild::random_programs),
     ("check", rightness::checking::measure),
+    ("reading", reading::measure),
     ("saved", saved::compare),
     ("mutation", robustness::mutation),
     ("matching", versions::matching),
@@ -75,6 +77,10 @@ fn heading(title: &str, columns: &[&str]) {
 
 fn row(cells: impl IntoIterator<Item = String>) {
     println!("| {} |", Vec::from_iter(cells).join(" | "));
+}
+
+fn share(part: usize, whole: usize) -> String {
+    format!("{:.1}%", 100.0 * part as f64 / whole.max(1) as f64)
 }
 
 /// `BENCH_ONLY` keeps the rows whose label has each of its phrases, which have commas between them.

@@ -5,9 +5,8 @@ use program::checking::{Checked, Status};
 use program::syntax::{Binary, Expression, ExpressionKind, Function, StatementKind};
 use program::{OpenOptions, Span};
 
-use super::share;
 use crate::tools::{self, Reswarm};
-use crate::{heading, is_chosen, row};
+use crate::{heading, is_chosen, row, share};
 
 const PROCESSORS: [(&str, Target); 8] = [
     ("x86-64", Target::Gcc),

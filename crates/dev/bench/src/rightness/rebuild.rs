@@ -6,8 +6,8 @@ use std::process::Command;
 use fixtures::workloads::{self, outcome};
 use fixtures::{Subject, Target, csmith};
 
-use super::{CROSS, export, folder, in_parallel, share};
-use crate::{heading, is_chosen, measure, row};
+use super::{CROSS, export, folder, in_parallel};
+use crate::{heading, is_chosen, measure, row, share};
 
 const SECONDS: u32 = 20;
 /// Each with the arguments of its runs. It also reads a text.

@@ -11,8 +11,8 @@ use fixtures::workloads::{self, Outcome};
 use fixtures::{Subject, Target};
 use program::{OpenOptions, ReferenceKind};
 
-use super::{builds, export, folder, in_parallel, share};
-use crate::{heading, is_chosen, row, tools};
+use super::{builds, export, folder, in_parallel};
+use crate::{heading, is_chosen, row, share, tools};
 
 /// The last two are for measuring only. Their failures are counted and not named.
 const SUBJECTS: [Subject; 5] =
