@@ -1,5 +1,6 @@
 //! Decompiles one function: Ghidra's core lifts, simplifies and structures it, and then our passes rewrite its tree.
 
+mod flow;
 mod passes;
 #[cfg(test)]
 mod snapshots;

@@ -15,6 +15,7 @@ use crate::{SLOT_PREFIX, Style, compiling, literals};
 enum Precedence {
     Sequence,
     Assignment,
+    Conditional,
     Or,
     And,
     BitOr,
@@ -73,6 +74,7 @@ fn precedence(expression: &Expression) -> Precedence {
     match visible(expression).kind {
         ExpressionKind::Sequence(_) => Precedence::Sequence,
         ExpressionKind::Assign(..) => Precedence::Assignment,
+        ExpressionKind::Conditional(..) => Precedence::Conditional,
         ExpressionKind::Binary(operator, ..) => sign_and_precedence(operator).1,
         ExpressionKind::Unary(..) | ExpressionKind::Cast(..) => Precedence::Prefix,
         _ if starts_with_minus(expression) => Precedence::Prefix,
@@ -184,6 +186,12 @@ impl Printer<'_> {
             ExpressionKind::Null => self.text("NULL"),
             ExpressionKind::Unary(operator, operand) => self.unary(*operator, operand),
             ExpressionKind::Binary(operator, left, right) => self.binary(expression, *operator, left, right),
+            ExpressionKind::Conditional(condition, then, otherwise) => {
+                for (operand, sign) in [(condition, " ? "), (then, " : "), (otherwise, "")] {
+                    self.operand(operand, Precedence::Or);
+                    self.text(sign);
+                }
+            }
             ExpressionKind::Assign(operator, place, value) => {
                 self.operand(place, Precedence::Prefix);
                 self.text(" ");

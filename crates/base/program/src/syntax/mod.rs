@@ -183,6 +183,8 @@ pub enum ExpressionKind {
     Constant(String),
     Unary(Unary, Box<Expression>),
     Binary(Binary, Box<Expression>, Box<Expression>),
+    /// `a ? b : c`.
+    Conditional(Box<Expression>, Box<Expression>, Box<Expression>),
     /// With an operator, it is `+=` or the like.
     Assign(Option<Binary>, Box<Expression>, Box<Expression>),
     Cast(TypeId, Box<Expression>),

@@ -23,6 +23,11 @@ macro_rules! walks {
                         each(left);
                         each(right);
                     }
+                    Conditional(condition, then, otherwise) => {
+                        each(condition);
+                        each(then);
+                        each(otherwise);
+                    }
                     Call(callee, arguments) => {
                         each(callee);
                         for argument in arguments {

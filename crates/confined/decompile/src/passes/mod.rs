@@ -26,6 +26,7 @@ pub const ALL: &[Pass] = &[
     stack_objects::run,
     address_halves::run,
     globals::run,
+    crate::flow::run,
     conversions::run,
     float_conditions::run,
     comparisons::run,

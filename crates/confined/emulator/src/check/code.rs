@@ -26,6 +26,8 @@ pub enum Node {
     Compare(Test, Binary, Kind, Box<Node>, Box<Node>),
     /// `&&` or `||`, on two truth values.
     Logical(Binary, Box<Node>, Box<Node>),
+    /// A truth value, and what it gives if that holds and if it does not.
+    Choice(Box<Node>, Box<[Node; 2]>),
     Wide(Wide, Vec<Node>),
     Sequence(Vec<Node>),
     /// An index into [`Code::calls`], the target and the arguments.

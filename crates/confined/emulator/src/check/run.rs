@@ -409,6 +409,10 @@ impl Runner<'_, '_> {
                     with_stack(|| self.evaluate(right))?
                 }
             }
+            Node::Choice(condition, arms) => {
+                let holds = with_stack(|| self.evaluate(condition))?.bits != 0;
+                with_stack(|| self.evaluate(&arms[usize::from(!holds)]))?
+            }
             Node::Wide(wide, operands) => {
                 let mut inputs = [0; 3];
                 for (input, operand) in inputs.iter_mut().zip(operands) {

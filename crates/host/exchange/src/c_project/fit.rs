@@ -108,6 +108,7 @@ impl Fitter<'_> {
             .typing
             .integer(&result)
             .is_some_and(|it| Some(it) != self.typing.integer(&declared.result))
+            || (result.pointee().is_some() && !is_same(&result, &declared.result))
         {
             *expression = self.cast(expression.take(), &result);
         }

@@ -24,6 +24,7 @@ impl Converter<'_> {
             }
             _ => (self.value(callee).expression, None),
         };
+        let is_inferred = matches!(known, Some(Prototype::Inferred { .. }));
         // For each named parameter, whether it is a float, if that is known.
         let named = match known {
             Some(Prototype::Declared { parameters, .. }) => {
@@ -53,6 +54,10 @@ impl Converter<'_> {
                     self.typing.value_size(&meant),
                 );
                 Value { meant: Some(meant), ..self.computed(call, word, size) }
+            }
+            // Its callee's own heading may give it the other sign, so what depends on the sign says which is meant.
+            Some(meant) if is_inferred && meant != Type::Bool && self.typing.integer(&meant).is_some() => {
+                Value { fit: Fit::default(), ..self.result(call, Some(meant)) }
             }
             _ => self.result(call, result),
         }

@@ -91,6 +91,11 @@ impl Converter<'_> {
                 let value = self.binary(operator, code, left, right);
                 Value { meant: stated.filter(|_| code.is_some() && !is_float(code)), ..value }
             }
+            ExpressionKind::Conditional(condition, then, otherwise) => {
+                let condition = self.condition(*condition);
+                let arms = [self.value(*then), self.value(*otherwise)];
+                self.conditional(condition, arms, stated.unwrap_or(Type::Unknown(word.into())))
+            }
             ExpressionKind::Assign(_, place, value) => self.assign(*place, *value),
             ExpressionKind::Cast(_, operand) => {
                 let operand = self.value(*operand);
@@ -107,6 +112,30 @@ impl Converter<'_> {
             }
             _ => self.read(expression),
         }
+    }
+
+    /// `meant` is the type of the variable that both arms were assigned to.
+    fn conditional(&mut self, condition: Expression, arms: [Value; 2], meant: Type) -> Value {
+        let chosen = |[then, otherwise]: [Expression; 2]| ExpressionKind::Conditional(Box::new(condition), Box::new(then), Box::new(otherwise));
+        if let Type::Float(_) = meant.plain() {
+            let arms = arms.map(|it| self.float(it).expression);
+            return self.whole(chosen(arms), meant);
+        }
+        if meant.pointee().is_some() {
+            let is_null = |it: &Value| it.expression.kind == ExpressionKind::Null || it.as_literal().is_some_and(|it| it.magnitude == 0);
+            let own = arms.iter().find(|it| it.is_pointer() && !is_null(it)).map_or(meant.clone(), |it| it.ty.clone());
+            let arms = arms.map(|it| if is_null(&it) { self.assigned(&own, it) } else { self.as_pointer(it, own.clone()).expression });
+            return Value { meant: Some(meant), ..self.whole(chosen(arms), own) };
+        }
+        let [then, otherwise] = arms.map(|it| self.integer(it));
+        // C converts both to one type, which changes a negative number unless that type has a sign.
+        let keeps_numbers = self.integer_type(&then).common(self.integer_type(&otherwise)).is_signed || (then.fit.unsigned && otherwise.fit.unsigned);
+        let (then, otherwise) = if keeps_numbers { (then, otherwise) } else { self.wide_enough(then, otherwise) };
+        let (size, ty) = (then.size, self.integer_type(&then).common(self.integer_type(&otherwise)));
+        let both = Fit { unsigned: then.fit.unsigned && otherwise.fit.unsigned, signed: then.fit.signed && otherwise.fit.signed };
+        let value = self.computed(chosen([then.expression, otherwise.expression]), ty, size);
+        let fit = if keeps_numbers && both != Fit::default() { both } else { value.fit };
+        Value { fit, meant: Some(meant), ..value }
     }
 
     fn unary(&mut self, operator: Unary, code: Option<Opcode>, operand: Value) -> Value {

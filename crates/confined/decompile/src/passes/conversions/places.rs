@@ -204,6 +204,7 @@ impl Converter<'_> {
         let value = self.assigned(&place.ty, value);
         let assignment =
             self.whole(ExpressionKind::Assign(None, Box::new(place.expression), Box::new(value)), place.ty);
-        Value { fit: Fit::BOTH, ..assignment }
+        // An odd size has bytes to spare, and nothing is known of those.
+        if size == assignment.size { assignment } else { Value { size, fit: Fit::default(), ..assignment } }
     }
 }

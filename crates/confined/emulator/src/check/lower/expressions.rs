@@ -153,6 +153,14 @@ impl Lowerer<'_, '_> {
                 let (left, right) = (self.value(left)?, self.value(right)?);
                 return self.operation(*operator, left, right);
             }
+            ExpressionKind::Conditional(condition, then, otherwise) => {
+                let condition = Box::new(self.condition(condition)?);
+                let (then, otherwise) = (self.value(then)?, self.value(otherwise)?);
+                let pointer = [&then.ty, &otherwise.ty].into_iter().filter(|it| it.pointee().is_some()).max_by_key(|it| it.pointee() != Some(&Type::Void));
+                let ty = pointer.cloned().unwrap_or(type_of(self.kind(&then.ty)?.common(self.kind(&otherwise.ty)?)));
+                let arms = [self.converted(then, &ty)?, self.converted(otherwise, &ty)?];
+                (Node::Choice(condition, Box::new(arms)), ty)
+            }
             ExpressionKind::Assign(operator, place, value) => return self.assign(*operator, place, value),
             ExpressionKind::Cast(_, operand) | ExpressionKind::Promotion(operand) => {
                 let id =

@@ -1,0 +1,67 @@
+//! A function as a control-flow graph of C statements, which is simplified and then given its structure again.
+//!
+//! The core structures the graph that the compiler left. Much of what the source looked like can be had back by changing
+//! that graph first, and a graph is also where it is known which values are still needed.
+//!
+//! Every step keeps the meaning by itself. The expressions still mean what their p-code does.
+
+mod cascades;
+mod choices;
+mod comparison;
+mod conditions;
+mod copies;
+mod effects;
+mod flatten;
+mod graph;
+mod liveness;
+mod loops;
+mod returns;
+mod structure;
+mod temporaries;
+#[cfg(test)]
+mod tests;
+
+use program::syntax::Statement;
+
+use self::effects::Scope;
+use self::graph::Graph;
+use crate::work::Work;
+
+pub fn run(work: &mut Work) {
+    let mut scope = Scope::of(work);
+    let mut graph = flatten::graph(std::mem::take(&mut work.function.body), work.plan);
+    graph.tidy(&scope);
+    copies::merge(&mut graph, &mut scope, work);
+    work.function.body = restructure(graph, &scope, work.plan.entry);
+}
+
+fn restructure(mut graph: Graph, scope: &Scope, entry: program::Address) -> Vec<Statement> {
+    let simplify = |graph: &mut Graph| {
+        graph.tidy(scope);
+        temporaries::fold(graph, scope);
+        graph.tidy(scope);
+    };
+    simplify(&mut graph);
+    if cascades::make_switches(&mut graph, scope) {
+        simplify(&mut graph);
+    }
+    cascades::remove_biases(&mut graph, scope);
+    if scope.is_optimised {
+        loops::test_at_head(&mut graph, scope);
+        graph.tidy(scope);
+    }
+    conditions::join(&mut graph, scope, &|_| false);
+    choices::make_truths(&mut graph, scope);
+    graph.tidy(scope);
+    returns::separate(&mut graph, scope);
+    simplify(&mut graph);
+    // A choice can be an operand of a condition, and a condition that of a choice.
+    for _ in 0..3 {
+        let has_joined = conditions::join(&mut graph, scope, &|_| false);
+        if !choices::make(&mut graph, scope) && !has_joined {
+            break;
+        }
+        simplify(&mut graph);
+    }
+    structure::statements(graph, scope, entry)
+}
