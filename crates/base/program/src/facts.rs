@@ -112,7 +112,7 @@ impl Function {
 }
 
 /// Where a value is passed. Registers are numbered as the processor's decoder numbers them.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Storage {
     Register(u8),
     /// Counted from the stack pointer at the function's entry.

@@ -15,6 +15,7 @@ mod error;
 mod facts;
 mod identity;
 mod image;
+pub mod inferred;
 pub mod inspection;
 pub mod json;
 mod knowledge;

@@ -98,8 +98,10 @@ pub struct Callee {
     pub gaps: u64,
     /// How many bytes of arguments it takes off the stack, where that varies and is known.
     pub pops: Option<u16>,
-    /// The types that have been given to single parameters of an inferred prototype.
+    /// The types that single parameters of an inferred prototype have been given, and then those that their use shows.
     pub parameter_types: Vec<(Storage, Type)>,
+    /// Likewise for its result.
+    pub result_type: Option<Type>,
 }
 
 impl Callee {
@@ -115,7 +117,12 @@ impl Callee {
             gaps: 0,
             pops: None,
             parameter_types: Vec::new(),
+            result_type: None,
         }
+    }
+
+    pub fn types(&self) -> impl Iterator<Item = &Type> {
+        self.prototype.types().chain(self.parameter_types.iter().map(|it| &it.1)).chain(&self.result_type)
     }
 
     /// The positions of the parameters that only fill gaps.

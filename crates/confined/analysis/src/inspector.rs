@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use program::inferred::Inferred;
 use program::inspection::{Block, Declared, Defined, Features, Sighting, Sought, Statement, Understood};
 use program::patch::RegisterUse;
 use program::plan::Plan;
@@ -80,17 +81,28 @@ impl<'a> Inspector<'a> {
         crate::plan::build(&mut self.world, self.facts, &body)
     }
 
+    fn stated(&self, knowledge: Knowledge) -> stated::Stated<'a> {
+        stated::new(self.world.memory.image, self.world.declarations, knowledge, self.world.stated.outside.inferred.clone())
+    }
+
     /// Replaces the types and prototypes that people and agents have given.
     pub fn learn(&mut self, knowledge: Knowledge) {
-        self.world.stated = stated::new(self.world.memory.image, self.world.declarations, knowledge);
+        self.world.stated = self.stated(knowledge);
+    }
+
+    /// Reads every function. It must know of no edits.
+    pub fn infer_types(&mut self) -> Inferred {
+        crate::typing::infer(&mut self.world, self.facts)
+    }
+
+    pub fn assume(&mut self, inferred: Inferred) {
+        let knowledge = std::mem::take(&mut self.world.stated.outside.knowledge);
+        self.world.stated.outside.inferred = inferred.into();
+        self.learn(knowledge);
     }
 
     pub fn understand(&self, statements: &[Statement]) -> Vec<Result<Understood>> {
-        let knowledge = self.world.stated.outside.knowledge.clone();
-        stated::understand(
-            stated::new(self.world.memory.image, self.world.declarations, knowledge),
-            statements,
-        )
+        stated::understand(self.stated(self.world.stated.outside.knowledge.clone()), statements)
     }
 
     pub fn type_names(&self) -> Vec<String> {

@@ -30,6 +30,7 @@ mod stated;
 mod strings;
 mod survey;
 mod tails;
+mod typing;
 mod whole;
 
 use std::hash::{BuildHasher, Hash};

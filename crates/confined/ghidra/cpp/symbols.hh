@@ -154,7 +154,7 @@ private:
       g::ParameterPieces placed = place(function.parameters[slot]);
       bool isGiven = context.job->fixes_parameters && function.address == context.job->entry &&
                      placed.type->getMetatype() != g::TYPE_UNKNOWN;
-      isGiven |= placed.type->getMetatype() == g::TYPE_FLOAT;
+      isGiven |= placed.type->getMetatype() == g::TYPE_FLOAT || placed.type->getMetatype() == g::TYPE_PTR;
       placed.flags = isGiven ? g::ParameterPieces::typelock : 0;
       prototype.setParam(static_cast<g::int4>(slot), "", placed);
     }

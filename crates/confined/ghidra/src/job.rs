@@ -232,7 +232,10 @@ fn function(host: &Host, callee: &plan::Callee, is_own: bool) -> ffi::Function {
             function.parameters = passed.map(|(_, slot)| typed(slot)).collect();
             match result {
                 Returns::Nothing => function.result.push(by_convention("", &Type::Void)),
-                Returns::In(slot) => function.result.push(placed(slot)),
+                Returns::In(slot) => function.result.push(match &callee.result_type {
+                    Some(ty) => at(slot.storage, by_convention("", ty)),
+                    None => placed(slot),
+                }),
                 Returns::Pair(..) | Returns::Several(_) if callee.results.len() > 1 => {
                     function.result.push(places::joined(host.memory.image, &callee.results));
                 }

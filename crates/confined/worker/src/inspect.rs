@@ -19,7 +19,7 @@ use program::{
 use sha2::{Digest as _, Sha256};
 
 use crate::emulate::Known;
-use crate::protocol::{Digest, Recovered, encode};
+use crate::protocol::{Digest, Recovered, decode, encode};
 use crate::query::{self, ProgramHandler};
 
 pub struct Native<'a> {
@@ -67,6 +67,16 @@ impl ProgramHandler for Native<'_> {
 
     fn prepare(&mut self, _: query::Prepare) -> Result<()> {
         self.decompiler().map(drop)
+    }
+
+    fn infer(&mut self, _: query::Infer) -> Result<Vec<u8>> {
+        Ok(encode(&self.inspector.infer_types()))
+    }
+
+    fn assume(&mut self, query::Assume(encoded): query::Assume) -> Result<()> {
+        let inferred = decode(encoded).ok_or_else(|| Error::new(ErrorCode::WorkerFailed, "the cached types are damaged"))?;
+        self.inspector.assume(inferred);
+        Ok(())
     }
 
     fn learn(&mut self, query::Learn(values): query::Learn) -> Result<()> {

@@ -50,6 +50,15 @@ impl ProgramHandler for Managed<'_> {
         Ok(())
     }
 
+    /// Managed code states all its types.
+    fn infer(&mut self, _: query::Infer) -> Result<Vec<u8>> {
+        Ok(Vec::new())
+    }
+
+    fn assume(&mut self, _: query::Assume) -> Result<()> {
+        Ok(())
+    }
+
     fn learn(&mut self, _: query::Learn) -> Result<()> {
         Ok(())
     }

@@ -71,7 +71,7 @@ impl Launcher {
         let child =
             thread::Builder::new().spawn(talk).and_then(|_| child.recv().map_err(std::io::Error::other)?);
         let child = child.map_err(|error| failed(format!("cannot start a worker: {error}")))?;
-        Ok(Worker { child, requests, answers, answer: Vec::new(), is_alive: true, stamp: 0 })
+        Ok(Worker { child, requests, answers, answer: Vec::new(), is_alive: true, stamp: 0, has_inferred_types: false })
     }
 }
 
@@ -84,6 +84,7 @@ pub struct Worker {
     is_alive: bool,
     /// The stamp of the knowledge that it has learnt.
     pub stamp: u64,
+    pub has_inferred_types: bool,
 }
 
 impl Worker {

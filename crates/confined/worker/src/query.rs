@@ -99,6 +99,10 @@ handled_by! {
     references: References -> Vec<Reference>, Analysing;
     /// Starts the decompiler, so that doing so does not count against a function's deadline.
     prepare: Prepare -> (), Decompiling;
+    /// Answers the bytes that [`Assume`] takes. It is asked of a worker that has the file as it is, and knows of no edits.
+    infer: Infer -> Vec<u8>, Analysing;
+    /// Lays inferred types under all that it learns.
+    assume: Assume<'a>(#[serde(serialize_with = "as_bytes")] &'a [u8]) -> ();
     /// Replaces the knowledge that decompiling depends on.
     learn: Learn(Vec<(Entity, String)>) -> ();
     /// What [`Decompile`] would give for a function, if it read these bytes.

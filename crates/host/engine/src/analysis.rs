@@ -1,8 +1,10 @@
 //! Has workers analyse a file and revise that under corrections and patches, and checks and caches what they find.
 
 use std::path::PathBuf;
+use std::sync::Arc;
 use std::time::Duration;
 
+use parking_lot::Mutex;
 use program::patch::Patch;
 use program::{Corrections, Error, ErrorCode, Facts, OpenOptions, Result, Revision, Role, SideFile};
 use store::Sample;
@@ -23,6 +25,8 @@ pub struct Subject {
     pub cache: Cache,
     /// Of the workers that have its facts.
     pub key: String,
+    /// Encoded, once something has needed them. Only workers read them.
+    pub inferred_types: Mutex<Option<Arc<Vec<u8>>>>,
 }
 
 /// Facts, and the bytes that a new worker is given for them.

@@ -27,6 +27,8 @@ pub enum Part {
     Revision,
     Features,
     Activity,
+    /// Only the file as it is has these.
+    Types,
 }
 
 pub struct Cache {
@@ -62,6 +64,7 @@ impl Cache {
             Part::Revision => "revision",
             Part::Features => "features",
             Part::Activity => "activity",
+            Part::Types => "types",
         };
         self.folder.join(if self.corrections == 0 {
             name.into()

@@ -80,7 +80,7 @@ impl Program {
         };
         let size = sample.path().metadata().map_err(lost)?.len();
         let (key, cache) = Self::places(&shared, &sample, options, 0);
-        let mut subject = Subject { sample, size, options: options.clone(), libraries, cache, key };
+        let mut subject = Subject { sample, size, options: options.clone(), libraries, cache, key, inferred_types: Mutex::default() };
         let found = subject.facts(&shared, started)?;
         let record = register(&mut subject.sample, &found.facts.image)?;
         let places = Self::places(&shared, &subject.sample, options, 0);
@@ -274,14 +274,21 @@ impl Program {
         Ok(kept.insert(Arc::new(activity)).clone())
     }
 
+    /// Opening a file does not wait for them. They are of the file as it is, whatever this program's corrections are.
+    pub(crate) fn inferred_types(&self) -> Result<Arc<Vec<u8>>> {
+        let subject = &self.original.0;
+        let mut kept = subject.inferred_types.lock();
+        if let Some(types) = kept.clone().or_else(|| subject.cache.read(Part::Types).map(Arc::new)) {
+            return Ok(kept.insert(types).clone());
+        }
+        let types = untaught(self.lease_for(&subject.key, None)?)?.ask(&query::Infer, SLOW)?;
+        subject.cache.write(Part::Types, &types);
+        Ok(kept.insert(Arc::new(types)).clone())
+    }
+
     /// Asks a worker that knows of no edits.
     pub(crate) fn ask_untaught<Q: Query>(&self, request: &Q) -> Result<Q::Answer> {
-        let mut worker = self.lease()?;
-        if worker.stamp != 0 {
-            worker.ask(&query::Learn(Vec::new()), QUICK)?;
-            worker.stamp = 0;
-        }
-        worker.ask(request, SLOW)
+        untaught(self.lease()?)?.ask(request, SLOW)
     }
 
     /// The function that starts at `address`, or else the nearest one that contains it.
@@ -326,12 +333,24 @@ impl Program {
     }
 
     pub(crate) fn lease(&self) -> Result<Lease<'_>> {
-        self.shared.pool.lease(&self.key, || {
-            let ((subject, original), revised) = (&*self.original, self.revised.as_ref());
+        self.lease_for(&self.key, self.revised.as_ref())
+    }
+
+    fn lease_for(&self, key: &str, revised: Option<&Revised>) -> Result<Lease<'_>> {
+        self.shared.pool.lease(key, || {
+            let (subject, original) = &*self.original;
             let (mut worker, _) = subject.load(&self.shared, revised.map_or(&[], |it| &it.patches), 1)?;
             let adopt =
                 query::Adopt(Encoded(&original.encoded), revised.map(|it| Encoded(&it.found.encoded)));
             worker.ask(&adopt, QUICK).map(|()| worker)
         })
     }
+}
+
+fn untaught(mut worker: Lease) -> Result<Lease> {
+    if worker.stamp != 0 {
+        worker.ask(&query::Learn(Vec::new()), QUICK)?;
+        worker.stamp = 0;
+    }
+    Ok(worker)
 }

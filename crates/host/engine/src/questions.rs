@@ -20,7 +20,12 @@ const BATCH: usize = 512;
 impl View {
     /// A worker that knows this view's types.
     fn lease(&self) -> Result<Lease<'_>> {
+        let inferred = self.program.inferred_types()?;
         let (mut worker, stamp) = (self.program.lease()?, self.knowledge.stamp(Reach::Decompilation));
+        if !worker.has_inferred_types {
+            worker.ask(&query::Assume(&inferred), QUICK)?;
+            worker.has_inferred_types = true;
+        }
         if worker.stamp != stamp {
             let typed =
                 self.knowledge.iter().filter(|(entity, _)| entity.kind.reach() == Reach::Decompilation);

@@ -8,7 +8,7 @@ use program::{
     Prototype, Provided, ReferenceKind, Span, Storage, Type,
 };
 
-use crate::flow::{Body, World};
+use crate::flow::{Body, Mention, World};
 use crate::isa::ir::Register;
 use crate::{prototypes, stated};
 
@@ -103,10 +103,10 @@ pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
     plan.typed = stated::variable_types(&world.stated, body.entry);
     let types =
         plan.functions.iter().chain(plan.calls.iter().map(|call| &call.callee)).flat_map(|callee| {
-            callee.prototype.types().chain(callee.parameter_types.iter().map(|(_, ty)| ty))
+            callee.types()
         });
     // The function's own come first, so that they are the last to be cut short.
-    let own = plan.functions.iter().filter(|it| it.address == plan.entry).flat_map(|it| it.prototype.types());
+    let own = plan.functions.iter().filter(|it| it.address == plan.entry).flat_map(|it| it.types());
     let variables = plan
         .locals
         .iter()
@@ -127,8 +127,13 @@ fn definitions<'t>(
 fn add_globals(world: &World, body: &Body, plan: &mut Plan) {
     let uses =
         body.mentions.iter().filter(|it| !matches!(it.kind, ReferenceKind::Call | ReferenceKind::Jump));
+    let word = world.abi.word;
+    let inferred = |mention: &Mention| {
+        let ty = world.stated.outside.inferred.variables.get(&mention.to).filter(|_| mention.size == word)?;
+        Some((Span::new(mention.to, word.into()), ty.clone()))
+    };
     let mut declared: Vec<_> =
-        uses.filter_map(|mention| stated::global_around(&world.stated, mention.to)).collect();
+        uses.filter_map(|mention| stated::global_around(&world.stated, mention.to).or_else(|| inferred(mention))).collect();
     declared.sort_by_key(|(span, _)| *span);
     declared.dedup_by(|next, kept| next.0.start < kept.0.end);
     let is_free = |address| Span::find(&declared, address, |it| it.0).is_none();

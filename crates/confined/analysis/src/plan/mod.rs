@@ -16,6 +16,7 @@ use program::plan::{self, Data, Plan, Rewrite};
 use program::{Address, Arch, Facts, Prototype, ReferenceKind, Returns, Slot, Storage, SymbolKind, Type};
 
 pub use self::declared::offer;
+pub use self::parameters::storages;
 use crate::flow::{Body, Callee, Kind, Mention, Tracer, World};
 use crate::isa::ir::Role;
 use crate::strings::{self, Literal};
@@ -207,6 +208,9 @@ fn add_symbols(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
     for callee in plan.functions.iter_mut().filter(|it| it.address != body.entry) {
         parameters::add_given_types(world, behind_thunks(facts, callee.address), callee);
     }
+    for callee in &mut plan.functions {
+        parameters::add_inferred_types(world, behind_thunks(facts, callee.address), callee);
+    }
 
     for (&address, &(_, size)) in data.iter().filter(|(_, (taken, _))| *taken) {
         let room = data
@@ -296,6 +300,7 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
         gaps: signature.gaps,
         pops: varies.then_some(signature.pops),
         parameter_types: Vec::new(),
+        result_type: None,
     }
 }
 

@@ -1,8 +1,8 @@
-//! Lets a function's callers see the types that have been given to its single parameters.
+//! Gives types to single parameters of a prototype: those that someone has given, and those that inference has found.
 
 use program::plan::Callee;
 use program::processor::Registers;
-use program::{Address, Parameter, Prototype, Storage, Type, VariableId};
+use program::{Address, Parameter, Prototype, Returns, Slot, Storage, Type, VariableId};
 
 use crate::flow::World;
 use crate::stated;
@@ -24,6 +24,15 @@ pub fn add_given_types(world: &World, entry: Address, callee: &mut Callee) {
     }
 }
 
+pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
+    let (Prototype::Inferred { parameters, result, .. }, inferred) = (&callee.prototype, &world.stated.outside.inferred) else { return };
+    // A correction or a patch can have changed what the function takes.
+    let is_word = |slot: &Slot| !slot.float && slot.size == world.abi.word;
+    let fits = |(storage, _): &&(Storage, Type)| parameters.iter().any(|it| it.storage == *storage && is_word(it));
+    callee.parameter_types.extend(inferred.parameters.get(&entry).into_iter().flatten().filter(fits).cloned());
+    callee.result_type = inferred.results.get(&entry).filter(|_| matches!(result, Returns::In(slot) if is_word(slot))).cloned();
+}
+
 fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {
     match id.register_at_entry() {
         Some(name) => Registers::of(world.memory.image.arch).number(name).map(Storage::Register),
@@ -32,7 +41,7 @@ fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {
 }
 
 /// Where the parameters are passed, up to the first that does not fit one register.
-fn storages(world: &World, parameters: &[Parameter]) -> Vec<Storage> {
+pub fn storages(world: &World, parameters: &[Parameter]) -> Vec<Storage> {
     let abi = world.abi;
     let mut integers = abi.declared_arguments().iter();
     let mut floats = abi.float_arguments.iter();

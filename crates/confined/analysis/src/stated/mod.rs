@@ -1,4 +1,5 @@
-//! The types that someone has stated: people and agents first, then debug information, then our tables.
+//! The types that someone has stated: people and agents first, then debug information, then our tables. Under those
+//! lie the inferred ones.
 
 mod describe;
 mod prototype;
@@ -6,8 +7,10 @@ mod understand;
 
 use std::cell::OnceCell;
 use std::collections::HashMap;
+use std::sync::Arc;
 
 use cdecl::{Outside, Scope, Target};
+use program::inferred::Inferred;
 use program::{Address, Declarations, Definition, Entity, Image, Kind, Knowledge, Span, Type, VariableId};
 
 pub use self::describe::{declared_at, declared_function, definitions, type_names};
@@ -21,11 +24,12 @@ pub struct Sources<'a> {
     image: &'a Image,
     declarations: &'a Declarations,
     pub knowledge: Knowledge,
+    pub inferred: Arc<Inferred>,
     typedefs: OnceCell<HashMap<&'a str, &'a Type>>,
 }
 
-pub fn new<'a>(image: &'a Image, declarations: &'a Declarations, knowledge: Knowledge) -> Stated<'a> {
-    Scope::new(Target::of(image), Sources { image, declarations, knowledge, typedefs: OnceCell::new() })
+pub fn new<'a>(image: &'a Image, declarations: &'a Declarations, knowledge: Knowledge, inferred: Arc<Inferred>) -> Stated<'a> {
+    Scope::new(Target::of(image), Sources { image, declarations, knowledge, inferred, typedefs: OnceCell::new() })
 }
 
 impl<'a> Sources<'a> {
@@ -82,7 +86,8 @@ impl Outside for Sources<'_> {
     }
 
     fn definition(&self, name: &str) -> Option<Definition> {
-        self.declarations.types.get(name).cloned().or_else(|| prototypes::definition(self.image, name))
+        let own = self.declarations.types.get(name).or(self.inferred.types.get(name));
+        own.cloned().or_else(|| prototypes::definition(self.image, name))
     }
 
     fn suggest(&self, name: &str, added: &[&str]) -> Option<String> {

@@ -1,0 +1,232 @@
+//! Sets of values that are taken to have one type, each with all that is accessed through them.
+
+use program::{Address, Type};
+
+use super::evidence::{Access, Node};
+use super::machine::gcd;
+
+/// More members than this are those of an array that the code has unrolled.
+const MAX_MEMBERS: usize = 2048;
+
+/// All the accesses of one offset and size. Members can overlap.
+#[derive(Clone, Copy, Debug)]
+pub struct Member {
+    pub offset: i32,
+    pub size: u8,
+    pub count: u32,
+    /// How many of them are exact.
+    pub exact: u32,
+    pub floats: u32,
+    /// Those that take it as signed, less those that take it as unsigned.
+    pub signedness: i32,
+    pub stride: u32,
+    pub value: Option<Node>,
+    /// The lowest.
+    pub site: Address,
+}
+
+impl Member {
+    pub fn of(access: &Access) -> Self {
+        let Access { offset, size, stride, value, site, .. } = *access;
+        let signedness = i32::from(access.is_signed) - i32::from(access.is_unsigned);
+        Self { offset, size, count: 1, exact: access.is_exact.into(), floats: access.is_float.into(), signedness, stride, value, site }
+    }
+
+    pub fn end(&self) -> i32 {
+        self.offset + i32::from(self.size)
+    }
+
+    pub fn is_float(&self) -> bool {
+        self.floats * 2 > self.count
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub struct Class {
+    /// By offset and size.
+    pub members: Vec<Member>,
+    pub is_pointer: bool,
+    /// How often it is computed with as only a number is.
+    pub numbers: u32,
+    /// What declarations have it point to, each with how often.
+    pub stated: Vec<(Type, u32)>,
+    /// All distances by which its values are moved are multiples of this.
+    pub steps: u32,
+    /// The size of what it points to, once its values are known to go through an array of those.
+    pub element: u32,
+    /// Some of its values point into the middle of something else.
+    pub is_inner: bool,
+}
+
+impl Class {
+    /// It says nothing of what it points to, as with `void *`.
+    pub fn is_opaque(&self) -> bool {
+        self.members.is_empty() && self.stated.is_empty()
+    }
+
+    pub fn is_number(&self) -> bool {
+        self.numbers > 0 && self.is_opaque()
+    }
+
+    pub fn stated(&self) -> Option<&Type> {
+        self.stated.iter().rev().max_by_key(|it| it.1).map(|it| &it.0)
+    }
+
+    pub fn extent(&self) -> i32 {
+        self.members.last().map_or(0, Member::end)
+    }
+
+    pub fn state(&mut self, ty: Type, count: u32) {
+        match self.stated.iter_mut().find(|it| it.0 == ty) {
+            Some(known) => known.1 += count,
+            None => self.stated.push((ty, count)),
+        }
+    }
+
+    /// If the member was there already, returns its value and the new one, which may be one type too.
+    pub fn add(&mut self, mut new: Member) -> Option<(Node, Node)> {
+        if self.element > 0 {
+            (new.offset, new.stride) = (new.offset.rem_euclid(self.element as i32), 0);
+        }
+        self.is_pointer = true;
+        match self.members.binary_search_by_key(&(new.offset, new.size), |it| (it.offset, it.size)) {
+            Ok(position) => {
+                let old = &mut self.members[position];
+                let both = old.value.zip(new.value);
+                *old = Member {
+                    count: old.count + new.count,
+                    exact: old.exact + new.exact,
+                    floats: old.floats + new.floats,
+                    signedness: old.signedness + new.signedness,
+                    stride: gcd(old.stride, new.stride),
+                    value: old.value.or(new.value),
+                    site: old.site.min(new.site),
+                    ..*old
+                };
+                both
+            }
+            Err(position) => {
+                if self.members.len() < MAX_MEMBERS {
+                    self.members.insert(position, new);
+                }
+                None
+            }
+        }
+    }
+
+    /// Those that overlap a member.
+    pub fn around(&self, member: Member) -> impl Iterator<Item = &Member> {
+        const WIDEST: i32 = 16;
+        let first = self.members.partition_point(|it| it.offset <= member.offset - WIDEST);
+        self.members[first..].iter().take_while(move |it| it.offset < member.end()).filter(move |it| it.end() > member.offset)
+    }
+}
+
+/// A union-find. Most values never get a class of their own.
+#[derive(Default)]
+pub struct Classes {
+    parents: Vec<Node>,
+    classes: Vec<Option<Box<Class>>>,
+    empty: Class,
+    /// Pairs of values that are in one member.
+    pub in_one_member: Vec<(Node, Node)>,
+}
+
+impl Classes {
+    pub fn add(&mut self) -> Node {
+        self.parents.push(self.parents.len() as Node);
+        self.classes.push(None);
+        self.parents.len() as Node - 1
+    }
+
+    pub fn count(&self) -> Node {
+        self.parents.len() as Node
+    }
+
+    pub fn root(&self, mut node: Node) -> Node {
+        while self.parents[node as usize] != node {
+            node = self.parents[node as usize];
+        }
+        node
+    }
+
+    pub fn get(&self, node: Node) -> &Class {
+        self.classes[self.root(node) as usize].as_deref().unwrap_or(&self.empty)
+    }
+
+    pub fn get_mut(&mut self, node: Node) -> &mut Class {
+        let root = self.root(node);
+        self.classes[root as usize].get_or_insert_default()
+    }
+
+    pub fn add_member(&mut self, node: Node, member: Member) {
+        let both = self.get_mut(node).add(member);
+        self.in_one_member.extend(both);
+    }
+
+    /// Makes a class one of pointers into an array, and folds its members into one element.
+    pub fn set_element(&mut self, node: Node, size: u32) {
+        let class = self.get_mut(node);
+        class.element = size;
+        std::mem::take(&mut class.members).into_iter().for_each(|it| self.add_member(node, it));
+    }
+
+    pub fn merge(&mut self, a: Node, b: Node) {
+        let roots = [self.root(a), self.root(b)];
+        // The older wins a tie, which keeps paths short: values are merged in about the order in which they were made.
+        let weight = |it: Node| (self.get(it).element > 0, self.get(it).members.len(), std::cmp::Reverse(it));
+        let [kept, gone] = if weight(roots[0]) >= weight(roots[1]) { roots } else { [roots[1], roots[0]] };
+        for node in [a, b, gone] {
+            self.parents[node as usize] = kept;
+        }
+        let Some(gone) = self.classes[gone as usize].take_if(|_| kept != gone) else { return };
+        let class = self.get_mut(kept);
+        class.is_pointer |= gone.is_pointer;
+        class.is_inner |= gone.is_inner;
+        class.numbers += gone.numbers;
+        class.steps = gcd(class.steps, gone.steps);
+        gone.stated.into_iter().for_each(|(ty, count)| class.state(ty, count));
+        gone.members.into_iter().for_each(|it| self.add_member(kept, it));
+    }
+
+    /// Whether two classes can be one type.
+    pub fn agree(&self, a: Node, b: Node) -> bool {
+        let (a, b) = (self.get(a), self.get(b));
+        let (small, large) = if a.members.len() <= b.members.len() { (a, b) } else { (b, a) };
+        let excludes = |own: &Class, other: &Class| {
+            let is_other_kind = match (own.stated(), other.stated()) {
+                (Some(own), Some(other)) => own.plain() != other.plain() && [own, other].iter().any(|it| !matches!(it.plain(), Type::Char(1) | Type::Unsigned(1))),
+                (Some(Type::Char(1)), None) => other.members.iter().any(|it| it.size > 1 && it.exact > 0) && own.members.iter().all(|it| it.size == 1),
+                (Some(own), None) => own.is_function() && !other.members.is_empty(),
+                _ => false,
+            };
+            // A structure's first member has the structure's address.
+            let is_part = own.is_inner && !other.is_inner && !own.members.is_empty() && other.extent() > 2 * own.extent() + 32;
+            is_other_kind || is_part || (own.is_number() && !other.is_opaque()) || (own.element > 0 && other.element > 0 && own.element != other.element)
+        };
+        if excludes(a, b) || excludes(b, a) {
+            return false;
+        }
+        let element = a.element.max(b.element) as i32;
+        let (small, large) = if small.element > large.element { (large, small) } else { (small, large) };
+        let (mut matches, mut conflicts) = (0, 0);
+        for member in small.members.iter().filter(|it| it.exact > 0) {
+            let member = Member { offset: if element > 0 { member.offset.rem_euclid(element) } else { member.offset }, ..*member };
+            let others = || large.around(member).filter(|it| it.exact > 0);
+            match others().find(|it| (it.offset, it.size) == (member.offset, member.size)) {
+                Some(same) if self.holds_other_kind(same, &member) => conflicts += 2,
+                Some(_) => matches += 1,
+                // A compiler can test one byte of a number, or read only its low half.
+                None if others().any(|it| it.offset == member.offset || it.size == 1 || member.size == 1) => conflicts += 1,
+                None => conflicts += 2 * others().count().min(1),
+            }
+        }
+        conflicts <= matches
+    }
+
+    fn holds_other_kind(&self, a: &Member, b: &Member) -> bool {
+        let is_pointer = |it: &Member| it.value.is_some_and(|it| !self.get(it).is_opaque());
+        let is_number = |it: &Member| it.is_float() || it.value.is_some_and(|it| self.get(it).is_number());
+        (is_pointer(a) && is_number(b)) || (is_pointer(b) && is_number(a))
+    }
+}

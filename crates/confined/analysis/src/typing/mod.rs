@@ -1,0 +1,78 @@
+//! Infers pointers and structures over the whole program, from how its instructions use them.
+//!
+//! `observe` reads each function alone, and notes where word-sized values flow and what is accessed through each. `solve`
+//! puts values that flow into each other in one class, unless their layouts conflict. `describe` gives each class a type.
+//!
+//! This is the first stage of TypeForge (Wang and others, 2025), on our own IR. A type here changes only how the C is
+//! written: whatever it is, the decompiler adds the casts that keep the meaning.
+
+mod classes;
+mod describe;
+mod evidence;
+mod machine;
+mod observe;
+mod solve;
+
+use program::inferred::Inferred;
+use program::{Address, Facts, Prototype, Returns, Storage, Type};
+use rustc_hash::FxHashMap;
+
+use crate::flow::{Walk, World};
+
+/// How many functions are observed before the solver takes them in, which bounds what is held at once.
+const BATCH: usize = 4096;
+
+/// A function or an import, as its callers see it.
+#[derive(Default)]
+pub struct Interface {
+    /// Behind any thunks.
+    address: Address,
+    /// Those of a word, each with its type if that is stated.
+    parameters: Vec<(Storage, Option<Type>)>,
+    /// The same for a result.
+    result: Option<Option<Type>>,
+    preserves: u64,
+}
+
+type Interfaces = FxHashMap<Address, Interface>;
+
+fn interface(world: &World, facts: &Facts, address: Address) -> Interface {
+    let callee = crate::plan::callee(world, facts, address);
+    let is_word = |it: &program::Slot| !it.float && it.size == world.abi.word;
+    let (parameters, result) = match callee.prototype {
+        Prototype::Declared { result, parameters, .. } => {
+            let storages = crate::plan::storages(world, &parameters);
+            let stated = storages.into_iter().zip(parameters).map(|(storage, it)| (storage, Some(it.ty)));
+            (stated.collect(), Some(Some(result)))
+        }
+        Prototype::Inferred { parameters, result, .. } => (
+            parameters.iter().filter(|it| is_word(it)).map(|it| (it.storage, None)).collect(),
+            matches!(result, Returns::In(slot) if is_word(&slot)).then_some(None),
+        ),
+        Prototype::Unknown => (Vec::new(), None),
+    };
+    Interface { address: crate::plan::behind_thunks(facts, address), parameters, result, preserves: callee.preserves }
+}
+
+pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
+    // Go passes slices and interfaces in several registers, and its own tables describe its types.
+    if world.abi.has_many_results {
+        return Inferred::default();
+    }
+    let addresses = facts.functions.iter().map(|it| it.entry).chain(facts.image.imports.iter().map(|it| it.slot));
+    let addresses = Vec::from_iter(addresses);
+    let interfaces = world.map(&addresses, |world, address| (*address, interface(world, facts, *address)));
+    let interfaces = Interfaces::from_iter(interfaces);
+
+    let mut solver = solve::Solver::new(world.abi.word);
+    let own = Vec::from_iter(facts.functions.iter().filter(|it| it.thunk_to.is_none()));
+    for batch in own.chunks(BATCH) {
+        let observed = world.map(batch, |world, function| {
+            let body = Walk::body(world, function.entry, Some(&function.switches));
+            world.enter(function.entry);
+            observe::function(world, facts, &interfaces, &body)
+        });
+        observed.into_iter().for_each(|it| solver.add(it));
+    }
+    describe::all(solver.solve(), facts)
+}
