@@ -82,7 +82,12 @@ impl<'a> Inspector<'a> {
     }
 
     fn stated(&self, knowledge: Knowledge) -> stated::Stated<'a> {
-        stated::new(self.world.memory.image, self.world.declarations, knowledge, self.world.stated.outside.inferred.clone())
+        stated::new(
+            self.world.memory.image,
+            self.world.declarations,
+            knowledge,
+            self.world.stated.outside.inferred.clone(),
+        )
     }
 
     /// Replaces the types and prototypes that people and agents have given.

@@ -74,7 +74,8 @@ impl ProgramHandler for Native<'_> {
     }
 
     fn assume(&mut self, query::Assume(encoded): query::Assume) -> Result<()> {
-        let inferred = decode(encoded).ok_or_else(|| Error::new(ErrorCode::WorkerFailed, "the cached types are damaged"))?;
+        let inferred = decode(encoded)
+            .ok_or_else(|| Error::new(ErrorCode::WorkerFailed, "the cached types are damaged"))?;
         self.inspector.assume(inferred);
         Ok(())
     }

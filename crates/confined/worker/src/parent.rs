@@ -71,7 +71,15 @@ impl Launcher {
         let child =
             thread::Builder::new().spawn(talk).and_then(|_| child.recv().map_err(std::io::Error::other)?);
         let child = child.map_err(|error| failed(format!("cannot start a worker: {error}")))?;
-        Ok(Worker { child, requests, answers, answer: Vec::new(), is_alive: true, stamp: 0, has_inferred_types: false })
+        Ok(Worker {
+            child,
+            requests,
+            answers,
+            answer: Vec::new(),
+            is_alive: true,
+            stamp: 0,
+            has_inferred_types: false,
+        })
     }
 }
 

@@ -80,7 +80,15 @@ impl Program {
         };
         let size = sample.path().metadata().map_err(lost)?.len();
         let (key, cache) = Self::places(&shared, &sample, options, 0);
-        let mut subject = Subject { sample, size, options: options.clone(), libraries, cache, key, inferred_types: Mutex::default() };
+        let mut subject = Subject {
+            sample,
+            size,
+            options: options.clone(),
+            libraries,
+            cache,
+            key,
+            inferred_types: Mutex::default(),
+        };
         let found = subject.facts(&shared, started)?;
         let record = register(&mut subject.sample, &found.facts.image)?;
         let places = Self::places(&shared, &subject.sample, options, 0);

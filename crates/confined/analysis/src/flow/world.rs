@@ -57,7 +57,8 @@ impl<'a> World<'a> {
     }
 
     fn over(known: Arc<Known<'a>>, decoder: Box<dyn Decoder + 'a>) -> Self {
-        let stated = stated::new(known.memory.image, known.declarations, Knowledge::default(), Arc::default());
+        let stated =
+            stated::new(known.memory.image, known.declarations, Knowledge::default(), Arc::default());
         Self { known, stated, decoder, noted: Noted::default(), spare_decoders: Vec::new() }
     }
 

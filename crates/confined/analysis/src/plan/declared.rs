@@ -101,10 +101,11 @@ pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
     add_globals(world, body, plan);
     plan.locals = locals(world, body);
     plan.typed = stated::variable_types(&world.stated, body.entry);
-    let types =
-        plan.functions.iter().chain(plan.calls.iter().map(|call| &call.callee)).flat_map(|callee| {
-            callee.types()
-        });
+    let types = plan
+        .functions
+        .iter()
+        .chain(plan.calls.iter().map(|call| &call.callee))
+        .flat_map(|callee| callee.types());
     // The function's own come first, so that they are the last to be cut short.
     let own = plan.functions.iter().filter(|it| it.address == plan.entry).flat_map(|it| it.types());
     let variables = plan
@@ -132,8 +133,9 @@ fn add_globals(world: &World, body: &Body, plan: &mut Plan) {
         let ty = world.stated.outside.inferred.variables.get(&mention.to).filter(|_| mention.size == word)?;
         Some((Span::new(mention.to, word.into()), ty.clone()))
     };
-    let mut declared: Vec<_> =
-        uses.filter_map(|mention| stated::global_around(&world.stated, mention.to).or_else(|| inferred(mention))).collect();
+    let mut declared: Vec<_> = uses
+        .filter_map(|mention| stated::global_around(&world.stated, mention.to).or_else(|| inferred(mention)))
+        .collect();
     declared.sort_by_key(|(span, _)| *span);
     declared.dedup_by(|next, kept| next.0.start < kept.0.end);
     let is_free = |address| Span::find(&declared, address, |it| it.0).is_none();

@@ -25,12 +25,23 @@ pub fn add_given_types(world: &World, entry: Address, callee: &mut Callee) {
 }
 
 pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
-    let (Prototype::Inferred { parameters, result, .. }, inferred) = (&callee.prototype, &world.stated.outside.inferred) else { return };
+    let (Prototype::Inferred { parameters, result, .. }, inferred) =
+        (&callee.prototype, &world.stated.outside.inferred)
+    else {
+        return;
+    };
     // A correction or a patch can have changed what the function takes.
     let is_word = |slot: &Slot| !slot.float && slot.size == world.abi.word;
-    let fits = |(storage, _): &&(Storage, Type)| parameters.iter().any(|it| it.storage == *storage && is_word(it));
-    callee.parameter_types.extend(inferred.parameters.get(&entry).into_iter().flatten().filter(fits).cloned());
-    callee.result_type = inferred.results.get(&entry).filter(|_| matches!(result, Returns::In(slot) if is_word(slot))).cloned();
+    let fits =
+        |(storage, _): &&(Storage, Type)| parameters.iter().any(|it| it.storage == *storage && is_word(it));
+    callee
+        .parameter_types
+        .extend(inferred.parameters.get(&entry).into_iter().flatten().filter(fits).cloned());
+    callee.result_type = inferred
+        .results
+        .get(&entry)
+        .filter(|_| matches!(result, Returns::In(slot) if is_word(slot)))
+        .cloned();
 }
 
 fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {

@@ -28,8 +28,16 @@ pub struct Sources<'a> {
     typedefs: OnceCell<HashMap<&'a str, &'a Type>>,
 }
 
-pub fn new<'a>(image: &'a Image, declarations: &'a Declarations, knowledge: Knowledge, inferred: Arc<Inferred>) -> Stated<'a> {
-    Scope::new(Target::of(image), Sources { image, declarations, knowledge, inferred, typedefs: OnceCell::new() })
+pub fn new<'a>(
+    image: &'a Image,
+    declarations: &'a Declarations,
+    knowledge: Knowledge,
+    inferred: Arc<Inferred>,
+) -> Stated<'a> {
+    Scope::new(
+        Target::of(image),
+        Sources { image, declarations, knowledge, inferred, typedefs: OnceCell::new() },
+    )
 }
 
 impl<'a> Sources<'a> {

@@ -29,7 +29,17 @@ impl Member {
     pub fn of(access: &Access) -> Self {
         let Access { offset, size, stride, value, site, .. } = *access;
         let signedness = i32::from(access.is_signed) - i32::from(access.is_unsigned);
-        Self { offset, size, count: 1, exact: access.is_exact.into(), floats: access.is_float.into(), signedness, stride, value, site }
+        Self {
+            offset,
+            size,
+            count: 1,
+            exact: access.is_exact.into(),
+            floats: access.is_float.into(),
+            signedness,
+            stride,
+            value,
+            site,
+        }
     }
 
     pub fn end(&self) -> i32 {
@@ -118,7 +128,10 @@ impl Class {
     pub fn around(&self, member: Member) -> impl Iterator<Item = &Member> {
         const WIDEST: i32 = 16;
         let first = self.members.partition_point(|it| it.offset <= member.offset - WIDEST);
-        self.members[first..].iter().take_while(move |it| it.offset < member.end()).filter(move |it| it.end() > member.offset)
+        self.members[first..]
+            .iter()
+            .take_while(move |it| it.offset < member.end())
+            .filter(move |it| it.end() > member.offset)
     }
 }
 
@@ -195,14 +208,28 @@ impl Classes {
         let (small, large) = if a.members.len() <= b.members.len() { (a, b) } else { (b, a) };
         let excludes = |own: &Class, other: &Class| {
             let is_other_kind = match (own.stated(), other.stated()) {
-                (Some(own), Some(other)) => own.plain() != other.plain() && [own, other].iter().any(|it| !matches!(it.plain(), Type::Char(1) | Type::Unsigned(1))),
-                (Some(Type::Char(1)), None) => other.members.iter().any(|it| it.size > 1 && it.exact > 0) && own.members.iter().all(|it| it.size == 1),
+                (Some(own), Some(other)) => {
+                    own.plain() != other.plain()
+                        && [own, other]
+                            .iter()
+                            .any(|it| !matches!(it.plain(), Type::Char(1) | Type::Unsigned(1)))
+                }
+                (Some(Type::Char(1)), None) => {
+                    other.members.iter().any(|it| it.size > 1 && it.exact > 0)
+                        && own.members.iter().all(|it| it.size == 1)
+                }
                 (Some(own), None) => own.is_function() && !other.members.is_empty(),
                 _ => false,
             };
             // A structure's first member has the structure's address.
-            let is_part = own.is_inner && !other.is_inner && !own.members.is_empty() && other.extent() > 2 * own.extent() + 32;
-            is_other_kind || is_part || (own.is_number() && !other.is_opaque()) || (own.element > 0 && other.element > 0 && own.element != other.element)
+            let is_part = own.is_inner
+                && !other.is_inner
+                && !own.members.is_empty()
+                && other.extent() > 2 * own.extent() + 32;
+            is_other_kind
+                || is_part
+                || (own.is_number() && !other.is_opaque())
+                || (own.element > 0 && other.element > 0 && own.element != other.element)
         };
         if excludes(a, b) || excludes(b, a) {
             return false;
@@ -211,13 +238,18 @@ impl Classes {
         let (small, large) = if small.element > large.element { (large, small) } else { (small, large) };
         let (mut matches, mut conflicts) = (0, 0);
         for member in small.members.iter().filter(|it| it.exact > 0) {
-            let member = Member { offset: if element > 0 { member.offset.rem_euclid(element) } else { member.offset }, ..*member };
+            let member = Member {
+                offset: if element > 0 { member.offset.rem_euclid(element) } else { member.offset },
+                ..*member
+            };
             let others = || large.around(member).filter(|it| it.exact > 0);
             match others().find(|it| (it.offset, it.size) == (member.offset, member.size)) {
                 Some(same) if self.holds_other_kind(same, &member) => conflicts += 2,
                 Some(_) => matches += 1,
                 // A compiler can test one byte of a number, or read only its low half.
-                None if others().any(|it| it.offset == member.offset || it.size == 1 || member.size == 1) => conflicts += 1,
+                None if others().any(|it| it.offset == member.offset || it.size == 1 || member.size == 1) => {
+                    conflicts += 1
+                }
                 None => conflicts += 2 * others().count().min(1),
             }
         }

@@ -19,9 +19,17 @@ pub enum Value {
     Unknown,
     Number(i32),
     /// No pointer: some value times a factor, and an offset.
-    Index { node: Node, factor: i32, offset: i32 },
+    Index {
+        node: Node,
+        factor: i32,
+        offset: i32,
+    },
     /// A word with an offset added, and perhaps a multiple of a stride.
-    Word { node: Node, offset: i32, stride: u32 },
+    Word {
+        node: Node,
+        offset: i32,
+        stride: u32,
+    },
     /// From the stack pointer at entry.
     Stack(i32),
 }
@@ -92,7 +100,17 @@ pub fn gcd(a: u32, b: u32) -> u32 {
 impl<'m> Machine<'m> {
     pub fn new(abi: &'static Abi, pointee: &'m dyn Fn(Address) -> Option<program::Type>) -> Self {
         let (state, evidence, uses, shared, objects, copies) = Default::default();
-        Self { abi, state, evidence, uses, temporaries: [Value::Unknown; _], shared, objects, copies, pointee }
+        Self {
+            abi,
+            state,
+            evidence,
+            uses,
+            temporaries: [Value::Unknown; _],
+            shared,
+            objects,
+            copies,
+            pointee,
+        }
     }
 
     pub fn node(&mut self) -> Node {
@@ -138,7 +156,9 @@ impl<'m> Machine<'m> {
     pub fn flow(&mut self, value: Value, to: Node, way: Way) {
         match (value, self.as_node(value)) {
             // An element of an array that is a member has nothing to do with the structure around it.
-            (Value::Word { stride: 1.., offset, .. }, Some((from, _))) if offset != 0 => self.uses[from as usize].is_needed = true,
+            (Value::Word { stride: 1.., offset, .. }, Some((from, _))) if offset != 0 => {
+                self.uses[from as usize].is_needed = true
+            }
             (_, Some((from, offset))) => {
                 self.uses[from as usize].is_needed = true;
                 if let Value::Word { stride: stride @ 2.., .. } = value {
@@ -166,7 +186,9 @@ impl<'m> Machine<'m> {
     pub fn read(&self, operand: Operand) -> Value {
         let (register, size) = match operand {
             Operand::Register(register, size) => (register, size),
-            Operand::Number(number) => return small(sign_extend(number, self.abi.word)).map_or(Value::Unknown, Value::Number),
+            Operand::Number(number) => {
+                return small(sign_extend(number, self.abi.word)).map_or(Value::Unknown, Value::Number);
+            }
             Operand::Relative(_) | Operand::Anchor(_) => return Value::Unknown,
         };
         let value = match register {
@@ -198,7 +220,9 @@ impl<'m> Machine<'m> {
         let taken = mentions.iter().find(|it| it.kind == ReferenceKind::Address).map(|it| it.to);
         for op in &lifted.ops {
             let [a, b] = [op.a, op.b].map(|operand| match operand {
-                Operand::Number(it) | Operand::Relative(it) if taken == Some(Address(it)) => self.address(Address(it)),
+                Operand::Number(it) | Operand::Relative(it) if taken == Some(Address(it)) => {
+                    self.address(Address(it))
+                }
                 _ => self.read(operand),
             });
             let result = match op.kind {
@@ -248,11 +272,16 @@ impl<'m> Machine<'m> {
                 self.cut(difference, op.size)
             }
             (OpKind::Mul, _, Value::Number(1)) => a,
-            (OpKind::Mul, value, Value::Number(factor)) | (OpKind::Mul, Value::Number(factor), value) => self.scale(value, factor),
+            (OpKind::Mul, value, Value::Number(factor)) | (OpKind::Mul, Value::Number(factor), value) => {
+                self.scale(value, factor)
+            }
             (OpKind::ShiftLeft, _, Value::Number(count @ 0..16)) => self.scale(a, 1 << count),
             (OpKind::Mul | OpKind::ShiftLeft | OpKind::ShiftRight | OpKind::Xor, ..) => {
                 self.note_number(a);
-                self.origin(a).filter(|_| op.kind == OpKind::ShiftRight).into_iter().for_each(|it| it.is_unsigned = true);
+                self.origin(a)
+                    .filter(|_| op.kind == OpKind::ShiftRight)
+                    .into_iter()
+                    .for_each(|it| it.is_unsigned = true);
                 self.index(1, 0)
             }
             (OpKind::And, _, Value::Number(0..)) | (OpKind::Equal | OpKind::Less, ..) => self.index(1, 0),
@@ -272,8 +301,12 @@ impl<'m> Machine<'m> {
         self.note_number(value);
         let scaled = match value {
             Value::Number(number) => times(number).map(Value::Number),
-            Value::Index { node, factor, offset } => times(factor).zip(times(offset)).map(|(factor, offset)| Value::Index { node, factor, offset }),
-            Value::Word { node, offset, .. } => times(offset).map(|offset| Value::Index { node, factor: by, offset }),
+            Value::Index { node, factor, offset } => {
+                times(factor).zip(times(offset)).map(|(factor, offset)| Value::Index { node, factor, offset })
+            }
+            Value::Word { node, offset, .. } => {
+                times(offset).map(|offset| Value::Index { node, factor: by, offset })
+            }
             _ => Some(self.index(by, 0)),
         };
         scaled.unwrap_or_else(|| self.index(1, 0))
@@ -286,9 +319,15 @@ impl<'m> Machine<'m> {
         Some(match (a, b) {
             (Number(a), Number(b)) => Number(sum(a, b)?),
             (Stack(place), Number(distance)) => Stack(place.checked_add(distance)?),
-            (Word { node, offset, stride }, Number(distance)) => Word { node, offset: sum(offset, distance)?, stride },
-            (Index { node, factor, offset }, Number(distance)) => Index { node, factor, offset: sum(offset, distance)? },
-            (Index { node, factor, offset }, Index { node: other, factor: more, offset: distance }) if node == other => {
+            (Word { node, offset, stride }, Number(distance)) => {
+                Word { node, offset: sum(offset, distance)?, stride }
+            }
+            (Index { node, factor, offset }, Number(distance)) => {
+                Index { node, factor, offset: sum(offset, distance)? }
+            }
+            (Index { node, factor, offset }, Index { node: other, factor: more, offset: distance })
+                if node == other =>
+            {
                 Index { node, factor: sum(factor, more)?, offset: sum(offset, distance)? }
             }
             (Index { factor, offset, .. }, Index { factor: other, offset: distance, .. }) => {
@@ -314,7 +353,10 @@ impl<'m> Machine<'m> {
     fn access(&mut self, op: &Op, [at, stored]: [Value; 2], step: &Step, mentions: &[Mention]) -> Value {
         let (is_write, is_word) = (op.kind == OpKind::Store, op.size == self.abi.word);
         let kind = if is_write { ReferenceKind::Write } else { ReferenceKind::Read };
-        let global = mentions.iter().find(|it| it.kind == kind).filter(|_| !matches!(at, Value::Word { stride: 1.., .. }));
+        let global = mentions
+            .iter()
+            .find(|it| it.kind == kind)
+            .filter(|_| !matches!(at, Value::Word { stride: 1.., .. }));
         let floats = (if is_write { step.reads.any } else { step.writes | step.reads.any }) >> FLOAT;
         match (at, global) {
             (Value::Stack(place), _) if is_write => {
@@ -345,7 +387,9 @@ impl<'m> Machine<'m> {
                 let mut is_exact = is_float;
                 if is_write {
                     is_exact |= stored.node().is_some();
-                    if let Value::Word { node, offset: 0, .. } | Value::Index { node, factor: 1, offset: 0 } = stored {
+                    if let Value::Word { node, offset: 0, .. } | Value::Index { node, factor: 1, offset: 0 } =
+                        stored
+                    {
                         self.copies.push((position, node));
                     }
                     self.flow(stored, node, Way::Memory);
@@ -354,7 +398,18 @@ impl<'m> Machine<'m> {
                 }
                 let value = (is_word && floats == 0).then_some(node);
                 let (size, site) = (op.size, step.address);
-                self.evidence.accesses.push(Access { base, offset, stride, size, is_exact, is_float, is_signed: false, is_unsigned: false, value, site });
+                self.evidence.accesses.push(Access {
+                    base,
+                    offset,
+                    stride,
+                    size,
+                    is_exact,
+                    is_float,
+                    is_signed: false,
+                    is_unsigned: false,
+                    value,
+                    site,
+                });
                 self.cut(Value::of(node), op.size)
             }
             _ => self.fresh(op.size),
@@ -363,7 +418,9 @@ impl<'m> Machine<'m> {
 
     pub fn finish(mut self) -> Evidence {
         for uses in &self.uses {
-            uses.origin.into_iter().for_each(|it| self.evidence.accesses[it as usize].is_exact |= uses.is_computed_with);
+            uses.origin
+                .into_iter()
+                .for_each(|it| self.evidence.accesses[it as usize].is_exact |= uses.is_computed_with);
         }
         for (write, value) in self.copies {
             let Uses { origin, is_computed_with, .. } = self.uses[value as usize];

@@ -51,7 +51,12 @@ fn interface(world: &World, facts: &Facts, address: Address) -> Interface {
         ),
         Prototype::Unknown => (Vec::new(), None),
     };
-    Interface { address: crate::plan::behind_thunks(facts, address), parameters, result, preserves: callee.preserves }
+    Interface {
+        address: crate::plan::behind_thunks(facts, address),
+        parameters,
+        result,
+        preserves: callee.preserves,
+    }
 }
 
 pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
@@ -59,7 +64,8 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
     if world.abi.has_many_results {
         return Inferred::default();
     }
-    let addresses = facts.functions.iter().map(|it| it.entry).chain(facts.image.imports.iter().map(|it| it.slot));
+    let addresses =
+        facts.functions.iter().map(|it| it.entry).chain(facts.image.imports.iter().map(|it| it.slot));
     let addresses = Vec::from_iter(addresses);
     let interfaces = world.map(&addresses, |world, address| (*address, interface(world, facts, *address)));
     let interfaces = Interfaces::from_iter(interfaces);

@@ -30,7 +30,9 @@ fn blocks(body: &Body, volatile: u64) -> Vec<Block> {
     let run = |first: usize| {
         let next = |index: &usize| {
             let mut successors = body.successors(*index);
-            successors.next().filter(|it| successors.next().is_none() && *it != 0 && edges.predecessors(*it).len() == 1)
+            successors
+                .next()
+                .filter(|it| successors.next().is_none() && *it != 0 && edges.predecessors(*it).len() == 1)
         };
         let steps = Vec::from_iter(std::iter::successors(Some(first), next));
         (Vec::from_iter(body.successors(steps[steps.len() - 1])), steps)
@@ -66,14 +68,18 @@ struct Join {
 
 fn held(state: &State, place: Storage) -> Value {
     match place {
-        Storage::Register(register) => state.registers.get(usize::from(register)).copied().unwrap_or_default(),
+        Storage::Register(register) => {
+            state.registers.get(usize::from(register)).copied().unwrap_or_default()
+        }
         Storage::Stack(offset) => state.slot(offset),
     }
 }
 
 fn put(state: &mut State, place: Storage, value: Value) {
     match place {
-        Storage::Register(register) => state.registers.get_mut(usize::from(register)).into_iter().for_each(|it| *it = value),
+        Storage::Register(register) => {
+            state.registers.get_mut(usize::from(register)).into_iter().for_each(|it| *it = value)
+        }
         Storage::Stack(offset) => state.set_slot(offset, value),
     }
 }
@@ -86,7 +92,9 @@ pub fn function(world: &mut World, facts: &Facts, interfaces: &Interfaces, body:
         _ => None,
     };
     let mut machine = Machine::new(abi, &pointee);
-    let Some(own) = interfaces.get(&body.entry).filter(|_| !body.steps.is_empty()) else { return machine.finish() };
+    let Some(own) = interfaces.get(&body.entry).filter(|_| !body.steps.is_empty()) else {
+        return machine.finish();
+    };
     for (storage, stated) in &own.parameters {
         let value = Value::of(machine.shared(Shared::Parameter(body.entry, *storage)));
         stated.iter().for_each(|ty| declare(&mut machine, value, ty));
@@ -106,8 +114,11 @@ pub fn function(world: &mut World, facts: &Facts, interfaces: &Interfaces, body:
         let in_loop = last.map_or(&[][..], |last| &blocks[position..=last]);
         let changes = in_loop.iter().fold((0, 0), |all, it| (all.0 | it.changes.0, all.1 | it.changes.1));
         if earlier.len() > 1 || last.is_some() {
-            let registers = (0..FLOAT).filter(|it| *it != abi.stack_pointer).map(|it| (Storage::Register(it), changes.0 & ir::bit(it)));
-            let slots = machine.state.slots.iter().map(|it| (Storage::Stack(it.0), changes.1 & slot_bit(it.0)));
+            let registers = (0..FLOAT)
+                .filter(|it| *it != abi.stack_pointer)
+                .map(|it| (Storage::Register(it), changes.0 & ir::bit(it)));
+            let slots =
+                machine.state.slots.iter().map(|it| (Storage::Stack(it.0), changes.1 & slot_bit(it.0)));
             for (place, can_change) in Vec::from_iter(registers.chain(slots)) {
                 let first = held(&machine.state, place);
                 if can_change != 0 || earlier.iter().any(|it| held(it, place) != first) {
@@ -127,14 +138,16 @@ pub fn function(world: &mut World, facts: &Facts, interfaces: &Interfaces, body:
                 leave(&mut machine, step, &lifted, own, interfaces);
                 before.into_iter().for_each(|it| machine.state = it);
             }
-            machine.state.registers[usize::from(abi.stack_pointer)] = step.depth.map_or(Value::Unknown, Value::Stack);
+            machine.state.registers[usize::from(abi.stack_pointer)] =
+                step.depth.map_or(Value::Unknown, Value::Stack);
         }
         ends.push(std::mem::take(&mut machine.state));
     }
 
     let mut pending = Vec::from_iter(joins.iter().filter(|it| machine.uses[it.node as usize].is_needed));
     while let Some(Join { node, block, place }) = pending.pop() {
-        let states = blocks[*block].sources.iter().map(|it| &ends[*it]).chain((*block == 0).then_some(&at_entry));
+        let states =
+            blocks[*block].sources.iter().map(|it| &ends[*it]).chain((*block == 0).then_some(&at_entry));
         for value in states.map(|it| held(it, *place)) {
             if let Value::Word { node: source, .. } = value
                 && !machine.uses[source as usize].is_needed
@@ -180,7 +193,9 @@ fn call(machine: &mut Machine, step: &Step, callee: Option<&Interface>) {
     let pushed = if matches!(step.kind, Kind::Call(_)) { i32::from(abi.return_address_size) } else { 0 };
     for (storage, stated) in &callee.parameters {
         let value = match (*storage, machine.state.registers[usize::from(abi.stack_pointer)]) {
-            (Storage::Stack(offset), Value::Stack(depth)) => machine.state.slot(depth.saturating_add(offset - pushed)),
+            (Storage::Stack(offset), Value::Stack(depth)) => {
+                machine.state.slot(depth.saturating_add(offset - pushed))
+            }
             (Storage::Stack(_), _) => Value::Unknown,
             (register, _) => held(&machine.state, register),
         };

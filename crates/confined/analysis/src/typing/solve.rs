@@ -42,7 +42,8 @@ impl Solver {
                 node
             }));
         }
-        let mut node = |classes: &mut Classes, own: Node| *nodes[own as usize].get_or_insert_with(|| classes.add());
+        let mut node =
+            |classes: &mut Classes, own: Node| *nodes[own as usize].get_or_insert_with(|| classes.add());
         for (own, sign) in evidence.signs {
             let node = node(&mut self.classes, own);
             let class = self.classes.get_mut(node);
@@ -55,11 +56,16 @@ impl Solver {
             }
         }
         for access in &evidence.accesses {
-            let (base, value) = (node(&mut self.classes, access.base), access.value.map(|it| node(&mut self.classes, it)));
+            let (base, value) =
+                (node(&mut self.classes, access.base), access.value.map(|it| node(&mut self.classes, it)));
             self.classes.add_member(base, Member { value, ..Member::of(access) });
         }
         for flow in evidence.flows {
-            let flow = Flow { from: node(&mut self.classes, flow.from), to: node(&mut self.classes, flow.to), ..flow };
+            let flow = Flow {
+                from: node(&mut self.classes, flow.from),
+                to: node(&mut self.classes, flow.to),
+                ..flow
+            };
             (if flow.offset == 0 { &mut self.flows } else { &mut self.moves }).push(flow);
         }
         self.sums.extend(evidence.sums.iter().map(|sum| sum.map(|it| node(&mut self.classes, it))));
@@ -148,7 +154,9 @@ impl Solver {
                     callers.into_iter().for_each(|it| self.unify(callee, it));
                 }
             }
-            if self.flows.iter().filter(|it| self.classes.root(it.from) != self.classes.root(it.to)).count() == before {
+            if self.flows.iter().filter(|it| self.classes.root(it.from) != self.classes.root(it.to)).count()
+                == before
+            {
                 break;
             }
         }
@@ -174,12 +182,22 @@ impl Solver {
             let is_step = match sizes {
                 [0, 0] => false,
                 // Such a pointer may as well lead to an array at the end of a structure.
-                [0, _] => self.classes.get(flow.from).members.iter().all(|it| it.offset < 0 || it.offset >= flow.offset) && sizes[1] > 1 && flow.offset % sizes[1] == 0,
+                [0, _] => {
+                    self.classes
+                        .get(flow.from)
+                        .members
+                        .iter()
+                        .all(|it| it.offset < 0 || it.offset >= flow.offset)
+                        && sizes[1] > 1
+                        && flow.offset % sizes[1] == 0
+                }
                 [size, _] => flow.offset % size == 0,
             };
             match flow.way {
                 _ if !is_step => self.moves.push(flow),
-                Way::Argument if self.classes.get(flow.to).is_opaque() => self.flows.push(Flow { offset: 0, ..flow }),
+                Way::Argument if self.classes.get(flow.to).is_opaque() => {
+                    self.flows.push(Flow { offset: 0, ..flow })
+                }
                 _ => self.unify(flow.from, flow.to),
             }
         }
@@ -188,23 +206,40 @@ impl Solver {
     fn element_size(&self, node: Node) -> Option<u32> {
         let class = self.classes.get(node);
         let exact = || class.members.iter().filter(|it| it.exact > 0);
-        let indexed = class.members.iter().filter(|it| it.stride >= it.size.into() && it.offset < it.stride as i32).map(|it| it.stride);
+        let indexed = class
+            .members
+            .iter()
+            .filter(|it| it.stride >= it.size.into() && it.offset < it.stride as i32)
+            .map(|it| it.stride);
         let is_text = class.stated() == Some(&program::Type::Char(1));
         let candidates = [class.steps, indexed.fold(0, gcd), is_text.into()];
         // Folded into one element, nearly all members must keep clear of each other and of its end.
         let fits = |size: &u32| {
-            let mut folded = Vec::from_iter(exact().map(|it| (it.offset.rem_euclid(*size as i32), i32::from(it.size), it.exact)));
+            let mut folded = Vec::from_iter(
+                exact().map(|it| (it.offset.rem_euclid(*size as i32), i32::from(it.size), it.exact)),
+            );
             folded.sort_unstable();
             let clashes = |(position, own): &(usize, &(i32, i32, u32))| {
-                own.0 + own.1 > *size as i32 || folded.get(position + 1).is_some_and(|next| next.0 > own.0 && next.0 < own.0 + own.1)
+                own.0 + own.1 > *size as i32
+                    || folded.get(position + 1).is_some_and(|next| next.0 > own.0 && next.0 < own.0 + own.1)
             };
-            let (clashing, all): (u32, u32) = (folded.iter().enumerate().filter(clashes).map(|it| it.1.2).sum(), folded.iter().map(|it| it.2).sum());
+            let (clashing, all): (u32, u32) = (
+                folded.iter().enumerate().filter(clashes).map(|it| it.1.2).sum(),
+                folded.iter().map(|it| it.2).sum(),
+            );
             let is_one_size = folded.windows(2).all(|it| it[0].1 == it[1].1);
             // A structure of words also fits an array of them, so that takes a sign of its own.
-            let is_small_part = *size <= self.word.into() && !is_text && class.extent() > 8 * *size as i32 && exact().filter(|it| it.stride == 0).count() > 4 && *size > 1;
-            clashing * 8 <= all && (is_one_size || *size > self.word.into() || is_text || folded.iter().any(|it| it.0 > 0)) && !is_small_part
+            let is_small_part = *size <= self.word.into()
+                && !is_text
+                && class.extent() > 8 * *size as i32
+                && exact().filter(|it| it.stride == 0).count() > 4
+                && *size > 1;
+            clashing * 8 <= all
+                && (is_one_size || *size > self.word.into() || is_text || folded.iter().any(|it| it.0 > 0))
+                && !is_small_part
         };
-        (class.element == 0 && !class.is_opaque()).then(|| candidates.into_iter().filter(|it| *it > 0).find(fits))?
+        (class.element == 0 && !class.is_opaque())
+            .then(|| candidates.into_iter().filter(|it| *it > 0).find(fits))?
     }
 
     /// Of two words whose sum is a pointer, one is a pointer and the other a number.

@@ -59,8 +59,16 @@ fn unbiased<'e>(value: &'e Expression, scope: &Scope) -> Option<(&'e Expression,
     let value = scope.bare(value);
     let (inner, bias) = match (&value.kind, value.code) {
         (ExpressionKind::Cast(_, inner), Some(Opcode::IntZExt)) => return unbiased(inner, scope),
-        (ExpressionKind::Binary(Binary::Add, inner, bias), Some(Opcode::IntAdd)) if let Some(bias) = number(bias) => (&**inner, bias),
-        (ExpressionKind::Binary(Binary::Subtract, inner, bias), Some(Opcode::IntSub)) if let Some(bias) = number(bias) => (&**inner, -bias),
+        (ExpressionKind::Binary(Binary::Add, inner, bias), Some(Opcode::IntAdd))
+            if let Some(bias) = number(bias) =>
+        {
+            (&**inner, bias)
+        }
+        (ExpressionKind::Binary(Binary::Subtract, inner, bias), Some(Opcode::IntSub))
+            if let Some(bias) = number(bias) =>
+        {
+            (&**inner, -bias)
+        }
         _ => (value, 0),
     };
     Some((scope.bare(inner), bias, size))
@@ -82,7 +90,8 @@ fn test<'e>(exit: &'e Exit, scope: &Scope) -> Option<Test<'e>> {
         }
         Exit::Switch(value, cases, default) => {
             let own = IntegerType { size: scope.size(value).filter(|it| *it <= 8)? as u8, is_signed: false };
-            let way = |(label, to): &(Expression, BlockId)| Some(([own.wrap(number(label.uncast())?); 2], *to));
+            let way =
+                |(label, to): &(Expression, BlockId)| Some(([own.wrap(number(label.uncast())?); 2], *to));
             (value, cases.iter().map(way).collect::<Option<_>>()?, *default)
         }
         _ => return None,
@@ -93,7 +102,12 @@ fn test<'e>(exit: &'e Exit, scope: &Scope) -> Option<Test<'e>> {
     ways.iter().flat_map(|it| it.0).all(|it| own.wrap(it) == it).then_some(())?;
     let ways = ways.into_iter().map(|(range, to)| (range.map(|it| own.wrap(it - bias)), to)).collect();
     let is_integer = !matches!(scope.ty(subject.ty)?, Type::Pointer(_) | Type::Float(_) | Type::Enum(..));
-    (is_integer && scope.size(subject) == Some(size.into())).then_some(Test { subject, size, ways, otherwise })
+    (is_integer && scope.size(subject) == Some(size.into())).then_some(Test {
+        subject,
+        size,
+        ways,
+        otherwise,
+    })
 }
 
 fn explore(graph: &Graph, root: BlockId, predecessors: &[Vec<BlockId>], scope: &Scope) -> Option<Cascade> {
@@ -102,15 +116,23 @@ fn explore(graph: &Graph, root: BlockId, predecessors: &[Vec<BlockId>], scope: &
     let mut cascade = Cascade::default();
     let mut pending = vec![(root, vec![[0, (1 << (8 * first.size)) - 1]], 0)];
     while let Some((id, mut values, depth)) = pending.pop() {
-        let is_inside = depth == 0 || (predecessors[id].len() == 1 && graph[id].actions.is_empty() && depth < MAX_DEPTH && id != root && !is_read_once);
+        let is_inside = depth == 0
+            || (predecessors[id].len() == 1
+                && graph[id].actions.is_empty()
+                && depth < MAX_DEPTH
+                && id != root
+                && !is_read_once);
         let own = is_inside.then(|| test(&graph[id].exit, scope)).flatten();
-        let Some(own) = own.filter(|it| it.size == first.size && scope.are_alike(it.subject, first.subject)) else {
+        let Some(own) = own.filter(|it| it.size == first.size && scope.are_alike(it.subject, first.subject))
+        else {
             cascade.edges.entry(id).or_default().extend(values);
             continue;
         };
         cascade.tests.push(id);
         match &graph[id].exit {
-            Exit::Branch(condition, _) => cascade.has_order |= !matches!(condition.code, Some(Opcode::IntEqual | Opcode::IntNotEqual)),
+            Exit::Branch(condition, _) => {
+                cascade.has_order |= !matches!(condition.code, Some(Opcode::IntEqual | Opcode::IntNotEqual))
+            }
             _ => cascade.in_tables += own.ways.len() as i128,
         }
         let mut onward = BTreeMap::<BlockId, Values>::new();
@@ -120,7 +142,9 @@ fn explore(graph: &Graph, root: BlockId, predecessors: &[Vec<BlockId>], scope: &
             values = others;
         }
         onward.entry(own.otherwise).or_default().extend(values);
-        pending.extend(onward.into_iter().filter(|it| !it.1.is_empty()).map(|(to, values)| (to, values, depth + 1)));
+        pending.extend(
+            onward.into_iter().filter(|it| !it.1.is_empty()).map(|(to, values)| (to, values, depth + 1)),
+        );
     }
     Some(cascade)
 }
@@ -146,9 +170,12 @@ impl Cascade {
 
 fn label(value: i128, subject: &Expression, size: u8, scope: &Scope) -> Expression {
     let ty = scope.ty(subject.ty);
-    let value = IntegerType { size, is_signed: matches!(ty, Some(Type::Signed(_) | Type::Char(1))) }.wrap(value);
+    let value =
+        IntegerType { size, is_signed: matches!(ty, Some(Type::Signed(_) | Type::Char(1))) }.wrap(value);
     let kind = match ty {
-        Some(Type::Char(1)) if (0..0x80).contains(&value) => ExpressionKind::Character { code: value as u32, is_wide: false },
+        Some(Type::Char(1)) if (0..0x80).contains(&value) => {
+            ExpressionKind::Character { code: value as u32, is_wide: false }
+        }
         _ => ExpressionKind::Integer(Integer { is_hex: value.abs() >= 1000, ..Integer::new(value) }),
     };
     Expression::new(kind, subject.ty)
@@ -167,7 +194,8 @@ pub fn make_switches(graph: &mut Graph, scope: &Scope) -> bool {
         let Some((cascade, first)) = cascade.zip(test(&graph[root].exit, scope)) else { continue };
         let Some(default) = cascade.default_target(graph, scope) else { continue };
         let edges = cascade.edges.iter().filter(|it| *it.0 != default);
-        let cases = edges.flat_map(|(to, values)| values.iter().flat_map(|it| it[0]..=it[1]).map(|it| (it, *to)));
+        let cases =
+            edges.flat_map(|(to, values)| values.iter().flat_map(|it| it[0]..=it[1]).map(|it| (it, *to)));
         graph[root].exit = switch(&first, cases.collect(), default, scope);
         cascade.tests.iter().for_each(|it| is_taken[*it] = true);
     }

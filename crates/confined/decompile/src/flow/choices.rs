@@ -37,7 +37,11 @@ fn make_each(graph: &mut Graph, scope: &Scope, only_truths: bool) -> bool {
     let (predecessors, mut has_made) = (graph.predecessors(), false);
     for head in graph.order().into_iter().rev() {
         let Some(choice) = find(graph, head, &predecessors, scope) else { continue };
-        let Some(value) = truth(&choice, scope).or_else(|| conditional(&choice, scope).filter(|_| !only_truths)) else { continue };
+        let Some(value) =
+            truth(&choice, scope).or_else(|| conditional(&choice, scope).filter(|_| !only_truths))
+        else {
+            continue;
+        };
         let Choice { arms: [mut action, _], takes_from_head, next, .. } = choice;
         if let ExpressionKind::Assign(_, _, old) = &mut action.expression.kind {
             **old = Expression { address: graph[head].end, ..value };
@@ -71,7 +75,12 @@ fn find(graph: &Graph, head: BlockId, predecessors: &[Vec<BlockId>], scope: &Sco
         && scope.effect(first) == Effect::None
         && occurrences(condition, variable) + occurrences(value, variable) == 0;
     let arms = if position == 0 { [after, before] } else { [before, after] };
-    is_same.then(|| Choice { condition: condition.clone(), arms: arms.map(Action::clone), takes_from_head: true, next })
+    is_same.then(|| Choice {
+        condition: condition.clone(),
+        arms: arms.map(Action::clone),
+        takes_from_head: true,
+        next,
+    })
 }
 
 fn values(choice: &Choice) -> Option<(usize, [&Expression; 2])> {
@@ -89,7 +98,8 @@ fn truth(choice: &Choice, scope: &Scope) -> Option<Expression> {
         _ => return None,
     };
     let ty = scope.variables[variable].ty;
-    let is_integer = !matches!(scope.ty(Some(ty))?, Type::Pointer(_) | Type::Float(_) | Type::Record(_) | Type::Array(..));
+    let is_integer =
+        !matches!(scope.ty(Some(ty))?, Type::Pointer(_) | Type::Float(_) | Type::Record(_) | Type::Array(..));
     is_integer.then(|| Expression { code: Some(Opcode::IntZExt), ..condition.cast(ty) })
 }
 

@@ -36,7 +36,8 @@ impl<'e> Comparison<'e> {
         let ty = IntegerType { size: self.size, is_signed: self.is_signed };
         let value = |it: &Expression| number(scope.bare(it)).map(|it| ty.wrap(it));
         let lowest = if self.is_signed { -1 << (8 * self.size - 1) } else { 0 };
-        let (highest, strictness) = (lowest + (1 << (8 * self.size)) - 1, i128::from(self.operator == Binary::Less));
+        let (highest, strictness) =
+            (lowest + (1 << (8 * self.size)) - 1, i128::from(self.operator == Binary::Less));
         let (subject, range) = match (self.operator, value(self.left), value(self.right)) {
             (Binary::Equal, Some(it), None) => (self.right, [it, it]),
             (Binary::Equal, None, Some(it)) => (self.left, [it, it]),
@@ -51,11 +52,14 @@ impl<'e> Comparison<'e> {
 }
 
 pub fn are_one_test(a: &Expression, b: &Expression, scope: &Scope) -> bool {
-    let (Some(a), Some(b)) = (Comparison::of(a, scope), Comparison::of(b, scope)) else { return scope.are_alike(a, b) };
+    let (Some(a), Some(b)) = (Comparison::of(a, scope), Comparison::of(b, scope)) else {
+        return scope.are_alike(a, b);
+    };
     if let (Some((x, first)), Some((y, second))) = (a.range(scope), b.range(scope)) {
         return (a.size, first) == (b.size, second) && scope.are_alike(x, y);
     }
     let has = |left, right| scope.are_alike(a.left, left) && scope.are_alike(a.right, right);
     (a.operator, a.is_signed, a.size) == (b.operator, b.is_signed, b.size)
-        && (has(b.left, b.right) || (matches!(a.operator, Binary::Equal | Binary::NotEqual) && has(b.right, b.left)))
+        && (has(b.left, b.right)
+            || (matches!(a.operator, Binary::Equal | Binary::NotEqual) && has(b.right, b.left)))
 }

@@ -23,7 +23,9 @@ pub fn negated(mut condition: Expression) -> Expression {
             let last = parts.remove(parts.len() - 1);
             parts.push(negated(last));
         }
-        ExpressionKind::Binary(operator, left, right) if !is_float && let Some(other) = opposite(*operator) => {
+        ExpressionKind::Binary(operator, left, right)
+            if !is_float && let Some(other) = opposite(*operator) =>
+        {
             *operator = other;
             if matches!(other, Binary::And | Binary::Or) {
                 (**left, **right) = with_stack(|| (negated(left.take()), negated(right.take())));
@@ -70,7 +72,10 @@ pub fn after_actions(actions: &[Action], condition: Expression, scope: &Scope) -
     if apart.is_empty() {
         return last;
     }
-    Expression::new(ExpressionKind::Sequence(apart.iter().map(|it| it.expression.clone()).chain([last]).collect()), ty)
+    Expression::new(
+        ExpressionKind::Sequence(apart.iter().map(|it| it.expression.clone()).chain([last]).collect()),
+        ty,
+    )
 }
 
 /// A second branch that does something first is joined only if `is_worth_it` says so of the shared target.
@@ -89,10 +94,18 @@ pub fn join(graph: &mut Graph, scope: &Scope, is_worth_it: &dyn Fn(BlockId) -> b
 }
 
 /// The first block's new exit, the block that it has taken in, and the target that they shared.
-fn joined(graph: &Graph, first: BlockId, arrivals: &[usize], scope: &Scope, is_worth_it: &dyn Fn(BlockId) -> bool) -> Option<(Exit, BlockId, BlockId)> {
+fn joined(
+    graph: &Graph,
+    first: BlockId,
+    arrivals: &[usize],
+    scope: &Scope,
+    is_worth_it: &dyn Fn(BlockId) -> bool,
+) -> Option<(Exit, BlockId, BlockId)> {
     let Exit::Branch(left, outer) = &graph[first].exit else { return None };
     outer.iter().find_map(|&second| {
-        let (Exit::Branch(right, inner), shared) = (&graph[second].exit, other(*outer, second)) else { return None };
+        let (Exit::Branch(right, inner), shared) = (&graph[second].exit, other(*outer, second)) else {
+            return None;
+        };
         let actions = &graph[second].actions;
         let is_possible = arrivals[second] == 1
             && ![first, shared].contains(&second)

@@ -48,7 +48,8 @@ pub fn merge(graph: &mut Graph, scope: &mut Scope, work: &mut Work) {
 
     for id in order {
         let block = &mut graph[id];
-        for expression in block.actions.iter_mut().map(|it| &mut it.expression).chain(block.exit.value_mut()) {
+        for expression in block.actions.iter_mut().map(|it| &mut it.expression).chain(block.exit.value_mut())
+        {
             expression.visit_mut(&mut |it| {
                 if let ExpressionKind::Variable(index) = &mut it.kind {
                     *index = heirs[*index as usize] as u32;
@@ -61,7 +62,11 @@ pub fn merge(graph: &mut Graph, scope: &mut Scope, work: &mut Work) {
 }
 
 /// For each variable, those that are live where it is assigned anything but their own value.
-fn conflicts_and_copies(graph: &Graph, scope: &Scope, work: &Work) -> (Vec<FixedBitSet>, Vec<(usize, usize)>) {
+fn conflicts_and_copies(
+    graph: &Graph,
+    scope: &Scope,
+    work: &Work,
+) -> (Vec<FixedBitSet>, Vec<(usize, usize)>) {
     let liveness = Liveness::of(graph, scope);
     let (mut conflicts, mut copies) = (vec![FixedBitSet::new(); scope.variables.len()], Vec::new());
     for id in graph.order() {
@@ -77,7 +82,9 @@ fn conflicts_and_copies(graph: &Graph, scope: &Scope, work: &Work) -> (Vec<Fixed
         }
     }
     let at_entry = &liveness.at_start[ENTRY];
-    for variable in (0..conflicts.len()).filter(|it| work.variables[*it].is_parameter || at_entry.contains(*it)) {
+    for variable in
+        (0..conflicts.len()).filter(|it| work.variables[*it].is_parameter || at_entry.contains(*it))
+    {
         conflicts[variable].union_with(at_entry);
     }
     (conflicts, copies)

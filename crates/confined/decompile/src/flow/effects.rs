@@ -40,9 +40,11 @@ impl Scope {
     pub fn of(work: &mut Work) -> Self {
         let mut is_shared = Vec::from_iter(work.uses().iter().map(|it| it.escapes > 0));
         let on_stack = |index: usize| work.variables[index].id.stack_offset().is_some();
-        let is_stack_reached = work.function.frame.is_some() || (0..is_shared.len()).any(|it| is_shared[it] && on_stack(it));
+        let is_stack_reached =
+            work.function.frame.is_some() || (0..is_shared.len()).any(|it| is_shared[it] && on_stack(it));
         work.function.each_expression(&mut |expression| {
-            if let ExpressionKind::Bytes { of, .. } | ExpressionKind::Member { of, through_pointer: false, .. } = &expression.kind
+            if let ExpressionKind::Bytes { of, .. }
+            | ExpressionKind::Member { of, through_pointer: false, .. } = &expression.kind
                 && let ExpressionKind::Variable(index) = of.uncast().kind
             {
                 is_shared[index as usize] = true;
@@ -55,11 +57,17 @@ impl Scope {
             let is_scalar = !matches!(variable.ty.plain(), Type::Array(..) | Type::Record(_));
             // A store to the caller's frame outlasts the function.
             let is_own = variable.is_parameter || work.frame_offset(index).is_some();
-            let is_private = is_scalar && !is_shared[index] && (offset.is_none() || (is_own && !is_stack_reached));
-            let is_stated = plan.typed.iter().any(|(id, _)| *id == variable.id || variable.aliases.contains(id))
-                || plan.locals.iter().any(|it| Some(it.offset) == offset);
+            let is_private =
+                is_scalar && !is_shared[index] && (offset.is_none() || (is_own && !is_stack_reached));
+            let is_stated =
+                plan.typed.iter().any(|(id, _)| *id == variable.id || variable.aliases.contains(id))
+                    || plan.locals.iter().any(|it| Some(it.offset) == offset);
             let is_temporary = is_private && !is_stated && (is_optimised || offset.is_none());
-            variables.push(Local { ty: TypeId::of(&variable.ty, &mut work.function.types), is_private, is_temporary });
+            variables.push(Local {
+                ty: TypeId::of(&variable.ty, &mut work.function.types),
+                is_private,
+                is_temporary,
+            });
         }
         let types = work.function.types.clone();
         let sizes = types.iter().map(|it| typing.value_size(it)).collect();
@@ -77,11 +85,17 @@ impl Scope {
     pub fn effect(&self, expression: &Expression) -> Effect {
         let own = match &expression.kind {
             ExpressionKind::Variable(index) if self.variables[*index as usize].is_private => Effect::None,
-            ExpressionKind::Global { .. } if self.ty(expression.ty).is_some_and(Type::is_function) => Effect::None,
+            ExpressionKind::Global { .. } if self.ty(expression.ty).is_some_and(Type::is_function) => {
+                Effect::None
+            }
             ExpressionKind::Unary(Unary::AddressOf, place) => return self.effect_of_finding(place),
             ExpressionKind::Call(..) | ExpressionKind::Assign(..) => return Effect::Changes,
             ExpressionKind::Intrinsic(intrinsic, _) if !is_arithmetic(intrinsic) => return Effect::Changes,
-            ExpressionKind::Binary(Binary::Divide | Binary::Remainder, _, divisor) if number(divisor).is_none_or(|it| it < 1) => Effect::Reads,
+            ExpressionKind::Binary(Binary::Divide | Binary::Remainder, _, divisor)
+                if number(divisor).is_none_or(|it| it < 1) =>
+            {
+                Effect::Reads
+            }
             _ if is_place(expression) => Effect::Reads,
             _ => Effect::None,
         };
@@ -97,7 +111,9 @@ impl Scope {
     /// That of working out where a place is, without reading it.
     fn effect_of_finding(&self, place: &Expression) -> Effect {
         match &place.kind {
-            ExpressionKind::Bytes { of, .. } | ExpressionKind::Member { of, through_pointer: false, .. } => self.effect_of_finding(of),
+            ExpressionKind::Bytes { of, .. } | ExpressionKind::Member { of, through_pointer: false, .. } => {
+                self.effect_of_finding(of)
+            }
             _ => self.effect_of_operands(place),
         }
     }
@@ -105,23 +121,35 @@ impl Scope {
     /// Whether something with this effect, done just before `user`, can instead be done where that reads `variable`.
     /// C leaves the order of operands open, so all the others must be indifferent to it.
     pub fn can_move_into(&self, user: &Expression, variable: usize, effect: Effect) -> bool {
-        let tolerated = if effect == Effect::Reads && !self.has_devices { Effect::Reads } else { Effect::None };
+        let tolerated =
+            if effect == Effect::Reads && !self.has_devices { Effect::Reads } else { Effect::None };
         let is_indifferent = |other: Effect| effect == Effect::None || other <= tolerated;
         let has_it = |operand: &Expression| occurrences(operand, variable) > 0;
         let goes_into = |operand: &Expression| with_stack(|| self.can_move_into(operand, variable, effect));
         match &user.kind {
             ExpressionKind::Variable(_) => true,
-            ExpressionKind::Binary(Binary::And | Binary::Or, first, _) | ExpressionKind::Conditional(first, ..) => has_it(first) && goes_into(first),
+            ExpressionKind::Binary(Binary::And | Binary::Or, first, _)
+            | ExpressionKind::Conditional(first, ..) => has_it(first) && goes_into(first),
             ExpressionKind::Sequence(_) => false,
-            ExpressionKind::Assign(_, place, value) if has_it(value) => is_indifferent(self.effect_of_finding(place)) && goes_into(value),
+            ExpressionKind::Assign(_, place, value) if has_it(value) => {
+                is_indifferent(self.effect_of_finding(place)) && goes_into(value)
+            }
             ExpressionKind::Assign(_, place, _) if matches!(place.kind, ExpressionKind::Variable(_)) => false,
             // These stand for a macro or a statement, which may use an operand twice or by its name.
-            ExpressionKind::Intrinsic(intrinsic, _) if !matches!(intrinsic, Intrinsic::SystemCall(_)) => false,
+            ExpressionKind::Intrinsic(intrinsic, _) if !matches!(intrinsic, Intrinsic::SystemCall(_)) => {
+                false
+            }
             _ => {
                 let (mut is_possible, mut is_callee) = (true, matches!(user.kind, ExpressionKind::Call(..)));
                 user.each_operand(&mut |operand| {
-                    let is_named_callee = std::mem::take(&mut is_callee) && matches!(operand.kind, ExpressionKind::Global { .. });
-                    is_possible &= is_named_callee || if has_it(operand) { goes_into(operand) } else { is_indifferent(self.effect(operand)) };
+                    let is_named_callee = std::mem::take(&mut is_callee)
+                        && matches!(operand.kind, ExpressionKind::Global { .. });
+                    is_possible &= is_named_callee
+                        || if has_it(operand) {
+                            goes_into(operand)
+                        } else {
+                            is_indifferent(self.effect(operand))
+                        };
                 });
                 is_possible
             }
@@ -148,7 +176,9 @@ impl Scope {
         let (first, second) = (operands(a), operands(b));
         let step = |it: &Expression| self.ty(it.ty).and_then(Type::pointee).cloned();
         let is_same_operation = match (&a.kind, &b.kind) {
-            (ExpressionKind::Binary(x, ..), ExpressionKind::Binary(y, ..)) => x == y && (a.code != Some(Opcode::PtrAdd) || step(first[0]) == step(second[0])),
+            (ExpressionKind::Binary(x, ..), ExpressionKind::Binary(y, ..)) => {
+                x == y && (a.code != Some(Opcode::PtrAdd) || step(first[0]) == step(second[0]))
+            }
             (ExpressionKind::Unary(x, _), ExpressionKind::Unary(y, _)) => x == y,
             (ExpressionKind::Index(..), ExpressionKind::Index(..)) => step(first[0]) == step(second[0]),
             (ExpressionKind::Cast(..), ExpressionKind::Cast(..)) => true,
@@ -163,7 +193,8 @@ impl Scope {
     pub fn bare<'e>(&self, mut expression: &'e Expression) -> &'e Expression {
         while let ExpressionKind::Cast(_, inner) = &expression.kind
             && (expression.code == Some(Opcode::PtrSub)
-                || (matches!(expression.code, None | Some(Opcode::Cast)) && self.size(expression) == self.size(inner)))
+                || (matches!(expression.code, None | Some(Opcode::Cast))
+                    && self.size(expression) == self.size(inner)))
         {
             expression = inner;
         }
@@ -171,7 +202,11 @@ impl Scope {
     }
 
     pub fn variable(&self, expression: &Expression) -> Option<usize> {
-        if let ExpressionKind::Variable(index) = self.bare(expression).kind { Some(index as usize) } else { None }
+        if let ExpressionKind::Variable(index) = self.bare(expression).kind {
+            Some(index as usize)
+        } else {
+            None
+        }
     }
 
     pub fn is_constant(&self, expression: &Expression) -> bool {
@@ -197,7 +232,16 @@ fn is_place(expression: &Expression) -> bool {
     use ExpressionKind::{Bytes, Frame, Global, Index, Member, Register, Slot, ThreadLocal, Variable};
     matches!(
         expression.kind,
-        Variable(_) | Global { .. } | Slot(_) | ThreadLocal { .. } | Frame(_) | Register(_) | Member { .. } | Bytes { .. } | Index(..) | ExpressionKind::Unary(Unary::Dereference, _)
+        Variable(_)
+            | Global { .. }
+            | Slot(_)
+            | ThreadLocal { .. }
+            | Frame(_)
+            | Register(_)
+            | Member { .. }
+            | Bytes { .. }
+            | Index(..)
+            | ExpressionKind::Unary(Unary::Dereference, _)
     )
 }
 
@@ -209,7 +253,9 @@ fn is_arithmetic(intrinsic: &Intrinsic) -> bool {
 /// As it is written, so one of a signed type can be negative.
 pub fn number(expression: &Expression) -> Option<i128> {
     match expression.kind {
-        ExpressionKind::Integer(it) => Some(if it.is_negative { -i128::from(it.magnitude) } else { it.magnitude.into() }),
+        ExpressionKind::Integer(it) => {
+            Some(if it.is_negative { -i128::from(it.magnitude) } else { it.magnitude.into() })
+        }
         ExpressionKind::Character { code, .. } => Some(code.into()),
         ExpressionKind::Bool(value) => Some(value.into()),
         ExpressionKind::Null => Some(0),

@@ -5,7 +5,9 @@ use std::collections::{BTreeSet, HashMap};
 use program::Address;
 use program::nesting::with_stack;
 use program::plan::{Plan, Rewrite};
-use program::syntax::{Binary, Case, Expression, ExpressionKind, Intrinsic, Label, Statement, StatementKind, Unary};
+use program::syntax::{
+    Binary, Case, Expression, ExpressionKind, Intrinsic, Label, Statement, StatementKind, Unary,
+};
 
 use super::graph::{Action, Block, BlockId, ENTRY, Exit, Graph};
 
@@ -63,7 +65,10 @@ impl Builder<'_> {
 
     fn label(&mut self, label: Label) -> BlockId {
         let graph = &mut self.graph;
-        *self.labels.entry(label).or_insert_with(|| graph.add(Block { start: Some(label.address), ..Block::default() }))
+        *self
+            .labels
+            .entry(label)
+            .or_insert_with(|| graph.add(Block { start: Some(label.address), ..Block::default() }))
     }
 
     fn never_returns(&self, expression: &Expression) -> bool {
@@ -87,10 +92,19 @@ impl Builder<'_> {
     }
 
     /// Goes on with `next`.
-    fn branch(&mut self, condition: Expression, address: Option<Address>, [then, otherwise]: [BlockId; 2], next: BlockId) {
-        let is_split = matches!(condition.kind, ExpressionKind::Binary(Binary::And | Binary::Or, ..)) && !is_kept_whole(&condition);
+    fn branch(
+        &mut self,
+        condition: Expression,
+        address: Option<Address>,
+        [then, otherwise]: [BlockId; 2],
+        next: BlockId,
+    ) {
+        let is_split = matches!(condition.kind, ExpressionKind::Binary(Binary::And | Binary::Or, ..))
+            && !is_kept_whole(&condition);
         with_stack(|| match condition.kind {
-            ExpressionKind::Bool(holds) => self.leave(Exit::Jump(if holds { then } else { otherwise }), address, next),
+            ExpressionKind::Bool(holds) => {
+                self.leave(Exit::Jump(if holds { then } else { otherwise }), address, next)
+            }
             ExpressionKind::Unary(Unary::Not, inner) => self.branch(*inner, address, [otherwise, then], next),
             ExpressionKind::Binary(operator, left, right) if is_split => {
                 let [second] = self.new_blocks();
@@ -129,8 +143,12 @@ impl Builder<'_> {
                 self.statements(otherwise, jumps);
                 self.leave(Exit::Jump(end), None, end);
             }
-            StatementKind::While { condition, body } => self.repeat([Some(condition), None], None, body, address),
-            StatementKind::DoWhile { body, condition } => self.repeat([None, Some(condition)], None, body, address),
+            StatementKind::While { condition, body } => {
+                self.repeat([Some(condition), None], None, body, address)
+            }
+            StatementKind::DoWhile { body, condition } => {
+                self.repeat([None, Some(condition)], None, body, address)
+            }
             StatementKind::For { start, condition, step, body } => {
                 start.into_iter().for_each(|it| self.action(*it, None));
                 self.repeat([Some(condition), None], Some(*step), body, address);
@@ -144,15 +162,26 @@ impl Builder<'_> {
                 let block = self.label(label);
                 self.leave_for_good(Exit::Jump(block), address);
             }
-            StatementKind::Break => self.leave_for_good(jumps.on_break.map_or(Exit::Stop, Exit::Jump), address),
-            StatementKind::Continue => self.leave_for_good(jumps.on_continue.map_or(Exit::Stop, Exit::Jump), address),
+            StatementKind::Break => {
+                self.leave_for_good(jumps.on_break.map_or(Exit::Stop, Exit::Jump), address)
+            }
+            StatementKind::Continue => {
+                self.leave_for_good(jumps.on_continue.map_or(Exit::Stop, Exit::Jump), address)
+            }
         }
     }
 
     /// The tests are those before the body, and after it.
-    fn repeat(&mut self, [first, last]: [Option<Expression>; 2], step: Option<Expression>, body: Vec<Statement>, address: Option<Address>) {
+    fn repeat(
+        &mut self,
+        [first, last]: [Option<Expression>; 2],
+        step: Option<Expression>,
+        body: Vec<Statement>,
+        address: Option<Address>,
+    ) {
         let [head, inside, next, end] = self.new_blocks();
-        let or_always = |test: Option<Expression>| test.unwrap_or(Expression::new(ExpressionKind::Bool(true), None));
+        let or_always =
+            |test: Option<Expression>| test.unwrap_or(Expression::new(ExpressionKind::Bool(true), None));
         self.leave(Exit::Jump(head), None, head);
         self.branch(or_always(first), address, [inside, end], inside);
         self.statements(body, Jumps { on_break: Some(end), on_continue: Some(next) });

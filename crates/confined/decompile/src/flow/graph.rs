@@ -77,7 +77,9 @@ impl Exit {
         match self {
             Self::Jump(to) => set(to),
             Self::Branch(_, both) => both.iter_mut().for_each(set),
-            Self::Switch(_, cases, default) => cases.iter_mut().map(|it| &mut it.1).chain([default]).for_each(set),
+            Self::Switch(_, cases, default) => {
+                cases.iter_mut().map(|it| &mut it.1).chain([default]).for_each(set)
+            }
             Self::Return(_) | Self::Stop => {}
         }
     }

@@ -81,20 +81,41 @@ impl Rotated {
     }
 
     /// The test for the head, if the guard is that test's first round.
-    fn behind_guard(&self, graph: &Graph, guard: BlockId, body: &BTreeSet<BlockId>, liveness: &Liveness, scope: &Scope) -> Option<Expression> {
+    fn behind_guard(
+        &self,
+        graph: &Graph,
+        guard: BlockId,
+        body: &BTreeSet<BlockId>,
+        liveness: &Liveness,
+        scope: &Scope,
+    ) -> Option<Expression> {
         let Exit::Branch(first, targets) = &graph[guard].exit else { return None };
-        let (inward, starts) = if guard == self.before { (self.head, &[][..]) } else { (self.before, &graph[self.before].actions[..]) };
+        let (inward, starts) = if guard == self.before {
+            (self.head, &[][..])
+        } else {
+            (self.before, &graph[self.before].actions[..])
+        };
         // They are going to be done even if the loop is not entered.
-        let is_harmless = |it: &Action| it.assignment().is_some_and(|(variable, value)| scope.variables[variable].is_private && scope.effect(value) == Effect::None);
+        let is_harmless = |it: &Action| {
+            it.assignment().is_some_and(|(variable, value)| {
+                scope.variables[variable].is_private && scope.effect(value) == Effect::None
+            })
+        };
         let can_change = [first, &self.test].into_iter().any(|it| scope.effect(it) == Effect::Changes);
-        if can_change || !starts.iter().all(is_harmless) || !self.is_left_alike(graph, other(*targets, inward), starts, liveness, scope) {
+        if can_change
+            || !starts.iter().all(is_harmless)
+            || !self.is_left_alike(graph, other(*targets, inward), starts, liveness, scope)
+        {
             return None;
         }
         let first = towards(first, *targets, inward);
         let earlier = |it: Expression| with_values(&graph[guard].actions, it, scope);
         let is_first = |test: &Expression| {
             with_values(starts, test.clone(), scope).is_some_and(|test| {
-                are_one_test(&test, &first, scope) || earlier(test).zip(earlier(first.clone())).is_some_and(|(a, b)| are_one_test(&a, &b, scope))
+                are_one_test(&test, &first, scope)
+                    || earlier(test)
+                        .zip(earlier(first.clone()))
+                        .is_some_and(|(a, b)| are_one_test(&a, &b, scope))
             })
         };
         let bounded = [Opcode::IntSLess, Opcode::IntLess].map(|code| self.as_bound(graph, body, code, scope));
@@ -102,10 +123,19 @@ impl Rotated {
     }
 
     /// Whether skipping the loop to `skipped` does the same as setting its starting values and leaving it at once.
-    fn is_left_alike(&self, graph: &Graph, skipped: BlockId, starts: &[Action], liveness: &Liveness, scope: &Scope) -> bool {
+    fn is_left_alike(
+        &self,
+        graph: &Graph,
+        skipped: BlockId,
+        starts: &[Action],
+        liveness: &Liveness,
+        scope: &Scope,
+    ) -> bool {
         let started = |value: &Expression| with_values(starts, value.clone(), scope);
         let (own, after) = (&graph[skipped], &graph[self.after]);
-        if let (Exit::Return(Some(a)), Exit::Return(Some(b)), [], []) = (&own.exit, &after.exit, &own.actions[..], &after.actions[..]) {
+        if let (Exit::Return(Some(a)), Exit::Return(Some(b)), [], []) =
+            (&own.exit, &after.exit, &own.actions[..], &after.actions[..])
+        {
             return scope.effect(a) == Effect::None && started(b).is_some_and(|b| scope.are_alike(a, &b));
         }
         let others = match own.exit {
@@ -114,23 +144,52 @@ impl Rotated {
             _ => return false,
         };
         let is_alike = |action: &Action| {
-            let (Some((variable, _)), ExpressionKind::Assign(_, place, _)) = (action.assignment(), &action.expression.kind) else { return false };
+            let (Some((variable, _)), ExpressionKind::Assign(_, place, _)) =
+                (action.assignment(), &action.expression.kind)
+            else {
+                return false;
+            };
             let values = started(place).zip(with_values(others, (**place).clone(), scope));
-            values.is_some_and(|(a, b)| scope.are_alike(&a, &b) || !liveness.at_start[self.after].contains(variable))
+            values.is_some_and(|(a, b)| {
+                scope.are_alike(&a, &b) || !liveness.at_start[self.after].contains(variable)
+            })
         };
-        let is_plain = |it: &Action| it.assignment().is_some_and(|(variable, value)| scope.variables[variable].is_private && scope.effect(value) == Effect::None);
+        let is_plain = |it: &Action| {
+            it.assignment().is_some_and(|(variable, value)| {
+                scope.variables[variable].is_private && scope.effect(value) == Effect::None
+            })
+        };
         others.iter().all(is_plain) && starts.iter().chain(others).all(is_alike)
     }
 
     /// `i < n` for `i != n`, if `i` goes up by one in each round and `n` stays. They agree once `i` has started below `n`.
-    fn as_bound(&self, graph: &Graph, body: &BTreeSet<BlockId>, code: Opcode, scope: &Scope) -> Option<Expression> {
+    fn as_bound(
+        &self,
+        graph: &Graph,
+        body: &BTreeSet<BlockId>,
+        code: Opcode,
+        scope: &Scope,
+    ) -> Option<Expression> {
         let ExpressionKind::Binary(Binary::NotEqual, left, right) = &self.test.kind else { return None };
         let assignments = |blocks: &mut dyn Iterator<Item = BlockId>, variable: usize| {
-            Vec::from_iter(blocks.flat_map(|id| &graph[id].actions).filter_map(|it| it.assignment()).filter(|it| it.0 == variable).map(|it| it.1))
+            Vec::from_iter(
+                blocks
+                    .flat_map(|id| &graph[id].actions)
+                    .filter_map(|it| it.assignment())
+                    .filter(|it| it.0 == variable)
+                    .map(|it| it.1),
+            )
         };
         let is_counter = |counter: &Expression| {
-            let Some(variable) = scope.variable(counter).filter(|it| scope.variables[*it].is_private) else { return false };
-            let ([step], [_]) = (&assignments(&mut [self.latch].into_iter(), variable)[..], &assignments(&mut body.iter().copied(), variable)[..]) else { return false };
+            let Some(variable) = scope.variable(counter).filter(|it| scope.variables[*it].is_private) else {
+                return false;
+            };
+            let ([step], [_]) = (
+                &assignments(&mut [self.latch].into_iter(), variable)[..],
+                &assignments(&mut body.iter().copied(), variable)[..],
+            ) else {
+                return false;
+            };
             let step = scope.bare(step);
             matches!(&step.kind, ExpressionKind::Binary(Binary::Add, old, one) if step.code == Some(Opcode::IntAdd) && scope.variable(old) == Some(variable) && number(one) == Some(1))
         };
@@ -139,17 +198,27 @@ impl Rotated {
             each_variable(bound, &mut |it| stays &= assignments(&mut body.iter().copied(), it).is_empty());
             stays
         };
-        let (counter, bound) = [(left, right), (right, left)].into_iter().find(|it| is_counter(it.0) && stays(it.1))?;
+        let (counter, bound) =
+            [(left, right), (right, left)].into_iter().find(|it| is_counter(it.0) && stays(it.1))?;
         let kind = ExpressionKind::Binary(Binary::Less, counter.clone(), bound.clone());
-        (self.test.code != Some(Opcode::FloatNotEqual)).then(|| Expression { kind, code: Some(code), ..self.test.clone() })
+        (self.test.code != Some(Opcode::FloatNotEqual)).then(|| Expression {
+            kind,
+            code: Some(code),
+            ..self.test.clone()
+        })
     }
 
     /// The test for the head, if constants make it hold at the start. A compiler then leaves the guard out.
     fn with_fixed_start(&self, graph: &Graph, body: &BTreeSet<BlockId>, scope: &Scope) -> Option<Expression> {
         let Exit::Jump(_) = graph[self.before].exit else { return None };
         let holds = |test: &Expression| {
-            let Some(test) = with_values(&graph[self.before].actions, test.clone(), scope) else { return false };
-            let Some(Comparison { operator, is_signed, size, left, right }) = Comparison::of(&test, scope) else { return false };
+            let Some(test) = with_values(&graph[self.before].actions, test.clone(), scope) else {
+                return false;
+            };
+            let Some(Comparison { operator, is_signed, size, left, right }) = Comparison::of(&test, scope)
+            else {
+                return false;
+            };
             let value = |it: &Expression| Some(IntegerType { size, is_signed }.wrap(number(scope.bare(it))?));
             value(left).zip(value(right)).is_some_and(|(a, b)| match operator {
                 Binary::NotEqual => a != b,
@@ -170,7 +239,8 @@ fn with_values(actions: &[Action], mut expression: Expression, scope: &Scope) ->
     for action in actions.iter().rev() {
         match action.assignment().filter(|it| scope.variables[it.0].is_private) {
             Some((variable, value)) if occurrences(&expression, variable) > 0 => {
-                (scope.effect(value) < Effect::Changes && super::effects::weight(&expression) < MAX_WEIGHT).then_some(())?;
+                (scope.effect(value) < Effect::Changes && super::effects::weight(&expression) < MAX_WEIGHT)
+                    .then_some(())?;
                 scope.substitute(&mut expression, variable, value);
             }
             Some((_, value)) if scope.effect(value) < Effect::Changes => {}

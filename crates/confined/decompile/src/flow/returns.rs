@@ -19,7 +19,9 @@ const REACH: usize = 8;
 pub fn separate(graph: &mut Graph, scope: &Scope) {
     let predecessors = graph.predecessors();
     for shared in graph.order() {
-        let (Exit::Return(Some(result)), []) = (&graph[shared].exit, &graph[shared].actions[..]) else { continue };
+        let (Exit::Return(Some(result)), []) = (&graph[shared].exit, &graph[shared].actions[..]) else {
+            continue;
+        };
         let mut variables = Vec::new();
         each_variable(result, &mut |it| variables.push(it));
         let (&[variable], Some(_)) = (&variables[..], scope.variable(result.uncast())) else { continue };
@@ -42,9 +44,17 @@ pub fn separate(graph: &mut Graph, scope: &Scope) {
 }
 
 /// The constant that a variable is sure to hold when this block ends.
-fn constant_after<'g>(graph: &'g Graph, block: BlockId, variable: usize, predecessors: &[Vec<BlockId>], scope: &Scope) -> Option<&'g Expression> {
+fn constant_after<'g>(
+    graph: &'g Graph,
+    block: BlockId,
+    variable: usize,
+    predecessors: &[Vec<BlockId>],
+    scope: &Scope,
+) -> Option<&'g Expression> {
     let only_before = |it: &BlockId| if let [only] = predecessors[*it][..] { Some(only) } else { None };
-    let actions = std::iter::successors(Some(block), only_before).take(REACH).flat_map(|it| graph[it].actions.iter().rev());
+    let actions = std::iter::successors(Some(block), only_before)
+        .take(REACH)
+        .flat_map(|it| graph[it].actions.iter().rev());
     let (_, value) = actions.filter_map(|it| it.assignment()).find(|it| it.0 == variable)?;
     scope.is_constant(value).then_some(value)
 }

@@ -24,7 +24,9 @@ pub fn fold(graph: &mut Graph, scope: &Scope) {
         for action in std::mem::take(&mut graph[id].actions).into_iter().rev() {
             let assigned = action.assignment();
             let is_dead = assigned.is_some_and(|(variable, value)| {
-                scope.variables[variable].is_temporary && !live.contains(variable) && scope.effect(value) == Effect::None
+                scope.variables[variable].is_temporary
+                    && !live.contains(variable)
+                    && scope.effect(value) == Effect::None
             });
             if is_dead {
                 continue;
@@ -56,7 +58,12 @@ pub fn fold(graph: &mut Graph, scope: &Scope) {
 }
 
 /// Takes as many of the actions before `user` into it as it can.
-fn absorb(user: &mut Expression, last_read: &mut Vec<usize>, before: &mut Vec<(Action, Vec<usize>)>, scope: &Scope) {
+fn absorb(
+    user: &mut Expression,
+    last_read: &mut Vec<usize>,
+    before: &mut Vec<(Action, Vec<usize>)>,
+    scope: &Scope,
+) {
     while let Some((action, ended)) = before.last()
         && let Some((variable, value)) = action.assignment()
         && scope.variables[variable].is_temporary
@@ -75,7 +82,10 @@ pub fn can_take(user: &Expression, variable: usize, value: &Expression, scope: &
     let (mut assignments, mut is_base) = (0, false);
     user.visit(&mut |it| match &it.kind {
         ExpressionKind::Assign(..) => assignments += 1,
-        ExpressionKind::Unary(Unary::Dereference, base) | ExpressionKind::Index(base, _) | ExpressionKind::Member { of: base, .. } | ExpressionKind::Call(base, _) => {
+        ExpressionKind::Unary(Unary::Dereference, base)
+        | ExpressionKind::Index(base, _)
+        | ExpressionKind::Member { of: base, .. }
+        | ExpressionKind::Call(base, _) => {
             is_base |= base.kind == ExpressionKind::Variable(variable as u32);
         }
         _ => {}

@@ -25,7 +25,8 @@ impl Maker {
     }
 
     fn call(&mut self) -> Expression {
-        let callee = Expression::new(ExpressionKind::Global { address: Address(self.0.u64(..9)), offset: 0 }, None);
+        let callee =
+            Expression::new(ExpressionKind::Global { address: Address(self.0.u64(..9)), offset: 0 }, None);
         Expression::new(ExpressionKind::Call(Box::new(callee), vec![self.variable()]), INT)
     }
 
@@ -50,13 +51,23 @@ impl Maker {
         let count = self.0.usize(2..14);
         let block = |own: usize| {
             // Most edges lead a little way on.
-            let [a, b, c] = [(); 3].map(|()| if self.0.u8(..5) == 0 { self.0.usize(1..count) } else { (own + self.0.usize(1..4)).min(count - 1) });
+            let [a, b, c] = [(); 3].map(|()| {
+                if self.0.u8(..5) == 0 {
+                    self.0.usize(1..count)
+                } else {
+                    (own + self.0.usize(1..4)).min(count - 1)
+                }
+            });
             let exit = match self.0.u8(..10) {
                 _ if own + 1 == count => Exit::Return(Some(self.variable())),
                 0 => Exit::Return(Some(self.variable())),
                 1 => {
                     let label = |value| Expression::new(ExpressionKind::Integer(Integer::new(value)), INT);
-                    Exit::Switch(self.operation(Binary::Add, Opcode::IntAdd), vec![(label(0), a), (label(2), b)], c)
+                    Exit::Switch(
+                        self.operation(Binary::Add, Opcode::IntAdd),
+                        vec![(label(0), a), (label(2), b)],
+                        c,
+                    )
                 }
                 2..5 => Exit::Jump(a),
                 5..7 => Exit::Branch(self.operation(Binary::Less, Opcode::IntSLess), [a, b]),
@@ -86,17 +97,25 @@ impl Run {
                 let chosen = if self.value(test) != 0 { then } else { otherwise };
                 self.value(chosen)
             }
-            ExpressionKind::Assign(None, place, value) if let ExpressionKind::Variable(index) = place.kind => {
+            ExpressionKind::Assign(None, place, value)
+                if let ExpressionKind::Variable(index) = place.kind =>
+            {
                 self.variables[index as usize] = self.value(value);
                 self.variables[index as usize]
             }
-            ExpressionKind::Call(callee, arguments) if let ExpressionKind::Global { address, .. } = callee.kind => {
+            ExpressionKind::Call(callee, arguments)
+                if let ExpressionKind::Global { address, .. } = callee.kind =>
+            {
                 let argument = self.value(&arguments[0]);
                 self.trace.extend([address.0 as i64, argument.into()]);
                 (self.trace.len() * 7 % 5) as i32 - 1
             }
-            ExpressionKind::Binary(Binary::And, left, right) => (self.value(left) != 0 && self.value(right) != 0).into(),
-            ExpressionKind::Binary(Binary::Or, left, right) => (self.value(left) != 0 || self.value(right) != 0).into(),
+            ExpressionKind::Binary(Binary::And, left, right) => {
+                (self.value(left) != 0 && self.value(right) != 0).into()
+            }
+            ExpressionKind::Binary(Binary::Or, left, right) => {
+                (self.value(left) != 0 || self.value(right) != 0).into()
+            }
             ExpressionKind::Binary(operator, left, right) => {
                 // The right comes first, as C allows.
                 let (right, left) = (self.value(right), self.value(left));
@@ -122,7 +141,9 @@ impl Run {
             id = match &graph[id].exit {
                 Exit::Jump(to) => *to,
                 Exit::Branch(_, targets) => targets[usize::from(value == 0)],
-                Exit::Switch(_, cases, default) => cases.iter().find(|it| run.value(&it.0) == value).map_or(*default, |it| it.1),
+                Exit::Switch(_, cases, default) => {
+                    cases.iter().find(|it| run.value(&it.0) == value).map_or(*default, |it| it.1)
+                }
                 Exit::Return(_) => return Some([run.trace, vec![value.into()]].concat()),
                 Exit::Stop => return None,
             };
@@ -144,7 +165,8 @@ fn a_random_graph_does_what_it_did() {
             is_optimised: seed % 3 != 0,
             has_devices: false,
         };
-        let after = super::flatten::graph(super::restructure(before.clone(), &scope, Address(0)), &Plan::default());
+        let after =
+            super::flatten::graph(super::restructure(before.clone(), &scope, Address(0)), &Plan::default());
         for _ in 0..12 {
             let start = [(); VARIABLES].map(|()| maker.0.i32(-1..4));
             if let Some(expected) = Run::trace(&before, start, 60) {
@@ -172,7 +194,11 @@ fn a_constant_result_is_returned_early() {
 fn a_search_by_halves_is_a_switch() {
     // cmp esi, 5; je 2f; jg 1f; cmp esi, 1; jne 3f; mov [rdi], edx; jmp 3f; 1: cmp esi, 9; jne 3f; mov [rdi + 8], edx;
     // jmp 3f; 2: mov [rdi + 4], edx; 3: xor eax, eax; ret
-    check(Arch::X86_64, "83fe05 7415 7f09 83fe01 7511 8917 eb0d 83fe09 7508 895708 eb03 895704 31c0 c3", expect![""]);
+    check(
+        Arch::X86_64,
+        "83fe05 7415 7f09 83fe01 7511 8917 eb0d 83fe09 7508 895708 eb03 895704 31c0 c3",
+        expect![""],
+    );
 }
 
 #[test]

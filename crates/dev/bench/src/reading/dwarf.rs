@@ -59,7 +59,10 @@ fn name(unit: Unit, entry: UnitOffset) -> Option<String> {
 fn type_of(unit: Unit, entry: UnitOffset) -> Option<(UnitOffset, gimli::DwTag, Option<String>)> {
     let AttributeValue::UnitRef(ty) = attribute(unit, entry, gimli::DW_AT_type)? else { return None };
     match unit.entry(ty).ok()?.tag() {
-        gimli::DW_TAG_typedef | gimli::DW_TAG_const_type | gimli::DW_TAG_volatile_type | gimli::DW_TAG_restrict_type => {
+        gimli::DW_TAG_typedef
+        | gimli::DW_TAG_const_type
+        | gimli::DW_TAG_volatile_type
+        | gimli::DW_TAG_restrict_type => {
             type_of(unit, ty).map(|(inner, tag, own)| (inner, tag, own.or(name(unit, ty))))
         }
         tag => Some((ty, tag, name(unit, ty))),
@@ -72,7 +75,9 @@ fn of_function(unit: Unit, function: UnitOffset) -> Option<Vec<Parameter>> {
     for parameter in children(unit, Some(function), gimli::DW_TAG_formal_parameter) {
         match type_of(unit, parameter)? {
             (ty, gimli::DW_TAG_pointer_type, _) => {
-                all.push(Parameter::Pointer(type_of(unit, ty).filter(|it| is_record(it.1)).and_then(|it| it.2)));
+                all.push(Parameter::Pointer(
+                    type_of(unit, ty).filter(|it| is_record(it.1)).and_then(|it| it.2),
+                ));
             }
             (_, tag, _) if is_record(tag) => return None,
             (_, _, Some(name)) if name == "float" || name.ends_with("double") => {}

@@ -282,7 +282,9 @@ fn with_digests(mut graph: DiGraph<u64, ()>) -> DiGraph<u64, ()> {
     }
     for _ in 0..ROUNDS {
         let around = |node: NodeIndex, direction| {
-            graph.neighbors_directed(node, direction).fold(0, |sum: u64, it| sum.wrapping_add(digest(graph[it])))
+            graph
+                .neighbors_directed(node, direction)
+                .fold(0, |sum: u64, it| sum.wrapping_add(digest(graph[it])))
         };
         graph = graph.map(
             |node, own| digest((own, around(node, petgraph::Incoming), around(node, petgraph::Outgoing))),
@@ -312,6 +314,9 @@ mod tests {
     fn other_branches_do() {
         assert!(!are_same("if (a) return 1; return 2;", "if (a) v = 1; else v = 2; return v;"));
         assert!(!are_same("while (a) x(); y();", "if (a) do x(); while (a); y();"));
-        assert!(!are_same("switch (a) { case 1: x(); break; case 2: y(); }", "if (a == 1) x(); else if (a == 2) y();"));
+        assert!(!are_same(
+            "switch (a) { case 1: x(); break; case 2: y(); }",
+            "if (a == 1) x(); else if (a == 2) y();"
+        ));
     }
 }

@@ -30,7 +30,13 @@ fn ours(file: &Path) -> Option<HashMap<u64, String>> {
         let result: Value = serde_json::from_str(line).ok()?;
         Some((program::text::parse_signed(result["address"].as_str()?)?, result["code"].as_str()?.to_owned()))
     };
-    Some(Reswarm::cold("decompile", file, &["--all", "--json"])?.printed.lines().filter_map(function).collect())
+    Some(
+        Reswarm::cold("decompile", file, &["--all", "--json"])?
+            .printed
+            .lines()
+            .filter_map(function)
+            .collect(),
+    )
 }
 
 fn kuna(file: &Path) -> Option<HashMap<u64, String>> {
@@ -65,13 +71,17 @@ pub fn measure() {
         ],
     );
     for subject in SUBJECTS {
-        let levels = Vec::from_iter(LEVELS.into_iter().filter(|it| is_chosen(&format!("{} {it} ", subject.name()))));
+        let levels =
+            Vec::from_iter(LEVELS.into_iter().filter(|it| is_chosen(&format!("{} {it} ", subject.name()))));
         let sources = if levels.is_empty() { BTreeMap::new() } else { sources(subject) };
         for level in levels {
             let fixture = fixtures::build(subject, Target::Gcc, &format!("-g {level}"));
             let (symbols, parameters) = (fixture.functions(), dwarf::parameters(&fixture.with_symbols));
             let known = Vec::from_iter(symbols.iter().filter_map(|symbol| {
-                symbols.iter().all(|it| it.name != symbol.name || it.address == symbol.address).then_some(())?;
+                symbols
+                    .iter()
+                    .all(|it| it.name != symbol.name || it.address == symbol.address)
+                    .then_some(())?;
                 let parameters = parameters.get(&symbol.name).map_or(&[][..], Vec::as_slice);
                 Some(Known { address: symbol.address, source: sources.get(&symbol.name)?, parameters })
             }));
@@ -119,7 +129,9 @@ fn write_differing(label: &str, pairs: &Pairs) {
     };
     let folder = fixtures::target_folder().join("reading");
     fs::create_dir_all(&folder)
-        .and_then(|()| fs::write(folder.join(format!("{label}.c")), String::from_iter(differing.into_iter().map(both))))
+        .and_then(|()| {
+            fs::write(folder.join(format!("{label}.c")), String::from_iter(differing.into_iter().map(both)))
+        })
         .expect("the target folder is writable");
 }
 
@@ -158,5 +170,7 @@ fn is_struct(spelling: &str) -> bool {
 
 fn clutter(pairs: &Pairs) -> [String; 4] {
     let sum = |counts: Vec<Counts>, index: usize| counts.iter().map(|it| it[index]).sum::<usize>();
-    std::array::from_fn(|index| sum(pairs.iter().filter_map(|it| Some(it.1.as_ref()?.counts)).collect(), index).to_string())
+    std::array::from_fn(|index| {
+        sum(pairs.iter().filter_map(|it| Some(it.1.as_ref()?.counts)).collect(), index).to_string()
+    })
 }

@@ -45,7 +45,8 @@ fn unbracketed(node: Node) -> Node {
 
 /// `*(T *)(p + 8)`: an access through a cast of a sum with a number.
 fn is_raw_offset(node: Node) -> Option<bool> {
-    let cast = unbracketed(node.child_by_field_name("argument").filter(|_| node.kind() == "pointer_expression")?);
+    let cast =
+        unbracketed(node.child_by_field_name("argument").filter(|_| node.kind() == "pointer_expression")?);
     let sum = unbracketed(cast.child_by_field_name("value").filter(|_| cast.kind() == "cast_expression")?);
     Some(sum.kind() == "binary_expression" && children(sum).any(|it| it.kind() == "number_literal"))
 }

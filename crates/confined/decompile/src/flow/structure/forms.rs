@@ -27,7 +27,13 @@ fn first_test(body: &[Statement], scope: &Scope) -> Option<(Expression, usize)> 
 }
 
 /// `body` goes round until it breaks. If there are `steps`, they come after it and after each `continue`.
-pub fn write_loop(mut body: Vec<Statement>, steps: &[Action], has_continue: bool, scope: &Scope, before: &mut Vec<Statement>) {
+pub fn write_loop(
+    mut body: Vec<Statement>,
+    steps: &[Action],
+    has_continue: bool,
+    scope: &Scope,
+    before: &mut Vec<Statement>,
+) {
     let first = first_test(&body, scope);
     let last = body.last().filter(|_| !has_continue && steps.is_empty()).and_then(staying);
     // Where a loop could be either, a compiler has usually moved its test to the end.
@@ -60,12 +66,17 @@ pub fn write_loop(mut body: Vec<Statement>, steps: &[Action], has_continue: bool
         _ => Expression::new(ExpressionKind::Sequence(steps), None),
     };
     let start = before.pop_if(|_| has_start).as_ref().and_then(action).map(|it| Box::new(it.expression));
-    before.push(Statement { kind: StatementKind::For { start, condition, step: Box::new(step), body }, address });
+    before.push(Statement {
+        kind: StatementKind::For { start, condition, step: Box::new(step), body },
+        address,
+    });
 }
 
 /// Whether it moves the tested variable on from its own value: by a sum, or in any way if that has just been set.
 fn is_step(action: &Action, tested: Option<usize>, started: Option<usize>) -> bool {
-    tested.zip(action.assignment()).is_some_and(|(variable, (_, value))| occurrences(value, variable) > 0 && (started == tested || is_sum(value)))
+    tested.zip(action.assignment()).is_some_and(|(variable, (_, value))| {
+        occurrences(value, variable) > 0 && (started == tested || is_sum(value))
+    })
 }
 
 fn is_sum(value: &Expression) -> bool {

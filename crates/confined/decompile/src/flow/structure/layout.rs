@@ -87,7 +87,14 @@ impl Layout {
     fn sort(&mut self, graph: &Graph) -> Vec<BlockId> {
         let first_order = graph.order();
         first_order.iter().enumerate().for_each(|(rank, id)| self.ranks[*id] = rank);
-        let onward = |from: BlockId| graph[from].exit.targets().into_iter().filter(|to| self.ranks[*to] > self.ranks[from]).collect::<Vec<_>>();
+        let onward = |from: BlockId| {
+            graph[from]
+                .exit
+                .targets()
+                .into_iter()
+                .filter(|to| self.ranks[*to] > self.ranks[from])
+                .collect::<Vec<_>>()
+        };
         let mut waiting = vec![0; graph.blocks.len()];
         first_order.iter().flat_map(|it| onward(*it)).for_each(|to| waiting[to] += 1);
         let key = |id: BlockId| Reverse((graph[id].is_bare_end(), self.addresses[id], id));
@@ -117,7 +124,9 @@ impl Layout {
             if self.sources[id].is_empty() {
                 self.sources[id].extend(unheeded[id]);
             }
-            if let Some(dominator) = self.sources[id].iter().copied().reduce(|a, b| self.common_dominator(a, b)) {
+            if let Some(dominator) =
+                self.sources[id].iter().copied().reduce(|a, b| self.common_dominator(a, b))
+            {
                 (self.dominators[id], self.depths[id]) = (dominator, self.depths[dominator] + 1);
             }
             for to in graph[id].exit.targets() {
@@ -177,7 +186,9 @@ impl Layout {
             }
             if let [latch] = self.back_edges[id][..] {
                 self.can_be_latch[latch] |= self.fits_brackets(graph, latch, id);
-                self.latches[id] = (self.loop_ended_by(latch) == Some(id) && choices.with_latch.contains(&id)).then_some(latch);
+                self.latches[id] = (self.loop_ended_by(latch) == Some(id)
+                    && choices.with_latch.contains(&id))
+                .then_some(latch);
             }
         }
 
@@ -187,7 +198,9 @@ impl Layout {
             let dominator = self.dominators[id];
             let left = self.loops_around(dominator).take_while(|head| !self.is_within(id, *head)).last();
             let is_case = match graph[dominator].exit {
-                Exit::Switch(_, _, default) if self.sources[id].len() == 2 && self.sources[id].contains(&dominator) => {
+                Exit::Switch(_, _, default)
+                    if self.sources[id].len() == 2 && self.sources[id].contains(&dominator) =>
+                {
                     id != default || last_dominated[dominator] != Some(id)
                 }
                 _ => false,
@@ -198,7 +211,9 @@ impl Layout {
             if self.sources[id].len() == 1 || is_case {
                 self.hosts[id] = Some(dominator);
                 let is_branch = matches!(graph[dominator].exit, Exit::Branch(..));
-                left.filter(|it| is_branch && self.loops[dominator] == Some(*it)).into_iter().for_each(|head| exits[head].push(id));
+                left.filter(|it| is_branch && self.loops[dominator] == Some(*it))
+                    .into_iter()
+                    .for_each(|head| exits[head].push(id));
             } else if let Some(head) = left {
                 self.after_loop[head].push(id);
             } else {
@@ -209,23 +224,33 @@ impl Layout {
         let mut has_direct_exit = vec![false; graph.blocks.len()];
         for &id in order {
             let Some(head) = self.loops[id] else { continue };
-            let is_direct = |to: BlockId| self.hosts[to] != Some(id) && !self.is_within(to, head) && !graph[to].is_bare_end();
+            let is_direct = |to: BlockId| {
+                self.hosts[to] != Some(id) && !self.is_within(to, head) && !graph[to].is_bare_end()
+            };
             has_direct_exit[head] |= graph[id].exit.targets().into_iter().any(is_direct);
         }
         for &head in order {
-            let leaving = Vec::from_iter(exits[head].iter().copied().filter(|it| reaches[*it] < self.depths[*it]));
-            let is_shared = has_direct_exit[head] || leaving.len() > 1 || self.after_loop[head].iter().any(|it| !graph[*it].is_bare_end());
+            let leaving =
+                Vec::from_iter(exits[head].iter().copied().filter(|it| reaches[*it] < self.depths[*it]));
+            let is_shared = has_direct_exit[head]
+                || leaving.len() > 1
+                || self.after_loop[head].iter().any(|it| !graph[*it].is_bare_end());
             let from = |test: &BlockId| exits[head].iter().copied().find(|it| self.dominators[*it] == *test);
             let by_test = match scope.is_optimised {
                 true => self.back_edges[head].last().and_then(from).or(from(&head)),
                 false => from(&head).or(self.back_edges[head].last().and_then(from)),
             };
-            let ends_function = |test: &BlockId| graph[*test].exit.targets().iter().any(|it| graph[*it].is_bare_end());
+            let ends_function =
+                |test: &BlockId| graph[*test].exit.targets().iter().any(|it| graph[*it].is_bare_end());
             let follower = match by_test {
                 _ if self.latches[head].is_some_and(|it| matches!(graph[it].exit, Exit::Branch(..))) => None,
                 _ if is_shared => by_test.filter(|it| self.sizes[*it] > MAX_EXIT_STATEMENTS),
                 None if self.back_edges[head].iter().chain([&head]).any(ends_function) => None,
-                _ => leaving.first().copied().or(by_test).or(exits[head].iter().copied().max_by_key(|it| self.sizes[*it])),
+                _ => leaving
+                    .first()
+                    .copied()
+                    .or(by_test)
+                    .or(exits[head].iter().copied().max_by_key(|it| self.sizes[*it])),
             };
             if let Some(follower) = follower {
                 self.hosts[follower] = None;
@@ -241,6 +266,9 @@ impl Layout {
             Exit::Branch(_, targets) => targets.iter().any(|it| !self.is_within(*it, head)),
             _ => false,
         };
-        goes_back_or_out && latch != head && self.loops[latch] == Some(head) && graph[latch].actions.len() <= MAX_ACTIONS
+        goes_back_or_out
+            && latch != head
+            && self.loops[latch] == Some(head)
+            && graph[latch].actions.len() <= MAX_ACTIONS
     }
 }

@@ -128,7 +128,10 @@ fn move_into_arms(attempt: &mut Attempt, layout: &Layout, written: &Written, _: 
         if passing >= falling.len() && sources.len() > 1 {
             let switch = sources.iter().find(|it| matches!(attempt.graph[**it].exit, Exit::Switch(..)));
             let kept = switch.or(sources.iter().rfind(|it| falling.contains(it))).or(sources.last());
-            attempt.choices.gotos.extend(sources.iter().filter(|it| Some(*it) != kept).map(|from| (*from, block)));
+            attempt
+                .choices
+                .gotos
+                .extend(sources.iter().filter(|it| Some(*it) != kept).map(|from| (*from, block)));
         }
     }
     attempt.choices.gotos.len() > before

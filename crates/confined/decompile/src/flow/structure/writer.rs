@@ -65,13 +65,23 @@ pub fn write(graph: &Graph, layout: &Layout, scope: &Scope, entry: Address) -> W
     // Which blocks need labels is known only once all is written.
     let (mut labels, mut taken) = (BTreeMap::new(), BTreeSet::from([(entry, 0)]));
     loop {
-        let mut writer = Writer { graph, layout, scope, labels: &labels, written: Written::default(), postponed: vec![ENTRY], has_break: false, has_continue: false };
+        let mut writer = Writer {
+            graph,
+            layout,
+            scope,
+            labels: &labels,
+            written: Written::default(),
+            postponed: vec![ENTRY],
+            has_break: false,
+            has_continue: false,
+        };
         let mut text = Text::default();
         while let Some(id) = writer.postponed.pop() {
             writer.region(id, Place::default(), &mut text);
         }
         let written = Written { statements: text.statements, ..writer.written };
-        let unlabelled = BTreeSet::from_iter(written.gotos.iter().map(|it| it.to).filter(|it| !labels.contains_key(it)));
+        let unlabelled =
+            BTreeSet::from_iter(written.gotos.iter().map(|it| it.to).filter(|it| !labels.contains_key(it)));
         if unlabelled.is_empty() {
             return written;
         }
@@ -102,7 +112,14 @@ impl Writer<'_> {
         });
     }
 
-    fn before(&mut self, write: fn(&mut Self, BlockId, Place, &mut Text), id: BlockId, followers: &[BlockId], place: Place, text: &mut Text) {
+    fn before(
+        &mut self,
+        write: fn(&mut Self, BlockId, Place, &mut Text),
+        id: BlockId,
+        followers: &[BlockId],
+        place: Place,
+        text: &mut Text,
+    ) {
         let until = |position: usize| {
             let mut onward = followers[position..].iter().copied().map(Some).chain(place.next);
             Place { next: [onward.next().flatten(), onward.next().flatten()], ..place }
@@ -150,7 +167,10 @@ impl Writer<'_> {
             }
             _ if self.graph[to].is_bare_end() => self.block(to, place, text),
             _ => {
-                let passed = [place.next, place.on_break].into_iter().find(|it| it[1] == Some(to)).and_then(|it| it[0]);
+                let passed = [place.next, place.on_break]
+                    .into_iter()
+                    .find(|it| it[1] == Some(to))
+                    .and_then(|it| it[0]);
                 let free = [place.next[0], place.on_break[0], place.on_continue];
                 self.written.gotos.push(Goto { from, to, passed, free });
                 let label = self.labels.get(&to).copied().unwrap_or(Label { address: Address(0), number: 0 });
@@ -159,12 +179,27 @@ impl Writer<'_> {
         }
     }
 
-    fn branch(&mut self, id: BlockId, condition: &Expression, targets: [BlockId; 2], place: Place, text: &mut Text) {
+    fn branch(
+        &mut self,
+        id: BlockId,
+        condition: &Expression,
+        targets: [BlockId; 2],
+        place: Place,
+        text: &mut Text,
+    ) {
         let mut arms = [Text::default(), Text::default()];
         for (position, arm) in arms.iter_mut().enumerate() {
             if position == 1 && targets[0] == targets[1] {
                 // Only the condition's own effect is wanted.
-                text.push(StatementKind::If { condition: condition.clone(), then: Vec::new(), otherwise: Vec::new() }, self.graph[id].end, true);
+                text.push(
+                    StatementKind::If {
+                        condition: condition.clone(),
+                        then: Vec::new(),
+                        otherwise: Vec::new(),
+                    },
+                    self.graph[id].end,
+                    true,
+                );
                 text.statements.append(&mut arms[0].statements);
                 text.falls = arms[0].falls;
                 return;
@@ -178,11 +213,24 @@ impl Writer<'_> {
             let is_chain = matches!(arm.statements[..], [Statement { kind: StatementKind::If { .. }, .. }]);
             let size = if self.scope.is_optimised && !arm.falls { self.layout.sizes[to] } else { 0 };
             let is_break = matches!(arm.statements[..], [Statement { kind: StatementKind::Break, .. }]);
-            (arm.statements.is_empty(), arm.falls, !is_break, is_hosted, is_chain && arm.falls && self.scope.is_optimised, size, self.layout.addresses[to])
+            (
+                arm.statements.is_empty(),
+                arm.falls,
+                !is_break,
+                is_hosted,
+                is_chain && arm.falls && self.scope.is_optimised,
+                size,
+                self.layout.addresses[to],
+            )
         };
         let is_turned = rank(1) < rank(0);
         let condition = if is_turned { negated(condition.clone()) } else { condition.clone() };
-        let [first, mut second] = if is_turned { let [a, b] = arms; [b, a] } else { arms };
+        let [first, mut second] = if is_turned {
+            let [a, b] = arms;
+            [b, a]
+        } else {
+            arms
+        };
         let otherwise = if first.falls { std::mem::take(&mut second.statements) } else { Vec::new() };
         let kind = StatementKind::If { condition, then: first.statements, otherwise };
         text.push(kind, self.graph[id].end, first.falls || second.falls);
@@ -196,7 +244,9 @@ impl Writer<'_> {
             latch => (latch, None),
         };
         let last_test = latch.and_then(|it| match &self.graph[it].exit {
-            Exit::Branch(condition, targets) => Some((it, towards(condition, *targets, head), other(*targets, head))),
+            Exit::Branch(condition, targets) => {
+                Some((it, towards(condition, *targets, head), other(*targets, head)))
+            }
             _ => None,
         });
         let again = Some(latch.unwrap_or(head));
@@ -228,23 +278,41 @@ impl Writer<'_> {
         let layout = self.layout;
         let mut targets = Vec::from_iter(labels.keys().copied());
         match self.scope.is_optimised {
-            true => targets.sort_by_key(|it| labels[it].first().map_or(i128::MAX, |label| number(label.uncast()).unwrap_or_default())),
-            false => targets.sort_by_key(|it| (labels[it].is_empty() && layout.hosts[*it] != Some(id), layout.ranks[*it])),
+            true => targets.sort_by_key(|it| {
+                labels[it].first().map_or(i128::MAX, |label| number(label.uncast()).unwrap_or_default())
+            }),
+            false => targets.sort_by_key(|it| {
+                (labels[it].is_empty() && layout.hosts[*it] != Some(id), layout.ranks[*it])
+            }),
         }
         let mut fallen_into = BTreeMap::new();
         for &target in targets.iter().filter(|it| layout.hosts[**it] == Some(id)) {
             let Some(&source) = layout.sources[target].iter().find(|it| **it != id) else { continue };
-            let outward = std::iter::successors(Some(source), |it| Some(layout.dominators[*it]).filter(|up| *up != id && *it != ENTRY));
-            if let Some(case) = outward.last().filter(|it| labels.contains_key(it) && layout.hosts[*it] == Some(id)) {
+            let outward = std::iter::successors(Some(source), |it| {
+                Some(layout.dominators[*it]).filter(|up| *up != id && *it != ENTRY)
+            });
+            if let Some(case) =
+                outward.last().filter(|it| labels.contains_key(it) && layout.hosts[*it] == Some(id))
+            {
                 fallen_into.entry(case).or_insert(target);
             }
         }
         let seconds = BTreeSet::from_iter(fallen_into.values().copied());
         let firsts = targets.into_iter().filter(|it| !seconds.contains(it));
-        firsts.flat_map(|first| std::iter::successors(Some(first), |it| fallen_into.get(it).copied())).collect()
+        firsts
+            .flat_map(|first| std::iter::successors(Some(first), |it| fallen_into.get(it).copied()))
+            .collect()
     }
 
-    fn switch(&mut self, id: BlockId, value: &Expression, cases: &[(Expression, BlockId)], default: BlockId, place: Place, text: &mut Text) {
+    fn switch(
+        &mut self,
+        id: BlockId,
+        value: &Expression,
+        cases: &[(Expression, BlockId)],
+        default: BlockId,
+        place: Place,
+        text: &mut Text,
+    ) {
         let mut labels = BTreeMap::<BlockId, Vec<Expression>>::new();
         for (label, to) in cases.iter().filter(|it| it.1 != default) {
             labels.entry(*to).or_default().push(label.clone());
@@ -259,10 +327,16 @@ impl Writer<'_> {
         let outer = std::mem::take(&mut self.has_break);
         let mut cases = Vec::new();
         for (position, to) in order.iter().enumerate() {
-            let is_fallen_into = |it: &BlockId| self.layout.hosts[*it] == Some(id) && self.layout.sources[*it].len() > 1;
+            let is_fallen_into =
+                |it: &BlockId| self.layout.hosts[*it] == Some(id) && self.layout.sources[*it].len() > 1;
             let next = order.get(position + 1).copied().filter(is_fallen_into);
             let mut body = Text::default();
-            self.edge(id, *to, Place { next: [next, None], on_break: place.next, nesting: place.nesting + 1, ..place }, &mut body);
+            self.edge(
+                id,
+                *to,
+                Place { next: [next, None], on_break: place.next, nesting: place.nesting + 1, ..place },
+                &mut body,
+            );
             // A default that no value reaches has nothing to show.
             if *to != default || !body.statements.is_empty() {
                 cases.push(Case { values: labels.remove(to).unwrap_or_default(), body: body.statements });

@@ -70,7 +70,8 @@ fn demote_booleans(work: &mut Work) {
                 }
                 ExpressionKind::Binary(operator, ..) => operations::gives_truth(operator),
                 ExpressionKind::Unary(program::syntax::Unary::Not, _) | ExpressionKind::Bool(_) => true,
-                ExpressionKind::Unary(program::syntax::Unary::Dereference, _) | ExpressionKind::Conditional(..) => false,
+                ExpressionKind::Unary(program::syntax::Unary::Dereference, _)
+                | ExpressionKind::Conditional(..) => false,
                 _ => value.uncast().ty.is_some_and(|ty| *function.ty(ty) == Type::Bool),
             };
             if variables[index as usize].ty == Type::Bool && !is_boolean {
@@ -108,7 +109,11 @@ impl Converter<'_> {
     fn condition(&mut self, expression: Expression) -> Expression {
         let is_assignment = matches!(expression.kind, ExpressionKind::Assign(..));
         let value = self.value(expression);
-        if is_assignment && !value.size.is_power_of_two() { value.expression } else { self.clean(value).expression }
+        if is_assignment && !value.size.is_power_of_two() {
+            value.expression
+        } else {
+            self.clean(value).expression
+        }
     }
 
     fn value(&mut self, expression: Expression) -> value::Value {

@@ -116,23 +116,42 @@ impl Converter<'_> {
 
     /// `meant` is the type of the variable that both arms were assigned to.
     fn conditional(&mut self, condition: Expression, arms: [Value; 2], meant: Type) -> Value {
-        let chosen = |[then, otherwise]: [Expression; 2]| ExpressionKind::Conditional(Box::new(condition), Box::new(then), Box::new(otherwise));
+        let chosen = |[then, otherwise]: [Expression; 2]| {
+            ExpressionKind::Conditional(Box::new(condition), Box::new(then), Box::new(otherwise))
+        };
         if let Type::Float(_) = meant.plain() {
             let arms = arms.map(|it| self.float(it).expression);
             return self.whole(chosen(arms), meant);
         }
         if meant.pointee().is_some() {
-            let is_null = |it: &Value| it.expression.kind == ExpressionKind::Null || it.as_literal().is_some_and(|it| it.magnitude == 0);
-            let own = arms.iter().find(|it| it.is_pointer() && !is_null(it)).map_or(meant.clone(), |it| it.ty.clone());
-            let arms = arms.map(|it| if is_null(&it) { self.assigned(&own, it) } else { self.as_pointer(it, own.clone()).expression });
+            let is_null = |it: &Value| {
+                it.expression.kind == ExpressionKind::Null
+                    || it.as_literal().is_some_and(|it| it.magnitude == 0)
+            };
+            let own = arms
+                .iter()
+                .find(|it| it.is_pointer() && !is_null(it))
+                .map_or(meant.clone(), |it| it.ty.clone());
+            let arms = arms.map(|it| {
+                if is_null(&it) {
+                    self.assigned(&own, it)
+                } else {
+                    self.as_pointer(it, own.clone()).expression
+                }
+            });
             return Value { meant: Some(meant), ..self.whole(chosen(arms), own) };
         }
         let [then, otherwise] = arms.map(|it| self.integer(it));
         // C converts both to one type, which changes a negative number unless that type has a sign.
-        let keeps_numbers = self.integer_type(&then).common(self.integer_type(&otherwise)).is_signed || (then.fit.unsigned && otherwise.fit.unsigned);
-        let (then, otherwise) = if keeps_numbers { (then, otherwise) } else { self.wide_enough(then, otherwise) };
+        let keeps_numbers = self.integer_type(&then).common(self.integer_type(&otherwise)).is_signed
+            || (then.fit.unsigned && otherwise.fit.unsigned);
+        let (then, otherwise) =
+            if keeps_numbers { (then, otherwise) } else { self.wide_enough(then, otherwise) };
         let (size, ty) = (then.size, self.integer_type(&then).common(self.integer_type(&otherwise)));
-        let both = Fit { unsigned: then.fit.unsigned && otherwise.fit.unsigned, signed: then.fit.signed && otherwise.fit.signed };
+        let both = Fit {
+            unsigned: then.fit.unsigned && otherwise.fit.unsigned,
+            signed: then.fit.signed && otherwise.fit.signed,
+        };
         let value = self.computed(chosen([then.expression, otherwise.expression]), ty, size);
         let fit = if keeps_numbers && both != Fit::default() { both } else { value.fit };
         Value { fit, meant: Some(meant), ..value }

@@ -156,8 +156,13 @@ impl Lowerer<'_, '_> {
             ExpressionKind::Conditional(condition, then, otherwise) => {
                 let condition = Box::new(self.condition(condition)?);
                 let (then, otherwise) = (self.value(then)?, self.value(otherwise)?);
-                let pointer = [&then.ty, &otherwise.ty].into_iter().filter(|it| it.pointee().is_some()).max_by_key(|it| it.pointee() != Some(&Type::Void));
-                let ty = pointer.cloned().unwrap_or(type_of(self.kind(&then.ty)?.common(self.kind(&otherwise.ty)?)));
+                let pointer = [&then.ty, &otherwise.ty]
+                    .into_iter()
+                    .filter(|it| it.pointee().is_some())
+                    .max_by_key(|it| it.pointee() != Some(&Type::Void));
+                let ty = pointer
+                    .cloned()
+                    .unwrap_or(type_of(self.kind(&then.ty)?.common(self.kind(&otherwise.ty)?)));
                 let arms = [self.converted(then, &ty)?, self.converted(otherwise, &ty)?];
                 (Node::Choice(condition, Box::new(arms)), ty)
             }
