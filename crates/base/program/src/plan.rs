@@ -25,6 +25,8 @@ pub struct Plan {
     /// The types that people and agents have given its variables.
     pub typed: Vec<(VariableId, Type)>,
     pub definitions: BTreeMap<String, Definition>,
+    /// The names of those that are inferred, and so may be smaller than the real thing. Sorted.
+    pub inferred: Vec<String>,
     /// Sorted.
     pub counted_strings: Vec<CountedString>,
     /// Every address that it takes, sorted. For an import, that of its slot.
@@ -67,6 +69,8 @@ pub struct Frame {
     pub reserved: Vec<i32>,
     /// It keeps every variable there, as code does that is not optimised.
     pub has_all_variables: bool,
+    /// It was most likely compiled so, and then has the source's own branches.
+    pub is_unoptimised: bool,
     pub unnamed: Option<Unnamed>,
     /// Where the stack pointer is when the function rounds it down. The C takes that to change nothing.
     pub aligned_at: Option<i32>,
@@ -188,7 +192,7 @@ pub enum Rewrite {
     Trap,
     /// Stores the stack protector's value.
     Canary,
-    /// A jump to a thunk that returns.
+    /// A jump to a thunk or an epilogue that returns.
     Return,
     SystemCall,
     /// Does nothing but copy the second register to the first.

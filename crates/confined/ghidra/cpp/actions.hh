@@ -251,6 +251,10 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   pool.getSubRule("subfloat_convert")->setDisable();
   replaceRule(root, "oppool1", new JoinsExactConversions("floatprecision"));
   dynamic_cast<g::ActionPool &>(*root.getSubAction("cleanup")).addRule(new NarrowsFloats());
+  replaceRule(root, "oppool1", new MovesOnlyPlainChoices("conditionalexe"));
+  replaceRule(root, "oppool2", new IndexesOnlyNear("typerecovery"));
+  replaceRule(root, "cleanup", new SplitsPlainStores("splitpointer"));
+  root.getSubAction("cleanup")->getSubRule("splitload")->setDisable();
   pool.addRule(new FloatConditions());
   pool.addRule(new CancelsStackPointers());
   replaceRule(root, "oppool2", new StackOnly<g::RuleLoadVarnode>(context));

@@ -122,7 +122,14 @@ protected:
     if (pending < static_cast<g::int4>(nodepend.size()))
       recurse();
     partOf = offset == 0 && size == symbol->getType()->getSize() ? nullptr : value;
+    // In C, a member that is an array would be its address.
+    const g::Datatype *piece = glb->types->getExactPiece(symbol->getType(), offset, size);
+    bool isWholeArray = partOf != nullptr && piece != nullptr && piece->getMetatype() == g::TYPE_ARRAY;
+    if (isWholeArray)
+      pushOp(&object_member, op);
     PrintC::pushPartialSymbol(symbol, offset, size, value, op, slot, mayCast);
+    if (isWholeArray)
+      pushAtom(Atom(unnamedField(0, size), syntax, g::Emit::no_color, op));
     partOf = nullptr;
   }
 

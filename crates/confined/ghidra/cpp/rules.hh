@@ -153,6 +153,88 @@ private:
   }
 };
 
+// It divides a constant that is added to a pointer by the size of what that points to. A large one is an
+// address, which must stay whole, or else a mask, on which the division overflows.
+class IndexesOnlyNear : public g::RulePtrArith {
+public:
+  using RulePtrArith::RulePtrArith;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    return hasFarTerm(*op, MAX_DEPTH) ? 0 : RulePtrArith::applyOp(op, data);
+  }
+
+private:
+  static constexpr g::int4 MAX_DEPTH = 5;
+  static constexpr g::intb FAR = 0x100000;
+
+  static bool hasFarTerm(const g::PcodeOp &sum, g::int4 depth) {
+    for (g::int4 slot = 0; slot < 2; ++slot) {
+      const g::Varnode &term = *sum.getIn(slot);
+      const g::PcodeOp *inner = term.getDef();
+      g::intb value = g::sign_extend(static_cast<g::intb>(term.getOffset()), term.getSize() * 8 - 1);
+      if (term.isConstant() && term.getType()->getMetatype() != g::TYPE_PTR &&
+          (value >= FAR || value <= -FAR))
+        return true;
+      bool isPart =
+          inner != nullptr && (inner->code() == g::CPUI_INT_ADD || inner->code() == g::CPUI_INT_MULT);
+      if (isPart && depth > 0 && hasFarTerm(*inner, depth - 1))
+        return true;
+    }
+    return false;
+  }
+};
+
+// A store that covers several members reads better as one for each, if it copies them or sets them to
+// constants. The core would also take a computed value apart, and an array byte by byte.
+class SplitsPlainStores : public g::RuleSplitStore {
+public:
+  using RuleSplitStore::RuleSplitStore;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    const g::Varnode &value = *op->getIn(2);
+    bool isCopy = value.isWritten() && value.getDef()->code() == g::CPUI_LOAD && value.loneDescend() == op;
+    bool isPlain =
+        value.isConstant() || (isCopy && hasOnlyScalars(op->getIn(2)->getDef(), value.getSize(), data));
+    return isPlain && hasOnlyScalars(op, value.getSize(), data) ? RuleSplitStore::applyOp(op, data) : 0;
+  }
+
+private:
+  static bool hasOnlyScalars(g::PcodeOp *access, g::int4 size, g::Funcdata &data) {
+    const g::Datatype *whole = g::SplitDatatype::getValueDatatype(access, size, data.getArch()->types);
+    for (g::int8 offset = 0, inner = 0; whole != nullptr && offset < size;) {
+      const g::Datatype *part = whole->getSubType(offset, &inner);
+      if (part == nullptr || inner != 0 || part->isPieceStructured() || offset + part->getSize() > size)
+        return false;
+      offset += part->getSize();
+    }
+    return whole != nullptr;
+  }
+};
+
+// It turns a choice between 0 and 1 into the condition. If the arms do anything, that only tests it twice.
+class MovesOnlyPlainChoices : public g::RuleConditionalMove {
+public:
+  using RuleConditionalMove::RuleConditionalMove;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    auto acts = [](const g::PcodeOp *it) { return it->isCall() || it->code() == g::CPUI_STORE; };
+    for (g::int4 slot = 0; op->numInput() == 2 && slot < 2; ++slot) {
+      const auto &arm = static_cast<const g::BlockBasic &>(*op->getParent()->getIn(slot));
+      bool isConstant =
+          op->getIn(0)->isConstant() || op->getIn(1)->isConstant() || isCopiedConstant(*op->getIn(slot));
+      if (isConstant && arm.sizeOut() == 1 && std::any_of(arm.beginOp(), arm.endOp(), acts))
+        return 0;
+    }
+    return RuleConditionalMove::applyOp(op, data);
+  }
+
+private:
+  static bool isCopiedConstant(const g::Varnode &value) {
+    return value.isWritten() && value.getDef()->code() == g::CPUI_COPY &&
+           value.getDef()->getIn(0)->isConstant();
+  }
+};
+
 // Joins two blocks that test the same condition and have the same exits. The core also joins two whose exits
 // are the other way round, which reverses the meaning of one.
 inline int joinEqualBranches(const Context & /*context*/, g::Funcdata &data) {

@@ -115,6 +115,8 @@ pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
         .chain(plan.typed.iter().map(|it| &it.1))
         .chain(plan.data.iter().map(|it| &it.ty));
     plan.definitions = definitions(world, own.chain(variables).chain(types), MAX_DEFINITIONS);
+    plan.inferred =
+        plan.definitions.keys().filter(|it| world.stated.outside.is_inferred(it)).cloned().collect();
 }
 
 fn definitions<'t>(

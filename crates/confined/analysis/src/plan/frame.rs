@@ -20,10 +20,22 @@ pub fn describe(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Frame
     });
     let accesses =
         steps.iter().filter(|it| it.slot.is_some() && it.writes & bit(world.abi.stack_pointer) == 0);
+    let (accesses, signature) = (accesses.count(), facts.function(body.entry).map(|it| &it.signature));
+    let has_all_variables = 4 * accesses > steps.len() && !body.frame.spills.is_empty();
+    let is_stored_first = |slot: &program::Slot| {
+        let Storage::Register(register) = slot.storage else { return false };
+        let first = steps.iter().find(|it| it.reads.any & bit(register) != 0);
+        first.is_some_and(|it| matches!(it.slot, Some((_, ReferenceKind::Write))))
+    };
+    let mut parameters = signature.iter().flat_map(|it| it.parameters.iter().take(2)).peekable();
+    let stores_parameters = parameters.peek().is_some() && parameters.all(is_stored_first);
     Frame {
+        is_unoptimised: (has_all_variables
+            && signature.is_none_or(|it| it.parameters.first().is_none_or(is_stored_first)))
+            || (stores_parameters && 8 * accesses > steps.len()),
         bottom: places.flatten().min().unwrap_or(0),
         reserved,
-        has_all_variables: 4 * accesses.count() > steps.len() && !body.frame.spills.is_empty(),
+        has_all_variables,
         unnamed: unnamed(world, facts, body, plan),
         aligned_at: aligned_at(world, steps),
     }

@@ -8,6 +8,7 @@ mod frame;
 mod omissions;
 mod parameters;
 mod protector;
+mod returns;
 mod stack_pointer;
 
 use std::collections::{BTreeMap, BTreeSet};
@@ -47,6 +48,7 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     add_symbols(world, facts, body, &mut plan);
     calls::add(world, body, &mut plan);
     plan.frame = frame::describe(world, facts, body, &plan);
+    plan.rewrites.extend(returns::rewrites(world, body, &plan));
     omissions::add(world, body, &mut plan);
     plan.numbers = numbers(world, body);
     declared::add(world, body, &mut plan);

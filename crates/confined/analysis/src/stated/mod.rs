@@ -63,6 +63,10 @@ impl<'a> Sources<'a> {
         })
     }
 
+    pub fn is_inferred(&self, name: &str) -> bool {
+        self.inferred.types.contains_key(name) && self.text(name).is_none()
+    }
+
     fn names(&self) -> impl Iterator<Item = &str> {
         let given = self.knowledge.all(Kind::Type).map(|(entity, _)| entity.key.as_str());
         given.chain(self.declarations.types.keys().map(String::as_str)).chain(self.typedefs().keys().copied())

@@ -78,6 +78,16 @@ impl Class {
         self.numbers > 0 && self.is_opaque()
     }
 
+    /// Enough is known of it to tell it from other types.
+    pub fn is_telling(&self) -> bool {
+        self.members.len() > 1 || !self.stated.is_empty()
+    }
+
+    /// Where an offset is in an element.
+    pub fn folded(&self, offset: i32) -> i32 {
+        if self.element > 0 { offset.rem_euclid(self.element as i32) } else { offset }
+    }
+
     pub fn stated(&self) -> Option<&Type> {
         self.stated.iter().rev().max_by_key(|it| it.1).map(|it| &it.0)
     }
@@ -136,7 +146,7 @@ impl Class {
 }
 
 /// A union-find. Most values never get a class of their own.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Classes {
     parents: Vec<Node>,
     classes: Vec<Option<Box<Class>>>,
@@ -204,6 +214,14 @@ impl Classes {
 
     /// Whether two classes can be one type.
     pub fn agree(&self, a: Node, b: Node) -> bool {
+        self.agree_to_depth(a, b, 1)
+    }
+
+    /// It also compares what their members point to, through so many pointers.
+    fn agree_to_depth(&self, a: Node, b: Node, depth: u8) -> bool {
+        if self.root(a) == self.root(b) {
+            return true;
+        }
         let (a, b) = (self.get(a), self.get(b));
         let (small, large) = if a.members.len() <= b.members.len() { (a, b) } else { (b, a) };
         let excludes = |own: &Class, other: &Class| {
@@ -244,7 +262,7 @@ impl Classes {
             };
             let others = || large.around(member).filter(|it| it.exact > 0);
             match others().find(|it| (it.offset, it.size) == (member.offset, member.size)) {
-                Some(same) if self.holds_other_kind(same, &member) => conflicts += 2,
+                Some(same) if self.holds_other_kind(same, &member, depth) => conflicts += 2,
                 Some(_) => matches += 1,
                 // A compiler can test one byte of a number, or read only its low half.
                 None if others().any(|it| it.offset == member.offset || it.size == 1 || member.size == 1) => {
@@ -253,12 +271,14 @@ impl Classes {
                 None => conflicts += 2 * others().count().min(1),
             }
         }
-        conflicts <= matches
+        conflicts * 4 <= matches
     }
 
-    fn holds_other_kind(&self, a: &Member, b: &Member) -> bool {
+    fn holds_other_kind(&self, a: &Member, b: &Member, depth: u8) -> bool {
         let is_pointer = |it: &Member| it.value.is_some_and(|it| !self.get(it).is_opaque());
         let is_number = |it: &Member| it.is_float() || it.value.is_some_and(|it| self.get(it).is_number());
-        (is_pointer(a) && is_number(b)) || (is_pointer(b) && is_number(a))
+        (is_pointer(a) && is_number(b))
+            || (is_pointer(b) && is_number(a))
+            || (depth > 0 && a.value.zip(b.value).is_some_and(|(a, b)| !self.agree_to_depth(a, b, depth - 1)))
     }
 }

@@ -23,7 +23,7 @@ struct Describer {
     parts: FxHashMap<Node, BTreeSet<i32>>,
 }
 
-pub fn all(solver: Solver, facts: &Facts) -> Inferred {
+pub fn all(solver: Solver, shared: &[(Shared, Node)], facts: &Facts) -> Inferred {
     let mut parts = FxHashMap::<_, BTreeSet<_>>::default();
     for flow in solver.moves.iter().filter(|it| it.offset > 0) {
         parts.entry(solver.classes.root(flow.from)).or_default().insert(flow.offset);
@@ -31,7 +31,7 @@ pub fn all(solver: Solver, facts: &Facts) -> Inferred {
     let (names, taken, undefined) = Default::default();
     let mut describer = Describer { solver, names, taken, undefined, parts };
     let mut inferred = Inferred::default();
-    for (key, node) in std::mem::take(&mut describer.solver.shared) {
+    for &(key, node) in shared {
         if matches!(key, Shared::Object(_)) {
             continue;
         }

@@ -70,7 +70,7 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
     let interfaces = world.map(&addresses, |world, address| (*address, interface(world, facts, *address)));
     let interfaces = Interfaces::from_iter(interfaces);
 
-    let mut solver = solve::Solver::new(world.abi.word);
+    let mut constraints = solve::Constraints::new(world.abi.word);
     let own = Vec::from_iter(facts.functions.iter().filter(|it| it.thunk_to.is_none()));
     for batch in own.chunks(BATCH) {
         let observed = world.map(batch, |world, function| {
@@ -78,7 +78,7 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
             world.enter(function.entry);
             observe::function(world, facts, &interfaces, &body)
         });
-        observed.into_iter().for_each(|it| solver.add(it));
+        observed.into_iter().for_each(|it| constraints.add(it));
     }
-    describe::all(solver.solve(), facts)
+    describe::all(constraints.solve(), &constraints.shared, facts)
 }

@@ -2,6 +2,9 @@
 //!
 //! A parameter or a result that its own function never looks through is generic, as those of `free` and `malloc` are. Its
 //! callers' values are merged with it only if they all have one type already.
+//!
+//! Others take several types that begin alike, and so does a member of a union. That shows only once those types have
+//! grown, and by then it has joined some of them. So the solver starts again, and keeps all that is *mixed* apart.
 
 use std::collections::BTreeMap;
 
@@ -14,22 +17,34 @@ use super::machine::gcd;
 /// A type passes along a chain of calls by at least one call a round.
 const MAX_ROUNDS: usize = 12;
 
-pub struct Solver {
-    pub word: u8,
-    pub classes: Classes,
+/// How often it solves. The last time, it knows what the others found to be mixed.
+const ATTEMPTS: usize = 3;
+
+#[derive(Default)]
+pub struct Constraints {
+    word: u8,
+    /// With the signs of each value.
+    classes: Classes,
     /// In the order in which they were first seen.
     pub shared: Vec<(Shared, Node)>,
     nodes: FxHashMap<Shared, Node>,
+    accesses: Vec<(Node, Member)>,
+    flows: Vec<Flow>,
+    sums: Vec<[Node; 3]>,
+}
+
+pub struct Solver {
+    pub word: u8,
+    pub classes: Classes,
     flows: Vec<Flow>,
     /// Those with an offset.
     pub moves: Vec<Flow>,
     sums: Vec<[Node; 3]>,
 }
 
-impl Solver {
+impl Constraints {
     pub fn new(word: u8) -> Self {
-        let (classes, shared, nodes, flows, moves, sums) = Default::default();
-        Self { word, classes, shared, nodes, flows, moves, sums }
+        Self { word, ..Self::default() }
     }
 
     pub fn add(&mut self, evidence: Evidence) {
@@ -58,7 +73,7 @@ impl Solver {
         for access in &evidence.accesses {
             let (base, value) =
                 (node(&mut self.classes, access.base), access.value.map(|it| node(&mut self.classes, it)));
-            self.classes.add_member(base, Member { value, ..Member::of(access) });
+            self.accesses.push((base, Member { value, ..Member::of(access) }));
         }
         for flow in evidence.flows {
             let flow = Flow {
@@ -66,18 +81,81 @@ impl Solver {
                 to: node(&mut self.classes, flow.to),
                 ..flow
             };
-            (if flow.offset == 0 { &mut self.flows } else { &mut self.moves }).push(flow);
+            self.flows.push(flow);
         }
         self.sums.extend(evidence.sums.iter().map(|sum| sum.map(|it| node(&mut self.classes, it))));
     }
 
+    pub fn solve(&self) -> Solver {
+        let mut is_mixed = vec![false; self.classes.count() as usize];
+        let mut solved = self.attempt(&is_mixed);
+        for _ in 1..ATTEMPTS {
+            let mixed =
+                Vec::from_iter(self.mixed(&solved.classes).into_iter().filter(|it| !is_mixed[*it as usize]));
+            if mixed.is_empty() {
+                break;
+            }
+            mixed.into_iter().for_each(|it| is_mixed[it as usize] = true);
+            solved = self.attempt(&is_mixed);
+        }
+        solved
+    }
+
+    fn attempt(&self, is_mixed: &[bool]) -> Solver {
+        let mut classes = self.classes.clone();
+        for (base, member) in &self.accesses {
+            classes.add_member(
+                *base,
+                Member { value: member.value.filter(|it| !is_mixed[*it as usize]), ..*member },
+            );
+        }
+        let is_heeded =
+            |flow: &&Flow| Solver::ends(flow).is_none_or(|(callee, _)| !is_mixed[callee as usize]);
+        let (flows, moves) = self.flows.iter().filter(is_heeded).partition(|it| it.offset == 0);
+        Solver { word: self.word, classes, flows, moves, sums: self.sums.clone() }.solve()
+    }
+
+    /// The parameters and results, and the values in members, whose other ends have come out as several types.
+    fn mixed(&self, classes: &Classes) -> Vec<Node> {
+        let is_mixed = |values: &mut dyn Iterator<Item = Node>| {
+            let kind = |it: Node| match classes.get(it) {
+                class if class.is_number() => Some(None),
+                class if class.is_telling() => Some(Some(classes.root(it))),
+                _ => None,
+            };
+            let mut kinds = Vec::from_iter(values.filter_map(kind));
+            kinds.sort_unstable();
+            let Some(usual) = kinds.chunk_by(|a, b| a == b).max_by_key(|it| it.len()).map(|it| it[0]) else {
+                return false;
+            };
+            let differs = |it: &&Option<Node>| {
+                **it != usual && usual.zip(**it).is_none_or(|(a, b)| !classes.agree(a, b))
+            };
+            kinds.iter().filter(differs).count() * 5 > kinds.len()
+        };
+        let mut calls =
+            Vec::from_iter(self.flows.iter().filter(|it| it.offset == 0).filter_map(Solver::ends));
+        calls.sort_unstable();
+        let calls = calls.chunk_by(|a, b| a.0 == b.0).filter(|all| is_mixed(&mut all.iter().map(|it| it.1)));
+        let member = |(base, member): &(Node, Member)| {
+            Some(((classes.root(*base), classes.get(*base).folded(member.offset)), member.value?))
+        };
+        let mut members = Vec::from_iter(self.accesses.iter().filter_map(member));
+        members.sort_unstable();
+        let members =
+            members.chunk_by(|a, b| a.0 == b.0).filter(|all| is_mixed(&mut all.iter().map(|it| it.1)));
+        calls.map(|all| all[0].0).chain(members.flatten().map(|it| it.1)).collect()
+    }
+}
+
+impl Solver {
     fn unify(&mut self, a: Node, b: Node) {
         if self.classes.root(a) != self.classes.root(b) && self.classes.agree(a, b) {
             self.classes.merge(a, b);
         }
     }
 
-    pub fn solve(mut self) -> Self {
+    fn solve(mut self) -> Self {
         for flow in self.moves.iter().filter(|it| it.way == Way::Argument && it.offset > 0) {
             self.classes.get_mut(flow.to).is_inner = true;
         }
@@ -113,20 +191,29 @@ impl Solver {
 
     fn follow_calls(&mut self) {
         self.follow(&[Way::Returned]);
-        for _ in 0..MAX_ROUNDS {
-            let (flows, mut has_followed) = (std::mem::take(&mut self.flows), false);
-            for flow in flows {
-                match Self::ends(&flow) {
-                    Some((callee, caller)) if !self.classes.get(callee).is_opaque() => {
-                        self.unify(callee, caller);
-                        has_followed = true;
+        // A callee that looks at little may take anything that begins so. It waits until the types can be told apart.
+        for least in [8, 4, 2, 0] {
+            for _ in 0..MAX_ROUNDS {
+                let (flows, mut has_followed) = (std::mem::take(&mut self.flows), false);
+                for flow in flows {
+                    match Self::ends(&flow).map(|(callee, caller)| (self.classes.get(callee), callee, caller))
+                    {
+                        Some((class, callee, caller))
+                            if !class.is_opaque()
+                                && (class.members.len() >= least
+                                    || (least == 8 && !class.stated.is_empty())) =>
+                        {
+                            self.unify(callee, caller);
+                            has_followed = true;
+                        }
+                        _ => self.flows.push(flow),
                     }
-                    _ => self.flows.push(flow),
+                }
+                if !has_followed {
+                    break;
                 }
             }
-            if !has_followed {
-                break;
-            }
+            self.follow_members();
         }
     }
 
@@ -228,15 +315,11 @@ impl Solver {
                 folded.iter().map(|it| it.2).sum(),
             );
             let is_one_size = folded.windows(2).all(|it| it[0].1 == it[1].1);
-            // A structure of words also fits an array of them, so that takes a sign of its own.
-            let is_small_part = *size <= self.word.into()
-                && !is_text
-                && class.extent() > 8 * *size as i32
-                && exact().filter(|it| it.stride == 0).count() > 4
-                && *size > 1;
-            clashing * 8 <= all
+            // Any structure of words fits an array too. But code seldom goes far into an array by fixed offsets.
+            let far = exact().filter(|it| it.stride == 0 && it.offset >= 4 * *size as i32).count();
+            clashing * 16 <= all
                 && (is_one_size || *size > self.word.into() || is_text || folded.iter().any(|it| it.0 > 0))
-                && !is_small_part
+                && (far <= 3 || (*size < 4 && is_one_size))
         };
         (class.element == 0 && !class.is_opaque())
             .then(|| candidates.into_iter().filter(|it| *it > 0).find(fits))?
@@ -265,21 +348,25 @@ impl Solver {
         }
     }
 
-    /// What a pointer is made from, or is handed to, is a pointer too.
+    /// What a pointer is made from is a pointer too, and so is a parameter that is given only pointers.
     fn spread_pointers(&mut self) {
         for _ in 0..MAX_ROUNDS {
-            let mut has_spread = false;
-            for Flow { from, to, .. } in self.flows.iter().chain(&self.moves) {
-                for (source, target) in [(*from, *to), (*to, *from)] {
-                    let class = self.classes.get(target);
-                    if self.classes.get(source).is_pointer && !class.is_pointer && class.numbers == 0 {
-                        (self.classes.get_mut(target).is_pointer, has_spread) = (true, true);
-                    }
+            let mut found = Vec::new();
+            let mut has_only_pointers = BTreeMap::new();
+            for Flow { from, to, way, .. } in self.flows.iter().chain(&self.moves) {
+                let is_pointer = [from, to].map(|it| self.classes.get(*it).is_pointer);
+                match way {
+                    Way::Received => found.extend(is_pointer[0].then_some(*to)),
+                    _ => *has_only_pointers.entry(self.classes.root(*to)).or_insert(true) &= is_pointer[0],
                 }
+                found.extend((is_pointer[1] && *way != Way::Received).then_some(*from));
             }
-            if !has_spread {
+            found.extend(has_only_pointers.into_iter().filter(|it| it.1).map(|it| it.0));
+            found.retain(|it| !self.classes.get(*it).is_pointer && self.classes.get(*it).numbers == 0);
+            if found.is_empty() {
                 break;
             }
+            found.into_iter().for_each(|it| self.classes.get_mut(it).is_pointer = true);
         }
     }
 }

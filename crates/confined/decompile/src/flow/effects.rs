@@ -50,7 +50,7 @@ impl Scope {
                 is_shared[index as usize] = true;
             }
         });
-        let (typing, plan, is_optimised) = (work.typing(), work.plan, !work.plan.frame.has_all_variables);
+        let (typing, plan, is_optimised) = (work.typing(), work.plan, !work.plan.frame.is_unoptimised);
         let mut variables = Vec::new();
         for (index, variable) in work.variables.iter().enumerate() {
             let offset = variable.id.stack_offset();

@@ -18,7 +18,7 @@ struct Builder<'p> {
     graph: Graph,
     current: BlockId,
     labels: HashMap<Label, BlockId>,
-    /// Every `return;` is this one block.
+    /// An optimiser copies the function's end, so there every `return;` is this one block.
     end: BlockId,
 }
 
@@ -130,7 +130,7 @@ impl Builder<'_> {
     fn statement(&mut self, Statement { kind, address }: Statement, jumps: Jumps) {
         match kind {
             StatementKind::Expression(expression) => self.action(expression, address),
-            StatementKind::Return(None) => {
+            StatementKind::Return(None) if !self.plan.frame.is_unoptimised => {
                 self.graph[self.end].end = self.graph[self.end].end.max(address);
                 self.leave_for_good(Exit::Jump(self.end), address);
             }

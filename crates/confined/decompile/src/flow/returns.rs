@@ -5,8 +5,7 @@
 //! return v;                                 f(); return 1;
 //! ```
 //!
-//! Code that is not optimised keeps the source's variables on the stack, so there a result in a register always comes from
-//! several returns. Otherwise only a constant is taken for a sign of that.
+//! Only a constant is taken for a sign of that. Other values come as often from a variable of the source's.
 
 use program::syntax::Expression;
 
@@ -29,14 +28,11 @@ pub fn separate(graph: &mut Graph, scope: &Scope) {
             continue;
         }
         for &from in &predecessors[shared] {
-            let constant = constant_after(graph, from, variable, &predecessors, scope);
-            if constant.is_none() && scope.is_optimised {
+            let Some(constant) = constant_after(graph, from, variable, &predecessors, scope) else {
                 continue;
-            }
+            };
             let mut own = Block { start: None, ..graph[shared].clone() };
-            if let (Some(constant), Some(result)) = (constant, own.exit.value_mut()) {
-                scope.substitute(result, variable, constant);
-            }
+            own.exit.value_mut().into_iter().for_each(|result| scope.substitute(result, variable, constant));
             let own = graph.add(own);
             graph[from].exit.redirect(shared, own);
         }

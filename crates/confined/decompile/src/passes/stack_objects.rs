@@ -35,6 +35,7 @@ impl Slot {
 pub fn run(work: &mut Work) {
     name_bare_places(work);
     avoid_odd_types(work);
+    avoid_small_arrays(work);
     shorten_arrays(work);
     join_overlaps(work);
     let mut slots = slots(work);
@@ -155,6 +156,37 @@ fn avoid_odd_types(work: &mut Work) {
     });
 }
 
+/// A register gets the type of the bytes that it was loaded from, but it is a number.
+fn avoid_small_arrays(work: &mut Work) {
+    let mut is_small = Vec::from_iter(work.variables.iter().map(|it| {
+        matches!(it.ty.plain(), Type::Array(..))
+            && it.id.stack_offset().is_none()
+            && [1, 2, 4, 8, 16].contains(&it.size)
+    }));
+    // One that is used as an array stays one.
+    work.function.each_expression(&mut |expression| {
+        expression.each_operand(&mut |operand| {
+            if let (ExpressionKind::Variable(index), false) =
+                (&operand.kind, matches!(expression.kind, ExpressionKind::Bytes { .. }))
+            {
+                is_small[*index as usize] = false;
+            }
+        });
+    });
+    for (variable, _) in work.variables.iter_mut().zip(&is_small).filter(|it| *it.1) {
+        variable.ty = Type::Unknown(variable.size);
+    }
+    work.function.rewrite(&mut |expression| {
+        if let ExpressionKind::Bytes { of, offset: 0, size } = &expression.kind
+            && let ExpressionKind::Variable(index) = of.kind
+            && is_small[index as usize]
+            && *size == work.variables[index as usize].size
+        {
+            expression.kind = ExpressionKind::Variable(index);
+        }
+    });
+}
+
 /// The core lets an array run on over the stack protector's value, of which it sees no use.
 fn shorten_arrays(work: &mut Work) {
     for index in 0..work.variables.len() {
@@ -216,7 +248,10 @@ fn slots(work: &mut Work) -> Vec<Slot> {
 fn is_declared(work: &Work, slot: &Slot) -> bool {
     work.plan.locals.iter().any(|it| it.offset == slot.start)
         || work.plan.typed.iter().any(|(id, _)| id.stack_offset() == Some(slot.start))
-        || matches!(work.variables[slot.variable].ty, Type::Typedef(..) | Type::Record(_))
+        || match &work.variables[slot.variable].ty {
+            Type::Record(name) => work.plan.inferred.binary_search(name).is_err(),
+            ty => matches!(ty, Type::Typedef(..)),
+        }
 }
 
 /// How many of the slots, from the first on, are one object.

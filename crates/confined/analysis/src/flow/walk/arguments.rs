@@ -34,8 +34,8 @@ pub fn of_format(world: &Known, state: &State) -> Option<(Formatted, Span)> {
         let length = bytes.iter().take(MAX_FORMAT_BYTES).take_while(is_text).count();
         (length > 0 && bytes.get(length) == Some(&0)).then(|| (position, address, &bytes[..length]))
     });
-    let (position, address, text) =
-        texts.reduce(|first, next| if first.2.contains(&b'%') { first } else { next })?;
+    let (position, address, text) = texts
+        .reduce(|first, next| if first.2.contains(&b'%') || first.1 == next.1 { first } else { next })?;
     Some((count(world, position, text), Span::new(address, text.len() as u64 + 1)))
 }
 

@@ -235,7 +235,12 @@ impl Layout {
             let is_shared = has_direct_exit[head]
                 || leaving.len() > 1
                 || self.after_loop[head].iter().any(|it| !graph[*it].is_bare_end());
-            let from = |test: &BlockId| exits[head].iter().copied().find(|it| self.dominators[*it] == *test);
+            let from = |test: &BlockId| {
+                exits[head]
+                    .iter()
+                    .copied()
+                    .find(|it| self.dominators[*it] == *test && !matches!(graph[*it].exit, Exit::Stop))
+            };
             let by_test = match scope.is_optimised {
                 true => self.back_edges[head].last().and_then(from).or(from(&head)),
                 false => from(&head).or(self.back_edges[head].last().and_then(from)),

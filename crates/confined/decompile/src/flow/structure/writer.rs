@@ -206,7 +206,7 @@ impl Writer<'_> {
             }
             self.edge(id, targets[position], Place { nesting: place.nesting + 1, ..place }, arm);
         }
-        // The arm that comes first is one that has statements, leaves, and is short.
+        // The arm that comes first is one that has statements, leaves, is an error, and is short.
         let rank = |position: usize| {
             let (arm, to) = (&arms[position], targets[position]);
             let is_hosted = self.layout.hosts[to] == Some(id);
@@ -217,6 +217,7 @@ impl Writer<'_> {
                 arm.statements.is_empty(),
                 arm.falls,
                 !is_break,
+                !(is_hosted && matches!(self.graph[to].exit, Exit::Stop)),
                 is_hosted,
                 is_chain && arm.falls && self.scope.is_optimised,
                 size,

@@ -129,7 +129,7 @@ impl Converter<'_> {
         let value = match value.meant.as_ref().unwrap_or(&value.ty).plain() {
             _ if is_float == Some(true) => return self.float(value).expression,
             _ if value.is_pointer() && (is_general || !matches!(value.meant, Some(Type::Float(_)))) => {
-                return value.expression;
+                return self.without_implied_cast(value.expression);
             }
             Type::Float(_) if !is_general => return self.float(value).expression,
             Type::Record(_) => return self.as_record(value).expression,

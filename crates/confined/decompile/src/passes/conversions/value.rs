@@ -5,7 +5,7 @@
 //! products need only the low bytes. Comparisons, divisions, right shifts and extensions need a fit.
 
 use program::Type;
-use program::syntax::{Binary, Expression, ExpressionKind, Integer, IntegerType, Unary};
+use program::syntax::{Binary, Expression, ExpressionKind, Integer, IntegerType, Typing, Unary};
 
 use super::Converter;
 
@@ -245,8 +245,9 @@ impl Converter<'_> {
 
     /// So that it fits one way or the other.
     pub(super) fn clean(&mut self, value: Value) -> Value {
-        let is_integer = self.typing.integer(&value.ty).is_some();
-        if is_integer && value.fit == Fit::default() { self.extended(value, false) } else { value }
+        let has_spare_bytes =
+            self.typing.integer(&value.ty).is_some_and(|it| u32::from(it.size) != value.size);
+        if has_spare_bytes && value.fit == Fit::default() { self.extended(value, false) } else { value }
     }
 
     /// So that it fits this way.
@@ -320,6 +321,23 @@ impl Converter<'_> {
         Value { fit: Fit::only(is_signed), ..self.computed(kind, ty, size) }
     }
 
+    /// An assignment converts a pointer from and to `void *` by itself.
+    pub(super) fn without_implied_cast(&self, mut pointer: Expression) -> Expression {
+        let pointee =
+            |it: &Expression| self.ty(it.ty).map(Typing::decayed).and_then(|ty| ty.pointee().cloned());
+        let outer = pointee(&pointer);
+        match &mut pointer.kind {
+            ExpressionKind::Cast(_, inner)
+                if let Some(pair) = outer.zip(pointee(inner)).map(<[Type; 2]>::from)
+                    && pair.contains(&Type::Void)
+                    && !pair.iter().any(Type::is_function) =>
+            {
+                inner.take()
+            }
+            _ => pointer,
+        }
+    }
+
     /// As what is assigned to a place of this type, or returned as it.
     pub(super) fn assigned(&mut self, ty: &Type, value: Value) -> Expression {
         let value = match ty.plain() {
@@ -333,7 +351,7 @@ impl Converter<'_> {
             Type::Pointer(_) if value.as_literal().is_some_and(|it| it.magnitude == 0) => {
                 self.whole(ExpressionKind::Null, ty.clone())
             }
-            Type::Pointer(_) if value.is_pointer() => value,
+            Type::Pointer(_) if value.is_pointer() => return self.without_implied_cast(value.expression),
             Type::Pointer(_) => self.as_pointer(value, ty.clone()),
             Type::Bool => self.clean(value),
             _ if value.is_pointer() && value.expression.kind != ExpressionKind::Null => value,
