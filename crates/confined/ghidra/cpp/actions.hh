@@ -217,6 +217,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"infertypes", typeFoundArguments},
       {"deindirect", applyPointerTypes},
       {"nodejoin", joinEqualBranches},
+      {"assignhigh", typeArraysAsNumbers},
       {"mergemultientry", keepLoadsInPlace},
       {"mergerequired", countLoadsAsUses},
       {"mergecopy", withholdCopiedSlots},

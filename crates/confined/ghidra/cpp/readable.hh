@@ -44,6 +44,14 @@ inline int orderParameters(const Context &context, g::Funcdata &data) {
   return 0;
 }
 
+// A value gets the type of the bytes that it was read from. In C an array is no value, but an address.
+inline int typeArraysAsNumbers(const Context & /*context*/, g::Funcdata &data) {
+  for (auto it = data.beginLoc(); it != data.endLoc(); ++it)
+    if ((*it)->getType()->getMetatype() == g::TYPE_ARRAY && (*it)->getSize() <= 16)
+      (*it)->updateType(data.getArch()->types->getBase((*it)->getSize(), g::TYPE_UNKNOWN));
+  return 0;
+}
+
 inline bool isStatement(const g::PcodeOp &op) {
   return !op.notPrinted() && op.code() != g::CPUI_BRANCH &&
          (op.getOut() == nullptr || !op.getOut()->isImplied());

@@ -133,6 +133,22 @@ impl Printer<'_> {
         with_stack(|| self.expression(expression));
     }
 
+    /// One whose value is not used, so that `x += 1` can be `x++`.
+    pub fn effect(&mut self, expression: &Expression) {
+        match &expression.kind {
+            ExpressionKind::Assign(Some(operator @ (Binary::Add | Binary::Subtract)), place, step)
+                if matches!(step.kind, ExpressionKind::Integer(it) if it.c_value() == 1)
+                    && precedence(place) == Precedence::Postfix =>
+            {
+                self.anchor(expression.address);
+                self.operand(place, Precedence::Postfix);
+                self.text(if *operator == Binary::Add { "++" } else { "--" });
+                self.anchor(step.address);
+            }
+            _ => self.whole_expression(expression),
+        }
+    }
+
     fn operand(&mut self, operand: &Expression, loosest: Precedence) {
         let is_bracketed = precedence(operand) < loosest;
         if is_bracketed {

@@ -46,7 +46,7 @@ impl Printer<'_> {
         }
         match &statement.kind {
             StatementKind::Expression(expression) => {
-                self.whole_expression(expression);
+                self.effect(expression);
                 self.text(";");
             }
             StatementKind::Return(None) => self.text("return;"),
@@ -72,10 +72,10 @@ impl Printer<'_> {
                 if let Some(start) = start {
                     self.whole_expression(start);
                 }
-                for part in [condition, step] {
-                    self.text("; ");
-                    self.whole_expression(part);
-                }
+                self.text("; ");
+                self.whole_expression(condition);
+                self.text("; ");
+                self.effect(step);
                 self.text(")");
                 self.block(body);
             }

@@ -399,8 +399,8 @@ impl Expression {
     pub fn is_same_as(&self, other: &Self) -> bool {
         let bare = |expression: &Self| {
             let mut bare = expression.clone();
-            bare.visit_mut(&mut |it| (it.address, it.code) = (None, None));
-            bare.kind
+            bare.visit_mut(&mut |it| it.address = None);
+            (bare.kind, bare.code)
         };
         std::mem::discriminant(&self.kind) == std::mem::discriminant(&other.kind) && bare(self) == bare(other)
     }

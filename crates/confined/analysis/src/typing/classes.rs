@@ -58,6 +58,7 @@ pub struct Class {
     pub is_pointer: bool,
     /// How often it is computed with as only a number is.
     pub numbers: u32,
+    pub starts_low: bool,
     /// What declarations have it point to, each with how often.
     pub stated: Vec<(Type, u32)>,
     /// All distances by which its values are moved are multiples of this.
@@ -207,6 +208,7 @@ impl Classes {
         class.is_pointer |= gone.is_pointer;
         class.is_inner |= gone.is_inner;
         class.numbers += gone.numbers;
+        class.starts_low |= gone.starts_low;
         class.steps = gcd(class.steps, gone.steps);
         gone.stated.into_iter().for_each(|(ty, count)| class.state(ty, count));
         gone.members.into_iter().for_each(|it| self.add_member(kept, it));
@@ -271,7 +273,7 @@ impl Classes {
                 None => conflicts += 2 * others().count().min(1),
             }
         }
-        conflicts * 4 <= matches
+        conflicts * 3 <= matches
     }
 
     fn holds_other_kind(&self, a: &Member, b: &Member, depth: u8) -> bool {

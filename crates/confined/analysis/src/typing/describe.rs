@@ -19,6 +19,7 @@ struct Describer {
     names: FxHashMap<Node, String>,
     taken: BTreeSet<String>,
     undefined: Vec<Node>,
+    types: BTreeMap<String, Definition>,
     /// For each root, the offsets whose addresses are handed on.
     parts: FxHashMap<Node, BTreeSet<i32>>,
 }
@@ -28,8 +29,8 @@ pub fn all(solver: Solver, shared: &[(Shared, Node)], facts: &Facts) -> Inferred
     for flow in solver.moves.iter().filter(|it| it.offset > 0) {
         parts.entry(solver.classes.root(flow.from)).or_default().insert(flow.offset);
     }
-    let (names, taken, undefined) = Default::default();
-    let mut describer = Describer { solver, names, taken, undefined, parts };
+    let (names, taken, undefined, types) = Default::default();
+    let mut describer = Describer { solver, names, taken, undefined, types, parts };
     let mut inferred = Inferred::default();
     for &(key, node) in shared {
         if matches!(key, Shared::Object(_)) {
@@ -51,9 +52,9 @@ pub fn all(solver: Solver, shared: &[(Shared, Node)], facts: &Facts) -> Inferred
     }
     while let Some(root) = describer.undefined.pop() {
         let definition = describer.structure(root);
-        inferred.types.insert(describer.names[&root].clone(), definition);
+        describer.types.insert(describer.names[&root].clone(), definition);
     }
-    inferred
+    Inferred { types: describer.types, ..inferred }
 }
 
 /// Those that make up its layout: aligned, apart, and the most used where they overlap. In order.
@@ -100,18 +101,18 @@ impl Describer {
                     || class.element == u32::from(first.size))
         };
         let pointee = match (class.stated(), members.first()) {
-            (Some(stated), _) if is_bytes || matches!(stated.plain(), Type::Record(_)) => stated.clone(),
+            (Some(stated), _)
+                if is_bytes || stated.is_function() || matches!(stated.plain(), Type::Record(_)) =>
+            {
+                stated.clone()
+            }
             (_, None) => Type::Void,
             (_, Some(first)) if (first.offset == 0 || class.element > 0) && is_array(first) => match stars {
                 MAX_STARS.. => Type::Void,
                 _ => self.member(first, stars + 1),
             },
             _ => {
-                let site = members.iter().map(|it| it.site.0).min().unwrap_or_default();
-                let spellings = (1..).map(|count| {
-                    if count == 1 { format!("struct_{site:x}") } else { format!("struct_{site:x}_{count}") }
-                });
-                let name = spellings.into_iter().find(|it| self.taken.insert(it.clone()))?;
+                let name = self.name(&members);
                 self.names.insert(root, name.clone());
                 self.undefined.push(root);
                 Type::Record(name)
@@ -133,49 +134,85 @@ impl Describer {
     }
 
     fn structure(&mut self, root: Node) -> Definition {
-        let (class, word) = (self.solver.classes.get(root), self.solver.word);
-        let (element, parts) = (class.element as i32, self.parts.remove(&root).unwrap_or_default());
-        // A member that the target's compiler would move cannot be one.
-        let is_aligned =
-            |it: &Member| it.offset % i32::from(it.size) == 0 && element % i32::from(it.size) == 0;
-        let members = Vec::from_iter(chosen(class).into_iter().filter(is_aligned));
-        let alignment = members.iter().map(|it| it.size).max().unwrap_or(1);
-        let end = members
-            .iter()
-            .map(Member::end)
-            .chain(parts.last().map(|it| it + i32::from(word)))
-            .max()
-            .unwrap_or(1);
-        let size = if element > 0 { element } else { (end as u32).next_multiple_of(alignment.into()) as i32 };
+        let class = self.solver.classes.get(root);
+        let (members, element) = (chosen(class), class.element as i32);
+        let parts = self.parts.remove(&root).unwrap_or_default();
+        self.record(members, &parts, element)
+    }
 
-        let (mut fields, mut filled) = (Vec::new(), 0);
-        let field = |kind: &str, offset: i32, ty| Field {
-            name: format!("{kind}_{offset:x}"),
-            offset: offset as u32,
-            ty,
-            bits: None,
-        };
-        let fill = |fields: &mut Vec<Field>, from: i32, to: i32| {
-            let starts = Vec::from_iter(
-                [from].into_iter().chain(parts.range(from + 1..to.max(from + 1)).copied()).chain([to]),
-            );
-            for pair in starts.windows(2).filter(|it| it[0] < it[1]) {
-                let kind = if parts.contains(&pair[0]) { "field" } else { "gap" };
-                fields.push(field(kind, pair[0], Type::Unsigned(1).array((pair[1] - pair[0]) as u32)));
-            }
-        };
-        for (position, member) in members.iter().enumerate() {
-            fill(&mut fields, filled, member.offset);
-            let (ty, own) = (self.member(member, 0), i32::from(member.size));
-            let limit = members.get(position + 1).map_or(size, |it| it.offset);
-            let count =
-                if member.stride == u32::from(member.size) { (limit - member.offset) / own } else { 1 };
-            let is_array =
-                count > 1 || (member.stride == u32::from(member.size) && position + 1 == members.len());
-            fields.push(field("field", member.offset, if is_array { ty.array(count as u32) } else { ty }));
-            filled = member.offset + count * own;
+    /// `size` is zero unless it is known.
+    fn record(&mut self, mut members: Vec<Member>, parts: &BTreeSet<i32>, size: i32) -> Definition {
+        // A member that the target's compiler would move cannot be one.
+        members.retain(|it| it.offset % i32::from(it.size) == 0 && size % i32::from(it.size) == 0);
+        let (mut fields, mut filled, mut rest) = (Vec::new(), 0, &members[..]);
+        while let [first, ..] = rest {
+            // An array goes on up to the next member that is none of its elements'.
+            let own = i32::from(first.size);
+            let stride = Some(first.stride as i32).filter(|it| *it >= own && it % own == 0);
+            let is_in_array = |it: &&Member| {
+                let is_alike = |stride: i32| {
+                    it.stride == first.stride
+                        || (it.stride == 0
+                            && (it.end() <= first.offset + stride
+                                || (stride == own
+                                    && it.size == first.size
+                                    && it.offset < first.offset + 2 * own)))
+                };
+                stride.is_some_and(|stride| {
+                    is_alike(stride)
+                        && stride % i32::from(it.size) == 0
+                        && first.offset % i32::from(it.size) == 0
+                })
+            };
+            let (inner, others) = rest.split_at(rest.iter().take_while(is_in_array).count().max(1));
+            let limit = others.first().map(|it| it.offset).or((size > 0).then_some(size));
+            let count = stride.map_or(0, |stride| limit.map_or(1, |limit| (limit - first.offset) / stride));
+            fill(&mut fields, parts, filled, first.offset);
+            let (ty, length) = match stride.filter(|_| count > 0) {
+                Some(stride) if stride == own => (self.member(first, 0).array(count as u32), count * stride),
+                Some(stride) => (self.element(inner, stride).array(count as u32), count * stride),
+                None => (self.member(first, 0), own),
+            };
+            fields.push(field("field", first.offset, ty));
+            (filled, rest) = (first.offset + length, if count > 0 { others } else { &rest[1..] });
         }
-        fill(&mut fields, filled, size);
+        let alignment = members.iter().map(|it| it.size).max().unwrap_or(1);
+        let end = parts.last().map_or(0, |it| it + i32::from(self.solver.word)).max(filled).max(1);
+        let size = if size > 0 { size } else { (end as u32).next_multiple_of(alignment.into()) as i32 };
+        fill(&mut fields, parts, filled, size);
         Definition::Record { size: size as u32, alignment: None, is_union: false, fields }
+    }
+
+    /// A structure for each element of an array that is a member. It is taken to start at the first of these.
+    fn element(&mut self, members: &[Member], size: i32) -> Type {
+        let mut class = Class { element: size as u32, ..Class::default() };
+        members.iter().for_each(|it| _ = class.add(Member { offset: it.offset - members[0].offset, ..*it }));
+        let (name, definition) = (self.name(members), self.record(chosen(&class), &BTreeSet::new(), size));
+        self.types.insert(name.clone(), definition);
+        Type::Record(name)
+    }
+
+    /// After the first instruction that uses it.
+    fn name(&mut self, members: &[Member]) -> String {
+        let site = members.iter().map(|it| it.site.0).min().unwrap_or_default();
+        let mut spellings = (1..).map(|count| {
+            if count == 1 { format!("struct_{site:x}") } else { format!("struct_{site:x}_{count}") }
+        });
+        spellings.find(|it| self.taken.insert(it.clone())).unwrap_or_default()
+    }
+}
+
+fn field(kind: &str, offset: i32, ty: Type) -> Field {
+    Field { name: format!("{kind}_{offset:x}"), offset: offset as u32, ty, bits: None }
+}
+
+/// Covers the bytes between two members. Those whose address is handed on start a member of their own.
+fn fill(fields: &mut Vec<Field>, parts: &BTreeSet<i32>, from: i32, to: i32) {
+    let starts = Vec::from_iter(
+        [from].into_iter().chain(parts.range(from + 1..to.max(from + 1)).copied()).chain([to]),
+    );
+    for pair in starts.windows(2).filter(|it| it[0] < it[1]) {
+        let kind = if parts.contains(&pair[0]) { "field" } else { "gap" };
+        fields.push(field(kind, pair[0], Type::Unsigned(1).array((pair[1] - pair[0]) as u32)));
     }
 }

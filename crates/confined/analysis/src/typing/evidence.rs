@@ -59,6 +59,8 @@ pub struct Flow {
 pub enum Sign {
     Pointer,
     Number,
+    /// It starts from zero or one, as a counter does. So does a pointer that is null at first.
+    StartsLow,
     /// It is moved by multiples of this.
     Steps(u32),
     /// A declaration has it point to this.

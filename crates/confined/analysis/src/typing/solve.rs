@@ -65,6 +65,7 @@ impl Constraints {
             class.is_pointer |= matches!(sign, Sign::Pointer | Sign::PointsTo(_));
             match sign {
                 Sign::Pointer => {}
+                Sign::StartsLow => class.starts_low = true,
                 Sign::Number => class.numbers += 1,
                 Sign::Steps(stride) => class.steps = gcd(class.steps, stride),
                 Sign::PointsTo(ty) => class.state(ty, 1),
@@ -160,6 +161,8 @@ impl Solver {
             self.classes.get_mut(flow.to).is_inner = true;
         }
         self.follow(&[Way::Join]);
+        self.find_steps();
+        self.follow_sums();
         self.follow_calls();
         self.follow(&[Way::Memory]);
         self.follow_members();
@@ -250,13 +253,18 @@ impl Solver {
     }
 
     /// A pointer that is moved and stays in its class goes through an array.
-    fn find_arrays(&mut self) {
+    fn find_steps(&mut self) {
         for flow in &self.moves {
             if self.classes.root(flow.from) == self.classes.root(flow.to) {
                 let class = self.classes.get_mut(flow.from);
                 class.steps = gcd(class.steps, flow.offset.unsigned_abs());
+                class.numbers += u32::from(class.starts_low && !class.is_pointer);
             }
         }
+    }
+
+    fn find_arrays(&mut self) {
+        self.find_steps();
         for node in 0..self.classes.count() {
             if self.classes.root(node) == node
                 && let Some(size) = self.element_size(node)
@@ -342,6 +350,12 @@ impl Solver {
             if is_bytes && (is_pointer || own.is_pointer) && own.members.iter().all(|it| it.size == 1) {
                 self.unify(sum, base);
                 self.classes.get_mut(base).steps = 1;
+            } else if is_pointer
+                && own.is_opaque()
+                && let steps @ 2.. = self.classes.get(if base == a { b } else { a }).steps
+            {
+                self.unify(sum, base);
+                self.classes.get_mut(base).steps = steps;
             } else {
                 self.classes.get_mut(base).is_pointer |= is_pointer;
             }

@@ -54,7 +54,7 @@ fn split(values: &Values, [first, last]: [i128; 2]) -> [Values; 2] {
 }
 
 /// A value as something with a number added to it, and the size at which that wraps.
-fn unbiased<'e>(value: &'e Expression, scope: &Scope) -> Option<(&'e Expression, i128, u8)> {
+pub fn unbiased<'e>(value: &'e Expression, scope: &Scope) -> Option<(&'e Expression, i128, u8)> {
     let size = scope.size(value).filter(|it| [1, 2, 4, 8].contains(it))? as u8;
     let value = scope.bare(value);
     let (inner, bias) = match (&value.kind, value.code) {
@@ -168,10 +168,9 @@ impl Cascade {
     }
 }
 
-fn label(value: i128, subject: &Expression, size: u8, scope: &Scope) -> Expression {
-    let ty = scope.ty(subject.ty);
-    let value =
-        IntegerType { size, is_signed: matches!(ty, Some(Type::Signed(_) | Type::Char(1))) }.wrap(value);
+/// A number that the subject is compared with.
+pub fn label(value: i128, subject: &Expression, taken_as: IntegerType, scope: &Scope) -> Expression {
+    let (ty, value) = (scope.ty(subject.ty), taken_as.wrap(value));
     let kind = match ty {
         Some(Type::Char(1)) if (0..0x80).contains(&value) => {
             ExpressionKind::Character { code: value as u32, is_wide: false }
@@ -182,8 +181,10 @@ fn label(value: i128, subject: &Expression, size: u8, scope: &Scope) -> Expressi
 }
 
 fn switch(test: &Test, mut cases: Vec<(i128, BlockId)>, default: BlockId, scope: &Scope) -> Exit {
-    cases.sort_unstable();
-    let cases = cases.into_iter().map(|(value, to)| (label(value, test.subject, test.size, scope), to));
+    let is_signed = matches!(scope.ty(test.subject.ty), Some(Type::Signed(_) | Type::Char(1)));
+    let taken_as = IntegerType { size: test.size, is_signed };
+    cases.sort_unstable_by_key(|it| taken_as.wrap(it.0));
+    let cases = cases.into_iter().map(|(value, to)| (label(value, test.subject, taken_as, scope), to));
     Exit::Switch(test.subject.clone(), cases.collect(), default)
 }
 

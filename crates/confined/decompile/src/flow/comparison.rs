@@ -49,14 +49,29 @@ impl<'e> Comparison<'e> {
         };
         Some((subject, range.map(|it| IntegerType { is_signed: false, ..ty }.wrap(it))))
     }
+
+    /// As [`Self::range`], for what an extension with a sign was made of.
+    fn narrow_range(&self, scope: &Scope) -> Option<(&'e Expression, [i128; 2])> {
+        let (subject, range) = self.range(scope)?;
+        let (ExpressionKind::Cast(_, inner), Some(Opcode::IntSExt), true) =
+            (&scope.bare(subject).kind, scope.bare(subject).code, self.is_signed)
+        else {
+            return Some((subject, range));
+        };
+        let (wide, size) = (IntegerType { size: self.size, is_signed: true }, scope.size(inner)? as u8);
+        let (limit, [first, last]) = (1_i128 << (8 * size - 1), range.map(|it| wide.wrap(it)));
+        let range = [first.max(-limit), last.min(limit - 1)];
+        (range[0] <= range[1])
+            .then(|| (&**inner, range.map(|it| IntegerType { size, is_signed: false }.wrap(it))))
+    }
 }
 
 pub fn are_one_test(a: &Expression, b: &Expression, scope: &Scope) -> bool {
     let (Some(a), Some(b)) = (Comparison::of(a, scope), Comparison::of(b, scope)) else {
         return scope.are_alike(a, b);
     };
-    if let (Some((x, first)), Some((y, second))) = (a.range(scope), b.range(scope)) {
-        return (a.size, first) == (b.size, second) && scope.are_alike(x, y);
+    if let (Some((x, first)), Some((y, second))) = (a.narrow_range(scope), b.narrow_range(scope)) {
+        return first == second && scope.size(x) == scope.size(y) && scope.are_alike(x, y);
     }
     let has = |left, right| scope.are_alike(a.left, left) && scope.are_alike(a.right, right);
     (a.operator, a.is_signed, a.size) == (b.operator, b.is_signed, b.size)

@@ -39,7 +39,8 @@ pub fn negated(mut condition: Expression) -> Expression {
     condition
 }
 
-fn opposite(operator: Binary) -> Option<Binary> {
+/// There is one for each operator that gives a truth value.
+pub fn opposite(operator: Binary) -> Option<Binary> {
     use Binary::{And, Equal, Greater, GreaterEqual, Less, LessEqual, NotEqual, Or};
     let pairs = [(Equal, NotEqual), (Less, GreaterEqual), (LessEqual, Greater), (And, Or)];
     pairs.into_iter().flat_map(|(a, b)| [(a, b), (b, a)]).find(|it| it.0 == operator).map(|it| it.1)

@@ -15,6 +15,7 @@ use std::collections::BTreeSet;
 use program::ssa::Opcode;
 use program::syntax::{Binary, Expression, ExpressionKind, IntegerType};
 
+use super::cascades::unbiased;
 use super::comparison::{Comparison, are_one_test};
 use super::conditions::{other, towards};
 use super::effects::{Effect, Scope, each_variable, number, occurrences};
@@ -39,7 +40,8 @@ pub fn test_at_head(graph: &mut Graph, scope: &Scope) {
         // Predecessors are in order, so the latch is the second.
         let [before, latch] = predecessors[head][..] else { continue };
         let Exit::Branch(test, targets) = &graph[latch].exit else { continue };
-        let (after, test) = (other(*targets, head), towards(test, *targets, head));
+        let (after, test) =
+            (other(*targets, head), with_copies(&graph[latch].actions, towards(test, *targets, head), scope));
         let guard = match (&graph[before].exit, &predecessors[before][..]) {
             (Exit::Jump(_), &[only]) => only,
             _ => before,
@@ -163,6 +165,7 @@ impl Rotated {
     }
 
     /// `i < n` for `i != n`, if `i` goes up by one in each round and `n` stays. They agree once `i` has started below `n`.
+    /// Likewise if it goes down.
     fn as_bound(
         &self,
         graph: &Graph,
@@ -180,18 +183,19 @@ impl Rotated {
                     .map(|it| it.1),
             )
         };
-        let is_counter = |counter: &Expression| {
-            let Some(variable) = scope.variable(counter).filter(|it| scope.variables[*it].is_private) else {
-                return false;
-            };
+        // What it adds in each round.
+        let step = |counter: &Expression| {
+            let variable = scope.variable(counter).filter(|it| scope.variables[*it].is_private)?;
             let ([step], [_]) = (
                 &assignments(&mut [self.latch].into_iter(), variable)[..],
                 &assignments(&mut body.iter().copied(), variable)[..],
             ) else {
-                return false;
+                return None;
             };
-            let step = scope.bare(step);
-            matches!(&step.kind, ExpressionKind::Binary(Binary::Add, old, one) if step.code == Some(Opcode::IntAdd) && scope.variable(old) == Some(variable) && number(one) == Some(1))
+            let (old, step, size) =
+                unbiased(step, scope).filter(|it| Some(it.2.into()) == scope.size(counter))?;
+            (scope.variable(old) == Some(variable))
+                .then_some(IntegerType { size, is_signed: true }.wrap(step))
         };
         let stays = |bound: &Expression| {
             let mut stays = scope.effect(bound) == Effect::None;
@@ -199,8 +203,13 @@ impl Rotated {
             stays
         };
         let (counter, bound) =
-            [(left, right), (right, left)].into_iter().find(|it| is_counter(it.0) && stays(it.1))?;
-        let kind = ExpressionKind::Binary(Binary::Less, counter.clone(), bound.clone());
+            [(left, right), (right, left)].into_iter().find(|it| step(it.0).is_some() && stays(it.1))?;
+        let operator = match step(counter)? {
+            1 => Binary::Less,
+            -1 => Binary::Greater,
+            _ => return None,
+        };
+        let kind = ExpressionKind::Binary(operator, counter.clone(), bound.clone());
         (self.test.code != Some(Opcode::FloatNotEqual)).then(|| Expression {
             kind,
             code: Some(code),
@@ -231,6 +240,20 @@ impl Rotated {
         let code = if is_signed { Opcode::IntSLess } else { Opcode::IntLess };
         self.as_bound(graph, body, code, scope).into_iter().chain([self.test.clone()]).find(holds)
     }
+}
+
+/// The test in terms of the variables that the last actions copy its values to. Those are what the next round starts from.
+fn with_copies(actions: &[Action], mut test: Expression, scope: &Scope) -> Expression {
+    let Some(last) = actions.last() else { return test };
+    if let (Some((copy, value)), ExpressionKind::Assign(_, place, _)) =
+        (last.assignment(), &last.expression.kind)
+        && let Some(original) = scope.variable(value)
+        && [copy, original].iter().all(|it| scope.variables[*it].is_private)
+        && scope.effect(&test) < Effect::Changes
+    {
+        scope.substitute(&mut test, original, place);
+    }
+    test
 }
 
 /// The expression as it would be written before these actions, if their values can be put in.

@@ -15,8 +15,10 @@ mod flatten;
 mod graph;
 mod liveness;
 mod loops;
+mod ranges;
 mod returns;
 mod structure;
+mod tails;
 mod temporaries;
 #[cfg(test)]
 mod tests;
@@ -47,6 +49,11 @@ fn restructure(mut graph: Graph, scope: &Scope, entry: program::Address) -> Vec<
     }
     cascades::remove_biases(&mut graph, scope);
     if scope.is_optimised {
+        for _ in 0..2 {
+            if tails::merge(&mut graph, scope) {
+                graph.tidy(scope);
+            }
+        }
         loops::test_at_head(&mut graph, scope);
         graph.tidy(scope);
     }
@@ -63,5 +70,9 @@ fn restructure(mut graph: Graph, scope: &Scope, entry: program::Address) -> Vec<
         }
         simplify(&mut graph);
     }
+    if returns::join_truths(&mut graph, scope) {
+        graph.tidy(scope);
+    }
+    ranges::split(&mut graph, scope);
     structure::statements(graph, scope, entry)
 }

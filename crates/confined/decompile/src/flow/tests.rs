@@ -124,6 +124,7 @@ impl Run {
                     Binary::Equal => (left == right).into(),
                     Binary::NotEqual => (left != right).into(),
                     Binary::Less => (left < right).into(),
+                    Binary::Greater => (left > right).into(),
                     Binary::GreaterEqual => (left >= right).into(),
                     _ => panic!("{operator:?} is in no graph"),
                 }

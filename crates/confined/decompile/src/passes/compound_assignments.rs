@@ -1,4 +1,4 @@
-//! Writes `x = x + y` as `x += y`, where `x` is a variable or a part of one, and so has no effect of its own.
+//! Writes `x = x + y` as `x += y`, where finding `x` has no effect of its own.
 
 use program::syntax::{Binary, Expression, ExpressionKind};
 
@@ -9,7 +9,7 @@ pub fn run(Work { function, .. }: &mut Work) {
         if let ExpressionKind::Assign(operator @ None, place, value) = &mut expression.kind
             && let ExpressionKind::Binary(inner, left, right) = &mut value.kind
             && has_short_form(*inner)
-            && is_variable(place)
+            && has_no_effect(place)
             && place.is_same_as(left)
         {
             *operator = Some(*inner);
@@ -26,14 +26,15 @@ fn has_short_form(operator: Binary) -> bool {
     )
 }
 
-fn is_variable(place: &Expression) -> bool {
-    match &place.kind {
-        ExpressionKind::Member { of, through_pointer: false, .. } => is_variable(of),
-        kind => matches!(
-            kind,
-            ExpressionKind::Variable(_) | ExpressionKind::Global { .. } | ExpressionKind::ThreadLocal { .. }
-        ),
-    }
+fn has_no_effect(place: &Expression) -> bool {
+    let mut has_none = true;
+    place.visit(&mut |it| {
+        has_none &= !matches!(
+            it.kind,
+            ExpressionKind::Call(..) | ExpressionKind::Assign(..) | ExpressionKind::Intrinsic(..)
+        )
+    });
+    has_none
 }
 
 #[cfg(test)]

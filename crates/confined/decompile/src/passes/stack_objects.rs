@@ -9,7 +9,7 @@
 
 use program::Type;
 use program::syntax::{
-    Expression, ExpressionKind, Integer, Intrinsic, Object, ObjectMember, StatementKind, TypeId,
+    Expression, ExpressionKind, Integer, Intrinsic, Object, ObjectMember, StatementKind, TypeId, Unary,
 };
 
 use crate::work::{Uses, Work};
@@ -35,7 +35,7 @@ impl Slot {
 pub fn run(work: &mut Work) {
     name_bare_places(work);
     avoid_odd_types(work);
-    avoid_small_arrays(work);
+    single_structures(work);
     shorten_arrays(work);
     join_overlaps(work);
     let mut slots = slots(work);
@@ -156,35 +156,51 @@ fn avoid_odd_types(work: &mut Work) {
     });
 }
 
-/// A register gets the type of the bytes that it was loaded from, but it is a number.
-fn avoid_small_arrays(work: &mut Work) {
-    let mut is_small = Vec::from_iter(work.variables.iter().map(|it| {
-        matches!(it.ty.plain(), Type::Array(..))
-            && it.id.stack_offset().is_none()
-            && [1, 2, 4, 8, 16].contains(&it.size)
-    }));
-    // One that is used as an array stays one.
-    work.function.each_expression(&mut |expression| {
-        expression.each_operand(&mut |operand| {
-            if let (ExpressionKind::Variable(index), false) =
-                (&operand.kind, matches!(expression.kind, ExpressionKind::Bytes { .. }))
-            {
-                is_small[*index as usize] = false;
-            }
-        });
-    });
-    for (variable, _) in work.variables.iter_mut().zip(&is_small).filter(|it| *it.1) {
-        variable.ty = Type::Unknown(variable.size);
-    }
-    work.function.rewrite(&mut |expression| {
-        if let ExpressionKind::Bytes { of, offset: 0, size } = &expression.kind
-            && let ExpressionKind::Variable(index) = of.kind
-            && is_small[index as usize]
-            && *size == work.variables[index as usize].size
+/// The core fills the room after a structure with more of it. An inferred one is more likely just larger than is known.
+fn single_structures(work: &mut Work) {
+    let element = |index: usize| match &work.variables[index].ty {
+        Type::Array(of, _)
+            if let Type::Record(name) = &**of
+                && work.plan.inferred.contains(name) =>
         {
-            expression.kind = ExpressionKind::Variable(index);
+            work.frame_offset(index).map(|_| (**of).clone())
         }
+        _ => None,
+    };
+    let mut elements = Vec::from_iter((0..work.variables.len()).map(element));
+    let variable = |it: &Expression| {
+        if let ExpressionKind::Variable(index) = it.kind { Some(index as usize) } else { None }
+    };
+    work.function.each_expression(&mut |expression| match &expression.kind {
+        ExpressionKind::Index(_, index) if index.kind == ExpressionKind::Integer(Integer::default()) => {}
+        ExpressionKind::Call(..) | ExpressionKind::Cast(..) => {}
+        ExpressionKind::Assign(_, place, _) => variable(place).into_iter().for_each(|it| elements[it] = None),
+        _ => expression
+            .each_operand(&mut |operand| variable(operand).into_iter().for_each(|it| elements[it] = None)),
     });
+    if elements.iter().all(Option::is_none) {
+        return;
+    }
+    let mut types = std::mem::take(&mut work.function.types);
+    work.function.rewrite(&mut |expression| match &mut expression.kind {
+        ExpressionKind::Variable(index) if let Some(element) = &elements[*index as usize] => {
+            let [own, pointer] =
+                [element.clone(), element.clone().pointer()].map(|it| Some(TypeId::of(&it, &mut types)));
+            *expression = Expression { ty: own, ..expression.take() }.unary(Unary::AddressOf, pointer);
+        }
+        ExpressionKind::Index(array, _) => {
+            if let ExpressionKind::Unary(Unary::AddressOf, place) = &mut array.kind
+                && variable(place).is_some_and(|it| elements[it].is_some())
+            {
+                *expression = place.take();
+            }
+        }
+        _ => {}
+    });
+    work.function.types = types;
+    for (index, element) in elements.into_iter().enumerate().filter_map(|(index, it)| Some((index, it?))) {
+        (work.variables[index].size, work.variables[index].ty) = (work.typing().size(&element), element);
+    }
 }
 
 /// The core lets an array run on over the stack protector's value, of which it sees no use.
