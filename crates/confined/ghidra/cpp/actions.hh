@@ -245,6 +245,10 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   removeAction(root, "nodejoin");
   replaceRule(root, "oppool1", new NegationOverflows("analysis"));
   replaceRule(root, "oppool1", new NarrowsOnce());
+  replaceRule(root, "oppool1", new NarrowsOnlyFlags<g::RuleSubvarAnd>());
+  replaceRule(root, "oppool1", new NarrowsOnlyFlags<g::RuleSubvarCompZero>());
+  replaceRule(root, "oppool1", new NarrowsOnlyFlags<g::RuleSubvarShift>());
+  replaceRule(root, "cleanup", new WidensOnlyMembers("cleanup"));
   replaceRule(root, "oppool1", new SpreadsSigns("analysis"));
   replaceRule(root, "oppool1", new MasksOnlyWords("analysis"));
   auto &pool = dynamic_cast<g::ActionPool &>(*root.getSubAction("oppool1"));

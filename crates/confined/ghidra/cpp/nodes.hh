@@ -168,6 +168,14 @@ private:
     call.ty = typeIndex(context.asStored(result->getHighTypeDefFacing(), place));
   }
 
+  // In C an array is no value, but an address.
+  const g::Datatype *accessed(const g::Varnode &value) const {
+    const g::Datatype *type = value.getHigh()->getType();
+    return type->getMetatype() != g::TYPE_ARRAY
+               ? type
+               : context.function->getArch()->types->getBase(value.getSize(), g::TYPE_UNKNOWN);
+  }
+
   Node operation(const g::OpToken &token, const g::PcodeOp *op) {
     using C = g::PrintC;
     using Kinds = std::unordered_map<const g::OpToken *, NodeKind>;
@@ -215,7 +223,7 @@ private:
       if ((kinds == &computing || takesAddress) && op->getOut() != nullptr)
         made.ty = typeIndex(op->getOut()->getHighTypeDefFacing());
       if (made.kind == NodeKind::Dereference && (op->code() == g::CPUI_LOAD || op->code() == g::CPUI_STORE))
-        made.ty = typeIndex((op->code() == g::CPUI_LOAD ? op->getOut() : op->getIn(2))->getHigh()->getType());
+        made.ty = typeIndex(accessed(*(op->code() == g::CPUI_LOAD ? op->getOut() : op->getIn(2))));
       if (made.kind == NodeKind::Call && (op->code() == g::CPUI_CALL || op->code() == g::CPUI_CALLIND))
         describeCall(*op, made);
       return made;

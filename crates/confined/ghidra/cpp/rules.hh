@@ -73,6 +73,44 @@ private:
   std::set<std::pair<g::uint4, g::uintb>> failed;
 };
 
+// These follow a flag through the wider values that hold it. Where such a value is cut to a byte, they put
+// the flag in its place, although the byte's other bits may count too.
+template <typename Rule> class NarrowsOnlyFlags : public Rule {
+public:
+  NarrowsOnlyFlags() : Rule("subvar") {}
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    g::Varnode *value = op->getIn(0);
+    g::uintb bit = op->code() == g::CPUI_INT_AND ? op->getOut()->getConsume() : value->getNZMask();
+    if (op->code() == g::CPUI_INT_RIGHT && op->getIn(1)->isConstant() && op->getIn(1)->getOffset() < 8)
+      bit &= ~g::uintb{0} << op->getIn(1)->getOffset();
+    if (!op->getIn(1)->isConstant() || g::popcount(bit) != 1)
+      return Rule::applyOp(op, data);
+    g::SubvariableFlow trial(&data, value, bit, false, false, false);
+    auto losesBits = [](const g::SubvariableFlow::PatchRecord &patch) {
+      const g::Varnode *out = patch.patchOp->getOut();
+      return patch.type == patch.copy_patch && (out->getNZMask() & out->getConsume()) > 1;
+    };
+    bool isSound = trial.doTrace() && std::none_of(trial.patchlist.begin(), trial.patchlist.end(), losesBits);
+    return isSound ? Rule::applyOp(op, data) : 0;
+  }
+};
+
+// It widens a load to all that its pointer is taken to point to, which may be a whole structure, or more
+// than there is. Only of a member that is a number is that both safe and better to read.
+class WidensOnlyMembers : public g::RuleExpandLoad {
+public:
+  using RuleExpandLoad::RuleExpandLoad;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    const g::Varnode &pointer = *op->getIn(1);
+    const auto *type = dynamic_cast<const g::TypePointer *>(pointer.getType());
+    bool isMember = pointer.isWritten() && pointer.getDef()->code() == g::CPUI_PTRSUB && type != nullptr;
+    g::type_metatype kind = isMember ? type->getPtrTo()->getMetatype() : g::TYPE_VOID;
+    return kind == g::TYPE_INT || kind == g::TYPE_UINT ? RuleExpandLoad::applyOp(op, data) : 0;
+  }
+};
+
 // It writes the upper part of an extension as a shift of what is extended, even if the two differ in size.
 class SpreadsSigns : public g::RuleSignForm {
 public:

@@ -136,7 +136,8 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
             Returns::Nothing
         }
         Returns::Unknown
-            if let (Yield::Integer(size), false, true) = (effect.yields, effect.floats, returns) =>
+            if let (Yield::Integer(size), false, true) = (effect.yields, effect.floats, returns)
+                && (size <= 4 || effect.narrow || !is_all_seen) =>
         {
             let size = if size <= 4 || effect.narrow { 4 } else { abi.word };
             Returns::In(Slot { storage: Storage::Register(abi.result), size, float: false })

@@ -56,8 +56,13 @@ impl Converter<'_> {
                 let pointer = self.value(*pointer);
                 let pointer = self.pointer(pointer);
                 let size_of = |ty: &Type| self.typing.value_size(ty);
-                let pointer = match stated.filter(|it| pointer.ty.pointee().map(size_of) != Some(size_of(it)))
-                {
+                let is_array = |ty: &Type| matches!(ty.plain(), Type::Array(..));
+                let pointer = match stated.filter(|it| {
+                    pointer
+                        .ty
+                        .pointee()
+                        .is_none_or(|own| size_of(own) != size_of(it) || is_array(own) != is_array(it))
+                }) {
                     Some(accessed) => self.as_pointer(pointer, accessed.pointer()),
                     None => pointer,
                 };
