@@ -249,6 +249,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   replaceRule(root, "oppool1", new NarrowsOnlyFlags<g::RuleSubvarCompZero>());
   replaceRule(root, "oppool1", new NarrowsOnlyFlags<g::RuleSubvarShift>());
   replaceRule(root, "cleanup", new WidensOnlyMembers("cleanup"));
+  replaceRule(root, "oppool1", new AllowsForNan("analysis"));
   replaceRule(root, "oppool1", new SpreadsSigns("analysis"));
   replaceRule(root, "oppool1", new MasksOnlyWords("analysis"));
   auto &pool = dynamic_cast<g::ActionPool &>(*root.getSubAction("oppool1"));

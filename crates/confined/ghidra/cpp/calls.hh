@@ -60,6 +60,34 @@ inline std::optional<g::uintb> formatOf(const Context &context, const g::FuncCal
   return translates ? formatOf(context, *inner, *source) : std::nullopt;
 }
 
+// The arguments that a call's format asks for. It may have one of several formats, if all ask for the same.
+inline bool argumentsOf(const Context &context, const g::FuncCallSpecs &call, const Function &callee,
+                        rust::Vec<Value> &arguments) {
+  if (auto format = formatOf(context, call, callee))
+    return context.host->format_arguments(callee, *format, arguments);
+  const g::PcodeOp *op = call.getOp();
+  const g::PcodeOp *choice = callee.format_parameter + 1 < op->numInput()
+                                 ? op->getIn(callee.format_parameter + 1)->getDef()
+                                 : nullptr;
+  while (choice != nullptr && choice->code() == g::CPUI_COPY)
+    choice = choice->getIn(0)->getDef();
+  if (choice == nullptr || choice->code() != g::CPUI_MULTIEQUAL)
+    return false;
+  auto isAlike = [](const Value &a, const Value &b) {
+    return a.steps.back().size == b.steps.back().size &&
+           (a.steps.back().kind == TypeKind::Float) == (b.steps.back().kind == TypeKind::Float);
+  };
+  for (g::int4 slot = 0; slot < choice->numInput(); ++slot) {
+    auto format = constantOf(*context.function->getArch(), *choice->getIn(slot));
+    rust::Vec<Value> own;
+    if (!format || !context.host->format_arguments(callee, *format, own) ||
+        (slot > 0 && !std::equal(own.begin(), own.end(), arguments.begin(), arguments.end(), isAlike)))
+      return false;
+    arguments = std::move(own);
+  }
+  return true;
+}
+
 // The prototype of one call to a variadic function, with these arguments after the declared ones.
 inline void spellOut(const Context &context, g::Architecture &arch, const Function &callee,
                      const rust::Vec<Value> &arguments, g::FuncProto &prototype) {
@@ -85,9 +113,8 @@ inline int applyFormats(const Context &context, g::Funcdata &data) {
     if (callee == nullptr ||
         (callee->format_style != FormatStyle::Print && callee->format_style != FormatStyle::Scan))
       continue;
-    auto format = formatOf(context, call, *callee);
     rust::Vec<Value> arguments;
-    if (!format || !context.host->format_arguments(*callee, *format, arguments))
+    if (!argumentsOf(context, call, *callee, arguments))
       continue;
     g::FuncProto exact;
     spellOut(context, arch, *callee, arguments, exact);

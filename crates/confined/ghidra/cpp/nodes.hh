@@ -168,10 +168,10 @@ private:
     call.ty = typeIndex(context.asStored(result->getHighTypeDefFacing(), place));
   }
 
-  // In C an array is no value, but an address.
+  // In C an array or a function is no value, but an address.
   const g::Datatype *accessed(const g::Varnode &value) const {
     const g::Datatype *type = value.getHigh()->getType();
-    return type->getMetatype() != g::TYPE_ARRAY
+    return type->getMetatype() != g::TYPE_ARRAY && type->getMetatype() != g::TYPE_CODE
                ? type
                : context.function->getArch()->types->getBase(value.getSize(), g::TYPE_UNKNOWN);
   }

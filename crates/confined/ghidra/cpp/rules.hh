@@ -111,6 +111,19 @@ public:
   }
 };
 
+// It holds that a float equals itself, which is how ARM tests for a NaN.
+class AllowsForNan : public g::RuleTrivialArith {
+public:
+  using RuleTrivialArith::RuleTrivialArith;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    g::OpCode code = op->code();
+    bool holdsOnlyForNumbers =
+        code == g::CPUI_FLOAT_EQUAL || code == g::CPUI_FLOAT_NOTEQUAL || code == g::CPUI_FLOAT_LESSEQUAL;
+    return holdsOnlyForNumbers ? 0 : RuleTrivialArith::applyOp(op, data);
+  }
+};
+
 // It writes the upper part of an extension as a shift of what is extended, even if the two differ in size.
 class SpreadsSigns : public g::RuleSignForm {
 public:

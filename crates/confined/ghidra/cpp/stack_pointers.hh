@@ -29,6 +29,8 @@ inline g::uintb downwardStep(const g::Varnode &pointer) {
 
 // The core holds that a pointer reaches only upwards, and drops stores below the lowest. But code that fills
 // a buffer from its end takes only the end's address. This takes that of its start too.
+//
+// Likewise it keeps the start of the lowest array, which the core may come to index from a later element.
 inline int reachDownwards(const Context &context, g::Funcdata &data) {
   g::AddrSpace *stack = data.getArch()->getStackSpace();
   g::Varnode *base = data.getHeritagePass() == 1 ? data.findSpacebaseInput(stack) : nullptr;
@@ -38,27 +40,31 @@ inline int reachDownwards(const Context &context, g::Funcdata &data) {
   aliases.gather(&data, stack, false);
   g::intb lowest = 0;
   g::uintb step = 0;
+  bool isIndexed = false;
   for (size_t index = 0; index < aliases.getAlias().size(); ++index) {
     g::intb offset = signedOffset(stack, aliases.getAlias()[index]);
     if (offset <= lowest)
       step = std::max(offset < lowest ? 0 : step, downwardStep(*aliases.getAddBase()[index].base));
+    if (offset <= lowest)
+      isIndexed = (isIndexed && offset == lowest) || aliases.getAddBase()[index].index != nullptr;
     lowest = std::min(lowest, offset);
   }
-  if (step == 0)
+  if (step == 0 && (!isIndexed || lowest == 0))
     return 0;
   // It ends above the first slot that cannot be one of its elements.
-  g::intb start = std::min<g::intb>(context.job->frame_bottom, lowest);
+  g::intb start = step == 0 ? lowest : std::min<g::intb>(context.job->frame_bottom, lowest);
   for (auto it = data.beginLoc(stack); it != data.endLoc(stack); ++it) {
     g::intb end = signedOffset(stack, (*it)->getOffset()) + (*it)->getSize();
     if (end < lowest - 1 && (*it)->getSize() >= 4 && static_cast<g::uintb>((*it)->getSize()) != step)
       start = std::max(start, end);
   }
-  g::PcodeOp *op = data.newOp(2, data.getAddress());
+  g::PcodeOp *op = data.newOp(3, data.getAddress());
   data.opSetOpcode(op, g::CPUI_CALLOTHER);
   data.opInsertBegin(op, static_cast<g::BlockBasic *>(data.getBasicBlocks().getBlock(0)));
   g::Varnode *offset = data.newConstant(base->getSize(), stack->wrapOffset(start));
   data.opSetAllInput(op, {data.newConstant(4, context.numberOf(REACHES)),
-                          insertOp(data, op, g::CPUI_INT_ADD, base->getSize(), {base, offset})});
+                          insertOp(data, op, g::CPUI_INT_ADD, base->getSize(), {base, offset}),
+                          data.newConstant(4, step)});
   return 1;
 }
 

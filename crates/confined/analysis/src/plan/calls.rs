@@ -514,9 +514,29 @@ impl<'f> Finder<'f, '_> {
         (first..end).map(|it| Slot { storage: place(it), size: abi.word, float: false }).collect()
     }
 
-    /// The core finds what is pushed by itself. It needs help with a callee that takes that off the stack, and with a jump.
+    /// Joins the two words of each `double` that x87 has stored for a call.
+    fn with_doubles(&self, call: usize, mut words: &[Slot]) -> Vec<Slot> {
+        let (steps, mut all) = (&self.body.steps, Vec::new());
+        let top = steps[call].depth.unwrap_or(0) - i32::from(self.world.abi.return_address_size);
+        while let [first, rest @ ..] = words {
+            let is_at = |it: &&Step| matches!((it.slot, first.storage), (Some((place, ReferenceKind::Write)), Storage::Stack(offset)) if place == top + offset);
+            let is_double =
+                steps[..call].iter().rfind(is_at).is_some_and(|it| it.extent == (0, 8) && it.x87.needs > 0);
+            all.push(if is_double { Slot { size: 8, float: true, ..*first } } else { *first });
+            words = rest.get(usize::from(is_double)..).unwrap_or_default();
+        }
+        all
+    }
+
+    /// The core finds most of what is pushed by itself. It needs help with a variadic callee whose format is no constant,
+    /// with one that takes its arguments off the stack, and with a jump.
     fn on_x86(&mut self, index: usize, held: Held, mut call: Call) -> Option<Call> {
         let step = &self.body.steps[index];
+        if let Prototype::Declared { parameters, .. } = &call.callee.prototype {
+            let named = usize::from(self.world.abi.stack_bytes(parameters.iter().map(|it| &it.ty)) / 4);
+            call.more = self.with_doubles(index, self.stored_arguments(index).get(named..)?);
+            return (!call.more.is_empty()).then_some(call);
+        }
         if call.callee.prototype != Prototype::Unknown {
             return None;
         }

@@ -166,7 +166,9 @@ impl<'m> Machine<'m> {
                 }
                 self.evidence.flows.push(Flow { from, offset, to, way });
             }
-            (Value::Index { .. } | Value::Number(2..), _) => self.evidence.signs.push((to, Sign::Number)),
+            (Value::Index { .. } | Value::Number(2.. | ..0), _) => {
+                self.evidence.signs.push((to, Sign::Number))
+            }
             (Value::Number(0 | 1), _) if way == Way::Join => self.evidence.signs.push((to, Sign::StartsLow)),
             _ => {}
         }

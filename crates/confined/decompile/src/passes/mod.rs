@@ -3,6 +3,7 @@
 mod address_halves;
 mod comparisons;
 mod compound_assignments;
+mod computed_gotos;
 mod conversions;
 mod doubts;
 mod final_return;
@@ -12,6 +13,7 @@ mod heading;
 mod stack_objects;
 mod unused_variables;
 mod variadic;
+mod wide_shifts;
 
 use program::Image;
 use program::plan::Plan;
@@ -26,7 +28,9 @@ pub const ALL: &[Pass] = &[
     stack_objects::run,
     address_halves::run,
     globals::run,
+    computed_gotos::run,
     crate::flow::run,
+    wide_shifts::run,
     conversions::run,
     float_conditions::run,
     comparisons::run,

@@ -69,15 +69,27 @@ pub fn run(work: &mut Work) {
     keep_frame(work);
 }
 
-/// The bridge marks where a buffer starts that is filled from its end. Returns the variable there.
+/// The bridge marks where the lowest buffer starts. Returns the variable there, if that buffer is filled from its end.
 fn drop_reach(work: &mut Work) -> Option<usize> {
     let mut start = None;
     work.function.each_block_mut(&mut |block| {
         block.retain(|statement| {
             let StatementKind::Expression(whole) = &statement.kind else { return true };
-            let is_mark = matches!(&whole.kind, ExpressionKind::Intrinsic(Intrinsic::Other(name), _) if name == "reaches");
-            whole.visit(&mut |it| start = if let (ExpressionKind::Variable(index), true) = (&it.kind, is_mark) { Some(*index as usize) } else { start });
-            !is_mark
+            let ExpressionKind::Intrinsic(Intrinsic::Other(name), operands) = &whole.kind else {
+                return true;
+            };
+            if let ("reaches", [place, step]) = (name.as_str(), &operands[..])
+                && !matches!(step.kind, ExpressionKind::Integer(Integer { magnitude: 0, .. }))
+            {
+                place.visit(&mut |it| {
+                    start = if let ExpressionKind::Variable(index) = it.kind {
+                        Some(index as usize)
+                    } else {
+                        start
+                    }
+                });
+            }
+            name != "reaches"
         });
     });
     start
@@ -299,6 +311,7 @@ fn is_array(work: &Work, members: &[Slot], size: u32) -> bool {
         members.windows(2).all(|pair| pair[0].size == pair[1].size && pair[0].end() == pair[1].start);
     let are_only_set = members[1..].iter().all(|it| it.uses.reads == 0);
     match members {
+        _ if members.iter().any(|it| matches!(ty(it), Type::Record(_))) => false,
         [only] => {
             size > only.size
                 && (matches!(ty(only), Type::Array(..)) || only.uses.reads + only.uses.writes == 0)

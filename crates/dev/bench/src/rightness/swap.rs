@@ -17,7 +17,7 @@ use crate::{heading, is_chosen, row, share, tools};
 /// The last two are for measuring only. Their failures are counted and not named.
 const SUBJECTS: [Subject; 5] =
     [Subject::Minigzip, Subject::Lua, Subject::Sqlite, Subject::Bzip2, Subject::TreeSitter];
-const OPTIONS: &str = "-std=gnu17 -O0 -w -fPIC -shared -fno-builtin -fno-stack-protector -fmerge-constants -Wl,-z,now,-z,norelro";
+const OPTIONS: &str = "-std=gnu17 -O0 -w -ftrack-macro-expansion=0 -fPIC -shared -fno-builtin -fno-stack-protector -fmerge-constants -Wl,-z,now,-z,norelro";
 const JUMP_BYTES: u64 = 16;
 const SECONDS: u32 = 4;
 /// A build with more wrong functions than this is given up.

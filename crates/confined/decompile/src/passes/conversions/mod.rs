@@ -130,6 +130,9 @@ impl Converter<'_> {
         let mut labels = Vec::from_iter(cases.iter_mut().flat_map(|it| &mut it.values));
         for label in &mut labels {
             **label = label.uncast().clone();
+            if label.kind == ExpressionKind::Null {
+                label.kind = ExpressionKind::Integer(Integer::default());
+            }
         }
         let number =
             |label: &Expression| if let ExpressionKind::Integer(it) = label.kind { Some(it) } else { None };
