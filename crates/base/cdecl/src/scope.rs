@@ -24,6 +24,8 @@ pub trait Outside {
     /// A type that is known in another way, such as from debug information.
     fn known(&self, name: &str) -> Option<Type>;
     fn definition(&self, name: &str) -> Option<Definition>;
+    /// Whether the name was made up for a structure. An alias of such a name takes its place everywhere.
+    fn is_made_up(&self, name: &str) -> bool;
     /// A hint for a name that is unknown. The scope itself has `added`.
     fn suggest(&self, name: &str, added: &[&str]) -> Option<String>;
 }
@@ -123,6 +125,18 @@ impl<O: Outside> Scope<O> {
         self.resolve(&Ty::named(name), None).ok()
     }
 
+    /// With each made-up name that has been given an alias replaced by that.
+    pub fn renamed(&self, ty: &Type) -> Type {
+        match ty {
+            Type::Pointer(to) => self.renamed(to).pointer(),
+            Type::Array(of, count) => self.renamed(of).array(*count),
+            Type::Record(name) if self.outside.is_made_up(name) && self.outside.text(name).is_some() => {
+                self.by_name(name).unwrap_or(ty.clone())
+            }
+            _ => ty.clone(),
+        }
+    }
+
     fn resolve_within(&self, ty: &Ty, text: Option<&str>, depth: Depth) -> Result<Type> {
         let deeper = Depth { types: depth.types + 1, ..depth };
         let inner = |ty| self.resolve_within(ty, text, deeper);
@@ -166,6 +180,7 @@ impl<O: Outside> Scope<O> {
             Some(Body::Enum { base, values }) => {
                 Ok(Type::Enum(name.into(), self.enum_size(base.as_ref(), values, depth)))
             }
+            Some(Body::Alias(to, _)) if self.outside.is_made_up(name) => self.resolve_within(to, None, depth),
             Some(Body::Alias(..)) if keyword == "struct" => Ok(Type::Record(name.into())),
             Some(Body::Alias(to, align)) => {
                 let inner = match self.resolve_within(to, None, depth) {
@@ -289,7 +304,13 @@ impl<O: Outside> Scope<O> {
             Error::not_found(format!("`{name}` has no definition"))
                 .hint("`declare` it, or use a pointer to it")
         };
-        let definition = self.outside.definition(name).ok_or_else(undefined)?;
+        let mut definition = self.outside.definition(name).ok_or_else(undefined)?;
+        if let Definition::Record { fields, .. } = &mut definition {
+            // Only behind a pointer, since the other type may have another size.
+            let pointers =
+                fields.iter_mut().filter(|it| it.ty.layers().any(|layer| layer.pointee().is_some()));
+            pointers.for_each(|it| it.ty = self.renamed(&it.ty));
+        }
         let fields = if let Definition::Record { fields, .. } = &definition { &fields[..] } else { &[] };
         let alignments =
             fields.iter().filter_map(|field| Some(self.measure_within(&field.ty, depth).ok()?.1));

@@ -113,6 +113,16 @@ pub struct Defined {
     pub members: Vec<Member>,
     /// What a typedef stands for.
     pub aliased: Option<Type>,
+    pub origin: TypeOrigin,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum TypeOrigin {
+    /// It is in the journal.
+    Given,
+    Debug,
+    Inferred,
+    BuiltIn,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

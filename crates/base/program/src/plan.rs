@@ -90,6 +90,8 @@ pub struct Unnamed {
 #[derive(Clone, Debug, Serialize)]
 pub struct Callee {
     pub address: Address,
+    /// The slot of the import that it is, or is a thunk for.
+    pub import: Option<Address>,
     pub prototype: Prototype,
     /// The registers of a result that takes several.
     pub results: Vec<Slot>,
@@ -113,6 +115,7 @@ impl Callee {
     pub fn unknown(address: Address) -> Self {
         Self {
             address,
+            import: None,
             prototype: Prototype::Unknown,
             results: Vec::new(),
             result_register: None,

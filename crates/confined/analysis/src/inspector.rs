@@ -114,6 +114,10 @@ impl<'a> Inspector<'a> {
         stated::type_names(&self.world.stated)
     }
 
+    pub fn used_type_names(&self) -> Vec<String> {
+        stated::used_type_names(&self.world)
+    }
+
     pub fn constants(&self) -> Vec<(String, u64)> {
         let parameters = self.facts.names.iter().flat_map(|name| {
             match crate::prototypes::by_name(&self.facts.image, &name.name) {

@@ -121,7 +121,9 @@ protected:
                          const g::PcodeOp *op, g::int4 slot, bool mayCast) override {
     if (pending < static_cast<g::int4>(nodepend.size()))
       recurse();
-    partOf = offset == 0 && size == symbol->getType()->getSize() ? nullptr : value;
+    // The core shows the whole of an array of one as its element.
+    bool isWhole = offset == 0 && size == symbol->getType()->getSize();
+    partOf = isWhole && symbol->getType()->getMetatype() != g::TYPE_ARRAY ? nullptr : value;
     // In C, a member that is an array would be its address.
     const g::Datatype *piece = glb->types->getExactPiece(symbol->getType(), offset, size);
     bool isWholeArray = partOf != nullptr && piece != nullptr && piece->getMetatype() == g::TYPE_ARRAY;

@@ -155,6 +155,15 @@ impl ProgramHandler for Native<'_> {
         Ok(self.inspector.type_names())
     }
 
+    fn used_type_names(&mut self, _: query::UsedTypeNames) -> Result<Vec<String>> {
+        Ok(self.inspector.used_type_names())
+    }
+
+    fn using_type(&mut self, query::UsingType(mut entries, name): query::UsingType) -> Result<Vec<Address>> {
+        entries.retain(|entry| self.inspector.plan(*entry).definitions.contains_key(&name));
+        Ok(entries)
+    }
+
     fn constants(&mut self, _: query::Constants) -> Result<Vec<(String, u64)>> {
         Ok(self.inspector.constants())
     }

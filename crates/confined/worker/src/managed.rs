@@ -117,6 +117,14 @@ impl ProgramHandler for Managed<'_> {
         Ok(vec![Err(self.refusal("a C type")); statements.len()])
     }
 
+    fn used_type_names(&mut self, _: query::UsedTypeNames) -> Result<Vec<String>> {
+        Ok(Vec::new())
+    }
+
+    fn using_type(&mut self, _: query::UsingType) -> Result<Vec<Address>> {
+        Ok(Vec::new())
+    }
+
     fn type_names(&mut self, _: query::TypeNames) -> Result<Vec<String>> {
         Ok(Vec::new())
     }

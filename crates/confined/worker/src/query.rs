@@ -122,6 +122,10 @@ handled_by! {
     understand: Understand(Vec<Statement>) -> Vec<Result<Understood>>;
     /// The names of the program's own types.
     type_names: TypeNames -> Vec<String>;
+    /// Those of the inferred types, and of the system's that it uses.
+    used_type_names: UsedTypeNames -> Vec<String>;
+    /// Those of the functions whose C can have this type.
+    using_type: UsingType(Vec<Address>, String) -> Vec<Address>, Searching;
     /// The name and the value of each constant that a system function in the program takes.
     constants: Constants -> Vec<(String, u64)>;
     /// Each of the words that is a type and, with the flag, all that those need.

@@ -15,6 +15,7 @@ mod edits;
 mod emulation;
 mod files;
 mod libraries;
+mod members;
 mod names;
 mod open;
 mod opened;

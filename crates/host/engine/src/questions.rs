@@ -120,6 +120,23 @@ impl View {
         self.ask_within(&query::TypeNames, QUICK)
     }
 
+    /// As [`Self::type_names`], and then the inferred ones and the system's that the program uses.
+    pub fn all_type_names(&self) -> Result<Vec<String>> {
+        Ok([self.type_names()?, self.ask_within(&query::UsedTypeNames, QUICK)?].concat())
+    }
+
+    /// The functions whose C can have this structure.
+    pub fn functions_using(&self, name: &str) -> Result<Vec<&Function>> {
+        let mut found = Vec::new();
+        for batch in self.facts().functions.chunks(BATCH) {
+            let request = query::UsingType(batch.iter().map(|it| it.entry).collect(), name.into());
+            found.extend(
+                self.ask_within(&request, QUICK)?.into_iter().filter_map(|it| self.facts().function(it)),
+            );
+        }
+        Ok(found)
+    }
+
     /// The definitions of those of the words that name a type. With `is_closed`, also of every type
     /// that they mention, each after those that it needs.
     pub fn definitions(&self, words: Vec<String>, is_closed: bool) -> Result<Vec<Defined>> {

@@ -528,13 +528,24 @@ impl<'f> Finder<'f, '_> {
         all
     }
 
-    /// The core finds most of what is pushed by itself. It needs help with a variadic callee whose format is no constant,
+    /// The core finds most of what is pushed by itself. It needs help with a variadic callee,
     /// with one that takes its arguments off the stack, and with a jump.
     fn on_x86(&mut self, index: usize, held: Held, mut call: Call) -> Option<Call> {
         let step = &self.body.steps[index];
-        if let Prototype::Declared { parameters, .. } = &call.callee.prototype {
-            let named = usize::from(self.world.abi.stack_bytes(parameters.iter().map(|it| &it.ty)) / 4);
-            call.more = self.with_doubles(index, self.stored_arguments(index).get(named..)?);
+        let is_on_stack = |it: &Slot| matches!(it.storage, Storage::Stack(_));
+        let named_bytes = match &call.callee.prototype {
+            Prototype::Declared { parameters, .. } => {
+                Some(usize::from(self.world.abi.stack_bytes(parameters.iter().map(|it| &it.ty))))
+            }
+            Prototype::Inferred { parameters, .. }
+                if !parameters.is_empty() && parameters.iter().all(is_on_stack) =>
+            {
+                Some(parameters.iter().map(|it| usize::from(it.size).next_multiple_of(4)).sum())
+            }
+            _ => None,
+        };
+        if let Some(bytes) = named_bytes {
+            call.more = self.with_doubles(index, self.stored_arguments(index).get(bytes / 4..)?);
             return (!call.more.is_empty()).then_some(call);
         }
         if call.callee.prototype != Prototype::Unknown {

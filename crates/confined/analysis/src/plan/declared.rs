@@ -130,10 +130,9 @@ fn definitions<'t>(
 fn add_globals(world: &World, body: &Body, plan: &mut Plan) {
     let uses =
         body.mentions.iter().filter(|it| !matches!(it.kind, ReferenceKind::Call | ReferenceKind::Jump));
-    let word = world.abi.word;
     let inferred = |mention: &Mention| {
-        let ty = world.stated.outside.inferred.variables.get(&mention.to).filter(|_| mention.size == word)?;
-        Some((Span::new(mention.to, word.into()), ty.clone()))
+        stated::inferred_around(&world.stated, mention.to)
+            .filter(|it| mention.size == world.abi.word || it.1.pointee().is_none())
     };
     let mut declared: Vec<_> = uses
         .filter_map(|mention| stated::global_around(&world.stated, mention.to).or_else(|| inferred(mention)))

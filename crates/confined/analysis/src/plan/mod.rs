@@ -261,6 +261,7 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
                 None => world.import_prototype(import),
             },
             result_register,
+            import: Some(real),
             returns: world.import_returns(real),
             pops,
             ..plan::Callee::unknown(address)
@@ -286,6 +287,7 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
     };
     plan::Callee {
         address,
+        import: None,
         result_register,
         prototype: declared.unwrap_or_else(inferred),
         results: match signature.result {

@@ -34,14 +34,20 @@ pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
     let is_word = |slot: &Slot| !slot.float && slot.size == world.abi.word;
     let fits =
         |(storage, _): &&(Storage, Type)| parameters.iter().any(|it| it.storage == *storage && is_word(it));
-    callee
-        .parameter_types
-        .extend(inferred.parameters.get(&entry).into_iter().flatten().filter(fits).cloned());
+    callee.parameter_types.extend(
+        inferred
+            .parameters
+            .get(&entry)
+            .into_iter()
+            .flatten()
+            .filter(fits)
+            .map(|(storage, ty)| (*storage, world.stated.renamed(ty))),
+    );
     callee.result_type = inferred
         .results
         .get(&entry)
         .filter(|_| matches!(result, Returns::In(slot) if is_word(slot)))
-        .cloned();
+        .map(|it| world.stated.renamed(it));
 }
 
 fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {

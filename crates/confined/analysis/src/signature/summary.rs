@@ -64,7 +64,7 @@ impl Summary {
             arguments: arguments.unwrap_or(u64::MAX) & abi.argument_registers(),
             named: named_registers(abi, &body.frame),
             stack_reads: body.frame.reads.clone(),
-            address_taken: body.frame.address_taken,
+            address_taken: body.frame.address_taken.filter(|_| !is_end_of_own_array(world, &body.frame)),
             pops: body.frame.pops,
             is_unsure: body.frame.is_unsure,
             has_spills: !body.frame.spills.is_empty(),
@@ -80,6 +80,16 @@ impl Summary {
             .iter()
             .filter_map(|callee| if let Callee::Code(entry) = callee { Some(*entry) } else { None })
     }
+}
+
+/// Where no return address is pushed, the frame's last array ends just where the caller's arguments would start. Only on
+/// Apple's systems can a variadic function take that address without saving any register.
+fn is_end_of_own_array(world: &Known, frame: &Frame) -> bool {
+    (frame.address_taken, world.abi.first_stack_argument) == (Some(0), 0)
+        && world.memory.image.platform != program::Platform::Apple
+        && named_registers(world.abi, frame).is_none()
+        && frame.reads.is_empty()
+        && !frame.own_addresses.is_empty()
 }
 
 /// A variadic function stores the registers of its unnamed arguments side by side, and takes the

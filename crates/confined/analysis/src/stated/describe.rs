@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use program::inspection::{Declared, Defined, Keyword, Member};
+use program::inspection::{Declared, Defined, Keyword, Member, TypeOrigin};
 use program::{Address, Definition, Facts, Field, FunctionType, Kind, Prototype, Returns, Slot, Type};
 
 use super::{Stated, global_around, size_of};
@@ -15,6 +15,18 @@ pub fn type_names(stated: &Stated) -> Vec<String> {
     let (mut names, mut seen) = (Vec::from_iter(stated.outside.names()), HashSet::new());
     names[stated.outside.knowledge.all(Kind::Type).count()..].sort_unstable();
     names.into_iter().filter(|name| seen.insert(*name)).map(str::to_owned).collect()
+}
+
+/// The inferred ones, then the system's that the program's imports take. None is among [`type_names`].
+pub fn used_type_names(world: &World) -> Vec<String> {
+    let (sources, image) = (&world.stated.outside, world.memory.image);
+    let prototypes = Vec::from_iter(image.imports.iter().map(|it| world.import_prototype(it)));
+    let records = prototypes.iter().flat_map(Prototype::types).filter_map(|it| match it.pointee()?.plain() {
+        Type::Record(name) => Some(name.clone()),
+        _ => None,
+    });
+    let all = sources.inferred.types.keys().cloned().chain(std::collections::BTreeSet::from_iter(records));
+    all.filter(|it| matches!(sources.origin(it), TypeOrigin::Inferred | TypeOrigin::BuiltIn)).collect()
 }
 
 /// The definitions of those of the words that name a type. With `is_closed`, also of every type that
@@ -75,6 +87,7 @@ impl Writer<'_, '_> {
             text: String::new(),
             members: Vec::new(),
             aliased: None,
+            origin: self.stated.outside.origin(name),
         };
         match (ty, self.stated.definition(name)) {
             (Type::Typedef(_, inner), _) => self.describe_alias(&mut defined, inner, depth),
@@ -129,10 +142,14 @@ impl Writer<'_, '_> {
 /// The prototype of a function or an import, or the type of a global. Empty if nothing is known.
 pub fn declared_at(world: &World, facts: &Facts, address: Address, name: &str) -> Declared {
     if facts.function(address).is_none() && world.import_in(address).is_none() {
-        let typed = global_around(&world.stated, address).filter(|(span, _)| span.start == address);
+        let stated = global_around(&world.stated, address);
+        let is_stated = stated.is_some();
+        let typed = stated
+            .or_else(|| super::inferred_around(&world.stated, address))
+            .filter(|(span, _)| span.start == address);
         let describe = |(_, ty): (_, Type)| Declared {
             text: cdecl::declare(&ty.unqualified(), name),
-            is_stated: true,
+            is_stated,
             size: size_of(&world.stated, &ty) as u32,
             ty: Some(ty.unqualified()),
         };

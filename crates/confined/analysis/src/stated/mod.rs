@@ -11,9 +11,10 @@ use std::sync::Arc;
 
 use cdecl::{Outside, Scope, Target};
 use program::inferred::Inferred;
+use program::inspection::TypeOrigin;
 use program::{Address, Declarations, Definition, Entity, Image, Kind, Knowledge, Span, Type, VariableId};
 
-pub use self::describe::{declared_at, declared_function, definitions, type_names};
+pub use self::describe::{declared_at, declared_function, definitions, type_names, used_type_names};
 pub use self::prototype::given_prototype;
 pub use self::understand::understand;
 use crate::prototypes;
@@ -67,6 +68,17 @@ impl<'a> Sources<'a> {
         self.inferred.types.contains_key(name) && self.text(name).is_none()
     }
 
+    pub fn origin(&self, name: &str) -> TypeOrigin {
+        match name {
+            _ if self.text(name).is_some() => TypeOrigin::Given,
+            _ if self.declarations.types.contains_key(name) || self.typedefs().contains_key(name) => {
+                TypeOrigin::Debug
+            }
+            _ if self.inferred.types.contains_key(name) => TypeOrigin::Inferred,
+            _ => TypeOrigin::BuiltIn,
+        }
+    }
+
     fn names(&self) -> impl Iterator<Item = &str> {
         let given = self.knowledge.all(Kind::Type).map(|(entity, _)| entity.key.as_str());
         given.chain(self.declarations.types.keys().map(String::as_str)).chain(self.typedefs().keys().copied())
@@ -94,7 +106,14 @@ impl Outside for Sources<'_> {
             .cloned()
             .map(of)
             .or_else(|| self.typedefs().get(name).copied().cloned());
-        own.or_else(|| prototypes::typedef(self.image, name)).or_else(|| self.definition(name).map(of))
+        let own =
+            own.or_else(|| prototypes::typedef(self.image, name)).or_else(|| self.definition(name).map(of));
+        // What was stored can point to a structure that another version of the analysis has found.
+        own.or_else(|| self.is_made_up(name).then(|| Type::Record(name.into())))
+    }
+
+    fn is_made_up(&self, name: &str) -> bool {
+        program::inferred::is_name(name)
     }
 
     fn definition(&self, name: &str) -> Option<Definition> {
@@ -133,6 +152,19 @@ pub fn global_around(stated: &Stated, address: Address) -> Option<(Span, Type)> 
             .next_back()
             .and_then(|(start, ty)| holding((*start, ty.clone())))
     })
+}
+
+/// The inferred pointer or table that holds `address`.
+pub fn inferred_around(stated: &Stated, address: Address) -> Option<(Span, Type)> {
+    let Inferred { variables, tables, .. } = &*stated.outside.inferred;
+    let holding = |(start, ty): (&Address, &Type)| {
+        // A table's elements keep their size.
+        let ty = Some(stated.renamed(ty))
+            .filter(|it| size_of(stated, it) == size_of(stated, ty))
+            .unwrap_or(ty.clone());
+        Some((Span::new(*start, size_of(stated, &ty)), ty)).filter(|it| it.0.contains(address))
+    };
+    [variables, tables].into_iter().find_map(|all| all.range(..=address).next_back().and_then(holding))
 }
 
 pub fn variable_types(stated: &Stated, entry: Address) -> Vec<(VariableId, Type)> {

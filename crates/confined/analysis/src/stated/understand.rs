@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use cdecl::{Body, Signature, Ty, Unit};
 use program::inspection::{StatedPrototype, StatedType, Statement, Understood};
-use program::{Error, Result, Type};
+use program::{Definition, Error, Result, Type};
 
 use super::{Stated, prototype, size_of};
 
@@ -40,7 +40,31 @@ fn declare(stated: &mut Stated, text: &str) -> Result<Understood> {
         .functions
         .iter()
         .map(|(name, signature)| Ok((name.clone(), function(stated, signature, Some(text))?)));
-    Ok(Understood { functions: functions.collect::<Result<_>>()?, ..types_and_variables(stated, unit) })
+    let mut understood =
+        Understood { functions: functions.collect::<Result<_>>()?, ..types_and_variables(stated, unit) };
+    for (name, text) in &mut understood.types {
+        with_inferred_members(stated, name).into_iter().for_each(|whole| *text = whole);
+    }
+    Ok(understood)
+}
+
+/// A declaration of an inferred structure may leave out members, or end early. It then keeps those that were inferred.
+fn with_inferred_members(stated: &Stated, name: &str) -> Option<String> {
+    let Definition::Record { size: known, fields: under, .. } = stated.outside.inferred.types.get(name)?
+    else {
+        return None;
+    };
+    let is_alias = stated.by_name(name) != Some(Type::Record(name.into()));
+    let Definition::Record { size, fields, is_union: false, .. } =
+        stated.definition(name).filter(|_| !is_alias)?
+    else {
+        return None;
+    };
+    let fields = program::inferred::overlaid(&fields, under, &|ty| size_of(stated, ty) as u32);
+    Some(stated.define(
+        name,
+        &Definition::Record { size: size.max(*known), alignment: None, is_union: false, fields },
+    ))
 }
 
 fn declare_usable(stated: &mut Stated, text: &str) -> Result<Understood> {

@@ -9,6 +9,7 @@ use rustc_hash::FxHashMap;
 use super::classes::{Class, Member};
 use super::evidence::{Node, Shared};
 use super::solve::Solver;
+use crate::flow::World;
 
 /// A list whose link is its only known member would otherwise get a `*` for ever.
 const MAX_STARS: usize = 3;
@@ -24,16 +25,21 @@ struct Describer {
     parts: FxHashMap<Node, BTreeSet<i32>>,
 }
 
-pub fn all(solver: Solver, shared: &[(Shared, Node)], facts: &Facts) -> Inferred {
+pub fn all(solver: Solver, shared: &[(Shared, Node)], world: &World, facts: &Facts) -> Inferred {
     let mut parts = FxHashMap::<_, BTreeSet<_>>::default();
     for flow in solver.moves.iter().filter(|it| it.offset > 0) {
         parts.entry(solver.classes.root(flow.from)).or_default().insert(flow.offset);
     }
     let (names, taken, undefined, types) = Default::default();
     let mut describer = Describer { solver, names, taken, undefined, types, parts };
-    let mut inferred = Inferred::default();
+    let (mut inferred, mut starts) = (Inferred::default(), Vec::new());
     for &(key, node) in shared {
-        if matches!(key, Shared::Object(_)) {
+        if let Shared::Object(address) = key {
+            let class = describer.solver.classes.get(node);
+            if class.element > 1 || class.stated().is_some_and(|it| matches!(it.plain(), Type::Record(_))) {
+                starts
+                    .extend(describer.pointer(node, 0).and_then(|it| Some((address, it.pointee()?.clone()))));
+            }
             continue;
         }
         let Some(ty) = describer.pointer(node, 0) else { continue };
@@ -54,7 +60,8 @@ pub fn all(solver: Solver, shared: &[(Shared, Node)], facts: &Facts) -> Inferred
         let definition = describer.structure(root);
         describer.types.insert(describer.names[&root].clone(), definition);
     }
-    Inferred { types: describer.types, ..inferred }
+    let tables = super::tables::measure(starts, shared, &describer.types, world, facts);
+    Inferred { types: describer.types, tables, ..inferred }
 }
 
 /// Those that make up its layout: aligned, apart, and the most used where they overlap. In order.
@@ -166,7 +173,11 @@ impl Describer {
             };
             let (inner, others) = rest.split_at(rest.iter().take_while(is_in_array).count().max(1));
             let limit = others.first().map(|it| it.offset).or((size > 0).then_some(size));
-            let count = stride.map_or(0, |stride| limit.map_or(1, |limit| (limit - first.offset) / stride));
+            let count = stride.map_or(0, |stride| {
+                limit.map_or(1, |limit| {
+                    Some((limit - first.offset) / stride).filter(|it| *it > 1).unwrap_or(0)
+                })
+            });
             fill(&mut fields, parts, filled, first.offset);
             let (ty, length) = match stride.filter(|_| count > 0) {
                 Some(stride) if stride == own => (self.member(first, 0).array(count as u32), count * stride),
@@ -192,13 +203,12 @@ impl Describer {
         Type::Record(name)
     }
 
-    /// After the first instruction that uses it.
     fn name(&mut self, members: &[Member]) -> String {
-        let site = members.iter().map(|it| it.site.0).min().unwrap_or_default();
-        let mut spellings = (1..).map(|count| {
-            if count == 1 { format!("struct_{site:x}") } else { format!("struct_{site:x}_{count}") }
-        });
-        spellings.find(|it| self.taken.insert(it.clone())).unwrap_or_default()
+        let site = members.iter().map(|it| it.site).min().unwrap_or_default();
+        (1..)
+            .map(|number| program::inferred::name(site, number))
+            .find(|it| self.taken.insert(it.clone()))
+            .unwrap_or_default()
     }
 }
 

@@ -12,6 +12,7 @@ mod evidence;
 mod machine;
 mod observe;
 mod solve;
+mod tables;
 
 use program::inferred::Inferred;
 use program::{Address, Facts, Prototype, Returns, Storage, Type};
@@ -80,5 +81,5 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
         });
         observed.into_iter().for_each(|it| constraints.add(it));
     }
-    describe::all(constraints.solve(), &constraints.shared, facts)
+    describe::all(constraints.solve(), &constraints.shared, world, facts)
 }

@@ -9,7 +9,7 @@ use program::Type;
 use program::ssa::Opcode;
 use program::syntax::{Binary, Expression, ExpressionKind};
 
-use super::conditions::{negated, other};
+use super::conditions::{negated, opposite, other};
 use super::effects::{Effect, Scope, number, occurrences, weight};
 use super::graph::{Action, BlockId, Exit, Graph};
 
@@ -92,12 +92,33 @@ fn values(choice: &Choice) -> Option<(usize, [&Expression; 2])> {
 fn truth(choice: &Choice, scope: &Scope) -> Option<Expression> {
     let (variable, values) = values(choice)?;
     let is_joined = matches!(choice.condition.kind, ExpressionKind::Binary(Binary::And | Binary::Or, ..));
+    let is_truth = |it: &Expression| matches!(scope.bare(it).kind, ExpressionKind::Binary(operator, ..) if opposite(operator).is_some());
     let condition = match values.map(|it| number(scope.bare(it))) {
         [Some(1), Some(0)] if is_joined => choice.condition.clone(),
         [Some(0), Some(1)] if is_joined => negated(choice.condition.clone()),
+        // Clang computes `a && b` so, even to branch on it.
+        [None, Some(0)] if is_truth(values[0]) => {
+            choice.condition.clone().binary(Binary::And, scope.bare(values[0]).clone(), choice.condition.ty)
+        }
+        [Some(0), None] if is_truth(values[1]) => negated(choice.condition.clone()).binary(
+            Binary::And,
+            scope.bare(values[1]).clone(),
+            choice.condition.ty,
+        ),
+        [Some(1), None] if is_truth(values[1]) => {
+            choice.condition.clone().binary(Binary::Or, scope.bare(values[1]).clone(), choice.condition.ty)
+        }
+        [None, Some(1)] if is_truth(values[0]) => negated(choice.condition.clone()).binary(
+            Binary::Or,
+            scope.bare(values[0]).clone(),
+            choice.condition.ty,
+        ),
         _ => return None,
     };
     let ty = scope.variables[variable].ty;
+    if scope.ty(Some(ty)) == Some(&Type::Bool) {
+        return Some(condition);
+    }
     let is_integer =
         !matches!(scope.ty(Some(ty))?, Type::Pointer(_) | Type::Float(_) | Type::Record(_) | Type::Array(..));
     is_integer.then(|| Expression { code: Some(Opcode::IntZExt), ..condition.cast(ty) })

@@ -8,6 +8,7 @@
 mod cascades;
 mod choices;
 mod comparison;
+mod computed_gotos;
 mod conditions;
 mod copies;
 mod effects;
@@ -33,6 +34,7 @@ pub fn run(work: &mut Work) {
     let mut scope = Scope::of(work);
     let mut graph = flatten::graph(std::mem::take(&mut work.function.body), work.plan);
     graph.tidy(&scope);
+    computed_gotos::make_switches(&mut graph, &scope, work);
     copies::merge(&mut graph, &mut scope, work);
     work.function.body = restructure(graph, &scope, work.plan.entry);
 }

@@ -3,13 +3,13 @@
 mod address_halves;
 mod comparisons;
 mod compound_assignments;
-mod computed_gotos;
 mod conversions;
 mod doubts;
 mod final_return;
 mod float_conditions;
 mod globals;
 mod heading;
+mod names;
 mod stack_objects;
 mod unused_variables;
 mod variadic;
@@ -28,7 +28,6 @@ pub const ALL: &[Pass] = &[
     stack_objects::run,
     address_halves::run,
     globals::run,
-    computed_gotos::run,
     crate::flow::run,
     wide_shifts::run,
     conversions::run,
@@ -38,6 +37,7 @@ pub const ALL: &[Pass] = &[
     final_return::run,
     heading::run,
     unused_variables::run,
+    names::run,
     doubts::run,
 ];
 

@@ -12,7 +12,7 @@ use program::syntax::{
     Expression, ExpressionKind, Integer, Intrinsic, Object, ObjectMember, StatementKind, TypeId, Unary,
 };
 
-use crate::work::{Uses, Work};
+use crate::work::{Uses, Work, moved};
 
 /// Fewer slots of one size than this read better as members.
 const LEAST_ELEMENTS: usize = 5;
@@ -34,6 +34,7 @@ impl Slot {
 
 pub fn run(work: &mut Work) {
     name_bare_places(work);
+    end_last_object(work);
     avoid_odd_types(work);
     single_structures(work);
     shorten_arrays(work);
@@ -144,6 +145,36 @@ fn name_bare_places(work: &mut Work) {
     });
 }
 
+/// Where no return address is pushed, the address just after the frame is the end of the last object in it.
+fn end_last_object(work: &mut Work) {
+    let uses = work.uses();
+    let objects = (0..uses.len())
+        .filter(|it| uses[*it].escapes > 0)
+        .filter_map(|it| Some((work.frame_offset(it)?, it as u32)));
+    let is_plain = work.plan.frame.unnamed.is_none()
+        && program::processor::Abi::of(work.image).first_stack_argument == 0;
+    let Some((start, object)) = objects.max().filter(|_| is_plain) else { return };
+    let is_end = |place: &Expression| match place.kind {
+        ExpressionKind::Variable(index) => {
+            let (variable, uses) = (&work.variables[index as usize], uses[index as usize]);
+            variable.id.stack_offset() == Some(0) && !variable.is_parameter && uses.reads + uses.writes == 0
+        }
+        _ => place.kind == ExpressionKind::Frame(0),
+    };
+    let (word, mut types) = (work.function.word, std::mem::take(&mut work.function.types));
+    work.function.rewrite(&mut |expression| {
+        if matches!(&expression.kind, ExpressionKind::Unary(Unary::AddressOf, place) if is_end(place)) {
+            let first = Expression::new(ExpressionKind::Variable(object), None).unary(Unary::AddressOf, None);
+            let bytes = first.cast(TypeId::of(&Type::Unknown(1).pointer(), &mut types));
+            *expression = expression
+                .ty
+                .into_iter()
+                .fold(moved(bytes, -i64::from(start), word, &mut types), Expression::cast);
+        }
+    });
+    work.function.types = types;
+}
+
 /// C has no integer of three bytes, and one of four would not fit the slot.
 fn avoid_odd_types(work: &mut Work) {
     let typing = work.typing();
@@ -252,8 +283,18 @@ fn join_overlaps(work: &mut Work) {
             && let Some((slot, offset, size)) = homes[index as usize]
         {
             let of = Box::new(Expression::new(ExpressionKind::Variable(slot), None));
-            expression.ty = Some(TypeId::of(&variables[index as usize].ty, &mut types));
-            expression.kind = ExpressionKind::Bytes { of, offset, size };
+            let ty = &variables[index as usize].ty;
+            let own = Some(TypeId::of(ty, &mut types));
+            (expression.kind, expression.ty) = (ExpressionKind::Bytes { of, offset, size }, own);
+            // Some bytes are a number, and would not stand for their address as an array does.
+            if matches!(ty.plain(), Type::Array(..) | Type::Record(_)) {
+                let pointer = TypeId::of(&ty.clone().pointer(), &mut types);
+                *expression = expression
+                    .take()
+                    .unary(Unary::AddressOf, None)
+                    .cast(pointer)
+                    .unary(Unary::Dereference, own);
+            }
         }
     });
     work.function.types = types;

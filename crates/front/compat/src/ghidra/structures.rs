@@ -106,6 +106,7 @@ fn create(call: &Call, keyword: Keyword, name: String) -> Result<Value> {
         text: String::new(),
         members: Vec::new(),
         aliased: None,
+        origin: program::inspection::TypeOrigin::Given,
     };
     for it in call.records("fields")? {
         let next = made.members.iter().map(layouts::end).max().unwrap_or(0);

@@ -23,6 +23,8 @@ mod shelf;
 mod structure;
 mod trace;
 mod transfer;
+mod types;
+mod values;
 mod versions;
 
 use std::fmt;
@@ -43,6 +45,7 @@ pub const ALL: &[fn() -> Vec<Tool>] = &[
     lists::tools,
     activity::tools,
     structure::tools,
+    types::tools,
     code::tools,
     check::tools,
     listing::tools,

@@ -13,7 +13,7 @@ use crate::{Context, Effect, Tool};
 pub fn tools() -> Vec<Tool> {
     let description = "List what refers to the target, or what it refers to. References through thunks and import slots \
         count as references to the real thing. From a function's entry means from anywhere in that function. With a \
-        root, references cross between a program and its libraries.";
+        root, references cross between a program and its libraries. A target TYPE.MEMBER lists the reads and writes of that member.";
     let examples = &["/bin/ls malloc", "/bin/ls main --direction from"];
     vec![Tool::new("xrefs", Effect::Read, xrefs, description).command("xrefs", &["target"], examples)]
 }
@@ -38,6 +38,7 @@ struct Xrefs {
 #[derive(Serialize, JsonSchema)]
 struct ReferenceItem {
     from: Address,
+    /// For a member, its offset.
     to: Address,
     kind: ReferenceKind,
     /// The name of the function that `from` is in.
@@ -53,7 +54,21 @@ struct ReferenceItem {
 }
 
 fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
-    let (view, address) = input.at.resolve(context)?;
+    let view = context.view(&input.at.of.binary)?;
+    if let Some((record, Some(member))) = view.resolve_record(&input.at.target)? {
+        let item = |it: program::Reference| ReferenceItem {
+            from: it.from,
+            to: it.to,
+            kind: it.kind,
+            function: view.function_name(it.from).map(Into::into),
+            to_name: format!("{}.{member}", record.name),
+            source: None,
+            provider: None,
+        };
+        let items = view.references_to_member(&record, member)?.into_iter().map(item);
+        return input.paging.page(context.reader, "from, in function, kind, offset, member", items);
+    }
+    let address = view.resolve(&input.at.target)?;
     let (own, others) = match input.direction.unwrap_or(Direction::To) {
         Direction::To => (view.references_to(address)?, context.engine.references_elsewhere(&view, address)?),
         Direction::From => (view.references_from(address)?, Vec::new()),

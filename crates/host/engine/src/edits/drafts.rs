@@ -288,7 +288,7 @@ impl View {
     }
 }
 
-fn valid_name(name: &str) -> Result<String> {
+pub(super) fn valid_name(name: &str) -> Result<String> {
     let problem = match name.chars().find(|c| !is_name_character(*c)) {
         Some(c) => format!("it contains {c:?}"),
         None if name.starts_with(char::is_numeric) => "it starts with a digit".into(),

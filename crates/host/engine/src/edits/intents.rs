@@ -83,10 +83,13 @@ impl View {
         };
         let new_entries: Vec<_> =
             intents.iter().filter(makes).filter_map(|it| self.resolve(it.target.as_ref()?).ok()).collect();
-        let drafts = intents
-            .iter()
-            .enumerate()
-            .map(|(index, intent)| self.draft(intent, &new_entries).map_err(|error| (index, error)));
+        let mut records = super::records::Records::default();
+        let mut draft = |intent| match self.declarations_for(intent, &mut records)? {
+            Some(text) => Ok(Draft::declarations(&text)),
+            None => self.draft(intent, &new_entries),
+        };
+        let drafts =
+            intents.iter().enumerate().map(|(index, intent)| draft(intent).map_err(|error| (index, error)));
         let mut proposals = Vec::new();
         for (index, settled) in self
             .settle(drafts.collect::<std::result::Result<_, _>>()?)
@@ -103,6 +106,7 @@ impl View {
             implied.append(&mut own);
         }
         implied.append(&mut stated);
+        implied.splice(..0, self.inferred_types_in(&implied).map_err(|error| (0, error))?);
         self.check_unused(&implied).map_err(|error| {
             (intents.iter().position(|it| it.action == Action::Undeclare).unwrap_or(0), error)
         })?;

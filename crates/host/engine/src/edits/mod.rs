@@ -6,6 +6,7 @@
 mod drafts;
 mod intents;
 mod merge;
+mod records;
 mod runs;
 mod salvage;
 

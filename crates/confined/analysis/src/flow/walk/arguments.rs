@@ -68,6 +68,8 @@ fn count(world: &Known, position: usize, mut text: &[u8]) -> Formatted {
                 (narrow, integers) = (narrow | 1 << integers.min(31), integers + 1);
             }
             Some(letter) if letter.is_ascii_alphabetic() && *letter != b'm' => integers += 1,
+            // SQLite has `%z`, which in C only says how long the next letter's number is.
+            _ if options.ends_with(b"z") => integers += 1,
             _ => {}
         }
     }
