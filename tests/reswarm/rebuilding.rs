@@ -22,7 +22,13 @@ fn rebuilt(home: &Home, program: &Path) -> PathBuf {
 
 #[test]
 fn each_kind_of_code_does_the_same_when_it_is_rebuilt() {
-    let own = [(Target::Gcc, "-O0"), (Target::Gcc, "-O2"), (Target::Gcc, "-O3"), (Target::Clang, "-O2")];
+    let own = [
+        (Target::Gcc, "-O0"),
+        (Target::Gcc, "-O2"),
+        (Target::Gcc, "-O3"),
+        (Target::Clang, "-O0"),
+        (Target::Clang, "-O2"),
+    ];
     for (target, level) in own.into_iter().chain([(X86, "-O2"), (ARM, "-O2"), (AARCH64, "-O3")]) {
         let (home, original) =
             (Home::new(), fixtures::build(Subject::Own("kinds.c"), target, level).stripped);

@@ -13,23 +13,19 @@ fn a_loop_over_an_array() {
         Arch::X86_64,
         code,
         expect![[r#"
-        int32_t f(int64_t a1, int64_t a2)
-        {
-          int64_t v1;
-          int32_t v2;
+            int32_t f(int64_t a1, int64_t a2)
+            {
+              int64_t i;
+              int32_t v1;
 
-          if (a2 != 0) {
-            v1 = 0;
-            v2 = 0;
-            do {
-              v2 += *(int32_t *)(a1 + v1 * 4);
-              v1 += 1;
-            } while (a2 != v1);
-            return v2;
-          }
-          return 0;
-        }
-    "#]],
+              i = 0;
+              v1 = 0;
+              for (; (uint64_t)i < (uint64_t)a2; i++) {
+                v1 += *(int32_t *)(a1 + i * 4);
+              }
+              return v1;
+            }
+        "#]],
     );
 }
 
@@ -65,20 +61,18 @@ fn an_else_if_chain() {
               uint32_t v1;
               int64_t v2;
 
-              if (*a1 == 0) {
-                if (a1[2] == 0) {
-                  a1[4] = 3;
-                  v1 = 4;
-                  v2 = 0x14;
-                }
-                else {
-                  v1 = 2;
-                  v2 = 0xc;
-                }
-              }
-              else {
+              if (*a1 != 0) {
                 v1 = 1;
                 v2 = 4;
+              }
+              else if (a1[2] != 0) {
+                v1 = 2;
+                v2 = 0xc;
+              }
+              else {
+                a1[4] = 3;
+                v1 = 4;
+                v2 = 0x14;
               }
               *(uint32_t *)((int64_t)a1 + v2) = v1;
               return v1;
@@ -171,10 +165,10 @@ fn a_search_in_text() {
             {
               char *v1;
 
-              a1 -= 1;
+              a1--;
               do {
                 v1 = (char *)(a1 + 1);
-                a1 += 1;
+                a1++;
               } while (*v1 != ',');
               *a2 = a1;
             }
@@ -232,7 +226,7 @@ fn a_loop_on_aarch64() {
               do {
                 v1 = a1 + 1;
                 *a1 = a2;
-                a2 -= 1;
+                a2--;
                 a1 = v1;
               } while (a2 != 0);
               return v1;
@@ -270,4 +264,25 @@ fn every_statement_knows_its_instructions() {
         Vec::from_iter(function.body.iter().map(addresses)),
         [vec![0x1000, 0x1002, 0x1004], vec![0x1006]]
     );
+}
+
+#[test]
+fn a_flag_that_is_subtracted_leaves_the_other_bits_of_its_byte() {
+    // bool b = c == '.' || c == '5'; if (b) p[1] = c; *(char *)p = c == '5' ? 0x44 : 0x46 - b;
+    let code = "4080ff2e 0f94c2 4080ff35 0f94c1 09ca 84d2 7403 897e04 b946000000 29d1 4080ff35 b844000000 0f45c1 8806 31c0 c3";
+    check(Arch::X86_64, code, expect![[r#"
+        uint32_t f(uint32_t a1, char *a2)
+        {
+          char v1;
+          bool v2;
+
+          v1 = (char)a1;
+          v2 = v1 == '.' || v1 == '5';
+          if (v2) {
+            *(uint32_t *)(a2 + 4) = a1;
+          }
+          *a2 = v1 != '5' ? 'F' - v2 : 'D';
+          return 0;
+        }
+    "#]]);
 }

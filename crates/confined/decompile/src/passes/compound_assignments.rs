@@ -50,30 +50,30 @@ mod tests {
             super::run,
             "31c001f0 83ef0175 f9c3",
             expect![[r#"
-            int32_t f(int32_t a1, int32_t a2)
-            {
-              int32_t v1;
+                int32_t f(int32_t a1, int32_t a2)
+                {
+                  int32_t v1;
 
-              v1 = 0;
-              do {
-                v1 = v1 + a2;
-                a1 = a1 - 1;
-              } while (a1 != 0);
-              return v1;
-            }
-            =>
-            int32_t f(int32_t a1, int32_t a2)
-            {
-              int32_t v1;
+                  v1 = 0;
+                  do {
+                    v1 = v1 + a2;
+                    a1 = a1 - 1;
+                  } while (a1 != 0);
+                  return v1;
+                }
+                =>
+                int32_t f(int32_t a1, int32_t a2)
+                {
+                  int32_t v1;
 
-              v1 = 0;
-              do {
-                v1 += a2;
-                a1 -= 1;
-              } while (a1 != 0);
-              return v1;
-            }
-        "#]],
+                  v1 = 0;
+                  do {
+                    v1 += a2;
+                    a1--;
+                  } while (a1 != 0);
+                  return v1;
+                }
+            "#]],
         );
     }
 }

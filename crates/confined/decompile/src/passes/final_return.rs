@@ -28,25 +28,27 @@ mod tests {
             super::run,
             "85f6 7403 8937 c3 895704 c3",
             expect![[r#"
-            void f(int32_t *a1, int32_t a2, int32_t a3)
-            {
-              if (a2 != 0) {
-                *a1 = a2;
-                return;
-              }
-              a1[1] = a3;
-              return;
-            }
-            =>
-            void f(int32_t *a1, int32_t a2, int32_t a3)
-            {
-              if (a2 != 0) {
-                *a1 = a2;
-                return;
-              }
-              a1[1] = a3;
-            }
-        "#]],
+                void f(int32_t *a1, int32_t a2, int32_t a3)
+                {
+                  if (a2 != 0) {
+                    *a1 = a2;
+                  }
+                  else {
+                    a1[1] = a3;
+                  }
+                  return;
+                }
+                =>
+                void f(int32_t *a1, int32_t a2, int32_t a3)
+                {
+                  if (a2 != 0) {
+                    *a1 = a2;
+                  }
+                  else {
+                    a1[1] = a3;
+                  }
+                }
+            "#]],
         );
     }
 }
