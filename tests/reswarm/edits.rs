@@ -31,7 +31,7 @@ fn edits_show_everywhere_and_undo_takes_them_back() {
         &open.code("greet"),
         &["// Says hello.\n// Ends in a backslash \\ //\nvoid greet(char *name", ", name, visits,", "say("],
     );
-    assert_has(&open.code("main"), &["// the only call\n    greet("]);
+    assert_has(&open.code("main"), &["// the only call\n  greet("]);
     let listed = &open.list("disassemble", json!({ "target": call }))[0];
     assert_eq!((&listed["note"], &listed["comment"]), (&json!("greet"), &json!("the only call")));
 

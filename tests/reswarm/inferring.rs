@@ -33,7 +33,7 @@ fn program(home: &Home) -> PathBuf {
 
 /// The structure that a function's first parameter points to.
 fn structure(open: &Open, function: &str) -> String {
-    let found = open.call("decompile", json!({ "target": function, "variables": true }));
+    let found = open.call("decompile", json!({ "target": function }));
     found["variables"][0]["type"].as_str().unwrap().trim_end_matches([' ', '*']).to_owned()
 }
 

@@ -254,5 +254,5 @@ fn a_partial_batch_keeps_what_is_valid_and_says_what_it_did_not() {
         &refused,
         &["edits[1] is left out", "`acount`", "edits[5]", "`main` is left out", "became `sum_2`"],
     );
-    assert_has(&open.code(&at), &["sub_", " sum,", " sum_2)"]);
+    assert_has(&open.code(&at), &["sub_", " *sum,", " sum_2)"]);
 }

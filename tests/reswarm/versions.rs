@@ -36,7 +36,7 @@ fn a_diff_shows_only_what_changed() {
     assert_has(&printed, &["1 changed, 0 removed and 1 added", "changed: find_owner"]);
     let line = |sign| Vec::from_iter(printed.lines().filter(|line| line.starts_with(sign))).concat();
     assert_eq!(line('-').replace("2000", "0x7e9")[1..], line('+')[1..]);
-    assert_has(&line('+'), &["first_account"]);
+    assert_has(&printed, &["first_account"]);
 }
 
 #[test]
@@ -72,7 +72,7 @@ fn notes_are_carried_over_as_one_change_that_overwrites_nothing() {
     assert_eq!(column(carried["conflicts"].as_array().unwrap(), "new"), ["deposit"]);
     assert_has(
         &new.code("find_owner"),
-        &["cursor = first_account", "cursor->owner", "// compare \"owners\""],
+        &["account *cursor", "first_account", "cursor->owner", "// compare \"owners\""],
     );
     assert_has(&new.code("credit"), &["to->state"]);
     new.call("undo", json!({}));

@@ -270,7 +270,10 @@ fn every_statement_knows_its_instructions() {
 fn a_flag_that_is_subtracted_leaves_the_other_bits_of_its_byte() {
     // bool b = c == '.' || c == '5'; if (b) p[1] = c; *(char *)p = c == '5' ? 0x44 : 0x46 - b;
     let code = "4080ff2e 0f94c2 4080ff35 0f94c1 09ca 84d2 7403 897e04 b946000000 29d1 4080ff35 b844000000 0f45c1 8806 31c0 c3";
-    check(Arch::X86_64, code, expect![[r#"
+    check(
+        Arch::X86_64,
+        code,
+        expect![[r#"
         uint32_t f(uint32_t a1, char *a2)
         {
           char v1;
@@ -284,5 +287,6 @@ fn a_flag_that_is_subtracted_leaves_the_other_bits_of_its_byte() {
           *a2 = v1 != '5' ? 'F' - v2 : 'D';
           return 0;
         }
-    "#]]);
+    "#]],
+    );
 }

@@ -19,6 +19,9 @@ const NOISE: &[&str] = &[
     "Do nothing block with infinite loop",
     "Exceeded maximum restarts",
     "Enum \"",
+    // The pass `conversions` casts such a pointer to the size that is accessed.
+    "Load size is inaccurate",
+    "Store size is inaccurate",
 ];
 const REMOVED: &str = "Removing unreachable block";
 

@@ -220,6 +220,27 @@ interface Results {
     total: number;
     next_cursor: (string | null);
   };
+  list_types: {
+    items: {
+      name: string;
+      size: number;
+      origin: ("user" | "agent" | "debug" | "inferred" | "built_in");
+      definition: string;
+    }[];
+    total: number;
+    next_cursor: (string | null);
+  };
+  stack_frame: {
+    address: string;
+    name: string;
+    variables: {
+      offset: number;
+      size: number;
+      name: string;
+      type: string;
+      is_parameter: boolean;
+    }[];
+  };
   decompile: {
     address: string;
     name: string;
@@ -453,6 +474,7 @@ interface Results {
     file_offset?: (string | null);
     size: number;
     hex: string;
+    value?: unknown;
     comment: (string | null);
   };
   convert: {

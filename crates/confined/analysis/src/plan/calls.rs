@@ -196,6 +196,8 @@ impl<'f> Finder<'f, '_> {
                         Prototype::Declared { result, .. } => {
                             abi.result_slot(result).is_none_or(|slot| slot.size > abi.word)
                         }
+                        // A result that callers only push is not known, and may have two words.
+                        Prototype::Inferred { result: Returns::Unknown, .. } => abi.word == 4,
                         _ => false,
                     });
                 let results = result | if has_second { bit(abi.second_result) } else { 0 };
@@ -494,6 +496,15 @@ impl<'f> Finder<'f, '_> {
         }
     }
 
+    /// How many words x86 code has pushed since anything else moved the stack. It needs no known depth.
+    fn pushes_before(&self, call: usize) -> i32 {
+        let (steps, stack) = (&self.body.steps, bit(self.world.abi.stack_pointer));
+        let run = steps[..call].iter().rev().take_while(|it| it.kind == Kind::Plain && it.falls);
+        let is_save = |it: &Step| it.slot.is_some_and(|slot| self.body.frame.saves.contains(&slot.0));
+        let is_argument = |it: &&Step| it.stores && !is_save(it) && !self.paddings.contains(&it.address);
+        run.filter(|it| it.writes & stack != 0).take_while(is_argument).count() as i32
+    }
+
     /// How many bytes the instructions just after a call take off the stack.
     fn released_after(&mut self, call: usize) -> i32 {
         const REACH: usize = 12;
@@ -545,7 +556,10 @@ impl<'f> Finder<'f, '_> {
             _ => None,
         };
         if let Some(bytes) = named_bytes {
-            call.more = self.with_doubles(index, self.stored_arguments(index).get(bytes / 4..)?);
+            let (stored, pushed) =
+                (self.stored_arguments(index), self.stack_slots(0, self.pushes_before(index)));
+            let words = if pushed.len() > stored.len() { pushed } else { stored };
+            call.more = self.with_doubles(index, words.get(bytes / 4..)?);
             return (!call.more.is_empty()).then_some(call);
         }
         if call.callee.prototype != Prototype::Unknown {

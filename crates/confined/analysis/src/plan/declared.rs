@@ -97,8 +97,9 @@ fn place_in_registers(world: &World, function: &Function, parameters: &mut [Para
     (registers.len() == 0 && world.abi.first_stack_argument + 4 * on_stack <= offset).then_some(())
 }
 
-pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
+pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
     add_globals(world, body, plan);
+    super::adoption::Adopted::find(world, facts, plan).apply_to_symbols(plan);
     plan.locals = locals(world, body);
     plan.typed = stated::variable_types(&world.stated, body.entry);
     let types = plan

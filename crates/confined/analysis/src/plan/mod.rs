@@ -1,6 +1,7 @@
 //! Briefs the decompiler on one function: whom it calls, what data it uses, and which of its
 //! instructions do not mean what they seem to.
 
+mod adoption;
 mod calls;
 mod declared;
 mod divisions;
@@ -51,7 +52,7 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     plan.rewrites.extend(returns::rewrites(world, body, &plan));
     omissions::add(world, body, &mut plan);
     plan.numbers = numbers(world, body);
-    declared::add(world, body, &mut plan);
+    declared::add(world, facts, body, &mut plan);
     plan
 }
 

@@ -50,7 +50,7 @@ pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
         .map(|it| world.stated.renamed(it));
 }
 
-fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {
+pub fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {
     match id.register_at_entry() {
         Some(name) => Registers::of(world.memory.image.arch).number(name).map(Storage::Register),
         None => id.stack_offset().filter(|_| id.is_parameter()).map(Storage::Stack),

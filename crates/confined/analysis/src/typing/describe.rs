@@ -107,7 +107,13 @@ impl Describer {
                     || class.element == 0 && members.len() == 1
                     || class.element == u32::from(first.size))
         };
+        let goes_through_bytes =
+            class.element == 1 || class.steps == 1 || members.iter().any(|it| it.size == 1 && it.stride > 0);
         let pointee = match (class.stated(), members.first()) {
+            // It is a stream to some callers and a buffer to others.
+            (Some(stated), _) if goes_through_bytes && matches!(stated.plain(), Type::Record(_)) => {
+                Type::Void
+            }
             (Some(stated), _)
                 if is_bytes || stated.is_function() || matches!(stated.plain(), Type::Record(_)) =>
             {

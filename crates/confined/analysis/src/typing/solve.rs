@@ -357,7 +357,10 @@ impl Solver {
                 self.unify(sum, base);
                 self.classes.get_mut(base).steps = steps;
             } else {
-                self.classes.get_mut(base).is_pointer |= is_pointer;
+                let is_buffer = is_bytes && total.extent() == 1 && own.stated().is_some();
+                let class = self.classes.get_mut(base);
+                class.is_pointer |= is_pointer;
+                class.steps = if is_buffer { 1 } else { class.steps };
             }
         }
     }

@@ -85,7 +85,9 @@ fn loads(
     else {
         return None;
     };
-    (!liveness.after_exit(graph, scope, id).contains(variable)).then_some(())?;
+    // No value takes the default, which can lead straight back to the switch.
+    let Exit::Switch(_, cases, _) = &graph[id].exit else { return None };
+    cases.iter().all(|it| !liveness.at_start(it.1).contains(variable)).then_some(())?;
     let (mut found, mut pending, mut seen) = (Vec::new(), vec![id], BTreeSet::from([id]));
     while let Some(block) = pending.pop() {
         (block == id || matches!(graph[block].exit, Exit::Jump(_))).then_some(())?;

@@ -31,6 +31,10 @@ impl Liveness {
         all
     }
 
+    pub fn at_start(&self, id: BlockId) -> &FixedBitSet {
+        &self.at_start[id]
+    }
+
     pub fn after_exit(&self, graph: &Graph, scope: &Scope, id: BlockId) -> FixedBitSet {
         let mut live = FixedBitSet::with_capacity(scope.variables.len());
         graph[id].exit.targets().into_iter().for_each(|to| live.union_with(&self.at_start[to]));

@@ -182,7 +182,10 @@ fn a_random_graph_does_what_it_did() {
 #[test]
 fn a_rotated_loop_is_a_for_again() {
     // test esi, esi; jle 2f; xor eax, eax; 1: add [rdi], eax; add eax, 1; cmp esi, eax; jne 1b; 2: xor eax, eax; ret
-    check(Arch::X86_64, "85f6 7e0b 31c0 0107 83c001 39c6 75f7 31c0 c3", expect![[r#"
+    check(
+        Arch::X86_64,
+        "85f6 7e0b 31c0 0107 83c001 39c6 75f7 31c0 c3",
+        expect![[r#"
         uint32_t f(int32_t *a1, int32_t a2)
         {
           int32_t i;
@@ -192,13 +195,17 @@ fn a_rotated_loop_is_a_for_again() {
           }
           return 0;
         }
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
 fn a_constant_result_is_returned_early() {
     // mov eax, -1; test rdi, rdi; je 1f; mov [rdi], esi; mov eax, [rdi + 4]; 1: ret
-    check(Arch::X86_64, "b8ffffffff 4885ff 7405 8937 8b4704 c3", expect![[r#"
+    check(
+        Arch::X86_64,
+        "b8ffffffff 4885ff 7405 8937 8b4704 c3",
+        expect![[r#"
         uint32_t f(uint32_t *a1, uint32_t a2)
         {
           if (a1 == NULL) {
@@ -207,7 +214,8 @@ fn a_constant_result_is_returned_early() {
           *a1 = a2;
           return a1[1];
         }
-    "#]]);
+    "#]],
+    );
 }
 
 #[test]
@@ -240,11 +248,15 @@ fn a_search_by_halves_is_a_switch() {
 #[test]
 fn a_conditional_move_is_a_choice() {
     // mov eax, 7; test esi, esi; cmovg eax, edx; mov [rdi], eax; xor eax, eax; ret
-    check(Arch::X86_64, "b807000000 85f6 0f4fc2 8907 31c0 c3", expect![[r#"
+    check(
+        Arch::X86_64,
+        "b807000000 85f6 0f4fc2 8907 31c0 c3",
+        expect![[r#"
         uint32_t f(uint32_t *a1, int32_t a2, uint32_t a3)
         {
           *a1 = a2 > 0 ? a3 : 7;
           return 0;
         }
-    "#]]);
+    "#]],
+    );
 }

@@ -40,11 +40,12 @@ pub fn run(work: &mut Work) {
     shorten_arrays(work);
     join_overlaps(work);
     let mut slots = slots(work);
+    let start = drop_reach(work);
     if slots.iter().all(|it| it.uses.escapes == 0) {
         return;
     }
     // What is reached from its end is one object, although that end's address is taken too.
-    let start = drop_reach(work).and_then(|start| slots.iter().position(|it| it.variable == start));
+    let start = start.and_then(|start| slots.iter().position(|it| it.variable == start));
     let end = start
         .and_then(|start| Some(start + 1 + slots[start + 1..].iter().position(|it| it.uses.escapes > 0)?));
     if let Some((start, end)) = start.zip(end) {

@@ -112,11 +112,15 @@ mod tests {
     #[test]
     fn the_other_half_of_a_double_shift_may_be_shifted_out_whole() {
         // mov ecx, edx; mov eax, edi; shld eax, esi, cl; ret
-        check(program::Arch::X86_64, "89d1 89f8 0fa5f0 c3", expect![[r#"
+        check(
+            program::Arch::X86_64,
+            "89d1 89f8 0fa5f0 c3",
+            expect![[r#"
             uint32_t f(int32_t a1, uint32_t a2, uint32_t a3)
             {
               return (a1 << ((uint8_t)a3 & 0x1f)) | ((uint8_t)(0x20 - ((uint8_t)a3 & 0x1f)) < 0x20 ? a2 >> (uint8_t)(0x20 - ((uint8_t)a3 & 0x1f)) : 0);
             }
-        "#]]);
+        "#]],
+        );
     }
 }

@@ -22,7 +22,7 @@ const MAX_ATTEMPTS: usize = 16;
 
 pub fn tools() -> Vec<Tool> {
     let annotates = "Give names, types, comments and tags, and correct the analysis. The edits land together as one change or \
-        not at all, and are saved before the reply. Targets and variables mean what they did before the batch.";
+        not at all, and are saved before the reply. Targets and variables mean what they did before the batch. A target can be TYPE.MEMBER.";
     let undoes =
         "Undo a change. It is refused if a later change has touched the same thing. Undoing an undo redoes.";
     vec![

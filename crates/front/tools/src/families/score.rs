@@ -6,7 +6,7 @@ use std::sync::LazyLock;
 
 use engine::{Source, View};
 use program::syntax::{self, Binary as Operator, ExpressionKind, Integer};
-use program::{Address, Function, FunctionKind, Kind, ReferenceKind, Result};
+use program::{Address, Function, FunctionKind, Kind, ReferenceKind, Result, Type};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -186,6 +186,10 @@ pub fn score_function(
 
     let bases = source.tree.as_deref().map(bases_of_raw_offsets).unwrap_or_default();
     let bases = bases.into_iter().filter_map(|index| source.variables.get(index as usize));
+    // An inferred structure's members are only named for their offsets.
+    let is_inferred = |ty: &Type| matches!(ty, Type::Record(name) if program::inferred::is_name(name));
+    let bases =
+        bases.chain(source.variables.iter().filter(|it| it.is_parameter && it.ty.layers().any(is_inferred)));
     let bases = BTreeSet::from_iter(bases.filter(|it| variables.contains(it)).map(|it| it.name.clone()));
     tally.lose(
         ("raw_offsets", "propose_struct, then annotate with declare and retype"),

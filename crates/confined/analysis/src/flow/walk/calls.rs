@@ -24,6 +24,11 @@ impl Walk<'_> {
     ) {
         let callee = match (target, target.number().map(Address)) {
             (Value::Import(slot), _) => Callee::Import(slot),
+            (_, Some(target))
+                if self.body.steps[index].direct && matches!(world.callee_at(target), Callee::Import(_)) =>
+            {
+                world.callee_at(target)
+            }
             (Value::Pointer(target), _) if world.is_code(target) => world.callee_at(target),
             (_, Some(target)) if world.is_plausible(target) && world.is_code(target) => {
                 world.callee_at(target)

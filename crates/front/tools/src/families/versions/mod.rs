@@ -3,14 +3,16 @@
 mod carry;
 
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::fmt;
+use std::sync::LazyLock;
 
 use diff::matching::{self, Method, Pair};
 use diff::places;
 use diff::profile::{self, Profile};
 use engine::View;
 use program::{Address, BinaryId, Error, Result};
+use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -296,12 +298,29 @@ fn c_diff(
     })?;
     let [old, new] =
         [&old, &new].map(|source| String::from_iter(source.code_lines().flat_map(|(_, line)| [line, "\n"])));
+    let new = with_structures_of(&old, &new);
     Ok(similar::TextDiff::configure()
         .algorithm(similar::Algorithm::Patience)
         .diff_lines(&old, &new)
         .unified_diff()
         .context_radius(context)
         .to_string())
+}
+
+/// Inferred structures are named after addresses, which move. They are paired in the order in which they first appear.
+fn with_structures_of(old: &str, new: &str) -> String {
+    static WORD: LazyLock<Regex> = LazyLock::new(|| Regex::new(r"\w+").expect("it is valid"));
+    let names = |text| {
+        let mut seen = HashSet::new();
+        WORD.find_iter(text)
+            .map(|it| it.as_str())
+            .filter(move |it| program::inferred::is_name(it) && seen.insert(*it))
+    };
+    let pairs: HashMap<&str, &str> = names(new).zip(names(old)).collect();
+    WORD.replace_all(new, |word: &regex::Captures| {
+        pairs.get(&word[0]).copied().unwrap_or(&word[0]).to_owned()
+    })
+    .into_owned()
 }
 
 impl fmt::Display for Differences {
