@@ -139,3 +139,24 @@ fn a_float_that_is_left_over_is_neither_a_result_nor_a_parameter() {
         &["int64_t clamp(", " *a1, int32_t a2)"],
     );
 }
+
+#[test]
+fn a_part_of_a_structure_on_the_stack_is_no_long_double() {
+    let source = "struct node { int context[4]; void *id, *tree; };
+    long start(struct node node) { return *(long *)&node.context[1]; }";
+    let code = code("gcc -O2 -shared -fPIC", source, "start");
+    assert_has(&code, &["the words of a structure"]);
+    assert!(!code.contains("(long double a1"), "{code}");
+}
+
+#[test]
+fn a_structure_that_is_returned_by_value_is_said_to_be() {
+    let source = "struct node { long a, b, c; };
+    __attribute__((noipa)) static struct node make(long a) { return (struct node){a, 2, 3}; }
+    long use(long a) { return make(a).c; }";
+    for compiler in ["aarch64-linux-gnu-gcc", "i686-linux-gnu-gcc"] {
+        let command = format!("{compiler} -O2 -shared -fPIC");
+        assert_has(&code(&command, source, "make"), &["it returns a structure"]);
+        assert_has(&code(&command, source, "use"), &["this call returns a structure"]);
+    }
+}

@@ -41,13 +41,30 @@ public:
   }
 
   void opLoad(const g::PcodeOp *op) override {
-    if (!pushGlobal(op) && !pushUntracked(op, op->getOut()))
-      PrintC::opLoad(op);
+    if (pushGlobal(op) || pushUntracked(op, op->getOut()))
+      return;
+    pushMod();
+    keepPointerToArray(op);
+    PrintC::opLoad(op);
+    popMod();
+  }
+
+  // An element that is itself an array stands for its address in C, so `p[1]` cannot mean its bytes.
+  void keepPointerToArray(const g::PcodeOp *access) {
+    const g::Varnode *pointer = access->getIn(1);
+    auto *type = dynamic_cast<const g::TypePointer *>(pointer->getHighTypeReadFacing(access));
+    if (type != nullptr && type->getPtrTo()->getMetatype() == g::TYPE_ARRAY && pointer->isWritten() &&
+        pointer->getDef()->code() == g::CPUI_PTRADD)
+      setMod(force_pointer);
   }
 
   void opStore(const g::PcodeOp *op) override {
-    if (untypedGlobal(op->getIn(1)) == 0 && untrackedVariable(context, *op).first == nullptr)
-      return PrintC::opStore(op);
+    if (untypedGlobal(op->getIn(1)) == 0 && untrackedVariable(context, *op).first == nullptr) {
+      pushMod();
+      keepPointerToArray(op);
+      PrintC::opStore(op);
+      return popMod();
+    }
     pushOp(&assignment, op);
     if (!pushGlobal(op))
       pushUntracked(op, op->getIn(2));

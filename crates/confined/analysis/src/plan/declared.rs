@@ -101,6 +101,7 @@ pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
     add_globals(world, body, plan);
     super::adoption::Adopted::find(world, facts, plan).apply_to_symbols(plan);
     plan.locals = locals(world, body);
+    plan.locals.extend(start_of_saved_registers(world, plan));
     plan.typed = stated::variable_types(&world.stated, body.entry);
     let types = plan
         .functions
@@ -118,6 +119,21 @@ pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
     plan.definitions = definitions(world, own.chain(variables).chain(types), MAX_DEFINITIONS);
     plan.inferred =
         plan.definitions.keys().filter(|it| world.stated.outside.is_inferred(it)).cloned().collect();
+}
+
+/// A `va_list` of x86-64 points below the first register that is saved. Without a variable there, the object before it
+/// would grow over that place.
+fn start_of_saved_registers(world: &World, plan: &Plan) -> Option<StackVariable> {
+    let (_, offset) = plan.frame.unnamed.as_ref()?.area.clone()?;
+    let covers = |it: &StackVariable| {
+        it.offset < offset + 8
+            && i64::from(offset) < i64::from(it.offset) + stated::size_of(&world.stated, &it.ty) as i64
+    };
+    (world.abi.float_count.is_some() && !plan.locals.iter().any(covers)).then(|| StackVariable {
+        name: format!("var_{:x}", offset.unsigned_abs()),
+        offset,
+        ty: Type::Unknown(1).array(8),
+    })
 }
 
 fn definitions<'t>(

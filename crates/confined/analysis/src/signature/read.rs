@@ -97,8 +97,13 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         parameters.extend(abi.integer_arguments[..integers].iter().map(|it| slot(abi, reads, *it, false)));
         parameters.extend(abi.float_arguments[..floats].iter().map(|it| slot(abi, reads, *it, true)));
     }
-    // With registers to spare, x86-64 passes only one thing on the stack that has two words.
+    // With registers to spare, x86-64 passes only one thing on the stack that has two words. A part of a larger structure
+    // is read in other ways.
+    let stack_reads = || summary.stack_reads.iter().filter(|it| it.0 >= first);
+    let is_read_whole = stack_reads().all(|it| (it.0 == first && it.1 >= 8) || it.0 == first + 8)
+        && stack_reads().map(|it| it.0).min().is_none_or(|lowest| lowest == first);
     if words == 2
+        && is_read_whole
         && abi.float_count.is_some()
         && integers < abi.integer_arguments.len()
         && floats < abi.float_arguments.len()
