@@ -32,7 +32,7 @@ constexpr size_t FIRST_FLOAT_REGISTER = 32;
 
 // Operations that we add to the processor's. `reaches` only keeps an address alive, and is not shown.
 constexpr const char *OWN_OPERATIONS[] = {"alloca", "reaches", "TRUNC", "ROUND_AWAY"};
-enum OwnOperation : g::uintb { ALLOCA, REACHES, ROUND_TOWARD_ZERO, ROUND_AWAY };
+enum OwnOperation : std::uint8_t { ALLOCA, REACHES, ROUND_TOWARD_ZERO, ROUND_AWAY };
 
 struct Context {
   const Host *host = nullptr;

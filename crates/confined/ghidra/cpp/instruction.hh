@@ -57,7 +57,7 @@ public:
 
 protected:
   // Our own temporaries. Those from `FLOAT_FLAGS` on carry a value from one instruction to another.
-  enum Scratch : g::uintb {
+  enum Scratch : std::uint8_t {
     PASSING,
     SECOND,
     THIRD,

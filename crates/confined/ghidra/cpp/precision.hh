@@ -97,6 +97,7 @@ private:
         inputs.back()->updateType(data.getArch()->types->getBase(size, g::TYPE_FLOAT));
     }
     vector<g::Varnode *> old;
+    old.reserve(op.numInput());
     for (g::int4 slot = 0; slot < op.numInput(); ++slot)
       old.push_back(op.getIn(slot));
     data.opSetOpcode(&op, wide.code());

@@ -158,7 +158,7 @@ private:
       g::VarnodeData result = scratch(THIRD, size);
       append(codes[index], {operands[0], operands[1]}, size == 4 ? half(index, 0) : result);
       for (g::uint4 part = 0; size == 8 && part < 2; ++part)
-        append(g::CPUI_SUBPIECE, {result, constant(4 * part, 4)}, half(index, part));
+        append(g::CPUI_SUBPIECE, {result, constant(g::uintb{4} * part, 4)}, half(index, part));
     }
     if (rewrite.register_number == 1)
       append(g::CPUI_RETURN, {constant(0, 1)});
