@@ -143,7 +143,8 @@ fn a_float_that_is_left_over_is_neither_a_result_nor_a_parameter() {
 #[test]
 fn a_part_of_a_structure_on_the_stack_is_no_long_double() {
     let source = "struct node { int context[4]; void *id, *tree; };
-    long start(struct node node) { return *(long *)&node.context[1]; }";
+    __attribute__((noipa)) static long start(struct node node) { return *(long *)&node.context[1]; }
+    long use(struct node *node, int (*get)(void)) { get(); return start(*node) + 1; }";
     let code = code("gcc -O2 -shared -fPIC", source, "start");
     assert_has(&code, &["the words of a structure"]);
     assert!(!code.contains("(long double a1"), "{code}");

@@ -223,6 +223,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"mergecopy", withholdCopiedSlots},
       {"mergeadjacent", withholdSlots},
       {"mergetype", keepValuesApart},
+      {"restrictlocal", setWhetherStackPointerIsSaved<false>},
       {"switchnorm", labelSwitches},
       {"namevars", orderParameters},
       {"stop", hideCanary},
@@ -235,6 +236,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   for (const auto &[before, run] : steps)
     if (!insertBefore(root, before, new Pass(context, run)))
       throw g::LowlevelError(string("the core has no action named ") + before);
+  insertAfterEach(root, "restrictlocal", context, setWhetherStackPointerIsSaved<true>);
   insertAfterEach(root, "directwrite", context, keepSlotsThatCalleesFill);
   insertAfterEach(root, "heritage", context, joinComparisons);
   insertAfterEach(root, "mergecopy", context, releaseSlots);

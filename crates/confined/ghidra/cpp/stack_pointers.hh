@@ -27,6 +27,18 @@ inline g::uintb downwardStep(const g::Varnode &pointer) {
   return 0;
 }
 
+// The core takes a store of the entry's stack pointer for the saving of a register, and drops the whole
+// object that holds it. On AArch64 that is where a `va_list` points, or the end of the frame's last array.
+// Processors that do save it, as PowerPC does, have another name for it.
+template <bool isSaved> int setWhetherStackPointerIsSaved(const Context &context, g::Funcdata &data) {
+  g::Varnode *base = data.findSpacebaseInput(data.getArch()->getStackSpace());
+  if (base != nullptr && !context.isSparc &&
+      data.getArch()->translate->getRegisterName(base->getSpace(), base->getOffset(), 8) == "sp" &&
+      base->getSize() == 8)
+    base->flags = isSaved ? base->flags | g::Varnode::unaffected : base->flags & ~g::Varnode::unaffected;
+  return 0;
+}
+
 // The core holds that a pointer reaches only upwards, and drops stores below the lowest. But code that fills
 // a buffer from its end takes only the end's address. This takes that of its start too.
 //

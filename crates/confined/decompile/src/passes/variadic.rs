@@ -217,30 +217,15 @@ mod tests {
                 uint8_t *f(uint64_t a1, ...)
                 {
                   uint8_t *v1;
-                  uint64_t in_rsi;
-                  uint64_t in_rdx;
-                  uint64_t in_rcx;
-                  uint64_t in_r8;
-                  uint64_t in_r9;
                   uint32_t var_50[2];
                   uint8_t *var_48;
                   uint8_t *var_40;
                   uint8_t var_38[8];
-                  uint64_t var_30;
-                  uint64_t var_28;
-                  uint64_t var_20;
-                  uint64_t var_18;
-                  uint64_t var_10;
 
                   var_48 = &caller_frame_8;
                   var_40 = var_38;
                   v1 = var_40;
                   var_50[0] = 8;
-                  var_30 = in_rsi;
-                  var_28 = in_rdx;
-                  var_20 = in_rcx;
-                  var_18 = in_r8;
-                  var_10 = in_r9;
                   at_1048(a1, var_50);
                   return v1;
                 }
@@ -248,20 +233,10 @@ mod tests {
                 uint8_t *f(uint64_t a1, ...)
                 {
                   uint8_t *v1;
-                  uint64_t in_rsi;
-                  uint64_t in_rdx;
-                  uint64_t in_rcx;
-                  uint64_t in_r8;
-                  uint64_t in_r9;
                   uint32_t var_50[2];
                   uint8_t *var_48;
                   uint8_t *var_40;
                   uint8_t var_38[8];
-                  uint64_t var_30;
-                  uint64_t var_28;
-                  uint64_t var_20;
-                  uint64_t var_18;
-                  uint64_t var_10;
 
                   var_48 = (uint8_t *)va_stack(a1);
                   var_40 = (uint8_t *)va_registers(a1);
