@@ -9,9 +9,8 @@ use program::plan::Plan;
 use program::{Prototype, Type};
 
 use super::behind_thunks;
-use super::parameters::{storage_of, storages};
+use super::parameters::{given_types, storages};
 use crate::flow::World;
-use crate::stated;
 
 /// Stated structures, by the names of the inferred ones.
 #[derive(Default)]
@@ -24,8 +23,7 @@ impl Adopted {
         let (own, others): (Vec<_>, Vec<_>) = plan.functions.iter().partition(|it| it.address == plan.entry);
         for callee in own.into_iter().chain(others) {
             let entry = behind_thunks(facts, callee.address);
-            let given = stated::variable_types(&world.stated, entry).into_iter();
-            let mut given = Vec::from_iter(given.filter_map(|(id, ty)| Some((storage_of(world, &id)?, ty))));
+            let mut given = given_types(world, entry);
             if let Prototype::Declared { result, parameters, .. } = &callee.prototype {
                 given.extend(
                     storages(world, parameters).into_iter().zip(parameters.iter().map(|it| it.ty.clone())),

@@ -7,9 +7,14 @@ use program::{Address, Parameter, Prototype, Returns, Slot, Storage, Type, Varia
 use crate::flow::World;
 use crate::stated;
 
-pub fn add_given_types(world: &World, entry: Address, callee: &mut Callee) {
+/// The types that someone has given to single parameters of a function.
+pub fn given_types(world: &World, entry: Address) -> Vec<(Storage, Type)> {
     let given = stated::variable_types(&world.stated, entry).into_iter();
-    let given = Vec::from_iter(given.filter_map(|(id, ty)| Some((storage_of(world, &id)?, ty))));
+    given.filter_map(|(id, ty)| Some((storage_of(world, &id)?, ty))).collect()
+}
+
+pub fn add_given_types(world: &World, entry: Address, callee: &mut Callee) {
+    let given = given_types(world, entry);
     if given.is_empty() {
         return;
     }
@@ -50,7 +55,7 @@ pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
         .map(|it| world.stated.renamed(it));
 }
 
-pub fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {
+fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {
     match id.register_at_entry() {
         Some(name) => Registers::of(world.memory.image.arch).number(name).map(Storage::Register),
         None => id.stack_offset().filter(|_| id.is_parameter()).map(Storage::Stack),

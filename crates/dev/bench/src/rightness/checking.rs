@@ -33,7 +33,6 @@ pub fn measure() {
     heading("`check` on Lua", &columns);
     for (name, target) in PROCESSORS.into_iter().filter(|it| is_chosen(&format!("{} ", it.0))) {
         let file = fixtures::build(Subject::Lua, target, "-O2").stripped;
-        // It exits with a failure if any function differs, so its time is taken here.
         let seconds = |command: &str| {
             let start = std::time::Instant::now();
             Reswarm::new().command(command, &file, &["--all"]).output().expect("reswarm runs");
