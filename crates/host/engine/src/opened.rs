@@ -289,7 +289,13 @@ impl Program {
         if let Some(types) = kept.clone().or_else(|| subject.cache.read(Part::Types).map(Arc::new)) {
             return Ok(kept.insert(types).clone());
         }
-        let types = untaught(self.lease_for(&subject.key, None)?)?.ask(&query::Infer, SLOW)?;
+        // The worker that has just analysed the file has its threads, and the others have one.
+        let start = || self.start_worker(None, self.shared.settings.jobs);
+        let worker = match self.original.1.was_cached {
+            true => self.shared.pool.lease_new(&subject.key, start),
+            false => self.shared.pool.lease(&subject.key, start),
+        };
+        let types = untaught(worker?)?.ask(&query::Infer, SLOW)?;
         subject.cache.write(Part::Types, &types);
         Ok(kept.insert(Arc::new(types)).clone())
     }
@@ -341,17 +347,14 @@ impl Program {
     }
 
     pub(crate) fn lease(&self) -> Result<Lease<'_>> {
-        self.lease_for(&self.key, self.revised.as_ref())
+        self.shared.pool.lease(&self.key, || self.start_worker(self.revised.as_ref(), 1))
     }
 
-    fn lease_for(&self, key: &str, revised: Option<&Revised>) -> Result<Lease<'_>> {
-        self.shared.pool.lease(key, || {
-            let (subject, original) = &*self.original;
-            let (mut worker, _) = subject.load(&self.shared, revised.map_or(&[], |it| &it.patches), 1)?;
-            let adopt =
-                query::Adopt(Encoded(&original.encoded), revised.map(|it| Encoded(&it.found.encoded)));
-            worker.ask(&adopt, QUICK).map(|()| worker)
-        })
+    fn start_worker(&self, revised: Option<&Revised>, threads: usize) -> Result<Worker> {
+        let (subject, original) = &*self.original;
+        let (mut worker, _) = subject.load(&self.shared, revised.map_or(&[], |it| &it.patches), threads)?;
+        let adopt = query::Adopt(Encoded(&original.encoded), revised.map(|it| Encoded(&it.found.encoded)));
+        worker.ask(&adopt, QUICK).map(|()| worker)
     }
 }
 

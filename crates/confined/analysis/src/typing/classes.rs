@@ -195,7 +195,14 @@ impl Classes {
         std::mem::take(&mut class.members).into_iter().for_each(|it| self.add_member(node, it));
     }
 
-    pub fn merge(&mut self, a: Node, b: Node) {
+    /// Merges the two, if they can be one type.
+    pub fn unify(&mut self, a: Node, b: Node) {
+        if self.root(a) != self.root(b) && self.agree(a, b) {
+            self.merge(a, b);
+        }
+    }
+
+    fn merge(&mut self, a: Node, b: Node) {
         let roots = [self.root(a), self.root(b)];
         // The older wins a tie, which keeps paths short: values are merged in about the order in which they were made.
         let weight = |it: Node| (self.get(it).element > 0, self.get(it).members.len(), std::cmp::Reverse(it));

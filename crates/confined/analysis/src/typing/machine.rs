@@ -429,6 +429,14 @@ impl<'m> Machine<'m> {
             let Uses { origin, is_computed_with, .. } = self.uses[value as usize];
             self.evidence.accesses[write].is_exact = origin.is_none() || is_computed_with;
         }
+        // A value that is only fetched says nothing.
+        self.evidence.flows.retain(|it| it.way != Way::Received || self.uses[it.to as usize].is_needed);
+        let stored =
+            self.evidence.flows.iter().map(|it| it.to).chain(self.evidence.signs.iter().map(|it| it.0));
+        stored.for_each(|it| self.uses[it as usize].is_needed = true);
+        for access in &mut self.evidence.accesses {
+            access.value = access.value.filter(|it| self.uses[*it as usize].is_needed);
+        }
         Evidence { nodes: self.uses.len() as u32, ..self.evidence }
     }
 }

@@ -6,8 +6,7 @@
 //! Others take several types that begin alike, and so does a member of a union. That shows only once those types have
 //! grown, and by then it has joined some of them. So the solver starts again, and keeps all that is *mixed* apart.
 
-use std::collections::BTreeMap;
-
+use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::classes::{Classes, Member};
@@ -19,6 +18,8 @@ const MAX_ROUNDS: usize = 12;
 
 /// How often it solves. The last time, it knows what the others found to be mixed.
 const ATTEMPTS: usize = 3;
+/// A program with so many values that this would take long gets fewer attempts.
+const MAX_NODES: usize = 12_000_000;
 
 #[derive(Default)]
 pub struct Constraints {
@@ -29,14 +30,33 @@ pub struct Constraints {
     pub shared: Vec<(Shared, Node)>,
     nodes: FxHashMap<Shared, Node>,
     accesses: Vec<(Node, Member)>,
+    /// Those without an offset: of calls, and the others.
+    calls: Vec<Call>,
     flows: Vec<Flow>,
+    moves: Vec<Flow>,
     sums: Vec<[Node; 3]>,
+}
+
+/// A flow between a parameter or a result, and a value of a caller's.
+#[derive(Clone, Copy)]
+struct Call {
+    callee: Node,
+    caller: Node,
+}
+
+/// A parameter or a result whose calls have not been followed yet.
+struct Callee {
+    node: Node,
+    /// Where they are in [`Solver::callers`].
+    callers: std::ops::Range<usize>,
+    is_result: bool,
 }
 
 pub struct Solver {
     pub word: u8,
     pub classes: Classes,
-    flows: Vec<Flow>,
+    callees: Vec<Callee>,
+    callers: Vec<Node>,
     /// Those with an offset.
     pub moves: Vec<Flow>,
     sums: Vec<[Node; 3]>,
@@ -82,23 +102,30 @@ impl Constraints {
                 to: node(&mut self.classes, flow.to),
                 ..flow
             };
-            self.flows.push(flow);
+            match flow.way {
+                _ if flow.offset != 0 => self.moves.push(flow),
+                Way::Argument => self.calls.push(Call { callee: flow.to, caller: flow.from }),
+                Way::Received => self.calls.push(Call { callee: flow.from, caller: flow.to }),
+                _ => self.flows.push(flow),
+            }
         }
         self.sums.extend(evidence.sums.iter().map(|sum| sum.map(|it| node(&mut self.classes, it))));
     }
 
-    pub fn solve(&self) -> Solver {
+    pub fn solve(&mut self) -> Solver {
+        self.calls.par_sort_by_key(|it| it.callee);
         let mut is_mixed = vec![false; self.classes.count() as usize];
         let mut solved = self.attempt(&is_mixed);
-        for _ in 1..ATTEMPTS {
+        for _ in 1..ATTEMPTS.min(MAX_NODES / is_mixed.len().max(1)) {
             let mixed =
                 Vec::from_iter(self.mixed(&solved.classes).into_iter().filter(|it| !is_mixed[*it as usize]));
             if mixed.is_empty() {
                 break;
             }
             mixed.into_iter().for_each(|it| is_mixed[it as usize] = true);
-            solved = self.attempt(&is_mixed);
+            solved = rayon::join(|| self.attempt(&is_mixed), move || drop(solved)).0;
         }
+        solved.spread_pointers();
         solved
     }
 
@@ -110,10 +137,22 @@ impl Constraints {
                 Member { value: member.value.filter(|it| !is_mixed[*it as usize]), ..*member },
             );
         }
-        let is_heeded =
-            |flow: &&Flow| Solver::ends(flow).is_none_or(|(callee, _)| !is_mixed[callee as usize]);
-        let (flows, moves) = self.flows.iter().filter(is_heeded).partition(|it| it.offset == 0);
-        Solver { word: self.word, classes, flows, moves, sums: self.sums.clone() }.solve()
+        let mut is_result = vec![false; is_mixed.len()];
+        self.shared
+            .iter()
+            .for_each(|(key, node)| is_result[*node as usize] = matches!(key, Shared::Result(_)));
+        let (mut callees, mut callers) = (Vec::new(), Vec::with_capacity(self.calls.len()));
+        for all in
+            self.calls.chunk_by(|a, b| a.callee == b.callee).filter(|all| !is_mixed[all[0].callee as usize])
+        {
+            let (node, first) = (all[0].callee, callers.len());
+            callers.extend(all.iter().map(|it| it.caller));
+            callees.push(Callee { node, callers: first..callers.len(), is_result: is_result[node as usize] });
+        }
+        let is_heeded = |flow: &&Flow| flow.way != Way::Argument || !is_mixed[flow.to as usize];
+        let moves = self.moves.iter().filter(is_heeded).copied().collect();
+        Solver { word: self.word, classes, callees, callers, moves, sums: self.sums.clone() }
+            .solve(&self.flows)
     }
 
     /// The parameters and results, and the values in members, whose other ends have come out as several types.
@@ -134,37 +173,30 @@ impl Constraints {
             };
             kinds.iter().filter(differs).count() * 5 > kinds.len()
         };
-        let mut calls =
-            Vec::from_iter(self.flows.iter().filter(|it| it.offset == 0).filter_map(Solver::ends));
-        calls.sort_unstable();
-        let calls = calls.chunk_by(|a, b| a.0 == b.0).filter(|all| is_mixed(&mut all.iter().map(|it| it.1)));
+        let calls = self.calls.par_chunk_by(|a, b| a.callee == b.callee);
+        let calls = calls.filter(|all| all.len() > 1 && is_mixed(&mut all.iter().map(|it| it.caller)));
         let member = |(base, member): &(Node, Member)| {
             Some(((classes.root(*base), classes.get(*base).folded(member.offset)), member.value?))
         };
-        let mut members = Vec::from_iter(self.accesses.iter().filter_map(member));
-        members.sort_unstable();
-        let members =
-            members.chunk_by(|a, b| a.0 == b.0).filter(|all| is_mixed(&mut all.iter().map(|it| it.1)));
-        calls.map(|all| all[0].0).chain(members.flatten().map(|it| it.1)).collect()
+        let mut members = Vec::from_par_iter(self.accesses.par_iter().filter_map(member));
+        members.par_sort_unstable();
+        let members = members.par_chunk_by(|a, b| a.0 == b.0);
+        let members = members.filter(|all| all.len() > 1 && is_mixed(&mut all.iter().map(|it| it.1)));
+        calls.map(|all| all[0].callee).chain(members.flatten_iter().map(|it| it.1)).collect()
     }
 }
 
 impl Solver {
-    fn unify(&mut self, a: Node, b: Node) {
-        if self.classes.root(a) != self.classes.root(b) && self.classes.agree(a, b) {
-            self.classes.merge(a, b);
-        }
-    }
-
-    fn solve(mut self) -> Self {
+    fn solve(mut self, flows: &[Flow]) -> Self {
         for flow in self.moves.iter().filter(|it| it.way == Way::Argument && it.offset > 0) {
             self.classes.get_mut(flow.to).is_inner = true;
         }
-        self.follow(&[Way::Join]);
+        self.follow(flows, Way::Join);
         self.find_steps();
         self.follow_sums();
+        self.follow(flows, Way::Returned);
         self.follow_calls();
-        self.follow(&[Way::Memory]);
+        self.follow(flows, Way::Memory);
         self.follow_members();
         for _ in 0..2 {
             self.find_arrays();
@@ -173,46 +205,34 @@ impl Solver {
             self.follow_agreed();
             self.follow_members();
         }
-        self.spread_pointers();
         self
     }
 
-    fn follow(&mut self, ways: &[Way]) {
-        for flow in Vec::from_iter(self.flows.extract_if(.., |it| ways.contains(&it.way))) {
-            self.unify(flow.from, flow.to);
-        }
+    fn follow(&mut self, flows: &[Flow], way: Way) {
+        flows.iter().filter(|it| it.way == way).for_each(|it| self.classes.unify(it.from, it.to));
     }
 
-    /// The end of a flow that is the callee's, and that which is the caller's.
-    fn ends(flow: &Flow) -> Option<(Node, Node)> {
-        match flow.way {
-            Way::Argument => Some((flow.to, flow.from)),
-            Way::Received => Some((flow.from, flow.to)),
-            _ => None,
-        }
+    fn follow_callers(&mut self, callee: &Callee) {
+        callee.callers.clone().for_each(|it| self.classes.unify(callee.node, self.callers[it]));
     }
 
     fn follow_calls(&mut self) {
-        self.follow(&[Way::Returned]);
         // A callee that looks at little may take anything that begins so. It waits until the types can be told apart.
         for least in [8, 4, 2, 0] {
             for _ in 0..MAX_ROUNDS {
-                let (flows, mut has_followed) = (std::mem::take(&mut self.flows), false);
-                for flow in flows {
-                    match Self::ends(&flow).map(|(callee, caller)| (self.classes.get(callee), callee, caller))
-                    {
-                        Some((class, callee, caller))
-                            if !class.is_opaque()
-                                && (class.members.len() >= least
-                                    || (least == 8 && !class.stated.is_empty())) =>
-                        {
-                            self.unify(callee, caller);
-                            has_followed = true;
-                        }
-                        _ => self.flows.push(flow),
+                let mut callees = std::mem::take(&mut self.callees);
+                let before = callees.len();
+                callees.retain(|callee| {
+                    let class = self.classes.get(callee.node);
+                    let is_ready = !class.is_opaque()
+                        && (class.members.len() >= least || (least == 8 && !class.stated.is_empty()));
+                    if is_ready {
+                        self.follow_callers(callee);
                     }
-                }
-                if !has_followed {
+                    !is_ready
+                });
+                self.callees = callees;
+                if self.callees.len() == before {
                     break;
                 }
             }
@@ -222,31 +242,33 @@ impl Solver {
 
     fn follow_members(&mut self) {
         while !self.classes.in_one_member.is_empty() {
-            std::mem::take(&mut self.classes.in_one_member).into_iter().for_each(|(a, b)| self.unify(a, b));
+            std::mem::take(&mut self.classes.in_one_member)
+                .into_iter()
+                .for_each(|(a, b)| self.classes.unify(a, b));
         }
     }
 
     /// Follows the calls of each generic parameter and result on which all callers agree.
     fn follow_agreed(&mut self) {
         for _ in 0..MAX_ROUNDS {
-            let mut callers = BTreeMap::<Node, Vec<Node>>::new();
-            self.flows.retain(|it| self.classes.root(it.from) != self.classes.root(it.to));
-            for (callee, caller) in self.flows.iter().filter_map(Self::ends) {
-                callers.entry(self.classes.root(callee)).or_default().push(caller);
-            }
-            let before = self.flows.len();
-            for (callee, callers) in callers {
-                let typed = callers.iter().chain([&callee]).filter(|it| !self.classes.get(**it).is_opaque());
-                let mut roots = Vec::from_iter(typed.map(|it| self.classes.root(*it)));
-                roots.dedup();
-                let is_text = |it: &Node| self.classes.get(*it).stated() == Some(&program::Type::Char(1));
-                if roots.len() == 1 || (!roots.is_empty() && roots.iter().all(is_text)) {
-                    callers.into_iter().for_each(|it| self.unify(callee, it));
+            let mut callees =
+                Vec::from_iter(self.callees.drain(..).map(|it| (self.classes.root(it.node), it)));
+            callees.sort_by_key(|it| it.0);
+            let (mut is_followed, classes) = (Vec::with_capacity(callees.len()), &mut self.classes);
+            for same in callees.chunk_by(|a, b| a.0 == b.0) {
+                let callers = || same.iter().flat_map(|it| &self.callers[it.1.callers.clone()]).copied();
+                let mut typed = callers().chain([same[0].0]).filter(|it| !classes.get(*it).is_opaque());
+                let is_text = |it: Node| classes.get(it).stated() == Some(&program::Type::Char(1));
+                let is_agreed = typed.next().is_some_and(|first| {
+                    typed.all(|it| classes.root(it) == classes.root(first) || (is_text(it) && is_text(first)))
+                });
+                if is_agreed {
+                    callers().for_each(|it| classes.unify(same[0].0, it));
                 }
+                is_followed.extend(same.iter().map(|_| is_agreed));
             }
-            if self.flows.iter().filter(|it| self.classes.root(it.from) != self.classes.root(it.to)).count()
-                == before
-            {
+            self.callees.extend(callees.into_iter().zip(&is_followed).filter(|it| !it.1).map(|it| it.0.1));
+            if self.callees.len() == is_followed.len() {
                 break;
             }
         }
@@ -291,9 +313,11 @@ impl Solver {
             match flow.way {
                 _ if !is_step => self.moves.push(flow),
                 Way::Argument if self.classes.get(flow.to).is_opaque() => {
-                    self.flows.push(Flow { offset: 0, ..flow })
+                    let callers = self.callers.len()..self.callers.len() + 1;
+                    self.callers.push(flow.from);
+                    self.callees.push(Callee { node: flow.to, callers, is_result: false });
                 }
-                _ => self.unify(flow.from, flow.to),
+                _ => self.classes.unify(flow.from, flow.to),
             }
         }
     }
@@ -348,13 +372,13 @@ impl Solver {
             let (own, is_pointer) = (self.classes.get(base), total.is_pointer);
             let is_bytes = total.members.iter().all(|it| it.size == 1);
             if is_bytes && (is_pointer || own.is_pointer) && own.members.iter().all(|it| it.size == 1) {
-                self.unify(sum, base);
+                self.classes.unify(sum, base);
                 self.classes.get_mut(base).steps = 1;
             } else if is_pointer
                 && own.is_opaque()
                 && let steps @ 2.. = self.classes.get(if base == a { b } else { a }).steps
             {
-                self.unify(sum, base);
+                self.classes.unify(sum, base);
                 self.classes.get_mut(base).steps = steps;
             } else {
                 let is_buffer = is_bytes && total.extent() == 1 && own.stated().is_some();
@@ -367,23 +391,45 @@ impl Solver {
 
     /// What a pointer is made from is a pointer too, and so is a parameter that is given only pointers.
     fn spread_pointers(&mut self) {
+        let classes = &self.classes;
+        let call = |callee: &Callee, caller: Node| match callee.is_result {
+            true => (callee.node, caller, true),
+            false => (caller, callee.node, false),
+        };
+        let calls = self
+            .callees
+            .iter()
+            .flat_map(|it| self.callers[it.callers.clone()].iter().map(|caller| call(it, *caller)));
+        let flows = calls.chain(self.moves.iter().map(|it| (it.from, it.to, false)));
+        let mut flows = Vec::from_iter(
+            flows.map(|(from, to, is_result)| (classes.root(from), classes.root(to), is_result)),
+        );
+        flows.retain(|it| it.0 != it.1);
+        let (mut is_pointer, mut may_be) =
+            (vec![false; classes.count() as usize], vec![false; classes.count() as usize]);
+        for node in flows.iter().flat_map(|it| [it.0, it.1]) {
+            let class = classes.get(node);
+            (is_pointer[node as usize], may_be[node as usize]) = (class.is_pointer, class.numbers == 0);
+        }
         for _ in 0..MAX_ROUNDS {
-            let mut found = Vec::new();
-            let mut has_only_pointers = BTreeMap::new();
-            for Flow { from, to, way, .. } in self.flows.iter().chain(&self.moves) {
-                let is_pointer = [from, to].map(|it| self.classes.get(*it).is_pointer);
-                match way {
-                    Way::Received => found.extend(is_pointer[0].then_some(*to)),
-                    _ => *has_only_pointers.entry(self.classes.root(*to)).or_insert(true) &= is_pointer[0],
+            let (mut found, mut gets_other) = (Vec::new(), vec![false; is_pointer.len()]);
+            for &(from, to, is_result) in &flows {
+                match (is_pointer[from as usize], is_pointer[to as usize]) {
+                    (true, false) => found.push((to, is_result)),
+                    (false, true) if !is_result => found.push((from, true)),
+                    (false, false) if !is_result => gets_other[to as usize] = true,
+                    _ => {}
                 }
-                found.extend((is_pointer[1] && *way != Way::Received).then_some(*from));
             }
-            found.extend(has_only_pointers.into_iter().filter(|it| it.1).map(|it| it.0));
-            found.retain(|it| !self.classes.get(*it).is_pointer && self.classes.get(*it).numbers == 0);
+            found.retain(|(node, is_sure)| {
+                may_be[*node as usize] && (*is_sure || !gets_other[*node as usize])
+            });
             if found.is_empty() {
                 break;
             }
-            found.into_iter().for_each(|it| self.classes.get_mut(it).is_pointer = true);
+            for (node, _) in found {
+                (is_pointer[node as usize], self.classes.get_mut(node).is_pointer) = (true, true);
+            }
         }
     }
 }
