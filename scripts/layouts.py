@@ -34,12 +34,13 @@ SIGNED = {TypeKind.SCHAR, TypeKind.SHORT, TypeKind.INT, TypeKind.LONG, TypeKind.
 @dataclass(frozen=True)
 class Group:
     """Macros that some parameters take, as `function:number`. One of `choices` fills `mask`, and
-    `flags` are added to it."""
+    `flags` are added to it. With a `header`, only its own macros count."""
 
     parameters: str
     choices: str = ""
     flags: str = ""
     mask: int = ALL_BITS
+    header: str = ""
 
 
 UNIX_GROUPS = {
@@ -110,6 +111,7 @@ UNIX_GROUPS = {
     "buffering": Group("setvbuf:2", "_IO[FLN]BF"),
     "terminal": Group("tcsetattr:1", "TCSA(NOW|DRAIN|FLUSH)"),
     "priority": Group("syslog:0 __syslog_chk:0", "LOG_(EMERG|ALERT|CRIT|ERR|WARNING|NOTICE|INFO|DEBUG)"),
+    "errno": Group("strerror:0 strerror_r:0 error:1", "E[A-Z0-9]+", header="errno.h"),
     "syscall": Group("syscall:0", "SYS_[a-z0-9_]+"),
 }
 # Parameters that Microsoft's metadata leaves as plain numbers, and the groups that they take.
@@ -207,15 +209,22 @@ def spell_group(constants: dict[str, tuple[int, int]]) -> str:
 
 def unix_groups(source: str, options: list[str], unit: TranslationUnit) -> dict[str, str]:
     """The groups' lines for one target. The compiler works out each macro's value."""
-    macros = sorted(
-        {it.spelling for it in unit.cursor.get_children() if it.kind == CursorKind.MACRO_DEFINITION}
-    )
-    pattern = re.compile(
-        "|".join(it for group in UNIX_GROUPS.values() for it in (group.choices, group.flags) if it)
-    )
-    probes = "".join(
-        f"enum {{ probe_{name} = (unsigned)({name}) }};\n" for name in macros if pattern.fullmatch(name)
-    )
+
+    def macros(of: TranslationUnit) -> set[str]:
+        return {it.spelling for it in of.cursor.get_children() if it.kind == CursorKind.MACRO_DEFINITION}
+
+    everywhere = macros(unit)
+    own = {
+        key: macros(parse(f"#include <{group.header}>", options)) if group.header else everywhere
+        for key, group in UNIX_GROUPS.items()
+    }
+    wanted = {
+        name
+        for key, group in UNIX_GROUPS.items()
+        for name in own[key]
+        if re.fullmatch(f"{group.choices}|{group.flags}", name)
+    }
+    probes = "".join(f"enum {{ probe_{name} = (unsigned)({name}) }};\n" for name in sorted(wanted))
     enums = [
         it for it in parse(source + probes, options).cursor.get_children() if it.kind == CursorKind.ENUM_DECL
     ]
@@ -229,7 +238,9 @@ def unix_groups(source: str, options: list[str], unit: TranslationUnit) -> dict[
     lines = {}
     for key, group in UNIX_GROUPS.items():
         constants = {
-            name: (value, group.mask) for name, value in values.items() if re.fullmatch(group.choices, name)
+            name: (value, group.mask)
+            for name, value in values.items()
+            if name in own[key] and re.fullmatch(group.choices, name)
         }
         constants |= {
             name: (value, value or ALL_BITS)

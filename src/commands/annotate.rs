@@ -80,6 +80,7 @@ pub struct Declare {
 #[command(after_help = "Examples:
   reswarm edit ./server parse_header tag parser
   reswarm edit ./server die returns no
+  reswarm edit ./server parse_header constant '0x7f454c46 ELF_MAGIC'
   reswarm edit ./server 0x2400 function yes
   reswarm edit ./server 0x1a7c jump_targets 0x1a80,0x1a94
 

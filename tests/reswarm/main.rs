@@ -21,6 +21,7 @@ mod formats;
 mod ghidra_profile;
 mod headers;
 mod ida_profile;
+mod idioms;
 mod inferring;
 mod languages;
 mod libraries;

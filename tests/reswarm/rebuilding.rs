@@ -20,6 +20,14 @@ fn rebuilt(home: &Home, program: &Path) -> PathBuf {
     home.path("project/program")
 }
 
+#[track_caller]
+fn assert_rebuilds(source: &'static str, target: Target, level: &str) {
+    let (home, original) = (Home::new(), fixtures::build(Subject::Own(source), target, level).stripped);
+    let run = |program: &Path| outcome(target.runner(program, &[], SECONDS), &home.path(""), b"");
+    let (expected, found) = (run(&original), run(&rebuilt(&home, &original)));
+    assert_eq!((found.0, text(&found.1)), (Some(0), text(&expected.1)), "{target:?} {level}");
+}
+
 #[test]
 fn each_kind_of_code_does_the_same_when_it_is_rebuilt() {
     let own = [
@@ -30,11 +38,23 @@ fn each_kind_of_code_does_the_same_when_it_is_rebuilt() {
         (Target::Clang, "-O2"),
     ];
     for (target, level) in own.into_iter().chain([(X86, "-O2"), (ARM, "-O2"), (AARCH64, "-O3")]) {
-        let (home, original) =
-            (Home::new(), fixtures::build(Subject::Own("kinds.c"), target, level).stripped);
-        let run = |program: &Path| outcome(target.runner(program, &[], SECONDS), &home.path(""), b"");
-        let (expected, found) = (run(&original), run(&rebuilt(&home, &original)));
-        assert_eq!((found.0, text(&found.1)), (Some(0), text(&expected.1)), "{target:?} {level}");
+        assert_rebuilds("kinds.c", target, level);
+    }
+}
+
+#[test]
+fn structures_are_passed_and_returned_by_value_when_they_are_rebuilt() {
+    for target in [Target::Gcc, Target::Clang, X86, ARM, AARCH64] {
+        ["-O0", "-O2"].into_iter().for_each(|level| assert_rebuilds("values.c", target, level));
+    }
+}
+
+#[test]
+fn idioms_mean_the_same_when_they_are_rebuilt() {
+    for (target, level) in
+        [(Target::Gcc, "-Os"), (Target::Clang, "-O2"), (X86, "-Os"), (ARM, "-O2"), (AARCH64, "-O2")]
+    {
+        assert_rebuilds("idioms.c", target, level);
     }
 }
 
@@ -100,4 +120,22 @@ fn a_wrong_prototype_makes_c_that_check_finds_an_input_against() {
     assert!(report["input"]["arguments"].as_array().is_some_and(|it| it.len() == 2));
     assert_ne!(open.call("decompile", json!({ "target": "pick" }))["warnings"], Value::Array(Vec::new()));
     assert_has(&home.printed("context", &program, &["pick"]), &["// warning: `check` finds an input"]);
+}
+
+#[test]
+fn check_follows_calls_and_masked_switches_on_the_other_processors() {
+    for triple in ["mips-linux-gnu", "powerpc-linux-gnu", "sparc64-linux-gnu"] {
+        let (home, fixture) =
+            (Home::new(), fixtures::build(Subject::Own("kinds.c"), Target::Cross(triple), "-O2"));
+        let open = home.open(&fixture.stripped);
+        let names = if triple.starts_with("mips") {
+            &["compose", "remember"][..]
+        } else {
+            &["compose", "remember", "interpret"]
+        };
+        for name in names {
+            let report = open.call("check", json!({ "target": hex(fixture.address_of(name)) }));
+            assert_eq!(report["status"], "agrees", "{triple} {name}: {report}");
+        }
+    }
 }

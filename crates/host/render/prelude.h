@@ -67,6 +67,39 @@ typedef uintptr_t code();
   for (size_t at_ = 0; at_ < (count); at_++)                                                                 \
   (to)[at_] = at_ < sizeof(from) / sizeof *(from) ? (from)[at_] : 0
 
+// x86's instructions with `rep`. They go upwards, also where the two stretches overlap.
+#define inline_memcpy(to, from, size)                                                                        \
+  ({                                                                                                         \
+    uint8_t *to_ = (uint8_t *)(to), *from_ = (uint8_t *)(from);                                              \
+    for (size_t left_ = (size); left_ > 0; left_--)                                                          \
+      *to_++ = *from_++;                                                                                     \
+  })
+#define INLINE_FILL(type, to, value, count)                                                                  \
+  ({                                                                                                         \
+    type *to_ = (type *)(to), value_ = (value);                                                              \
+    for (size_t left_ = (count); left_ > 0; left_--)                                                         \
+      *to_++ = value_;                                                                                       \
+  })
+#define inline_memset(to, value, size) INLINE_FILL(uint8_t, to, value, size)
+#define inline_fill16(to, value, count) INLINE_FILL(uint16_t, to, value, count)
+#define inline_fill32(to, value, count) INLINE_FILL(uint32_t, to, value, count)
+#define inline_fill64(to, value, count) INLINE_FILL(uint64_t, to, value, count)
+#define inline_strlen(text)                                                                                  \
+  ({                                                                                                         \
+    const char *text_ = (const char *)(text);                                                                \
+    size_t length_ = 0;                                                                                      \
+    while (text_[length_] != 0)                                                                              \
+      length_++;                                                                                             \
+    length_;                                                                                                 \
+  })
+#define inline_memcmp(a, b, size)                                                                            \
+  ({                                                                                                         \
+    const uint8_t *a_ = (const uint8_t *)(a), *b_ = (const uint8_t *)(b);                                    \
+    for (size_t left_ = (size); left_ > 1 && *a_ == *b_; left_--)                                            \
+      a_++, b_++;                                                                                            \
+    (*a_ > *b_) - (*a_ < *b_);                                                                               \
+  })
+
 // Between these is one atomic instruction. They share one lock, so it is atomic among the code that uses them.
 __attribute__((weak)) bool atomic_instruction;
 #define LOCK()                                                                                               \

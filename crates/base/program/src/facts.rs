@@ -126,6 +126,20 @@ pub struct Slot {
     pub float: bool,
 }
 
+impl Slot {
+    /// The positions of the words of a structure that starts here. Nothing shows where it ends, so it is taken to have
+    /// all later general registers, and all that is on the stack.
+    pub fn of_structure(slots: &[Self], start: Option<Storage>) -> Vec<usize> {
+        let is_word = |slot: &Self| match (start, slot.storage) {
+            (Some(Storage::Register(first)), Storage::Register(own)) => own >= first && !slot.float,
+            (Some(Storage::Stack(first)), Storage::Stack(own)) => own >= first,
+            (Some(_), Storage::Stack(_)) => true,
+            _ => false,
+        };
+        (0..slots.len()).filter(|position| is_word(&slots[*position])).collect()
+    }
+}
+
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Returns {
     /// No caller is seen to use a result.
@@ -148,6 +162,8 @@ pub struct Signature {
     pub open: bool,
     /// It does, as one that is declared with `...`.
     pub variadic: bool,
+    /// Where a structure starts that it takes by value. See [`Slot::of_structure`].
+    pub structure: Option<Storage>,
     pub result: Returns,
     /// One bit for each register that the convention lets it change, but that it leaves alone.
     pub preserves: u64,

@@ -31,6 +31,9 @@ pub enum Kind {
     /// These two are written as in a cast.
     DataType,
     VariableType,
+    /// At a function or at one instruction. The key is a number in hex, or empty for all of the instruction's. The value is
+    /// its name, or `enum` and that of an enumeration.
+    Constant,
 
     /// `yes` or `no`: whether a function starts here.
     Function,

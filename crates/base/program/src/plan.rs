@@ -5,7 +5,8 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Definition, Prototype, Slot, Storage, Switch, Type, VariableId, Warning};
+use crate::syntax::{Intrinsic, Repeated};
+use crate::{Address, Constant, Definition, Prototype, Slot, Storage, Switch, Type, VariableId, Warning};
 
 #[derive(Clone, Debug, Default, Serialize)]
 pub struct Plan {
@@ -14,9 +15,11 @@ pub struct Plan {
     /// Registers that hold one value throughout the function, and those that hold one at its entry.
     pub pinned: Vec<(u8, Address)>,
     pub at_entry: Vec<(u8, Address)>,
+    /// x86's string instructions go upwards throughout.
+    pub has_one_direction: bool,
     /// The function itself, and each function that it calls or mentions.
     pub functions: Vec<Callee>,
-    /// The calls whose callees do not say what they take, and the system calls. Sorted.
+    /// The calls whose callees do not say what they take, and the instructions that are shown as calls. Sorted.
     pub calls: Vec<Call>,
     pub frame: Frame,
     pub data: Vec<Data>,
@@ -24,6 +27,10 @@ pub struct Plan {
     pub locals: Vec<StackVariable>,
     /// The types that people and agents have given its variables.
     pub typed: Vec<(VariableId, Type)>,
+    /// The names that they have given its numbers. Those for one instruction come first.
+    pub named: Vec<NamedNumbers>,
+    /// The values of `errno`, if it asks for that.
+    pub errors: Vec<Constant>,
     pub definitions: BTreeMap<String, Definition>,
     /// The names of those that are inferred, and so may be smaller than the real thing. Sorted.
     pub inferred: Vec<String>,
@@ -56,8 +63,19 @@ pub struct Call {
     pub more: Vec<Slot>,
     /// There are no others for the decompiler to find.
     pub is_complete: bool,
-    /// The name and the number of a system call, if they are known.
-    pub system: Option<(String, u64)>,
+    /// Where a structure starts that it passes by value.
+    pub structure: Option<Storage>,
+    /// What it is shown as, if it is an instruction and no real call.
+    pub intrinsic: Option<Intrinsic>,
+}
+
+/// Where a call has its arguments, as far as analysis knows them.
+pub struct Passing {
+    pub slots: Vec<Slot>,
+    /// The positions of the words of a structure.
+    pub structure: Vec<usize>,
+    /// That of [`Callee::result_address`].
+    pub result_address: Option<usize>,
 }
 
 /// Places on the stack count from the stack pointer at entry.
@@ -97,6 +115,8 @@ pub struct Callee {
     pub results: Vec<Slot>,
     /// Where a declared result comes back, if not where the calling convention says.
     pub result_register: Option<u8>,
+    /// Where it is given the address for a structure that it returns, if that is unlike any other argument.
+    pub result_address: Option<Storage>,
     pub returns: bool,
     /// One bit for each register that it leaves alone although its convention need not.
     pub preserves: u64,
@@ -119,6 +139,7 @@ impl Callee {
             prototype: Prototype::Unknown,
             results: Vec::new(),
             result_register: None,
+            result_address: None,
             returns: true,
             preserves: 0,
             gaps: 0,
@@ -145,6 +166,26 @@ impl Plan {
         self.functions.iter().find(|it| it.address == address)
     }
 
+    /// Nothing, unless the call goes to a function whose prototype is inferred or unknown.
+    pub fn passing(&self, site: Option<Address>, callee: Option<Address>) -> Option<Passing> {
+        let call = site.and_then(|it| self.call_at(it));
+        let callee = call.map(|it| &it.callee).or_else(|| self.callee(callee?))?;
+        let named = match &callee.prototype {
+            Prototype::Declared { .. } => return None,
+            Prototype::Inferred { parameters, .. } => &parameters[..],
+            Prototype::Unknown => &[],
+        };
+        let slots = [named, call.map_or(&[], |it| &it.more)].concat();
+        let structure =
+            Slot::of_structure(&slots, call.map_or(callee.prototype.structure(), |it| it.structure));
+        let result_address = match callee.result_address {
+            // The core may have found all the arguments by itself.
+            Some(Storage::Stack(_)) => Some(0),
+            register => slots.iter().position(|it| Some(it.storage) == register),
+        };
+        Some(Passing { slots, structure, result_address })
+    }
+
     pub fn call_at(&self, site: Address) -> Option<&Call> {
         self.calls.binary_search_by_key(&site, |it| it.site).ok().map(|index| &self.calls[index])
     }
@@ -154,6 +195,14 @@ impl Plan {
 pub struct Data {
     pub address: Address,
     pub ty: Type,
+}
+
+#[derive(Clone, Debug, Serialize)]
+pub struct NamedNumbers {
+    /// They are for just this instruction, and for just this number.
+    pub site: Option<Address>,
+    pub number: Option<u64>,
+    pub constants: Vec<Constant>,
 }
 
 /// A string without a terminator, as Go and Rust have.
@@ -198,6 +247,8 @@ pub enum Rewrite {
     /// A jump to a thunk or an epilogue that returns.
     Return,
     SystemCall,
+    /// An x86 instruction with `rep`, and the size of its elements.
+    Repeats(Repeated, u8),
     /// Does nothing but copy the second register to the first.
     Copy(u8, u8),
     /// A call that takes this register's value off the stack pointer.

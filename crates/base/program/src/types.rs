@@ -305,12 +305,18 @@ pub enum Prototype {
     Inferred {
         parameters: Vec<Slot>,
         open: bool,
+        /// See [`crate::Signature::structure`].
+        structure: Option<Storage>,
         result: Returns,
     },
     Unknown,
 }
 
 impl Prototype {
+    pub fn structure(&self) -> Option<Storage> {
+        if let Self::Inferred { structure, .. } = self { *structure } else { None }
+    }
+
     /// Without any that are unnamed.
     pub fn parameter_count(&self) -> usize {
         match self {

@@ -2,7 +2,6 @@
 
 use std::collections::BTreeMap;
 
-use program::inferred::Inferred;
 use program::inspection::{Block, Declared, Defined, Features, Sighting, Sought, Statement, Understood};
 use program::patch::RegisterUse;
 use program::plan::Plan;
@@ -13,6 +12,7 @@ use program::{
 use crate::activity::{Authorship, Surveyed};
 use crate::flow::{Body, Fate, Kind, Known, Noted, Walk, World};
 use crate::isa::ir::{Control, Lifted, Operand};
+use crate::typing::Inferred;
 use crate::{stated, survey};
 
 const MAX_MATCH_BYTES: usize = 4096;
@@ -125,8 +125,11 @@ impl<'a> Inspector<'a> {
                 _ => Vec::new(),
             }
         });
-        let all: BTreeMap<_, _> =
-            parameters.flat_map(|it| it.constants).map(|it| (it.name, it.value)).collect();
+        let all: BTreeMap<_, _> = parameters
+            .flat_map(|it| it.constants)
+            .chain(crate::prototypes::errors(&self.facts.image))
+            .map(|it| (it.name, it.value))
+            .collect();
         all.into_iter().collect()
     }
 

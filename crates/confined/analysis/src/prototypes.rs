@@ -84,8 +84,23 @@ pub fn pops_arguments(image: &Image, name: &str) -> Option<bool> {
 }
 
 pub fn by_name(image: &Image, name: &str) -> Prototype {
-    let listed = function(image, name).and_then(|fields| parse(image, fields));
+    let listed = with_result_address(image, name)
+        .or_else(|| function(image, name))
+        .and_then(|fields| parse(image, fields));
     listed.or_else(|| on_long_doubles(image, name)).unwrap_or(Prototype::Unknown)
+}
+
+/// The few that return a structure. On most 32-bit systems, they are given the address for it.
+pub fn with_result_address(image: &Image, name: &str) -> Option<&'static str> {
+    let is_in_memory =
+        image.platform == Platform::Unix && image.arch.pointer_size() == 4 && image.arch != Arch::RiscV32;
+    match name {
+        _ if !is_in_memory => None,
+        "div" | "ldiv" => Some("\ti4*\ti4* result,i4 numer,i4 denom"),
+        "lldiv" | "imaxdiv" => Some("\ti8*\ti8* result,i8 numer,i8 denom"),
+        "mallinfo" | "mallinfo2" => Some("\ti4*\ti4* result"),
+        _ => None,
+    }
 }
 
 /// The tables are for every processor, and so leave these out. Each is named after its twin for doubles.
@@ -166,6 +181,11 @@ fn constants(image: &Image, group: &str) -> Option<Vec<Constant>> {
         Some(Constant { name: name.into(), mask: mask?, value: value? })
     };
     variant(image, group)?.split(',').map(constant).collect()
+}
+
+/// The values of `errno`.
+pub fn errors(image: &Image) -> Vec<Constant> {
+    constants(image, "%errno").unwrap_or_default()
 }
 
 /// What the kernel calls the system call of this number.

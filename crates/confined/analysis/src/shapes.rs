@@ -59,11 +59,12 @@ fn of(world: &World, prototype: &Prototype) -> Shape {
                 ..Shape::default()
             }
         }
-        Prototype::Inferred { parameters, result, .. } => {
+        Prototype::Inferred { parameters, structure, result, .. } => {
             let in_register = |it: &Slot| matches!(it.storage, Storage::Register(_));
             let is_result_pointer =
                 |it: &Slot| world.abi.result_pointer.map(Storage::Register) == Some(it.storage);
             let is_unusual = world.abi.has_many_results
+                || structure.is_some()
                 || parameters.iter().any(is_result_pointer)
                 || (world.abi.registers_are_optional && parameters.iter().any(in_register));
             let plain = |scalar, place| Operand {

@@ -44,6 +44,12 @@ impl<'w> Work<'w> {
         id.stack_offset().filter(|offset| *offset < self.image.arch.stack_bias() && !is_parameter)
     }
 
+    /// The id of a variable at this place on the stack, and how deep in the frame that is.
+    pub fn stack_name(&self, offset: i32) -> (String, i32) {
+        let sign = if offset < 0 { '-' } else { '+' };
+        (format!("stack{sign}{:#x}", offset.unsigned_abs()), self.image.arch.stack_bias() - offset)
+    }
+
     pub fn add_variable(&mut self, id: String, name: String, ty: Type) -> u32 {
         let size = self.typing().value_size(&ty);
         self.variables.push(Variable {

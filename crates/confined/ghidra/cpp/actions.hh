@@ -3,6 +3,7 @@
 
 #include "calls.hh"
 #include "float_conditions.hh"
+#include "idioms.hh"
 #include "memory_order.hh"
 #include "merges.hh"
 #include "precision.hh"
@@ -217,6 +218,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"infertypes", typeFoundArguments},
       {"deindirect", applyPointerTypes},
       {"nodejoin", joinEqualBranches},
+      {"startcleanup", findIdioms},
       {"assignhigh", typeArraysAsNumbers},
       {"mergemultientry", keepLoadsInPlace},
       {"mergerequired", countLoadsAsUses},

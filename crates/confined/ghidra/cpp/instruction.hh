@@ -50,6 +50,35 @@ private:
   vector<g::VarnodeData> inputs;
 };
 
+struct InstructionText : g::AssemblyEmit {
+  string mnemonic, operands;
+
+  void dump(const g::Address & /*address*/, const string &name, const string &body) override {
+    mnemonic = name;
+    operands = body;
+  }
+
+  bool has(const char *part) const { return mnemonic.find(part) != string::npos; }
+
+  // As ARM's letters have it: `m` is down, `p` up, `z` toward zero, `a` to the nearest and a half away, and
+  // `n` a half to even.
+  std::optional<char> mode() const {
+    for (const auto &[name, letter] :
+         {std::pair{"rdn", 'm'}, {"rup", 'p'}, {"rtz", 'z'}, {"rmm", 'a'}, {"rne", 'n'}, {"dyn", 'n'}})
+      if (has("fcvt.") && operands.size() > 3 && operands.compare(operands.size() - 3, 3, name) == 0)
+        return letter;
+    for (const string stem : {"frint", "fcvt", "vrint", "vcvt"})
+      if (char letter = mnemonic.rfind(stem, 0) == 0 ? mnemonic[stem.size()] : '.'; std::isalpha(letter) != 0)
+        return string("mpza").find(letter) != string::npos ? letter : 'n';
+    return mnemonic == "frin" ? std::optional('a') : std::nullopt;
+  }
+
+  bool isUnsigned() const {
+    return (has("fcvt") && mnemonic.back() == 'u') || has(".u32.") || has(".wu.") || has(".lu.") ||
+           has("fctiwu") || has("fctidu");
+  }
+};
+
 class Editor {
 public:
   Editor(const g::Sleigh &sleigh, const Context &context, Pcode &pcode)

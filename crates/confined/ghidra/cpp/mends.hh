@@ -21,6 +21,7 @@ public:
   // What only the decompiler needs.
   void simplify(const g::Address &address) const {
     Roundings(sleigh, context, pcode).mend(address);
+    countWithoutLoop(address);
     dropWindowSpills();
     bypassFloatStatus();
     accessOnceIfLocked();
@@ -144,16 +145,57 @@ private:
       *op = pcode.make(g::CPUI_COPY, {pcode.input(*op, 4)}, op->out);
   }
 
+  // The description of x86 looks for a bit in a loop, and gives the first place that it tries if there is
+  // none.
+  void countWithoutLoop(const g::Address &address) const {
+    auto isLoop = [&](const Pcode::Op &op) {
+      return op.code == g::CPUI_BRANCH && pcode.input(op, 0).space == sleigh.getConstantSpace();
+    };
+    auto end = std::find_if(pcode.ops.begin(), pcode.ops.end(), isLoop);
+    if (end == pcode.ops.end())
+      return;
+    InstructionText text;
+    sleigh.printAssembly(text, address);
+    bool isCount = text.mnemonic == "TZCNT", isFromTop = text.mnemonic == "BSR";
+    if (!isCount && !isFromTop && text.mnemonic != "BSF")
+      return;
+    auto first = std::min(end + static_cast<int32_t>(pcode.input(*end, 0).offset),
+                          pcode.ops.begin() + (pcode.find(g::CPUI_CBRANCH) - pcode.ops.data()));
+    auto isStep = [](const Pcode::Op &op) {
+      return op.code == g::CPUI_INT_ADD || op.code == g::CPUI_INT_SUB;
+    };
+    auto isTest = [](const Pcode::Op &op) { return op.code == g::CPUI_INT_EQUAL; };
+    g::VarnodeData index = std::find_if(std::make_reverse_iterator(end), pcode.ops.rend(), isStep)->out;
+    g::VarnodeData value = pcode.input(isCount ? *first : *std::find_if(pcode.ops.begin(), first, isTest), 0);
+    g::VarnodeData inverse = scratch(PASSING, value.size), less = scratch(SECOND, value.size);
+    g::VarnodeData last = constant(8 * g::uintb{value.size} - 1, index.size);
+    vector<Pcode::Op> rest(end + 1, pcode.ops.end());
+    pcode.ops.erase(first, pcode.ops.end());
+    if (isFromTop) {
+      append(g::CPUI_LZCOUNT, {value}, index);
+    } else {
+      append(g::CPUI_INT_NEGATE, {value}, inverse);
+      append(g::CPUI_INT_SUB, {value, constant(1, value.size)}, less);
+      append(g::CPUI_INT_AND, {inverse, less}, less);
+      append(g::CPUI_POPCOUNT, {less}, index);
+    }
+    if (!isCount)
+      append(g::CPUI_INT_AND, {index, last}, index);
+    if (isFromTop)
+      append(g::CPUI_INT_XOR, {index, last}, index);
+    pcode.ops.insert(pcode.ops.end(), rest.begin(), rest.end());
+  }
+
   // The description of x86 gives these their destination as an operand, although they only write it.
   void ignoreDestination() const {
     const Pcode::Op *op = pcode.find(g::CPUI_CALLOTHER);
-    if (op == nullptr || op->inputCount < 3 || op->out.size != 16 || pcode.input(*op, 1) != op->out)
+    if (op == nullptr || op->inputCount < 3 || pcode.input(*op, 1) != op->out)
       return;
     const string &name = context.function->getArch()->userops.getOp(pcode.input(*op, 0).offset)->getName();
     for (const char *start :
-         {"pshufl", "pshufh", "pmovzx", "pmovsx", "pabs", "sqrtp", "roundp", "lddqu", "movntdqa"})
-      if (name.rfind(start, 0) == 0)
-        pcode.input(*op, 1) = constant(0, 16);
+         {"pshufl", "pshufh", "pmovzx", "pmovsx", "pabs", "sqrtp", "roundp", "lddqu", "movntdqa", "movmskp"})
+      if (name.rfind(start, 0) == 0 && (op->out.size == 16 || name.rfind("movmskp", 0) == 0))
+        pcode.input(*op, 1) = constant(0, op->out.size);
   }
 
   // An x86 instruction's p-code reads its operand again for each flag. With `lock`, it matters that there is

@@ -1,7 +1,7 @@
 // Applies the plan's rewrites to an instruction's p-code.
 #pragma once
 
-#include "instruction.hh"
+#include "repeats.hh"
 
 namespace reswarm {
 
@@ -42,6 +42,12 @@ public:
     case RewriteKind::SystemCall:
       keepCondition();
       return append(g::CPUI_CALL, {code(rewrite.value)});
+    case RewriteKind::Memcpy:
+    case RewriteKind::Memset:
+    case RewriteKind::Fill:
+    case RewriteKind::Strlen:
+    case RewriteKind::Memcmp:
+      return Repeats(sleigh, context, pcode).replace(rewrite);
     case RewriteKind::Copy:
       pcode.ops.clear();
       return append(g::CPUI_COPY, {context.registerPart(rewrite.value, word())}, first(rewrite));

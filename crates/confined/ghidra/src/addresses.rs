@@ -36,7 +36,9 @@ pub fn place(host: &Host, types: &mut Vec<Type>, number: u64, ty: Option<TypeId>
                 Box::new(sum.cast(TypeId::of(&pointee.pointer(), types))),
             )
         }
-        Meaning::Trap | Meaning::SystemCall => ExpressionKind::Global { address: Address(number), offset: 0 },
+        Meaning::Trap | Meaning::Instruction => {
+            ExpressionKind::Global { address: Address(number), offset: 0 }
+        }
     }
 }
 

@@ -4,8 +4,12 @@
 
 pub use bridge::*;
 
-use crate::constants::spell;
 use crate::host::Host;
+
+fn spell(constants: &[Constant], number: u64) -> Vec<String> {
+    let own = |it: &Constant| program::Constant { name: it.name.clone(), mask: it.mask, value: it.value };
+    program::constants::spell(&Vec::from_iter(constants.iter().map(own)), number)
+}
 
 #[cxx::bridge(namespace = "reswarm")]
 mod bridge {
@@ -249,6 +253,12 @@ mod bridge {
         Canary,
         Return,
         SystemCall,
+        /// These have the size of an element.
+        Memcpy,
+        Memset,
+        Fill,
+        Strlen,
+        Memcmp,
         Copy,
         LowersStack,
         Allocates,
@@ -265,6 +275,15 @@ mod bridge {
         SaveIndex,
         /// Jumps through a switch.
         Dispatch,
+    }
+
+    /// What an `EXTRACT` operation stands for, by its second operand.
+    enum Idiom {
+        TrailingZeros,
+        SwapBytes,
+        ReverseBits,
+        /// By its third.
+        RotateLeft,
     }
 
     enum Rounding {

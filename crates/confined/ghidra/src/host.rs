@@ -34,7 +34,7 @@ pub enum Meaning {
     /// This far from the thread's pointer, and none of the program's variables.
     Thread(i64),
     Trap,
-    SystemCall,
+    Instruction,
 }
 
 pub struct Host<'a> {
@@ -42,7 +42,7 @@ pub struct Host<'a> {
     /// The places that hold pointers into the image. Sorted.
     pointers: &'a [Address],
     displacement: u64,
-    /// The first stands for the trap that some instructions are shown as, and for the kernel. Imports follow in order,
+    /// The first stands for the trap that some instructions are shown as, and for those that are shown as calls. Imports follow in order,
     /// and then the thread.
     pub stand_ins: Span,
     /// If set, these bytes at this address are all that there is to read.
@@ -103,7 +103,7 @@ impl<'a> Host<'a> {
         }
     }
 
-    pub fn kernel(&self) -> u64 {
+    pub fn instruction(&self) -> u64 {
         self.stand_ins.start.0 + STRIDE / 2
     }
 
@@ -113,7 +113,7 @@ impl<'a> Host<'a> {
         }
         let distance = Address(number) - self.stand_ins.start;
         let Some(index) = (distance / STRIDE).checked_sub(1) else {
-            return if number == self.kernel() { Meaning::SystemCall } else { Meaning::Trap };
+            return if number == self.instruction() { Meaning::Instruction } else { Meaning::Trap };
         };
         match (self.memory.image.imports.get(index as usize), number.wrapping_sub(self.thread_block())) {
             (Some(import), _) => Meaning::Import(import.slot, (distance % STRIDE) as u32),

@@ -2,7 +2,7 @@
 
 use program::plan::{self, Plan, Rewrite, Rounding};
 use program::processor::Registers;
-use program::syntax::results_name;
+use program::syntax::{Repeated, results_name};
 use program::{Address, Arch, Definition, Field, Parameter, Prototype, Returns, Slot, Storage, Type};
 
 use crate::ffi::{self, DefinitionKind, FormatStyle, RewriteKind, Value};
@@ -23,19 +23,20 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
     let thread = host
         .thread_register()
         .map(|name| ffi::RegisterValue { name: name.into(), value: host.thread_pointer() });
+    let direction = plan.has_one_direction.then(|| ffi::RegisterValue { name: "DF".into(), value: 0 });
     let own = plan.callee(plan.entry).map(|it| &it.prototype);
     let mut job = ffi::Job {
         entry: host.outward(plan.entry),
         cautious: false,
         keeps_stores: false,
         fixes_parameters: false,
-        knows_parameters: matches!(own, Some(Prototype::Inferred { open, parameters, .. })
-            if !open || plan.frame.unnamed.is_some() || parameters.iter().any(|it| is_unusual(host, it))),
+        knows_parameters: matches!(own, Some(Prototype::Inferred { open, parameters, structure, .. })
+            if !open || structure.is_some() || plan.frame.unnamed.is_some() || parameters.iter().any(|it| is_unusual(host, it))),
         frame_bottom: plan.frame.bottom,
         typed: Vec::new(),
         wants_pcode: false,
         thumb: plan.thumb,
-        pinned: plan.pinned.iter().map(value).chain(thread).collect(),
+        pinned: plan.pinned.iter().map(value).chain(thread).chain(direction).collect(),
         at_entry: plan.at_entry.iter().map(value).collect(),
         functions: plan.functions.iter().map(|it| function(host, it, it.address == plan.entry)).collect(),
         calls: plan.calls.iter().map(|it| call(host, it, plan.entry)).collect(),
@@ -139,7 +140,23 @@ fn rewrite(host: &Host, address: Address, rewrite: Rewrite) -> ffi::Rewrite {
             returns.into(),
         ),
         Rewrite::Return => (RewriteKind::Return, 0, 0),
-        Rewrite::SystemCall => (RewriteKind::SystemCall, host.kernel(), 0),
+        Rewrite::SystemCall => (RewriteKind::SystemCall, host.instruction(), 0),
+        Rewrite::Repeats(repeated, size) => {
+            let kind = match repeated {
+                Repeated::Memcpy => RewriteKind::Memcpy,
+                Repeated::Memset => RewriteKind::Memset,
+                Repeated::Fill(_) => RewriteKind::Fill,
+                Repeated::Strlen => RewriteKind::Strlen,
+                Repeated::Memcmp => RewriteKind::Memcmp,
+            };
+            return ffi::Rewrite {
+                address: host.outward(address),
+                kind,
+                value: host.instruction(),
+                register_number: 0,
+                size,
+            };
+        }
         Rewrite::Copy(to, from) => (RewriteKind::Copy, from.into(), to),
         Rewrite::LowersStack(register) => (RewriteKind::LowersStack, 0, register),
         Rewrite::Allocates { copy, probed_to } => {
@@ -214,7 +231,7 @@ fn function(host: &Host, callee: &plan::Callee, is_own: bool) -> ffi::Function {
                 };
             }
         }
-        Prototype::Inferred { parameters, open, result } => {
+        Prototype::Inferred { parameters, open, result, .. } => {
             function.has_parameters = !(*open && parameters.is_empty());
             // The core would drop the arguments in x86's registers from a call that may have more.
             let is_unusual = |it: &Slot| is_unusual(host, it);

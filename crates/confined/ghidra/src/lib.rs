@@ -4,7 +4,6 @@
 //! process that can be killed.
 
 mod addresses;
-mod constants;
 mod ffi;
 mod format;
 mod host;

@@ -34,6 +34,8 @@ pub fn read<'o>(
         parameters: output.heading.parameters.iter().map(parameter).collect(),
         variadic: output.heading.variadic,
         convention: None,
+        result_address: None,
+        result_addresses: Vec::new(),
         word: host.memory.image.arch.pointer_size(),
         objects: Vec::new(),
         frame: None,

@@ -9,7 +9,7 @@ use program::syntax::{
 };
 use program::{Error, ErrorCode, Result, Type};
 
-use crate::ffi::{Node, NodeKind};
+use crate::ffi::{Idiom, Node, NodeKind};
 use crate::host::{Host, Meaning};
 
 /// What a node has become.
@@ -192,6 +192,9 @@ impl Reader<'_, '_> {
         let callee = match operands.0.next()? {
             Item::Detail(name) => {
                 let operands = operands.expressions(0)?;
+                if name.text == "EXTRACT" {
+                    return idiom(name.size, operands);
+                }
                 return Some(ExpressionKind::Intrinsic(intrinsic(name, &operands), operands));
             }
             Item::Expression(callee) => callee,
@@ -210,9 +213,9 @@ impl Reader<'_, '_> {
         };
         Some(match self.host.meaning(address.0) {
             Meaning::Trap => ExpressionKind::Intrinsic(Intrinsic::Trap, arguments),
-            Meaning::SystemCall => {
-                let known = self.plan.call_at(self.host.inward(node.address))?.system.clone();
-                ExpressionKind::Intrinsic(Intrinsic::SystemCall(known), arguments)
+            Meaning::Instruction => {
+                let known = self.plan.call_at(self.host.inward(node.address))?.intrinsic.clone()?;
+                ExpressionKind::Intrinsic(known, arguments)
             }
             _ => {
                 let known = self.plan.callee(address);
@@ -235,6 +238,27 @@ impl Reader<'_, '_> {
 
 fn type_of(node: &Node) -> Option<TypeId> {
     node.ty.try_into().ok().map(TypeId)
+}
+
+/// See `cpp/idioms.hh`.
+fn idiom(size: u32, mut operands: Vec<Expression>) -> Option<ExpressionKind> {
+    let number = |it: &Expression| {
+        if let ExpressionKind::Integer(it) = it.uncast().kind { Some(it.magnitude) } else { None }
+    };
+    let (mut count, kind, bits) = (operands.pop()?, operands.pop()?, 8 * u64::from(size));
+    let intrinsic = match (Idiom { repr: number(&kind)? as u8 }) {
+        Idiom::TrailingZeros => Intrinsic::TrailingZeros(size),
+        Idiom::SwapBytes => Intrinsic::SwapBytes(size),
+        Idiom::ReverseBits => Intrinsic::ReverseBits(size),
+        _ => {
+            let left = number(&count)?;
+            let places = Integer { magnitude: left.min(bits - left), ..Integer::default() };
+            count.kind = ExpressionKind::Integer(places);
+            operands.push(count);
+            if places.magnitude == left { Intrinsic::RotateLeft(size) } else { Intrinsic::RotateRight(size) }
+        }
+    };
+    Some(ExpressionKind::Intrinsic(intrinsic, operands))
 }
 
 fn intrinsic(node: &Node, operands: &[Expression]) -> Intrinsic {

@@ -161,9 +161,17 @@ impl View {
         self.ask_within(&query::Spell(name.into(), definition), QUICK)
     }
 
-    /// The named numbers that the program's imports take, such as `O_RDWR`, among these words.
+    /// The named numbers among these words: those that the program's imports take, such as `O_RDWR`, and those that are given.
     pub fn constants(&self, words: &BTreeSet<String>) -> Result<Vec<(String, u64)>> {
-        let all: Vec<(String, u64)> = self.program.ask(&query::Constants)?;
+        let mut all: Vec<(String, u64)> = self.program.ask(&query::Constants)?;
+        let given = self.knowledge.all(program::Kind::Constant);
+        all.extend(
+            given.filter_map(|(entity, name)| {
+                Some((name.to_owned(), program::text::parse_number(&entity.key)?))
+            }),
+        );
+        all.sort();
+        all.dedup();
         Ok(all.into_iter().filter(|(name, _)| words.contains(name)).collect())
     }
 

@@ -8,6 +8,7 @@ use crate::{Heading, Processor, Replaced};
 
 /// What x86-64 code may keep below its stack pointer.
 const RED_ZONE: i32 = 128;
+const RESULT_ADDRESS: &str = "x8";
 
 /// How a compiled function is called.
 pub struct Frame {
@@ -35,10 +36,19 @@ pub fn places_of(image: &Image, shape: &Shape) -> Vec<Place> {
     places(image, shape.parameters.iter().map(|it| (it.scalar, it.place.clone())))
 }
 
-/// Whether a function on x86 is called in another way than C's own.
+/// Whether a function is called in another way than a C function with its parameters is.
 pub fn is_unusual(image: &Image, shape: &Shape) -> bool {
     let in_register = shape.parameters.iter().any(|it| matches!(it.place, Some(Place::Register(_))));
-    image.arch == Arch::X86 && (in_register || shape.pops.is_some_and(|it| it > 0))
+    (image.arch == Arch::X86 && (in_register || shape.pops.is_some_and(|it| it > 0)))
+        || result_address(&places_of(image, shape)).is_some()
+}
+
+/// On AArch64, the register in which C has the address of a structure result, as its last parameter.
+fn result_address(places: &[Place]) -> Option<String> {
+    let general =
+        places.iter().filter_map(|it| if let Place::Register(name) = it { Some(name) } else { None });
+    let position = general.filter(|it| it.starts_with('x')).position(|it| it == RESULT_ADDRESS)?;
+    Some(format!("x{position}"))
 }
 
 impl Frame {
@@ -95,6 +105,7 @@ impl Frame {
                 lines.extend(
                     offsets.map(|at| format!("ldr x30, [x29, #{}]\nstr x30, [sp, #{at}]", at + room + depth)),
                 );
+                lines.extend(result_address(arguments).map(|it| format!("mov {it}, {RESULT_ADDRESS}")));
                 lines.push(format!("bl {function}"));
                 lines.extend(slots.iter().map(|(name, at)| format!("ldr {name}, [x29, #{at}]")));
                 lines.push(format!("mov sp, x29\nldp x29, x30, [sp]\nadd sp, sp, #{room}"));
@@ -125,8 +136,12 @@ pub fn needs_entry(image: &Image, old: &Replaced, heading: &Heading) -> bool {
 
 /// Is called as the old function was, and calls the new one.
 pub fn entry(frame: &Frame, image: &Image, old: &Replaced, function: Address) -> String {
-    let arguments =
-        if is_unusual(image, old.shape) { places_of(image, old.shape) } else { frame.stack.clone() };
+    let mut arguments = places_of(image, old.shape);
+    if !is_unusual(image, old.shape) {
+        // A structure on the stack is not among the new function's places.
+        arguments.retain(|it| matches!(it, Place::Stack(_)));
+        arguments = if arguments.len() > frame.stack.len() { arguments } else { frame.stack.clone() };
+    }
     let back = match (frame.processor.arch, old.shape.pops) {
         (Arch::Arm, _) => "bx lr".into(),
         (Arch::X86, Some(pops @ 1..)) => format!("ret {pops}"),
@@ -168,8 +183,11 @@ pub fn observing(frame: &Frame, function: Address) -> String {
     before + &frame.call(&saved, &frame.stack, function, depth) + &after
 }
 
-/// On x86: is called as C's functions are, and calls one that takes its arguments in these places.
+/// Is called as C's functions are, and calls an unusual one that takes its arguments in these places.
 pub fn outgoing(places: &[Place], function: Address) -> String {
+    if let Some(register) = result_address(places) {
+        return format!("mov {RESULT_ADDRESS}, {register}\nb {}\n", at(function));
+    }
     let offsets = places.iter().filter_map(|it| if let Place::Stack(at) = it { Some(*at) } else { None });
     let mut text = format!(
         "push ebp\nmov ebp, esp\npush ebx\npush esi\npush edi\nsub esp, {}\nand esp, -16\n",

@@ -52,9 +52,11 @@ impl Heading {
             _ => Some(Scalar::integer(word)),
         };
         let list = ATTRIBUTE.replace_all(&found[4], "");
+        // A structure that is copied to the stack takes no register.
+        let scalars = list.split(", ").filter(|it| !it.contains(" byval"));
         Self {
             name: found[3].into(),
-            parameters: list.split(", ").filter_map(|it| scalar(it.split_whitespace().next()?)).collect(),
+            parameters: scalars.filter_map(|it| scalar(it.split_whitespace().next()?)).collect(),
             result: found[2].split_whitespace().last().and_then(scalar),
             convention: convention(&found[2]),
         }
@@ -148,7 +150,7 @@ impl Builder<'_> {
             objects.push(self.object("-fvisibility=hidden -c runtime.c -o patch.o")?);
         }
         let image = self.host.image();
-        for name in undefined(&objects)?.iter().filter(|_| image.arch == Arch::X86) {
+        for name in undefined(&objects)?.iter().filter(|_| matches!(image.arch, Arch::X86 | Arch::AArch64)) {
             let is_plain = functions.iter().any(|it| it[3] == **name && convention(&it[2]).is_none());
             let shape = self.host.shape(name)?;
             if is_plain && adapters::is_unusual(image, &shape) {

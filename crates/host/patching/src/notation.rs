@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use program::syntax::{Intrinsic, results_members};
+use program::syntax::{Intrinsic, own_members};
 use regex::{Captures, Regex};
 use render::compiling::{self, Helper};
 
@@ -15,7 +15,10 @@ macro_rules! pattern {
 pattern!(LITERAL, r#""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|//.*"#);
 pattern!(PART, r"\._(\d+)_(\d+)_");
 pattern!(CALL, r"\b([A-Za-z_]\w*)\(");
-pattern!(HELPER, r"^(CONCAT|SUB|ZEXT|SEXT|CARRY|SCARRY|SBORROW|u?int)(\d+)(?:_t)?$");
+pattern!(
+    HELPER,
+    r"^(CONCAT|SUB|ZEXT|SEXT|CARRY|SCARRY|SBORROW|TZCOUNT|BSWAP|BITREVERSE|ROTL|ROTR|u?int)(\d+)(?:_t)?$"
+);
 
 /// The line with each literal and comment blanked out, byte for byte.
 pub fn without_literals(line: &str) -> String {
@@ -73,7 +76,7 @@ pub fn calls(code: &str) -> impl Iterator<Item = (&str, usize)> {
     CALL.captures_iter(code).filter_map(move |found| {
         let (name, mut depth) = (found.get(1)?, 0);
         let inside = code[name.end() + 1..].chars().map_while(|c| {
-            depth += i32::from(c == '(') - i32::from(c == ')');
+            depth += i32::from(matches!(c, '(' | '{')) - i32::from(matches!(c, ')' | '}'));
             (depth >= 0).then_some(if depth == 0 { c } else { 'x' })
         });
         let inside: String = inside.collect();
@@ -89,8 +92,8 @@ pub fn helper(word: &str) -> Option<Helper> {
     if let Some(offset) = word.strip_prefix("caller_frame_").and_then(|it| i64::from_str_radix(it, 16).ok()) {
         return Some(Helper::Frame(offset));
     }
-    if results_members(word, 0).is_some() {
-        return Some(Helper::Results(word.into()));
+    if own_members(word, 0).is_some() {
+        return Some(Helper::Structure(word.into()));
     }
     if Intrinsic::Other(word.into()).has_meaning() {
         return Some(Helper::Operation(Intrinsic::Other(word.into())));
@@ -111,6 +114,11 @@ pub fn helper(word: &str) -> Option<Helper> {
         ("SUB", Some((from, to))) => Intrinsic::Truncate { from, to },
         ("ZEXT", Some((from, to))) => Intrinsic::ZeroExtend { from, to },
         ("SEXT", Some((from, to))) => Intrinsic::SignExtend { from, to },
+        ("TZCOUNT", _) => Intrinsic::TrailingZeros(number / 8),
+        ("BSWAP", _) => Intrinsic::SwapBytes(number / 8),
+        ("BITREVERSE", _) => Intrinsic::ReverseBits(number / 8),
+        ("ROTL", _) => Intrinsic::RotateLeft(number / 8),
+        ("ROTR", _) => Intrinsic::RotateRight(number / 8),
         ("CARRY", _) => Intrinsic::Carry(number),
         ("SCARRY", _) => Intrinsic::SignedCarry(number),
         ("SBORROW", _) => Intrinsic::SignedBorrow(number),

@@ -3,13 +3,14 @@
 use std::collections::{BTreeSet, HashSet};
 
 use program::inspection::{Defined, Keyword};
-use program::syntax::{ExpressionKind, Function, Intrinsic, results_members, vectors};
+use program::syntax::{ExpressionKind, Function, Intrinsic, own_members, vectors};
 use program::{FunctionType, Type, Variable};
 
 use crate::expressions::{frame_name, intrinsic_name};
 
 pub const PRELUDE: &str = include_str!("../prelude.h");
 const SYSTEM_CALL: &str = include_str!("../system_call.h");
+const STRUCTURE_RESULTS: &str = include_str!("../structure_results.h");
 const VECTORS: &str = include_str!("../vectors.h");
 /// The prelude's headers, or the compiler itself, define these.
 const STANDARD_TYPES: &[&str] = &[
@@ -92,8 +93,9 @@ pub enum Helper {
         is_signed: bool,
         bytes: u32,
     },
-    /// By its name.
-    Results(String),
+    /// One of the decompiler's own, by its name.
+    Structure(String),
+    StructureResults,
     Frame(i64),
     SystemCalls,
     Vectors,
@@ -125,15 +127,16 @@ impl Helper {
                     if *is_signed { "" } else { "un" }
                 ))
             }
-            Self::Results(name) => {
-                let member = |(index, ty): (usize, &Type)| match ty {
-                    Type::Float(_) => format!("{}; ", cdecl::declare(ty, &format!("r{index}"))),
-                    _ => format!("uintptr_t r{index}; "),
+            Self::Structure(name) => {
+                let member = |(name, ty): &(String, Type)| match ty {
+                    Type::Float(_) => format!("{}; ", cdecl::declare(ty, name)),
+                    _ => format!("uintptr_t {name}; "),
                 };
-                let members = String::from_iter(results_members(name, 0)?.iter().enumerate().map(member));
+                let members = String::from_iter(own_members(name, 0)?.iter().map(member));
                 Some(format!("typedef struct {{ {members}}} {name};"))
             }
             Self::Frame(offset) => Some(format!("#define {} STACK_AT_ENTRY[{offset}]", frame_name(*offset))),
+            Self::StructureResults => Some(STRUCTURE_RESULTS.into()),
             Self::SystemCalls => Some(SYSTEM_CALL.into()),
             Self::Vectors => Some(VECTORS.into()),
             Self::Register(name) => {
@@ -168,6 +171,23 @@ fn operation(intrinsic: &Intrinsic) -> Option<String> {
         }
         Intrinsic::ZeroExtend { from, to } => extends(false, from, to),
         Intrinsic::SignExtend { from, to } => extends(true, from, to),
+        Intrinsic::TrailingZeros(size) => {
+            let (ty, bits) = (integer(false, size), 8 * u64::from(size));
+            format!("static inline int {name}({ty} x) {{ return x ? __builtin_ctzll(x) : {bits}; }}")
+        }
+        Intrinsic::SwapBytes(size) => format!("#define {name}(x) __builtin_bswap{}(x)", 8 * u64::from(size)),
+        Intrinsic::ReverseBits(size) => {
+            let (ty, bits) = (integer(false, size), 8 * u64::from(size));
+            let steps = format!("for (int n = 0; n < {bits}; n++) r = r << 1 | (x >> n & 1);");
+            format!("static inline {ty} {name}({ty} x) {{ {ty} r = 0; {steps} return r; }}")
+        }
+        Intrinsic::RotateLeft(size) | Intrinsic::RotateRight(size) => {
+            let (ty, last) = (integer(false, size), (8 * u64::from(size)).saturating_sub(1));
+            let sign = if let Intrinsic::RotateLeft(_) = intrinsic { "" } else { "-" };
+            format!(
+                "static inline {ty} {name}({ty} x, unsigned n) {{ n = {sign}n; return x << (n & {last}) | x >> (-n & {last}); }}"
+            )
+        }
         Intrinsic::Carry(size) => overflows("add", integer(false, size)),
         Intrinsic::SignedCarry(size) => overflows("add", integer(true, size)),
         Intrinsic::SignedBorrow(size) => overflows("sub", integer(true, size)),
@@ -221,7 +241,13 @@ impl Needs {
         for ty in own.chain(variables.iter().map(|it| &it.ty)) {
             self.add_type(ty);
         }
+        if function.result_address.is_some() || !function.result_addresses.is_empty() {
+            self.helpers.insert(Helper::StructureResults);
+        }
         function.each_expression(&mut |expression| match &expression.kind {
+            ExpressionKind::Intrinsic(Intrinsic::Words(_), _) => {
+                expression.ty.iter().for_each(|ty| self.add_type(function.ty(*ty)));
+            }
             ExpressionKind::Cast(ty, _) | ExpressionKind::BitCast(ty, _) => self.add_type(function.ty(*ty)),
             ExpressionKind::Bytes { size, .. } => {
                 self.add_type(&Type::Unsigned(size.next_power_of_two().min(64) as u8))
@@ -255,8 +281,8 @@ impl Needs {
         for name in
             ty.spelled_names().into_iter().filter(|name| !self.type_names.contains(*name)).collect::<Vec<_>>()
         {
-            match results_members(name, 0) {
-                Some(_) => self.helpers.insert(Helper::Results(name.into())),
+            match own_members(name, 0) {
+                Some(_) => self.helpers.insert(Helper::Structure(name.into())),
                 None => self.type_names.insert(name.into()),
             };
         }

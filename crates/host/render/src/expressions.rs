@@ -4,7 +4,7 @@
 //! inside another, and most operators inside a shift or a bitwise one.
 
 use program::nesting::with_stack;
-use program::syntax::{Binary, Expression, ExpressionKind, Intrinsic, Unary};
+use program::syntax::{Binary, Expression, ExpressionKind, Intrinsic, Repeated, Unary};
 use program::{Referent, Type};
 
 use crate::printer::Printer;
@@ -65,6 +65,7 @@ fn starts_with_minus(expression: &Expression) -> bool {
     match visible(expression).kind {
         ExpressionKind::Unary(Unary::Negate, _) => true,
         ExpressionKind::Integer(integer) => integer.is_negative,
+        ExpressionKind::Named(_, ref number) => starts_with_minus(number),
         ExpressionKind::Float { value, .. } => value.is_sign_negative(),
         _ => false,
     }
@@ -75,6 +76,7 @@ fn precedence(expression: &Expression) -> Precedence {
         ExpressionKind::Sequence(_) => Precedence::Sequence,
         ExpressionKind::Assign(..) => Precedence::Assignment,
         ExpressionKind::Conditional(..) => Precedence::Conditional,
+        ExpressionKind::Named(ref names, _) if names.len() > 1 => Precedence::BitOr,
         ExpressionKind::Binary(operator, ..) => sign_and_precedence(operator).1,
         ExpressionKind::Unary(..) | ExpressionKind::Cast(..) => Precedence::Prefix,
         _ if starts_with_minus(expression) => Precedence::Prefix,
@@ -111,13 +113,24 @@ pub(crate) fn intrinsic_name(intrinsic: &Intrinsic) -> String {
         Intrinsic::RoundTowardZero => "TRUNC".into(),
         Intrinsic::PopCount => "POPCOUNT".into(),
         Intrinsic::LeadingZeros => "LZCOUNT".into(),
+        Intrinsic::TrailingZeros(size) => format!("TZCOUNT{}", 8 * size),
+        Intrinsic::SwapBytes(size) => format!("BSWAP{}", 8 * size),
+        Intrinsic::ReverseBits(size) => format!("BITREVERSE{}", 8 * size),
+        Intrinsic::RotateLeft(size) => format!("ROTL{}", 8 * size),
+        Intrinsic::RotateRight(size) => format!("ROTR{}", 8 * size),
         Intrinsic::Trap => "__builtin_trap".into(),
         Intrinsic::SystemCall(Some((name, _))) => format!("sys_{name}"),
         Intrinsic::SystemCall(None) => "system_call".into(),
+        Intrinsic::Repeated(Repeated::Memcpy) => "inline_memcpy".into(),
+        Intrinsic::Repeated(Repeated::Memset) => "inline_memset".into(),
+        Intrinsic::Repeated(Repeated::Fill(size)) => format!("inline_fill{}", 8 * u32::from(*size)),
+        Intrinsic::Repeated(Repeated::Strlen) => "inline_strlen".into(),
+        Intrinsic::Repeated(Repeated::Memcmp) => "inline_memcmp".into(),
         Intrinsic::ThreadPointer => "thread_pointer".into(),
         Intrinsic::UnnamedOnStack => "va_stack".into(),
         Intrinsic::UnnamedInRegisters => "va_registers".into(),
         Intrinsic::VaStart => "va_start".into(),
+        Intrinsic::Words(count) => format!("words{count}"),
         Intrinsic::Other(name) => name.clone(),
     }
 }
@@ -221,7 +234,10 @@ impl Printer<'_> {
                 self.text(")");
                 self.operand(value, Precedence::Prefix);
             }
-            ExpressionKind::Promotion(value) => self.whole_expression(value),
+            ExpressionKind::Named(names, _) if self.style == Style::Reading => self.text(&names.join(" | ")),
+            ExpressionKind::Promotion(value) | ExpressionKind::Named(_, value) => {
+                self.whole_expression(value)
+            }
             ExpressionKind::BitCast(ty, value) => {
                 self.text("bit_cast(");
                 self.type_name(*ty);
@@ -245,6 +261,24 @@ impl Printer<'_> {
                 self.text(&format!("._{offset}_{size}_"));
             }
             ExpressionKind::Index(array, index) => self.index(array, index),
+            ExpressionKind::Call(callee, arguments)
+                if let Some(position) = self.result_address(expression) =>
+            {
+                self.text("RETURNING_STRUCTURE(");
+                self.operand(callee, Precedence::Postfix);
+                self.text("(");
+                for (index, argument) in (0..).zip(arguments) {
+                    self.text(if index > 0 { ", " } else { "" });
+                    self.text(if index == position { "RESULT_ADDRESS " } else { "" });
+                    self.operand(argument, Precedence::Assignment);
+                }
+                self.text("))");
+            }
+            ExpressionKind::Intrinsic(intrinsic @ Intrinsic::Words(_), words) => {
+                self.text(&format!("({}){{", intrinsic_name(intrinsic)));
+                self.list(words);
+                self.text("}");
+            }
             ExpressionKind::Call(callee, arguments) => {
                 self.operand(callee, Precedence::Postfix);
                 self.arguments(arguments);
@@ -255,6 +289,13 @@ impl Printer<'_> {
             }
             ExpressionKind::Sequence(parts) => self.list(parts),
         }
+    }
+
+    /// Which of a call's arguments a compiler must be told to pass as the address of its result.
+    fn result_address(&self, call: &Expression) -> Option<u32> {
+        let all = &self.function.result_addresses;
+        let found = all.binary_search_by_key(&call.address?, |it| it.0).ok()?;
+        (self.style == Style::Compiling).then_some(all[found].1)
     }
 
     fn unary(&mut self, operator: Unary, operand: &Expression) {

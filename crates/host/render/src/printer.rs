@@ -104,6 +104,9 @@ impl<'p> Printer<'p> {
         if let Some(convention) = function.convention.as_ref().filter(|_| self.style == Style::Compiling) {
             self.text(&format!("{convention} "));
         }
+        let result_address = function.result_address.filter(|_| self.style == Style::Compiling);
+        let result_address = result_address.and_then(|it| function.parameters.get(it as usize)?.variable);
+        self.text(if result_address.is_some() { "RETURNS_STRUCTURE " } else { "" });
         self.declare(function.ty(function.result), |printer| {
             printer.name(Referent::Global(function.entry));
             printer.parameters();
@@ -116,6 +119,12 @@ impl<'p> Printer<'p> {
         self.declare_locals(&locals);
         if !locals.is_empty() {
             self.new_line_at(0);
+        }
+        if let Some(index) = result_address {
+            self.new_line();
+            self.text("TAKE_RESULT_ADDRESS(");
+            self.variable(index);
+            self.text(");");
         }
         self.statements(&function.body);
         self.close_block();

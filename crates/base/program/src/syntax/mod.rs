@@ -4,12 +4,14 @@
 //! they do in C, with the types of their operands, and brackets are left to the printers. Signed arithmetic wraps, and
 //! `char` is signed.
 
+mod records;
 mod typing;
 pub mod vectors;
 mod walk;
 
 use serde::{Deserialize, Serialize};
 
+pub use self::records::{own_members, results_name, word_count, words_type};
 pub use self::typing::{IntegerType, Typing};
 pub use self::walk::{Part, PartMut};
 use crate::nesting::nested;
@@ -26,6 +28,10 @@ pub struct Function {
     pub variadic: bool,
     /// Such as `__stdcall`, if it is not the platform's usual one.
     pub convention: Option<String>,
+    /// Which parameter has the address for a structure that it returns, and likewise which argument of each of these calls.
+    /// They are here only where C would pass an ordinary pointer in another way.
+    pub result_address: Option<u32>,
+    pub result_addresses: Vec<(Address, u32)>,
     /// The size of a pointer.
     pub word: u8,
     /// Stack variables that one address can reach, and that are therefore shown as the members of one structure.
@@ -181,6 +187,8 @@ pub enum ExpressionKind {
     Null,
     /// An enumerator, or one of the system's named numbers.
     Constant(String),
+    /// A number that is read by its names, of which there is at least one. Their bits together are the number's.
+    Named(Vec<String>, Box<Expression>),
     Unary(Unary, Box<Expression>),
     Binary(Binary, Box<Expression>, Box<Expression>),
     /// `a ? b : c`.
@@ -286,17 +294,39 @@ pub enum Intrinsic {
     RoundTowardZero,
     PopCount,
     LeadingZeros,
+    /// These have the size of their first operand. A count is taken modulo its bits.
+    TrailingZeros(u32),
+    SwapBytes(u32),
+    ReverseBits(u32),
+    RotateLeft(u32),
+    RotateRight(u32),
     Trap,
     /// With the kernel's name and number for it. If those are not known, the number is the first argument.
     SystemCall(Option<(String, u64)>),
+    Repeated(Repeated),
     ThreadPointer,
     /// These take the last named parameter. They give where the unnamed arguments on the stack start, and where those
     /// in registers have been saved.
     UnnamedOnStack,
     UnnamedInRegisters,
     VaStart,
+    /// A structure of so many words, made of its operands. Any that it lacks are zero.
+    Words(u32),
     /// One that only the processor's description has a name for.
     Other(String),
+}
+
+/// What an x86 instruction with `rep` does. Each goes upwards, an element at a time, and takes what its namesake in the C
+/// library does.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Repeated {
+    Memcpy,
+    Memset,
+    /// As `memset`, with a value of so many bytes and a count of those.
+    Fill(u8),
+    Strlen,
+    /// It gives -1, 0 or 1.
+    Memcmp,
 }
 
 impl Function {
@@ -404,36 +434,4 @@ impl Expression {
         };
         std::mem::discriminant(&self.kind) == std::mem::discriminant(&other.kind) && bare(self) == bare(other)
     }
-}
-
-/// The name of the structure that holds a function's several results. The members are `r0`, `r1` and so on.
-pub fn results_name(members: &[Type]) -> String {
-    let letter = |ty: &Type| match ty {
-        Type::Float(4) => 'f',
-        Type::Float(_) => 'd',
-        _ => 'i',
-    };
-    let letters = String::from_iter(members.iter().map(letter));
-    if letters.contains(['f', 'd']) {
-        format!("results_{letters}")
-    } else {
-        format!("results{}", members.len())
-    }
-}
-
-/// The reverse of [`results_name`].
-pub fn results_members(name: &str, word: u8) -> Option<Vec<Type>> {
-    const MAX_RESULTS: usize = 32;
-    let integer = Type::Unknown(word.into());
-    let rest = name.strip_prefix("results")?;
-    let Some(letters) = rest.strip_prefix('_') else {
-        return Some(vec![integer; rest.parse().ok().filter(|count| (2..=MAX_RESULTS).contains(count))?]);
-    };
-    let member = |letter| match letter {
-        'f' => Some(Type::Float(4)),
-        'd' => Some(Type::Float(8)),
-        'i' => Some(integer.clone()),
-        _ => None,
-    };
-    letters.chars().map(member).collect::<Option<Vec<_>>>().filter(|all| (2..=4).contains(&all.len()))
 }

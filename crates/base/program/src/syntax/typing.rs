@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use super::{Integer, results_members};
+use super::{Integer, own_members};
 use crate::{Definition, Field, FunctionType, Type};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -93,9 +93,9 @@ impl Typing<'_> {
 
     /// How many bytes hold its value.
     pub fn value_size(&self, ty: &Type) -> u32 {
-        let record = |name: &str| match results_members(name, self.word) {
+        let record = |name: &str| match own_members(name, self.word) {
             Some(members) => {
-                members.iter().map(|it| self.value_size(it)).max().unwrap_or(0) * members.len() as u32
+                members.iter().map(|it| self.value_size(&it.1)).max().unwrap_or(0) * members.len() as u32
             }
             None => self.definitions.get(name).map_or(0, Definition::size),
         };
@@ -116,10 +116,10 @@ impl Typing<'_> {
     /// Its offset and its type.
     pub fn member(&self, record: &Type, name: &str) -> Option<(u32, Type)> {
         let Type::Record(record_name) = record.plain() else { return None };
-        if let Some(members) = results_members(record_name, self.word) {
-            let index: usize = name.strip_prefix('r')?.parse().ok()?;
+        if let Some(members) = own_members(record_name, self.word) {
+            let index = members.iter().position(|it| it.0 == name)?;
             let stride = self.value_size(record) / members.len() as u32;
-            return Some((stride * index as u32, members.get(index)?.clone()));
+            return Some((stride * index as u32, members[index].1.clone()));
         }
         let Definition::Record { fields, is_union, .. } = self.definitions.get(record_name)? else {
             return None;

@@ -18,7 +18,7 @@ macro_rules! walks {
                 use ExpressionKind::*;
                 match &$($mutable)? self.kind {
                     Unary(_, operand) | Cast(_, operand) | Promotion(operand) | BitCast(_, operand) => each(operand),
-                    Member { of, .. } | Bytes { of, .. } => each(of),
+                    Member { of, .. } | Bytes { of, .. } | Named(_, of) => each(of),
                     Binary(_, left, right) | Assign(_, left, right) | Index(left, right) => {
                         each(left);
                         each(right);

@@ -67,6 +67,8 @@ pub struct Step {
     pub slot: Option<(i32, ReferenceKind)>,
     /// All that it accesses there: how far below that place it starts, and how many bytes.
     pub extent: (u8, u8),
+    /// It puts an address in a register that is this far above the stack pointer.
+    pub points_at: Option<i16>,
     /// It writes to memory.
     pub stores: bool,
     /// How many bytes its callee is taken to remove from the stack.
@@ -119,6 +121,8 @@ pub struct Frame {
     pub address_taken: Option<i32>,
     /// Some of the places below that whose addresses it takes.
     pub own_addresses: Vec<i32>,
+    /// The highest place whose address it stores on the stack, as `va_start` does.
+    pub highest_stored: Option<i32>,
     /// Argument registers that it stores untouched, and where.
     pub spills: Vec<(u8, i32)>,
     /// Where it saves the registers that it must preserve.

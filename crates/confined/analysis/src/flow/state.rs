@@ -341,6 +341,11 @@ impl Machine<'_, '_> {
             (OpKind::Sub, Value::Stack(offset), Value::Number(n)) if is_whole => {
                 Value::Stack(offset.wrapping_sub(signed(n)))
             }
+            // x86 indexes an array in one instruction, and the array may be a part of a parameter.
+            (OpKind::Add, Value::Unknown, Value::Stack(offset)) if self.world.abi.float_count.is_some() => {
+                observer.stack(offset, ReferenceKind::Address, 0, Value::Unknown);
+                Value::Unknown
+            }
             (OpKind::Add, Value::Pointer(base), Value::Number(n))
             | (OpKind::Add, Value::Number(n), Value::Pointer(base))
                 if is_whole =>
@@ -356,6 +361,7 @@ impl Machine<'_, '_> {
             (OpKind::And, Value::Anchor(base), Value::Number(0xffff_fffc)) => {
                 Value::Anchor(Address(base.0 & !3))
             }
+            (OpKind::Or, _, Value::Number(ones)) if signed(ones) == -1 => Value::Number(ir::mask(op.size)),
             (kind, Value::Number(a), Value::Number(b)) => {
                 kind.apply(op.size, a, b).map_or(Value::Unknown, Value::Number)
             }

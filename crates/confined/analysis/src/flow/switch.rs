@@ -36,6 +36,9 @@ struct Lookup {
     base: Address,
     stride: u64,
     index: Id,
+    /// The product, and by how much the index goes up from one case to the next.
+    scaled: Id,
+    step: u64,
     /// It is not read but jumped into.
     is_code: bool,
 }
@@ -175,6 +178,10 @@ fn examine(tracer: &Tracer, trace: &Trace) -> Outcome {
         Table { target, lookup, outer, guarded, site }
     };
     let direct = table(outer, None);
+    if let (None, Some(count)) = (direct.guarded, masked_count(tracer, outer)) {
+        let lookup = Lookup { index: outer.scaled, step: outer.stride, ..outer };
+        return Outcome::Table(Table { guarded: Some(count), ..table(lookup, None) });
+    }
     // A sparse switch maps its index through a table of bytes first.
     let inner =
         find_lookup(tracer, outer.index).filter(|inner| direct.guarded.is_none() && inner.stride == 1);
@@ -204,7 +211,7 @@ fn indexed(tracer: &Tracer, address: Id) -> Option<Lookup> {
     };
     let base = Some(Address(expressions.value(base)?)).filter(is_table)?;
     let (index, stride) = scale(tracer, scaled);
-    Some(Lookup { base, stride, index, is_code: false })
+    Some(Lookup { base, stride, index, scaled, step: 1, is_code: false })
 }
 
 /// What is multiplied, and by how much.
@@ -232,6 +239,17 @@ fn scale(tracer: &Tracer, id: Id) -> (Id, u64) {
         },
         _ => (id, 1),
     }
+}
+
+/// How many cases there are, if a mask cuts the index short after it has been scaled. The switch is then on that product.
+fn masked_count(tracer: &Tracer, lookup: Lookup) -> Option<u64> {
+    let expressions = &tracer.expressions;
+    let Node::Op(OpKind::And, _, _, mask) = expressions.node(expressions.core(lookup.scaled)) else {
+        return None;
+    };
+    let count = (expressions.value(mask)? / lookup.stride).checked_add(1)?;
+    (lookup.stride > 1 && count.is_power_of_two() && count < capacity(tracer, lookup.index).min(0x100))
+        .then_some(count)
 }
 
 /// How many values of the index the path's branches let through.
@@ -314,10 +332,10 @@ fn combine(tracer: &mut Tracer, jump: usize, outcomes: &[Outcome]) -> Option<Res
 
 /// Adds a table's cases to `switch`, unless they turn out to be other functions.
 fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option<()> {
-    let Lookup { base, stride, index, is_code } = table.lookup;
+    let Lookup { base, stride, index, step, is_code, .. } = table.lookup;
     let world = &*tracer.world;
     let variable = tracer.expressions.core(index);
-    let evaluate = |id, value| tracer.expressions.evaluate(world, id, (variable, value), &mut { FUEL });
+    let evaluate = |id, case| tracer.expressions.evaluate(world, id, (variable, case * step), &mut { FUEL });
     let homes = [world.window(switch.jump), world.window(tracer.body.entry)];
     // With a frame up, a bounded table outweighs the guess that made a function of one of its cases.
     let has_frame = tracer
@@ -357,7 +375,7 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
             && !is_function
             && (is_code || !(base..base + stride * (count + 1)).contains(&target));
         if is_case && !is_hole(target) && (is_home(target) || table.guarded.is_some()) {
-            switch.cases.push((count as u32, target));
+            switch.cases.push(((count * step) as u32, target));
             // A table among the code ends where the first case after it starts.
             end = if target > base && table.guarded.is_none() && !is_code { end.min(target) } else { end };
         } else if !is_hole(target) {

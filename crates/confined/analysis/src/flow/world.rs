@@ -195,6 +195,14 @@ impl<'a> World<'a> {
     pub fn popped_by(&self, callee: Callee) -> Option<u16> {
         let image = self.memory.image;
         match callee {
+            Callee::Import(slot)
+                if image.arch == Arch::X86
+                    && self
+                        .import_in(slot)
+                        .is_some_and(|it| prototypes::with_result_address(image, &it.name).is_some()) =>
+            {
+                Some(4)
+            }
             _ if (image.arch, image.platform) != (Arch::X86, Platform::Windows)
                 && !matches!(callee, Callee::Code(_)) =>
             {

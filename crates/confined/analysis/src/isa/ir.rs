@@ -194,6 +194,10 @@ pub enum Role {
     /// Calls the function of a thread-local descriptor, which changes only the register of results.
     CallsDescriptor,
     SystemCall,
+    /// An x86 string instruction with `rep`.
+    Repeats,
+    /// May make those go downwards.
+    SetsDirection,
     /// Loads x87's control word.
     SetsRounding,
     /// Rounds as that word says.

@@ -8,7 +8,7 @@ mod x86;
 pub use program::processor::Abi;
 use program::{Address, Arch, Memory, Result};
 pub use x86::position::dependence as x86_position_dependence;
-pub use x86::rounding_mode as x87_rounding_mode;
+pub use x86::{StringOperation, rounding_mode as x87_rounding_mode, string_operation};
 
 use self::ir::Lifted;
 

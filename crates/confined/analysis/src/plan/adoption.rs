@@ -28,9 +28,9 @@ impl Adopted {
                 given.extend(
                     storages(world, parameters).into_iter().zip(parameters.iter().map(|it| it.ty.clone())),
                 );
-                adopted.note(world, inferred.results.get(&entry), result);
+                adopted.note(world, inferred.results.get(&entry).as_ref(), result);
             }
-            for (storage, ty) in inferred.parameters.get(&entry).into_iter().flatten() {
+            for (storage, ty) in &inferred.parameters.get(&entry).unwrap_or_default() {
                 given
                     .iter()
                     .filter(|it| it.0 == *storage)

@@ -14,6 +14,7 @@ pub fn describe(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Frame
         canaries.filter_map(|(address, _)| body.steps[body.step_at(*address)?].slot).map(|slot| slot.0);
     let mut reserved =
         Vec::from_iter(body.frame.saves.iter().copied().chain(canaries).chain(other_saves(world, steps)));
+    reserved.extend(saves_of_conditions(world, body).iter().filter_map(|it| Some(it.slot?.0)));
     reserved.sort_unstable();
     let places = steps.iter().flat_map(|it| {
         [it.depth.map(|depth| depth + world.memory.image.arch.stack_bias()), it.slot.map(|slot| slot.0)]
@@ -39,6 +40,21 @@ pub fn describe(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Frame
         unnamed: unnamed(world, facts, body, plan),
         aligned_at: aligned_at(world, steps),
     }
+}
+
+/// PowerPC's callees keep some fields of the condition register: `mfcr` fetches them all, and a store saves them.
+pub fn saves_of_conditions<'b>(world: &World, body: &'b Body) -> Vec<&'b Step> {
+    let is_powerpc = world.memory.image.arch == Arch::PowerPc || world.memory.image.arch.is_powerpc64();
+    let is_fetch =
+        |it: &Step| world.memory.number(it.address, 4).is_some_and(|word| word & 0xfc00_07fe == 0x7c00_0026);
+    let save = |index: usize| {
+        let register = body.steps[index].writes;
+        let next = body.steps[index + 1..]
+            .iter()
+            .find(|it| (it.reads.any | it.reads.maybe | it.writes) & register != 0)?;
+        matches!(next.slot, Some((_, ReferenceKind::Write))).then_some(next)
+    };
+    (0..body.reachable).filter(|it| is_powerpc && is_fetch(&body.steps[*it])).filter_map(save).collect()
 }
 
 fn aligned_at(world: &World, steps: &[Step]) -> Option<i32> {

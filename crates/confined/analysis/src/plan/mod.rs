@@ -6,9 +6,11 @@ mod calls;
 mod declared;
 mod divisions;
 mod frame;
+mod numbers;
 mod omissions;
 mod parameters;
 mod protector;
+mod repeats;
 mod returns;
 mod stack_pointer;
 
@@ -43,16 +45,20 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     }
     plan.rewrites.extend(stack_pointer::rewrites(&mut tracer));
     plan.rewrites.extend(rounding(&tracer));
+    plan.rewrites
+        .extend(frame::saves_of_conditions(tracer.world, body).iter().map(|it| (it.address, Rewrite::Skip)));
     plan.rewrites.extend(flags_at_entry(tracer.world, body.entry, plan.thumb).map(|it| (body.entry, it)));
+    let repeats = repeats::find(&mut tracer, &mut plan);
     find_thread_locals(tracer.world, facts, body, &mut plan);
     divisions::add(world, facts, body, &mut plan);
     add_symbols(world, facts, body, &mut plan);
-    calls::add(world, body, &mut plan);
+    calls::add(world, body, &repeats, &mut plan);
     plan.frame = frame::describe(world, facts, body, &plan);
     plan.rewrites.extend(returns::rewrites(world, body, &plan));
     omissions::add(world, body, &mut plan);
-    plan.numbers = numbers(world, body);
+    plan.numbers = like_addresses(world, body);
     declared::add(world, facts, body, &mut plan);
+    numbers::add(world, body, &mut plan);
     plan
 }
 
@@ -153,8 +159,8 @@ fn find_thread_locals(world: &World, facts: &Facts, body: &Body, plan: &mut Plan
     }
 }
 
-/// Those that its code has or reads, and that look like the decompiler's addresses or their negations.
-fn numbers(world: &World, body: &Body) -> Vec<u32> {
+/// The numbers that its code has or reads, and that look like the decompiler's addresses or their negations.
+fn like_addresses(world: &World, body: &Body) -> Vec<u32> {
     let memory = world.memory;
     let has_immediates = world.abi.return_address_size > 0;
     let code = body
@@ -256,11 +262,13 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
     let result_register = given.as_ref().and_then(|given| given.result_register);
     if let Some(import) = world.import_in(real) {
         let pops = world.popped_by(Callee::Import(real)).filter(|_| varies);
+        let prototype = match given {
+            Some(given) => declared::with_meanings(given.prototype, world.import_prototype(import)),
+            None => world.import_prototype(import),
+        };
         return plan::Callee {
-            prototype: match given {
-                Some(given) => declared::with_meanings(given.prototype, world.import_prototype(import)),
-                None => world.import_prototype(import),
-            },
+            result_address: result_address(world, &prototype, pops.unwrap_or(0)),
+            prototype,
             result_register,
             import: Some(real),
             returns: world.import_returns(real),
@@ -279,6 +287,7 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
     let inferred = || Prototype::Inferred {
         parameters: signature.parameters.clone(),
         open: signature.open,
+        structure: signature.structure,
         result: signature.result,
     };
     let declared = match given {
@@ -286,11 +295,13 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
         Some(given) => declared::fitted(world, function, given.prototype.clone()).or(Some(given.prototype)),
         None => declared::prototype(world, facts, function),
     };
+    let prototype = declared.unwrap_or_else(inferred);
     plan::Callee {
         address,
         import: None,
         result_register,
-        prototype: declared.unwrap_or_else(inferred),
+        result_address: result_address(world, &prototype, signature.pops),
+        prototype,
         results: match signature.result {
             Returns::Several(count) => {
                 let whole =
@@ -306,6 +317,21 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
         pops: varies.then_some(signature.pops),
         parameter_types: Vec::new(),
         result_type: None,
+    }
+}
+
+/// AArch64 has a register for it. On x86 outside Windows, it is the one argument that a callee takes off the stack.
+fn result_address(world: &World, prototype: &Prototype, pops: u16) -> Option<Storage> {
+    let (abi, image) = (world.abi, world.memory.image);
+    let in_register = abi.result_pointer.map(Storage::Register);
+    match prototype {
+        _ if image.arch == Arch::X86 && image.platform != program::Platform::Windows => {
+            (pops == 4).then_some(Storage::Stack(abi.first_stack_argument))
+        }
+        Prototype::Inferred { parameters, .. } => {
+            in_register.filter(|it| parameters.iter().any(|own| own.storage == *it))
+        }
+        _ => None,
     }
 }
 

@@ -1,9 +1,7 @@
 //! Finds the code that the C does not show, or might not.
 
-use std::collections::BTreeSet;
-
-use program::plan::{Callee, Plan};
-use program::{Arch, Format, Platform, Prototype, Storage, Warning};
+use program::plan::Plan;
+use program::{Format, Warning};
 
 use crate::flow::{Body, Kind, Step, World};
 use crate::isa::ir::Role;
@@ -11,50 +9,6 @@ use crate::isa::ir::Role;
 pub fn add(world: &World, body: &Body, plan: &mut Plan) {
     plan.effects = effects(body);
     plan.warnings.extend(handlers(world, body));
-    let own = plan.callee(plan.entry).filter(|_| plan.frame.unnamed.is_none());
-    plan.warnings
-        .extend(own.and_then(|it| structure_by_value(world, it)).map(|it| Warning::at(plan.entry, it.own)));
-    let mut seen = BTreeSet::new();
-    let at_call = |step: &Step| {
-        let callee = plan.callee(step.callee()?.address()?).filter(|it| seen.insert(it.address))?;
-        Some(Warning::at(step.address, structure_by_value(world, callee)?.at_call))
-    };
-    plan.warnings.extend(Vec::from_iter(body.steps[..body.reachable].iter().filter_map(at_call)));
-}
-
-struct Messages {
-    own: &'static str,
-    at_call: &'static str,
-}
-
-/// The C shows such a structure as words or as a pointer, which a compiler would pass in another way.
-fn structure_by_value(world: &World, callee: &Callee) -> Option<Messages> {
-    let (Prototype::Inferred { parameters, .. }, abi) = (&callee.prototype, world.abi) else { return None };
-    let in_registers = |float| {
-        parameters.iter().filter(|it| matches!(it.storage, Storage::Register(_)) && it.float == float).count()
-    };
-    let has_room =
-        in_registers(false) < abi.integer_arguments.len() && in_registers(true) < abi.float_arguments.len();
-    let has_words = parameters.iter().any(|it| matches!(it.storage, Storage::Stack(_)) && !it.float);
-    let image = world.memory.image;
-    if abi.float_count.is_some() && has_room && has_words {
-        Some(Messages {
-            own: "its last parameters are on the stack, as the words of a structure or a `long double`",
-            at_call: "this call's last arguments are the words of a structure or a `long double`",
-        })
-    } else if parameters.iter().any(|it| Some(it.storage) == abi.result_pointer.map(Storage::Register)) {
-        Some(Messages {
-            own: "it returns a structure, whose address is shown as its last parameter",
-            at_call: "this call returns a structure, whose address is shown as its last argument",
-        })
-    } else {
-        (image.arch == Arch::X86 && image.platform != Platform::Windows && callee.pops == Some(4)).then_some(
-            Messages {
-                own: "it returns a structure, whose address is shown as its first parameter",
-                at_call: "this call returns a structure, whose address is shown as its first argument",
-            },
-        )
-    }
 }
 
 /// The starts of the blocks that call, or store elsewhere than in the frame.

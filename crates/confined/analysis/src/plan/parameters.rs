@@ -19,6 +19,7 @@ pub fn add_given_types(world: &World, entry: Address, callee: &mut Callee) {
         return;
     }
     let Prototype::Declared { parameters, .. } = &mut callee.prototype else {
+        replace_words(world, &given, &mut callee.prototype);
         callee.parameter_types = given;
         return;
     };
@@ -27,6 +28,15 @@ pub fn add_given_types(world: &World, entry: Address, callee: &mut Callee) {
             parameter.ty = ty.clone();
         }
     }
+}
+
+/// A structure that is given as the type of one on the stack takes the place of its words.
+fn replace_words(world: &World, given: &[(Storage, Type)], prototype: &mut Prototype) {
+    let Prototype::Inferred { parameters, structure, .. } = prototype else { return };
+    let Some((Storage::Stack(start), ty)) = given.iter().find(|it| Some(it.0) == *structure) else { return };
+    let covered = start + 1..start.saturating_add(stated::size_of(&world.stated, ty).min(1 << 16) as i32);
+    parameters.retain(|it| !matches!(it.storage, Storage::Stack(place) if covered.contains(&place)));
+    *structure = None;
 }
 
 pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
@@ -43,7 +53,7 @@ pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
         inferred
             .parameters
             .get(&entry)
-            .into_iter()
+            .iter()
             .flatten()
             .filter(fits)
             .map(|(storage, ty)| (*storage, world.stated.renamed(ty))),
@@ -52,7 +62,7 @@ pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
         .results
         .get(&entry)
         .filter(|_| matches!(result, Returns::In(slot) if is_word(slot)))
-        .map(|it| world.stated.renamed(it));
+        .map(|it| world.stated.renamed(&it));
 }
 
 fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {

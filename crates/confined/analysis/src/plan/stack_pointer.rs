@@ -23,8 +23,7 @@ pub fn rewrites(tracer: &mut Tracer) -> Vec<(Address, Rewrite)> {
         }
     }
     for (index, step) in body.steps[..body.reachable].iter().enumerate() {
-        if step.depth.is_none() && step.writes & bit(pointer) != 0 && finder.tracer.world.abi.shows_arguments
-        {
+        if step.depth.is_none() && step.writes & bit(pointer) != 0 {
             finder.allocation(index, probed_to);
         }
     }

@@ -27,6 +27,8 @@ pub struct Block {
     /// A format says that there is no more.
     pub is_counted: bool,
     pub pushed: Pushed,
+    /// How many words it puts on the stack for its call, if that may pass a structure.
+    pub stored_words: u8,
     pub result: ResultWrite,
     /// Whether it leaves a value unread in the register of a result's other half, if it touches that.
     pub leaves_second: Option<bool>,
@@ -97,7 +99,7 @@ impl Graph {
         let number = |callee| callees.binary_search(&callee).unwrap_or(callees.len() - 1) as u32;
         let (mut reads, mut writes, mut result) = (Reads::default(), 0, ResultWrite::default());
         let (mut next, mut given, mut leaves_second, mut first) = (Vec::new(), 0, None, 0);
-        let abi = world.abi;
+        let (abi, read_back) = (world.abi, std::cell::OnceCell::new());
         let x87_result = abi.extended_result.filter(|_| has_x87);
         let after_x87_results = Vec::from_iter(x87_result.into_iter().flat_map(|_| {
             let is_taken = |it: &usize| steps[*it].callee().is_some() && stacks::takes_x87_result(body, *it);
@@ -169,6 +171,12 @@ impl Graph {
                     Pushed::of(abi, &steps[first..=index])
                 } else {
                     Pushed::default()
+                },
+                stored_words: match step.kind {
+                    Kind::Call(Callee::Code(_)) => {
+                        stacks::stored_words(abi, &steps[first..=index], steps, &read_back)
+                    }
+                    _ => 0,
                 },
                 result,
                 leaves_second: leaves_second.take(),

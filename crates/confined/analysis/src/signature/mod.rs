@@ -20,6 +20,7 @@ mod summary;
 mod votes;
 
 pub use graph::{Exit, Graph, counted_floats};
+pub use read::MAX_STRUCTURE_WORDS;
 pub use solve::{Solved, solve};
 pub use stacks::takes_x87_result;
 pub use summary::Summary;

@@ -11,7 +11,9 @@ use crate::isa::ir::{Reads, bit};
 #[derive(Clone, Copy, Default)]
 pub struct Passed {
     pub registers: u64,
-    /// How many words it takes on the stack, to hand them to a function that it jumps to.
+    /// Those that some caller sets for nothing else.
+    pub given: u64,
+    /// How many words it takes on the stack, to hand on their address, or to hand them to a function that it jumps to.
     pub stack_words: i32,
     /// That function may take more.
     pub is_stack_open: bool,
@@ -25,19 +27,27 @@ impl Solver<'_, '_> {
     pub fn find_passed(&self, levels: &[Vec<usize>], imported: &[Option<i32>]) -> Vec<Passed> {
         let (count, arguments) = (self.nodes.len(), self.abi.argument_registers());
         let (mut given, mut always_set) = (vec![0; count], vec![u32::MAX; count]);
-        let mut lacking = vec![0; count];
+        let (mut lacking, mut fewest_words) = (vec![0; count], vec![None; count]);
         for node in &self.nodes {
             for vote in &node.solved.votes {
                 let callee = node.callees[vote.callee as usize] as usize;
                 lacking[callee] |= vote.lacking;
                 given[callee] |= vote.given;
                 always_set[callee] &= vote.set;
+                if vote.stored_words > 0 {
+                    fewest_words[callee] =
+                        Some(vote.stored_words.min(fewest_words[callee].unwrap_or(u8::MAX)));
+                }
             }
         }
         let mut passed = vec![Passed::default(); count];
         for &function in levels.iter().rev().flatten() {
             let (node, reads) = (&self.nodes[function], self.effects[function].reads);
             passed[function].has_callers = !node.callers.is_empty();
+            passed[function].given = unpack(given[function], arguments);
+            if super::read::hands_on_structure(self.abi, node.summary) {
+                passed[function].stack_words = fewest_words[function].map_or(0, i32::from);
+            }
             if reads.maybe & !node.solved.refuted == 0 || node.summary.named.is_some() {
                 continue;
             }
@@ -66,7 +76,13 @@ impl Solver<'_, '_> {
                     Some(other) => {
                         let words =
                             super::read::stack_words(self.abi, other.summary).max(passed[callee].stack_words);
-                        (words, passed[callee].is_stack_open || other.summary.address_taken.is_some())
+                        let is_sized = passed[callee].stack_words > 0
+                            && super::read::hands_on_structure(self.abi, other.summary);
+                        (
+                            words,
+                            passed[callee].is_stack_open
+                                || (other.summary.address_taken.is_some() && !is_sized),
+                        )
                     }
                     None => {
                         imported.get(callee - count).copied().flatten().map_or((0, true), |it| (it, false))

@@ -9,6 +9,7 @@ use crate::isa::Abi;
 use crate::isa::ir::{Reads, Register, bit};
 
 const MAX_STACK_PARAMETERS: i32 = 32;
+pub const MAX_STRUCTURE_WORDS: i32 = 128;
 const MAX_UNREAD_WORDS: i32 = 3;
 
 fn slot(abi: &Abi, reads: Reads, register: Register, float: bool) -> Slot {
@@ -31,10 +32,31 @@ pub fn stack_words(abi: &Abi, summary: &Summary) -> i32 {
     read.unwrap_or(0).max(i32::from(summary.pops) / word)
 }
 
+/// Whether it takes the address of a structure that it is given by value. Then only its callers show the size.
+pub fn hands_on_structure(abi: &Abi, summary: &Summary) -> bool {
+    let (first, word) = (abi.first_stack_argument, i32::from(abi.word));
+    let is_start = |place: i32| match abi.float_count {
+        Some(_) => {
+            place < first + MAX_STRUCTURE_WORDS * word && summary.named.is_none() && !summary.may_be_variadic
+        }
+        // On x86, any later one is as likely the start of unnamed arguments.
+        None => {
+            abi.registers_are_optional
+                && place == first
+                && summary.pops == 0
+                && summary.stack_reads.iter().all(|it| it.0 < first)
+        }
+    };
+    summary.structure_from.is_some() || summary.address_taken.is_some_and(is_start)
+}
+
 fn stack_parameters(abi: &Abi, summary: &Summary, words: i32) -> Vec<Slot> {
     let (mut place, word, mut slots) = (abi.first_stack_argument, abi.word, Vec::new());
     while place < abi.first_stack_argument + words.min(MAX_STACK_PARAMETERS) * i32::from(word) {
         let read = summary.stack_reads.iter().filter(|read| read.0 == place).map(|read| read.1).max();
+        let has_more =
+            summary.stack_reads.iter().any(|it| (place + 1..place + i32::from(word)).contains(&it.0));
+        let read = read.filter(|size| *size >= word || !has_more);
         let size = match read {
             // x86 has doubles and long doubles at any multiple of its word.
             Some(size @ (8 | 10)) if abi.return_address_size > 0 => size,
@@ -66,7 +88,8 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
     // It points past all that it reads, at something that follows a named parameter.
     let points_past = reached
         .is_some_and(|place| place >= first + words * word && (place > first || integers > 0))
-        && (abi.registers_are_optional || abi.return_address_size == 0 || summary.has_spills)
+        && (abi.registers_are_optional || abi.return_address_size == 0 || summary.may_be_variadic)
+        && summary.structure_from.is_none()
         && !(abi.registers_are_optional && integers > 0)
         && summary.pops == 0
         && !abi.has_many_results;
@@ -75,13 +98,20 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         words = words.max((place - first) / word + i32::from(!variadic));
     }
     // Registers are used up before the stack is, unless what is there is a structure or a long double.
-    let are_all_defined = abi.declared_arguments().iter().all(|it| solved.refuted & bit(*it) == 0);
+    let registers = abi.declared_arguments();
+    let are_all_defined = registers.iter().all(|it| solved.refuted & bit(*it) == 0);
     let is_plain =
         floats < abi.float_arguments.len().max(1) && summary.stack_reads.iter().all(|it| it.1 != 10);
-    if words > 0
-        && (abi.positional || (are_all_defined && is_plain && reached.is_none() && !abi.has_many_results))
+    let may_be_passed = if passed.has_callers { passed.given } else { reads.maybe };
+    let ignores_several = abi.float_count.is_some()
+        && words > 1
+        && integers + 2 <= registers.len()
+        && registers[integers..].iter().all(|it| may_be_passed & bit(*it) == 0);
+    let fills_registers = are_all_defined && is_plain && reached.is_none() && !ignores_several;
+    if summary.structure_from.is_some()
+        || (words > 0 && (abi.positional || (fills_registers && !abi.has_many_results)))
     {
-        integers = integers.max(abi.declared_arguments().len());
+        integers = integers.max(registers.len());
     }
     // All before the first that it saves are named, even if it does not use them.
     integers = integers.max(summary.named.map_or(0, |named| named.count_ones() as usize));
@@ -93,22 +123,43 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
             let is_float = taken & bit(float) != 0 && reads.any & bit(integer) == 0;
             slot(abi, reads, if is_float { float } else { integer }, is_float)
         }));
+    } else if floats > 0 && abi.own_address.is_some() {
+        // 32-bit MIPS has floating-point registers only for the first arguments, which use up general ones too.
+        parameters.extend(abi.float_arguments[..floats].iter().map(|it| slot(abi, reads, *it, true)));
+        let used_up =
+            parameters.iter().fold(0, |end: u8, it| end.next_multiple_of(it.size) + it.size) / abi.word;
+        parameters.extend(
+            abi.integer_arguments[..integers]
+                .iter()
+                .skip(used_up.into())
+                .map(|it| slot(abi, reads, *it, false)),
+        );
     } else {
         parameters.extend(abi.integer_arguments[..integers].iter().map(|it| slot(abi, reads, *it, false)));
         parameters.extend(abi.float_arguments[..floats].iter().map(|it| slot(abi, reads, *it, true)));
     }
-    // With registers to spare, x86-64 passes only one thing on the stack that has two words. A part of a larger structure
-    // is read in other ways.
+    // With registers to spare, x86-64 passes only structures and long doubles on the stack.
     let stack_reads = || summary.stack_reads.iter().filter(|it| it.0 >= first);
     let is_read_whole = stack_reads().all(|it| (it.0 == first && it.1 >= 8) || it.0 == first + 8)
         && stack_reads().map(|it| it.0).min().is_none_or(|lowest| lowest == first);
-    if words == 2
-        && is_read_whole
-        && abi.float_count.is_some()
-        && integers < abi.integer_arguments.len()
-        && floats < abi.float_arguments.len()
-    {
+    let has_room =
+        abi.float_count.is_some() && integers < registers.len() && floats < abi.float_arguments.len();
+    let are_long_doubles =
+        stack_reads().any(|it| it.1 == 10) && stack_reads().all(|it| (it.0 - first) % 16 == 0 && it.1 == 10);
+    let whole = |index| Slot { storage: Storage::Stack(first + index * word), size: abi.word, float: false };
+    let mut structure = summary.structure_from.map(Storage::Register);
+    if words == 2 && is_read_whole && has_room && (reached.is_none() || are_long_doubles) {
         parameters.push(Slot { storage: Storage::Stack(first), size: 10, float: true });
+    } else if structure.is_some() || (words > 0 && has_room && !variadic && !are_long_doubles) {
+        structure = structure.or(Some(Storage::Stack(first)));
+        parameters.extend((0..words.min(MAX_STRUCTURE_WORDS)).map(whole));
+    } else if abi.registers_are_optional
+        && (words > MAX_STACK_PARAMETERS
+            || (hands_on_structure(abi, summary) && passed.has_callers && passed.stack_words != 1))
+    {
+        // The first word may be the address for its result.
+        structure = Some(Storage::Stack(first + if summary.pops == 4 { word } else { 0 }));
+        parameters.extend((0..words.min(MAX_STRUCTURE_WORDS)).map(whole));
     } else {
         parameters.extend(stack_parameters(abi, summary, words));
     }
@@ -151,7 +202,11 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
     };
     let several = if let Returns::Several(count) = result { count.into() } else { 0 };
     let changed = abi.integer_arguments[..several].iter().fold(effect.clobbers, |all, it| all | bit(*it));
-    let open = may_take_more || reached.is_some() || variadic;
+    let is_sized = (structure.is_some() || hands_on_structure(abi, summary))
+        && (passed.stack_words > 0 || !passed.has_callers);
+    let open = (may_take_more && structure.is_none())
+        || ((reached.is_some() || summary.structure_from.is_some()) && !is_sized)
+        || variadic;
     // On 32-bit processors, an argument of eight bytes starts at an even register.
     let is_gap = |(position, register): &(usize, &Register)| {
         let next = abi.declared_arguments().get(position + 1..position + 3).unwrap_or_default();
@@ -159,13 +214,17 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
             && position % 2 == 1
             && next.len() == 2
             && next.iter().all(|it| taken & bit(*it) != 0);
-        taken & bit(**register) == 0 && !open && (aligns || solved.refuted & bit(**register) != 0)
+        taken & bit(**register) == 0
+            && !open
+            && summary.structure_from.is_none_or(|first| **register < first)
+            && (aligns || solved.refuted & bit(**register) != 0)
     };
     let gaps = abi.integer_arguments[..integers].iter().enumerate().filter(is_gap).map(|it| bit(*it.1)).sum();
     Signature {
         parameters,
         open,
         variadic,
+        structure,
         result,
         preserves: abi.volatile & !changed & !abi.extended_result.map_or(0, bit),
         gaps,

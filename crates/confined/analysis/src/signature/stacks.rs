@@ -1,5 +1,8 @@
 //! What a function's use of its two stacks says of registers: those that it pushes, and x87's.
 
+use std::cell::OnceCell;
+use std::collections::BTreeSet;
+
 use program::ReferenceKind;
 
 use crate::flow::{Body, Kind, Step};
@@ -37,6 +40,42 @@ impl Pushed {
         let taken = self.0.into_iter().filter(|(_, position)| (1..=words).contains(position));
         taken.fold(Reads::default(), |all, (register, _)| all | Reads::of(register, word))
     }
+}
+
+/// How many words in a row a block stores at the top of the stack, for the call that ends it. Those that any of the
+/// function's `steps` reads are its own. `read_back` keeps those places.
+pub fn stored_words(abi: &Abi, block: &[Step], steps: &[Step], read_back: &OnceCell<Vec<i32>>) -> u8 {
+    let has_structures = abi.float_count.is_some() || abi.remainder != 0 || abi.registers_are_optional;
+    if abi.registers_are_optional && block.last().is_some_and(|call| call.depth.is_none()) {
+        let moves = block.iter().rev().skip(1).filter(|it| it.writes & bit(abi.stack_pointer) != 0);
+        return moves.take_while(|it| it.stores).take(u8::MAX.into()).count() as u8;
+    }
+    let Some(top) = block.last().and_then(|call| call.depth).filter(|_| has_structures) else { return 0 };
+    let (word, stack) = (i32::from(abi.word), bit(abi.stack_pointer));
+    let places = |step: &Step, kind| {
+        let start = step.slot.filter(|it| it.1 == kind).map(|it| it.0 - i32::from(step.extent.0));
+        start
+            .map_or(0..0, |start| start / word * word..start + i32::from(step.extent.1))
+            .step_by(abi.word.into())
+    };
+    // ARM pushes only to save registers.
+    let stores = block
+        .iter()
+        .filter(|it| it.stores && it.callee().is_none() && (abi.link.is_none() || it.writes & stack == 0));
+    let stored = stores
+        .flat_map(|it| places(it, ReferenceKind::Write))
+        .filter_map(|it| u32::try_from((it - top) / word).ok());
+    let count = stored.fold(0, |all, it| all | 1_u128.unbounded_shl(it)).trailing_ones() as i32;
+    if count < if abi.word == 4 { 1 } else { 3 } {
+        return 0;
+    }
+    let read_back = read_back.get_or_init(|| {
+        let reads =
+            steps.iter().filter(|it| it.writes & stack == 0).flat_map(|it| places(it, ReferenceKind::Read));
+        BTreeSet::from_iter(reads).into_iter().collect()
+    });
+    let first_own = read_back.get(read_back.partition_point(|it| *it < top));
+    first_own.map_or(count, |place| count.min((place - top) / word)) as u8
 }
 
 /// What an instruction reads. ARM saves spare registers along with its link register, to keep the stack aligned or to

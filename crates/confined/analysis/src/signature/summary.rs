@@ -5,7 +5,7 @@ use program::processor::Registers;
 use serde::{Deserialize, Serialize};
 
 use super::{Exit, Graph};
-use crate::flow::{Body, Callee, Frame, Known};
+use crate::flow::{Body, Callee, Frame, Known, Step};
 use crate::isa::Abi;
 use crate::isa::ir::{Register, bit, registers};
 
@@ -23,13 +23,15 @@ pub struct Summary {
     pub arguments: u64,
     /// If it is variadic, the argument registers that may hold named parameters.
     pub named: Option<u64>,
+    /// The first of the registers that it stores below its arguments on the stack, to make a structure whole again.
+    pub structure_from: Option<Register>,
     /// These four are those of its [`Frame`].
     pub stack_reads: Vec<(i32, u8)>,
     pub address_taken: Option<i32>,
     pub pops: u16,
     pub is_unsure: bool,
-    /// It stores some of its argument registers untouched.
-    pub has_spills: bool,
+    /// It saves argument registers, or asks how many there are to save.
+    pub may_be_variadic: bool,
     /// The callees of its tail calls. Sorted.
     pub jumps_to: Vec<u32>,
     pub branches: bool,
@@ -56,18 +58,20 @@ impl Summary {
             if let Exit::TailCall(callee) = block.exit { Some(callee) } else { None }
         };
         let jumps_to = std::collections::BTreeSet::from_iter(graph.blocks.iter().filter_map(jump));
+        let structure_from = structure_from(world, body);
         let summary = Self {
             callees,
             calls_unknown,
             writes: steps.iter().fold(0, |all, step| all | step.writes) & abi.volatile,
             restored: kept.map_or(0, |it| set(&it.spared)),
             arguments: arguments.unwrap_or(u64::MAX) & abi.argument_registers(),
-            named: named_registers(abi, &body.frame),
+            named: named_registers(abi, &body.frame).filter(|_| structure_from.is_none()),
+            structure_from,
             stack_reads: body.frame.reads.clone(),
             address_taken: body.frame.address_taken.filter(|_| !is_end_of_own_array(world, &body.frame)),
             pops: body.frame.pops,
             is_unsure: body.frame.is_unsure,
-            has_spills: !body.frame.spills.is_empty(),
+            may_be_variadic: body.frame.address_taken.is_some() && may_be_variadic(abi, body),
             jumps_to: jumps_to.into_iter().collect(),
             branches: graph.blocks.len() > 1,
             graph_digest: crate::digest(&graph),
@@ -115,4 +119,26 @@ fn named_registers(abi: &Abi, frame: &Frame) -> Option<u64> {
     let unnamed = (saved > 0).then_some(unsaved + saved)?;
     let named = &abi.integer_arguments[..(abi.integer_arguments.len() - unnamed).max(1)];
     Some(named.iter().fold(0, |set, register| set | bit(*register)))
+}
+
+/// On x86-64, one that saves no general register has either named them all, or takes only floats.
+fn may_be_variadic(abi: &Abi, body: &Body) -> bool {
+    let Some(count) = abi.float_count else { return !body.frame.spills.is_empty() };
+    let first =
+        body.steps.iter().find(|it| (it.reads.any | it.writes) & bit(count) != 0 || it.callee().is_some());
+    first.is_some_and(|it| it.reads.any & bit(count) != 0)
+        || body.frame.spills.iter().any(|it| Some(&it.0) == abi.integer_arguments.last())
+}
+
+/// ARM passes the start of a structure in the last registers. Those are then saved as a variadic function's are. But that
+/// pushes them, or else leaves out the first and keeps their address in a `va_list`.
+fn structure_from(world: &Known, body: &Body) -> Option<Register> {
+    let (abi, frame) = (world.abi, &body.frame);
+    (world.memory.image.arch == program::Arch::Arm).then_some(())?;
+    let homes = abi.integer_arguments.iter().rev().zip(1..).map(|(register, back)| (*register, -4 * back));
+    let (first, start) = homes.take_while(|it| frame.spills.contains(it)).last()?;
+    let is_pushed =
+        |it: &Step| it.stores && it.writes & bit(abi.stack_pointer) != 0 && it.depth >= Some(start);
+    let is_listed = first != abi.integer_arguments[0] && frame.highest_stored >= Some(start);
+    (!is_listed && !body.steps.iter().any(is_pushed)).then_some(first)
 }

@@ -24,6 +24,8 @@ pub struct Vote {
     pub set: u32,
     /// Set for nothing else.
     pub given: u32,
+    /// See [`Block::stored_words`].
+    pub stored_words: u8,
 }
 
 pub fn unpack(packed: u32, arguments: u64) -> u64 {
@@ -64,6 +66,7 @@ pub fn cast(function: Inside) -> Vec<Vote> {
             lacking: pack(lacking, arguments),
             set: pack(set, arguments),
             given: pack(block.given, arguments),
+            stored_words: block.stored_words,
         })
     };
     function.graph.blocks.iter().zip(before).filter_map(vote).collect()

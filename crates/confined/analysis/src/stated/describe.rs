@@ -167,14 +167,20 @@ pub fn declared_function(world: &World, prototype: &Prototype, name: &str) -> De
             parameters.iter().map(|it| (it.ty.unqualified(), it.name.as_str())).collect(),
             *variadic,
         ),
-        Prototype::Inferred { parameters, open, result } => {
+        Prototype::Inferred { parameters, open, structure, result } => {
             let result = match result {
                 Returns::In(slot) => of(slot),
                 Returns::Unknown | Returns::Nothing => Type::Void,
                 Returns::Pair(..) if world.abi.word == 4 => Type::Unknown(8),
                 Returns::Pair(..) | Returns::Several(_) => Type::Unknown(world.abi.word.into()),
             };
-            (result, parameters.iter().map(|slot| (of(slot), "")).collect(), *open)
+            let words = Slot::of_structure(parameters, *structure);
+            let parameter = |(position, slot)| match words.iter().position(|it| *it == position) {
+                Some(0) => Some((program::syntax::words_type(words.len(), world.abi.word), "")),
+                Some(_) => None,
+                None => Some((of(slot), "")),
+            };
+            (result, parameters.iter().enumerate().filter_map(parameter).collect(), *open)
         }
         Prototype::Unknown => return Declared::default(),
     };

@@ -10,7 +10,6 @@ use std::collections::HashMap;
 use std::sync::Arc;
 
 use cdecl::{Outside, Scope, Target};
-use program::inferred::Inferred;
 use program::inspection::TypeOrigin;
 use program::{Address, Declarations, Definition, Entity, Image, Kind, Knowledge, Span, Type, VariableId};
 
@@ -18,6 +17,7 @@ pub use self::describe::{declared_at, declared_function, definitions, type_names
 pub use self::prototype::given_prototype;
 pub use self::understand::understand;
 use crate::prototypes;
+use crate::typing::Inferred;
 
 pub type Stated<'a> = Scope<Sources<'a>>;
 
@@ -117,8 +117,8 @@ impl Outside for Sources<'_> {
     }
 
     fn definition(&self, name: &str) -> Option<Definition> {
-        let own = self.declarations.types.get(name).or(self.inferred.types.get(name));
-        own.cloned().or_else(|| prototypes::definition(self.image, name))
+        let own = self.declarations.types.get(name).cloned().or_else(|| self.inferred.types.get(name));
+        own.or_else(|| prototypes::definition(self.image, name))
     }
 
     fn suggest(&self, name: &str, added: &[&str]) -> Option<String> {

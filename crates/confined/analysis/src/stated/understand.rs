@@ -60,10 +60,10 @@ fn with_inferred_members(stated: &Stated, name: &str) -> Option<String> {
     else {
         return None;
     };
-    let fields = program::inferred::overlaid(&fields, under, &|ty| size_of(stated, ty) as u32);
+    let fields = program::inferred::overlaid(&fields, &under, &|ty| size_of(stated, ty) as u32);
     Some(stated.define(
         name,
-        &Definition::Record { size: size.max(*known), alignment: None, is_union: false, fields },
+        &Definition::Record { size: size.max(known), alignment: None, is_union: false, fields },
     ))
 }
 

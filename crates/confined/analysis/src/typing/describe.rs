@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use program::inferred::Inferred;
 use program::{Definition, Facts, Field, Type};
 use rustc_hash::FxHashMap;
 
+use super::Inferred;
 use super::classes::{Class, Member};
 use super::evidence::{Node, Shared};
 use super::solve::Solver;
 use crate::flow::World;
 
 /// A list whose link is its only known member would otherwise get a `*` for ever.
-const MAX_STARS: usize = 3;
+const MAX_STARS: usize = 2;
 
 struct Describer {
     solver: Solver,
@@ -32,7 +32,8 @@ pub fn all(solver: Solver, shared: &[(Shared, Node)], world: &World, facts: &Fac
     }
     let (names, taken, undefined, types) = Default::default();
     let mut describer = Describer { solver, names, taken, undefined, types, parts };
-    let (mut inferred, mut starts) = (Inferred::default(), Vec::new());
+    let (mut parameters, mut results) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
+    let (mut variables, mut starts) = (BTreeMap::new(), Vec::new());
     for &(key, node) in shared {
         if let Shared::Object(address) = key {
             let class = describer.solver.classes.get(node);
@@ -45,13 +46,13 @@ pub fn all(solver: Solver, shared: &[(Shared, Node)], world: &World, facts: &Fac
         let Some(ty) = describer.pointer(node, 0) else { continue };
         match key {
             Shared::Parameter(function, storage) => {
-                inferred.parameters.entry(function).or_default().push((storage, ty))
+                parameters.entry(function).or_default().push((storage, ty))
             }
-            Shared::Result(function) => _ = inferred.results.insert(function, ty),
+            Shared::Result(function) => _ = results.insert(function, ty),
             Shared::Variable(address)
                 if facts.image.import_at(address).is_none() && !facts.image.is_constant(address) =>
             {
-                inferred.variables.insert(address, ty);
+                variables.insert(address, ty);
             }
             _ => {}
         }
@@ -61,7 +62,13 @@ pub fn all(solver: Solver, shared: &[(Shared, Node)], world: &World, facts: &Fac
         describer.types.insert(describer.names[&root].clone(), definition);
     }
     let tables = super::tables::measure(starts, shared, &describer.types, world, facts);
-    Inferred { types: describer.types, tables, ..inferred }
+    Inferred {
+        types: describer.types.into(),
+        parameters: parameters.into(),
+        results: results.into(),
+        variables,
+        tables,
+    }
 }
 
 /// Those that make up its layout: aligned, apart, and the most used where they overlap. In order.
@@ -72,6 +79,24 @@ fn chosen(class: &Class) -> Vec<Member> {
     let mut candidates = Vec::from_iter(
         class.members.iter().filter(fits).filter(|it| class.element == 0 || it.end() <= class.element as i32),
     );
+    // What is only ever copied in vectors is shown as words.
+    let halves = |it: &Member| {
+        [0, 8].map(|into| Member {
+            offset: it.offset + into,
+            size: 8,
+            count: 0,
+            exact: 0,
+            floats: 0,
+            value: None,
+            ..*it
+        })
+    };
+    let vectors = class
+        .members
+        .iter()
+        .filter(|it| it.size == 16 && it.stride == 0 && class.element == 0 && class.steps == 0);
+    let halves = Vec::from_iter(vectors.flat_map(halves));
+    candidates.extend(halves.iter().filter(fits));
     // A narrower access at a member's start is often to just its low bytes.
     candidates.sort_by_key(|it| {
         std::cmp::Reverse((

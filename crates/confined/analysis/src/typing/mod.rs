@@ -9,15 +9,16 @@
 mod classes;
 mod describe;
 mod evidence;
+mod inferred;
 mod machine;
 mod observe;
 mod solve;
 mod tables;
 
-use program::inferred::Inferred;
 use program::{Address, Facts, Prototype, Returns, Storage, Type};
 use rustc_hash::FxHashMap;
 
+pub use self::inferred::Inferred;
 use crate::flow::{Walk, World};
 
 /// How many functions are observed before the solver takes them in, which bounds what is held at once.
@@ -81,5 +82,6 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
         });
         observed.into_iter().for_each(|it| constraints.add(it));
     }
-    describe::all(constraints.solve(), &constraints.shared, world, facts)
+    let solved = constraints.solve();
+    describe::all(solved, &constraints.shared, world, facts)
 }

@@ -136,9 +136,7 @@ impl Scope {
             }
             ExpressionKind::Assign(_, place, _) if matches!(place.kind, ExpressionKind::Variable(_)) => false,
             // These stand for a macro or a statement, which may use an operand twice or by its name.
-            ExpressionKind::Intrinsic(intrinsic, _) if !matches!(intrinsic, Intrinsic::SystemCall(_)) => {
-                false
-            }
+            ExpressionKind::Intrinsic(intrinsic, _) if !is_like_call(intrinsic) => false,
             _ => {
                 let (mut is_possible, mut is_callee) = (true, matches!(user.kind, ExpressionKind::Call(..)));
                 user.each_operand(&mut |operand| {
@@ -245,9 +243,27 @@ fn is_place(expression: &Expression) -> bool {
     )
 }
 
+/// Whether its C evaluates each operand once.
+fn is_like_call(intrinsic: &Intrinsic) -> bool {
+    use Intrinsic::{Repeated, ReverseBits, RotateLeft, RotateRight, SwapBytes, SystemCall, TrailingZeros};
+    matches!(
+        intrinsic,
+        SystemCall(_)
+            | Repeated(_)
+            | TrailingZeros(_)
+            | SwapBytes(_)
+            | ReverseBits(_)
+            | RotateLeft(_)
+            | RotateRight(_)
+    )
+}
+
 fn is_arithmetic(intrinsic: &Intrinsic) -> bool {
-    use Intrinsic::{Other, SystemCall, Trap, UnnamedInRegisters, UnnamedOnStack, VaStart};
-    !matches!(intrinsic, Other(_) | SystemCall(_) | Trap | VaStart | UnnamedOnStack | UnnamedInRegisters)
+    use Intrinsic::{Other, Repeated, SystemCall, Trap, UnnamedInRegisters, UnnamedOnStack, VaStart};
+    !matches!(
+        intrinsic,
+        Other(_) | SystemCall(_) | Repeated(_) | Trap | VaStart | UnnamedOnStack | UnnamedInRegisters
+    )
 }
 
 /// As it is written, so one of a signed type can be negative.

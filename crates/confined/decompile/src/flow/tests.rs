@@ -206,15 +206,15 @@ fn a_constant_result_is_returned_early() {
         Arch::X86_64,
         "b8ffffffff 4885ff 7405 8937 8b4704 c3",
         expect![[r#"
-        uint32_t f(uint32_t *a1, uint32_t a2)
-        {
-          if (a1 == NULL) {
-            return -1;
-          }
-          *a1 = a2;
-          return a1[1];
-        }
-    "#]],
+            int32_t f(uint32_t *a1, uint32_t a2)
+            {
+              if (a1 == NULL) {
+                return -1;
+              }
+              *a1 = a2;
+              return a1[1];
+            }
+        "#]],
     );
 }
 

@@ -1,19 +1,33 @@
 //! Warns of all in the finished C that may not be what the machine code does.
 
-use program::Warning;
 use program::syntax::{ExpressionKind, Intrinsic};
+use program::{Prototype, Type, Warning};
 
 use crate::work::Work;
+
+const BEYOND_PARAMETERS: &str =
+    "this reaches into the caller's frame, beyond the parameters that have been found";
 
 pub fn run(work: &mut Work) {
     let (uses, entry) = (work.uses(), work.plan.entry);
     let mut warnings = work.plan.warnings.clone();
+    let abi = program::processor::Abi::of(work.image);
+    // Below that is room which the function may use. But where arguments cannot be judged, it may be their array.
+    let first_argument =
+        if abi.shows_arguments { abi.first_stack_argument } else { work.image.arch.stack_bias() };
     for (index, (variable, uses)) in work.variables.iter().zip(uses).enumerate() {
+        if uses.escapes > 0 && !variable.is_parameter && variable.id.stack_offset() >= Some(first_argument) {
+            warnings.push(Warning::at(entry, BEYOND_PARAMETERS));
+        }
         let may_be_reached = work.function.frame.is_some() && work.frame_offset(index).is_some();
         if uses.reads > 0 && uses.writes + uses.escapes == 0 && !variable.is_parameter && !may_be_reached {
             let message = format!("`{}` is read, but nothing here assigns it", variable.name);
             warnings.push(Warning::at(uses.first_read.unwrap_or(entry), message));
         }
+    }
+    if !abi.shows_arguments && guesses_floats(work) {
+        warnings
+            .push(Warning::at(entry, "which floating-point values are parameters and arguments is guessed"));
     }
     let mut named = Vec::new();
     work.function.each_expression(&mut |expression| match &expression.kind {
@@ -41,6 +55,9 @@ pub fn run(work: &mut Work) {
                 "this call lacks some of its arguments",
             ));
         }
+        ExpressionKind::Frame(offset) if *offset >= first_argument.into() => {
+            warnings.push(Warning::at(expression.address.unwrap_or(entry), BEYOND_PARAMETERS));
+        }
         ExpressionKind::Register(name) if !named.contains(name) => {
             named.push(name.clone());
             warnings.push(Warning::at(
@@ -53,6 +70,24 @@ pub fn run(work: &mut Work) {
     work.warnings.append(&mut warnings);
     work.warnings.sort_by(|a, b| (a.address, &a.message).cmp(&(b.address, &b.message)));
     work.warnings.dedup();
+}
+
+/// Whether a float is among its parameters, or among the arguments of a callee that has no declaration.
+fn guesses_floats(Work { function, plan, .. }: &Work) -> bool {
+    let is_float = |ty| matches!(function.ty(ty).plain(), Type::Float(_));
+    let is_declared = |address| {
+        plan.callee(address)
+            .is_some_and(|it| matches!(it.prototype, Prototype::Declared { variadic: false, .. }))
+    };
+    let mut has_floats = !is_declared(plan.entry) && function.parameters.iter().any(|it| is_float(it.ty));
+    function.each_expression(&mut |expression| {
+        if let ExpressionKind::Call(callee, arguments) = &expression.kind
+            && !matches!(callee.kind, ExpressionKind::Global { address, .. } if is_declared(address))
+        {
+            has_floats |= arguments.iter().filter_map(|it| it.ty).any(is_float);
+        }
+    });
+    has_floats
 }
 
 #[cfg(test)]

@@ -19,8 +19,7 @@ pub fn run(Work { function, plan, image, .. }: &mut Work) {
         (Platform::Windows, 0) => pops.then(|| "__stdcall".into()),
         (Platform::Windows, 1) => Some("__thiscall".into()),
         (Platform::Windows, _) => Some("__fastcall".into()),
-        // There, a function takes only the pointer to its result off the stack.
-        (_, 0) => pops.then(|| "__stdcall".into()).filter(|_| function.parameters.len() == 1),
+        (_, 0) => (pops && own.result_address.is_none()).then(|| "__stdcall".into()),
         (_, count) => Some(format!("__regparm{count}")),
     };
 }

@@ -1,8 +1,10 @@
 //! Our own passes over the syntax tree. Each is one file, which opens with what it does and ends with its tests.
 
 mod address_halves;
+mod by_value;
 mod comparisons;
 mod compound_assignments;
+mod constants;
 mod conversions;
 mod doubts;
 mod final_return;
@@ -10,6 +12,8 @@ mod float_conditions;
 mod globals;
 mod heading;
 mod names;
+mod result_addresses;
+mod rotations;
 mod stack_objects;
 mod unused_variables;
 mod variadic;
@@ -25,10 +29,12 @@ pub type Pass = fn(&mut Work);
 /// In the order in which they run. Until `conversions`, the tree means what its p-code does. From then on it is C.
 pub const ALL: &[Pass] = &[
     variadic::run,
+    by_value::take,
     stack_objects::run,
     address_halves::run,
     globals::run,
     crate::flow::run,
+    rotations::run,
     wide_shifts::run,
     conversions::run,
     float_conditions::run,
@@ -37,8 +43,11 @@ pub const ALL: &[Pass] = &[
     final_return::run,
     heading::run,
     unused_variables::run,
+    constants::run,
     names::run,
     doubts::run,
+    result_addresses::run,
+    by_value::pass,
 ];
 
 pub fn run<'w>(output: ghidra::Output, plan: &'w Plan, image: &'w Image) -> Work<'w> {

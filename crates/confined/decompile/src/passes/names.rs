@@ -4,7 +4,7 @@
 
 use std::collections::HashMap;
 
-use program::syntax::{Expression, ExpressionKind, StatementKind};
+use program::syntax::{Expression, ExpressionKind, Intrinsic, Repeated, StatementKind};
 use program::{Prototype, Type};
 
 use crate::work::Work;
@@ -22,6 +22,8 @@ const BY_TYPE: &[(&str, &str)] = &[
     ("HMODULE", "module"),
 ];
 const BY_IMPORT: &[(&str, &str)] = &[
+    ("error", "__errno_location __errno __error _errno"),
+    ("option", "getopt getopt_long getopt_long_only"),
     ("length", "strlen strnlen wcslen"),
     ("fd", "open open64 openat creat socket accept dup fileno"),
     ("buffer", "malloc realloc"),
@@ -35,6 +37,9 @@ fn is_numbered(name: &str) -> bool {
 }
 
 fn name_of_result(value: &Expression, work: &Work) -> Option<&'static str> {
+    if let ExpressionKind::Intrinsic(Intrinsic::Repeated(Repeated::Strlen), _) = value.uncast().kind {
+        return Some("length");
+    }
     let ExpressionKind::Call(callee, _) = &value.uncast().kind else { return None };
     let ExpressionKind::Global { address, .. } = callee.kind else { return None };
     let callee = work.plan.callee(address)?;

@@ -97,11 +97,6 @@ fn drop_reach(work: &mut Work) -> Option<usize> {
     start
 }
 
-fn place_name(work: &Work, offset: i32) -> (String, i32) {
-    let sign = if offset < 0 { '-' } else { '+' };
-    (format!("stack{sign}{:#x}", offset.unsigned_abs()), work.image.arch.stack_bias() - offset)
-}
-
 /// A place in the frame where the core has no variable becomes one, or a part of the one around it.
 fn name_bare_places(work: &mut Work) {
     let mut bare = Vec::new();
@@ -125,7 +120,7 @@ fn name_bare_places(work: &mut Work) {
                 .map(|into| (index as u32, into))
         };
         let home = (0..work.variables.len()).find_map(holds).unwrap_or_else(|| {
-            let (id, depth) = place_name(work, offset);
+            let (id, depth) = work.stack_name(offset);
             (work.add_variable(id, format!("var_{depth:x}"), ty.unwrap_or(Type::Unknown(1))), 0)
         });
         homes.push((i64::from(offset), home));
@@ -373,7 +368,7 @@ fn members_of(slots: &[Slot], start: i32) -> Vec<ObjectMember> {
 
 fn add_structure(work: &mut Work, members: &[Slot], size: u32) {
     let start = members[0].start;
-    let (id, depth) = place_name(work, start);
+    let (id, depth) = work.stack_name(start);
     let variable =
         work.add_variable(format!("{id}.object"), format!("obj_{depth:x}"), Type::Unknown(1).array(size));
     work.function.objects.push(Object {

@@ -18,7 +18,14 @@ pub fn run(work: &mut Work) {
     });
     let mut order = Vec::from_iter((0..is_used.len()).filter(|index| is_used[*index]));
     let is_member = |index: &usize| work.function.objects.iter().all(|it| it.variable != Some(*index as u32));
-    order.sort_by_key(|index| work.frame_offset(*index).map(|offset| (offset, is_member(index))));
+    let position =
+        |index: &usize| work.function.parameters.iter().position(|it| it.variable == Some(*index as u32));
+    order.sort_by_key(|index| {
+        (
+            position(index).unwrap_or(usize::MAX),
+            work.frame_offset(*index).map(|offset| (offset, is_member(index))),
+        )
+    });
     let mut ranks = vec![None; is_used.len()];
     for (index, rank) in order.iter().zip(0..) {
         ranks[*index] = Some(rank);

@@ -12,6 +12,9 @@ pub type Source = u32;
 /// Numbers a comparison.
 pub type Test = u32;
 
+/// Takes some bits, a count that is below their width, and that width.
+pub type OnBits = fn(u64, u32, u32) -> u64;
+
 pub enum Node {
     Constant(u128),
     /// A variable whose address is never needed.
@@ -29,7 +32,11 @@ pub enum Node {
     /// A truth value, and what it gives if that holds and if it does not.
     Choice(Box<Node>, Box<[Node; 2]>),
     Wide(Wide, Vec<Node>),
+    /// With the width, and the operands.
+    OnBits(OnBits, u32, Vec<Node>),
     Sequence(Vec<Node>),
+    /// A truth value, and what is done for as long as that holds.
+    While(Box<Node>, Box<Node>),
     /// An index into [`Code::calls`], the target and the arguments.
     Call(usize, Box<Node>, Vec<Node>),
     Trap,

@@ -1,5 +1,6 @@
 //! Chooses inputs. Where a run compares a value that came from an input, later runs get the inputs that would make the
-//! two sides equal, or differ by one. Only runs that show something new are worth replaying.
+//! two sides equal, or differ by one. Then each path is run again with other values, some of them just off those that
+//! keep it on that path.
 
 use std::collections::VecDeque;
 use std::rc::Rc;
@@ -24,8 +25,10 @@ const WORK: u64 = 20_000;
 const WORK_A_TEST: u64 = 3000;
 /// What starting a run counts as.
 const WORK_A_RUN: u64 = 20;
-/// So many runs repeat a path with other values.
-const VARIATIONS: usize = 12;
+/// So many runs repeat a path with other values, and as many more for each path, up to a limit.
+const VARIATIONS: usize = 24;
+const VARIATIONS_A_PATH: usize = 6;
+const MAX_VARIATIONS: usize = 400;
 
 pub struct Explorer<'e> {
     code: &'e Code,
@@ -76,18 +79,18 @@ impl<'e> Explorer<'e> {
         }
     }
 
-    /// The next run that is worth comparing with the machine code.
+    /// The next run that has anything to compare with the machine code.
     pub fn next(&mut self, machine: &mut Machine, layout: &Rc<Layout>) -> Option<Trace> {
         loop {
             let derived = self.pending.pop_front().filter(|_| self.work_left > 0);
-            let is_variation = derived.is_none();
             let input = derived.or_else(|| self.variation())?;
             let trace = run(self.code, &input, &self.is_open, machine, layout);
-            self.work_left = self.work_left.saturating_sub(u64::from(trace.steps) + WORK_A_RUN);
+            self.work_left =
+                self.work_left.saturating_sub(u64::from(trace.steps + trace.repeats / 8) + WORK_A_RUN);
             let is_new = self.learn(&input, &trace);
             if trace.events.is_empty() {
                 self.obstacle = trace.obstacle;
-            } else if is_new || is_variation || self.paths.is_empty() {
+            } else {
                 let compared = trace.made.iter().filter(|it| it.is_compared).map(|it| (it.key, it.bits));
                 self.paths.extend(
                     (is_new || self.paths.is_empty()).then(|| Input { seed: 0, chosen: compared.collect() }),
@@ -97,16 +100,31 @@ impl<'e> Explorer<'e> {
         }
     }
 
-    /// Every fourth starts afresh.
+    /// Every eighth starts afresh.
     fn variation(&mut self) -> Option<Input> {
         self.variations += 1;
-        let seed = mix(self.variations as u64);
-        let path = self
-            .paths
-            .get(self.variations.wrapping_mul(7) % self.paths.len().max(1))
-            .filter(|_| !self.variations.is_multiple_of(4));
-        (self.variations <= VARIATIONS + self.paths.len())
-            .then(|| Input { seed, ..path.cloned().unwrap_or_default() })
+        let (seed, rounds) = (mix(self.variations as u64), self.variations / self.paths.len().max(1));
+        let path =
+            self.paths.get(self.variations % self.paths.len().max(1)).filter(|_| !seed.is_multiple_of(8));
+        let mut input = Input { seed, ..path.cloned().unwrap_or_default() };
+        // The order of a hash map's keys must not matter.
+        let chosen = input
+            .chosen
+            .iter_mut()
+            .min_by_key(|(key, _)| mix(seed ^ u64::from(key.0) << 32 ^ u64::from(key.1)));
+        if let Some((_, bits)) = chosen.filter(|_| rounds > 1) {
+            *bits = match seed >> 8 & 7 {
+                0 | 1 => *bits ^ 1,
+                2 => bits.wrapping_add(1),
+                3 => bits.wrapping_sub(1),
+                4 => (seed >> 16 & 1).into(),
+                5 => *bits ^ 1 << (seed >> 16 & 7),
+                _ => u128::from(mix(seed)) & 0xff,
+            };
+        }
+        let limit =
+            (VARIATIONS + VARIATIONS_A_PATH * self.paths.len()).min(MAX_VARIATIONS + self.paths.len());
+        (self.variations <= limit).then_some(input)
     }
 
     /// Says whether the run has shown anything new before its last event.

@@ -63,6 +63,13 @@ pub fn check(subject: &Subject, lifter: &mut Lifter, cases: &[Case]) -> Result<V
 fn check_one(machine: &mut Machine, layout: &Rc<Layout>, case: &Case) -> Checked {
     let blocks = case.blocks.len() as u32;
     let mut checked = Checked { blocks, reason: None, ..Checked::not_run(String::new()) };
+    let is_stub = machine.subject.facts.function(case.plan.entry).is_some_and(|it| it.thunk_to.is_some());
+    if is_stub && machine.arch == program::Arch::PowerPc {
+        return Checked {
+            reason: Some("it is a stub that counts from a register of its caller's".into()),
+            ..checked
+        };
+    }
     let moved = |depth: i32| {
         let entry = (layout.entry & !63).wrapping_add_signed((-depth).into());
         Rc::new(Layout { fixed: layout.fixed.clone(), entry, ..**layout })

@@ -161,7 +161,8 @@ impl<'r> Replay<'r> {
             .function(self.plan.entry)
             .ok_or(Failure::Unknown("it is no function".into()))?;
         machine.slots.restore(&self.registers);
-        (machine.steps, machine.max_steps) = (0, SPARE_STEPS + STEPS_A_STEP * i64::from(trace.steps));
+        (machine.steps, machine.max_steps) =
+            (0, SPARE_STEPS + STEPS_A_STEP * i64::from(trace.steps + trace.repeats));
         machine.go_to(function.entry.0 | u64::from(function.thumb));
         if machine.convention.link.is_none() {
             machine.put_number(self.layout.entry, machine.stubs, machine.word())?;

@@ -17,6 +17,8 @@ const MAX_STEPS: u32 = 3000;
 const MAX_CALLS: usize = 100;
 /// A loop whose end depends on the input is given up after so many rounds. Another input makes it shorter.
 const MAX_ROUNDS: u16 = 12;
+/// How many elements one instruction may go through.
+const MAX_REPEATS: u32 = 2048;
 /// A callee is taken to fill at most so much of what it is given.
 const MAX_FILLED: u64 = 256;
 
@@ -73,6 +75,8 @@ pub struct Trace {
     pub events: Vec<Event>,
     pub sightings: Vec<Sighting>,
     pub steps: u32,
+    /// The elements that single instructions have gone through.
+    pub repeats: u32,
     /// Why it has not reached its end.
     pub obstacle: Option<String>,
 }
@@ -420,7 +424,25 @@ impl Runner<'_, '_> {
                 }
                 wide.compute(inputs).unwrap_or_default().into()
             }
+            Node::OnBits(function, width, operands) => {
+                let mut inputs = [0; 2];
+                for (input, operand) in inputs.iter_mut().zip(operands) {
+                    *input = self.evaluate(operand)?.bits as u64;
+                }
+                let mask = u64::MAX >> (64 - width);
+                u128::from(function(inputs[0] & mask, inputs[1] as u32 % width, *width) & mask).into()
+            }
             Node::Sequence(parts) => parts.iter().try_fold(0.into(), |_, it| self.evaluate(it))?,
+            Node::While(condition, body) => {
+                for _ in 0..=MAX_REPEATS {
+                    if self.evaluate(condition)?.bits == 0 {
+                        return Ok(0.into());
+                    }
+                    self.trace.repeats += 1;
+                    self.evaluate(body)?;
+                }
+                return obstacle("no input was found for which its loops end soon");
+            }
             Node::Call(index, target, arguments) => self.call(*index, target, arguments)?,
             Node::Trap => {
                 self.record(Deed::Trap, Vec::new());

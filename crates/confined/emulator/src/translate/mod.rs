@@ -186,7 +186,12 @@ impl Machine<'_> {
                 let targets = Vec::from_iter(targets(&instruction));
                 let elsewhere = targets.iter().filter(|it| ![address, next].contains(it));
                 governed = if thumb { self.governed_by(address).unwrap_or(governed.max(1) - 1) } else { 0 };
+                // SPARC's call is followed by a test of whether its delay slot has left the frame.
+                let ends_step = self.code.blocks.is_some()
+                    && self.arch != Arch::Arm
+                    && Exit::of(&instruction, address, next) == Exit::Call;
                 let goes_on = goes_on(&instruction, next)
+                    && !ends_step
                     && (governed > 0 || !self.code.is_wary || elsewhere.clone().next().is_none());
                 pending.extend(elsewhere.filter(|_| !self.code.is_wary));
                 labels.extend((!targets.is_empty()).then_some(next).into_iter().chain(targets));

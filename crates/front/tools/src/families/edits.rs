@@ -43,7 +43,7 @@ pub fn tools() -> Vec<Tool> {
 #[derive(Clone, Deserialize, JsonSchema)]
 struct Request {
     #[schemars(with = "String", extend("enum" = [
-        "rename", "comment", "retype", "prototype", "declare", "undeclare", "tag", "untag", "bookmark", "note", "function",
+        "rename", "comment", "retype", "prototype", "constant", "declare", "undeclare", "tag", "untag", "bookmark", "note", "function",
         "function_size", "code", "data", "mode", "returns", "jump_targets", "reference"
     ]))]
     action: Action,
@@ -52,7 +52,7 @@ struct Request {
     /// The name or id of a variable to rename or retype.
     variable: Option<String>,
     /// Empty removes the old one. retype: a C type. prototype: C, which may have __fastcall or `int a@<ecx>`; it does
-    /// not rename. declare: C structs, unions, enums, typedefs. function, returns: yes or no. function_size, code,
+    /// not rename. constant: `0x40 NAME` or `3 enum NAME`, in a function or at one instruction. declare: C structs, unions, enums, typedefs. function, returns: yes or no. function_size, code,
     /// data: bytes. mode: arm or thumb. jump_targets: a list. reference: `call NAME`, or another kind.
     value: String,
 }
@@ -75,7 +75,7 @@ pub struct EditItem {
     /// Null for a type or a note.
     address: Option<Address>,
     variable: Option<VariableId>,
-    /// The name of a type, a tag or a note, or the address that a reference leads to.
+    /// The name of a type, a tag or a note, a number that is named, or the address that a reference leads to.
     #[serde(skip_serializing_if = "Option::is_none")]
     subject: Option<String>,
     /// As shown: a thing that had no given name has its default one here.
@@ -186,6 +186,7 @@ pub fn stored(view: &View, Edit { entity, old, new }: Edit) -> EditItem {
         variable: entity.variable(),
         subject: match entity.kind {
             Kind::Type | Kind::Tag | Kind::Note => Some(entity.key.clone()),
+            Kind::Constant => Some(entity.key.clone()).filter(|it| !it.is_empty()),
             Kind::Reference => address(&entity.key),
             _ => None,
         },

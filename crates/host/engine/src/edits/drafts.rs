@@ -260,6 +260,7 @@ impl View {
             }
             Kind::Comment | Kind::Bookmark | Kind::Note => Ok(value.replace("\r\n", "\n")),
             Kind::Tag => Ok("yes".into()),
+            Kind::Constant => self.constant_value(entity, trimmed),
             Kind::Patch => program::patch::Patch::read(value)
                 .map(|it| it.stored())
                 .ok_or_else(|| Error::invalid("it is not a patch")),

@@ -20,6 +20,7 @@ pub enum Action {
     Comment,
     Retype,
     Prototype,
+    Constant,
     Declare,
     Undeclare,
     Tag,
@@ -51,6 +52,7 @@ impl Action {
             Kind::Type => Self::Undeclare,
             Kind::Prototype => Self::Prototype,
             Kind::DataType | Kind::VariableType => Self::Retype,
+            Kind::Constant => Self::Constant,
             Kind::Function => Self::Function,
             Kind::FunctionSize => Self::FunctionSize,
             Kind::Code => Self::Code,
@@ -193,6 +195,7 @@ impl View {
             Action::Patch => {
                 return Err(Error::invalid("a patch needs a preview").hint("use `preview_patch`"));
             }
+            Action::Constant => return self.constant(address, value),
             Action::JumpTargets => return self.jump_targets(address, value),
             Action::Reference | Action::Declare | Action::Undeclare | Action::Note => {
                 return self.reference(address, value);
@@ -246,7 +249,7 @@ impl View {
             after.set(entity.clone(), value.clone());
         }
         for (Entity { key: name, .. }, _) in gone {
-            let typed = [Kind::Type, Kind::Prototype, Kind::DataType, Kind::VariableType]
+            let typed = [Kind::Type, Kind::Prototype, Kind::DataType, Kind::VariableType, Kind::Constant]
                 .into_iter()
                 .flat_map(|kind| after.all(kind));
             if let Some((user, _)) =

@@ -3,6 +3,7 @@
 //! An [`Intent`] is what someone asked for. It becomes [`Draft`]s, which name entities, and those
 //! become proposals once their values are checked and in the spelling that is stored.
 
+mod constants;
 mod drafts;
 mod intents;
 mod merge;

@@ -334,9 +334,16 @@ impl<'s> Walk<'s> {
             self.lifted.reads |= arguments::of_system_call(world, state);
         }
         let lifted = &self.lifted;
-        let mut notes = Notes { world, body: &mut self.body, from: address, slot: None, accessed: None };
+        let mut notes = Notes {
+            world,
+            body: &mut self.body,
+            from: address,
+            slot: None,
+            accessed: None,
+            pointed_at: None,
+        };
         let target = state.run(world, lifted, &mut self.room, &mut notes);
-        let slot = notes.slot;
+        let (slot, pointed_at, depth) = (notes.slot, notes.pointed_at, state.depth(world));
         let extent = slot
             .zip(notes.accessed)
             .map(|((place, _), (start, end))| ((place - start) as u8, (end - start) as u8));
@@ -365,11 +372,14 @@ impl<'s> Walk<'s> {
             // What a conditional return pops is not lost where the function goes on.
             writes: if lifted.control == Control::Return && lifted.predicated { 0 } else { lifted.writes },
             narrow: result.is_some_and(|op| op.size <= 4),
-            depth: state.depth(world),
+            depth,
             value: result.and_then(|op| state.get(op.out).number()),
             anchors: result.is_some_and(|op| matches!(state.get(op.out), Value::Anchor(_))),
             slot,
             extent: extent.unwrap_or_default(),
+            points_at: pointed_at
+                .zip(depth)
+                .and_then(|(place, depth)| place.checked_sub(depth)?.try_into().ok()),
             stores: lifted.ops.iter().any(|op| op.kind == OpKind::Store),
             popped: 0,
             formatted: None,
@@ -386,6 +396,7 @@ struct Notes<'n, 'a> {
     from: Address,
     slot: Option<(i32, ReferenceKind)>,
     accessed: Option<(i32, i32)>,
+    pointed_at: Option<i32>,
 }
 
 impl Observer for Notes<'_, '_> {
@@ -417,10 +428,13 @@ impl Observer for Notes<'_, '_> {
             {
                 frame.spills.push((register, place));
             }
+            (_, Value::Stack(to)) => frame.highest_stored = frame.highest_stored.max(to.try_into().ok()),
             (_, Value::Entry(_)) if frame.saves.len() < 32 => frame.saves.push(place),
             _ => {}
         }
-        if kind != ReferenceKind::Address {
+        if kind == ReferenceKind::Address {
+            self.pointed_at = Some(place);
+        } else {
             let is_same_kind = self.slot.replace((place, kind)).is_some_and(|last| last.1 == kind);
             let (start, end) = self.accessed.filter(|_| is_same_kind).unwrap_or((place, place));
             self.accessed = Some((start.min(place), end.max(place.saturating_add(size.into()))));

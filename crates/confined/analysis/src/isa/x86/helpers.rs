@@ -101,9 +101,49 @@ pub fn rounding_mode(memory: Memory, address: Address) -> Option<Rounding> {
     }
 }
 
+#[derive(Clone, Copy, PartialEq)]
+pub enum StringOperation {
+    Move,
+    Store,
+    /// Until it finds the value.
+    Scan,
+    /// Until it finds a difference.
+    Compare,
+}
+
+/// With the size of an element. Nothing, if a prefix makes it use other registers or another segment.
+pub fn string_operation(memory: Memory, address: Address) -> Option<(StringOperation, u8)> {
+    let instruction = decode(memory, address);
+    let operation = match (instruction.mnemonic(), instruction.has_repne_prefix()) {
+        (Mnemonic::Movsb | Mnemonic::Movsw | Mnemonic::Movsd | Mnemonic::Movsq, false) => {
+            StringOperation::Move
+        }
+        (Mnemonic::Stosb | Mnemonic::Stosw | Mnemonic::Stosd | Mnemonic::Stosq, false) => {
+            StringOperation::Store
+        }
+        (Mnemonic::Scasb, true) => StringOperation::Scan,
+        (Mnemonic::Cmpsb, false) => StringOperation::Compare,
+        _ => return None,
+    };
+    let destination =
+        if memory.image.arch.pointer_size() == 8 { Form::MemoryESRDI } else { Form::MemoryESEDI };
+    let is_plain = instruction.op_kinds().any(|it| it == destination) && !instruction.has_segment_prefix();
+    is_plain.then(|| (operation, instruction.memory_size().size() as u8))
+}
+
 pub fn recognise(memory: Memory, instruction: &Instruction, lifted: &mut Lifted) {
     let word = memory.image.arch.pointer_size();
     match lifted.control {
+        _ if (instruction.has_rep_prefix() || instruction.has_repne_prefix())
+            && instruction.is_string_instruction() =>
+        {
+            lifted.role = Role::Repeats
+        }
+        _ if matches!(instruction.mnemonic(), Mnemonic::Std | Mnemonic::Popfd | Mnemonic::Popfq)
+            && lifted.role == Role::Plain =>
+        {
+            lifted.role = Role::SetsDirection
+        }
         _ if is_system_call(instruction) => lifted.call_system(memory.image),
         Control::Call(Operand::Relative(target)) | Control::Jump(Operand::Relative(target))
             if let Some(role) = retpoline(memory, Address(target)) =>

@@ -15,7 +15,7 @@ use program::{Address, Memory, Span};
 use super::Decoder;
 use super::ir::Lifted;
 
-pub use helpers::rounding_mode;
+pub use helpers::{StringOperation, rounding_mode, string_operation};
 pub use program::processor::x86::*;
 
 thread_local! {

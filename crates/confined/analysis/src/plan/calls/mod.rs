@@ -8,11 +8,13 @@ mod stack;
 
 use program::plan::{Call, Callee as Known, Plan, Rewrite};
 use program::processor::SystemCalls;
+use program::syntax::{Intrinsic, Repeated};
 use program::{
     Address, Arch, Parameter, Platform, Prototype, ReferenceKind, Returns, Slot, Storage, Type, Warning,
 };
 use rustc_hash::FxHashMap;
 
+use super::repeats::{self, Repeat};
 use crate::flow::{Body, Kind, Step, Tracer, World};
 use crate::isa::ir::{Control, Lifted, Operand, Register, Role, bit};
 
@@ -66,6 +68,9 @@ struct Finder<'f, 'a> {
     /// The function's own parameters.
     own: Vec<Slot>,
     is_open: bool,
+    /// The places on the stack whose addresses it hands on or computes with. Sorted.
+    reached: Vec<i32>,
+    repeats: &'f [Repeat],
     warnings: Vec<Warning>,
     paddings: Vec<Address>,
 }
@@ -101,7 +106,7 @@ fn is_open(prototype: &Prototype) -> bool {
     )
 }
 
-pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
+pub fn add(world: &mut World, body: &Body, repeats: &[Repeat], plan: &mut Plan) {
     let own = plan.callee(plan.entry).map_or(&Prototype::Unknown, |it| &it.prototype);
     let rewritten = plan.rewrites.iter().filter_map(|(site, rewrite)| match rewrite {
         Rewrite::Call(callee) => Some((*site, Some(*callee))),
@@ -112,6 +117,8 @@ pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
         (rewritten.collect(), matches!(own, Prototype::Inferred { open: true, .. } | Prototype::Unknown));
     let mut finder = Finder {
         own: register_slots(world, own),
+        reached: stack::reached_places(world.abi, body),
+        repeats,
         world,
         body,
         plan,
@@ -120,7 +127,11 @@ pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
         warnings: Vec::new(),
         paddings: Vec::new(),
     };
+    finder.forget_room_for_arguments();
     let mut calls = finder.calls();
+    calls.extend(
+        repeats.iter().map(|it| repeats::call(finder.world.abi, body.steps[it.step].address, it.repeated)),
+    );
     calls.sort_by_key(|call| call.site);
     let Finder { warnings, paddings, .. } = finder;
     plan.warnings.extend(warnings);
@@ -208,6 +219,12 @@ impl<'f> Finder<'f, '_> {
                 held.unread = 0;
             } else if steps[index].role == Role::SystemCall {
                 held.unread = 0;
+            } else if steps[index].role == Role::Repeats {
+                let is_lost =
+                    self.repeats.iter().any(|it| it.step == index && it.repeated == Repeated::Memcmp);
+                held.possible &= if is_lost { !steps[index].writes } else { u64::MAX };
+                (held.defined, held.unread) =
+                    (held.defined & !steps[index].writes, held.unread & !steps[index].writes);
             } else if self.writes_by_the_way(index) {
                 held.unread &= !steps[index].writes;
             } else if steps[index].value.is_some_and(is_table) {
@@ -312,8 +329,18 @@ impl<'f> Finder<'f, '_> {
         let (step, abi, image) = (&self.body.steps[index], self.world.abi, self.world.memory.image);
         let mut callee = self.callee(step)?.cloned().unwrap_or(Known::unknown(Address(u64::MAX)));
         callee.returns &= step.falls || matches!(step.kind, Kind::TailCall(_));
-        let mut call =
-            Call { site: step.address, callee, more: Vec::new(), is_complete: false, system: None };
+        let structure = callee.prototype.structure();
+        let mut call = Call {
+            site: step.address,
+            callee,
+            more: Vec::new(),
+            is_complete: false,
+            structure,
+            intrinsic: None,
+        };
+        if structure.is_some() {
+            return Some(self.with_rest_of_structure(index, call));
+        }
         if abi.registers_are_optional {
             return self.on_x86(index, held, call);
         }
@@ -326,6 +353,7 @@ impl<'f> Finder<'f, '_> {
             return (!(call.more.is_empty() || has_format && step.formatted.is_some())).then_some(call);
         }
         let named = register_slots(self.world, &call.callee.prototype);
+        let is_declared = matches!(call.callee.prototype, Prototype::Declared { .. });
         let (taken, target) = (registers_of(&named), self.target_register(step));
         // In a positional convention, a float takes the place of an integer.
         let at = |(position, integer): (usize, &Register)| match abi
@@ -398,15 +426,21 @@ impl<'f> Finder<'f, '_> {
         // The core may yet find the format, which settles all.
         call.is_complete &= !matches!(call.callee.prototype, Prototype::Declared { format: Some(_), .. });
         let run = self.body.steps[..index].iter().rev().take_while(|it| it.kind == Kind::Plain);
+        // Code that is not optimised keeps even the parameters that it never uses.
+        let starts_with_spill = self.body.frame.spills.iter().any(|it| Some(it.1) == step.depth);
         let mut recent = run.take(8).filter(|it| it.stores);
-        let is_on_stack = recent.any(|it| it.writes & bit(abi.stack_pointer) != 0 || it.extent.1 == 10);
+        let is_on_stack = (stored.len() > 2 && !starts_with_spill)
+            || recent.any(|it| it.writes & bit(abi.stack_pointer) != 0 || it.extent.1 >= 10);
         if has_room && stored.len() > named_words + 1 && abi.float_count.is_some() && is_on_stack {
             if let [low, _] = stored[..] {
                 call.more.push(Slot { size: 10, float: true, ..low });
-            } else {
+            } else if is_declared {
                 let message = "this call's last arguments are the words of a structure or a `long double`";
                 self.warnings.push(Warning::at(step.address, message));
                 call.more.extend(&stored[named_words..]);
+            } else {
+                call.more.extend(&stored[named_words..]);
+                call.structure = Some(stored[0].storage);
             }
             call.is_complete = true;
         } else if !has_room && step.depth.is_none() && abi.float_count.is_some() {
@@ -429,8 +463,19 @@ impl<'f> Finder<'f, '_> {
             }
         }
 
+        let is_result_address = |it: &Register| {
+            (held.unread | if taken == 0 { passed_on } else { 0 })
+                & held.defined
+                & !(taken | target)
+                & bit(*it)
+                != 0
+        };
+        if let Some(register) = abi.result_pointer.filter(is_result_address).filter(|_| !is_declared) {
+            call.more.push(Slot { storage: Storage::Register(register), size: abi.word, float: false });
+            call.callee.result_address = Some(Storage::Register(register));
+        }
+
         let next = registers.get(first + count).map_or(0, |it| bit(*it));
-        let is_declared = matches!(call.callee.prototype, Prototype::Declared { .. });
         if self.is_open
             && counted.is_none()
             && !is_declared
@@ -448,7 +493,8 @@ impl<'f> Finder<'f, '_> {
             && crate::signature::takes_x87_result(self.body, index)
         {
             let result = Returns::In(Slot { storage: Storage::Register(register), size: 10, float: true });
-            call.callee.prototype = Prototype::Inferred { parameters: Vec::new(), open: true, result };
+            call.callee.prototype =
+                Prototype::Inferred { parameters: Vec::new(), open: true, structure: None, result };
         }
         call
     }
@@ -484,6 +530,7 @@ impl<'f> Finder<'f, '_> {
         if call.callee.prototype != Prototype::Unknown {
             return None;
         }
+        call.callee.result_address = super::result_address(self.world, &Prototype::Unknown, step.popped);
         let this = self.world.abi.integer_arguments[0];
         let has_this = self.world.memory.image.platform == Platform::Windows
             && held.unread & held.defined & bit(this) != 0;
@@ -503,8 +550,13 @@ impl<'f> Finder<'f, '_> {
                     .map(|it| i32::from(it.size.div_ceil(4)))
                     .sum(),
             },
+            // It takes only the address of its result off the stack.
+            _ if call.callee.result_address.is_some() => self.pushes_before(index).max(1),
             _ => i32::from(step.popped / 4),
         };
+        // The core finds no arguments where the stack pointer has been rounded down.
+        let is_lost = words == 0 && step.depth.is_none() && matches!(step.kind, Kind::Call(_));
+        let words = if is_lost { self.pushes_before(index) } else { words };
         call.more.extend(has_this.then(|| self.slot(held, this)));
         call.more.extend(self.stack_slots(0, words));
         call.is_complete = !call.more.is_empty();
@@ -546,6 +598,13 @@ impl<'f> Finder<'f, '_> {
             ..Known::unknown(site)
         };
         let system = known.zip(number).map(|((name, _), number)| (name.into(), number));
-        Some(Call { site, callee, more: Vec::new(), is_complete: true, system })
+        Some(Call {
+            site,
+            callee,
+            more: Vec::new(),
+            is_complete: true,
+            structure: None,
+            intrinsic: Some(Intrinsic::SystemCall(system)),
+        })
     }
 }

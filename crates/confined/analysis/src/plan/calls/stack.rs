@@ -1,20 +1,104 @@
 //! Finds the words that a call is given on the stack.
 
-use program::{ReferenceKind, Slot, Storage};
+use program::plan::Call;
+use program::processor::x86::RDI;
+use program::{ReferenceKind, Slot, Storage, Warning};
 
-use super::Finder;
-use crate::flow::{Kind, Step};
-use crate::isa::ir::{Lifted, bit};
+use super::{Finder, register_slots};
+use crate::flow::{Body, Kind, Step};
+use crate::isa::Abi;
+use crate::isa::ir::{Lifted, Role, bit};
+use crate::signature::MAX_STRUCTURE_WORDS;
+
+fn pointed_at(step: &Step) -> Option<i32> {
+    step.depth?.checked_add(step.points_at?.into())
+}
+
+/// An address that only serves as the base of a few stores reaches nothing else. Compilers fill the room for arguments so.
+pub fn reached_places(abi: &Abi, body: &Body) -> Vec<i32> {
+    let stack = bit(abi.stack_pointer);
+    let is_only_base = |index: usize, place: i32| {
+        let (own, mut uses) = (&body.steps[index], 0);
+        let register = own.writes & !stack;
+        for step in body.steps[index + 1..].iter().take_while(|it| it.kind == Kind::Plain && it.falls) {
+            if (step.reads.any | step.reads.maybe) & register != 0 {
+                let is_store = matches!(step.slot, Some((at, ReferenceKind::Write)) if at >= place);
+                if !(step.role == Role::Repeats && register == bit(RDI)
+                    || is_store && step.reads.any & stack == 0)
+                {
+                    return false;
+                }
+                uses += 1;
+            }
+            if step.writes & register != 0 {
+                break;
+            }
+        }
+        (uses > 0 || own.stores) && register & !abi.volatile == 0
+    };
+    let reached = |(index, step)| pointed_at(step).filter(|place| !is_only_base(index, *place));
+    let mut places = Vec::from_iter(body.steps.iter().enumerate().filter_map(reached));
+    if body.steps[..body.reachable].iter().any(|it| it.depth.is_none()) {
+        places.extend(&body.frame.own_addresses);
+    }
+    places.sort_unstable();
+    places
+}
 
 impl Finder<'_, '_> {
+    /// Where a known callee finds its arguments, the function has nothing of its own, although `memcpy` may fill that room.
+    pub(super) fn forget_room_for_arguments(&mut self) {
+        let pushed = i32::from(self.world.abi.return_address_size);
+        for step in &self.body.steps[..self.body.reachable] {
+            let (Kind::Call(_), Some(top), Some(Some(callee))) = (step.kind, step.depth, self.callee(step))
+            else {
+                continue;
+            };
+            let is_argument = |place: i32, slot: &Slot| slot.storage == Storage::Stack(place - top + pushed);
+            let slots = register_slots(self.world, &callee.prototype);
+            self.reached.retain(|place| !slots.iter().any(|it| is_argument(*place, it)));
+        }
+    }
+
+    /// The callee hands on the address of its structure, and none of its callers has shown the size.
+    pub(super) fn with_rest_of_structure(&mut self, index: usize, call: Call) -> Call {
+        let (word, top) = (i32::from(self.world.abi.word), self.body.steps[index].depth);
+        let named = register_slots(self.world, &call.callee.prototype);
+        let named = named.iter().filter(|it| matches!(it.storage, Storage::Stack(_))).count() as i32;
+        let is_pointed_at = |top| self.body.steps.iter().any(|it| pointed_at(it) == Some(top));
+        let words = match (self.stored_arguments(index).len() as i32, top) {
+            // It has been copied there, and ends before whatever else the function has.
+            (0, Some(top)) if is_pointed_at(top) => {
+                let read =
+                    self.body.steps.iter().filter_map(|it| it.slot).filter(|it| it.1 == ReferenceKind::Read);
+                let others = read.map(|it| it.0).chain(self.reached.iter().copied());
+                (others.filter(|it| *it > top).min().unwrap_or(0) - top) / word
+            }
+            (0, None) => self.pushes_before(index),
+            (stored, _) => stored,
+        };
+        if words > MAX_STRUCTURE_WORDS || (words == 0 && named < 3 && self.world.abi.link.is_none()) {
+            let message = "this call may pass only the start of a structure";
+            self.warnings.push(Warning::at(call.site, message));
+        }
+        Call { more: self.stack_slots(named, words.min(MAX_STRUCTURE_WORDS)), is_complete: true, ..call }
+    }
+
     /// What has been put on the stack since the last call, and is never read.
     pub(super) fn stored_arguments(&self, index: usize) -> Vec<Slot> {
         let (steps, word) = (&self.body.steps, i32::from(self.world.abi.word));
         let Some(depth) = steps[index].depth else { return Vec::new() };
         let first = self.world.abi.first_stack_argument - i32::from(self.world.abi.return_address_size);
         let run = steps[..index].iter().rev().take_while(|it| it.callee().is_none() && it.falls);
+        let start = index - run.clone().count();
+        let filled = self.repeats.iter().filter(|it| (start..index).contains(&it.step)).filter_map(|it| {
+            let place = pointed_at(steps[start..it.step].iter().rfind(|it| it.writes & bit(RDI) != 0)?)?;
+            Some(place..place.checked_add(it.written?.try_into().ok()?)?)
+        });
+        let filled = Vec::from_iter(filled);
         // ARM pushes only to save registers.
-        let is_save = |it: &Step| it.reads.maybe != 0 && self.world.abi.link.is_some();
+        let is_save =
+            |it: &Step| it.writes & bit(self.world.abi.stack_pointer) != 0 && self.world.abi.link.is_some();
         let run = run.filter(|it| !is_save(it) && !self.paddings.contains(&it.address));
         let covers = |step: &Step, place: i32, kind| {
             let start = step.slot.filter(|slot| slot.1 == kind).map(|slot| slot.0 - i32::from(step.extent.0));
@@ -23,9 +107,11 @@ impl Finder<'_, '_> {
         let stack = bit(self.world.abi.stack_pointer);
         let is_argument = |position: i32| {
             let place = depth + first + position * word;
-            run.clone().any(|it| covers(it, place, ReferenceKind::Write))
+            (run.clone().any(|it| covers(it, place, ReferenceKind::Write))
+                || filled.iter().any(|it| it.contains(&place)))
+                && position <= MAX_STRUCTURE_WORDS
                 && !self.body.frame.saves.contains(&place)
-                && !self.body.frame.own_addresses.contains(&place)
+                && self.reached.binary_search(&place).is_err()
                 && steps.iter().all(|it| !covers(it, place, ReferenceKind::Read) || it.writes & stack != 0)
         };
         let mut slots = Vec::new();

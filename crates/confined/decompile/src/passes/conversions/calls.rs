@@ -1,6 +1,8 @@
 //! Calls, and the operations that are written as calls.
 
-use program::syntax::{Binary, Expression, ExpressionKind, IntegerType, Intrinsic, Typing, Unary, vectors};
+use program::syntax::{
+    Binary, Expression, ExpressionKind, IntegerType, Intrinsic, Repeated, Typing, Unary, vectors,
+};
 use program::{Address, FunctionType, Prototype, Slot, Storage, Type};
 
 use super::Converter;
@@ -14,6 +16,8 @@ impl Converter<'_> {
         site: Option<Address>,
         result: Option<Type>,
     ) -> Value {
+        let direct =
+            if let ExpressionKind::Global { address, .. } = callee.kind { Some(address) } else { None };
         let (callee, known) = match callee.kind {
             ExpressionKind::Global { address, .. } => {
                 let known = site
@@ -26,7 +30,7 @@ impl Converter<'_> {
         };
         let is_inferred = matches!(known, Some(Prototype::Inferred { .. }));
         // For each named parameter, whether it is a float, if that is known.
-        let named = match known {
+        let mut named = match known {
             Some(Prototype::Declared { parameters, .. }) => {
                 Vec::from_iter(parameters.iter().map(|it| Some(matches!(it.ty.plain(), Type::Float(_)))))
             }
@@ -36,10 +40,14 @@ impl Converter<'_> {
             }
             _ => Vec::new(),
         };
+        for position in self.plan.passing(site, direct).into_iter().flat_map(|it| it.structure) {
+            named.resize(named.len().max(position + 1), None);
+            named[position] = Some(false);
+        }
         let arguments = Vec::from_iter(
             arguments.into_iter().enumerate().map(|(index, it)| self.argument(it, named.get(index).copied())),
         );
-        let is_direct = matches!(callee.kind, ExpressionKind::Global { .. });
+        let is_direct = direct.is_some();
         let callee = if is_direct { callee } else { self.callable(callee, &arguments, result.as_ref()) };
         let is_plain = !is_direct
             && self
@@ -157,16 +165,22 @@ impl Converter<'_> {
         stated: Option<Type>,
     ) -> Value {
         let word = self.typing.word;
-        if matches!(intrinsic, Intrinsic::SystemCall(_) | Intrinsic::Other(_) | Intrinsic::VaStart) {
+        if matches!(
+            intrinsic,
+            Intrinsic::SystemCall(_) | Intrinsic::Repeated(_) | Intrinsic::Other(_) | Intrinsic::VaStart
+        ) {
             let ty = match &intrinsic {
                 Intrinsic::Other(name) if name == "alloca" => Some(Type::Void.pointer()),
                 Intrinsic::SystemCall(_) => stated.as_ref().map(|_| Type::Signed(word)),
+                Intrinsic::Repeated(Repeated::Strlen) => stated.as_ref().map(|_| Type::Unsigned(word)),
+                Intrinsic::Repeated(Repeated::Memcmp) => stated.as_ref().map(|_| Type::Signed(4)),
                 _ => stated.clone(),
             };
             if matches!(&intrinsic, Intrinsic::Other(name) if vectors::find(name).is_some()) {
                 return self.on_lanes(intrinsic, operands, stated);
             }
-            let operands = operands.into_iter().map(|it| self.argument(it, None)).collect();
+            let is_float = matches!(intrinsic, Intrinsic::Repeated(_)).then_some(Some(false));
+            let operands = operands.into_iter().map(|it| self.argument(it, is_float)).collect();
             let value = self.result(ExpressionKind::Intrinsic(intrinsic, operands), ty);
             return match stated.filter(|_| value.size > 0) {
                 Some(ty) if self.typing.value_size(&ty) < value.size => {
@@ -219,7 +233,13 @@ impl Converter<'_> {
             | Intrinsic::Carry(_)
             | Intrinsic::SignedCarry(_)
             | Intrinsic::SignedBorrow(_) => self.truth(kind),
-            Intrinsic::PopCount | Intrinsic::LeadingZeros => {
+            Intrinsic::SwapBytes(size)
+            | Intrinsic::ReverseBits(size)
+            | Intrinsic::RotateLeft(size)
+            | Intrinsic::RotateRight(size) => {
+                Value { meant: stated, ..self.whole(kind, Type::Unsigned(size as u8)) }
+            }
+            Intrinsic::PopCount | Intrinsic::LeadingZeros | Intrinsic::TrailingZeros(_) => {
                 let size = stated.as_ref().map_or(4, |ty| self.typing.value_size(ty));
                 Value { size, fit: Fit::BOTH, ..self.whole(kind, IntegerType::INT.ty()) }
             }

@@ -20,7 +20,7 @@ mod value;
 
 use program::nesting::with_stack;
 use program::syntax::{
-    Case, Expression, ExpressionKind, Integer, PartMut, Statement, StatementKind, TypeId, Typing,
+    Case, Expression, ExpressionKind, Integer, IntegerType, PartMut, Statement, StatementKind, TypeId, Typing,
 };
 use program::{Type, Variable};
 
@@ -43,7 +43,7 @@ pub fn run(work: &mut Work) {
     };
     work.variables.iter_mut().for_each(|it| it.ty = widen(&it.ty));
     let function = &mut work.function;
-    let result = widen(function.ty(function.result));
+    let result = signed_if_negative(function).unwrap_or(widen(function.ty(function.result)));
     let types = std::mem::take(&mut function.types);
     let mut converter = Converter { typing, plan: work.plan, types, variables: &work.variables };
     function.result = converter.id(&result);
@@ -53,6 +53,29 @@ pub fn run(work: &mut Work) {
     }
     function.each_block_mut(&mut |block| block.iter_mut().for_each(|it| converter.statement(it, &result)));
     function.types = converter.types;
+}
+
+/// Of a result of unknown type, only a function that returns a small negative number shows the sign.
+fn signed_if_negative(function: &mut program::syntax::Function) -> Option<Type> {
+    let (&Type::Unknown(size @ (4 | 8)), mut is_signed) = (function.ty(function.result), false) else {
+        return None;
+    };
+    let is_negative = |it: &Integer| {
+        (-0x1000..0).contains(&IntegerType { size: size as u8, is_signed: true }.wrap(if it.is_negative {
+            -i128::from(it.magnitude)
+        } else {
+            it.magnitude.into()
+        }))
+    };
+    function.each_block_mut(&mut |block| {
+        let returned = block
+            .iter()
+            .filter_map(|it| if let StatementKind::Return(value) = &it.kind { value.as_ref() } else { None });
+        is_signed |= returned
+            .into_iter()
+            .any(|it| matches!(&it.uncast().kind, ExpressionKind::Integer(it) if is_negative(it)));
+    });
+    is_signed.then_some(Type::Signed(size as u8))
 }
 
 /// C turns all that is put in a `bool` into 0 or 1, so a variable that can hold more is none.

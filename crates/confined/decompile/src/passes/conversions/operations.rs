@@ -81,7 +81,7 @@ impl Converter<'_> {
                 self.truth(ExpressionKind::Binary(operator, Box::new(left), Box::new(right)))
             }
             ExpressionKind::Binary(Binary::Add, pointer, index) if code == Some(Opcode::PtrAdd) => {
-                let pointer = self.value(*pointer);
+                let pointer = self.value(self.without_like_cast(*pointer));
                 let (pointer, index) = (self.steppable(pointer), self.index(*index));
                 let (ty, (operator, index)) = (pointer.ty.clone(), self.without_minus(index));
                 Value { meant: stated, ..self.whole(joined(operator, pointer, index), ty) }
@@ -111,6 +111,22 @@ impl Converter<'_> {
                 self.truth(ExpressionKind::Sequence(parts))
             }
             _ => self.read(expression),
+        }
+    }
+
+    /// A step is as long for one pointer as for another to something of that size.
+    fn without_like_cast(&self, mut pointer: Expression) -> Expression {
+        let step = |it: &Expression| Some(self.typing.integer(self.ty(it.ty)?.pointee()?)?.size);
+        let own = step(&pointer);
+        match &mut pointer.kind {
+            ExpressionKind::Cast(_, inner)
+                if matches!(inner.kind, ExpressionKind::Variable(_))
+                    && own.is_some()
+                    && step(inner) == own =>
+            {
+                inner.take()
+            }
+            _ => pointer,
         }
     }
 

@@ -3,7 +3,7 @@
 use program::calling::{Arguments, Location, Place, Scalar};
 use program::plan::{Callee, Rewrite};
 use program::processor::{Abi, FLOAT, Registers};
-use program::syntax::{Expression, ExpressionKind, Intrinsic, results_members};
+use program::syntax::{Expression, ExpressionKind, Intrinsic, own_members, word_count};
 use program::{Address, Arch, Endian, Prototype, Span, Storage, Type};
 
 use super::expressions::{Typed, convert};
@@ -45,7 +45,7 @@ impl Lowerer<'_, '_> {
 
     fn results(&self, ty: &Type, callee: Option<&Callee>) -> Lowered<Vec<Passed>> {
         let members =
-            if let Type::Record(name) = ty.plain() { results_members(name, self.typing.word) } else { None };
+            if let Type::Record(name) = ty.plain() { own_members(name, self.typing.word) } else { None };
         let Some(members) = members else {
             if *ty.plain() == Type::Void {
                 return Ok(Vec::new());
@@ -59,7 +59,7 @@ impl Lowerer<'_, '_> {
         };
         let (total, slots) = (u32::from(self.kind(ty)?.size()), callee.map_or(&[][..], |it| &it.results));
         let stride = total / members.len() as u32;
-        let member = |(index, ty): (u32, &Type)| {
+        let member = |(index, (_, ty)): (u32, &(String, Type))| {
             let Some(Storage::Register(number)) = slots.get(index as usize).map(|it| it.storage) else {
                 return Err("its results have no places".into());
             };
@@ -87,6 +87,10 @@ impl Lowerer<'_, '_> {
             let variable = parameter
                 .variable
                 .and_then(|index| Some((index as usize, self.case.variables.get(index as usize)?)));
+            if let Some((index, _)) = variable.filter(|(_, it)| word_count(&it.ty).is_some()) {
+                self.words_at(self.homes[index].unwrap_or_default(), &mut arguments)?;
+                continue;
+            }
             let register =
                 |name: &str| self.machine.slots.register(name).map(|_| Place::Register(name.into()));
             let place = variable.and_then(|(_, it)| {
@@ -104,15 +108,66 @@ impl Lowerer<'_, '_> {
             let passed = Passed { location, scalar: Scalar::integer(word), kind: self.word(), shift: 0 };
             self.code.parameters.push((source, passed, Err(self.on_stack((*offset).into()))));
         }
-        self.code.save_area = plan.frame.unnamed.as_ref().map(|it| {
+        let saved = plan.frame.unnamed.as_ref().map(|it| {
             let area = it.area.as_ref().map_or(it.on_stack..0, |area| area.0.clone());
             let start = it.saved.iter().map(|saved| saved.1).fold(area.start, i32::min);
             let end =
                 it.saved.iter().map(|saved| saved.1 + i32::from(self.typing.word)).fold(area.end, i32::max);
             Span { start: Address(self.on_stack(start.into())), end: Address(self.on_stack(end.into())) }
         });
+        self.code.save_area = self.code.save_area.or(saved);
         self.code.results = self.results(function.ty(function.result), plan.callee(plan.entry))?;
         Ok(())
+    }
+
+    /// The function's structure, which is passed by value.
+    fn words_at(&mut self, start: u64, arguments: &mut Arguments) -> Lowered<()> {
+        let (plan, word) = (&self.case.plan, self.typing.word);
+        let passing = plan.passing(None, Some(plan.entry)).ok_or("its structure has no place")?;
+        for (position, address) in passing.structure.iter().zip((start..).step_by(word.into())) {
+            let place = match passing.slots[*position].storage {
+                Storage::Stack(offset) => Place::Stack(offset),
+                Storage::Register(number) => {
+                    let end = Address(address + u64::from(word));
+                    self.code.save_area = Some(Span { start: Address(start), end });
+                    self.register(number)
+                }
+            };
+            let passed = self.passed(arguments, &Type::Unsigned(word), Some(place))?;
+            let source = self.source();
+            self.code.parameters.push((source, passed, Err(address)));
+        }
+        Ok(())
+    }
+
+    /// The arguments, with the words of a structure in its place.
+    fn flattened(
+        &self,
+        site: Option<Address>,
+        callee: Option<&Callee>,
+        arguments: &[Expression],
+    ) -> Vec<Expression> {
+        let (mut all, word) = (arguments.to_vec(), u32::from(self.typing.word));
+        let positions =
+            self.case.plan.passing(site, callee.map(|it| it.address)).map_or(Vec::new(), |it| it.structure);
+        let is_structure = |it: &Expression| self.stated(it).is_some_and(|ty| word_count(&ty).is_some());
+        let Some(first) = positions.first().filter(|it| all.get(**it).is_some_and(is_structure)) else {
+            return all;
+        };
+        let structure = all.remove(*first);
+        for (index, position) in (0..).zip(&positions) {
+            let own = match &structure.kind {
+                ExpressionKind::Intrinsic(_, words) if let Some(own) = words.get(index as usize) => {
+                    own.clone()
+                }
+                _ => {
+                    let of = Box::new(structure.clone());
+                    Expression::new(ExpressionKind::Bytes { of, offset: index * word, size: word }, None)
+                }
+            };
+            all.insert(all.len().min(*position), own);
+        }
+        all
     }
 
     /// Where each argument is that the plan knows a place for, and how many have names.
@@ -130,10 +185,7 @@ impl Lowerer<'_, '_> {
             }
             _ => (Vec::new(), None),
         };
-        let more = site
-            .and_then(|it| self.case.plan.call_at(it))
-            .filter(|it| it.is_complete)
-            .map_or(&[][..], |it| &it.more);
+        let more = site.and_then(|it| self.case.plan.call_at(it)).map_or(&[][..], |it| &it.more);
         places.extend(more.iter().map(|it| Some(it.storage)));
         (places, named)
     }
@@ -176,7 +228,7 @@ impl Lowerer<'_, '_> {
         };
         let (mut convention, mut nodes, mut passed) =
             (self.machine.convention.arguments(), Vec::new(), Vec::new());
-        for (index, argument) in arguments.iter().enumerate() {
+        for (index, argument) in self.flattened(site, direct, arguments).iter().enumerate() {
             let value = self.value(argument)?;
             let ty = declared(index).unwrap_or_else(|| value.ty.clone());
             convention.is_variadic =

@@ -122,6 +122,7 @@ impl Lowerer<'_, '_> {
                 let ty = self.stated(expression).filter(|_| *is_wide).unwrap_or(Type::Char(1).pointer());
                 (Node::Constant(address.0.into()), ty)
             }
+            ExpressionKind::Named(_, number) => return self.value(number),
             ExpressionKind::Constant(name) => {
                 let ty = self.stated(expression).unwrap_or(int);
                 let value = self.constant(name).ok_or_else(|| format!("the value of {name} is not known"))?;

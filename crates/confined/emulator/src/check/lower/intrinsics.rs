@@ -5,9 +5,21 @@ use program::{Arch, Type};
 
 use super::expressions::{Typed, binary, convert};
 use super::{Lowered, Lowerer};
-use crate::check::code::{Access, Node};
+use crate::check::code::{Access, Node, OnBits};
 use crate::check::value::Kind;
 use crate::operation::{Wide, pcode};
+
+/// With the size of its operand.
+fn on_bits(intrinsic: &Intrinsic) -> Option<(OnBits, u32)> {
+    Some(match *intrinsic {
+        Intrinsic::TrailingZeros(size) => (|bits, _, width| bits.trailing_zeros().min(width).into(), size),
+        Intrinsic::SwapBytes(size) => (|bits, _, width| bits.swap_bytes() >> (64 - width), size),
+        Intrinsic::ReverseBits(size) => (|bits, _, width| bits.reverse_bits() >> (64 - width), size),
+        Intrinsic::RotateLeft(size) => (|bits, by, width| bits << by | bits.unbounded_shr(width - by), size),
+        Intrinsic::RotateRight(size) => (|bits, by, width| bits >> by | bits.unbounded_shl(width - by), size),
+        _ => return None,
+    })
+}
 
 impl Lowerer<'_, '_> {
     pub(super) fn intrinsic(
@@ -27,6 +39,19 @@ impl Lowerer<'_, '_> {
             (Intrinsic::SystemCall(known), _) => {
                 let number = Node::Constant(known.as_ref().map_or(u128::MAX, |it| it.1.into()));
                 return self.any_call(whole, (number, None), operands, stated);
+            }
+            (Intrinsic::Repeated(repeated), _) => return self.repeated(*repeated, operands),
+            _ if let Some((function, size @ 1..=8)) = on_bits(intrinsic) => {
+                let nodes = operands.iter().map(|it| {
+                    let value = self.value(it)?;
+                    self.converted(value, &Type::Unsigned(8))
+                });
+                let node = Node::OnBits(function, 8 * size, nodes.collect::<Lowered<_>>()?);
+                let is_count = matches!(intrinsic, Intrinsic::TrailingZeros(_));
+                return Ok(Typed {
+                    node,
+                    ty: if is_count { Type::Signed(4) } else { Type::Unsigned(size as u8) },
+                });
             }
             (Intrinsic::ThreadPointer, _) => Node::Constant(self.machine.thread_pointer.into()),
             (Intrinsic::UnnamedOnStack, _) => Node::Constant(on_stack),

@@ -4,11 +4,14 @@
 mod calls;
 mod expressions;
 mod intrinsics;
+mod repeats;
 
 use std::collections::HashMap;
 
 use program::nesting::with_stack;
-use program::syntax::{Expression, ExpressionKind, Label, Statement, StatementKind, Typing, Unary};
+use program::syntax::{
+    Expression, ExpressionKind, Label, Statement, StatementKind, Typing, Unary, word_count,
+};
 use program::{Address, Span, Type};
 
 use super::Case;
@@ -73,9 +76,11 @@ impl Lowerer<'_, '_> {
     /// Those in the frame are where the machine code has them, so that pointers to them are equal.
     fn place_variables(&mut self) {
         let (function, variables) = (self.case.function, self.case.variables);
-        let mut needs_address = Vec::from_iter(
-            variables.iter().map(|it| self.kind(&it.ty).is_err() || matches!(it.ty.plain(), Type::Array(..))),
-        );
+        let mut needs_address = Vec::from_iter(variables.iter().map(|it| {
+            self.kind(&it.ty).is_err()
+                || matches!(it.ty.plain(), Type::Array(..))
+                || word_count(&it.ty).is_some()
+        }));
         let mut note =
             |index: u32| needs_address.get_mut(index as usize).into_iter().for_each(|it| *it = true);
         function.frame.iter().flat_map(|it| &it.members).for_each(|it| note(it.variable));
@@ -95,7 +100,10 @@ impl Lowerer<'_, '_> {
             let is_placed =
                 function.frame.iter().flat_map(|it| &it.members).any(|it| it.variable as usize == index);
             let is_callers = |offset: &i32| *offset >= self.machine.arch.stack_bias();
-            let offset = variable.id.stack_offset().filter(|offset| is_placed || is_callers(offset));
+            let offset = variable
+                .id
+                .stack_offset()
+                .filter(|offset| is_placed || is_callers(offset) || variable.is_parameter);
             spare -= if needs_address && offset.is_none() {
                 size.min(SPARE_STACK / 64).next_multiple_of(16) + 16
             } else {

@@ -2,11 +2,17 @@
 
 use std::cmp::Reverse;
 
-use crate::ffi::Constant;
+use crate::Constant;
+
+/// Each gives the address of `errno`, in some C library.
+pub const ERRNO_FUNCTIONS: &[&str] = &["__errno_location", "__errno", "__error", "_errno"];
 
 /// The names to join with `|`, and last any bits that have none. Empty if no name fits.
 pub fn spell(constants: &[Constant], number: u64) -> Vec<String> {
     // The tables have 32 bits, which a negative number extends.
+    if let Some(own) = constants.iter().find(|it| it.mask == u64::MAX && it.value == number) {
+        return vec![own.name.clone()];
+    }
     let number = if number >> 31 == u64::MAX >> 31 { number & u64::from(u32::MAX) } else { number };
     let mut fitting: Vec<_> =
         constants.iter().filter(|it| number & it.mask == it.value && number >> 32 == 0).collect();

@@ -1,0 +1,73 @@
+//! What inference gives. Every worker is handed all of it and needs little, so each value is decoded when it is asked for.
+
+use std::borrow::Borrow;
+use std::collections::BTreeMap;
+use std::marker::PhantomData;
+
+use program::{Address, Definition, Storage, Type};
+use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
+
+/// It is of the file as it is, so no correction or patch renames a structure.
+#[derive(Default, Serialize, Deserialize)]
+pub struct Inferred {
+    pub types: Encoded<String, Definition>,
+    /// By their functions. Only pointers are here.
+    pub parameters: Encoded<Address, Vec<(Storage, Type)>>,
+    pub results: Encoded<Address, Type>,
+    pub variables: BTreeMap<Address, Type>,
+    /// Arrays in data, where the code takes only the start's address.
+    pub tables: BTreeMap<Address, Type>,
+}
+
+/// A map that cannot be changed.
+#[derive(Serialize, Deserialize)]
+pub struct Encoded<K, V> {
+    /// Sorted, each with where its value starts.
+    keys: Vec<(K, usize)>,
+    values: Vec<u8>,
+    value: PhantomData<V>,
+}
+
+impl<K, V> Default for Encoded<K, V> {
+    fn default() -> Self {
+        Self { keys: Vec::new(), values: Vec::new(), value: PhantomData }
+    }
+}
+
+impl<K, V: Serialize> From<BTreeMap<K, V>> for Encoded<K, V> {
+    fn from(all: BTreeMap<K, V>) -> Self {
+        all.into_iter().fold(Self::default(), |mut map, (key, value)| {
+            map.keys.push((key, map.values.len()));
+            map.values = postcard::to_extend(&value, map.values).expect("our types always serialise");
+            map
+        })
+    }
+}
+
+impl<K, V: DeserializeOwned> Encoded<K, V> {
+    fn start<Q: Ord + ?Sized>(&self, key: &Q) -> Option<usize>
+    where
+        K: Borrow<Q>,
+    {
+        self.keys.binary_search_by(|it| it.0.borrow().cmp(key)).ok().map(|found| self.keys[found].1)
+    }
+
+    pub fn contains_key<Q: Ord + ?Sized>(&self, key: &Q) -> bool
+    where
+        K: Borrow<Q>,
+    {
+        self.start(key).is_some()
+    }
+
+    pub fn get<Q: Ord + ?Sized>(&self, key: &Q) -> Option<V>
+    where
+        K: Borrow<Q>,
+    {
+        postcard::from_bytes(self.values.get(self.start(key)?..)?).ok()
+    }
+
+    pub fn keys(&self) -> impl Iterator<Item = &K> {
+        self.keys.iter().map(|it| &it.0)
+    }
+}
