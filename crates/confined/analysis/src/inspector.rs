@@ -118,6 +118,10 @@ impl<'a> Inspector<'a> {
         stated::used_type_names(&self.world)
     }
 
+    pub fn possible_calls(&self, from: &[program::Span], to: Option<Address>) -> Vec<(Address, Address)> {
+        self.world.stated.outside.inferred.possible_calls(from, to)
+    }
+
     pub fn constants(&self) -> Vec<(String, u64)> {
         let parameters = self.facts.names.iter().flat_map(|name| {
             match crate::prototypes::by_name(&self.facts.image, &name.name) {

@@ -164,6 +164,13 @@ impl ProgramHandler for Native<'_> {
         Ok(entries)
     }
 
+    fn possible_calls(
+        &mut self,
+        query::PossibleCalls(from, to): query::PossibleCalls,
+    ) -> Result<Vec<(Address, Address)>> {
+        Ok(self.inspector.possible_calls(&from, to))
+    }
+
     fn constants(&mut self, _: query::Constants) -> Result<Vec<(String, u64)>> {
         Ok(self.inspector.constants())
     }

@@ -121,6 +121,10 @@ impl ProgramHandler for Managed<'_> {
         Ok(Vec::new())
     }
 
+    fn possible_calls(&mut self, _: query::PossibleCalls) -> Result<Vec<(Address, Address)>> {
+        Ok(Vec::new())
+    }
+
     fn using_type(&mut self, _: query::UsingType) -> Result<Vec<Address>> {
         Ok(Vec::new())
     }

@@ -126,6 +126,8 @@ handled_by! {
     used_type_names: UsedTypeNames -> Vec<String>;
     /// Those of the functions whose C can have this type.
     using_type: UsingType(Vec<Address>, String) -> Vec<Address>, Searching;
+    /// Calls through pointers and what they may reach: those in these spans, or else those to this function.
+    possible_calls: PossibleCalls(Vec<Span>, Option<Address>) -> Vec<(Address, Address)>;
     /// The name and the value of each constant that a system function in the program takes.
     constants: Constants -> Vec<(String, u64)>;
     /// Each of the words that is a type and, with the flag, all that those need.

@@ -94,6 +94,8 @@ pub fn revision() {
         ("`data`", &|entry| correct(&format!("{entry}+8"), "data", "4")),
         ("A patch of one byte", &|entry| run("patch", &[entry, "bytes", "c3", "--apply"])),
     ];
+    // The first function also pays for inferring types.
+    run("decompile", &["LLVMContextCreate"]);
     let mut unchanged = None;
     for (name, change) in changes {
         let (mut changing, before) = (Vec::new(), bytes_under(&reswarm.cache()));

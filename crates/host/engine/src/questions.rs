@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use program::inspection::{Block, Declared, Defined, Features, Sighting, Sought};
 use program::ssa::Pcode;
-use program::{Address, Decompiled, Definition, Function, Reach, Result, Span};
+use program::{Address, Decompiled, Definition, Function, Reach, Reference, ReferenceKind, Result, Span};
 use worker::{Digest, Query, query};
 
 use crate::View;
@@ -159,6 +159,16 @@ impl View {
     /// C that defines a type with exactly this layout.
     pub fn spell(&self, name: &str, definition: Definition) -> Result<String> {
         self.ask_within(&query::Spell(name.into(), definition), QUICK)
+    }
+
+    /// The calls through pointers that may reach this function, or that it makes. Inferred types say which.
+    pub fn possible_calls(&self, function: &Function, is_outgoing: bool) -> Result<Vec<Reference>> {
+        let request = match is_outgoing {
+            true => query::PossibleCalls(function.chunks.clone(), None),
+            false => query::PossibleCalls(Vec::new(), Some(function.entry)),
+        };
+        let calls = self.ask_within(&request, QUICK)?.into_iter();
+        Ok(calls.map(|(from, to)| Reference { from, to, kind: ReferenceKind::Call }).collect())
     }
 
     /// The named numbers among these words: those that the program's imports take, such as `O_RDWR`, and those that are given.

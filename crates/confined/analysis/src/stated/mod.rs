@@ -164,7 +164,7 @@ pub fn inferred_around(stated: &Stated, address: Address) -> Option<(Span, Type)
             .unwrap_or(ty.clone());
         Some((Span::new(*start, size_of(stated, &ty)), ty)).filter(|it| it.0.contains(address))
     };
-    [variables, tables].into_iter().find_map(|all| all.range(..=address).next_back().and_then(holding))
+    [tables, variables].into_iter().find_map(|all| all.range(..=address).next_back().and_then(holding))
 }
 
 pub fn variable_types(stated: &Stated, entry: Address) -> Vec<(VariableId, Type)> {

@@ -14,8 +14,8 @@ use crate::flow::World;
 /// A list whose link is its only known member would otherwise get a `*` for ever.
 const MAX_STARS: usize = 2;
 
-struct Describer {
-    solver: Solver,
+struct Describer<'d> {
+    solver: &'d Solver,
     /// Of the structures, by their classes' roots.
     names: FxHashMap<Node, String>,
     taken: BTreeSet<String>,
@@ -25,7 +25,7 @@ struct Describer {
     parts: FxHashMap<Node, BTreeSet<i32>>,
 }
 
-pub fn all(solver: Solver, shared: &[(Shared, Node)], world: &World, facts: &Facts) -> Inferred {
+pub fn all(solver: &Solver, shared: &[(Shared, Node)], world: &World, facts: &Facts) -> Inferred {
     let mut parts = FxHashMap::<_, BTreeSet<_>>::default();
     for flow in solver.moves.iter().filter(|it| it.offset > 0) {
         parts.entry(solver.classes.root(flow.from)).or_default().insert(flow.offset);
@@ -68,6 +68,7 @@ pub fn all(solver: Solver, shared: &[(Shared, Node)], world: &World, facts: &Fac
         results: results.into(),
         variables,
         tables,
+        ..Inferred::default()
     }
 }
 
@@ -115,7 +116,7 @@ fn chosen(class: &Class) -> Vec<Member> {
     kept.into_values().collect()
 }
 
-impl Describer {
+impl Describer<'_> {
     fn pointer(&mut self, node: Node, stars: usize) -> Option<Type> {
         let (root, class) = (self.solver.classes.root(node), self.solver.classes.get(node));
         if let Some(name) = self.names.get(&root) {

@@ -76,4 +76,7 @@ pub struct Evidence {
     pub signs: Vec<(Node, Sign)>,
     /// The first is the sum of the others, of which either could be the pointer.
     pub sums: Vec<[Node; 3]>,
+    /// The values that are functions' addresses, and those that instructions call.
+    pub functions: Vec<(Node, Address)>,
+    pub calls: Vec<(Node, Address)>,
 }

@@ -4,7 +4,7 @@ use std::borrow::Borrow;
 use std::collections::BTreeMap;
 use std::marker::PhantomData;
 
-use program::{Address, Definition, Storage, Type};
+use program::{Address, Definition, Span, Storage, Type};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 
@@ -18,6 +18,27 @@ pub struct Inferred {
     pub variables: BTreeMap<Address, Type>,
     /// Arrays in data, where the code takes only the start's address.
     pub tables: BTreeMap<Address, Type>,
+    /// Calls through pointers, each with the number of a list of the functions that it may reach. All are sorted.
+    pub calls: Vec<(Address, u32)>,
+    pub targets: Encoded<u32, Vec<Address>>,
+}
+
+impl Inferred {
+    /// From the instructions in these spans, or else to this function.
+    pub fn possible_calls(&self, from: &[Span], to: Option<Address>) -> Vec<(Address, Address)> {
+        let mut lists = BTreeMap::new();
+        let calls =
+            self.calls.iter().filter(|it| to.is_some() || from.iter().any(|span| span.contains(it.0)));
+        let targets = |&(site, list): &(Address, u32)| {
+            let all: &Vec<_> = lists.entry(list).or_insert_with(|| {
+                Vec::from_iter(
+                    self.targets.get(&list).into_iter().flatten().filter(|it| to.is_none_or(|to| to == *it)),
+                )
+            });
+            Vec::from_iter(all.iter().map(|target| (site, *target)))
+        };
+        calls.flat_map(targets).collect()
+    }
 }
 
 /// A map that cannot be changed.

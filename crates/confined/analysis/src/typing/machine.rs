@@ -69,6 +69,9 @@ pub struct Uses {
     /// Anything is done with it but keeping it in registers or on the stack.
     pub is_needed: bool,
     is_computed_with: bool,
+    /// It is the address of some data, or it starts as that and changes in a loop.
+    pub is_object: bool,
+    pub is_cursor: bool,
     /// The access that read it.
     origin: Option<u32>,
 }
@@ -213,8 +216,17 @@ impl<'m> Machine<'m> {
 
     pub fn address(&mut self, address: Address) -> Value {
         Value::of(match (self.pointee)(address) {
-            Some(pointee) => self.signed(Sign::PointsTo(pointee)),
-            None => self.shared(Shared::Object(address)),
+            Some(pointee) => {
+                let (is_function, node) =
+                    (pointee == program::Type::Code, self.signed(Sign::PointsTo(pointee)));
+                self.evidence.functions.extend(is_function.then_some((node, address)));
+                node
+            }
+            None => {
+                let node = self.shared(Shared::Object(address));
+                self.uses[node as usize].is_object = true;
+                node
+            }
         })
     }
 
@@ -353,13 +365,15 @@ impl<'m> Machine<'m> {
         })
     }
 
+    /// The walk knows only the address of the first element.
+    fn is_in_table(&self, at: Value) -> bool {
+        matches!(at, Value::Word { node, stride, .. } if stride > 0 || self.uses[node as usize].is_cursor)
+    }
+
     fn access(&mut self, op: &Op, [at, stored]: [Value; 2], step: &Step, mentions: &[Mention]) -> Value {
         let (is_write, is_word) = (op.kind == OpKind::Store, op.size == self.abi.word);
         let kind = if is_write { ReferenceKind::Write } else { ReferenceKind::Read };
-        let global = mentions
-            .iter()
-            .find(|it| it.kind == kind)
-            .filter(|_| !matches!(at, Value::Word { stride: 1.., .. }));
+        let global = mentions.iter().find(|it| it.kind == kind).filter(|_| !self.is_in_table(at));
         let floats = (if is_write { step.reads.any } else { step.writes | step.reads.any }) >> FLOAT;
         match (at, global) {
             (Value::Stack(place), _) if is_write => {

@@ -14,6 +14,7 @@ mod machine;
 mod observe;
 mod solve;
 mod tables;
+mod targets;
 
 use program::{Address, Facts, Prototype, Returns, Storage, Type};
 use rustc_hash::FxHashMap;
@@ -83,5 +84,7 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
         observed.into_iter().for_each(|it| constraints.add(it));
     }
     let solved = constraints.solve();
-    describe::all(solved, &constraints.shared, world, facts)
+    let inferred = describe::all(&solved, &constraints.shared, world, facts);
+    let (calls, targets) = targets::find(&solved.classes, &constraints, &inferred.tables, world, facts);
+    Inferred { calls, targets, ..inferred }
 }

@@ -123,6 +123,11 @@ pub fn function(world: &mut World, facts: &Facts, interfaces: &Interfaces, body:
                 let first = held(&machine.state, place);
                 if can_change != 0 || earlier.iter().any(|it| held(it, place) != first) {
                     let node = machine.node();
+                    if let Value::Word { node: start, .. } = first {
+                        let start = machine.uses[start as usize];
+                        machine.uses[node as usize].is_cursor =
+                            start.is_cursor || (start.is_object && can_change != 0);
+                    }
                     joins.push(Join { node, block: position, place });
                     put(&mut machine.state, place, Value::of(node));
                 }
@@ -176,7 +181,11 @@ fn leave(machine: &mut Machine, step: &Step, lifted: &Lifted, own: &Interface, i
     let before = (step.conditional && step.comes_back).then(|| machine.state.clone());
     if let Some(callee) = step.callee() {
         if let (Callee::Unknown, Control::Call(target) | Control::Jump(target)) = (callee, lifted.control) {
-            machine.note(machine.read(target), Sign::PointsTo(Type::Code));
+            let target = machine.read(target);
+            machine.note(target, Sign::PointsTo(Type::Code));
+            if let Value::Word { node, offset: 0, stride: 0 } = target {
+                machine.evidence.calls.push((node, step.address));
+            }
         }
         call(machine, step, callee.address().and_then(|it| interfaces.get(&it)));
     }

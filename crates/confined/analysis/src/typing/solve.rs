@@ -6,6 +6,7 @@
 //! Others take several types that begin alike, and so does a member of a union. That shows only once those types have
 //! grown, and by then it has joined some of them. So the solver starts again, and keeps all that is *mixed* apart.
 
+use program::Address;
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -28,6 +29,9 @@ pub struct Constraints {
     classes: Classes,
     /// In the order in which they were first seen.
     pub shared: Vec<(Shared, Node)>,
+    /// See [`Evidence::functions`].
+    pub functions: Vec<(Node, Address)>,
+    pub called: Vec<(Node, Address)>,
     nodes: FxHashMap<Shared, Node>,
     accesses: Vec<(Node, Member)>,
     /// Those without an offset: of calls, and the others.
@@ -108,6 +112,9 @@ impl Constraints {
                 Way::Received => self.calls.push(Call { callee: flow.from, caller: flow.to }),
                 _ => self.flows.push(flow),
             }
+        }
+        for (all, own) in [(&mut self.functions, evidence.functions), (&mut self.called, evidence.calls)] {
+            all.extend(own.into_iter().map(|it| (node(&mut self.classes, it.0), it.1)));
         }
         self.sums.extend(evidence.sums.iter().map(|sum| sum.map(|it| node(&mut self.classes, it))));
     }

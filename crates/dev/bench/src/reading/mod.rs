@@ -1,10 +1,11 @@
 //! How much the C reads like the source: its control flow, its parameters' types, and its clutter.
 
 mod dwarf;
+mod fields;
 mod graph;
 mod text;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, BTreeSet, HashMap};
 use std::fs;
 use std::path::Path;
 
@@ -64,6 +65,8 @@ pub fn measure() {
             "Invented pointers",
             "Struct pairs: precision",
             "Recall",
+            "Fields: precision",
+            "Recall",
             "Raw offsets",
             "Casts",
             "Gotos",
@@ -76,7 +79,9 @@ pub fn measure() {
         let sources = if levels.is_empty() { BTreeMap::new() } else { sources(subject) };
         for level in levels {
             let fixture = fixtures::build(subject, Target::Gcc, &format!("-g {level}"));
-            let (symbols, parameters) = (fixture.functions(), dwarf::parameters(&fixture.with_symbols));
+            let (symbols, (parameters, layouts)) =
+                (fixture.functions(), dwarf::parameters(&fixture.with_symbols));
+            let used = BTreeSet::from_iter(sources.values().flat_map(|it| &it.members).map(String::as_str));
             let known = Vec::from_iter(symbols.iter().filter_map(|symbol| {
                 symbols
                     .iter()
@@ -96,7 +101,16 @@ pub fn measure() {
                 if SUBJECTS[..2].contains(&subject) {
                     write_differing(&label.concat().replace(' ', ""), &pairs);
                 }
-                row(label.into_iter().chain([graphs(&pairs)]).chain(types(&pairs)).chain(clutter(&pairs)));
+                let fields = match tool {
+                    "reswarm" => fields::judge(&fixture.stripped, &of_structs(&pairs), &layouts, &used),
+                    _ => Default::default(),
+                };
+                row(label
+                    .into_iter()
+                    .chain([graphs(&pairs)])
+                    .chain(types(&pairs))
+                    .chain(fields)
+                    .chain(clutter(&pairs)));
             }
         }
     }
@@ -135,20 +149,28 @@ fn write_differing(label: &str, pairs: &Pairs) {
         .expect("the target folder is writable");
 }
 
-fn types(pairs: &Pairs) -> [String; 4] {
-    // Each parameter, and what it is shown to point to.
-    let all = Vec::from_iter(pairs.iter().flat_map(|(known, found)| {
+/// Each parameter, and what it is shown to point to.
+fn parameters<'p>(pairs: &'p Pairs) -> Vec<(&'p Parameter, Option<&'p str>)> {
+    Vec::from_iter(pairs.iter().flat_map(|(known, found)| {
         let shown = move |position: usize| found.as_ref()?.parameters.get(position)?.as_deref();
         known.parameters.iter().enumerate().map(move |(position, it)| (it, shown(position)))
-    }));
+    }))
+}
+
+/// Those that point to a structure, by its name.
+fn of_structs<'p>(pairs: &'p Pairs) -> Vec<(&'p String, Option<&'p str>)> {
+    Vec::from_iter(parameters(pairs).into_iter().filter_map(|(real, shown)| match real {
+        Parameter::Pointer(Some(name)) => Some((name, shown.filter(|it| is_struct(it)))),
+        _ => None,
+    }))
+}
+
+fn types(pairs: &Pairs) -> [String; 4] {
+    let (all, of_structs) = (parameters(pairs), of_structs(pairs));
     let as_pointers = |is_pointer: bool| {
         let own = Vec::from_iter(all.iter().filter(|it| (*it.0 != Parameter::Number) == is_pointer));
         share(own.iter().filter(|it| it.1.is_some()).count(), own.len())
     };
-    let of_structs = Vec::from_iter(all.iter().filter_map(|(real, shown)| match real {
-        Parameter::Pointer(Some(name)) => Some((name, shown.filter(|it| is_struct(it)))),
-        _ => None,
-    }));
     let (mut real, mut shown, mut right) = (0, 0, 0);
     for (index, first) in of_structs.iter().enumerate() {
         for second in &of_structs[..index] {

@@ -11,6 +11,8 @@ pub struct Function {
     pub text: String,
     pub graph: Graph,
     pub counts: Counts,
+    /// The names after its dots and arrows.
+    pub members: Vec<String>,
     /// Those that are no floats. For a pointer, the spelling of what it points to.
     pub parameters: Vec<Option<String>>,
 }
@@ -88,6 +90,11 @@ pub fn functions(text: &str) -> Vec<Function> {
             text: text[node.byte_range()].to_owned(),
             graph: Graph::of(body, text),
             counts: counts(body),
+            members: descendants(body)
+                .iter()
+                .filter(|it| it.kind() == "field_identifier")
+                .map(|it| text[it.byte_range()].to_owned())
+                .collect(),
             parameters: parameters(list, text),
         })
     };

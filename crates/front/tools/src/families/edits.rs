@@ -89,7 +89,7 @@ struct Annotated {
     change: Option<ChangeId>,
     dry_run: bool,
     edits: Vec<EditItem>,
-    /// What the naming conventions changed or warn of.
+    /// What the naming conventions changed or warn of, and whether the analysis fails with a correction.
     notes: Vec<String>,
     /// With `partial`, each edit that did not land as it was given, and why.
     refused: Vec<String>,
@@ -138,6 +138,13 @@ fn annotate_once(context: &Context, view: &View, input: &Annotate) -> Result<Ann
     };
     let dry_run = input.dry_run.unwrap_or(false);
     let (change, edits) = view.commit(&context.author, proposals, dry_run)?;
+    // Whoever makes a correction should be the one to learn that it cannot be followed, and not the next reader.
+    if change.is_some()
+        && edits.iter().any(|it| it.entity.kind.reach() == program::Reach::Analysis)
+        && let Err(error) = context.view(&input.of.binary)
+    {
+        notes.push(format!("the analysis fails with this change, which `undo` takes back: {error}"));
+    }
     Ok(Annotated {
         change,
         dry_run,

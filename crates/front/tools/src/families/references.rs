@@ -13,7 +13,8 @@ use crate::{Context, Effect, Tool};
 pub fn tools() -> Vec<Tool> {
     let description = "List what refers to the target, or what it refers to. References through thunks and import slots \
         count as references to the real thing. From a function's entry means from anywhere in that function. With a \
-        root, references cross between a program and its libraries. A target TYPE.MEMBER lists the reads and writes of that member.";
+        root, references cross between a program and its libraries. A target TYPE.MEMBER lists the reads and writes of that member. \
+        Calls through a member or a table come last, as `possible`.";
     let examples = &["/bin/ls malloc", "/bin/ls main --direction from"];
     vec![Tool::new("xrefs", Effect::Read, xrefs, description).command("xrefs", &["target"], examples)]
 }
@@ -41,6 +42,10 @@ struct ReferenceItem {
     /// For a member, its offset.
     to: Address,
     kind: ReferenceKind,
+    /// It is a call through a pointer, and this is one of the functions that the pointer may lead to.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(default)]
+    possible: bool,
     /// The name of the function that `from` is in.
     function: Option<String>,
     /// The name of `to`, or the string there.
@@ -60,6 +65,7 @@ fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
             from: it.from,
             to: it.to,
             kind: it.kind,
+            possible: false,
             function: view.function_name(it.from).map(Into::into),
             to_name: format!("{}.{member}", record.name),
             source: None,
@@ -78,17 +84,25 @@ fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
         .iter()
         .filter(|it| context.may_see(it.0.program()))
         .flat_map(|(other, references)| references.iter().map(move |it| (other, it, true)));
-    let items = own.iter().map(|it| (&view, it, false)).chain(others).map(|(view, reference, is_other)| {
-        ReferenceItem {
-            source: is_other.then(|| Elsewhere::new(view.program(), reference.from)),
-            provider: Elsewhere::behind(view, reference.to).filter(|_| is_outgoing),
-            from: reference.from,
-            to: reference.to,
-            kind: reference.kind,
-            function: view.function_name(reference.from).map(Into::into),
-            to_name: engine::describe::address(view, reference.to),
-        }
-    });
+    // Only a function whose address is taken can be behind a pointer.
+    let function = view
+        .facts()
+        .function(address)
+        .filter(|_| is_outgoing || own.iter().any(|it| it.kind > ReferenceKind::Jump));
+    let mut possible = function.map_or(Ok(Vec::new()), |it| view.possible_calls(it, is_outgoing))?;
+    possible.retain(|it| !own.contains(it));
+    let item = |(view, reference, is_other): (&engine::View, &program::Reference, bool)| ReferenceItem {
+        source: is_other.then(|| Elsewhere::new(view.program(), reference.from)),
+        provider: Elsewhere::behind(view, reference.to).filter(|_| is_outgoing),
+        from: reference.from,
+        to: reference.to,
+        kind: reference.kind,
+        possible: false,
+        function: view.function_name(reference.from).map(Into::into),
+        to_name: engine::describe::address(view, reference.to),
+    };
+    let possible = possible.iter().map(|it| ReferenceItem { possible: true, ..item((&view, it, false)) });
+    let items = own.iter().map(|it| (&view, it, false)).chain(others).map(item).chain(possible);
     input.paging.page(context.reader, "from, in function, kind, to", items)
 }
 
@@ -105,7 +119,14 @@ impl fmt::Display for ReferenceItem {
             Some(source) => write!(f, "{source}")?,
             None => write!(f, "{}", self.from)?,
         }
-        write!(f, " {function} {} {} {}", self.kind, self.to, self.to_name)?;
+        write!(
+            f,
+            " {function} {}{} {} {}",
+            if self.possible { "possible " } else { "" },
+            self.kind,
+            self.to,
+            self.to_name
+        )?;
         self.provider.iter().try_for_each(|provider| write!(f, " -> {provider}"))
     }
 }
