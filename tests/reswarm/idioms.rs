@@ -16,6 +16,7 @@ fn short_sequences_read_as_one_operation_and_check_agrees() {
         ("trailing_zeros", "TZCOUNT32(a1)"),
         ("copy_sheet", "inline_memcpy(a1, a2, 0x140);"),
         ("clear_sheet", "inline_memset(a1, 0, 0x140);"),
+        ("clear_and_compare", "return a2 < a3;"),
         ("measure", "return inline_strlen(a1);"),
         ("is_greeting", "inline_memcmp(a1, \"hello\", 6) == 0"),
         ("read_patiently", "*error == EINTR || *error == EAGAIN"),

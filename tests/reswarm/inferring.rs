@@ -126,3 +126,96 @@ fn a_table_reads_as_rows_and_a_frame_as_its_variables() {
     let line = &frame["variables"][0];
     assert!(line["offset"].as_i64().unwrap() <= -48 && line["size"].as_u64().unwrap() >= 40, "{frame}");
 }
+
+const COMMANDS: &str = r#"
+#include <stdio.h>
+#include <string.h>
+#define APART __attribute__((noinline, noipa))
+APART void report(const void *text) { printf("%p\n", text); }
+APART int start(int level) { return level + 1; }
+APART int stop(int level) { return level * 3; }
+APART int unlisted(int level) { return level - 5; }
+static const struct command { const char *name, *help; int (*run)(int); int level; } commands[] = {
+  {"start", "starts the engine", start, 1}, {"stop", "stops the engine", stop, 2}, {"halt", "does the same", stop, 3}, {0}};
+APART int obey(const char *word) {
+  for (const struct command *it = commands; it->name; it++)
+    if (strcmp(it->name, word) == 0) { report(it->help); return it->run(it->level) + 1; }
+  return 0;
+}
+int main(int argc, char **argv) { return obey(argv[0]) + unlisted(argc); }"#;
+
+#[test]
+fn a_table_that_nothing_declares_has_rows_and_its_calls_have_targets() {
+    let home = Home::new();
+    let file = home.compile("commands", COMMANDS, &["-O2"]);
+    let open = home.open(&file);
+    let rows = open.call("read_memory", json!({ "target": "commands" }))["value"].clone();
+    assert_eq!(
+        rows[1],
+        json!({ "field_0": "\"stop\"", "field_8": "\"stops the engine\"", "field_10": "stop", "field_18": 2 })
+    );
+    let possible = |target: &str| {
+        let all = open.list("xrefs", json!({ "target": target }));
+        Vec::from_iter(all.into_iter().filter(|it| it["possible"] == true))
+    };
+    assert_eq!(column(&possible("stop"), "function"), ["obey"]);
+    assert_eq!(possible("unlisted"), [Value::Null; 0]);
+}
+
+const LIBRARY: &str = r#"
+#include <pthread.h>
+#define APART __attribute__((noinline, noipa))
+struct queue { pthread_mutex_t lock; long first, last; char room[300]; int limit; short waits; };
+struct point { int x, y; };
+APART void put(struct queue *queue) {
+  pthread_mutex_lock(&queue->lock);
+  queue->last += queue->first < queue->limit;
+  queue->waits *= 3;
+}
+APART int is_full(struct queue *queue) { return queue->last - queue->first > queue->limit; }
+APART int waits(struct queue *queue) { return queue->waits * 5; }
+APART int area(struct point *point) { return point->x * point->y; }
+int main(void) { return 0; }"#;
+
+#[test]
+fn functions_that_nothing_connects_share_a_structure_if_its_members_match() {
+    let home = Home::new();
+    let open = home.open(home.compile("library", LIBRARY, &["-O2"]));
+    let queue = structure(&open, "put");
+    // It is no mutex, though it is passed as one.
+    assert_eq!(listed(&open, &queue)["origin"], "inferred");
+    assert_eq!([structure(&open, "is_full"), structure(&open, "waits")], [queue.as_str(); 2]);
+    assert_ne!(structure(&open, "area"), queue);
+}
+
+const STEPS: &str = r#"
+#define APART __attribute__((noinline, noipa))
+APART int first(int x) { return x + 1; }
+APART int second(int x) { return x * 3; }
+APART int third(int x) { return x - 7; }
+APART int steps(int *out) {
+  int kept = first(out[0]), early = second(out[1]);
+  out[2] = early * early;
+  int late = third(out[3]);
+  out[4] = late * late;
+  return kept * kept;
+}
+int main(int argc, char **argv) { return steps((int *)argv[argc]); }"#;
+
+#[test]
+fn locals_that_get_one_name_become_one_unless_both_are_needed() {
+    let home = Home::new();
+    let file = home.compile("steps", STEPS, &["-O2"]);
+    let open = home.open(&file);
+    let name = |variable: &str| {
+        let edit = json!({ "action": "rename", "target": "steps", "variable": variable, "value": "value" });
+        open.try_call("annotate", json!({ "edits": [edit] }))
+    };
+    name("v2").unwrap();
+    assert_has(&name("v1").unwrap_err().to_string(), &["cannot be made one"]);
+    name("v3").unwrap();
+    assert_has(&open.code("steps"), &["v1 = first(", "value = second(", "value = third("]);
+    assert_eq!(open.call("check", json!({ "target": "steps" }))["status"], "agrees");
+    home.printed("undo", &file, &[]);
+    assert_has(&open.code("steps"), &["value = second(", "v3 = third("]);
+}

@@ -146,18 +146,19 @@ fn a_part_of_a_structure_on_the_stack_is_no_long_double() {
     __attribute__((noipa)) static long start(struct node node) { return *(long *)&node.context[1]; }
     long use(struct node *node, int (*get)(void)) { get(); return start(*node) + 1; }";
     let code = code("gcc -O2 -shared -fPIC", source, "start");
-    assert_has(&code, &["the words of a structure"]);
+    assert_has(&code, &["start(words3 a1)"]);
     assert!(!code.contains("(long double a1"), "{code}");
 }
 
 #[test]
-fn a_structure_that_is_returned_by_value_is_said_to_be() {
+fn a_structure_that_is_returned_by_value_has_its_address() {
     let source = "struct node { long a, b, c; };
     __attribute__((noipa)) static struct node make(long a) { return (struct node){a, 2, 3}; }
     long use(long a) { return make(a).c; }";
     for compiler in ["aarch64-linux-gnu-gcc", "i686-linux-gnu-gcc"] {
         let command = format!("{compiler} -O2 -shared -fPIC");
-        assert_has(&code(&command, source, "make"), &["it returns a structure"]);
-        assert_has(&code(&command, source, "use"), &["this call returns a structure"]);
+        assert_has(&code(&command, source, "make"), &["*result", "result->field_0 = "]);
+        let caller = code(&command, source, "use");
+        assert!(caller.contains("&var_") && !caller.contains("warning"), "{caller}");
     }
 }

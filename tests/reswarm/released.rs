@@ -96,6 +96,20 @@ fn every_variable_keeps_its_name() {
 }
 
 #[test]
+fn a_name_whose_variable_is_gone_is_shown_at_its_place() {
+    let home = restored();
+    let (ledger, mut notes) = (id(&home, "ledger"), read_json(&home, "notes.json"));
+    notes["notes"] =
+        json!([{ "entity": "variable_name", "rva": "0x1200", "key": "r11@+0x4", "value": "spare" }]);
+    home.write("gone.json", notes.to_string());
+    home.printed("import", &ledger, &["gone.json"]);
+    assert_has(
+        &home.open(&ledger).code("pay_in"),
+        &["  // `spare` names r11@+0x4, which has no variable of its own"],
+    );
+}
+
+#[test]
 fn the_stored_patches_run_and_can_be_undone() {
     let home = restored();
     let tariff = id(&home, "tariff");

@@ -151,6 +151,13 @@ impl VariableId {
         self.0.strip_suffix("@entry")
     }
 
+    /// How far from the entry the instruction is that first defines it, if it is in a register.
+    pub fn distance(&self) -> Option<i64> {
+        let (_, place) = self.0.split('.').next()?.split_once('@')?;
+        let (sign, digits) = place.split_once("0x")?;
+        i64::from_str_radix(&format!("{sign}{digits}"), 16).ok()
+    }
+
     /// Whether it is somewhere that a parameter can be.
     pub fn is_parameter(&self) -> bool {
         self.register_at_entry().is_some() || self.stack_offset().is_some_and(|offset| offset >= 0)

@@ -31,6 +31,8 @@ pub enum Kind {
     /// These two are written as in a cast.
     DataType,
     VariableType,
+    /// The key is a local's id, and the value that of the variable which it has been made one with.
+    SameVariable,
     /// At a function or at one instruction. The key is a number in hex, or empty for all of the instruction's. The value is
     /// its name, or `enum` and that of an enumeration.
     Constant,
@@ -102,7 +104,8 @@ impl Entity {
     }
 
     pub fn variable(&self) -> Option<VariableId> {
-        matches!(self.kind, Kind::VariableName | Kind::VariableType).then(|| VariableId(self.key.clone()))
+        matches!(self.kind, Kind::VariableName | Kind::VariableType | Kind::SameVariable)
+            .then(|| VariableId(self.key.clone()))
     }
 }
 

@@ -27,6 +27,8 @@ pub struct Plan {
     pub locals: Vec<StackVariable>,
     /// The types that people and agents have given its variables.
     pub typed: Vec<(VariableId, Type)>,
+    /// The pairs of them that they have given one name.
+    pub joined: Vec<[VariableId; 2]>,
     /// The names that they have given its numbers. Those for one instruction come first.
     pub named: Vec<NamedNumbers>,
     /// The values of `errno`, if it asks for that.

@@ -13,14 +13,14 @@ fn a_loop_over_an_array() {
         Arch::X86_64,
         code,
         expect![[r#"
-            int32_t f(int64_t a1, int64_t a2)
+            int32_t f(int64_t a1, uint64_t a2)
             {
-              int64_t i;
+              uint64_t i;
               int32_t v1;
 
               i = 0;
               v1 = 0;
-              for (; (uint64_t)i < (uint64_t)a2; i++) {
+              for (; i < a2; i++) {
                 v1 += *(int32_t *)(a1 + i * 4);
               }
               return v1;
@@ -221,15 +221,12 @@ fn a_loop_on_aarch64() {
         expect![[r#"
             int64_t *f(int64_t *a1, int64_t a2)
             {
-              int64_t *v1;
-
               do {
-                v1 = a1 + 1;
                 *a1 = a2;
                 a2--;
-                a1 = v1;
+                a1++;
               } while (a2 != 0);
-              return v1;
+              return a1;
             }
         "#]],
     );

@@ -44,6 +44,13 @@ impl<'w> Work<'w> {
         id.stack_offset().filter(|offset| *offset < self.image.arch.stack_bias() && !is_parameter)
     }
 
+    /// Whether a person or debug information has given it its type.
+    pub fn is_stated(&self, variable: usize) -> bool {
+        let Variable { id, aliases, .. } = &self.variables[variable];
+        self.plan.typed.iter().any(|it| it.0 == *id || aliases.contains(&it.0))
+            || self.plan.locals.iter().any(|it| Some(it.offset) == id.stack_offset())
+    }
+
     /// The id of a variable at this place on the stack, and how deep in the frame that is.
     pub fn stack_name(&self, offset: i32) -> (String, i32) {
         let sign = if offset < 0 { '-' } else { '+' };

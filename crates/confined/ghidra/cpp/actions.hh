@@ -6,6 +6,7 @@
 #include "idioms.hh"
 #include "memory_order.hh"
 #include "merges.hh"
+#include "numbers.hh"
 #include "precision.hh"
 #include "readable.hh"
 #include "rules.hh"
@@ -207,6 +208,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   const std::pair<const char *, Pass::Run> steps[] = {
       {"constbase", slimRawCode},
       {"defaultparams", describeRecursiveCalls},
+      {"extrapopsetup", endFlagsAtCalls},
       {"heritage", stopLivelock},
       {"heritage", reachDownwards},
       {"heritage", splitAtSharedSlots},
@@ -241,6 +243,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   insertAfterEach(root, "restrictlocal", context, setWhetherStackPointerIsSaved<true>);
   insertAfterEach(root, "directwrite", context, keepSlotsThatCalleesFill);
   insertAfterEach(root, "heritage", context, joinComparisons);
+  insertAfterEach(root, "infertypes", context, keepNumbers);
   insertAfterEach(root, "mergecopy", context, releaseSlots);
   insertAfterEach(root, "mergeadjacent", context, releaseSlots);
   // It takes a parameter in EAX or ECX for rubbish if the function only stores it in a local object.

@@ -31,6 +31,8 @@ public:
     for (g::PcodeOp *op : all)
       if (!op->isDead() && op->code() == g::CPUI_CALL)
         simplifyOrder(*op);
+      else if (!op->isDead() && op->code() == g::CPUI_INT_ADD)
+        simplifyLength(*op);
     // Dropping one can leave its operands without a use too.
     while (!unused.empty()) {
       g::PcodeOp *op = unused.back();
@@ -224,6 +226,20 @@ private:
       become(op, g::CPUI_EXTRACT, inputs);
     else
       become(op, g::CPUI_INT_ZEXT, {before(op, g::CPUI_EXTRACT, inputs, with.size)});
+  }
+
+  // `rep scasb` leaves `~(length + 1)`, which some compilers subtract from -2.
+  void simplifyLength(g::PcodeOp &sum) {
+    auto with = [](const g::Varnode *value, g::OpCode code, g::intb number) -> g::Varnode * {
+      g::uintb bits = static_cast<g::uintb>(number) & g::calc_mask(value->getSize());
+      bool isIt = is(value, code) && value->getDef()->getIn(1)->constantMatch(bits);
+      return isIt ? const_cast<g::Varnode *>(value->getDef()->getIn(0)) : nullptr;
+    };
+    g::Varnode *negated = with(sum.getOut(), g::CPUI_INT_ADD, -2);
+    g::Varnode *count = negated == nullptr ? nullptr : with(negated, g::CPUI_INT_MULT, -1);
+    if (count != nullptr && is(count, g::CPUI_INT_NEGATE))
+      if (g::Varnode *length = with(count->getDef()->getIn(0), g::CPUI_INT_ADD, 1))
+        become(sum, g::CPUI_COPY, {length});
   }
 
   // What is computed from the flags after `rep cmpsb` is known for each of its three outcomes.

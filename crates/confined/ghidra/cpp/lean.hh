@@ -27,6 +27,19 @@ public:
       sweep(*static_cast<g::BlockBasic *>(block));
   }
 
+  // A flag that is read after a call is the callee's answer. The core would take it for the one from before.
+  void endFlagsAtCalls() {
+    findFlags();
+    for (g::int4 index = 0; !flags.empty() && index < data.numCalls(); ++index) {
+      g::FuncCallSpecs &call = *data.getCallSpecs(index);
+      vector<g::EffectRecord> effects(call.effectBegin(), call.effectEnd());
+      for (const auto &flag : flags)
+        effects.emplace_back(g::VarnodeData{registers, flag.first, 1}, g::EffectRecord::killedbycall);
+      std::sort(effects.begin(), effects.end(), g::EffectRecord::compareByAddress);
+      call.effectlist = effects;
+    }
+  }
+
 private:
   g::Funcdata &data;
   const g::BlockGraph &blocks;
@@ -296,6 +309,11 @@ inline int slimRawCode(const Context &context, g::Funcdata &data) {
   extendNarrowParameters(context, data);
   LocalValues(data).run();
   untrackGlobals(data);
+  return 0;
+}
+
+inline int endFlagsAtCalls(const Context & /*context*/, g::Funcdata &data) {
+  LocalValues(data).endFlagsAtCalls();
   return 0;
 }
 

@@ -16,7 +16,7 @@ public:
     pcode.ops.clear();
     if (rewrite.kind == RewriteKind::Memcpy || rewrite.kind == RewriteKind::Memset)
       scale();
-    append(g::CPUI_CALL, {code(rewrite.value)});
+    callKeepingFlags(rewrite.value);
     switch (rewrite.kind) {
     case RewriteKind::Memcmp:
       return compare();
@@ -43,6 +43,20 @@ public:
 private:
   g::VarnodeData whole(const string &name) const {
     return sleigh.getRegister((word() == 8 ? "R" : "E") + name);
+  }
+
+  // Compilers put a move or a store between a comparison and its jump.
+  void callKeepingFlags(g::uintb callee) const {
+    vector<std::pair<g::VarnodeData, g::VarnodeData>> kept;
+    for (const char *flag : {"CF", "ZF", "SF", "OF", "PF"}) {
+      g::VarnodeData copy = scratch(PASSING, 1);
+      copy.offset += kept.size();
+      kept.emplace_back(sleigh.getRegister(flag), copy);
+      append(g::CPUI_COPY, {kept.back().first}, copy);
+    }
+    append(g::CPUI_CALL, {code(callee)});
+    for (const auto &[flag, copy] : kept)
+      append(g::CPUI_COPY, {copy}, flag);
   }
 
   // Analysis has found that nothing reads where it has stopped. A flag for signed bytes would get a warning.

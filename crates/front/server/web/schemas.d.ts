@@ -405,6 +405,7 @@ interface Results {
       from: string;
       to: string;
       kind: (("call" | "read" | "write") | "jump" | "address" | "pointer");
+      possible?: boolean;
       function: (string | null);
       to_name: string;
       source?: ({
@@ -746,7 +747,7 @@ interface Results {
     change: (number | null);
     dry_run: boolean;
     edits: {
-      action: ("rename" | "comment" | "retype" | "prototype" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+      action: ("rename" | "comment" | "retype" | "prototype" | "constant" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
       address: (string | null);
       variable: (string | null);
       subject?: (string | null);
@@ -761,7 +762,7 @@ interface Results {
     undone: (number | null);
     run: (string | null);
     edits: {
-      action: ("rename" | "comment" | "retype" | "prototype" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+      action: ("rename" | "comment" | "retype" | "prototype" | "constant" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
       address: (string | null);
       variable: (string | null);
       subject?: (string | null);
@@ -769,7 +770,7 @@ interface Results {
       new: (string | null);
     }[];
     kept: {
-      action: ("rename" | "comment" | "retype" | "prototype" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+      action: ("rename" | "comment" | "retype" | "prototype" | "constant" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
       address: (string | null);
       variable: (string | null);
       subject?: (string | null);
@@ -785,7 +786,7 @@ interface Results {
       time: string;
       undoes: (number | null);
       edits: {
-        action: ("rename" | "comment" | "retype" | "prototype" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+        action: ("rename" | "comment" | "retype" | "prototype" | "constant" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
         address: (string | null);
         variable: (string | null);
         subject?: (string | null);
@@ -901,7 +902,7 @@ interface Results {
     dry_run: boolean;
     edit_count: number;
     edits: {
-      action: ("rename" | "comment" | "retype" | "prototype" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+      action: ("rename" | "comment" | "retype" | "prototype" | "constant" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
       address: (string | null);
       variable: (string | null);
       subject?: (string | null);
@@ -910,7 +911,7 @@ interface Results {
     }[];
     conflict_count: number;
     conflicts: {
-      action: ("rename" | "comment" | "retype" | "prototype" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+      action: ("rename" | "comment" | "retype" | "prototype" | "constant" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
       address: (string | null);
       variable: (string | null);
       subject?: (string | null);
@@ -933,7 +934,7 @@ interface Results {
     dry_run: boolean;
     edit_count: number;
     edits: {
-      action: ("rename" | "comment" | "retype" | "prototype" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+      action: ("rename" | "comment" | "retype" | "prototype" | "constant" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
       address: (string | null);
       variable: (string | null);
       subject?: (string | null);
@@ -942,7 +943,7 @@ interface Results {
     }[];
     conflict_count: number;
     conflicts: {
-      action: ("rename" | "comment" | "retype" | "prototype" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+      action: ("rename" | "comment" | "retype" | "prototype" | "constant" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
       address: (string | null);
       variable: (string | null);
       subject?: (string | null);
@@ -1080,7 +1081,7 @@ interface Results {
       artifact: string;
       arguments: Record<string, unknown>;
       edits?: {
-        entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+        entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
         rva: string;
         key: string;
         value: string;
@@ -1108,7 +1109,7 @@ interface Results {
         } | null);
       };
       edits: {
-        entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+        entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
         rva: string;
         key: string;
         value: string;
@@ -1200,7 +1201,7 @@ interface Results {
         debates: {
           name: string;
           items: {
-            entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+            entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
             rva: string;
             key: string;
             thing: string;
@@ -1427,7 +1428,7 @@ interface Results {
     debates: {
       name: string;
       items: {
-        entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+        entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
         rva: string;
         key: string;
         thing: string;
@@ -1454,7 +1455,7 @@ interface Results {
       addresses: (string | null)[];
       rulings: {
         about: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
         };
@@ -1573,7 +1574,7 @@ interface Results {
         artifact: string;
         arguments: Record<string, unknown>;
         edits?: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           value: string;
@@ -1601,7 +1602,7 @@ interface Results {
           } | null);
         };
         edits: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           value: string;
@@ -1636,7 +1637,7 @@ interface Results {
       debates: {
         name: string;
         items: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           thing: string;
@@ -1724,7 +1725,7 @@ interface Results {
         artifact: string;
         arguments: Record<string, unknown>;
         edits?: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           value: string;
@@ -1752,7 +1753,7 @@ interface Results {
           } | null);
         };
         edits: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           value: string;
@@ -1787,7 +1788,7 @@ interface Results {
       debates: {
         name: string;
         items: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           thing: string;
@@ -1875,7 +1876,7 @@ interface Results {
         artifact: string;
         arguments: Record<string, unknown>;
         edits?: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           value: string;
@@ -1903,7 +1904,7 @@ interface Results {
           } | null);
         };
         edits: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           value: string;
@@ -1938,7 +1939,7 @@ interface Results {
       debates: {
         name: string;
         items: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           thing: string;
@@ -2026,7 +2027,7 @@ interface Results {
         artifact: string;
         arguments: Record<string, unknown>;
         edits?: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           value: string;
@@ -2054,7 +2055,7 @@ interface Results {
           } | null);
         };
         edits: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           value: string;
@@ -2089,7 +2090,7 @@ interface Results {
       debates: {
         name: string;
         items: {
-          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
           rva: string;
           key: string;
           thing: string;

@@ -8,7 +8,7 @@ use std::time::Duration;
 use program::text::one_line;
 use program::{
     Address, Arch, Code, Decompiled, Entity, ErrorCode, Function, Kind, Listing, Referent, Result, Type,
-    Variable, Warning, syntax,
+    Variable, VariableId, Warning, syntax,
 };
 use render::Style;
 
@@ -199,11 +199,25 @@ impl View {
         let ids = Vec::from_iter(edited.map(|(id, _)| id).collect::<BTreeSet<_>>());
         for (id, index) in ids.iter().zip(Variable::locate(variables, &ids)) {
             let Some(variable) = index.map(|index| &mut variables[index]) else { continue };
-            variable.id.0 = (*id).into();
+            let earlier = std::mem::replace(&mut variable.id.0, (*id).into());
+            variable.aliases.extend((earlier != *id).then_some(VariableId(earlier)));
             if let Some(name) = self.knowledge.get(&Entity::keyed(Kind::VariableName, rva, *id)) {
                 variable.name = name.to_owned();
             }
         }
+    }
+
+    /// A value that was named can since have been folded into its use, or merged with another that has a name.
+    fn names_without_variables<'s>(
+        &'s self,
+        entry: Address,
+        variables: &'s [Variable],
+    ) -> impl Iterator<Item = (Address, String)> + 's {
+        let given = self.knowledge.keyed(Kind::VariableName, self.image().rva(entry));
+        given.filter(|(_, name)| variables.iter().all(|it| it.name != *name)).map(move |(id, name)| {
+            let address = entry.offset(VariableId(id.into()).distance().unwrap_or(0));
+            (address, format!("`{name}` names {id}, which has no variable of its own"))
+        })
     }
 
     /// Also returns where each of the decompiler's lines went.
@@ -223,7 +237,9 @@ impl View {
         let warnings = Vec::from_iter(
             warnings.iter().map(|it| (it.address.map_or(0, line_of), format!("warning: {}", it.message))),
         );
-        comments.extend(warnings.iter().map(|(line, text)| (*line, text.as_str())));
+        let names = self.names_without_variables(function.entry, variables);
+        let names = Vec::from_iter(names.map(|(address, text)| (line_of(address), text)));
+        comments.extend(warnings.iter().chain(&names).map(|(line, text)| (*line, text.as_str())));
         comments.sort_by_key(|(line, _)| *line);
         // The heading does not say where the parameters are.
         let is_placed = |text: &&str| {

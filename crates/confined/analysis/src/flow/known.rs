@@ -155,6 +155,13 @@ impl<'a> Known<'a> {
             && !self.is_metadata(address)
     }
 
+    /// What the word at a place in data points to, if it is a pointer.
+    pub fn pointer_in(&self, place: Address) -> Option<Address> {
+        let is_relocated = self.hints.pointers.binary_search(&place).is_ok();
+        let may_be = |to: &Address| !self.hints.pointers_are_complete && self.is_plausible(*to);
+        self.memory.pointer(place).filter(|to| is_relocated || may_be(to))
+    }
+
     /// Whether a table of pointers starts here. A low address reads as a few characters.
     pub fn starts_pointers(&self, address: Address) -> bool {
         let holds_one = |place| self.memory.pointer(place).is_some_and(|to| self.is_plausible(to));

@@ -228,6 +228,8 @@ pub struct Lifted {
     pub role: Role,
     /// Some of `ops` take effect only under a condition.
     pub predicated: bool,
+    /// Whether its `Less` takes its operands with their signs, where the decoder says.
+    pub compares_signed: Option<bool>,
     /// Its target is Thumb code and it is not, or the other way round.
     pub switches_mode: bool,
     /// How many bytes of arguments a return takes off the stack.

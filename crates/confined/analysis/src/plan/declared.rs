@@ -103,6 +103,7 @@ pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
     plan.locals = locals(world, body);
     plan.locals.extend(start_of_saved_registers(world, plan));
     plan.typed = stated::variable_types(&world.stated, body.entry);
+    plan.joined = stated::joined_variables(&world.stated, body.entry);
     let types = plan
         .functions
         .iter()

@@ -19,27 +19,36 @@ pub fn describe(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Frame
     let places = steps.iter().flat_map(|it| {
         [it.depth.map(|depth| depth + world.memory.image.arch.stack_bias()), it.slot.map(|slot| slot.0)]
     });
-    let accesses =
-        steps.iter().filter(|it| it.slot.is_some() && it.writes & bit(world.abi.stack_pointer) == 0);
-    let (accesses, signature) = (accesses.count(), facts.function(body.entry).map(|it| &it.signature));
-    let has_all_variables = 4 * accesses > steps.len() && !body.frame.spills.is_empty();
-    let is_stored_first = |slot: &program::Slot| {
-        let Storage::Register(register) = slot.storage else { return false };
-        let first = steps.iter().find(|it| it.reads.any & bit(register) != 0);
-        first.is_some_and(|it| matches!(it.slot, Some((_, ReferenceKind::Write))))
-    };
-    let mut parameters = signature.iter().flat_map(|it| it.parameters.iter().take(2)).peekable();
-    let stores_parameters = parameters.peek().is_some() && parameters.all(is_stored_first);
     Frame {
-        is_unoptimised: (has_all_variables
-            && signature.is_none_or(|it| it.parameters.first().is_none_or(is_stored_first)))
-            || (stores_parameters && 8 * accesses > steps.len()),
+        is_unoptimised: plan.frame.is_unoptimised,
         bottom: places.flatten().min().unwrap_or(0),
         reserved,
-        has_all_variables,
+        has_all_variables: has_all_variables(world, body),
         unnamed: unnamed(world, facts, body, plan),
         aligned_at: aligned_at(world, steps),
     }
+}
+
+/// Whether more than one instruction in so many uses a slot.
+fn uses_slots(world: &World, body: &Body, one_in: usize) -> bool {
+    let is_access = |it: &&Step| it.slot.is_some() && it.writes & bit(world.abi.stack_pointer) == 0;
+    one_in * body.steps[..body.reachable].iter().filter(is_access).count() > body.reachable
+}
+
+fn has_all_variables(world: &World, body: &Body) -> bool {
+    !body.frame.spills.is_empty() && uses_slots(world, body, 4)
+}
+
+pub fn is_unoptimised(world: &World, facts: &Facts, body: &Body) -> bool {
+    let is_stored_first = |slot: &program::Slot| {
+        let Storage::Register(register) = slot.storage else { return false };
+        let first = body.steps[..body.reachable].iter().find(|it| it.reads.any & bit(register) != 0);
+        first.is_some_and(|it| matches!(it.slot, Some((_, ReferenceKind::Write))))
+    };
+    let parameters = facts.function(body.entry).map_or(&[][..], |it| &it.signature.parameters);
+    let stores_parameters = !parameters.is_empty() && parameters.iter().take(2).all(is_stored_first);
+    (has_all_variables(world, body) && parameters.first().is_none_or(is_stored_first))
+        || (stores_parameters && uses_slots(world, body, 8))
 }
 
 /// PowerPC's callees keep some fields of the condition register: `mfcr` fetches them all, and a store saves them.

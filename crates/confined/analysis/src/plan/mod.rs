@@ -52,6 +52,7 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     find_thread_locals(tracer.world, facts, body, &mut plan);
     divisions::add(world, facts, body, &mut plan);
     add_symbols(world, facts, body, &mut plan);
+    plan.frame.is_unoptimised = frame::is_unoptimised(world, facts, body);
     calls::add(world, body, &repeats, &mut plan);
     plan.frame = frame::describe(world, facts, body, &plan);
     plan.rewrites.extend(returns::rewrites(world, body, &plan));

@@ -172,3 +172,8 @@ pub fn variable_types(stated: &Stated, entry: Address) -> Vec<(VariableId, Type)
     let typed = given.filter_map(|(id, text)| Some((VariableId(id.into()), parse(stated, text)?)));
     typed.filter(|(_, ty)| size_of(stated, ty) > 0).collect()
 }
+
+pub fn joined_variables(stated: &Stated, entry: Address) -> Vec<[VariableId; 2]> {
+    let given = stated.outside.knowledge.keyed(Kind::SameVariable, stated.outside.image.rva(entry));
+    given.map(|(id, other)| [other, id].map(|it| VariableId(it.into()))).collect()
+}

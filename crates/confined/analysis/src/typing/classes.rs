@@ -195,6 +195,18 @@ impl Classes {
         std::mem::take(&mut class.members).into_iter().for_each(|it| self.add_member(node, it));
     }
 
+    /// A structure that begins with a mutex or a `jmp_buf` is passed as one, but goes on beyond it.
+    pub fn drop_outgrown_declarations(&mut self, size_of: impl Fn(&Type) -> u64) {
+        for class in self.classes.iter_mut().flatten() {
+            if let Some(stated @ Type::Record(_)) = class.stated().map(Type::plain)
+                && let size @ 1.. = size_of(stated) as i32
+                && class.members.iter().filter(|it| it.offset >= size).count() > 2
+            {
+                class.stated.clear();
+            }
+        }
+    }
+
     /// Merges the two, if they can be one type.
     pub fn unify(&mut self, a: Node, b: Node) {
         if self.root(a) != self.root(b) && self.agree(a, b) {
@@ -273,7 +285,9 @@ impl Classes {
             match others().find(|it| (it.offset, it.size) == (member.offset, member.size)) {
                 Some(same) if self.holds_other_kind(same, &member, depth) => conflicts += 2,
                 Some(_) => matches += 1,
-                // A compiler can test one byte of a number, or read only its low half.
+                // A compiler can test one byte of a number, or read only its low half. Unrelated types often begin so, too.
+                None if member.offset > 8
+                    && others().any(|it| it.offset == member.offset && it.size.min(member.size) == 1) => {}
                 None if others().any(|it| it.offset == member.offset || it.size == 1 || member.size == 1) => {
                     conflicts += 1
                 }

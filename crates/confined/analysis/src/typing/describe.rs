@@ -61,7 +61,8 @@ pub fn all(solver: &Solver, shared: &[(Shared, Node)], world: &World, facts: &Fa
         let definition = describer.structure(root);
         describer.types.insert(describer.names[&root].clone(), definition);
     }
-    let tables = super::tables::measure(starts, shared, &describer.types, world, facts);
+    let mut tables = super::tables::measure(starts, shared, &describer.types, world, facts);
+    super::tables::find_pointers(&mut tables, &mut describer.types, world, facts);
     Inferred {
         types: describer.types.into(),
         parameters: parameters.into(),
@@ -145,6 +146,9 @@ impl Describer<'_> {
             {
                 stated.clone()
             }
+            // Several bytes of a buffer or a text are often read at once.
+            (Some(text @ Type::Char(1)), _) if class.extent() <= 16 => text.clone(),
+            (None, Some(_)) if class.steps == 1 && class.extent() <= 16 && !is_bytes => Type::Unsigned(1),
             (_, None) => Type::Void,
             (_, Some(first)) if (first.offset == 0 || class.element > 0) && is_array(first) => match stars {
                 MAX_STARS.. => Type::Void,

@@ -189,6 +189,15 @@ impl<'m> Machine<'m> {
         self.evidence.accesses.get_mut(origin as usize)
     }
 
+    fn note_sign(&mut self, value: Value, is_signed: bool) {
+        // A test for a range takes a difference as unsigned, whatever it is made of.
+        if matches!(value, Value::Index { factor: 1, offset: 0, .. } | Value::Word { offset: 0, .. })
+            && let Some(access) = self.origin(value)
+        {
+            *if is_signed { &mut access.is_signed } else { &mut access.is_unsigned } = true;
+        }
+    }
+
     pub fn read(&self, operand: Operand) -> Value {
         let (register, size) = match operand {
             Operand::Register(register, size) => (register, size),
@@ -240,6 +249,9 @@ impl<'m> Machine<'m> {
                 }
                 _ => self.read(operand),
             });
+            if let (OpKind::Less, Some(is_signed)) = (op.kind, lifted.compares_signed) {
+                [a, b].into_iter().for_each(|it| self.note_sign(it, is_signed));
+            }
             let result = match op.kind {
                 OpKind::Load | OpKind::Store => self.access(op, [a, b], step, mentions),
                 _ => self.compute(op, a, b),
@@ -450,6 +462,9 @@ impl<'m> Machine<'m> {
         stored.for_each(|it| self.uses[it as usize].is_needed = true);
         for access in &mut self.evidence.accesses {
             access.value = access.value.filter(|it| self.uses[*it as usize].is_needed);
+            // A vector register often holds several members, even where it is computed with. So does a word that is out of line.
+            let widest = if access.is_float { 4 } else { self.abi.word };
+            access.is_exact &= access.size <= widest && (access.size < 8 || access.offset % 8 == 0);
         }
         Evidence { nodes: self.uses.len() as u32, ..self.evidence }
     }

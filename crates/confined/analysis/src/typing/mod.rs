@@ -1,11 +1,13 @@
 //! Infers pointers and structures over the whole program, from how its instructions use them.
 //!
 //! `observe` reads each function alone, and notes where word-sized values flow and what is accessed through each. `solve`
-//! puts values that flow into each other in one class, unless their layouts conflict. `describe` gives each class a type.
+//! puts values that flow into each other in one class, unless their layouts conflict. `alike` merges those that only
+//! look like one, and `describe` gives each class a type.
 //!
 //! This is the first stage of TypeForge (Wang and others, 2025), on our own IR. A type here changes only how the C is
 //! written: whatever it is, the decompiler adds the casts that keep the meaning.
 
+mod alike;
 mod classes;
 mod describe;
 mod evidence;
@@ -83,8 +85,11 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
         });
         observed.into_iter().for_each(|it| constraints.add(it));
     }
-    let solved = constraints.solve();
-    let inferred = describe::all(&solved, &constraints.shared, world, facts);
-    let (calls, targets) = targets::find(&solved.classes, &constraints, &inferred.tables, world, facts);
-    Inferred { calls, targets, ..inferred }
+    let mut solved = constraints.solve();
+    solved.classes.drop_outgrown_declarations(|ty| crate::stated::size_of(&world.stated, ty));
+    alike::merge(&mut solved, &constraints.shared, &interfaces);
+    solved.spread_pointers();
+    let mut inferred = describe::all(&solved, &constraints.shared, world, facts);
+    targets::add(&solved.classes, &constraints, &mut inferred, world, facts);
+    inferred
 }

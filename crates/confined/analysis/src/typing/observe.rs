@@ -180,7 +180,11 @@ fn leave(machine: &mut Machine, step: &Step, lifted: &Lifted, own: &Interface, i
     let abi = machine.abi;
     let before = (step.conditional && step.comes_back).then(|| machine.state.clone());
     if let Some(callee) = step.callee() {
-        if let (Callee::Unknown, Control::Call(target) | Control::Jump(target)) = (callee, lifted.control) {
+        // The walk may have seen one target, such as that in a table's first row.
+        if let Control::Call(target) | Control::Jump(target) = lifted.control
+            && !step.direct
+            && !matches!(callee, Callee::Import(_))
+        {
             let target = machine.read(target);
             machine.note(target, Sign::PointsTo(Type::Code));
             if let Value::Word { node, offset: 0, stride: 0 } = target {

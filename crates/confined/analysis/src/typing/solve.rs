@@ -132,7 +132,6 @@ impl Constraints {
             mixed.into_iter().for_each(|it| is_mixed[it as usize] = true);
             solved = rayon::join(|| self.attempt(&is_mixed), move || drop(solved)).0;
         }
-        solved.spread_pointers();
         solved
     }
 
@@ -178,7 +177,7 @@ impl Constraints {
             let differs = |it: &&Option<Node>| {
                 **it != usual && usual.zip(**it).is_none_or(|(a, b)| !classes.agree(a, b))
             };
-            kinds.iter().filter(differs).count() * 5 > kinds.len()
+            kinds.iter().filter(differs).count() * 3 > kinds.len()
         };
         let calls = self.calls.par_chunk_by(|a, b| a.callee == b.callee);
         let calls = calls.filter(|all| all.len() > 1 && is_mixed(&mut all.iter().map(|it| it.caller)));
@@ -253,6 +252,13 @@ impl Solver {
                 .into_iter()
                 .for_each(|(a, b)| self.classes.unify(a, b));
         }
+    }
+
+    /// Follows what comes of a merge that was made from outside.
+    pub fn settle(&mut self) {
+        self.follow_members();
+        self.follow_agreed();
+        self.follow_members();
     }
 
     /// Follows the calls of each generic parameter and result on which all callers agree.
@@ -397,7 +403,7 @@ impl Solver {
     }
 
     /// What a pointer is made from is a pointer too, and so is a parameter that is given only pointers.
-    fn spread_pointers(&mut self) {
+    pub fn spread_pointers(&mut self) {
         let classes = &self.classes;
         let call = |callee: &Callee, caller: Node| match callee.is_result {
             true => (callee.node, caller, true),

@@ -8,7 +8,7 @@ use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::Classes;
 use super::evidence::{Node, Shared};
-use super::inferred::Encoded;
+use super::inferred::Inferred;
 use super::solve::Constraints;
 use crate::flow::World;
 
@@ -27,13 +27,14 @@ struct Finder<'f, 'a> {
     seen: FxHashSet<(Address, Node)>,
 }
 
-pub fn find(
+pub fn add(
     classes: &Classes,
     constraints: &Constraints,
-    tables: &BTreeMap<Address, Type>,
+    inferred: &mut Inferred,
     world: &World,
     facts: &Facts,
-) -> (Vec<(Address, u32)>, Encoded<u32, Vec<Address>>) {
+) {
+    let tables = &inferred.tables;
     let targets = constraints.called.iter().map(|it| (classes.root(it.0), BTreeSet::new())).collect();
     let mut finder = Finder { classes, tables, world, facts, targets, seen: FxHashSet::default() };
     constraints.functions.iter().for_each(|(node, function)| finder.holds(*node, *function, 0));
@@ -47,7 +48,8 @@ pub fn find(
     let lists = finder.targets.into_iter().filter(|it| (1..=MAX_TARGETS).contains(&it.1.len()));
     let lists = BTreeMap::from_iter(lists.map(|(root, all)| (root, Vec::from_iter(all))));
     let calls = constraints.called.iter().map(|(node, site)| (*site, classes.root(*node)));
-    (BTreeSet::from_iter(calls.filter(|it| lists.contains_key(&it.1))).into_iter().collect(), lists.into())
+    inferred.calls = Vec::from_iter(BTreeSet::from_iter(calls.filter(|it| lists.contains_key(&it.1))));
+    inferred.targets = lists.into();
 }
 
 impl Finder<'_, '_> {

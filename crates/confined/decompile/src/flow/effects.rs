@@ -50,7 +50,7 @@ impl Scope {
                 is_shared[index as usize] = true;
             }
         });
-        let (typing, plan, is_optimised) = (work.typing(), work.plan, !work.plan.frame.is_unoptimised);
+        let (typing, is_optimised) = (work.typing(), !work.plan.frame.is_unoptimised);
         let mut variables = Vec::new();
         for (index, variable) in work.variables.iter().enumerate() {
             let offset = variable.id.stack_offset();
@@ -59,10 +59,7 @@ impl Scope {
             let is_own = variable.is_parameter || work.frame_offset(index).is_some();
             let is_private =
                 is_scalar && !is_shared[index] && (offset.is_none() || (is_own && !is_stack_reached));
-            let is_stated =
-                plan.typed.iter().any(|(id, _)| *id == variable.id || variable.aliases.contains(id))
-                    || plan.locals.iter().any(|it| Some(it.offset) == offset);
-            let is_temporary = is_private && !is_stated && (is_optimised || offset.is_none());
+            let is_temporary = is_private && !work.is_stated(index) && (is_optimised || offset.is_none());
             variables.push(Local {
                 ty: TypeId::of(&variable.ty, &mut work.function.types),
                 is_private,

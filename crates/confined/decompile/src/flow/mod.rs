@@ -10,12 +10,13 @@ mod choices;
 mod comparison;
 mod computed_gotos;
 mod conditions;
-mod copies;
 mod effects;
 mod flatten;
 mod graph;
 mod liveness;
 mod loops;
+mod merging;
+mod propagation;
 mod ranges;
 mod returns;
 mod structure;
@@ -23,8 +24,6 @@ mod tails;
 mod temporaries;
 #[cfg(test)]
 mod tests;
-
-use program::syntax::Statement;
 
 use self::effects::Scope;
 use self::graph::Graph;
@@ -35,16 +34,22 @@ pub fn run(work: &mut Work) {
     let mut graph = flatten::graph(std::mem::take(&mut work.function.body), work.plan);
     graph.tidy(&scope);
     computed_gotos::make_switches(&mut graph, &scope, work);
-    copies::merge(&mut graph, &mut scope, work);
-    work.function.body = restructure(graph, &scope, work.plan.entry);
+    propagation::sink_to_copies(&mut graph, &scope);
+    merging::copies(&mut graph, &mut scope, work);
+    let mut graph = reshape(graph, &scope);
+    merging::namesakes(&mut graph, &mut scope, work);
+    merging::alike(&mut graph, &mut scope, work);
+    merging::joined(&mut graph, &mut scope, work);
+    work.function.body = structure::statements(graph, &scope, work.plan.entry);
 }
 
-fn restructure(mut graph: Graph, scope: &Scope, entry: program::Address) -> Vec<Statement> {
+fn reshape(mut graph: Graph, scope: &Scope) -> Graph {
     let simplify = |graph: &mut Graph| {
         graph.tidy(scope);
         temporaries::fold(graph, scope);
         graph.tidy(scope);
     };
+    propagation::run(&mut graph, scope);
     simplify(&mut graph);
     if cascades::make_switches(&mut graph, scope) {
         simplify(&mut graph);
@@ -76,5 +81,5 @@ fn restructure(mut graph: Graph, scope: &Scope, entry: program::Address) -> Vec<
         graph.tidy(scope);
     }
     ranges::split(&mut graph, scope);
-    structure::statements(graph, scope, entry)
+    graph
 }

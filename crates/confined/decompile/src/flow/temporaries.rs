@@ -12,7 +12,7 @@ use super::graph::{Action, Graph};
 use super::liveness::{Liveness, step_back};
 
 /// A statement with more nodes than this no longer fits a line or two.
-const MAX_WEIGHT: usize = 36;
+pub const MAX_WEIGHT: usize = 36;
 
 pub fn fold(graph: &mut Graph, scope: &Scope) {
     let liveness = Liveness::of(graph, scope);

@@ -166,8 +166,10 @@ fn a_random_graph_does_what_it_did() {
             is_optimised: seed % 3 != 0,
             has_devices: false,
         };
-        let after =
-            super::flatten::graph(super::restructure(before.clone(), &scope, Address(0)), &Plan::default());
+        let mut after = before.clone();
+        super::propagation::sink_to_copies(&mut after, &scope);
+        let after = super::structure::statements(super::reshape(after, &scope), &scope, Address(0));
+        let after = super::flatten::graph(after, &Plan::default());
         for _ in 0..12 {
             let start = [(); VARIABLES].map(|()| maker.0.i32(-1..4));
             if let Some(expected) = Run::trace(&before, start, 60) {
@@ -258,5 +260,57 @@ fn a_conditional_move_is_a_choice() {
           return 0;
         }
     "#]],
+    );
+}
+
+#[test]
+fn a_load_waits_for_its_use_but_passes_no_store() {
+    // mov eax, [rdi]; test edx, edx; je 1f; mov [rsi], eax; 1: xor eax, eax; ret
+    check(
+        Arch::X86_64,
+        "8b07 85d2 7402 8906 31c0 c3",
+        expect![[r#"
+        uint32_t f(uint32_t *a1, uint32_t *a2, int32_t a3)
+        {
+          if (a3 != 0) {
+            *a2 = *a1;
+          }
+          return 0;
+        }
+    "#]],
+    );
+    // mov eax, [rdi]; mov [rsi], edx; mov [rcx], eax; xor eax, eax; ret
+    check(
+        Arch::X86_64,
+        "8b07 8916 8901 31c0 c3",
+        expect![[r#"
+        uint32_t f(uint32_t *a1, uint32_t *a2, uint32_t a3, uint32_t *a4)
+        {
+          uint32_t v1;
+
+          v1 = *a1;
+          *a2 = a3;
+          *a4 = v1;
+          return 0;
+        }
+    "#]],
+    );
+}
+
+#[test]
+fn a_register_that_only_carries_an_argument_is_none() {
+    // push rbp; mov rbp, rsp; sub rsp, 0x20; mov [rbp - 8], rdi; mov [rbp - 0x10], rsi; mov [rbp - 0x18], rdx;
+    // mov rdx, [rbp - 0x10]; mov rax, [rbp - 0x18]; mov r11, [rbp - 8]; mov rsi, rdx; mov rdi, rax; call r11;
+    // xor eax, eax; leave; ret
+    check(
+        Arch::X86_64,
+        "55 4889e5 4883ec20 48897df8 488975f0 488955e8 488b55f0 488b45e8 4c8b5df8 4889d6 4889c7 41ffd3 31c0 c9 c3",
+        expect![[r#"
+            uint32_t f(code *a1, uint64_t a2, uint64_t a3)
+            {
+              (*a1)(a3, a2);
+              return 0;
+            }
+        "#]],
     );
 }

@@ -106,6 +106,15 @@ mod tests {
     }
 
     #[test]
+    fn a_flag_that_a_callee_leaves_is_not_the_one_from_before() {
+        // cmp edi, esi; call rdx; sbb eax, eax; ret
+        assert_eq!(
+            warnings(Arch::X86_64, "39f7 ffd2 19c0 c3"),
+            ["0x1004: `out_cf` is read, but nothing here assigns it"]
+        );
+    }
+
+    #[test]
     fn a_block_that_cannot_run_is_named_if_it_does_anything() {
         // xor eax, eax; test eax, eax; je 1f; mov [rdi], esi; 1: ret
         let removed = "0x1006: the code at 0x1006 is left out, since no input seems to reach it";

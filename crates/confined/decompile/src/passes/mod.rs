@@ -1,6 +1,7 @@
 //! Our own passes over the syntax tree. Each is one file, which opens with what it does and ends with its tests.
 
 mod address_halves;
+mod bit_tests;
 mod by_value;
 mod comparisons;
 mod compound_assignments;
@@ -14,6 +15,7 @@ mod heading;
 mod names;
 mod result_addresses;
 mod rotations;
+mod signs;
 mod stack_objects;
 mod unused_variables;
 mod variadic;
@@ -36,9 +38,11 @@ pub const ALL: &[Pass] = &[
     crate::flow::run,
     rotations::run,
     wide_shifts::run,
+    signs::run,
     conversions::run,
     float_conditions::run,
     comparisons::run,
+    bit_tests::run,
     compound_assignments::run,
     final_return::run,
     heading::run,

@@ -116,11 +116,11 @@ mod tests {
             program::Arch::X86_64,
             "89d1 89f8 0fa5f0 c3",
             expect![[r#"
-            uint32_t f(int32_t a1, uint32_t a2, uint32_t a3)
-            {
-              return (a1 << ((uint8_t)a3 & 0x1f)) | ((uint8_t)(0x20 - ((uint8_t)a3 & 0x1f)) < 0x20 ? a2 >> (uint8_t)(0x20 - ((uint8_t)a3 & 0x1f)) : 0);
-            }
-        "#]],
+                uint32_t f(int32_t a1, uint32_t a2, uint32_t a3)
+                {
+                  return (a1 << (a3 & 0x1f)) | ((uint8_t)(0x20 - (a3 & 0x1f)) < 0x20 ? a2 >> (uint8_t)(0x20 - (a3 & 0x1f)) : 0);
+                }
+            "#]],
         );
     }
 }

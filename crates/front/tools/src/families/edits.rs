@@ -184,6 +184,7 @@ pub fn stored(view: &View, Edit { entity, old, new }: Edit) -> EditItem {
     let address = |rva: &str| parse_number(rva).map(|rva| view.image().address(Rva(rva)).to_string());
     let value = |value: String| match entity.kind {
         Kind::JumpTargets => Vec::from_iter(value.split(',').filter_map(address)).join(", "),
+        Kind::SameVariable => format!("one with {value}"),
         Kind::Patch => program::patch::Patch::read(&value).map_or(value, |it| it.summary()),
         _ => value,
     };

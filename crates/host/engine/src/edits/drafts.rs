@@ -260,6 +260,7 @@ impl View {
             }
             Kind::Comment | Kind::Bookmark | Kind::Note => Ok(value.replace("\r\n", "\n")),
             Kind::Tag => Ok("yes".into()),
+            Kind::SameVariable if trimmed.len() <= MAX_NAME_BYTES => Ok(trimmed.into()),
             Kind::Constant => self.constant_value(entity, trimmed),
             Kind::Patch => program::patch::Patch::read(value)
                 .map(|it| it.stored())

@@ -42,7 +42,7 @@ impl Action {
     /// The action that gives an entity of this kind a value, or takes it away.
     pub fn of(kind: Kind, has_value: bool) -> Self {
         match kind {
-            Kind::Name | Kind::VariableName => Self::Rename,
+            Kind::Name | Kind::VariableName | Kind::SameVariable => Self::Rename,
             Kind::Comment => Self::Comment,
             Kind::Tag if has_value => Self::Tag,
             Kind::Tag => Self::Untag,

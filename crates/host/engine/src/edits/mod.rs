@@ -6,6 +6,7 @@
 mod constants;
 mod drafts;
 mod intents;
+mod joins;
 mod merge;
 mod records;
 mod runs;
@@ -45,6 +46,7 @@ impl View {
             .collect();
         let named: Vec<_> = of(Kind::Name).map(|rva| self.image().address(rva)).collect();
 
+        let proposals = self.with_joins(proposals);
         crate::Watch::check()?;
         self.program.shared.store.commit(
             (self.branch(), &mut self.knowledge.clone()),
@@ -130,7 +132,7 @@ impl View {
         }
         let (id, mut variables) = (entity.variable()?, self.cached_variables(address));
         let variable = variables.swap_remove(Variable::locate(&variables, &[&id.0])[0]?);
-        (entity.kind == Kind::VariableName).then_some(variable.name).or(self
+        (entity.kind != Kind::VariableType).then_some(variable.name).or(self
             .knowledge
             .get(entity)
             .is_none()
@@ -176,7 +178,10 @@ impl View {
         let mut seen = HashSet::new();
         let twice = names.into_iter().find(|name| !seen.insert(*name));
         twice.map_or(Ok(()), |name| {
-            Err(taken(format!("{} would have two variables named `{name}`", self.name(entry))))
+            Err(taken(format!(
+                "{} would have two variables named `{name}`, which cannot be made one",
+                self.name(entry)
+            )))
         })
     }
 }

@@ -233,6 +233,7 @@ impl Lifter<'_> {
             C::a | C::be | C::g | C::le => self.out.push(OpKind::Less, 1, VALUE, right, left),
             _ => return self.unknown(),
         };
+        self.out.compares_signed = Some(matches!(code, C::l | C::ge | C::g | C::le));
         if matches!(code, C::ne | C::ae | C::ge | C::be | C::le) {
             return self.out.push(OpKind::Xor, 1, VALUE, holds, Operand::Number(1));
         }

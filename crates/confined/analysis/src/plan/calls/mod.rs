@@ -16,7 +16,7 @@ use rustc_hash::FxHashMap;
 
 use super::repeats::{self, Repeat};
 use crate::flow::{Body, Kind, Step, Tracer, World};
-use crate::isa::ir::{Control, Lifted, Operand, Register, Role, bit};
+use crate::isa::ir::{Control, Lifted, Op, OpKind, Operand, Register, Role, bit};
 
 /// How many words an x86 function is taken to pass on, if it jumps through a pointer.
 const WORDS_PASSED_ON: i32 = 8;
@@ -325,6 +325,24 @@ impl<'f> Finder<'f, '_> {
         }
     }
 
+    /// The registers that only carry an argument to its place, in code that is not optimised. That would load a value
+    /// twice to pass it twice.
+    fn carriers(&mut self, call: usize) -> u64 {
+        let (mut carriers, mut written, mut lifted) = (0, 0, Lifted::default());
+        let arguments = self.world.abi.argument_registers();
+        let run = self.body.steps[..call].iter().rev().take_while(|it| it.kind == Kind::Plain);
+        for step in run.take(if self.plan.frame.is_unoptimised { 8 } else { 0 }) {
+            if step.writes & arguments & !written != 0
+                && self.world.decoder.lift(step.address, &mut lifted)
+                && let [Op { kind: OpKind::Copy, a: Operand::Register(source, _), .. }] = lifted.ops[..]
+            {
+                carriers |= bit(source) & !(written | step.writes);
+            }
+            written |= step.writes;
+        }
+        carriers
+    }
+
     fn open_call(&mut self, index: usize, held: Held) -> Option<Call> {
         let (step, abi, image) = (&self.body.steps[index], self.world.abi, self.world.memory.image);
         let mut callee = self.callee(step)?.cloned().unwrap_or(Known::unknown(Address(u64::MAX)));
@@ -355,6 +373,7 @@ impl<'f> Finder<'f, '_> {
         let named = register_slots(self.world, &call.callee.prototype);
         let is_declared = matches!(call.callee.prototype, Prototype::Declared { .. });
         let (taken, target) = (registers_of(&named), self.target_register(step));
+        let carriers = self.carriers(index);
         // In a positional convention, a float takes the place of an integer.
         let at = |(position, integer): (usize, &Register)| match abi
             .float_arguments
@@ -385,7 +404,7 @@ impl<'f> Finder<'f, '_> {
             if is_needed {
                 is_defined || is_own || is_gap
             } else {
-                is_defined && counted.is_none() && target & bit(**register) == 0
+                is_defined && counted.is_none() && (target | carriers) & bit(**register) == 0
             }
         };
         let count = registers.iter().enumerate().skip(first).take_while(is_passed).count();

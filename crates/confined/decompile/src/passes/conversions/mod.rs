@@ -10,12 +10,13 @@
 //! x = f;                x = bit_cast(uint32_t, f);    C would convert the value
 //! ```
 //!
-//! `value` has the invariant that makes this work, `operations` has what each operation needs, and `places` has
-//! variables and memory.
+//! `value` has the invariant that makes this work, `operations` has what each operation needs, `places` has
+//! variables and memory, and `pointers` has sums of addresses.
 
 mod calls;
 mod operations;
 mod places;
+mod pointers;
 mod value;
 
 use program::nesting::with_stack;
@@ -210,6 +211,54 @@ mod tests {
               v1 = (int64_t)a3 * a3;
               a1[2] = v1;
               return v1;
+            }
+        "#]],
+        );
+    }
+
+    #[test]
+    fn addresses_of_bytes_are_added_and_subtracted_as_pointers() {
+        // mov byte ptr [rdi], 1; mov byte ptr [rsi], 2; mov rax, rsi; sub rax, rdi; ret
+        check_pass(
+            super::run,
+            "c60701 c60602 4889f0 4829f8 c3",
+            expect![[r#"
+            int64_t f(uint8_t *a1, uint8_t *a2)
+            {
+              *a1 = 1;
+              *a2 = 2;
+              return (int64_t)a2 - (int64_t)a1;
+            }
+            =>
+            int64_t f(uint8_t *a1, uint8_t *a2)
+            {
+              *a1 = 1;
+              *a2 = 2;
+              return a2 - a1;
+            }
+        "#]],
+        );
+    }
+
+    #[test]
+    fn a_mask_makes_a_cast_needless() {
+        // mov ecx, [rdi + 4]; mov [rdi + 8], ecx; shl dword ptr [rdi], cl; xor eax, eax; ret
+        check_pass(
+            super::run,
+            "8b4f04 894f08 d327 31c0 c3",
+            expect![[r#"
+            uint32_t f(int32_t *a1)
+            {
+              a1[2] = a1[1];
+              *a1 = *a1 << ((uint8_t)a1[1] & 0x1f);
+              return 0;
+            }
+            =>
+            uint32_t f(int32_t *a1)
+            {
+              a1[2] = a1[1];
+              *a1 = *a1 << (a1[1] & 0x1f);
+              return 0;
             }
         "#]],
         );

@@ -184,13 +184,51 @@ impl Converter<'_> {
         self.computed(ExpressionKind::Unary(operator, Box::new(operand.expression)), ty, operand.size)
     }
 
-    /// Adding a negative number reads better as a subtraction.
-    fn without_minus(&mut self, term: Value) -> (Binary, Value) {
-        match term.as_literal().filter(|it| it.is_negative && it.magnitude < 1 << 31) {
-            Some(integer) => {
+    /// Adding a negative number or a negation reads better as a subtraction.
+    pub(super) fn without_minus(&mut self, term: Value) -> (Binary, Value) {
+        match term.expression.kind {
+            ExpressionKind::Integer(integer) if integer.is_negative && integer.magnitude < 1 << 31 => {
                 (Binary::Subtract, self.literal(Integer { is_negative: false, ..integer }, term.size))
             }
-            None => (Binary::Add, term),
+            ExpressionKind::Integer(integer)
+                if term.size < 4
+                    && let number @ ..0 =
+                        (IntegerType { size: term.size as u8, is_signed: true }).wrap(integer.c_value()) =>
+            {
+                (Binary::Subtract, self.number(-number, term.size))
+            }
+            ExpressionKind::Unary(Unary::Negate, operand)
+                if self.integer_type(&term).size >= term.room()
+                    && let Some(ty) = self.ty(operand.ty) =>
+            {
+                let like = self.whole(ExpressionKind::Null, ty);
+                (
+                    Binary::Subtract,
+                    Value { expression: *operand, size: term.size, fit: Fit::default(), ..like },
+                )
+            }
+            _ => (Binary::Add, term),
+        }
+    }
+
+    /// A mask that clears all that a cast drops makes the cast needless.
+    fn without_masked_cast(&mut self, value: Value, mask: &Value) -> Value {
+        let kept = 8 * u32::from(self.integer_type(&value).size);
+        let is_within = |it: Integer| !it.is_negative && it.magnitude.checked_shr(kept) == Some(0);
+        match value.expression.kind {
+            ExpressionKind::Cast(_, inner)
+                if mask.as_literal().is_some_and(is_within)
+                    && mask.fit.unsigned
+                    && value.ty != Type::Bool
+                    && let Some(ty) = self.ty(inner.ty).filter(|it| {
+                        self.typing.integer(it).is_some_and(|it| 8 * u32::from(it.size) >= kept)
+                    })
+                    && !matches!(inner.kind, ExpressionKind::Bytes { .. }) =>
+            {
+                let like = self.whole(ExpressionKind::Null, ty);
+                Value { expression: *inner, size: value.size, fit: Fit::default(), ..like }
+            }
+            _ => value,
         }
     }
 
@@ -210,8 +248,15 @@ impl Converter<'_> {
         if gives_truth(operator) {
             return self.comparison(operator, is_signed(code), left, right);
         }
-        let (left, right) = (self.integer(left), self.integer(right));
+        let [left, right] = match self.with_bytes(operator, left, right) {
+            Ok(value) => return value,
+            Err(operands) => operands.map(|it| self.integer(it)),
+        };
         match operator {
+            Binary::BitAnd => {
+                let left = self.without_masked_cast(left, &right);
+                self.modular(operator, left, right)
+            }
             Binary::ShiftLeft | Binary::ShiftRight => self.shift(operator, is_signed(code), left, right),
             Binary::Divide | Binary::Remainder => {
                 let (left, right) = self.balanced(left, right, is_signed(code));
@@ -304,6 +349,29 @@ impl Converter<'_> {
             return self.truth(joined(operator, left, right));
         }
         let (left, right) = (self.integer(left), self.integer(right));
+        // The sign of a byte that has none is its top bit.
+        let is_byte = |it: &Value| is_signed && it.size == 1 && it.fit == Fit::only(false);
+        let is_zero = |it: &Value| {
+            matches!(
+                it.expression.kind,
+                ExpressionKind::Integer(Integer { magnitude: 0, .. })
+                    | ExpressionKind::Character { code: 0, .. }
+            )
+        };
+        let is_minus_one = |it: &Value| it.as_literal().is_some_and(|it| it.c_value() == -1);
+        let byte_test = match operator {
+            Binary::Less | Binary::GreaterEqual if is_byte(&left) && is_zero(&right) => {
+                Some((operator == Binary::Less, true))
+            }
+            Binary::Less | Binary::GreaterEqual if is_byte(&right) && is_minus_one(&left) => {
+                Some((operator != Binary::Less, false))
+            }
+            _ => None,
+        };
+        if let Some((is_set, is_left)) = byte_test {
+            let (byte, top) = (if is_left { left } else { right }, self.number(0x80, 1));
+            return self.truth(joined(if is_set { Binary::GreaterEqual } else { Binary::Less }, byte, top));
+        }
         let common = self.integer_type(&left).common(self.integer_type(&right));
         let (left, right) = match operator {
             Binary::Equal | Binary::NotEqual if u32::from(common.size) == left.size => (left, right),

@@ -69,6 +69,9 @@ impl Converter<'_> {
                 let ty = pointer.ty.pointee().cloned().unwrap_or(Type::Void);
                 match pointer.expression.kind {
                     ExpressionKind::Unary(Unary::AddressOf, place) => self.typed(place.kind, ty),
+                    ExpressionKind::Binary(Binary::Add, array, index) => {
+                        self.pointed_to(ExpressionKind::Index(array, index), ty)
+                    }
                     _ => self.pointed_to(
                         ExpressionKind::Unary(Unary::Dereference, Box::new(pointer.expression)),
                         ty,

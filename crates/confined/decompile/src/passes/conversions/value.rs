@@ -205,6 +205,9 @@ impl Converter<'_> {
         if is_same(&value.ty, &ty) {
             return Value { meant: None, ..value };
         }
+        if let Some(moved) = self.moved_by_bytes(&value, &ty) {
+            return moved;
+        }
         let value = match value.expression.kind {
             ExpressionKind::Cast(_, inner) if value.ty.pointee().is_some() => {
                 Value { expression: *inner, ..value }
