@@ -80,7 +80,8 @@ fn all_of_lua_decompiles_to_the_same_text_for_any_jobs_and_order() {
     let all =
         |jobs| Home::new().printed("decompile", &fixture.stripped, &["--all", "--json", "--jobs", jobs]);
     let (alone, together) = (all("1"), all("3"));
-    assert!(alone == together, "the text depends on --jobs");
+    alone.lines().zip(together.lines()).for_each(|(a, b)| assert_eq!(a, b, "the text depends on --jobs"));
+    assert_eq!(alone.len(), together.len());
 
     let results: Vec<Value> = alone.lines().map(|line| serde_json::from_str(line).unwrap()).collect();
     // The C library's start-up code reads its stack as the kernel left it, and has branches that the linker decided.

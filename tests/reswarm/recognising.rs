@@ -162,3 +162,43 @@ fn a_structure_that_is_returned_by_value_has_its_address() {
         assert!(caller.contains("&var_") && !caller.contains("warning"), "{caller}");
     }
 }
+
+#[test]
+fn a_local_does_not_hide_the_function_that_has_its_name() {
+    let source = "#include <errno.h>
+    #include <error.h>
+    #include <unistd.h>
+    void finish(int fd) { while (errno == EINTR) { error(0, errno, \"again\"); close(fd); } }";
+    assert_has(
+        &code("gcc -O2 -shared -fPIC", source, "finish"),
+        &["error_ = __errno_location()", " error(0, "],
+    );
+}
+
+#[test]
+fn the_sign_of_each_lane_is_gathered() {
+    let source =
+        "int same(const char *text) { return __builtin_memcmp(text, \"sixteen letters\", 16) == 0; }";
+    let home = Home::new();
+    let open = home.open(build(&home, "clang-19 -O2 -shared -fPIC", source));
+    assert_lacks(&open.code("same"), &["uint128_t"]);
+    assert_has(&open.code("same"), &["== 'i') << 1)", "== 'l') << 8)", "== 's') << 0xe)"]);
+}
+
+#[test]
+fn a_wide_argument_whose_address_is_taken_comes_after_the_unused_register() {
+    let source = "void fill(long long *);
+    __attribute__((noipa)) static int take(int a, int b, int c, long long wide) { fill(&wide); return a + b + c + (wide >> 32); }
+    int give(int a) { return take(a, 2, 3, 0x500000004) + 1; }";
+    let code = code("arm-linux-gnueabihf-gcc -O2 -shared -fPIC", source, "give");
+    assert_has(&code, &["take(a1, 2, 3, ", ", 4, 5)"]);
+}
+
+#[test]
+fn an_unknown_callee_gets_all_that_is_pushed_for_it() {
+    let source = "struct methods { int (*read)(void *, char *, int, long long); };
+    void note(char *);
+    int fetch(struct methods *it, unsigned page, unsigned size) {
+      char room[8]; note(room); return it->read(it, room, 8, (unsigned long long)page * size) + 1; }";
+    assert_has(&code("i686-linux-gnu-gcc -O2 -shared -fPIC", source, "fetch"), &[", 8, ", ">> 0x20)) + 1"]);
+}

@@ -14,6 +14,7 @@ public:
     mendFloatMove();
     mendConversion();
     mendMultiplyAdd(image, address);
+    mendSignedLoad(image, address);
     mendRegisterBranch(image, address);
     mendFloatComparison();
   }
@@ -22,6 +23,7 @@ public:
   void simplify(const g::Address &address) const {
     Roundings(sleigh, context, pcode).mend(address);
     countWithoutLoop(address);
+    gatherSigns(address);
     dropWindowSpills();
     bypassFloatStatus();
     accessOnceIfLocked();
@@ -64,6 +66,30 @@ private:
     image.loadFill(bytes, sizeof bytes, address);
     if (bytes[3] == 0x1f && bytes[2] < 0x20 && bytes[1] < 0x80)
       std::swap(pcode.input(pcode.ops[0], 1), pcode.input(pcode.ops[1], 0));
+  }
+
+  // AArch64's `ldpsw` takes its second word from eight bytes on. A signed load into a `w` register fills the
+  // upper half with the sign too, and `ldursb` extends with zeros.
+  void mendSignedLoad(g::LoadImage &image, const g::Address &address) const {
+    auto isLoad = [](const Pcode::Op &op) { return op.code == g::CPUI_LOAD; };
+    auto load = std::find_if(pcode.ops.rbegin(), pcode.ops.rend(), isLoad);
+    if (word() != 8 || load == pcode.ops.rend() || load == pcode.ops.rbegin() ||
+        (std::prev(load)->code != g::CPUI_INT_SEXT && std::prev(load)->code != g::CPUI_INT_ZEXT) ||
+        sleigh.getAlignment() != 4)
+      return;
+    g::uint1 bytes[4] = {};
+    image.loadFill(bytes, sizeof bytes, address);
+    bool isPair = (bytes[3] & 0xfe) == 0x68, isNarrow = (bytes[3] & 0xbe) == 0x38 && bytes[2] >= 0xc0;
+    InstructionText text;
+    if (isPair || isNarrow)
+      sleigh.printAssembly(text, address);
+    if (text.mnemonic == "ldpsw") {
+      pcode.input(*std::next(load), 1) = constant(4, word());
+    } else if (isNarrow && (text.has("rsb") || text.has("rsh"))) {
+      g::VarnodeData whole = std::prev(load)->out, half = {whole.space, whole.offset, 4};
+      *std::prev(load) = pcode.make(g::CPUI_INT_SEXT, {load->out}, half);
+      append(g::CPUI_INT_ZEXT, {half}, whole);
+    }
   }
 
   // RISC-V's `fmv` copies its source to a temporary, and then loads from the temporary's offset in the
@@ -184,6 +210,32 @@ private:
     if (isFromTop)
       append(g::CPUI_INT_XOR, {index, last}, index);
     pcode.ops.insert(pcode.ops.end(), rest.begin(), rest.end());
+  }
+
+  // The description of `pmovmskb` shifts all sixteen bytes for each sign. The core then builds that value
+  // from its lanes each time, and loses some of them.
+  void gatherSigns(const g::Address &address) const {
+    const Pcode::Op *shift = pcode.find(g::CPUI_INT_RIGHT);
+    if (shift == nullptr || pcode.ops.size() < 48 || pcode.input(*shift, 0).size != 16)
+      return;
+    InstructionText text;
+    sleigh.printAssembly(text, address);
+    if (text.mnemonic != "PMOVMSKB")
+      return;
+    g::VarnodeData lane = pcode.input(*shift, 0), sign = scratch(PASSING, 1), bit = scratch(SECOND, 4);
+    g::VarnodeData all = scratch(THIRD, 4),
+                   result = sleigh.getRegister(text.operands.substr(0, text.operands.find(',')));
+    lane.size = 1;
+    result.size = word();
+    pcode.ops.clear();
+    append(g::CPUI_COPY, {constant(0, 4)}, all);
+    for (g::uintb place = 0; place < 16; ++place, ++lane.offset) {
+      append(g::CPUI_INT_SLESS, {lane, constant(0, 1)}, sign);
+      append(g::CPUI_INT_ZEXT, {sign}, bit);
+      append(g::CPUI_INT_LEFT, {bit, constant(place, 4)}, bit);
+      append(g::CPUI_INT_OR, {all, bit}, all);
+    }
+    append(word() == 4 ? g::CPUI_COPY : g::CPUI_INT_ZEXT, {all}, result);
   }
 
   // The description of x86 gives these their destination as an operand, although they only write it.

@@ -181,8 +181,22 @@ impl View {
                     .about(format!("cannot decompile {}", self.name(entry)))
                     .hint(format!("read it with `disassemble` at {entry}{retry}"))
             })?;
+        self.avoid_globals(&mut decompiled);
         self.name_variables(entry, &mut decompiled.variables);
         Ok(decompiled)
+    }
+
+    /// A local that is named for its use, such as `error`, must not hide a function or a global that the code uses.
+    fn avoid_globals(&self, Decompiled { code, variables, .. }: &mut Decompiled) {
+        let Code::C(tree) = code else { return };
+        let mut used = BTreeSet::new();
+        tree.each_expression(&mut |it| {
+            if let syntax::ExpressionKind::Global { address, .. } = it.kind {
+                used.insert(address);
+            }
+        });
+        let names = BTreeSet::from_iter(used.into_iter().map(|it| self.name(it)));
+        variables.iter_mut().filter(|it| names.contains(it.name.as_str())).for_each(|it| it.name.push('_'));
     }
 
     /// The variables under the names that the decompiler gave them, or none if it has not run.

@@ -108,8 +108,11 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         && integers + 2 <= registers.len()
         && registers[integers..].iter().all(|it| may_be_passed & bit(*it) == 0);
     let fills_registers = are_all_defined && is_plain && reached.is_none() && !ignores_several;
+    // An argument of eight bytes leaves the last register unused, and goes on the stack.
+    let skips_last =
+        abi.word == 4 && abi.link.is_some() && integers + 1 == registers.len() && is_plain && !variadic;
     if summary.structure_from.is_some()
-        || (words > 0 && (abi.positional || (fills_registers && !abi.has_many_results)))
+        || (words > 0 && (abi.positional || skips_last || (fills_registers && !abi.has_many_results)))
     {
         integers = integers.max(registers.len());
     }

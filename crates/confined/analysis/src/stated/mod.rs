@@ -138,6 +138,22 @@ pub fn size_of(stated: &Stated, ty: &Type) -> u64 {
     stated.measure(ty).map_or(0, |(size, _)| size.into())
 }
 
+/// Whether a value of so many bytes can be at this offset in the type. Anything can be in an array of bytes.
+pub fn may_have(stated: &Stated, ty: &Type, offset: i64, size: u8) -> bool {
+    let whole = size_of(stated, ty) as i64;
+    match ty.plain() {
+        _ if !(0..whole).contains(&offset) => false,
+        Type::Array(element, _) => match size_of(stated, element) as i64 {
+            ..2 => true,
+            each => may_have(stated, element, offset % each, size),
+        },
+        Type::Record(name) if let Some(Definition::Record { fields, .. }) = stated.definition(name) => {
+            fields.iter().any(|it| may_have(stated, &it.ty, offset - i64::from(it.offset), size))
+        }
+        _ => offset == 0 && whole >= size.into(),
+    }
+}
+
 /// The typed global that holds `address`.
 pub fn global_around(stated: &Stated, address: Address) -> Option<(Span, Type)> {
     let Sources { image, declarations, knowledge, .. } = &stated.outside;

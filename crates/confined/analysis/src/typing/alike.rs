@@ -25,7 +25,7 @@ const OWN: f64 = 0.3;
 const NEXT: f64 = 0.25;
 const COMMON: f64 = 0.3;
 /// A candidate needs this share of the odds.
-const SURE: f64 = 0.7;
+const SURE: f64 = 0.75;
 
 /// A parameter of a function.
 #[derive(Clone, Copy)]

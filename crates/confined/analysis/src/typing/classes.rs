@@ -195,12 +195,12 @@ impl Classes {
         std::mem::take(&mut class.members).into_iter().for_each(|it| self.add_member(node, it));
     }
 
-    /// A structure that begins with a mutex or a `jmp_buf` is passed as one, but goes on beyond it.
-    pub fn drop_outgrown_declarations(&mut self, size_of: impl Fn(&Type) -> u64) {
+    /// Drops each declared structure that lacks several of a class's members. A structure that begins with a mutex is passed
+    /// as one, and a `void *` can bring a `FILE` together with anything.
+    pub fn drop_misfits(&mut self, has: impl Fn(&Type, &Member) -> bool) {
         for class in self.classes.iter_mut().flatten() {
             if let Some(stated @ Type::Record(_)) = class.stated().map(Type::plain)
-                && let size @ 1.. = size_of(stated) as i32
-                && class.members.iter().filter(|it| it.offset >= size).count() > 2
+                && class.members.iter().filter(|it| it.exact > 0 && !has(stated, it)).count() > 2
             {
                 class.stated.clear();
             }
@@ -285,9 +285,7 @@ impl Classes {
             match others().find(|it| (it.offset, it.size) == (member.offset, member.size)) {
                 Some(same) if self.holds_other_kind(same, &member, depth) => conflicts += 2,
                 Some(_) => matches += 1,
-                // A compiler can test one byte of a number, or read only its low half. Unrelated types often begin so, too.
-                None if member.offset > 8
-                    && others().any(|it| it.offset == member.offset && it.size.min(member.size) == 1) => {}
+                // A compiler can test one byte of a number, or read only its low half.
                 None if others().any(|it| it.offset == member.offset || it.size == 1 || member.size == 1) => {
                     conflicts += 1
                 }

@@ -86,7 +86,9 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
         observed.into_iter().for_each(|it| constraints.add(it));
     }
     let mut solved = constraints.solve();
-    solved.classes.drop_outgrown_declarations(|ty| crate::stated::size_of(&world.stated, ty));
+    solved
+        .classes
+        .drop_misfits(|ty, it| crate::stated::may_have(&world.stated, ty, it.offset.into(), it.size));
     alike::merge(&mut solved, &constraints.shared, &interfaces);
     solved.spread_pointers();
     let mut inferred = describe::all(&solved, &constraints.shared, world, facts);

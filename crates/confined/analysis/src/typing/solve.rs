@@ -177,7 +177,7 @@ impl Constraints {
             let differs = |it: &&Option<Node>| {
                 **it != usual && usual.zip(**it).is_none_or(|(a, b)| !classes.agree(a, b))
             };
-            kinds.iter().filter(differs).count() * 3 > kinds.len()
+            kinds.iter().filter(differs).count() * 5 > kinds.len()
         };
         let calls = self.calls.par_chunk_by(|a, b| a.callee == b.callee);
         let calls = calls.filter(|all| all.len() > 1 && is_mixed(&mut all.iter().map(|it| it.caller)));

@@ -91,7 +91,10 @@ mod tests {
     #[test]
     fn a_value_that_is_compared_with_a_sign_has_one() {
         // xor edx, esi; mov [rdi], edx; cmp edx, 9; jle 1f; sar edx, 2; mov [rdi + 8], edx; 1: xor eax, eax; ret
-        check_pass(super::run, "31f2 8917 83fa09 7e06 c1fa02 895708 31c0 c3", expect![[r#"
+        check_pass(
+            super::run,
+            "31f2 8917 83fa09 7e06 c1fa02 895708 31c0 c3",
+            expect![[r#"
             uint32_t f(uint32_t *a1, uint32_t a2, uint32_t a3)
             {
               a3 = a3 ^ a2;
@@ -111,6 +114,7 @@ mod tests {
               }
               return 0;
             }
-        "#]]);
+        "#]],
+        );
     }
 }

@@ -523,7 +523,7 @@ impl<'f> Finder<'f, '_> {
         self.warnings.push(Warning::at(call.address, message));
     }
 
-    /// The core finds most of what is pushed by itself. It needs help with a variadic callee,
+    /// The core finds most of what is pushed by itself. It needs help with a callee that is variadic or unknown,
     /// with one that takes its arguments off the stack, and with a jump.
     fn on_x86(&mut self, index: usize, held: Held, mut call: Call) -> Option<Call> {
         let step = &self.body.steps[index];
@@ -579,6 +579,15 @@ impl<'f> Finder<'f, '_> {
         call.more.extend(has_this.then(|| self.slot(held, this)));
         call.more.extend(self.stack_slots(0, words));
         call.is_complete = !call.more.is_empty();
+        // Nor does it find all where an address of the function's own could reach them.
+        if !call.is_complete && matches!(step.kind, Kind::Call(_)) {
+            let pushed = match self.released_after(index) / 4 {
+                0 => self.pushes_before(index),
+                released => self.pushes_before(index).min(released),
+            };
+            let words = pushed.max(self.stored_arguments(index).len() as i32);
+            call.more = self.with_doubles(index, &self.stack_slots(0, words));
+        }
         call.callee.pops = Some(step.popped);
         Some(call)
     }

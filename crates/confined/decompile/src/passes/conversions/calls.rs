@@ -35,7 +35,9 @@ impl Converter<'_> {
                 Vec::from_iter(parameters.iter().map(|it| Some(matches!(it.ty.plain(), Type::Float(_)))))
             }
             Some(Prototype::Inferred { parameters, .. }) => {
-                let is_known = |it: &Slot| it.float || matches!(it.storage, Storage::Register(_));
+                // A float goes on the stack only once the registers for floats are used up.
+                let has_room = parameters.iter().filter(|it| it.float).count() < self.float_registers;
+                let is_known = |it: &Slot| it.float || has_room || matches!(it.storage, Storage::Register(_));
                 parameters.iter().map(|it| is_known(it).then_some(it.float)).collect()
             }
             _ => Vec::new(),

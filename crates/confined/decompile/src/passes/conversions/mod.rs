@@ -32,6 +32,8 @@ struct Converter<'c> {
     plan: &'c program::plan::Plan,
     types: Vec<Type>,
     variables: &'c [Variable],
+    /// How many arguments can be passed in them.
+    float_registers: usize,
 }
 
 pub fn run(work: &mut Work) {
@@ -46,7 +48,11 @@ pub fn run(work: &mut Work) {
     let function = &mut work.function;
     let result = signed_if_negative(function).unwrap_or(widen(function.ty(function.result)));
     let types = std::mem::take(&mut function.types);
-    let mut converter = Converter { typing, plan: work.plan, types, variables: &work.variables };
+    let abi = program::processor::Abi::of(work.image);
+    let float_registers =
+        if abi.positional || abi.own_address.is_some() { 0 } else { abi.float_arguments.len().min(8) };
+    let mut converter =
+        Converter { typing, plan: work.plan, types, variables: &work.variables, float_registers };
     function.result = converter.id(&result);
     for parameter in &mut function.parameters {
         let declared = parameter.variable.map(|index| work.variables[index as usize].ty.clone());
