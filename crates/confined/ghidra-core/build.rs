@@ -24,6 +24,7 @@ fn main() {
 
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let mut build = cc::Build::new();
+    mend_overlap_tests(&source, &out);
     for (number, unit) in UNITS.iter().enumerate() {
         let mut text = String::new();
         for file in unit.split_whitespace() {
@@ -51,6 +52,17 @@ fn main() {
         // The C printer registers itself from a static object that nothing refers to.
         .link_lib_modifier("+whole-archive")
         .compile("ghidra_core");
+}
+
+/// The core remembers whether two variables overlap under both orders of the pair, but forgets only one when a variable
+/// grows. The other can allow a wrong merge, and outlives its variable, so that results depend on where things are
+/// allocated. The units include this copy, since it lies beside them.
+fn mend_overlap_tests(source: &Path, out: &Path) {
+    const ONE_ORDER: &str = "highedgemap.erase( iter++ );";
+    const BOTH: &str = "{ highedgemap.erase(HighEdge(iter->first.b, high1)); highedgemap.erase(iter++); }";
+    let text = fs::read_to_string(source.join("variable.cc")).expect("the core has variable.cc");
+    assert_eq!(text.matches(ONE_ORDER).count(), 1, "the core's version has changed");
+    fs::write(out.join("variable.cc"), text.replace(ONE_ORDER, BOTH)).expect("OUT_DIR is writable");
 }
 
 fn source_folder() -> PathBuf {
