@@ -229,6 +229,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"mergetype", keepValuesApart},
       {"restrictlocal", setWhetherStackPointerIsSaved<false>},
       {"switchnorm", labelSwitches},
+      {"namevars", unlockTypes},
       {"namevars", orderParameters},
       {"stop", hideCanary},
       {"stop", inlineCalls},

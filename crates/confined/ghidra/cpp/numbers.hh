@@ -122,4 +122,17 @@ inline int keepNumbers(const Context & /*context*/, g::Funcdata &data) {
   return 0;
 }
 
+// The core cannot name a value with a locked type if it shares its register and its instruction with another.
+// By now each variable has its type.
+inline int unlockTypes(const Context & /*context*/, g::Funcdata &data) {
+  for (auto it = data.beginLoc(); it != data.endLoc(); ++it) {
+    g::Varnode &value = **it;
+    if (value.isTypeLock() && value.isWritten() && value.isExplicit() && value.getSymbolEntry() == nullptr) {
+      value.getHigh()->getType();
+      value.clearFlags(g::Varnode::typelock);
+    }
+  }
+  return 0;
+}
+
 } // namespace reswarm

@@ -44,7 +44,8 @@ impl<'a> Decompiler<'a> {
 
     /// The p-code is empty unless it is wanted.
     pub fn decompile(&mut self, plan: &Plan, wants_pcode: bool) -> Result<Output> {
-        self.attempt(plan, false, wants_pcode).or_else(|error| {
+        let first = self.attempt(plan, false, wants_pcode);
+        first.or_else(|_| self.attempt(plan, true, wants_pcode)).or_else(|error| {
             // What analysis guessed about callees can contradict the code in ways that the core refuses.
             let mut modest = plan.clone();
             for callee in
@@ -53,10 +54,10 @@ impl<'a> Decompiler<'a> {
                 (callee.prototype, callee.preserves) = (Prototype::Unknown, 0);
             }
             modest.calls.retain(|it| it.callee.address == it.site);
-            let mut function = self.attempt(&modest, true, wants_pcode).map_err(|_| error)?;
-            function
-                .warnings
-                .push(Warning::at(plan.entry, "the arguments of calls were guessed one call at a time"));
+            let mut function = self.attempt(&modest, true, wants_pcode).map_err(|_| error.clone())?;
+            let message =
+                format!("the arguments of calls were guessed one call at a time, since {}", error.message);
+            function.warnings.push(Warning::at(plan.entry, message));
             Ok(function)
         })
     }
