@@ -1,5 +1,6 @@
 //! Compiles the decompiler half of the Ghidra source that `libsla-sys` ships but does not build.
 
+use std::collections::BTreeMap;
 use std::fmt::Write;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
@@ -16,6 +17,44 @@ const UNITS: &[&str] = &[
     "prettyprint printlanguage printc pcodeinject inject_sleigh",
 ];
 
+struct Mend {
+    file: &'static str,
+    wrong: &'static str,
+    right: &'static str,
+}
+
+/// Faults that no step of our own can reach. Each makes results depend on where things are allocated.
+const MENDS: &[Mend] = &[
+    // The core remembers whether two variables overlap under both orders of the pair, but forgets only one when a variable
+    // grows. The other can allow a wrong merge, and outlives its variable.
+    Mend {
+        file: "variable.cc",
+        wrong: "highedgemap.erase( iter++ );",
+        right: "{ highedgemap.erase(HighEdge(iter->first.b, high1)); highedgemap.erase(iter++); }",
+    },
+    // In collecting the accesses to the stack whose reach is not yet known, it steps back one too far. It then looks up a
+    // result for that one, and takes its reach from whatever lies behind the end of the map.
+    Mend {
+        file: "heritage.cc",
+        wrong: "--loadIter;",
+        right: "if (std::prev(loadIter)->analysisState != 0) break; --loadIter;",
+    },
+    Mend {
+        file: "heritage.cc",
+        wrong: "--storeIter;",
+        right: "if (std::prev(storeIter)->analysisState != 0) break; --storeIter;",
+    },
+    // It makes copies in the order of their variables' addresses in our memory.
+    Mend {
+        file: "merge.cc",
+        wrong: "sort(correctable.begin(),correctable.end(),PcodeOpNode::compareByHigh);",
+        right: "auto age = [](const PcodeOpNode &it) { \
+                  return it.op->getIn(it.slot)->getHigh()->getInstance(0)->getCreateIndex(); }; \
+                stable_sort(correctable.begin(), correctable.end(), \
+                  [&](const PcodeOpNode &a, const PcodeOpNode &b) { return age(a) < age(b); });",
+    },
+];
+
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
     println!("cargo::rerun-if-changed=src/negation.cc");
@@ -24,7 +63,7 @@ fn main() {
 
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let mut build = cc::Build::new();
-    mend_overlap_tests(&source, &out);
+    mend(&source, &out);
     for (number, unit) in UNITS.iter().enumerate() {
         let mut text = String::new();
         for file in unit.split_whitespace() {
@@ -54,15 +93,18 @@ fn main() {
         .compile("ghidra_core");
 }
 
-/// The core remembers whether two variables overlap under both orders of the pair, but forgets only one when a variable
-/// grows. The other can allow a wrong merge, and outlives its variable, so that results depend on where things are
-/// allocated. The units include this copy, since it lies beside them.
-fn mend_overlap_tests(source: &Path, out: &Path) {
-    const ONE_ORDER: &str = "highedgemap.erase( iter++ );";
-    const BOTH: &str = "{ highedgemap.erase(HighEdge(iter->first.b, high1)); highedgemap.erase(iter++); }";
-    let text = fs::read_to_string(source.join("variable.cc")).expect("the core has variable.cc");
-    assert_eq!(text.matches(ONE_ORDER).count(), 1, "the core's version has changed");
-    fs::write(out.join("variable.cc"), text.replace(ONE_ORDER, BOTH)).expect("OUT_DIR is writable");
+/// Writes mended copies of the files. The units include those, since they lie beside them.
+fn mend(source: &Path, out: &Path) {
+    let mut files = BTreeMap::new();
+    for Mend { file, wrong, right } in MENDS {
+        let read = || fs::read_to_string(source.join(file)).expect("the core has each mended file");
+        let text: &mut String = files.entry(file).or_insert_with(read);
+        assert_eq!(text.matches(wrong).count(), 1, "the core's version of {file} has changed");
+        *text = text.replace(wrong, right);
+    }
+    for (file, text) in files {
+        fs::write(out.join(file), text).expect("OUT_DIR is writable");
+    }
 }
 
 fn source_folder() -> PathBuf {
