@@ -17,13 +17,14 @@ const UNITS: &[&str] = &[
     "prettyprint printlanguage printc pcodeinject inject_sleigh",
 ];
 
+/// Each `wrong` in the file becomes `right`.
 struct Mend {
     file: &'static str,
     wrong: &'static str,
     right: &'static str,
 }
 
-/// Faults that no step of our own can reach. Each makes results depend on where things are allocated.
+/// Faults that no step of our own can reach.
 const MENDS: &[Mend] = &[
     // The core remembers whether two variables overlap under both orders of the pair, but forgets only one when a variable
     // grows. The other can allow a wrong merge, and outlives its variable.
@@ -43,6 +44,22 @@ const MENDS: &[Mend] = &[
         file: "heritage.cc",
         wrong: "--storeIter;",
         right: "if (std::prev(storeIter)->analysisState != 0) break; --storeIter;",
+    },
+    // A load or a store of a vector's upper half is split into lanes at the offsets that those have in the whole vector.
+    Mend {
+        file: "subflow.cc",
+        wrong: "int4 bytePos = description.getPosition(skipLanes + i);",
+        right: "int4 bytePos = description.getPosition(skipLanes + i) - description.getPosition(skipLanes);",
+    },
+    // It tracks which of a value's low 64 bits are used. If none is, it takes what a wider value is computed from for unused.
+    Mend {
+        file: "coreaction.cc",
+        wrong: "uintb outc = vn->getConsume();",
+        right: "OpCode code = vn->getDef()->code(); \
+                bool keepsPlaces = code == CPUI_COPY || code == CPUI_PIECE || code == CPUI_SUBPIECE || code == CPUI_INT_ZEXT || \
+                  code == CPUI_INT_AND || code == CPUI_INT_OR || code == CPUI_INT_XOR || code == CPUI_INT_NEGATE || \
+                  vn->getDef()->isMarker(); \
+                uintb outc = vn->getSize() <= sizeof(uintb) || keepsPlaces ? vn->getConsume() : ~(uintb)0;",
     },
     // It makes copies in the order of their variables' addresses in our memory.
     Mend {
@@ -99,7 +116,7 @@ fn mend(source: &Path, out: &Path) {
     for Mend { file, wrong, right } in MENDS {
         let read = || fs::read_to_string(source.join(file)).expect("the core has each mended file");
         let text: &mut String = files.entry(file).or_insert_with(read);
-        assert_eq!(text.matches(wrong).count(), 1, "the core's version of {file} has changed");
+        assert!(text.contains(wrong), "the core's version of {file} has changed");
         *text = text.replace(wrong, right);
     }
     for (file, text) in files {

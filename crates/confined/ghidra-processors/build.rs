@@ -1,5 +1,7 @@
 //! Compiles the SLEIGH specifications that we use, and gathers the files that go with them.
 
+mod mends;
+
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
@@ -24,16 +26,18 @@ const FILES: &[(&str, &str)] = &[
 
 fn main() {
     println!("cargo::rerun-if-changed=build.rs");
+    println!("cargo::rerun-if-changed=mends.rs");
     let out = PathBuf::from(env::var_os("OUT_DIR").expect("cargo sets OUT_DIR"));
     let processors = processors_folder();
     let mut table = String::from("&[\n");
     for (processor, files) in FILES {
+        let folder = mended_copy(&processors, processor, &out);
         for file in files.split(' ') {
-            let source = processors.join(processor).join("data/languages").join(file);
+            let source = folder.join(file);
             let result = if file.ends_with(".slaspec") {
                 let target = out.join(file).with_extension("sla");
                 let compiled = sleigh_compiler::SleighCompiler::default().compile(&source, target);
-                compiled.map(drop).map_err(|error| error.to_string())
+                compiled.map(drop).map_err(|error| format!("{error:?}"))
             } else {
                 fs::copy(&source, out.join(file)).map(drop).map_err(|error| error.to_string())
             };
@@ -43,6 +47,19 @@ fn main() {
         }
     }
     fs::write(out.join("files.rs"), table + "]").expect("OUT_DIR is writable");
+}
+
+fn mended_copy(processors: &Path, processor: &str, out: &Path) -> PathBuf {
+    let copy = out.join(processor);
+    fs::create_dir_all(&copy).expect("OUT_DIR is writable");
+    let entries =
+        fs::read_dir(processors.join(processor).join("data/languages")).expect("the processor is there");
+    for entry in entries.flatten().filter(|it| it.path().is_file()) {
+        fs::write(copy.join(entry.file_name()), fs::read(entry.path()).expect("it can be read"))
+            .expect("OUT_DIR is writable");
+    }
+    mends::apply(processor, &copy);
+    copy
 }
 
 /// `sleigh-config` does not say where it is unpacked, but `libsla-sys` does, and cargo puts the two

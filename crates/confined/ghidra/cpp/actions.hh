@@ -252,6 +252,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   replaceRule(root, "oppool1", new KeepsAddressesWhole(context));
   removeAction(root, "nodejoin");
   replaceRule(root, "oppool1", new NegationOverflows("analysis"));
+  replaceRule(root, "oppool1", new NegativesWrap("analysis"));
   replaceRule(root, "oppool1", new NarrowsOnce());
   replaceRule(root, "oppool1", new NarrowsOnlyFlags<g::RuleSubvarAnd>());
   replaceRule(root, "oppool1", new NarrowsOnlyFlags<g::RuleSubvarCompZero>());

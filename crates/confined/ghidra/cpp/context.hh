@@ -42,7 +42,7 @@ struct Context {
   vector<g::VarnodeData> registers;
   Range standIns{};
   bool hasThumb = false;
-  bool isSparc = false;
+  Family family = Family::Other;
   // The convention says nothing of what is above a narrow argument.
   bool leavesUpperHalves = false;
   bool positionalArguments = false;

@@ -30,6 +30,24 @@ public:
 
   g::VarnodeData &input(const Op &op, size_t slot) { return inputs[op.firstInput + slot]; }
 
+  // Jumps within the instruction keep their targets, and pass over it.
+  void insert(size_t place, const Op &added) {
+    for (size_t index = 0; index < ops.size(); ++index) {
+      if (!isLocalJump(ops[index]))
+        continue;
+      g::VarnodeData &distance = input(ops[index], 0);
+      size_t target = index + static_cast<int32_t>(distance.offset);
+      distance.offset += static_cast<g::uintb>(target >= place) - static_cast<g::uintb>(index >= place);
+      distance.offset &= g::calc_mask(static_cast<g::int4>(distance.size));
+    }
+    ops.insert(ops.begin() + static_cast<std::ptrdiff_t>(place), added);
+  }
+
+  bool isLocalJump(const Op &op) {
+    return (op.code == g::CPUI_BRANCH || op.code == g::CPUI_CBRANCH) &&
+           input(op, 0).space->getType() == g::IPTR_CONSTANT;
+  }
+
   Op *find(g::OpCode code) {
     auto found = std::find_if(ops.begin(), ops.end(), [&](const Op &op) { return op.code == code; });
     return found != ops.end() ? &*found : nullptr;
@@ -59,6 +77,12 @@ struct InstructionText : g::AssemblyEmit {
   }
 
   bool has(const char *part) const { return mnemonic.find(part) != string::npos; }
+
+  // As in `v0.S[1]`, and unlike an address.
+  bool namesLane() const {
+    size_t bracket = operands.find('[');
+    return bracket != string::npos && std::isdigit(operands[bracket + 1]) != 0;
+  }
 
   // As ARM's letters have it: `m` is down, `p` up, `z` toward zero, `a` to the nearest and a half away, and
   // `n` a half to even.

@@ -47,7 +47,7 @@ public:
     modes->settle(g::Address(getDefaultCodeSpace(), 0));
     shared.hasThumb = modes->hasThumb();
     shared.stackBias = specification.stack_bias;
-    shared.isSparc = specification.is_sparc;
+    shared.family = specification.family;
     shared.leavesUpperHalves = specification.leaves_upper_halves;
     // A structure has no size until it has members, and the core divides by its alignment.
     types->alignMap[0] = 1;

@@ -1,7 +1,9 @@
-// Mends what the processors' descriptions get wrong, or say in a way that misleads the core.
+// Mends what the processors' descriptions get wrong, or say in a way that misleads the core. Mistakes in
+// single instructions are mended in their text, by the crate `ghidra-processors`.
 #pragma once
 
 #include "roundings.hh"
+#include "upper_parts.hh"
 
 namespace reswarm {
 
@@ -13,10 +15,9 @@ public:
   void correct(g::LoadImage &image, const g::Address &address) const {
     mendFloatMove();
     mendConversion();
-    mendMultiplyAdd(image, address);
-    mendSignedLoad(image, address);
     mendRegisterBranch(image, address);
     mendFloatComparison();
+    UpperParts(sleigh, context, pcode).clear(address);
   }
 
   // What only the decompiler needs.
@@ -57,41 +58,6 @@ private:
           pcode.make(result.size == word() ? g::CPUI_COPY : g::CPUI_INT_SEXT, {result}, target));
   }
 
-  // AArch64's `fmadd` on singles has a factor and the addend the wrong way round.
-  void mendMultiplyAdd(g::LoadImage &image, const g::Address &address) const {
-    g::uint1 bytes[4] = {};
-    if (pcode.ops.size() != 2 || pcode.ops[0].code != g::CPUI_FLOAT_MULT ||
-        pcode.ops[1].code != g::CPUI_FLOAT_ADD || word() != 8)
-      return;
-    image.loadFill(bytes, sizeof bytes, address);
-    if (bytes[3] == 0x1f && bytes[2] < 0x20 && bytes[1] < 0x80)
-      std::swap(pcode.input(pcode.ops[0], 1), pcode.input(pcode.ops[1], 0));
-  }
-
-  // AArch64's `ldpsw` takes its second word from eight bytes on. A signed load into a `w` register fills the
-  // upper half with the sign too, and `ldursb` extends with zeros.
-  void mendSignedLoad(g::LoadImage &image, const g::Address &address) const {
-    auto isLoad = [](const Pcode::Op &op) { return op.code == g::CPUI_LOAD; };
-    auto load = std::find_if(pcode.ops.rbegin(), pcode.ops.rend(), isLoad);
-    if (word() != 8 || load == pcode.ops.rend() || load == pcode.ops.rbegin() ||
-        (std::prev(load)->code != g::CPUI_INT_SEXT && std::prev(load)->code != g::CPUI_INT_ZEXT) ||
-        sleigh.getAlignment() != 4)
-      return;
-    g::uint1 bytes[4] = {};
-    image.loadFill(bytes, sizeof bytes, address);
-    bool isPair = (bytes[3] & 0xfe) == 0x68, isNarrow = (bytes[3] & 0xbe) == 0x38 && bytes[2] >= 0xc0;
-    InstructionText text;
-    if (isPair || isNarrow)
-      sleigh.printAssembly(text, address);
-    if (text.mnemonic == "ldpsw") {
-      pcode.input(*std::next(load), 1) = constant(4, word());
-    } else if (isNarrow && (text.has("rsb") || text.has("rsh"))) {
-      g::VarnodeData whole = std::prev(load)->out, half = {whole.space, whole.offset, 4};
-      *std::prev(load) = pcode.make(g::CPUI_INT_SEXT, {load->out}, half);
-      append(g::CPUI_INT_ZEXT, {half}, whole);
-    }
-  }
-
   // RISC-V's `fmv` copies its source to a temporary, and then loads from the temporary's offset in the
   // space of registers, which holds something else.
   void mendFloatMove() const {
@@ -109,7 +75,7 @@ private:
   // SPARC's branch on a register tests it only after the delay slot, which often overwrites it.
   void mendRegisterBranch(g::LoadImage &image, const g::Address &address) const {
     g::uint1 bytes[2] = {};
-    if (!context.isSparc || pcode.ops.size() < 3 || pcode.ops.back().code != g::CPUI_CBRANCH)
+    if (context.family != Family::Sparc || pcode.ops.size() < 3 || pcode.ops.back().code != g::CPUI_CBRANCH)
       return;
     image.loadFill(bytes, sizeof bytes, address);
     if ((bytes[0] & 0xf1) == 0 && (bytes[1] & 0xc0) == 0xc0)
@@ -120,7 +86,7 @@ private:
   // finds that out, it takes every register to be overwritten.
   void dropWindowSpills() const {
     for (Pcode::Op &op : pcode.ops)
-      if (context.isSparc && (op.code == g::CPUI_STORE || op.code == g::CPUI_LOAD) &&
+      if (context.family == Family::Sparc && (op.code == g::CPUI_STORE || op.code == g::CPUI_LOAD) &&
           pcode.input(op, 0).getSpaceFromConst() == context.registers[1].space)
         op = nothing();
   }
@@ -213,7 +179,7 @@ private:
   }
 
   // The description of `pmovmskb` shifts all sixteen bytes for each sign. The core then builds that value
-  // from its lanes each time, and loses some of them.
+  // from its lanes each time.
   void gatherSigns(const g::Address &address) const {
     const Pcode::Op *shift = pcode.find(g::CPUI_INT_RIGHT);
     if (shift == nullptr || pcode.ops.size() < 48 || pcode.input(*shift, 0).size != 16)

@@ -20,10 +20,7 @@ public:
     if (std::none_of(pcode.ops.begin(), pcode.ops.end(), isRelevant))
       return;
     // Jumps within an instruction count operations.
-    auto isLocalJump = [&](const Pcode::Op &op) {
-      return (op.code == g::CPUI_BRANCH || op.code == g::CPUI_CBRANCH) &&
-             pcode.input(op, 0).space == sleigh.getConstantSpace();
-    };
+    auto isLocalJump = [&](const Pcode::Op &op) { return pcode.isLocalJump(op); };
     if (std::any_of(pcode.ops.begin(), pcode.ops.end(), isLocalJump))
       return;
     InstructionText text;

@@ -7,6 +7,49 @@
 
 namespace reswarm {
 
+// What a value is the negative of, if anything.
+inline const g::Varnode *negated(const g::Varnode &value) {
+  const g::PcodeOp *op = value.getDef();
+  bool isNegative = op != nullptr && op->code() == g::CPUI_INT_MULT &&
+                    op->getIn(1)->constantMatch(g::calc_mask(value.getSize()));
+  return isNegative ? op->getIn(0) : nullptr;
+}
+
+// It takes `-x < 0` for `0 < x`, but the lowest number is its own negative.
+class NegativesWrap : public g::RuleSLess2Zero {
+public:
+  using RuleSLess2Zero::RuleSLess2Zero;
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    const g::Varnode *negative = op->getIn(op->getIn(0)->isConstant() ? 1 : 0);
+    return negated(*negative) == nullptr || onlyChoosesSign(*op, *negative)
+               ? RuleSLess2Zero::applyOp(op, data)
+               : 0;
+  }
+
+private:
+  // As `abs` does. Either choice then gives the lowest number.
+  static bool onlyChoosesSign(const g::PcodeOp &test, const g::Varnode &negative) {
+    const g::PcodeOp *branch = test.getOut()->loneDescend();
+    if (branch == nullptr || branch->code() != g::CPUI_CBRANCH || branch->getParent()->sizeOut() != 2)
+      return false;
+    auto end = [&](g::int4 edge) {
+      auto *block = static_cast<const g::BlockBasic *>(branch->getParent()->getOut(edge));
+      auto isIdle = [](const g::PcodeOp *op) {
+        return op->code() == g::CPUI_COPY && !op->getOut()->isAddrTied();
+      };
+      bool isPassed = block->sizeIn() == 1 && block->sizeOut() == 1 &&
+                      std::all_of(block->op.begin(), block->op.end(), isIdle);
+      return isPassed ? static_cast<const g::BlockBasic *>(block->getOut(0)) : block;
+    };
+    auto isEither = [&](const g::Varnode *value) { return value == &negative || value == negated(negative); };
+    auto isHarmless = [&](const g::PcodeOp *op) {
+      return op->code() != g::CPUI_MULTIEQUAL || std::all_of(op->inrefs.begin(), op->inrefs.end(), isEither);
+    };
+    return end(0) == end(1) && std::all_of(end(0)->op.begin(), end(0)->op.end(), isHarmless);
+  }
+};
+
 // The core holds that `0 - x` never overflows, and drops the branch that Rust takes when it does.
 class NegationOverflows : public g::RuleSborrow {
 public:
@@ -18,12 +61,21 @@ public:
       return RuleSborrow::applyOp(op, data);
     // Compared with the sign, the flag is part of `0 < x`.
     for (auto it = flag->beginDescend(); it != flag->endDescend(); ++it) {
-      g::OpCode use = (*it)->code();
-      if (use == g::CPUI_COPY && !(*it)->getOut()->hasNoDescend() && !(*it)->getOut()->isAddrTied())
+      g::PcodeOp *use = *it;
+      if (use->code() == g::CPUI_COPY && !use->getOut()->hasNoDescend() && !use->getOut()->isAddrTied())
         return 0;
-      if ((use == g::CPUI_INT_EQUAL || use == g::CPUI_INT_NOTEQUAL || use == g::CPUI_BOOL_XOR) &&
-          !(*it)->getIn(1)->isConstant() && !areBothOverflows(**it))
-        return RuleSborrow::applyOp(op, data);
+      bool isEqual = use->code() == g::CPUI_INT_EQUAL;
+      if ((!isEqual && use->code() != g::CPUI_INT_NOTEQUAL && use->code() != g::CPUI_BOOL_XOR) ||
+          use->getIn(1)->isConstant() || areBothOverflows(*use))
+        continue;
+      const g::PcodeOp *sign = use->getIn(1 - use->getSlot(flag))->getDef();
+      if (sign == nullptr || sign->code() != g::CPUI_INT_SLESS || !sign->getIn(1)->constantMatch(0) ||
+          negated(*sign->getIn(0)) != value)
+        return 0;
+      g::Varnode *zero = data.newConstant(value->getSize(), 0);
+      data.opSetOpcode(use, isEqual ? g::CPUI_INT_SLESSEQUAL : g::CPUI_INT_SLESS);
+      data.opSetAllInput(use, {isEqual ? value : zero, isEqual ? zero : value});
+      return 1;
     }
     data.opSetOpcode(op, g::CPUI_INT_EQUAL);
     data.opSetInput(op, data.newConstant(value->getSize(), g::uintb{1} << (value->getSize() * 8 - 1)), 0);

@@ -32,7 +32,7 @@ inline g::uintb downwardStep(const g::Varnode &pointer) {
 // Processors that do save it, as PowerPC does, have another name for it.
 template <bool isSaved> int setWhetherStackPointerIsSaved(const Context &context, g::Funcdata &data) {
   g::Varnode *base = data.findSpacebaseInput(data.getArch()->getStackSpace());
-  if (base != nullptr && !context.isSparc &&
+  if (base != nullptr && context.family != Family::Sparc &&
       data.getArch()->translate->getRegisterName(base->getSpace(), base->getOffset(), 8) == "sp" &&
       base->getSize() == 8)
     base->flags = isSaved ? base->flags | g::Varnode::unaffected : base->flags & ~g::Varnode::unaffected;

@@ -26,9 +26,17 @@ mod bridge {
         positional_arguments: bool,
         /// One bit for each register that a callee may change.
         volatile_registers: u64,
-        is_sparc: bool,
+        family: Family,
         leaves_upper_halves: bool,
         stack_bias: i32,
+    }
+
+    /// The processors whose descriptions need care of their own.
+    enum Family {
+        X86_64,
+        AArch64,
+        Sparc,
+        Other,
     }
 
     #[derive(Debug)]

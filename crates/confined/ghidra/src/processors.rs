@@ -4,7 +4,7 @@ use ghidra_processors::file;
 use program::processor::{Abi, Registers};
 use program::{Arch, Image, Language, Platform, Span};
 
-use crate::ffi::{Range, Specification};
+use crate::ffi::{Family, Range, Specification};
 use crate::host::Host;
 
 /// The stems of the `.sla`, `.pspec` and `.cspec` files.
@@ -125,7 +125,12 @@ pub fn specification(host: &Host) -> Specification<'static> {
         leaves_upper_halves: matches!(image.arch, Arch::X86_64 | Arch::AArch64),
         volatile_registers: Abi::of(image).volatile,
         stack_bias: image.arch.stack_bias(),
-        is_sparc: matches!(image.arch, Arch::Sparc | Arch::Sparc64),
+        family: match image.arch {
+            Arch::X86_64 => Family::X86_64,
+            Arch::AArch64 => Family::AArch64,
+            Arch::Sparc | Arch::Sparc64 => Family::Sparc,
+            _ => Family::Other,
+        },
     }
 }
 

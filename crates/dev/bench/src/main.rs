@@ -30,6 +30,7 @@ const PARTS: &[(&str, fn())] = &[
     ("swap", rightness::swap::measure),
     ("rebuild", rightness::rebuild::real_programs),
     ("csmith", rightness::rebuild::random_programs),
+    ("instructions", rightness::instructions::measure),
     ("check", rightness::checking::measure),
     ("reading", reading::measure),
     ("saved", saved::compare),

@@ -117,6 +117,7 @@ impl View {
             return self.decompile(function, None);
         };
         self.name_variables(function.entry, &mut earlier.variables);
+        self.avoid_globals(&mut earlier);
         Ok(self.source(function, earlier, Style::Reading, &|address| self.name(address)).0)
     }
 
@@ -181,12 +182,12 @@ impl View {
                     .about(format!("cannot decompile {}", self.name(entry)))
                     .hint(format!("read it with `disassemble` at {entry}{retry}"))
             })?;
-        self.avoid_globals(&mut decompiled);
         self.name_variables(entry, &mut decompiled.variables);
+        self.avoid_globals(&mut decompiled);
         Ok(decompiled)
     }
 
-    /// A local that is named for its use, such as `error`, must not hide a function or a global that the code uses.
+    /// A local, whoever named it, must not hide a function or a global that the code uses. It gets an underscore.
     fn avoid_globals(&self, Decompiled { code, variables, .. }: &mut Decompiled) {
         let Code::C(tree) = code else { return };
         let mut used = BTreeSet::new();
@@ -196,7 +197,15 @@ impl View {
             }
         });
         let names = BTreeSet::from_iter(used.into_iter().map(|it| self.name(it)));
-        variables.iter_mut().filter(|it| names.contains(it.name.as_str())).for_each(|it| it.name.push('_'));
+        for index in 0..variables.len() {
+            let mut name = variables[index].name.clone();
+            if names.contains(name.as_str()) {
+                while names.contains(name.as_str()) || variables.iter().any(|it| it.name == name) {
+                    name.push('_');
+                }
+                variables[index].name = name;
+            }
+        }
     }
 
     /// The variables under the names that the decompiler gave them, or none if it has not run.
@@ -228,7 +237,10 @@ impl View {
         variables: &'s [Variable],
     ) -> impl Iterator<Item = (Address, String)> + 's {
         let given = self.knowledge.keyed(Kind::VariableName, self.image().rva(entry));
-        given.filter(|(_, name)| variables.iter().all(|it| it.name != *name)).map(move |(id, name)| {
+        let shows = |variable: &Variable, name: &str| {
+            variable.name.strip_prefix(name).is_some_and(|rest| rest.bytes().all(|it| it == b'_'))
+        };
+        given.filter(move |(_, name)| !variables.iter().any(|it| shows(it, name))).map(move |(id, name)| {
             let address = entry.offset(VariableId(id.into()).distance().unwrap_or(0));
             (address, format!("`{name}` names {id}, which has no variable of its own"))
         })

@@ -160,7 +160,9 @@ fn operation(intrinsic: &Intrinsic) -> Option<String> {
     Some(match *intrinsic {
         Intrinsic::Concatenate { high, low } => {
             let (ty, shift) = (integer(false, high.saturating_add(low)), u64::from(low) * 8);
-            format!("#define {name}(a, b) (({ty})(a) << {shift} | ({ty})(b) & ((({ty})1 << {shift}) - 1))")
+            let part =
+                |value, size: u32| format!("(({ty})({value}) & ((({ty})1 << {}) - 1))", u64::from(size) * 8);
+            format!("#define {name}(a, b) (({ty})({} << {shift} | {}))", part("a", high), part("b", low))
         }
         Intrinsic::Truncate { from, to } => {
             format!(

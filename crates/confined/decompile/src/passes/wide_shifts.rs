@@ -29,6 +29,11 @@ fn is_difference(count: &Expression, width: u64, differences: &BTreeSet<(u32, u6
             .into_iter()
             .filter_map(|it| number(it))
             .any(|it| it == width || it.wrapping_add(width).is_multiple_of(0x100)),
+        // A count of bytes, as in MIPS's `lwl`, which goes from one to all of them.
+        ExpressionKind::Binary(Binary::Multiply, bytes, bits) if number(bits) == Some(8) => {
+            matches!(&bytes.uncast().kind, ExpressionKind::Binary(Binary::Add, _, one) if number(one) == Some(1))
+                || is_difference(bytes, width / 8, differences)
+        }
         _ => false,
     }
 }

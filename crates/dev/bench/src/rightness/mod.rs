@@ -1,6 +1,7 @@
 //! Whether the C is right, with a compiler and real runs as the judges.
 
 pub mod checking;
+pub mod instructions;
 pub mod rebuild;
 pub mod swap;
 

@@ -168,8 +168,8 @@ impl Finder<'_, '_> {
         let top = steps[call].depth.unwrap_or(0) - i32::from(self.world.abi.return_address_size);
         while let [first, rest @ ..] = words {
             let is_at = |it: &&Step| matches!((it.slot, first.storage), (Some((place, ReferenceKind::Write)), Storage::Stack(offset)) if place == top + offset);
-            let is_double =
-                steps[..call].iter().rfind(is_at).is_some_and(|it| it.extent == (0, 8) && it.x87.needs > 0);
+            let mut run = steps[..call].iter().rev().take_while(|it| it.callee().is_none() && it.falls);
+            let is_double = run.find(is_at).is_some_and(|it| it.extent == (0, 8) && it.x87.needs > 0);
             all.push(if is_double { Slot { size: 8, float: true, ..*first } } else { *first });
             words = rest.get(usize::from(is_double)..).unwrap_or_default();
         }

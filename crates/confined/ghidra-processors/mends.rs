@@ -1,0 +1,142 @@
+//! Mistakes in the descriptions of instructions, mended in their text before it is compiled.
+//!
+//! The benchmark's `instructions` finds them. Those that a whole class of instructions has are mended in the bridge.
+
+use std::fs;
+use std::path::Path;
+
+use regex::{Captures, Regex};
+
+/// In each constructor whose start matches `constructors`, what matches `wrong` becomes `right`.
+struct Mend {
+    file: &'static str,
+    constructors: String,
+    wrong: &'static str,
+    right: String,
+}
+
+const BODY: &str = r"(?s)\{.*\}";
+
+fn mend(file: &'static str, constructors: &str, wrong: &'static str, right: &str) -> Mend {
+    Mend { file, constructors: constructors.into(), wrong, right: right.into() }
+}
+
+/// All lanes take their count from the low eight bytes of the source. The form is one that C can follow for any count.
+fn vector_shift(name: &str, bits: u32, operator: &str, (target, source): (&str, &str)) -> Mend {
+    let (bytes, is_arithmetic) = (bits / 8, operator == "s>>");
+    let mut body = format!(
+        "local source:16 = {source}; local whole:8 = source:8; local kept:{bytes} = -zext(whole < {bits}); \
+         local count:{bytes} = source:{bytes}; count = (count{}) & {};",
+        if is_arithmetic { " | ~kept" } else { "" },
+        bits - 1
+    );
+    for first in (0..128).step_by(bits as usize) {
+        let lane = format!("{target}[{first},{bits}]");
+        body += &format!("{lane} = ({lane} {operator} count){};", if is_arithmetic { "" } else { " & kept" });
+    }
+    mend("ia.sinc", &format!(r"{name}\s+{target},\s*{source}\s"), BODY, &format!("{{ {body} }}"))
+}
+
+fn x86() -> Vec<Mend> {
+    let mut all = vec![
+        // The carry flag tells of the source, which can be the destination too.
+        mend(
+            "lzcnt.sinc",
+            "LZCNT",
+            r"(Reg\d+) = lzcount\((\w+)\);\s*lzcntflags\(\w+",
+            "local source = $2; $1 = lzcount(source); lzcntflags(source",
+        ),
+        // C has no shift by a value's whole width.
+        mend("bmi2.sinc", "BZHI", r"Reg(\d+) = \((\w+) << shift\) >> shift;", {
+            "Reg$1 = $2 & ((zext(indexTmp < $1) << (indexTmp & ($1 - 1))) - 1);"
+        }),
+        // Nor has it a value of 32 bytes.
+        mend("ia.sinc", r"PALIGNR\s+XmmReg1", r"(?s)temp:32 = .*zext\( (\w+) \).*temp:16;", {
+            "local low:16 = $1; local bits:2 = imm8 * 8; \
+             XmmReg1 = (low >> bits) | (XmmReg1 << (128 - bits)) | (XmmReg1 >> (bits - 128));"
+        }),
+    ];
+    let shifts = [("PSLLD", 32, "<<"), ("PSLLQ", 64, "<<"), ("PSRLW", 16, ">>"), ("PSRLD", 32, ">>")];
+    for (name, bits, operator) in shifts.into_iter().chain([("PSRLQ", 64, ">>"), ("PSRAD", 32, "s>>")]) {
+        let operands = [("XmmReg", "m128"), ("XmmReg1", "XmmReg2")];
+        all.extend(operands.map(|it| vector_shift(name, bits, operator, it)));
+    }
+    all
+}
+
+fn aarch64() -> Vec<Mend> {
+    const BASE: &str = "AARCH64base.sinc";
+    vec![
+        mend(BASE, "ldar Rt_GPR32", r"\*addrReg", "zext(*:4 addrReg)"),
+        mend(BASE, "ldpsw", r"\+ 8", "+ 4"),
+        // The sign fills only the `w` register.
+        mend(BASE, r#"ld\S*rs[bh]"? Rt_GPR32"#, r"Rt_GPR64 = [sz]ext\((.*)\);", {
+            "local word:4 = sext($1); Rt_GPR64 = zext(word);"
+        }),
+        mend(
+            "AARCH64neon.sinc",
+            "fmadd Rd_FPR32",
+            BODY,
+            "{ Rd_FPR32 = Ra_FPR32 f+ (Rn_FPR32 f* Rm_FPR32); zext_zs(Zd); }",
+        ),
+    ]
+}
+
+fn arm() -> Vec<Mend> {
+    const THUMB: &str = "ARMTHUMBinstructions.sinc";
+    let mut all = vec![
+        // These set the carry flag from their shift or their constant.
+        mend(
+            THUMB,
+            r"(and|bic|mov|mvn)\^thSBIT_ZN.*(ThumbExpandImm12|thshift2)",
+            r"resflags\(",
+            "th_logicflags(); resflags(",
+        ),
+        mend(THUMB, r"(and|bic|mov|mvn)\^thSBIT_ZN.*(ThumbExpandImm12|thshift2)", "thSBIT_ZN", "thSBIT_CZN"),
+    ];
+    // The lane's mask is half as wide as the lane, and the value is not moved to its place.
+    all.extend([8, 16, 32].map(|bits| {
+        let (mask, place) = ((1u64 << bits) - 1, format!("(vmovIndex * {bits})"));
+        let body = format!(
+            "{{ local vmask:8 = {mask} << {place}; Dn = (Dn & ~vmask) | ((zext(VRd) << {place}) & vmask); }}"
+        );
+        mend("ARMneon.sinc", &format!(r#"vmov\^COND\^"\.{bits}" dNvmovIndex"#), BODY, &body)
+    }));
+    all
+}
+
+fn risc_v() -> Vec<Mend> {
+    // It is described as doing nothing. By its name, it gets a warning.
+    [("riscv.rv32f.sinc", 'S'), ("riscv.rv32d.sinc", 'D')]
+        .map(|(file, size)| {
+            let name = format!("fclass_{}", size.to_ascii_lowercase());
+            mend(
+                file,
+                "fclass",
+                r"(?s)^(.*?)\{.*\}",
+                &format!("define pcodeop {name};\n$1{{ rd = {name}(frs1{size}); }}"),
+            )
+        })
+        .into()
+}
+
+/// `folder` has a copy of the processor's files.
+pub fn apply(processor: &str, folder: &Path) {
+    let all = match processor {
+        "x86" => x86(),
+        "AARCH64" => aarch64(),
+        "ARM" => arm(),
+        "RISCV" => risc_v(),
+        _ => Vec::new(),
+    };
+    for Mend { file, constructors, wrong, right } in all {
+        let pattern = |text: &str| Regex::new(text).expect("the pattern is valid");
+        let (whole, wrong) =
+            (pattern(&format!(r"(?m)^:(?:{constructors})[^{{]*\{{[^}}]*\}}")), pattern(wrong));
+        let text = fs::read_to_string(folder.join(file)).expect("the processor has each mended file");
+        let mended =
+            whole.replace_all(&text, |found: &Captures| wrong.replace_all(&found[0], &right).into_owned());
+        assert!(mended != text, "`{constructors}` in {file} has changed");
+        fs::write(folder.join(file), &*mended).expect("OUT_DIR is writable");
+    }
+}
