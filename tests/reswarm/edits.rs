@@ -42,6 +42,16 @@ fn edits_show_everywhere_and_undo_takes_them_back() {
 }
 
 #[test]
+fn a_local_does_not_hide_a_function_that_has_its_name() {
+    let (home, fixture) = (Home::new(), tour(Target::Gcc));
+    let (open, greet) = (home.open(&fixture.stripped), hex(fixture.address_of("greet")));
+    open.call("annotate", batch(&[("rename", &greet, Some("a1"), "say"), ("rename", "puts", None, "say")]));
+    let code = open.code(&greet);
+    assert_has(&code, &["(char *say_", " say("]);
+    assert!(!code.contains("has no variable"), "{code}");
+}
+
+#[test]
 fn a_batch_lands_whole_or_not_at_all() {
     let (home, fixture) = (Home::new(), tour(Target::Gcc));
     let (open, greet) = (home.open(&fixture.stripped), hex(fixture.address_of("greet")));

@@ -23,6 +23,7 @@ mod headers;
 mod ida_profile;
 mod idioms;
 mod inferring;
+mod instructions;
 mod languages;
 mod libraries;
 mod loading;

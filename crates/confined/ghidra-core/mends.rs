@@ -31,6 +31,22 @@ const OF_ADDRESSES: &[Mend] = &[
     ),
 ];
 
+const OF_ORDER_AND_USE: &[Mend] = &[
+    // An operation that is put between two others can get the number of the first. Two variables then seem not to overlap.
+    ("block.cc", "ordafter/2 + ordbefore/2", "ordbefore + (ordafter - ordbefore) / 2"),
+    // A value that takes over another's readers keeps its own record of which bits are used, and loses the others.
+    (
+        "funcdata_varnode.cc",
+        "void Funcdata::totalReplace(Varnode *vn,Varnode *newvn)\n\n{",
+        "void Funcdata::totalReplace(Varnode *vn,Varnode *newvn) { newvn->setConsume(newvn->getConsume() | vn->getConsume());",
+    ),
+    (
+        "ruleaction.cc",
+        "return prevop->getOut();",
+        "{ prevop->getOut()->setConsume(~(uintb)0); return prevop->getOut(); }",
+    ),
+];
+
 /// Its constants and its masks have 64 bits, and a vector has more. A shift of 64 then wraps round, so that the upper half
 /// of a vector is taken for the lower. `-fsanitize=shift-exponent` finds such places.
 const OF_VECTORS: &[Mend] = &[
@@ -103,7 +119,7 @@ const OF_VECTORS: &[Mend] = &[
 /// Writes mended copies of the files. The units include those, since they lie beside them.
 pub fn apply(source: &Path, out: &Path) {
     let mut files = BTreeMap::new();
-    for (file, wrong, right) in OF_ADDRESSES.iter().chain(OF_VECTORS) {
+    for (file, wrong, right) in [OF_ADDRESSES, OF_ORDER_AND_USE, OF_VECTORS].into_iter().flatten() {
         let read = || fs::read_to_string(source.join(file)).expect("the core has each mended file");
         let text: &mut String = files.entry(file).or_insert_with(read);
         assert!(text.contains(wrong), "`{wrong}` in {file} has changed");

@@ -68,6 +68,7 @@ fn aarch64() -> Vec<Mend> {
     const BASE: &str = "AARCH64base.sinc";
     vec![
         mend(BASE, "ldar Rt_GPR32", r"\*addrReg", "zext(*:4 addrReg)"),
+        mend("AARCH64neon.sinc", "sabd", r"\[94,", "[64,"),
         mend(BASE, "ldpsw", r"\+ 8", "+ 4"),
         // The sign fills only the `w` register.
         mend(BASE, r#"ld\S*rs[bh]"? Rt_GPR32"#, r"Rt_GPR64 = [sz]ext\((.*)\);", {

@@ -287,29 +287,3 @@ fn a_flag_that_is_subtracted_leaves_the_other_bits_of_its_byte() {
     "#]],
     );
 }
-
-#[test]
-fn aarch64_loads_signed_values_as_the_processor_does() {
-    // ldpsw x1, x2, [x0]; add x0, x1, x2; ret
-    check(
-        Arch::AArch64,
-        "01084069 2000028b c0035fd6",
-        expect![[r#"
-        int64_t f(int32_t *a1)
-        {
-          return (int64_t)*a1 + a1[1];
-        }
-    "#]],
-    );
-    // ldursb w2, [x0, #-1]; str x2, [x1]; ret
-    check(
-        Arch::AArch64,
-        "02f0df38 220000f9 c0035fd6",
-        expect![[r#"
-        void f(int64_t a1, uint64_t *a2)
-        {
-          *a2 = (uint32_t)*(char *)(a1 - 1);
-        }
-    "#]],
-    );
-}

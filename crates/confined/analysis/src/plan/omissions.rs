@@ -1,14 +1,37 @@
 //! Finds the code that the C does not show, or might not.
 
 use program::plan::Plan;
+use program::processor::Registers;
 use program::{Format, Warning};
 
 use crate::flow::{Body, Kind, Step, World};
-use crate::isa::ir::Role;
+use crate::isa::ir::{Lifted, OpKind, Role, bit};
 
-pub fn add(world: &World, body: &Body, plan: &mut Plan) {
+pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
     plan.effects = effects(body);
     plan.warnings.extend(handlers(world, body));
+    plan.warnings.extend((0..body.reachable).filter_map(|index| computed_return(world, body, index)));
+}
+
+/// A return is a jump to the link register, and that can hold anything.
+fn computed_return(world: &mut World, body: &Body, index: usize) -> Option<Warning> {
+    let link = Registers::of(world.memory.image.arch).number(world.abi.link?)?;
+    let own = &body.steps[index];
+    if own.kind != Kind::Return || own.reads.any & bit(link) == 0 {
+        return None;
+    }
+    let mut run = body.steps[..index].iter().rev().take_while(|it| it.kind == Kind::Plain && it.falls);
+    let (writer, mut lifted) = (run.find(|it| it.writes & bit(link) != 0)?, Lifted::default());
+    world.decoder.lift(writer.address, &mut lifted);
+    let is_sum = lifted.ops.iter().any(|it| it.kind == OpKind::Add)
+        && lifted.ops.iter().all(|it| it.kind != OpKind::Load)
+        && writer.reads.any.count_ones() > 1;
+    is_sum.then(|| {
+        Warning::at(
+            own.address,
+            "this goes to an address that the function has computed, and the C only returns",
+        )
+    })
 }
 
 /// The starts of the blocks that call, or store elsewhere than in the frame.

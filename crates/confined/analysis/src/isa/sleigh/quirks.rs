@@ -222,6 +222,14 @@ impl Word {
             }
             (Set::Thumb, Control::Call(Operand::Relative(callee)))
                 if jump_by_table(memory, Address(callee & !1), address + 4, out).is_some() => {}
+            // GCC's switch can go through `lr`: `ldr.w INDEX, [lr, INDEX, lsl #2]; add lr, INDEX; bx lr`.
+            (Set::Thumb, Control::Return)
+                if self.bits == 0x4770
+                    && memory.number(address.offset(-6), 2) == Some(0xf85e)
+                    && memory.number(address.offset(-2), 2).is_some_and(|it| it & 0xff87 == 0x4486) =>
+            {
+                out.control = Control::Jump(Operand::Register(14, 4));
+            }
             // A `jalr` that links to another register than `ra` does not come back.
             (Set::RiscV, Control::Call(target)) if self.is(0x707f, 0x67) && self.field(7, 5) != 1 => {
                 out.control = Control::Jump(target);
