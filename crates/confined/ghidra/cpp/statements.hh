@@ -191,9 +191,32 @@ private:
     write(head);
     g::int4 first = nodes.position();
     expressions.writeInput(*jump, 0);
+    writeCasesThatLeave(block);
     for (g::int4 index = 0; index < block.getNumCaseBlocks(); ++index)
       writeCase(block, index);
     nodes.add(node(NodeKind::Switch, jump), first);
+  }
+
+  // The core leaves out those that go straight to what follows the switch, at times even beside a `default`.
+  void writeCasesThatLeave(const g::BlockSwitch &block) {
+    const auto &cases = block.caseblocks;
+    if (std::none_of(cases.begin(), cases.end(), [](const auto &it) { return it.isdefault; }))
+      return;
+    const g::FlowBlock &head = *block.jump->getIndirectOp()->getParent();
+    for (g::int4 edge = 0; edge < head.sizeOut(); ++edge) {
+      const g::FlowBlock *target = head.getOut(edge);
+      g::int4 first = nodes.position(), count = block.jump->numIndicesByBlock(target);
+      if (count == 0 ||
+          std::any_of(cases.begin(), cases.end(), [&](const auto &it) { return it.basicblock == target; }))
+        continue;
+      for (g::int4 label = 0; label < count; ++label)
+        expressions.writeCase(block.jump->getLabelByIndex(block.jump->getIndexByBlock(target, label)),
+                              block.getSwitchType());
+      g::int4 firstStatement = nodes.position();
+      writeJump(*block.getSwitchBlock(), nullptr, g::FlowBlock::f_break_goto);
+      nodes.add(node(NodeKind::Block), firstStatement);
+      nodes.add(node(NodeKind::Case), first);
+    }
   }
 
   void writeCase(const g::BlockSwitch &block, g::int4 index) {

@@ -188,7 +188,8 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
     let result = match if returns { result(abi, solved) } else { Returns::Unknown } {
         Returns::Unknown
             if computes_none
-                && !effect.floats
+                // It may only copy memory through the register of floats.
+                && (!effect.floats || (is_all_seen && effect.yields == Yield::Nothing))
                 && (is_all_seen || (has_own_register && effect.yields == Yield::Nothing))
                 && solved.wanted.any == 0 =>
         {

@@ -152,7 +152,12 @@ fn table_of(plan: &program::plan::Plan, image: &program::Image, address: Address
     let reach = if image.is_mapped(address) { REACH } else { u64::MAX };
     let is_data =
         |it: &&Address| image.import_at(**it).is_none() && plan.callee(Address(it.0 & !1)).is_none();
-    let near = [below.iter().rfind(is_data), above.iter().find(is_data)].into_iter().flatten().copied();
+    let section = image.sections.iter().find(|it| it.span.contains(address));
+    let may_hold_it = |it: &&Address| section.is_none_or(|own| own.span.contains(**it));
+    let near = [below.iter().rfind(is_data).filter(may_hold_it), above.iter().find(is_data)]
+        .into_iter()
+        .flatten()
+        .copied();
     near.filter(|it| it.0.abs_diff(address.0) <= reach).min_by_key(|it| {
         // Members come after a table's start. Only an index that starts above zero leads to before it.
         if *it < address { address - *it } else { (*it - address).saturating_mul(4) }
