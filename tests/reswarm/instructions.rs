@@ -50,11 +50,10 @@ fn arm_mips_and_risc_v_instructions_do_what_the_processor_does() {
 
 #[test]
 fn sequences_that_mislead_the_core_agree_with_their_machine_code() {
-    let own = ["bit_that_one_reader_ignores", "constant_in_a_vector"];
+    let own = ["bit_that_one_reader_ignores", "pointer_in_a_result_of_two"];
     let arm = ["copies_at_the_end_of_a_block", "switch_through_the_link_register"];
     for (target, names) in [(Target::Gcc, own), (Target::Cross("arm-linux-gnueabihf"), arm)] {
-        let (home, fixture) =
-            (Home::new(), fixtures::build(Subject::Own("pitfalls.S"), target, "-shared -nostdlib"));
+        let (home, fixture) = (Home::new(), fixtures::build(Subject::Own("pitfalls.S"), target, "-shared"));
         let open = home.open(&fixture.stripped);
         for name in names {
             let result = open.call("check", json!({ "target": name }));

@@ -146,6 +146,13 @@ protected:
     bool isWholeArray = partOf != nullptr && piece != nullptr && piece->getMetatype() == g::TYPE_ARRAY;
     if (isWholeArray)
       pushOp(&object_member, op);
+    // The core steps from a pointer by that value's type, which the member that holds it need not have.
+    const g::Datatype *own = value != nullptr ? value->getHigh()->getType() : nullptr;
+    if (partOf != nullptr && piece != nullptr && !isWholeArray && own != piece &&
+        own->getMetatype() == g::TYPE_PTR && op != nullptr && op->getOut() != value) {
+      pushOp(&typecast, op);
+      pushType(own);
+    }
     PrintC::pushPartialSymbol(symbol, offset, size, value, op, slot, mayCast);
     if (isWholeArray)
       pushAtom(Atom(unnamedField(0, size), syntax, g::Emit::no_color, op));

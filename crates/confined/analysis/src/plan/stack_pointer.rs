@@ -110,14 +110,18 @@ impl<'t> Finder<'_, 't, '_> {
         } else {
             // The new value was made from the old in another register.
             let before = self.before(index);
-            let taken = before
-                .iter()
-                .position(|it| it.reads.any & stack != 0 && it.writes & !stack != 0 && !it.stores)?;
-            let subtracts = before[..=taken]
-                .iter()
-                .any(|it| it.reads.any.count_ones() > 1 && self.has(it, &[OpKind::Sub]));
-            (subtracts && before[..=taken].iter().any(|it| it.writes & bit(source) != 0))
-                .then_some(Some(source))?
+            let mut subtracts = |it: &Step| it.reads.any.count_ones() > 1 && self.has(it, &[OpKind::Sub]);
+            let takes_old = |it: &&Step| it.reads.any & stack != 0 && it.writes & !stack != 0 && !it.stores;
+            let writes_source = |it: &&Step| it.writes & bit(source) != 0;
+            let is_lowered = match before.iter().position(takes_old) {
+                Some(taken) => {
+                    before[..=taken].iter().any(|it| subtracts(it))
+                        && before[..=taken].iter().any(writes_source)
+                }
+                // The old value has waited in the frame.
+                None => before.iter().find(|it| writes_source(it)).is_some_and(|it| subtracts(it)),
+            };
+            is_lowered.then_some(Some(source))?
         };
         let is_after_loop = |(head, _): &(Address, Register)| step.address - *head < 16 * REACH as u64;
         self.rewrites.push((
