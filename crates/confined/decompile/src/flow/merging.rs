@@ -1,20 +1,24 @@
 //! Makes one variable of several that stand for the same thing, if they never hold different values that are both needed.
 //!
-//! Unrelated values share a variable only if each is needed for just a few lines, since no name would fit it.
+//! Unrelated values share a variable only if they have one role, as counters do, or each is needed for just a few lines.
+//! Otherwise no name would fit it.
 
 use std::collections::BTreeMap;
 
 use fixedbitset::FixedBitSet;
-use program::syntax::{Expression, ExpressionKind, Unary};
+use program::syntax::{Binary, Expression, ExpressionKind, Unary};
 use program::{Type, Variable, VariableId};
 
-use super::effects::{Effect, Scope};
+use super::effects::{Effect, Scope, number};
 use super::graph::{ENTRY, Graph};
 use super::liveness::{Liveness, step_back};
+use crate::passes::name_of_result;
 use crate::work::Work;
 
 /// A variable is tried with only so many others that have its origin.
 const MAX_NAMESAKES: usize = 8;
+/// A value that is needed for no more than this is in sight of all its uses.
+const FEW_STATEMENTS: usize = 20;
 
 /// Those that are copied to each other.
 pub fn copies(graph: &mut Graph, scope: &mut Scope, work: &mut Work) {
@@ -70,26 +74,68 @@ pub fn namesakes(graph: &mut Graph, scope: &mut Scope, work: &mut Work) {
     merge(pairs, false, graph, scope, work);
 }
 
-/// Those that point to one structure, and those that hold a value of one type from one line of a block to another.
-pub fn alike(graph: &mut Graph, scope: &mut Scope, work: &mut Work) {
-    let (mut is_lasting, liveness) =
-        (FixedBitSet::with_capacity(scope.variables.len()), Liveness::of(graph, scope));
-    let mut assigned = Vec::new();
+/// What a variable is for, as far as source code would use one variable for several such values.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Role {
+    ToStructure,
+    /// It goes up or down by constants.
+    Cursor,
+    /// A result that is soon done with.
+    Status,
+    Passing,
+}
+
+/// By variable, before how many statements its value is needed.
+fn lifetimes(graph: &Graph, scope: &Scope) -> Vec<usize> {
+    let (mut lifetimes, liveness) = (vec![0; scope.variables.len()], Liveness::of(graph, scope));
     for id in graph.order() {
-        is_lasting.union_with(liveness.at_start(id));
-        for (variable, value) in graph[id].actions.iter().filter_map(|it| it.assignment()) {
-            // A result can have a name of its own.
-            is_lasting.set(variable, is_lasting[variable] || scope.effect(value) == Effect::Changes);
-            assigned.push(variable);
+        let mut live = liveness.before_exit(graph, scope, id);
+        live.ones().for_each(|it| lifetimes[it] += 1);
+        for action in graph[id].actions.iter().rev() {
+            step_back(&mut live, action);
+            live.ones().for_each(|it| lifetimes[it] += 1);
         }
     }
+    lifetimes
+}
+
+/// Those that have one type and one role.
+pub fn alike(graph: &mut Graph, scope: &mut Scope, work: &mut Work) {
+    let (lifetimes, mut values) = (lifetimes(graph, scope), vec![Vec::new(); scope.variables.len()]);
+    let mut assigned = Vec::new();
+    for (variable, value) in
+        graph.order().into_iter().flat_map(|id| &graph[id].actions).filter_map(|it| it.assignment())
+    {
+        assigned.extend(values[variable].is_empty().then_some(variable));
+        values[variable].push(value);
+    }
+    let role = |variable: usize| {
+        let (own, values) = (&work.variables[variable], &values[variable]);
+        let is_step = |value: &&Expression| match &value.uncast().kind {
+            ExpressionKind::Binary(Binary::Add | Binary::Subtract, old, step) => {
+                scope.variable(old.uncast()) == Some(variable) && number(step).is_some()
+            }
+            _ => false,
+        };
+        if own.ty.pointee().is_some_and(|it| matches!(it.plain(), Type::Record(_))) {
+            Some(Role::ToStructure)
+        } else if values.iter().any(is_step) {
+            Some(Role::Cursor)
+        } else if lifetimes[variable] > FEW_STATEMENTS * values.len() {
+            None
+        } else if values.iter().any(|it| scope.effect(it) == Effect::Changes) {
+            // A library's result can have a name of its own.
+            values.iter().all(|it| name_of_result(it, work).is_none()).then_some(Role::Status)
+        } else {
+            Some(Role::Passing)
+        }
+    };
     let (mut earlier, mut pairs) = (BTreeMap::<_, Vec<usize>>::new(), Vec::new());
-    let mut is_seen = FixedBitSet::with_capacity(scope.variables.len());
-    for variable in assigned.into_iter().filter(|it| !is_seen.put(*it)) {
+    for variable in assigned {
         let (local, own) = (scope.variables[variable], &work.variables[variable]);
-        let is_to_structure = own.ty.pointee().is_some_and(|it| matches!(it.plain(), Type::Record(_)));
-        if local.is_temporary && !own.is_parameter && (is_to_structure || !is_lasting[variable]) {
-            let others = earlier.entry(local.ty.0).or_default();
+        if let Some(role) = role(variable).filter(|_| local.is_temporary && !own.is_parameter) {
+            let number = work.typing().integer(&own.ty).map(|it| it.size);
+            let others = earlier.entry((role, number.ok_or(local.ty.0))).or_default();
             let tried = others.iter().take(MAX_NAMESAKES).chain(others.iter().rev().take(MAX_NAMESAKES));
             pairs.extend(tried.map(|it| (*it, variable)));
             others.push(variable);
