@@ -143,7 +143,9 @@ protected:
     partOf = isWhole && symbol->getType()->getMetatype() != g::TYPE_ARRAY ? nullptr : value;
     // In C, a member that is an array would be its address.
     const g::Datatype *piece = glb->types->getExactPiece(symbol->getType(), offset, size);
-    bool isWholeArray = partOf != nullptr && piece != nullptr && piece->getMetatype() == g::TYPE_ARRAY;
+    // The printer may also choose such a member of a union.
+    bool isWholeArray = value != nullptr && piece != nullptr &&
+                        (piece->getMetatype() == g::TYPE_ARRAY || piece->needsResolution());
     if (isWholeArray)
       pushOp(&object_member, op);
     // The core steps from a pointer by that value's type, which the member that holds it need not have.

@@ -10,7 +10,7 @@ mod trace;
 mod walk;
 mod world;
 
-pub use body::{Body, Callee, Formatted, Frame, Kind, Mention, Step};
+pub use body::{Body, Callee, Edges, Formatted, Frame, Kind, Mention, Step};
 pub use entries::{Entries, Fate};
 pub use known::Known;
 pub use state::{Observer, State, Temporaries, Value};

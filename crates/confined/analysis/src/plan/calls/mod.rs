@@ -15,7 +15,7 @@ use program::{
 use rustc_hash::FxHashMap;
 
 use super::repeats::{self, Repeat};
-use crate::flow::{Body, Kind, Step, Tracer, World};
+use crate::flow::{Body, Edges, Kind, Step, Tracer, World};
 use crate::isa::ir::{Control, Lifted, Op, OpKind, Operand, Register, Role, bit};
 
 /// How many words an x86 function is taken to pass on, if it jumps through a pointer.
@@ -62,6 +62,7 @@ impl Held {
 struct Finder<'f, 'a> {
     world: &'f mut World<'a>,
     body: &'f Body,
+    edges: Edges,
     plan: &'f Plan,
     /// The calls that have been found to reach a function, or that are no calls at all.
     rewritten: FxHashMap<Address, Option<Address>>,
@@ -118,6 +119,7 @@ pub fn add(world: &mut World, body: &Body, repeats: &[Repeat], plan: &mut Plan) 
     let mut finder = Finder {
         own: register_slots(world, own),
         reached: stack::reached_places(world.abi, body),
+        edges: body.edges(),
         repeats,
         world,
         body,

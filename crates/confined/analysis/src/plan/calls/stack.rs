@@ -136,7 +136,14 @@ impl Finder<'_, '_> {
     /// How many words x86 code has pushed since anything else moved the stack. It needs no known depth.
     pub(super) fn pushes_before(&self, call: usize) -> i32 {
         let (steps, stack) = (&self.body.steps, bit(self.world.abi.stack_pointer));
-        let run = steps[..call].iter().rev().take_while(|it| it.kind == Kind::Plain && it.falls);
+        // Calls that end alike share their last pushes. Any way to them has them all.
+        let earlier = |index: &usize| {
+            let is_straight = |it: &usize| {
+                matches!(steps[*it].kind, Kind::Plain | Kind::Jump(_)) && !steps[*it].conditional
+            };
+            self.edges.predecessors(*index).filter(is_straight).min()
+        };
+        let run = std::iter::successors(earlier(&call), earlier).take(steps.len()).map(|it| &steps[it]);
         let is_save = |it: &Step| it.slot.is_some_and(|slot| self.body.frame.saves.contains(&slot.0));
         let is_argument = |it: &&Step| it.stores && !is_save(it) && !self.paddings.contains(&it.address);
         run.filter(|it| it.writes & stack != 0).take_while(is_argument).count() as i32
