@@ -31,6 +31,36 @@ fn x86_instructions_do_what_the_processor_does() {
 }
 
 #[test]
+fn x87_instructions_do_what_the_processor_does() {
+    let moves = ["b", "e", "be", "u", "nb", "ne", "nbe", "nu"]
+        .map(|it| format!("fucomi st, st(1)\nfcmov{it} st, st(1)"));
+    let sums = ["add", "sub", "subr", "mul", "div", "divr"].into_iter().flat_map(|it| {
+        [
+            format!("f{it} st, st(1)"),
+            format!("f{it} st(1), st"),
+            format!("f{it}p st(1), st\nfld1"),
+            format!("fi{it} word ptr [rax + 32]"),
+        ]
+    });
+    let others = [
+        "fxch",
+        "fabs",
+        "fchs",
+        "fcomi st, st(1)",
+        "fist dword ptr [rax + 32]",
+        "fisttp word ptr [rax + 32]\nfldz",
+    ];
+    // Whole numbers are no NaNs, whose bits C leaves open.
+    let whole = |own: String| {
+        format!(
+            "fild word ptr [rax]\nfild word ptr [rax + 8]\n{own}\nfstp qword ptr [rax + 16]\nfstp qword ptr [rax + 24]\ntest al, al"
+        )
+    };
+    let lines = Vec::from_iter(moves.into_iter().chain(sums).chain(others.map(String::from)).map(whole));
+    assert_verdicts("x86-64", &lines.join(";"), Verdict::Right);
+}
+
+#[test]
 fn aarch64_instructions_do_what_the_processor_does() {
     let lines = "ldar w1, [x2]; ldadd w0, w0, [x1]; cas w0, w1, [x2]; swpb w0, w1, [x2]; ldpsw x1, x2, [x0]; \
         ldursb w2, [x0, #-1]; ldrsh w2, [x0]; negs x4, x1; bsl v4.8b, v2.8b, v1.8b; addv b0, v0.8b; shl d1, d0, #32; \

@@ -46,6 +46,7 @@ fn x86() -> Vec<Mend> {
             r"(Reg\d+) = lzcount\((\w+)\);\s*lzcntflags\(\w+",
             "local source = $2; $1 = lzcount(source); lzcntflags(source",
         ),
+        mend("ia.sinc", "FCMOVNBE", "CF & ZF", "CF | ZF"),
         // C has no shift by a value's whole width.
         mend("bmi2.sinc", "BZHI", r"Reg(\d+) = \((\w+) << shift\) >> shift;", {
             "Reg$1 = $2 & ((zext(indexTmp < $1) << (indexTmp & ($1 - 1))) - 1);"
