@@ -4,60 +4,19 @@
 //! be arguments that the function has also used itself, or just what is left of other work. They are passed too, for as
 //! long as they hold a value: an argument too many changes nothing, and one too few does.
 
+mod held;
 mod stack;
+mod system;
+mod x86;
 
 use program::plan::{Call, Callee as Known, Plan, Rewrite};
-use program::processor::SystemCalls;
-use program::syntax::{Intrinsic, Repeated};
-use program::{
-    Address, Arch, Parameter, Platform, Prototype, ReferenceKind, Returns, Slot, Storage, Type, Warning,
-};
+use program::{Address, Arch, Parameter, Platform, Prototype, Returns, Slot, Storage, Warning};
 use rustc_hash::FxHashMap;
 
+use self::held::Held;
 use super::repeats::{self, Repeat};
-use crate::flow::{Body, Edges, Kind, Step, Tracer, World};
+use crate::flow::{Body, Edges, Kind, Step, World};
 use crate::isa::ir::{Control, Lifted, Op, OpKind, Operand, Register, Role, bit};
-
-/// How many words an x86 function is taken to pass on, if it jumps through a pointer.
-const WORDS_PASSED_ON: i32 = 8;
-
-/// Sets of registers, before an instruction.
-#[derive(Clone, Copy, PartialEq)]
-struct Held {
-    /// On every path, it has a parameter or a value that the function has computed.
-    defined: u64,
-    /// On some path, it has.
-    possible: u64,
-    /// On every path, it is as at entry.
-    intact: u64,
-    /// On some path, it has been set and not read since.
-    unread: u64,
-    /// On every path, it has four bytes or less.
-    narrow: u64,
-}
-
-impl Held {
-    fn merge(self, other: Self) -> Self {
-        Self {
-            defined: self.defined & other.defined,
-            possible: self.possible | other.possible,
-            intact: self.intact & other.intact,
-            unread: self.unread | other.unread,
-            narrow: self.narrow & other.narrow,
-        }
-    }
-
-    /// After an instruction, but before any callee of it.
-    fn after(self, step: &Step) -> Self {
-        Self {
-            defined: self.defined | step.writes,
-            possible: self.possible | step.writes,
-            intact: self.intact & !step.writes,
-            unread: self.unread & !(step.reads.any | step.reads.maybe) | step.writes,
-            narrow: self.narrow & !step.writes | if step.narrow { step.writes } else { 0 },
-        }
-    }
-}
 
 struct Finder<'f, 'a> {
     world: &'f mut World<'a>,
@@ -173,124 +132,6 @@ impl<'f> Finder<'f, '_> {
                 .map(|call| self.with_result(index, call)),
         };
         sites.into_iter().filter_map(call).collect()
-    }
-
-    fn held(&self) -> Vec<Option<Held>> {
-        let (abi, steps) = (self.world.abi, &self.body.steps);
-        let narrow = registers_of(self.own.iter().filter(|it| it.size <= 4));
-        let is_table =
-            |value: u64| self.body.switches.iter().flat_map(|it| &it.tables).any(|it| it.start.0 == value);
-        let mut before = vec![None; steps.len()];
-        let defined = registers_of(&self.own);
-        let possible = defined | if self.is_open { abi.argument_registers() } else { 0 };
-        before[0] = Some(Held { defined, possible, intact: u64::MAX, unread: 0, narrow });
-        let mut pending = std::collections::BTreeSet::from([0]);
-        while let Some(index) = pending.pop_first() {
-            let Some(mut held) = before[index].map(|it| it.after(&steps[index])) else { continue };
-            if let Some(known) = self.callee(&steps[index]) {
-                let changed = abi.volatile & !known.map_or(0, |it| it.preserves);
-                let is_void = known.is_some_and(|it| {
-                    matches!(
-                        it.prototype,
-                        Prototype::Declared { result: Type::Void, .. }
-                            | Prototype::Inferred { result: Returns::Nothing, .. }
-                    )
-                });
-                let returns_float = known.is_some_and(|it| match &it.prototype {
-                    Prototype::Declared { result, .. } => matches!(result.plain(), Type::Float(_)),
-                    Prototype::Inferred { result: Returns::In(slot) | Returns::Pair(slot, _), .. } => {
-                        slot.float
-                    }
-                    _ => false,
-                });
-                let result = bit(if returns_float { abi.float_result } else { abi.result });
-                held.defined = held.defined & !changed | if is_void { 0 } else { changed & result };
-                let has_second = known
-                    .is_none_or(|it| it.prototype == Prototype::Unknown || it.results.len() > 1)
-                    || known.is_some_and(|it| match &it.prototype {
-                        Prototype::Declared { result, .. } => {
-                            abi.result_slot(result).is_none_or(|slot| slot.size > abi.word)
-                        }
-                        // A result that callers only push is not known, and may have two words.
-                        Prototype::Inferred { result: Returns::Unknown, .. } => abi.word == 4,
-                        _ => false,
-                    });
-                let results = result | if has_second { bit(abi.second_result) } else { 0 };
-                held.possible = held.possible & !changed | if is_void { 0 } else { changed & results };
-                (held.intact, held.narrow) = (held.intact & !changed, held.narrow & !changed);
-                held.unread = 0;
-            } else if steps[index].role == Role::SystemCall {
-                held.unread = 0;
-            } else if steps[index].role == Role::Repeats {
-                let is_lost =
-                    self.repeats.iter().any(|it| it.step == index && it.repeated == Repeated::Memcmp);
-                held.possible &= if is_lost { !steps[index].writes } else { u64::MAX };
-                (held.defined, held.unread) =
-                    (held.defined & !steps[index].writes, held.unread & !steps[index].writes);
-            } else if self.writes_by_the_way(index) {
-                held.unread &= !steps[index].writes;
-            } else if steps[index].value.is_some_and(is_table) {
-                // The C has no table for a switch.
-                held.defined &= !steps[index].writes;
-            } else if matches!(steps[index].kind, Kind::Switch(_)) && index > 0 {
-                // Nor does it have where that jumps.
-                held.defined &= !(steps[index].reads.any & steps[index - 1].writes);
-            }
-            for next in self.body.successors(index) {
-                let merged = Some(before[next].map_or(held, |old| old.merge(held)));
-                if std::mem::replace(&mut before[next], merged) != merged {
-                    pending.insert(next);
-                }
-            }
-        }
-        before
-    }
-
-    /// Whether an x86 instruction is there to release the stack or to set the flags, and not for its result.
-    fn writes_by_the_way(&self, index: usize) -> bool {
-        let (abi, steps) = (self.world.abi, &self.body.steps);
-        let moves_stack = |step: &Step| step.writes & bit(abi.stack_pointer) != 0;
-        let follows_push = index > 0 && moves_stack(&steps[index - 1]) && steps[index - 1].stores;
-        let is_tested = steps[index].reads.any & steps[index].writes != 0
-            && steps.get(index + 1).is_some_and(|next| next.conditional);
-        abi.link.is_none() && ((moves_stack(&steps[index]) && !follows_push) || is_tested)
-    }
-
-    /// The pushes of registers that hold nothing, with which x86 code makes room or aligns its stack. Code that pushes
-    /// several such registers in a row is saving them.
-    fn paddings(&self, held: &[Option<Held>]) -> Vec<Address> {
-        let (abi, steps) = (self.world.abi, &self.body.steps[..self.body.reachable]);
-        let empty =
-            |index: usize| held[index].map_or(0, |it| steps[index].reads.maybe & abi.volatile & !it.possible);
-        let indices = Vec::from_iter(0..steps.len());
-        let mut paddings = Vec::new();
-        for run in indices.split_inclusive(|it| steps[*it].kind != Kind::Plain) {
-            let pushed = run.iter().fold(0, |all, it| all | empty(*it));
-            let is_guessed = run.last().and_then(|it| self.callee(&steps[*it]));
-            let is_guessed = is_guessed.is_some_and(|known| known.is_none_or(|it| is_open(&it.prototype)));
-            // It may be a parameter that is only passed on.
-            let may_be_own = |index: usize| {
-                abi.registers_are_optional
-                    && is_guessed
-                    && held[index].is_some_and(|it| it.intact & pushed != 0)
-            };
-            let pushes =
-                run.iter().filter(|it| empty(**it) != 0 && pushed.is_power_of_two() && !may_be_own(**it));
-            paddings.extend(pushes.map(|it| steps[*it].address));
-        }
-        // A pop of such a word gives nothing either, unless the function has used the room.
-        let is_unused = |place: i32| {
-            let mut writers = steps.iter().filter(|it| it.slot == Some((place, ReferenceKind::Write)));
-            let is_reached = self.body.frame.own_addresses.iter().any(|it| (place..place + 8).contains(it));
-            writers.clone().count() == 1 && writers.all(|it| paddings.contains(&it.address)) && !is_reached
-        };
-        let is_pop = |it: &&Step| it.writes & bit(abi.stack_pointer) != 0 && it.writes & abi.volatile != 0;
-        let pops = steps
-            .iter()
-            .filter(is_pop)
-            .filter(|it| matches!(it.slot, Some((place, ReferenceKind::Read)) if is_unused(place)));
-        paddings.extend(Vec::from_iter(pops.map(|it| it.address)));
-        paddings
     }
 
     fn slot(&self, held: Held, register: Register) -> Slot {
@@ -523,118 +364,5 @@ impl<'f> Finder<'f, '_> {
     fn doubt(&mut self, call: &Step) {
         let message = "this call's arguments are guessed: it may pass on more of the function's own";
         self.warnings.push(Warning::at(call.address, message));
-    }
-
-    /// The core finds most of what is pushed by itself. It needs help with a callee that is variadic or unknown,
-    /// with one that takes its arguments off the stack, and with a jump.
-    fn on_x86(&mut self, index: usize, held: Held, mut call: Call) -> Option<Call> {
-        let step = &self.body.steps[index];
-        let is_on_stack = |it: &Slot| matches!(it.storage, Storage::Stack(_));
-        let named_bytes = match &call.callee.prototype {
-            Prototype::Declared { parameters, .. } => {
-                Some(usize::from(self.world.abi.stack_bytes(parameters.iter().map(|it| &it.ty))))
-            }
-            Prototype::Inferred { parameters, .. }
-                if !parameters.is_empty() && parameters.iter().all(is_on_stack) =>
-            {
-                Some(parameters.iter().map(|it| usize::from(it.size).next_multiple_of(4)).sum())
-            }
-            _ => None,
-        };
-        if let Some(bytes) = named_bytes {
-            let (stored, pushed) =
-                (self.stored_arguments(index), self.stack_slots(0, self.pushes_before(index)));
-            let words = if pushed.len() > stored.len() { pushed } else { stored };
-            call.more = self.with_doubles(index, words.get(bytes / 4..)?);
-            return (!call.more.is_empty()).then_some(call);
-        }
-        if call.callee.prototype != Prototype::Unknown {
-            return None;
-        }
-        call.callee.result_address = super::result_address(self.world, &Prototype::Unknown, step.popped);
-        let this = self.world.abi.integer_arguments[0];
-        let has_this = self.world.memory.image.platform == Platform::Windows
-            && held.unread & held.defined & bit(this) != 0;
-        let words = match step.kind {
-            Kind::TailCall(_) if self.is_open => {
-                self.doubt(step);
-                WORDS_PASSED_ON
-            }
-            Kind::TailCall(_) => match self.plan.callee(self.plan.entry).map(|it| &it.prototype) {
-                Some(Prototype::Declared { parameters, .. }) => {
-                    i32::from(self.world.abi.stack_bytes(parameters.iter().map(|it| &it.ty))) / 4
-                }
-                _ => self
-                    .own
-                    .iter()
-                    .filter(|it| matches!(it.storage, Storage::Stack(_)))
-                    .map(|it| i32::from(it.size.div_ceil(4)))
-                    .sum(),
-            },
-            // It takes only the address of its result off the stack.
-            _ if call.callee.result_address.is_some() => self.pushes_before(index).max(1),
-            _ => i32::from(step.popped / 4),
-        };
-        // The core finds no arguments where the stack pointer has been rounded down.
-        let is_lost = words == 0 && step.depth.is_none() && matches!(step.kind, Kind::Call(_));
-        let words = if is_lost { self.pushes_before(index) } else { words };
-        call.more.extend(has_this.then(|| self.slot(held, this)));
-        call.more.extend(self.stack_slots(0, words));
-        call.is_complete = !call.more.is_empty();
-        // Nor does it find all where an address of the function's own could reach them.
-        if !call.is_complete && matches!(step.kind, Kind::Call(_)) {
-            let pushed = match self.released_after(index) / 4 {
-                0 => self.pushes_before(index),
-                released => self.pushes_before(index).min(released),
-            };
-            let words = pushed.max(self.stored_arguments(index).len() as i32);
-            call.more = self.with_doubles(index, &self.stack_slots(0, words));
-        }
-        call.callee.pops = Some(step.popped);
-        Some(call)
-    }
-
-    fn system_call(&mut self, index: usize, held: Held) -> Option<Call> {
-        let (image, abi, site) = (self.world.memory.image, self.world.abi, self.body.steps[index].address);
-        let convention = SystemCalls::of(image)?;
-        let number = Tracer::new(self.world, self.body).proven_number(index, convention.number);
-        let known = number.and_then(|it| crate::prototypes::of_system_call(image, it));
-        let mut parameters = match &known {
-            Some((_, parameters)) => parameters.iter().take(convention.arguments.len()).cloned().collect(),
-            None => Vec::new(),
-        };
-        let set = if known.is_some() { held.unread } else { u64::MAX };
-        let defined = convention.arguments.iter().take_while(|it| held.defined & bit(**it) != 0);
-        let count =
-            defined.enumerate().filter(|(_, it)| set & bit(**it) != 0).last().map_or(0, |(last, _)| last + 1);
-        parameters.resize(parameters.len().max(count), Parameter::new("", Type::Unknown(abi.word.into())));
-        for (parameter, register) in parameters.iter_mut().zip(convention.arguments) {
-            parameter.storage = Some(Storage::Register(*register));
-        }
-        if known.is_none() {
-            let storage = Some(Storage::Register(convention.number));
-            parameters.insert(0, Parameter { storage, ..Parameter::new("number", Type::Signed(abi.word)) });
-        }
-        let changed = convention.changes.iter().fold(bit(convention.result), |all, it| all | bit(*it));
-        let callee = Known {
-            prototype: Prototype::Declared {
-                result: Type::Signed(abi.word),
-                parameters,
-                variadic: false,
-                format: None,
-            },
-            result_register: Some(convention.result),
-            preserves: abi.volatile & !changed,
-            ..Known::unknown(site)
-        };
-        let system = known.zip(number).map(|((name, _), number)| (name.into(), number));
-        Some(Call {
-            site,
-            callee,
-            more: Vec::new(),
-            is_complete: true,
-            structure: None,
-            intrinsic: Some(Intrinsic::SystemCall(system)),
-        })
     }
 }
