@@ -67,7 +67,7 @@ fn static_programs_from_clang_are_recovered() {
         assert_eq!(open.call("open_binary", json!({}))["arch"], arch);
         let give_up = format!("sub_{:x}(\"", fixture.address_of("give_up"));
         assert_has(&open.code(&hex(fixture.address_of("main"))), &["\"TOUR_DETAILS\")", &give_up]);
-        assert_has(&open.code(&hex(fixture.address_of("calculate"))), &[" ^ ", "division by zero"]);
+        assert_has(&open.code(&hex(fixture.address_of("calculate"))), &[" ^", "division by zero"]);
     }
 }
 

@@ -22,9 +22,10 @@ public:
 
   g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
     const g::Varnode *negative = op->getIn(op->getIn(0)->isConstant() ? 1 : 0);
-    return negated(*negative) == nullptr || onlyChoosesSign(*op, *negative)
-               ? RuleSLess2Zero::applyOp(op, data)
-               : 0;
+    const g::Varnode *value = negated(*negative);
+    bool mayBeLowest = value != nullptr &&
+                       (value->getSize() > 8 || g::signbit_negative(value->getNZMask(), value->getSize()));
+    return !mayBeLowest || onlyChoosesSign(*op, *negative) ? RuleSLess2Zero::applyOp(op, data) : 0;
   }
 
 private:

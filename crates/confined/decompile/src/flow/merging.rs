@@ -12,7 +12,6 @@ use program::{Type, Variable, VariableId};
 use super::effects::{Effect, Scope, number};
 use super::graph::{ENTRY, Graph};
 use super::liveness::{Liveness, step_back};
-use crate::passes::name_of_result;
 use crate::work::Work;
 
 /// A variable is tried with only so many others that have its origin.
@@ -80,8 +79,6 @@ enum Role {
     ToStructure,
     /// It goes up or down by constants.
     Cursor,
-    /// A result that is soon done with.
-    Status,
     Passing,
 }
 
@@ -121,13 +118,10 @@ pub fn alike(graph: &mut Graph, scope: &mut Scope, work: &mut Work) {
             Some(Role::ToStructure)
         } else if values.iter().any(is_step) {
             Some(Role::Cursor)
-        } else if lifetimes[variable] > FEW_STATEMENTS * values.len() {
-            None
-        } else if values.iter().any(|it| scope.effect(it) == Effect::Changes) {
-            // A library's result can have a name of its own.
-            values.iter().all(|it| name_of_result(it, work).is_none()).then_some(Role::Status)
         } else {
-            Some(Role::Passing)
+            // A result can have a name of its own.
+            let is_result = values.iter().any(|it| scope.effect(it) == Effect::Changes);
+            (!is_result && lifetimes[variable] <= FEW_STATEMENTS * values.len()).then_some(Role::Passing)
         }
     };
     let (mut earlier, mut pairs) = (BTreeMap::<_, Vec<usize>>::new(), Vec::new());

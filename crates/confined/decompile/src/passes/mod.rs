@@ -24,7 +24,6 @@ mod wide_shifts;
 use program::Image;
 use program::plan::Plan;
 
-pub use self::names::name_of_result;
 use crate::work::Work;
 
 pub type Pass = fn(&mut Work);

@@ -36,7 +36,7 @@ fn is_numbered(name: &str) -> bool {
     name.strip_prefix('v').is_some_and(|it| it.parse::<u32>().is_ok())
 }
 
-pub fn name_of_result(value: &Expression, work: &Work) -> Option<&'static str> {
+fn name_of_result(value: &Expression, work: &Work) -> Option<&'static str> {
     if let ExpressionKind::Intrinsic(Intrinsic::Repeated(Repeated::Strlen), _) = value.uncast().kind {
         return Some("length");
     }
