@@ -97,6 +97,7 @@ impl Convention {
         match (self.arch, size) {
             _ if self.is_soft_float => None,
             (Arch::Arm, 4) => (index < 16).then(|| format!("s{index}")),
+            (Arch::Arm, _) => (index < 8).then(|| format!("d{index}")),
             (Arch::Sparc64, 4) => (index < 6).then(|| format!("fs{}", 2 * index + 1)),
             (Arch::Sparc64, _) => (index < 6).then(|| format!("fd{}", 2 * index)),
             _ => self.abi.float_arguments.get(index).map(|register| self.float_part(*register, size)),
@@ -110,7 +111,7 @@ impl Convention {
             (Arch::AArch64, _) => format!("d{number}"),
             (Arch::Mips | Arch::Mipsel, 4) => format!("f{}", 2 * number),
             (Arch::Sparc | Arch::Sparc64, 4) => format!("fs{}", 2 * number),
-            _ => self.registers.name(register).into(),
+            _ => self.registers.sized_name(register, size),
         }
     }
 

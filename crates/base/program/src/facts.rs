@@ -150,6 +150,11 @@ pub enum Returns {
     Nothing,
     /// Callers read two registers.
     Pair(Slot, Slot),
+    /// A structure of floating-point values of one size, each in a register.
+    Floats {
+        count: u8,
+        size: u8,
+    },
     /// Go's results, or a quotient and a remainder, in this many of the registers that arguments use.
     Several(u8),
 }

@@ -46,12 +46,14 @@ impl Judge<'_, '_> {
     }
 
     fn name(&self, register: u8) -> String {
-        Registers::of(self.facts.image.arch).name(register).to_owned()
+        Registers::of(self.facts.image.arch).sized_name(register, 8)
     }
 
     fn names(&self, set: u64) -> Vec<String> {
         let is_state = |name: &String| !["", "pc", "lr", "x30"].contains(&name.as_str());
-        registers(set).map(|it| self.name(it)).filter(is_state).collect()
+        let mut names = Vec::from_iter(registers(set).map(|it| self.name(it)).filter(is_state));
+        names.dedup();
+        names
     }
 
     pub fn judge(&mut self, entry: Address) -> RegisterUse {
@@ -69,7 +71,7 @@ impl Judge<'_, '_> {
             unsaved: self.names(unsaved),
             relied_on: relied_on.into_iter().map(|(register, call)| (self.name(register), call)).collect(),
             changed: self.names(changed & volatile),
-            spared: self.names(!changed & volatile),
+            spared: self.names(volatile).into_iter().filter(|it| !self.names(changed).contains(it)).collect(),
             arguments: self.names(arguments),
             stack_at_returns,
             fall_throughs: self.fall_throughs(&body),
@@ -140,14 +142,17 @@ impl Judge<'_, '_> {
     fn effect(&self, callee: Callee) -> (u64, u64) {
         let abi = &self.world.abi;
         let any = abi.integer_arguments.iter().chain(abi.float_arguments).fold(0, |set, it| set | bit(*it));
+        // Whoever keeps a half of ARM's first double would keep the other too, where a result is.
+        let result = if abi.pairs_floats { bit(abi.float_result + 1) } else { 0 };
         match callee
             .address()
             .and_then(|it| self.facts.function(behind_thunks(self.facts, it)))
             .map(|it| &it.signature)
         {
-            Some(it) => {
-                (set_of(&it.parameters) | if it.open { any } else { 0 }, abi.volatile & !it.preserves)
-            }
+            Some(it) => (
+                set_of(&it.parameters) | if it.open { any } else { 0 },
+                abi.volatile & !(it.preserves & !result),
+            ),
             None => (if abi.registers_are_optional { 0 } else { any }, abi.volatile),
         }
     }

@@ -82,9 +82,8 @@ fn of(world: &World, prototype: &Prototype) -> Shape {
             };
             // Callers may read only a part of an integer, so its whole register counts.
             let result = match result {
-                Returns::In(Slot { size: size @ (4 | 8), float: true, .. }) => {
-                    Some(Scalar { size: *size, is_float: true })
-                }
+                Returns::In(Slot { size: size @ (4 | 8), float: true, .. })
+                | Returns::Floats { size, .. } => Some(Scalar { size: *size, is_float: true }),
                 Returns::In(Slot { float: true, .. }) => Some(Scalar::DOUBLE),
                 Returns::Pair(..) if word == 4 => Some(Scalar::integer(8)),
                 Returns::Unknown | Returns::Nothing => None,

@@ -97,7 +97,11 @@ struct Context {
   }
 
   g::VarnodeData registerPart(size_t number, g::uint4 size) const {
-    return lowBytes(registers.at(number), size);
+    g::VarnodeData whole = registers.at(number);
+    // ARM has a double in two singles.
+    if (number >= FIRST_FLOAT_REGISTER && whole.size == 4)
+      whole.size = 8;
+    return lowBytes(whole, size);
   }
 
   // Calls `visit` with each rewrite of the instruction at `address`.

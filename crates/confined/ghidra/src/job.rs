@@ -67,7 +67,12 @@ fn is_unusual(host: &Host, slot: &Slot) -> bool {
 /// The plan's, and a structure for each kind of result that takes several registers.
 fn definitions(host: &Host, plan: &Plan) -> Vec<ffi::Definition> {
     let mut all = Vec::from_iter(plan.definitions.iter().map(definition));
-    let several = plan.functions.iter().map(|it| &it.results).filter(|it| it.len() > 1);
+    let several = plan
+        .functions
+        .iter()
+        .chain(plan.calls.iter().map(|it| &it.callee))
+        .map(|it| &it.results)
+        .filter(|it| it.len() > 1);
     for results in several.filter(|it| !places::is_one_number(host.memory.image, it)) {
         let types = Vec::from_iter(results.iter().map(places::slot_type));
         let size = u32::from(results[0].size);
@@ -253,7 +258,9 @@ fn function(host: &Host, callee: &plan::Callee, is_own: bool) -> ffi::Function {
                     Some(ty) => at(slot.storage, by_convention("", ty)),
                     None => placed(slot),
                 }),
-                Returns::Pair(..) | Returns::Several(_) if callee.results.len() > 1 => {
+                Returns::Pair(..) | Returns::Floats { .. } | Returns::Several(_)
+                    if callee.results.len() > 1 =>
+                {
                     function.result.push(places::joined(host.memory.image, &callee.results));
                 }
                 _ => {}

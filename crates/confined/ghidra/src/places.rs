@@ -45,7 +45,7 @@ pub fn joined(image: &Image, results: &[Slot]) -> Value {
     let part = |slot: &Slot| {
         let Storage::Register(number) = slot.storage else { return None };
         Some(ffi::Part {
-            register_name: Registers::of(image.arch).name(number).into(),
+            register_name: Registers::of(image.arch).sized_name(number, slot.size),
             offset: 0,
             size: slot.size.into(),
         })

@@ -167,11 +167,7 @@ mod tests {
             .filter(|it| it.has_tag_name("pentry") && it.attribute("storage") != Some("hiddenret"));
         let names =
             entries.filter_map(|it| it.children().find(|it| it.has_tag_name("register"))?.attribute("name"));
-        let number = |name: &str| match name.strip_prefix('s').and_then(|it| it.parse::<u8>().ok()) {
-            // ARM's are listed by their halves.
-            Some(half) if arch == Arch::Arm => Some(program::processor::FLOAT + half / 2),
-            _ => Registers::of(arch).number(name.trim_end_matches("_Qa")),
-        };
+        let number = |name: &str| Registers::of(arch).number(name.trim_end_matches("_Qa"));
         let mut seen = std::collections::BTreeSet::new();
         names.filter_map(number).filter(|it| seen.insert(*it)).partition(|it| *it < program::processor::FLOAT)
     }

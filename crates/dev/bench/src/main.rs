@@ -88,3 +88,11 @@ fn share(part: usize, whole: usize) -> String {
 fn is_chosen(label: &str) -> bool {
     std::env::var("BENCH_ONLY").unwrap_or_default().split(',').all(|phrase| label.contains(phrase.trim()))
 }
+
+/// `BENCH_PROGRAMS` names folders of C files, with commas between them, to be measured in place of the usual programs.
+fn subjects(usual: &[fixtures::Subject]) -> Vec<fixtures::Subject> {
+    match std::env::var("BENCH_PROGRAMS") {
+        Ok(folders) => folders.leak().split(',').map(fixtures::Subject::Folder).collect(),
+        Err(_) => usual.to_vec(),
+    }
+}

@@ -24,8 +24,12 @@ pub struct Abi {
     /// The two after those, in which ARM's helpers for long division return the remainder.
     pub remainder: u64,
     pub float_result: Register,
-    /// Holds the second member of a result that is two floating-point values.
-    pub second_float_result: Option<Register>,
+    /// That one, and those for the further members of a result that is several floating-point values.
+    pub float_results: &'static [Register],
+    /// Each floating-point register is a single. A double takes an even one and the next.
+    pub pairs_floats: bool,
+    /// Whether instructions show how large a value they put in a floating-point register.
+    pub shows_float_sizes: bool,
     /// Holds a `long double` result, if that is not like any other float.
     pub extended_result: Option<Register>,
     /// Points to the room for a large result, if that is no ordinary argument.
@@ -89,7 +93,9 @@ const SYSTEM_V: Abi = Abi {
     second_result: RDX,
     remainder: 0,
     float_result: FLOAT,
-    second_float_result: Some(FLOAT + 1),
+    float_results: floats(0, 2),
+    pairs_floats: false,
+    shows_float_sizes: true,
     extended_result: Some(ST0),
     result_pointer: None,
     float_count: Some(RAX),
@@ -108,7 +114,7 @@ const WIN64: Abi = Abi {
     integer_arguments: &[RCX, RDX, R8, R9],
     float_arguments: floats(0, 4),
     positional: true,
-    second_float_result: None,
+    float_results: floats(0, 1),
     extended_result: None,
     float_count: None,
     first_stack_argument: 0x28,
@@ -123,7 +129,8 @@ const I386: Abi = Abi {
     first_stack_argument: 4,
     return_address_size: 4,
     float_result: ST0,
-    second_float_result: None,
+    float_results: &[ST0],
+    shows_float_sizes: false,
     float_count: None,
     volatile: set(&[RAX, RCX, RDX, ST0]) | range(FLOAT, FLOAT + 7),
     registers_are_optional: true,
@@ -143,6 +150,7 @@ const AARCH64: Abi = Abi {
     link: Some("x30"),
     result: 0,
     second_result: 1,
+    float_results: floats(0, 4),
     extended_result: None,
     result_pointer: Some(8),
     float_count: None,
@@ -154,6 +162,7 @@ const AARCH64: Abi = Abi {
 const GO_X86_64: Abi = Abi {
     integer_arguments: &[RAX, RBX, RCX, RDI, RSI, R8, R9, R10, R11],
     second_result: RBX,
+    float_results: floats(0, 1),
     extended_result: None,
     float_count: None,
     volatile: (range(0, 13) | bit(15)) & !set(&[RSP, RBP]) | range(FLOAT, FLOAT + 14),
@@ -166,6 +175,7 @@ const GO_AARCH64: Abi = Abi {
     integer_arguments: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
     float_arguments: floats(0, 16),
     first_stack_argument: 8,
+    float_results: floats(0, 1),
     result_pointer: None,
     volatile: range(0, 27) | bit(30) | range(FLOAT, FLOAT + 31),
     has_many_results: true,
@@ -177,13 +187,17 @@ const ARM: Abi = Abi {
     stack_pointer: 13,
     link: Some("lr"),
     integer_arguments: &[0, 1, 2, 3],
+    float_arguments: floats(0, 16),
     remainder: range(2, 3),
+    float_results: floats(0, 8),
+    pairs_floats: true,
     result_pointer: None,
-    volatile: range(0, 3) | bit(12) | bit(14) | range(FLOAT, FLOAT + 7),
+    volatile: range(0, 3) | bit(12) | bit(14) | range(FLOAT, FLOAT + 15),
     ..AARCH64
 };
 
-const ARM_SOFT_FLOAT: Abi = Abi { float_arguments: &[], ..ARM };
+const ARM_SOFT_FLOAT: Abi =
+    Abi { float_arguments: &[], float_results: floats(0, 1), shows_float_sizes: false, ..ARM };
 
 /// Floating-point registers are numbered in pairs.
 const MIPS: Abi = Abi {
@@ -195,7 +209,9 @@ const MIPS: Abi = Abi {
     result: 2,
     second_result: 3,
     remainder: 0,
-    second_float_result: None,
+    float_results: floats(0, 1),
+    pairs_floats: false,
+    shows_float_sizes: false,
     volatile: range(1, 15) | range(24, 25) | bit(31) | range(FLOAT, FLOAT + 7),
     global_pointer: Some(28),
     pins_global_pointer: true,
@@ -213,7 +229,9 @@ const POWERPC: Abi = Abi {
     second_result: 4,
     remainder: 0,
     float_result: FLOAT + 1,
-    second_float_result: None,
+    float_results: floats(1, 1),
+    pairs_floats: false,
+    shows_float_sizes: false,
     volatile: bit(0) | range(3, 12) | range(FLOAT, FLOAT + 13),
     ..ARM
 };
@@ -245,7 +263,8 @@ const RISCV64: Abi = Abi {
     result: 10,
     second_result: 11,
     float_result: FLOAT + 10,
-    second_float_result: Some(FLOAT + 11),
+    float_results: floats(10, 2),
+    shows_float_sizes: false,
     result_pointer: None,
     volatile: bit(1)
         | range(5, 7)
@@ -272,6 +291,8 @@ const SPARC64: Abi = Abi {
     first_stack_argument: 0x8af,
     result: 8,
     second_result: 9,
+    float_results: floats(0, 1),
+    shows_float_sizes: false,
     result_pointer: None,
     volatile: range(1, 5) | range(8, 13) | bit(15),
     shows_arguments: false,
@@ -321,11 +342,29 @@ impl Abi {
 
     pub fn result_registers(&self) -> u64 {
         let more = if self.has_many_results { set(self.integer_arguments) } else { 0 };
-        set(&[self.result, self.second_result, self.float_result])
-            | self.second_float_result.map_or(0, bit)
+        set(&[self.result, self.second_result])
+            | set(self.float_results)
             | self.extended_result.map_or(0, bit)
             | self.remainder
             | more
+    }
+
+    /// The registers that a value takes up, from the one that it starts in.
+    pub fn covered(&self, slot: &Slot) -> u64 {
+        match slot.storage {
+            Storage::Register(it) if self.pairs_floats && slot.float && slot.size == 8 => {
+                bit(it) | bit(it + 1)
+            }
+            Storage::Register(it) => bit(it),
+            Storage::Stack(_) => 0,
+        }
+    }
+
+    /// The first register for a floating-point argument that is not `used`.
+    pub fn free_float(&self, used: u64, size: u8) -> Option<Slot> {
+        let starts = self.float_arguments.iter().step_by(if self.pairs_floats && size == 8 { 2 } else { 1 });
+        let mut slots = starts.map(|it| Slot { storage: Storage::Register(*it), size, float: true });
+        slots.find(|it| self.covered(it) & used == 0)
     }
 
     /// The integer registers that a function with a C declaration takes arguments in.
@@ -358,7 +397,7 @@ impl Abi {
 
     /// The registers that declared parameters arrive in.
     pub fn register_slots<'t>(&self, types: impl Iterator<Item = &'t Type>) -> Vec<Slot> {
-        let (mut integers, mut floats) = (self.declared_arguments().iter(), self.float_arguments.iter());
+        let (mut integers, mut used) = (self.declared_arguments().iter(), 0);
         let (is_soft, word) = (self.float_arguments.is_empty(), self.word);
         // A value that is wider than a register takes two.
         let split = |(size, float): (u8, bool)| match float && !is_soft {
@@ -366,12 +405,14 @@ impl Abi {
             false => std::iter::repeat_n((size.min(word), false), size.div_ceil(word).into()),
         };
         let slot = |(size, float)| {
-            let (own, other) =
-                if float { (&mut floats, &mut integers) } else { (&mut integers, &mut floats) };
-            if self.positional {
-                other.next();
+            let in_floats = self.free_float(used, size).filter(|_| float || self.positional);
+            let in_integers = if !float || self.positional { integers.next() } else { None };
+            used |= in_floats.map_or(0, |it| self.covered(&it));
+            if float {
+                in_floats
+            } else {
+                in_integers.map(|it| Slot { storage: Storage::Register(*it), size, float })
             }
-            own.next().map(|register| Slot { storage: Storage::Register(*register), size, float })
         };
         types.filter_map(|ty| self.scalar(ty)).flat_map(split).filter_map(slot).collect()
     }

@@ -12,7 +12,7 @@ fn lists(arch: Arch) -> (&'static str, &'static str) {
     match arch {
         Arch::X86_64 => ("RAX RCX RDX RBX RSP RBP RSI RDI R8..16", "XMM0..16"),
         Arch::X86 => ("EAX ECX EDX EBX ESP EBP ESI EDI", "XMM0..8"),
-        Arch::Arm => ("r0..13 sp lr", "d0..16"),
+        Arch::Arm => ("r0..13 sp lr", "s0..32"),
         Arch::AArch64 => ("x0..31 sp", "q0..32"),
         Arch::Mips | Arch::Mipsel => (
             "- at v0 v1 a0..4 t0..8 s0..8 t8 t9 k0 k1 gp sp s8 ra",
@@ -74,6 +74,14 @@ impl Registers {
         self.numbered.get(usize::from(number)).map_or("", String::as_str)
     }
 
+    /// That of the register in which a value of this size starts. ARM has a double in two numbered registers.
+    pub fn sized_name(&self, number: Register, size: u8) -> String {
+        match self.arch {
+            Arch::Arm if number >= FLOAT && size == 8 => format!("d{}", (number - FLOAT) / 2),
+            _ => self.name(number).into(),
+        }
+    }
+
     pub fn general(&self) -> impl Iterator<Item = &str> {
         (0..FLOAT).map(|number| self.name(number)).filter(|name| !name.is_empty())
     }
@@ -96,6 +104,9 @@ impl Registers {
                     name.trim_start_matches(['r', 'e']).trim_end_matches(['x', 'l']).into()
                 }
                 Arch::AArch64 if name != "sp" => name.replace('w', "x").replace(['s', 'd', 'v'], "q"),
+                Arch::Arm if let Some(Ok(double)) = name.strip_prefix('d').map(str::parse::<u8>) => {
+                    format!("s{}", 2 * u16::from(double))
+                }
                 _ => name,
             }
         };
@@ -117,6 +128,7 @@ mod tests {
             |arch, name| Registers::of(arch).number(name).map(|number| Registers::of(arch).name(number));
         assert_eq!([whole(Arch::X86_64, "edi"), whole(Arch::X86_64, "r9d")], [Some("RDI"), Some("R9")]);
         assert_eq!([whole(Arch::AArch64, "w3"), whole(Arch::AArch64, "d1")], [Some("x3"), Some("q1")]);
+        assert_eq!([whole(Arch::Arm, "s3"), whole(Arch::Arm, "d3")], [Some("s3"), Some("s6")]);
         assert_eq!(whole(Arch::Mips, "rax"), None);
     }
 }

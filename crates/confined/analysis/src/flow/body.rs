@@ -57,6 +57,8 @@ pub struct Step {
     pub writes: u64,
     /// It writes at most four bytes of a register.
     pub narrow: bool,
+    /// See [`crate::isa::ir::Lifted::float_size`].
+    pub float_size: u8,
     /// The stack pointer after it, from the one at entry.
     pub depth: Option<i32>,
     /// The number that it left in a register, on the path that reached it first.

@@ -225,6 +225,9 @@ pub struct Lifted {
     pub condition: Option<Operand>,
     pub reads: Reads,
     pub writes: u64,
+    /// The size of the value that it puts in a floating-point register. Zero, if that is cleared or is as large as what it
+    /// is made from.
+    pub float_size: u8,
     pub role: Role,
     /// Some of `ops` take effect only under a condition.
     pub predicated: bool,

@@ -84,7 +84,7 @@ fn other_saves(world: &World, steps: &[Step]) -> Vec<i32> {
             let first = if is_push {
                 step.depth.unwrap_or(place)
             } else {
-                place - 8 * (saved.count_ones() as i32 - 1)
+                place - 8 * (saved.count_ones().div_ceil(if abi.pairs_floats { 2 } else { 1 }) as i32 - 1)
             };
             places.extend([first, place]);
         }

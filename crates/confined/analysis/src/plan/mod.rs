@@ -303,21 +303,29 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
         result_register,
         result_address: result_address(world, &prototype, signature.pops),
         prototype,
-        results: match signature.result {
-            Returns::Several(count) => {
-                let whole =
-                    |it: &u8| Slot { storage: Storage::Register(*it), size: world.abi.word, float: false };
-                world.abi.integer_arguments.iter().take(count.into()).map(whole).collect()
-            }
-            Returns::Pair(first, second) => vec![first, second],
-            _ => Vec::new(),
-        },
+        results: several_results(world.abi, signature.result),
         returns: function.returns,
         preserves: signature.preserves & !result_register.map_or(0, crate::isa::ir::bit),
         gaps: signature.gaps,
         pops: varies.then_some(signature.pops),
         parameter_types: Vec::new(),
         result_type: None,
+    }
+}
+
+/// Nothing, unless the result takes several registers.
+pub fn several_results(abi: &crate::isa::Abi, result: Returns) -> Vec<Slot> {
+    let slot = |size, float| move |it: &u8| Slot { storage: Storage::Register(*it), size, float };
+    match result {
+        Returns::Several(count) => {
+            abi.integer_arguments.iter().take(count.into()).map(slot(abi.word, false)).collect()
+        }
+        Returns::Floats { count, size } => {
+            let starts = abi.float_results.iter().step_by(if abi.pairs_floats && size == 8 { 2 } else { 1 });
+            starts.take(count.into()).map(slot(size, true)).collect()
+        }
+        Returns::Pair(first, second) => vec![first, second],
+        _ => Vec::new(),
     }
 }
 

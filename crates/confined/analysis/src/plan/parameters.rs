@@ -76,7 +76,7 @@ fn storage_of(world: &World, id: &VariableId) -> Option<Storage> {
 pub fn storages(world: &World, parameters: &[Parameter]) -> Vec<Storage> {
     let abi = world.abi;
     let mut integers = abi.declared_arguments().iter();
-    let mut floats = abi.float_arguments.iter();
+    let mut used = 0;
     let mut offset = abi.first_stack_argument;
     let mut all = Vec::new();
     for parameter in parameters {
@@ -86,11 +86,11 @@ pub fn storages(world: &World, parameters: &[Parameter]) -> Vec<Storage> {
         {
             break;
         }
-        let (own, other) = if is_float { (&mut floats, &mut integers) } else { (&mut integers, &mut floats) };
-        if abi.positional {
-            other.next();
-        }
-        let storage = parameter.storage.or(own.next().copied().map(Storage::Register));
+        let in_floats = abi.free_float(used, abi.word).filter(|_| is_float || abi.positional);
+        let in_integers = if !is_float || abi.positional { integers.next().copied() } else { None };
+        used |= in_floats.map_or(0, |it| abi.covered(&it));
+        let own = if is_float { in_floats.map(|it| it.storage) } else { in_integers.map(Storage::Register) };
+        let storage = parameter.storage.or(own);
         all.push(storage.unwrap_or(Storage::Stack(offset)));
         if storage.is_none() {
             offset += i32::from(abi.word);

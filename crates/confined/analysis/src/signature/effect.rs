@@ -36,9 +36,11 @@ pub enum Yield {
     Leftover(Option<u8>),
 }
 
-fn reads_of(slots: impl IntoIterator<Item = Slot>) -> Reads {
+fn reads_of(abi: &Abi, slots: impl IntoIterator<Item = Slot>) -> Reads {
     slots.into_iter().fold(Reads::default(), |all, slot| match slot.storage {
-        Storage::Register(register) => all | Reads::of(register, slot.size),
+        Storage::Register(register) => {
+            all | Reads::of(register, slot.size) | Reads { any: abi.covered(&slot), ..Reads::default() }
+        }
         Storage::Stack(_) => all,
     })
 }
@@ -56,12 +58,12 @@ pub fn declared(abi: &Abi, prototype: &Prototype) -> Effect {
     };
     if let Prototype::Inferred { parameters, open, .. } = prototype {
         effect.reads.maybe = if *open { effect.reads.maybe } else { 0 };
-        effect.reads |= reads_of(parameters.iter().copied());
+        effect.reads |= reads_of(abi, parameters.iter().copied());
     }
     if let Prototype::Declared { result, parameters, variadic, .. } = prototype {
         effect.reads.maybe = if *variadic { effect.reads.maybe } else { 0 };
-        effect.reads |= reads_of(abi.register_slots(parameters.iter().map(|parameter| &parameter.ty)));
-        let returned = reads_of(abi.result_slot(result)).any;
+        effect.reads |= reads_of(abi, abi.register_slots(parameters.iter().map(|parameter| &parameter.ty)));
+        let returned = reads_of(abi, abi.result_slot(result)).any;
         let is_pair = abi.result_slot(result).is_some_and(|slot| !slot.float && slot.size > abi.word);
         let returned = returned | if is_pair { bit(abi.result) | bit(abi.second_result) } else { 0 };
         let registers = abi.register_slots(parameters.iter().map(|it| &it.ty)).len();

@@ -110,7 +110,8 @@ impl Graph {
         let is_by_the_way =
             |step: &Step| moves_stack(step) || (abi.link.is_none() && step.writes.count_ones() > 1);
         for (index, step) in steps.iter().enumerate() {
-            reads |= stacks::reads_of(abi, body, step).only(!writes);
+            reads |= super::floats::reads_through_copy(steps, index, stacks::reads_of(abi, body, step))
+                .only(!writes);
             if let Some(register) = x87_result.filter(|_| after_x87_results.contains(&index)) {
                 reads |= Reads::of(register, 10);
             }

@@ -3,7 +3,8 @@
 use super::Exit;
 use super::graph::Block;
 use super::solve::{Inside, Shared, Solver};
-use crate::isa::ir::Reads;
+use crate::isa::Abi;
+use crate::isa::ir::{Reads, bit};
 
 /// What liveness spreads from.
 pub struct Sources<F> {
@@ -21,8 +22,14 @@ pub struct Live {
     pub uses: Vec<Reads>,
 }
 
+/// A result in several registers fills them in order, although a function may hand the first ones back as they came.
+fn with_earlier_floats(abi: &Abi, wanted: Reads) -> Reads {
+    let count = abi.float_results.iter().rposition(|it| wanted.any & bit(*it) != 0).unwrap_or(0);
+    wanted | Reads { any: abi.float_results[..count].iter().map(|it| bit(*it)).sum(), ..Reads::default() }
+}
+
 pub fn live(function: Inside, sources: &Sources<impl Fn(u32) -> Reads>) -> Live {
-    let (graph, wanted) = (function.graph, sources.wanted);
+    let (graph, wanted) = (function.graph, with_earlier_floats(function.abi, sources.wanted));
     let certain = |reads: Reads| Reads { maybe: 0, ..reads };
     let across = |after: Reads, block: &Block, call: u32| {
         let callee = (sources.reads_of)(function.callees[call as usize]);

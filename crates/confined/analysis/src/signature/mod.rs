@@ -9,6 +9,7 @@
 
 mod calls;
 mod effect;
+pub mod floats;
 mod graph;
 mod liveness;
 mod passing;

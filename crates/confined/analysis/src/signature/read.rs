@@ -139,7 +139,7 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         );
     } else {
         parameters.extend(abi.integer_arguments[..integers].iter().map(|it| slot(abi, reads, *it, false)));
-        parameters.extend(abi.float_arguments[..floats].iter().map(|it| slot(abi, reads, *it, true)));
+        parameters.extend(super::floats::parameters(abi, taken, reads));
     }
     // With registers to spare, x86-64 passes only structures and long doubles on the stack.
     let stack_reads = || summary.stack_reads.iter().filter(|it| it.0 >= first);
@@ -151,7 +151,9 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         stack_reads().any(|it| it.1 == 10) && stack_reads().all(|it| (it.0 - first) % 16 == 0 && it.1 == 10);
     let whole = |index| Slot { storage: Storage::Stack(first + index * word), size: abi.word, float: false };
     let mut structure = summary.structure_from.map(Storage::Register);
-    if words == 2 && is_read_whole && has_room && (reached.is_none() || are_long_doubles) {
+    // A structure of two words goes there if only one register is left.
+    let is_pair = words == 2 && has_room && integers + 1 == registers.len() && !are_long_doubles;
+    if words == 2 && is_read_whole && has_room && !is_pair && (reached.is_none() || are_long_doubles) {
         parameters.push(Slot { storage: Storage::Stack(first), size: 10, float: true });
     } else if structure.is_some() || (words > 0 && has_room && !variadic && !are_long_doubles) {
         structure = structure.or(Some(Storage::Stack(first)));
@@ -206,6 +208,8 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
     };
     let several = if let Returns::Several(count) = result { count.into() } else { 0 };
     let changed = abi.integer_arguments[..several].iter().fold(effect.clobbers, |all, it| all | bit(*it));
+    let changed =
+        crate::plan::several_results(abi, result).iter().fold(changed, |all, it| all | abi.covered(it));
     let is_sized = (structure.is_some() || hands_on_structure(abi, summary))
         && (passed.stack_words > 0 || !passed.has_callers);
     let open = (may_take_more && structure.is_none())
@@ -243,18 +247,14 @@ fn result(abi: &Abi, solved: &Solved) -> Returns {
     let last = abi.integer_arguments.iter().rposition(|it| abi.has_many_results && is_wanted(*it));
     let whole = |register| Slot { storage: Storage::Register(register), size: abi.word, float: false };
     let float = |register| slot(abi, wanted, register, true);
-    let second_float = abi.second_float_result.filter(|it| is_wanted(*it) && !abi.has_many_results);
-    match (is_wanted(abi.result), is_wanted(abi.float_result)) {
+    let floats = super::floats::result(abi, wanted);
+    match (is_wanted(abi.result), floats.is_some()) {
         _ if let Some(register) = abi.extended_result.filter(|it| is_wanted(*it)) => {
             Returns::In(Slot { storage: Storage::Register(register), size: 10, float: true })
         }
         _ if let Some(last @ 1..) = last => Returns::Several(last as u8 + 1),
         _ if abi.remainder != 0 && wanted.any & abi.remainder != 0 => Returns::Several(4),
-        _ if let Some(second) = second_float => {
-            // On x86-64, two floats would share one register.
-            let size = if abi.float_count.is_some() || abi.word == 4 { 8 } else { float(second).size };
-            Returns::Pair(Slot { size, ..float(abi.float_result) }, Slot { size, ..float(second) })
-        }
+        _ if let Some(several @ Returns::Floats { .. }) = floats => several,
         (_, false) if is_wanted(abi.second_result) && !abi.positional => {
             Returns::Pair(whole(abi.result), whole(abi.second_result))
         }
@@ -265,7 +265,7 @@ fn result(abi: &Abi, solved: &Solved) -> Returns {
         (true, true) if solved.presumed.is_empty() && abi.float_count.is_some() => {
             Returns::Pair(Slot { size: 8, ..float(abi.float_result) }, whole(abi.result))
         }
-        (false, true) => Returns::In(float(abi.float_result)),
+        (false, true) => floats.unwrap_or_default(),
         _ => Returns::Unknown,
     }
 }

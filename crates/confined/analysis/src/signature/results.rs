@@ -70,8 +70,12 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
     let abi = function.abi;
     let looked_at = read_as_they_came(function);
     // A 32-bit processor has a double or a long number in two registers, and can hand both back as they came.
-    let seconds =
-        abi.second_float_result.map_or(0, bit) | if abi.word == 4 { 0 } else { bit(abi.second_result) };
+    // Elsewhere, the later registers of a result must be filled for it on some path.
+    let later_floats =
+        abi.float_results.iter().skip(if abi.pairs_floats { 2 } else { 1 }).map(|it| bit(*it)).sum::<u64>();
+    let is_own = |block: &&Block| matches!(block.exit, super::Exit::Onward | super::Exit::Return);
+    let left_unread = function.graph.blocks.iter().filter(is_own).fold(0, |all, block| all | block.given);
+    let seconds = (later_floats | if abi.word == 4 { 0 } else { bit(abi.second_result) }) & !left_unread;
     let unfilled = abi.result_registers() & !(looked_at & abi.argument_registers() & !seconds);
     let across = |block: &Block, (spoilt, holds): (u64, Holds)| {
         let extended = holds.extended;

@@ -78,10 +78,12 @@ pub fn solve(
     let mut stale = solver.hold_votes();
     for ((node, effect), stale) in solver.nodes.iter_mut().zip(&solver.effects).zip(&mut stale) {
         let (abi, has_no_caller) = (solver.abi, node.callers.is_empty());
+        let left_floats = node.summary.left_floats.only(!effect.spoils);
         let presumed = match effect.yields {
             // A value that is left there would soon fill x87's stack, so it is a result for certain.
             Yield::Extended => abi.extended_result.map_or(Reads::default(), |it| Reads::of(it, 10)),
             _ if !has_no_caller && !escaping.contains(&node.entry) => Reads::default(),
+            Yield::Nothing | Yield::Leftover(_) if !left_floats.is_empty() => left_floats,
             Yield::Integer(size) => Reads::of(abi.result, size),
             Yield::Pair => Reads::of(abi.result, abi.word) | Reads::of(abi.second_result, abi.word),
             // Nothing speaks against a result, and one too many changes nothing.

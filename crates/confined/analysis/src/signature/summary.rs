@@ -5,9 +5,9 @@ use program::processor::Registers;
 use serde::{Deserialize, Serialize};
 
 use super::{Exit, Graph};
-use crate::flow::{Body, Callee, Frame, Known, Step};
+use crate::flow::{Body, Callee, Frame, Kind, Known, Step};
 use crate::isa::Abi;
-use crate::isa::ir::{Register, bit, registers};
+use crate::isa::ir::{Reads, Register, bit, registers};
 
 #[derive(PartialEq, Serialize, Deserialize)]
 pub struct Summary {
@@ -25,6 +25,8 @@ pub struct Summary {
     pub named: Option<u64>,
     /// The first of the registers that it stores below its arguments on the stack, to make a structure whole again.
     pub structure_from: Option<Register>,
+    /// What it leaves unread in the registers of floating-point results.
+    pub left_floats: Reads,
     /// These four are those of its [`Frame`].
     pub stack_reads: Vec<(i32, u8)>,
     pub address_taken: Option<i32>,
@@ -50,7 +52,7 @@ impl Summary {
         let kept = world.corrections.kept.get(&body.entry);
         let set = |names: &[String]| {
             let is_named =
-                |it: &u8| names.iter().any(|name| name == Registers::of(world.memory.image.arch).name(*it));
+                |it: &u8| names.contains(&Registers::of(world.memory.image.arch).sized_name(*it, 8));
             registers(abi.volatile).filter(is_named).map(bit).sum::<u64>()
         };
         let arguments = crate::go::arguments(world, steps).or(kept.map(|it| set(&it.arguments)));
@@ -67,6 +69,7 @@ impl Summary {
             arguments: arguments.unwrap_or(u64::MAX) & abi.argument_registers(),
             named: named_registers(abi, &body.frame).filter(|_| structure_from.is_none()),
             structure_from,
+            left_floats: super::floats::left(abi, body),
             stack_reads: body.frame.reads.clone(),
             address_taken: body.frame.address_taken.filter(|_| !is_end_of_own_array(world, &body.frame)),
             pops: body.frame.pops,
@@ -104,6 +107,8 @@ fn named_registers(abi: &Abi, frame: &Frame) -> Option<u64> {
     let top = frame.last_saved(abi).filter(|_| !abi.has_many_results)?;
     // Some conventions store them just below the arguments on the stack, which makes one array of all.
     let adjoins = abi.return_address_size == 0 && top + word == abi.first_stack_argument;
+    // There, any other row of them is a copy of a structure.
+    (adjoins || abi.remainder == 0).then_some(())?;
     let taken = address_taken.or(adjoins.then_some(0))?;
     let is_unnamed = |(back, register): &(usize, &Register)| {
         let place = top - *back as i32 * word;
@@ -139,6 +144,24 @@ fn structure_from(world: &Known, body: &Body) -> Option<Register> {
     let (first, start) = homes.take_while(|it| frame.spills.contains(it)).last()?;
     let is_pushed =
         |it: &Step| it.stores && it.writes & bit(abi.stack_pointer) != 0 && it.depth >= Some(start);
-    let is_listed = first != abi.integer_arguments[0] && frame.highest_stored >= Some(start);
-    (!is_listed && !body.steps.iter().any(is_pushed)).then_some(first)
+    let is_listed =
+        first != abi.integer_arguments[0] && frame.highest_stored >= Some(start) && frame.reads.len() < 2;
+    // One that calls nothing saves no register, so a copy of its own lies in the same place.
+    let is_copy = frame.reads.is_empty()
+        && body.steps.iter().all(|it| it.callee().is_none())
+        && !indexes_stack(abi, body);
+    (!is_listed && !is_copy && !body.steps.iter().any(is_pushed)).then_some(first)
+}
+
+/// Whether it may reach the stack at places that are not fixed.
+fn indexes_stack(abi: &Abi, body: &Body) -> bool {
+    let mut pointers = bit(abi.stack_pointer);
+    body.steps.iter().any(|step| {
+        let is_fixed =
+            step.slot.is_some() || step.points_at.is_some() || step.writes & bit(abi.stack_pointer) != 0;
+        let is_computed = step.reads.any & pointers != 0 && !is_fixed;
+        pointers =
+            pointers & !step.writes | bit(abi.stack_pointer) | step.points_at.map_or(0, |_| step.writes);
+        is_computed || matches!(step.kind, Kind::Jump(to) if to <= step.address)
+    })
 }

@@ -16,7 +16,7 @@ use self::dwarf::Parameter;
 use self::text::{Counts, Function};
 use crate::measure::once;
 use crate::tools::{self, Reswarm};
-use crate::{heading, is_chosen, row, share};
+use crate::{heading, is_chosen, row, share, subjects};
 
 /// The last two are for measuring only, and their C is not written out.
 const SUBJECTS: [Subject; 4] = [Subject::Minigzip, Subject::Lua, Subject::Bzip2, Subject::TreeSitter];
@@ -73,7 +73,7 @@ pub fn measure() {
             "Locals",
         ],
     );
-    for subject in SUBJECTS {
+    for subject in subjects(&SUBJECTS) {
         let levels =
             Vec::from_iter(LEVELS.into_iter().filter(|it| is_chosen(&format!("{} {it} ", subject.name()))));
         let sources = if levels.is_empty() { BTreeMap::new() } else { sources(subject) };
@@ -98,7 +98,7 @@ pub fn measure() {
                 };
                 let read = |it: &Known| text::functions(texts.get(&it.address)?).pop();
                 let pairs = Vec::from_iter(known.iter().map(|it| (it, read(it))));
-                if SUBJECTS[..2].contains(&subject) {
+                if !SUBJECTS[2..].contains(&subject) {
                     write_differing(&label.concat().replace(' ', ""), &pairs);
                 }
                 let fields = match tool {

@@ -12,7 +12,7 @@ use fixtures::{Subject, Target};
 use program::{OpenOptions, ReferenceKind};
 
 use super::{builds, export, folder, in_parallel};
-use crate::{heading, is_chosen, row, share, tools};
+use crate::{heading, is_chosen, row, share, subjects, tools};
 
 /// The last two are for measuring only. Their failures are counted and not named.
 const SUBJECTS: [Subject; 5] =
@@ -62,8 +62,9 @@ pub fn measure() {
         "Wrong, silent",
     ];
     heading("Functions replaced by their own C", &columns);
-    let all =
-        SUBJECTS.into_iter().flat_map(|subject| builds().into_iter().map(move |build| (subject, build)));
+    let all = subjects(&SUBJECTS)
+        .into_iter()
+        .flat_map(|subject| builds().into_iter().map(move |build| (subject, build)));
     let chosen =
         Vec::from_iter(all.filter(|(subject, build)| is_chosen(&format!("{} {}", subject.name(), build.0))));
     let counts = in_parallel(chosen, |(subject, (label, target, level))| {
@@ -85,7 +86,7 @@ pub fn measure() {
         };
         let (warned, silent): (Vec<usize>, Vec<_>) =
             wrong.iter().partition(|it| trial.functions[**it].has_warning());
-        let is_named = SUBJECTS[..3].contains(&subject);
+        let is_named = !SUBJECTS[3..].contains(&subject);
         let list = |all: &[usize]| {
             all.len().to_string() + &String::from_iter(all.iter().filter(|_| is_named).map(name))
         };

@@ -372,6 +372,7 @@ impl<'s> Walk<'s> {
             // What a conditional return pops is not lost where the function goes on.
             writes: if lifted.control == Control::Return && lifted.predicated { 0 } else { lifted.writes },
             narrow: result.is_some_and(|op| op.size <= 4),
+            float_size: lifted.float_size,
             depth,
             value: result.and_then(|op| state.get(op.out).number()),
             anchors: result.is_some_and(|op| matches!(state.get(op.out), Value::Anchor(_))),

@@ -42,6 +42,7 @@ mod code {
     pub const SUBPIECE: u8 = 63;
 }
 
+const EVEN: u64 = 0x5555_5555_5555_5555;
 const NONE: Operand = Operand::Number(0);
 /// Takes results that nothing reads.
 const DISCARD: Register = SCRATCH;
@@ -236,7 +237,14 @@ impl Translator {
         let register = match op.out.kind {
             CellKind::Register | CellKind::Part => {
                 let register = op.out.value as Register;
-                out.writes |= bit(register);
+                if register >= FLOAT && out.writes >> FLOAT == 0 {
+                    out.float_size = match op.code {
+                        code::COPY if op.out.size > 8 && op.a.kind != CellKind::Temporary => 0,
+                        code::ZEXT => op.a.size,
+                        _ => op.out.size,
+                    };
+                }
+                out.writes |= self.covered(op.out);
                 if register < FLOAT { register } else { DISCARD }
             }
             _ => self.scratch(op.out),
@@ -284,7 +292,12 @@ impl Translator {
                 } else {
                     cell.size
                 };
-                out.reads |= Reads::of(register, read).only(!out.writes);
+                let all = self.covered(cell);
+                let own = match all.count_ones() {
+                    1 => Reads::of(register, read),
+                    _ => Reads { any: all, word: all, wide: all & EVEN, maybe: 0 },
+                };
+                out.reads |= own.only(!out.writes);
                 if register < FLOAT && cell.kind == CellKind::Register {
                     return Operand::Register(register, size);
                 }
@@ -292,6 +305,13 @@ impl Translator {
             }
             _ => NONE,
         }
+    }
+
+    /// The numbered registers that a cell is in. On ARM, a double or a vector is in several.
+    fn covered(&self, cell: Cell) -> u64 {
+        let count =
+            if self.abi.pairs_floats && cell.value >= FLOAT.into() { cell.size.div_ceil(4) } else { 1 };
+        ((1 << count) - 1) << cell.value
     }
 
     /// The number for a temporary or an unnumbered register.

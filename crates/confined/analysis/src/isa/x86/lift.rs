@@ -1,8 +1,8 @@
 //! Lifts one x86 instruction.
 
 use iced_x86::{
-    ConditionCode, FlowControl, Instruction, InstructionInfoFactory, InstructionInfoOptions, MemorySize,
-    Mnemonic as M, OpAccess, OpKind as Form, Register as R,
+    ConditionCode, FlowControl, Instruction, InstructionInfoFactory, InstructionInfoOptions, Mnemonic as M,
+    OpAccess, OpKind as Form, Register as R,
 };
 
 use super::{RAX, RBP, RSP, ST0};
@@ -128,6 +128,9 @@ impl Lifter<'_> {
         if self.out.x87.adds > 0 {
             self.out.writes |= bit(ST0);
         }
+        if first.is_xmm() && is_written(info.op0_access()) {
+            self.out.float_size = super::vectors::size_written(instruction);
+        }
         if let Some(first) = number(first) {
             if self.ignores_old_value() {
                 self.out.reads = self.out.reads.only(!bit(first));
@@ -144,12 +147,7 @@ impl Lifter<'_> {
             _ if register.is_gpr() && is_high_byte(register) => 2,
             M::Lea => register.size().min(self.instruction.op0_register().size()) as u8,
             _ if register.is_gpr() => register.size() as u8,
-            // A move of a whole vector register says nothing about the size of the value in it.
-            _ => match self.instruction.memory_size() {
-                MemorySize::Float32 | MemorySize::UInt32 => 4,
-                MemorySize::Float64 | MemorySize::UInt64 => 8,
-                _ => 1,
-            },
+            _ => super::vectors::size_read(self.instruction),
         }
     }
 

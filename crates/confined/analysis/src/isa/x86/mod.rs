@@ -3,6 +3,7 @@
 mod helpers;
 mod lift;
 pub mod position;
+mod vectors;
 
 use std::cell::RefCell;
 

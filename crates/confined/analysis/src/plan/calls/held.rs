@@ -5,7 +5,7 @@ use program::{Prototype, Returns, Type};
 
 use super::{Finder, registers_of};
 use crate::flow::{Kind, Step};
-use crate::isa::ir::{Role, bit};
+use crate::isa::ir::{FLOAT, Role, bit};
 
 /// Sets of registers, before an instruction.
 #[derive(Clone, Copy, PartialEq)]
@@ -20,6 +20,10 @@ pub(super) struct Held {
     pub unread: u64,
     /// On every path, it has four bytes or less.
     pub narrow: u64,
+    /// On every path, it has a floating-point value, and not a vector that only carries some bytes.
+    pub scalar: u64,
+    /// On every path, it is the first half of one of ARM's doubles.
+    pub doubles: u64,
 }
 
 impl Held {
@@ -30,17 +34,26 @@ impl Held {
             intact: self.intact & other.intact,
             unread: self.unread | other.unread,
             narrow: self.narrow & other.narrow,
+            scalar: self.scalar & other.scalar,
+            doubles: self.doubles & other.doubles,
         }
     }
 
     /// After an instruction, but before any callee of it.
     pub fn after(self, step: &Step) -> Self {
+        let (floats, sources) = (step.writes & u64::MAX << FLOAT, step.reads.any & u64::MAX << FLOAT);
+        let set_if = |old: u64, is_so: bool| old & !floats | if is_so { floats } else { 0 };
+        let inherits = |old: u64| step.float_size == 0 && sources & old != 0;
+        let narrow =
+            self.narrow & !(step.writes & !floats) | if step.narrow { step.writes & !floats } else { 0 };
         Self {
             defined: self.defined | step.writes,
             possible: self.possible | step.writes,
             intact: self.intact & !step.writes,
             unread: self.unread & !(step.reads.any | step.reads.maybe) | step.writes,
-            narrow: self.narrow & !step.writes | if step.narrow { step.writes } else { 0 },
+            narrow: set_if(narrow, step.float_size == 4 || inherits(narrow)),
+            scalar: set_if(self.scalar, matches!(step.float_size, 4 | 8) || inherits(self.scalar)),
+            doubles: set_if(self.doubles, step.float_size != 4),
         }
     }
 }
@@ -48,13 +61,21 @@ impl Held {
 impl Finder<'_, '_> {
     pub(super) fn held(&self) -> Vec<Option<Held>> {
         let (abi, steps) = (self.world.abi, &self.body.steps);
-        let narrow = registers_of(self.own.iter().filter(|it| it.size <= 4));
+        let narrow = registers_of(abi, self.own.iter().filter(|it| it.size <= 4));
         let is_table =
             |value: u64| self.body.switches.iter().flat_map(|it| &it.tables).any(|it| it.start.0 == value);
         let mut before = vec![None; steps.len()];
-        let defined = registers_of(&self.own);
+        let defined = registers_of(abi, &self.own);
         let possible = defined | if self.is_open { abi.argument_registers() } else { 0 };
-        before[0] = Some(Held { defined, possible, intact: u64::MAX, unread: 0, narrow });
+        before[0] = Some(Held {
+            defined,
+            possible,
+            intact: u64::MAX,
+            unread: 0,
+            narrow,
+            scalar: defined,
+            doubles: defined & !narrow,
+        });
         let mut pending = std::collections::BTreeSet::from([0]);
         while let Some(index) = pending.pop_first() {
             let Some(mut held) = before[index].map(|it| it.after(&steps[index])) else { continue };
@@ -67,14 +88,14 @@ impl Finder<'_, '_> {
                             | Prototype::Inferred { result: Returns::Nothing, .. }
                     )
                 });
-                let returns_float = known.is_some_and(|it| match &it.prototype {
-                    Prototype::Declared { result, .. } => matches!(result.plain(), Type::Float(_)),
-                    Prototype::Inferred { result: Returns::In(slot) | Returns::Pair(slot, _), .. } => {
-                        slot.float
-                    }
-                    _ => false,
+                let returned = known.map_or(Vec::new(), |it| match &it.prototype {
+                    Prototype::Declared { result, .. } => Vec::from_iter(abi.result_slot(result)),
+                    Prototype::Inferred { result: Returns::In(slot), .. } => vec![*slot],
+                    _ => it.results.clone(),
                 });
-                let result = bit(if returns_float { abi.float_result } else { abi.result });
+                let floats = registers_of(abi, returned.iter().filter(|it| it.float));
+                let singles = registers_of(abi, returned.iter().filter(|it| it.float && it.size == 4));
+                let result = if floats == 0 { bit(abi.result) } else { floats };
                 held.defined = held.defined & !changed | if is_void { 0 } else { changed & result };
                 let has_second = known
                     .is_none_or(|it| it.prototype == Prototype::Unknown || it.results.len() > 1)
@@ -88,7 +109,9 @@ impl Finder<'_, '_> {
                     });
                 let results = result | if has_second { bit(abi.second_result) } else { 0 };
                 held.possible = held.possible & !changed | if is_void { 0 } else { changed & results };
-                (held.intact, held.narrow) = (held.intact & !changed, held.narrow & !changed);
+                (held.intact, held.narrow) = (held.intact & !changed, held.narrow & !changed | singles);
+                (held.scalar, held.doubles) =
+                    (held.scalar & !changed | floats, held.doubles & !changed | floats & !singles);
                 held.unread = 0;
             } else if steps[index].role == Role::SystemCall {
                 held.unread = 0;

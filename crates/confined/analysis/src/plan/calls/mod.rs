@@ -16,7 +16,9 @@ use rustc_hash::FxHashMap;
 use self::held::Held;
 use super::repeats::{self, Repeat};
 use crate::flow::{Body, Edges, Kind, Step, World};
-use crate::isa::ir::{Control, Lifted, Op, OpKind, Operand, Register, Role, bit};
+use crate::isa::Abi;
+use crate::isa::ir::{Control, Lifted, Op, OpKind, Operand, Reads, Register, Role, bit};
+use crate::signature::floats;
 
 struct Finder<'f, 'a> {
     world: &'f mut World<'a>,
@@ -50,11 +52,8 @@ fn register_slots(world: &World, prototype: &Prototype) -> Vec<Slot> {
     }
 }
 
-fn registers_of<'s>(slots: impl IntoIterator<Item = &'s Slot>) -> u64 {
-    slots
-        .into_iter()
-        .map(|it| if let Storage::Register(number) = it.storage { bit(number) } else { 0 })
-        .fold(0, |all, it| all | it)
+fn registers_of<'s>(abi: &Abi, slots: impl IntoIterator<Item = &'s Slot>) -> u64 {
+    slots.into_iter().fold(0, |all, it| all | abi.covered(it))
 }
 
 fn is_open(prototype: &Prototype) -> bool {
@@ -215,7 +214,7 @@ impl<'f> Finder<'f, '_> {
         }
         let named = register_slots(self.world, &call.callee.prototype);
         let is_declared = matches!(call.callee.prototype, Prototype::Declared { .. });
-        let (taken, target) = (registers_of(&named), self.target_register(step));
+        let (taken, target) = (registers_of(self.world.abi, &named), self.target_register(step));
         let carriers = self.carriers(index);
         // In a positional convention, a float takes the place of an integer.
         let at = |(position, integer): (usize, &Register)| match abi
@@ -238,6 +237,8 @@ impl<'f> Finder<'f, '_> {
             .map_or(0, |last| last + 1);
         let counted =
             step.formatted.map(|it| usize::from(it.integers)).filter(|count| *count >= first && first > 0);
+        // Text that asks for fewer than are given is no format, or not one of `printf`'s kind.
+        let counted = counted.filter(|count| *count >= certain || is_declared);
         let is_passed = |(position, register): &(usize, &Register)| {
             let is_needed = *position < certain.max(counted.unwrap_or(0));
             let is_defined = held.defined & bit(**register) != 0;
@@ -257,28 +258,27 @@ impl<'f> Finder<'f, '_> {
         }
         call.more.extend(registers[first..][..count].iter().map(|it| self.slot(held, *it)));
         let told = crate::signature::counted_floats(self.world, &self.body.steps[..=index]).map(|it| it.any);
-        let passed_on = if call.callee.prototype == Prototype::Unknown {
-            registers_of(&self.own) & held.intact
+        let is_unknown = call.callee.prototype == Prototype::Unknown;
+        let passed_on = if is_unknown { registers_of(abi, &self.own) & held.intact } else { 0 };
+        let finds_floats = is_unknown && told.is_none() && abi.shows_float_sizes && !abi.positional;
+        if finds_floats {
+            call.more.extend(self.float_arguments(held, carriers));
         } else {
-            0
-        };
-        let floats = abi.float_arguments.iter().filter(|it| taken & bit(**it) == 0 && !abi.positional);
-        call.more.extend(
-            floats
-                .take_while(|it| (told.unwrap_or(0) | passed_on) & bit(**it) != 0)
-                .map(|it| self.slot(held, *it)),
-        );
+            let floats = abi.float_arguments.iter().filter(|it| taken & bit(**it) == 0 && !abi.positional);
+            let floats = floats.take_while(|it| (told.unwrap_or(0) | passed_on) & bit(**it) != 0);
+            call.more.extend(floats.map(|it| self.slot(held, *it)));
+        }
 
-        // The core would also take a spilled value or a leftover for an argument. It is needed only for floats, whose
-        // sizes it knows, and for what is on the stack.
+        // The core would also take a spilled value or a leftover for an argument. It is needed only for floats whose
+        // sizes are not known here, and for what is on the stack.
         let floats = abi.float_arguments.iter().map(|it| bit(*it)).sum::<u64>()
             & held.defined
-            & !(taken | registers_of(&call.more));
+            & !(taken | registers_of(abi, &call.more));
         let is_told =
             (told.is_some() || image.arch == Arch::Arm) && call.callee.prototype != Prototype::Unknown;
         let (has_room, stored) = (first + count < registers.len(), self.stored_arguments(index));
         call.is_complete = (has_room || counted == Some(registers.len()))
-            && (floats == 0 || is_told || abi.positional)
+            && (floats == 0 || is_told || finds_floats || abi.positional)
             // While registers are free, only something of several words goes on the stack. One word aligns it.
             && (stored.is_empty() || (has_room && stored.len() == 1 && floats.count_ones() < 8 && abi.float_count.is_some()));
         // Few functions have both named parameters on the stack and unnamed ones.
@@ -349,15 +349,36 @@ impl<'f> Finder<'f, '_> {
         Some(call)
     }
 
-    /// The core often misses a result on x87's stack.
+    /// All up to the last that is set and never read, and then the next for as long as each holds a value.
+    fn float_arguments(&self, held: Held, carriers: u64) -> Vec<Slot> {
+        let (abi, registers) = (self.world.abi, self.world.abi.float_arguments);
+        let is_certain = |it: &Register| held.unread & held.defined & bit(*it) != 0;
+        let certain = registers.iter().rposition(is_certain).map_or(0, |last| last + 1);
+        let is_passed = |(position, it): &(usize, &Register)| {
+            *position < certain || held.defined & held.scalar & !carriers & bit(**it) != 0
+        };
+        let taken = registers.iter().enumerate().take_while(is_passed).map(|it| bit(*it.1)).sum::<u64>();
+        let wide = if abi.pairs_floats { held.doubles & held.defined } else { !held.narrow };
+        let taken = taken & if abi.pairs_floats { held.defined } else { u64::MAX };
+        floats::parameters(abi, taken, Reads { any: taken, word: taken, wide, maybe: 0 })
+    }
+
+    /// The core often misses a result on x87's stack, or one in several floating-point registers.
     fn with_result(&self, index: usize, mut call: Call) -> Call {
-        if let (Some(register), Prototype::Unknown) = (self.world.abi.extended_result, &call.callee.prototype)
-            && crate::signature::takes_x87_result(self.body, index)
-        {
-            let result = Returns::In(Slot { storage: Storage::Register(register), size: 10, float: true });
-            call.callee.prototype =
-                Prototype::Inferred { parameters: Vec::new(), open: true, structure: None, result };
-        }
+        let abi = self.world.abi;
+        let result = match abi.extended_result {
+            _ if call.callee.prototype != Prototype::Unknown => return call,
+            Some(register) if crate::signature::takes_x87_result(self.body, index) => {
+                Returns::In(Slot { storage: Storage::Register(register), size: 10, float: true })
+            }
+            _ => match floats::result(abi, floats::read_after(abi, self.body, index)) {
+                Some(several @ Returns::Floats { .. }) if abi.shows_float_sizes => several,
+                _ => return call,
+            },
+        };
+        call.callee.results = super::several_results(abi, result);
+        call.callee.prototype =
+            Prototype::Inferred { parameters: Vec::new(), open: true, structure: None, result };
         call
     }
 

@@ -70,7 +70,10 @@ impl Lowerer<'_, '_> {
                 index
             };
             Ok(Passed {
-                location: vec![(self.register(number), scalar.size)],
+                location: vec![(
+                    Place::Register(Registers::of(self.machine.arch).sized_name(number, scalar.size)),
+                    scalar.size,
+                )],
                 scalar,
                 kind,
                 shift: 8 * stride * position,

@@ -1,0 +1,143 @@
+//! How floating-point registers make up arguments and results.
+
+use program::{Returns, Slot, Storage};
+
+use crate::flow::{Body, Kind, Step};
+use crate::isa::Abi;
+use crate::isa::ir::{FLOAT, Reads, Register, bit};
+
+const ALL: u64 = u64::MAX << FLOAT;
+/// How many instructions a value is followed through, to where it is made or used.
+const REACH: usize = 48;
+
+fn slot(register: Register, size: u8) -> Slot {
+    Slot { storage: Storage::Register(register), size, float: true }
+}
+
+/// The parameters in the registers up to the last that is `taken`. One of unknown size is most often a double.
+pub fn parameters(abi: &Abi, taken: u64, reads: Reads) -> Vec<Slot> {
+    let count = abi.float_arguments.iter().rposition(|it| taken & bit(*it) != 0).map_or(0, |last| last + 1);
+    let registers = &abi.float_arguments[..count];
+    if !abi.pairs_floats {
+        return registers
+            .iter()
+            .map(|it| slot(*it, reads.size(*it).filter(|it| *it == 4).unwrap_or(8)))
+            .collect();
+    }
+    let is_double = |pair: &[Register]| reads.wide & bit(pair[0]) != 0;
+    let last_single =
+        registers.chunks(2).rfind(|pair| !is_double(pair) && pair.iter().any(|it| taken & bit(*it) != 0));
+    let of_pair = |pair: &[Register]| match last_single {
+        Some(last) if !is_double(pair) && pair[0] < last[0] => pair.iter().map(|it| slot(*it, 4)).collect(),
+        // A double after an odd number of singles leaves a register unused.
+        Some(last) if pair == last => pair
+            .iter()
+            .filter(|it| **it == pair[0] || taken & bit(**it) != 0)
+            .map(|it| slot(*it, 4))
+            .collect(),
+        _ => vec![slot(pair[0], 8)],
+    };
+    registers.chunks(2).flat_map(of_pair).collect()
+}
+
+/// The result of which these registers are read. Several are the members of a structure, which have one size.
+pub fn result(abi: &Abi, read: Reads) -> Option<Returns> {
+    let count = abi.float_results.iter().rposition(|it| read.any & bit(*it) != 0)? + 1;
+    let registers = &abi.float_results[..count];
+    let has_single = registers.iter().any(|it| read.size(*it) == Some(4));
+    let (count, size) = match count {
+        _ if abi.pairs_floats => {
+            let are_doubles = registers.iter().step_by(2).all(|it| read.wide & bit(*it) != 0);
+            if are_doubles || count > 4 { (count.div_ceil(2), 8) } else { (count, 4) }
+        }
+        // On x86-64, two floats would share one register.
+        2.. if abi.float_count.is_some() || abi.word == 4 => (count, 8),
+        _ => (count, if has_single && registers.iter().all(|it| read.wide & bit(*it) == 0) { 4 } else { 8 }),
+    };
+    Some(if count == 1 {
+        Returns::In(slot(abi.float_result, size))
+    } else {
+        Returns::Floats { count: count as u8, size }
+    })
+}
+
+/// What an instruction reads. One that copies a whole vector reads as much as is used of the copy.
+pub fn reads_through_copy(steps: &[Step], index: usize, reads: Reads) -> Reads {
+    let source = reads.any & !reads.word & ALL;
+    if source == 0 || steps[index].float_size != 0 {
+        return reads;
+    }
+    let mut copies = steps[index].writes & ALL;
+    for step in steps[index + 1..].iter().take(REACH).take_while(|it| it.falls && it.callee().is_none()) {
+        if step.reads.wide & copies != 0 {
+            return reads | Reads { any: source, word: source, wide: source, maybe: 0 };
+        }
+        let is_copy = step.float_size == 0 && step.reads.any & copies != 0;
+        copies = if is_copy { copies | step.writes & ALL } else { copies & !step.writes };
+    }
+    reads
+}
+
+/// The size of the value that a step leaves in a floating-point register, going back through copies. It is eight unless
+/// it is known to be four.
+pub fn size_written(steps: &[Step], index: usize) -> u8 {
+    let (mut sources, mut is_single) = (steps[index].writes & ALL, false);
+    for step in steps[..=index].iter().rev().take(REACH) {
+        is_single |= step.reads.word & !step.reads.wide & sources != 0;
+        match step.float_size {
+            _ if step.writes & sources == 0 => {}
+            0 => sources = sources & !step.writes | step.reads.any & ALL,
+            size => return if size == 4 { 4 } else { 8 },
+        }
+    }
+    if is_single { 4 } else { 8 }
+}
+
+/// What the function writes to the registers of floating-point results just before a return, and never reads.
+pub fn left(abi: &Abi, body: &Body) -> Reads {
+    let (steps, results) =
+        (&body.steps[..body.reachable], abi.float_results.iter().map(|it| bit(*it)).sum::<u64>());
+    let mut left = Reads::default();
+    for (index, step) in
+        steps.iter().enumerate().filter(|it| abi.shows_float_sizes && it.1.writes & results != 0)
+    {
+        let next = |it: &usize| body.successors(*it).next().filter(|_| steps[*it].kind != Kind::Return);
+        let mut unread = step.writes & results;
+        for later in std::iter::successors(Some(index), next).skip(1).take(REACH).map(|it| &steps[it]) {
+            unread &= !(later.reads.any | later.writes);
+            match later.kind {
+                Kind::Return if !later.conditional => {
+                    let size = size_written(steps, index);
+                    left |= Reads {
+                        any: unread,
+                        word: unread,
+                        wide: if size == 8 { unread } else { 0 },
+                        maybe: 0,
+                    };
+                }
+                Kind::Plain | Kind::Jump(_) if !later.conditional && unread != 0 => {}
+                _ => break,
+            }
+        }
+    }
+    // Hardened code clears every register that it has used.
+    let is_cleared = |it: &Step| it.writes & left.any != 0 && it.float_size == 0 && it.reads.any == 0;
+    let is_made = |it: &Step| it.writes & left.any != 0 && !is_cleared(it);
+    if steps.iter().any(is_made) || left.any.count_ones() == 1 { left } else { Reads::default() }
+}
+
+/// Those of the registers of floating-point results that the code after a call reads.
+pub fn read_after(abi: &Abi, body: &Body, call: usize) -> Reads {
+    let results = abi.float_results.iter().map(|it| bit(*it)).sum::<u64>();
+    let mut pending = Vec::from_iter(body.successors(call).map(|next| (next, results)));
+    let (mut read, mut seen) = (Reads::default(), Vec::new());
+    while let Some((index, unchanged)) = pending.pop() {
+        let step = &body.steps[index];
+        read |= reads_through_copy(&body.steps, index, step.reads).only(unchanged);
+        if step.callee().is_none() && !seen.contains(&index) && seen.len() < 2 * REACH {
+            seen.push(index);
+            pending.extend(body.successors(index).map(|next| (next, unchanged & !step.writes)));
+        }
+    }
+    read
+}
