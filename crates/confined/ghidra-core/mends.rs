@@ -47,6 +47,26 @@ const OF_ORDER_AND_USE: &[Mend] = &[
     ),
 ];
 
+/// An indexed access to the stack is taken to miss a slot that starts below its reach, although the slot's end is within it.
+const OF_REACH: &[Mend] = &[
+    (
+        "heritage.cc",
+        "if (addr.getOffset() < guardRec.minimumOffset) continue;",
+        "if (addr.getOffset() + (size - 1) < guardRec.minimumOffset) continue;",
+    ),
+    (
+        "ruleaction.cc",
+        "guard->isGuarded(op->getOut()->getAddr())",
+        "guard->isGuarded(op->getOut()->getAddr()) || op->getOut()->intersects( \
+           Address(op->getOut()->getSpace(), guard->getMinimum()), 1)",
+    ),
+    (
+        "merge.cc",
+        "loadGuard->isGuarded(vn->getAddr())",
+        "loadGuard->isGuarded(vn->getAddr()) || vn->intersects(Address(vn->getSpace(), loadGuard->getMinimum()), 1)",
+    ),
+];
+
 /// Its constants and its masks have 64 bits, and a vector has more. A shift of 64 then wraps round, so that the upper half
 /// of a vector is taken for the lower. `-fsanitize=shift-exponent` finds such places.
 const OF_VECTORS: &[Mend] = &[
@@ -119,7 +139,7 @@ const OF_VECTORS: &[Mend] = &[
 /// Writes mended copies of the files. The units include those, since they lie beside them.
 pub fn apply(source: &Path, out: &Path) {
     let mut files = BTreeMap::new();
-    for (file, wrong, right) in [OF_ADDRESSES, OF_ORDER_AND_USE, OF_VECTORS].into_iter().flatten() {
+    for (file, wrong, right) in [OF_ADDRESSES, OF_ORDER_AND_USE, OF_REACH, OF_VECTORS].into_iter().flatten() {
         let read = || fs::read_to_string(source.join(file)).expect("the core has each mended file");
         let text: &mut String = files.entry(file).or_insert_with(read);
         assert!(text.contains(wrong), "`{wrong}` in {file} has changed");

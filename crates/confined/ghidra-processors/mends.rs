@@ -7,18 +7,19 @@ use std::path::Path;
 
 use regex::{Captures, Regex};
 
-/// In each constructor whose start matches `constructors`, what matches `wrong` becomes `right`.
+/// In each constructor whose start matches `constructors`, what matches `wrong` becomes `right`. One that ends in a
+/// colon names a table of operands.
 struct Mend {
     file: &'static str,
     constructors: String,
-    wrong: &'static str,
+    wrong: String,
     right: String,
 }
 
 const BODY: &str = r"(?s)\{.*\}";
 
-fn mend(file: &'static str, constructors: &str, wrong: &'static str, right: &str) -> Mend {
-    Mend { file, constructors: constructors.into(), wrong, right: right.into() }
+fn mend(file: &'static str, constructors: &str, wrong: &str, right: &str) -> Mend {
+    Mend { file, constructors: constructors.into(), wrong: wrong.into(), right: right.into() }
 }
 
 /// All lanes take their count from the low eight bytes of the source. The form is one that C can follow for any count.
@@ -104,7 +105,36 @@ fn arm() -> Vec<Mend> {
         );
         mend("ARMneon.sinc", &format!(r#"vmov\^COND\^"\.{bits}" dNvmovIndex"#), BODY, &body)
     }));
+    for (register, size, table) in [("Sd", 4, "vcvt_60_32_dt:"), ("Dd", 8, "vcvt_60_64_dt:")] {
+        all.extend(
+            [0, 1].into_iter().flat_map(|is_unsigned| fixed_point(register, size, table, is_unsigned)),
+        );
+    }
     all
+}
+
+/// Compilers multiply by a power of two in a conversion to or from fixed point. Those have only names.
+fn fixed_point(register: &str, size: u32, table: &str, is_unsigned: u8) -> [Mend; 2] {
+    let (bits, extend) = (8 * size, if is_unsigned == 1 { "zext" } else { "sext" });
+    let scale = format!(
+        "local power:8 = 1; power = power << vcvt_60_fbits_built; local scale:{size} = int2float(power);"
+    );
+    let low = |value: &str| format!("local low:4 = {value}:4;");
+    let call = |name: &str, sizes: String| {
+        format!(r"{register} = {name}\({register}2, {sizes}, vcvt_60_fbits_built, {is_unsigned}:1, [^;]*;")
+    };
+    let to_float = format!(
+        "{scale} {} local whole:8 = {extend}(low); local value:{size} = int2float(whole); {register} = value f/ scale;",
+        low(&format!("{register}2"))
+    );
+    let to_fixed = format!(
+        "{scale} local value:{size} = {register}2 f* scale; local whole:8 = trunc(value); {} {register} = {extend}(low);",
+        low("whole")
+    );
+    [
+        mend("ARMv8.sinc", table, &call("FixedToFP", format!("32:1, {bits}:1")), &to_float),
+        mend("ARMv8.sinc", table, &call("FPToFixed", format!("{bits}:1, 32:1")), &to_fixed),
+    ]
 }
 
 fn risc_v() -> Vec<Mend> {
@@ -133,8 +163,9 @@ pub fn apply(processor: &str, folder: &Path) {
     };
     for Mend { file, constructors, wrong, right } in all {
         let pattern = |text: &str| Regex::new(text).expect("the pattern is valid");
+        let table = if constructors.ends_with(':') { "" } else { ":" };
         let (whole, wrong) =
-            (pattern(&format!(r"(?m)^:(?:{constructors})[^{{]*\{{[^}}]*\}}")), pattern(wrong));
+            (pattern(&format!(r"(?m)^{table}(?:{constructors})[^{{]*\{{[^}}]*\}}")), pattern(&wrong));
         let text = fs::read_to_string(folder.join(file)).expect("the processor has each mended file");
         let mended =
             whole.replace_all(&text, |found: &Captures| wrong.replace_all(&found[0], &right).into_owned());

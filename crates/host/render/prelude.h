@@ -18,6 +18,10 @@
 #pragma GCC diagnostic ignored "-Wbuiltin-declaration-mismatch"
 // Its sums wrap, and it reads memory as any type. Clang takes these only as options.
 #pragma GCC optimize("wrapv", "no-strict-aliasing")
+#ifdef __i386__
+// Its casts round.
+#pragma GCC optimize("excess-precision=standard")
+#endif
 #endif
 
 // What a vector register holds is aligned in no way.

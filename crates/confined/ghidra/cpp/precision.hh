@@ -51,7 +51,12 @@ public:
                                   g::CPUI_FLOAT_SQRT};
     bool isSame = wide->code() == g::CPUI_FLOAT_NEG || wide->code() == g::CPUI_FLOAT_ABS ||
                   (size == 4 && std::count(std::begin(rounding), std::end(rounding), wide->code()) > 0);
-    return isSame && narrow(data, *op, *wide, size) ? 1 : 0;
+    // A compiler for 32-bit x86 rounds only where it assigns or casts.
+    auto computes = [](const g::PcodeOp *user) { return user->getOpcode()->isFloatingPointOp(); };
+    const auto &users = op->getOut()->descend;
+    bool needsCast = op->getIn(0)->getSize() == 10 && data.getArch()->types->getSizeOfPointer() == 4 &&
+                     std::any_of(users.begin(), users.end(), computes);
+    return isSame && !needsCast && narrow(data, *op, *wide, size) ? 1 : 0;
   }
 
 private:

@@ -274,8 +274,10 @@ impl Printer<'_> {
                 }
                 self.text("))");
             }
-            ExpressionKind::Intrinsic(intrinsic @ Intrinsic::Words(_), words) => {
-                self.text(&format!("({}){{", intrinsic_name(intrinsic)));
+            ExpressionKind::Intrinsic(Intrinsic::Words(_), words) if let Some(ty) = expression.ty => {
+                self.text("(");
+                self.type_name(ty);
+                self.text("){");
                 self.list(words);
                 self.text("}");
             }

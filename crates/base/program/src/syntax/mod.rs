@@ -310,7 +310,7 @@ pub enum Intrinsic {
     UnnamedOnStack,
     UnnamedInRegisters,
     VaStart,
-    /// A structure of so many words, made of its operands. Any that it lacks are zero.
+    /// A structure of the expression's type, made of so many operands. Any members that it lacks are zero.
     Words(u32),
     /// One that only the processor's description has a name for.
     Other(String),

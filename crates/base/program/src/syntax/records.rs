@@ -23,7 +23,7 @@ pub fn results_name(members: &[Type]) -> String {
 /// That of a structure of so many words that is passed by value. The members are `w0`, `w1` and so on.
 pub fn words_type(count: usize, word: u8) -> Type {
     // x86-64 would pass a smaller one in registers.
-    Type::Record(format!("words{}", if word == 8 && count < 2 { 3 } else { count }))
+    Type::Record(format!("words{}", if word == 8 { count.max(3) } else { count }))
 }
 
 /// The reverse of [`words_type`].

@@ -44,7 +44,7 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
             .extend(rewrites(&mut tracer, index).into_iter().flatten().map(|rewrite| (address, rewrite)));
     }
     plan.rewrites.extend(stack_pointer::rewrites(&mut tracer));
-    plan.rewrites.extend(rounding(&tracer));
+    rounding(&tracer, &mut plan);
     plan.rewrites
         .extend(frame::saves_of_conditions(tracer.world, body).iter().map(|it| (it.address, Rewrite::Skip)));
     plan.rewrites.extend(flags_at_entry(tracer.world, body.entry, plan.thumb).map(|it| (body.entry, it)));
@@ -116,7 +116,7 @@ fn flags_at_entry(world: &World, entry: Address, thumb: bool) -> Option<Rewrite>
 }
 
 /// x87 truncates by setting a mode: it changes a copy of its control word, loads that, rounds, and loads the old one.
-fn rounding(tracer: &Tracer) -> Vec<(Address, Rewrite)> {
+fn rounding(tracer: &Tracer, plan: &mut Plan) {
     let steps = &tracer.body.steps[..tracer.body.reachable];
     let mode = |index: usize| {
         let load = tracer
@@ -130,8 +130,16 @@ fn rounding(tracer: &Tracer) -> Vec<(Address, Rewrite)> {
         let change = before.find(|it| it.writes & steps[store].reads.any != 0)?;
         crate::isa::x87_rounding_mode(tracer.world.memory, change.address)
     };
-    let rounding = steps.iter().enumerate().filter(|(_, step)| step.role == Role::Rounds);
-    rounding.filter_map(|(index, step)| Some((step.address, Rewrite::Rounds(mode(index)?)))).collect()
+    for (index, step) in steps.iter().enumerate().filter(|(_, step)| step.role == Role::Rounds) {
+        match mode(index) {
+            Some(mode) => plan.rewrites.push((step.address, Rewrite::Rounds(mode))),
+            None if steps.iter().any(|it| it.role == Role::SetsRounding) => {
+                let message = "this rounds by a mode that the function sets, which may not be to the nearest";
+                plan.warnings.push(program::Warning::at(step.address, message));
+            }
+            None => {}
+        }
+    }
 }
 
 /// A call to `__tls_get_addr` for one of the image's own variables is only that variable's address.

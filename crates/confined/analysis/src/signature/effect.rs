@@ -36,7 +36,7 @@ pub enum Yield {
     Leftover(Option<u8>),
 }
 
-fn reads_of(abi: &Abi, slots: impl IntoIterator<Item = Slot>) -> Reads {
+pub fn reads_of(abi: &Abi, slots: impl IntoIterator<Item = Slot>) -> Reads {
     slots.into_iter().fold(Reads::default(), |all, slot| match slot.storage {
         Storage::Register(register) => {
             all | Reads::of(register, slot.size) | Reads { any: abi.covered(&slot), ..Reads::default() }

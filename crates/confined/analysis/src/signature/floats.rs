@@ -126,14 +126,19 @@ pub fn left(abi: &Abi, body: &Body) -> Reads {
     if steps.iter().any(is_made) || left.any.count_ones() == 1 { left } else { Reads::default() }
 }
 
-/// Those of the registers of floating-point results that the code after a call reads.
-pub fn read_after(abi: &Abi, body: &Body, call: usize) -> Reads {
+/// Those of the registers of floating-point results that the code after a call reads, or returns as its `own` results.
+pub fn read_after(abi: &Abi, body: &Body, call: usize, own: &[Slot]) -> Reads {
+    let returned = super::effect::reads_of(abi, own.iter().copied());
+    if let Kind::TailCall(_) = body.steps[call].kind {
+        return returned;
+    }
     let results = abi.float_results.iter().map(|it| bit(*it)).sum::<u64>();
     let mut pending = Vec::from_iter(body.successors(call).map(|next| (next, results)));
     let (mut read, mut seen) = (Reads::default(), Vec::new());
     while let Some((index, unchanged)) = pending.pop() {
         let step = &body.steps[index];
         read |= reads_through_copy(&body.steps, index, step.reads).only(unchanged);
+        read |= returned.only(if step.kind == Kind::Return { unchanged } else { 0 });
         if step.callee().is_none() && !seen.contains(&index) && seen.len() < 2 * REACH {
             seen.push(index);
             pending.extend(body.successors(index).map(|next| (next, unchanged & !step.writes)));

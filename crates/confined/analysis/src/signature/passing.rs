@@ -20,9 +20,31 @@ pub struct Passed {
     pub has_callers: bool,
     /// It may also be called from where we cannot see.
     pub escapes: bool,
+    /// What such callers get in several registers, because a callee leaves that there.
+    pub results: Reads,
 }
 
 impl Solver<'_, '_> {
+    /// Fills in `results`, once `escapes` is known.
+    pub fn find_passed_results(&self, levels: &[Vec<usize>], passed: &mut [Passed]) {
+        let later = self.abi.float_results.iter().skip(1).map(|it| bit(*it)).sum::<u64>()
+            | bit(self.abi.second_result);
+        let mut handed = vec![Reads::default(); self.nodes.len()];
+        for &function in
+            levels.iter().flatten().filter(|_| !self.abi.has_many_results && !self.abi.positional)
+        {
+            let node = &self.nodes[function];
+            let callees = node.summary.ends_with.iter().map(|it| node.callees[*it as usize] as usize);
+            let results = callees.filter_map(|it| Some(self.nodes.get(it)?.solved.wanted | handed[it]));
+            let mut results = results.filter(|it| it.any & later != 0 && it.any & self.abi.remainder == 0);
+            handed[function] =
+                results.find(|it| it.any & self.effects[function].spoils == 0).unwrap_or_default();
+            if passed[function].escapes || !passed[function].has_callers {
+                passed[function].results = handed[function];
+            }
+        }
+    }
+
     /// `imported` says how many words each import takes on the stack, if that is known.
     pub fn find_passed(&self, levels: &[Vec<usize>], imported: &[Option<i32>]) -> Vec<Passed> {
         let (count, arguments) = (self.nodes.len(), self.abi.argument_registers());

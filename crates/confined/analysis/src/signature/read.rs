@@ -56,7 +56,9 @@ fn stack_parameters(abi: &Abi, summary: &Summary, words: i32) -> Vec<Slot> {
         let read = summary.stack_reads.iter().filter(|read| read.0 == place).map(|read| read.1).max();
         let has_more =
             summary.stack_reads.iter().any(|it| (place + 1..place + i32::from(word)).contains(&it.0));
-        let read = read.filter(|size| *size >= word || !has_more);
+        // A tail call's arguments can lie where others did.
+        let has_next = summary.stack_reads.iter().any(|it| it.0 == place + i32::from(word));
+        let read = read.filter(|size| (*size >= word || !has_more) && (*size <= word || !has_next));
         let size = match read {
             // x86 has doubles and long doubles at any multiple of its word.
             Some(size @ (8 | 10)) if abi.return_address_size > 0 => size,
@@ -111,6 +113,13 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
     // An argument of eight bytes leaves the last register unused, and goes on the stack.
     let skips_last =
         abi.word == 4 && abi.link.is_some() && integers + 1 == registers.len() && is_plain && !variadic;
+    // So does a structure of two words on x86-64.
+    let skips_last = skips_last
+        || (abi.float_count.is_some()
+            && words >= 2
+            && integers + 1 == registers.len()
+            && is_plain
+            && reached.is_none());
     if summary.structure_from.is_some()
         || (words > 0 && (abi.positional || skips_last || (fills_registers && !abi.has_many_results)))
     {
@@ -151,9 +160,7 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         stack_reads().any(|it| it.1 == 10) && stack_reads().all(|it| (it.0 - first) % 16 == 0 && it.1 == 10);
     let whole = |index| Slot { storage: Storage::Stack(first + index * word), size: abi.word, float: false };
     let mut structure = summary.structure_from.map(Storage::Register);
-    // A structure of two words goes there if only one register is left.
-    let is_pair = words == 2 && has_room && integers + 1 == registers.len() && !are_long_doubles;
-    if words == 2 && is_read_whole && has_room && !is_pair && (reached.is_none() || are_long_doubles) {
+    if words == 2 && is_read_whole && has_room && (reached.is_none() || are_long_doubles) {
         parameters.push(Slot { storage: Storage::Stack(first), size: 10, float: true });
     } else if structure.is_some() || (words > 0 && has_room && !variadic && !are_long_doubles) {
         structure = structure.or(Some(Storage::Stack(first)));
@@ -166,7 +173,12 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         structure = Some(Storage::Stack(first + if summary.pops == 4 { word } else { 0 }));
         parameters.extend((0..words.min(MAX_STRUCTURE_WORDS)).map(whole));
     } else {
-        parameters.extend(stack_parameters(abi, summary, words));
+        // With general registers to spare, they are the floats that have found none of their own.
+        let are_floats = floats > 0 && floats == abi.float_arguments.len() && integers < registers.len();
+        let on_stack = stack_parameters(abi, summary, words).into_iter();
+        parameters.extend(
+            on_stack.map(|it| Slot { float: it.float || (are_floats && abi.shows_float_sizes), ..it }),
+        );
     }
     parameters.extend(
         abi.result_pointer.filter(|it| reads.wide & bit(*it) != 0).map(|it| slot(abi, reads, it, false)),
@@ -187,7 +199,7 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         Yield::Leftover(_) => has_own_register,
         _ => false,
     };
-    let result = match if returns { result(abi, solved) } else { Returns::Unknown } {
+    let result = match if returns { result(abi, solved, passed.results) } else { Returns::Unknown } {
         Returns::Unknown
             if computes_none
                 // It may only copy memory through the register of floats.
@@ -241,8 +253,10 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
 }
 
 /// By what its callers read.
-fn result(abi: &Abi, solved: &Solved) -> Returns {
-    let wanted = solved.wanted;
+fn result(abi: &Abi, solved: &Solved, handed_on: Reads) -> Returns {
+    let seen = solved.wanted.without(solved.presumed) | handed_on;
+    let are_floats = matches!(super::floats::result(abi, seen), Some(Returns::Floats { .. }));
+    let wanted = if handed_on.is_empty() && !are_floats { solved.wanted } else { seen };
     let is_wanted = |register| wanted.any & bit(register) != 0;
     let last = abi.integer_arguments.iter().rposition(|it| abi.has_many_results && is_wanted(*it));
     let whole = |register| Slot { storage: Storage::Register(register), size: abi.word, float: false };

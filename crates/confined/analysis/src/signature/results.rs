@@ -15,6 +15,8 @@ struct Holds {
     leftover: bool,
     /// The other half of a pair is missing.
     single: bool,
+    /// On some path, it is there for certain.
+    paired: bool,
     /// The register of floating-point results has been written.
     float: bool,
     /// The last call has left a value on x87's stack, and nothing has taken that.
@@ -31,6 +33,7 @@ impl Holds {
             other: self.other || other.other,
             leftover: self.leftover || other.leftover,
             single: self.single || other.single,
+            paired: self.paired || other.paired,
             float: self.float || other.float,
             extended: self.extended || other.extended,
             narrow: self.narrow || other.narrow,
@@ -43,7 +46,12 @@ impl Holds {
 fn read_as_they_came(function: Inside) -> u64 {
     let blocks = &function.graph.blocks;
     let both = function.abi.result_registers() & function.abi.argument_registers();
-    let read = blocks.iter().fold(0, |all, block| all | block.reads.any) & both;
+    // It may as well hand the first to the function that it ends in.
+    let reads = |block: &Block| match block.exit {
+        super::Exit::TailCall(_) => block.reads.any | bit(function.abi.result) & !block.writes,
+        _ => block.reads.any,
+    };
+    let read = blocks.iter().fold(0, |all, block| all | reads(block)) & both;
     if read == 0 {
         return 0;
     }
@@ -56,7 +64,7 @@ fn read_as_they_came(function: Inside) -> u64 {
     blocks
         .iter()
         .zip(unchanged)
-        .fold(0, |all, (block, unchanged)| all | block.reads.any & unchanged.unwrap_or(0))
+        .fold(0, |all, (block, unchanged)| all | reads(block) & unchanged.unwrap_or(0))
 }
 
 /// The effect's `spoils`, `yields`, `narrow` and `floats`.
@@ -97,7 +105,9 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
             }
         };
         let takes_it = abi.extended_result.is_some_and(|it| block.reads.any & bit(it) != 0);
-        (spoilt & !block.writes, Holds { extended: extended && !takes_it, ..holds })
+        let paired =
+            block.exit == super::Exit::Return && block.leaves_second == Some(true) && block.result.size > 0;
+        (spoilt & !block.writes, Holds { extended: extended && !takes_it, paired, ..holds })
     };
     let called = |effect: &Effect, (spoilt, before): (u64, Holds)| {
         let plain = Holds { single: true, size: abi.word, ..Holds::default() };
@@ -120,8 +130,11 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
     let yields = match returned {
         _ if returned.extended || function.graph.leaves_x87_result => Yield::Extended,
         Holds { nothing: true, .. } => Yield::Nothing,
-        Holds { size: 1.., unread, other, single: false, .. }
-            if (unread || !other) && !abi.positional && !abi.has_many_results =>
+        Holds { size: 1.., unread, other, single, paired, .. }
+            if (!single || (paired && spoilt & bit(abi.second_result) == 0))
+                && (unread || !other)
+                && !abi.positional
+                && !abi.has_many_results =>
         {
             Yield::Pair
         }

@@ -102,11 +102,12 @@ pub fn solve(
         stale = solver.retract(&stale, doubted);
     }
     solver.spread(&levels, stale);
-    let passed = solver.find_passed(&levels, &solver.imported_stack_words(&imports));
+    let mut passed = solver.find_passed(&levels, &solver.imported_stack_words(&imports));
+    passed.iter_mut().zip(&solver.nodes).for_each(|(it, node)| it.escapes = escaping.contains(&node.entry));
+    solver.find_passed_results(&levels, &mut passed);
     let Solver { abi, nodes, effects, .. } = solver;
     let finish = |(((node, effect), passed), returns): (((Node, Effect), Passed), bool)| {
         (node.solved.effect, *node.graph) = (effect, None);
-        let passed = Passed { escapes: escaping.contains(&node.entry), ..passed };
         read::signature(abi, node.summary, node.solved, passed, returns)
     };
     nodes.into_par_iter().zip(effects).zip(passed).zip(returns).map(finish).collect()

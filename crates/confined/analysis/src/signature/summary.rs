@@ -1,5 +1,7 @@
 //! The little that the solver must know of every function, whether or not it looks into that one.
 
+use std::collections::BTreeSet;
+
 use program::Address;
 use program::processor::Registers;
 use serde::{Deserialize, Serialize};
@@ -36,6 +38,8 @@ pub struct Summary {
     pub may_be_variadic: bool,
     /// The callees of its tail calls. Sorted.
     pub jumps_to: Vec<u32>,
+    /// Those, and the callees that it returns straight after. Sorted.
+    pub ends_with: Vec<u32>,
     pub branches: bool,
     graph_digest: u64,
 }
@@ -59,7 +63,18 @@ impl Summary {
         let jump = |block: &super::graph::Block| {
             if let Exit::TailCall(callee) = block.exit { Some(callee) } else { None }
         };
-        let jumps_to = std::collections::BTreeSet::from_iter(graph.blocks.iter().filter_map(jump));
+        let jumps_to = BTreeSet::from_iter(graph.blocks.iter().filter_map(jump));
+        let last_call = |(index, block): (usize, &super::graph::Block)| {
+            let only_returns = |next: usize| {
+                graph.blocks[next].exit == Exit::Return
+                    && graph.blocks[next].writes & abi.result_registers() == 0
+            };
+            let Exit::Call(callee) = block.exit else { return None };
+            graph.successors(index).next().is_some_and(only_returns).then_some(callee)
+        };
+        let ends_with = BTreeSet::from_iter(
+            graph.blocks.iter().enumerate().filter_map(last_call).chain(jumps_to.iter().copied()),
+        );
         let structure_from = structure_from(world, body);
         let summary = Self {
             callees,
@@ -76,6 +91,7 @@ impl Summary {
             is_unsure: body.frame.is_unsure,
             may_be_variadic: body.frame.address_taken.is_some() && may_be_variadic(abi, body),
             jumps_to: jumps_to.into_iter().collect(),
+            ends_with: ends_with.into_iter().collect(),
             branches: graph.blocks.len() > 1,
             graph_digest: crate::digest(&graph),
         };

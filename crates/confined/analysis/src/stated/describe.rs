@@ -171,12 +171,10 @@ pub fn declared_function(world: &World, prototype: &Prototype, name: &str) -> De
             let result = match result {
                 Returns::In(slot) => of(slot),
                 Returns::Unknown | Returns::Nothing => Type::Void,
-                Returns::Floats { count, size } => {
-                    Type::Record(program::syntax::results_name(&vec![
+                Returns::Floats { count, size } => Type::Record(program::syntax::results_name(&vec![
                         Type::Float(*size);
                         usize::from(*count)
-                    ]))
-                }
+                    ])),
                 Returns::Pair(..) if world.abi.word == 4 => Type::Unknown(8),
                 Returns::Pair(..) | Returns::Several(_) => Type::Unknown(world.abi.word.into()),
             };

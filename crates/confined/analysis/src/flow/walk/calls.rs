@@ -5,13 +5,14 @@ use program::{Address, Arch, Platform, ReferenceKind, Span, ThreadSlot};
 use super::Walk;
 use crate::flow::state::{State, Value};
 use crate::flow::{Callee, Fate, Kind, Mention, Step, World};
-use crate::isa::ir::{Control, Role, bit};
+use crate::isa::ir::{Control, Operand, Role, bit};
 
 /// Library functions that exit when their first argument is not zero.
 const EXIT_ON_STATUS: &[&str] = &["error", "error_at_line"];
 /// As an instruction it would test flags, which a call leaves undefined.
 const THUMB_FILLER: u64 = 0xd4d4;
 const MAX_EPILOGUE: usize = 24;
+const MAX_TO_NEXT_CALL: usize = 160;
 
 impl Walk<'_> {
     pub(super) fn call(
@@ -123,15 +124,26 @@ impl Walk<'_> {
         let (mut at, mut probe) = (self.body.steps[call].end(), State::at_depth(world, 0));
         // How much the next instructions release, and how much all up to a return do, if that comes before another call.
         let (mut soon, mut in_all, mut is_straight) = (None, None, true);
-        for count in 0..MAX_EPILOGUE {
+        let mut at_next_call = None;
+        let is_windows = world.memory.image.platform == Platform::Windows;
+        for count in 0..if is_windows { MAX_EPILOGUE } else { MAX_TO_NEXT_CALL } {
             if !world.decoder.lift(at, &mut self.lifted) {
                 break;
             }
             match (self.lifted.control, self.lifted.condition) {
                 (Control::Next, _) => _ = probe.run(world, &self.lifted, &mut self.room, &mut ()),
                 (Control::Jump(_), Some(_)) => is_straight = false,
+                (Control::Jump(Operand::Relative(to)), None)
+                    if !is_windows && !world.entries.contains(Address(to)) =>
+                {
+                    (at, is_straight) = (Address(to), false);
+                    continue;
+                }
                 (control, _) => {
-                    in_all = probe.depth(world).filter(|_| control == Control::Return);
+                    let is_last = control == Control::Return
+                        || (!is_windows && matches!(control, Control::Jump(Operand::Relative(_))));
+                    in_all = probe.depth(world).filter(|_| is_last);
+                    at_next_call = probe.depth(world).filter(|_| matches!(control, Control::Call(_)));
                     break;
                 }
             }
@@ -148,10 +160,17 @@ impl Walk<'_> {
         let balance =
             in_all.zip(self.body.steps[call].depth).map(|(released, depth)| -i64::from(released + depth));
         match balance {
-            Some(exact) if exact == 0 || exact == pushed => exact,
+            Some(exact) if exact == 0 || (exact == pushed && is_windows) => exact,
             // Elsewhere only a function that returns a structure takes anything: the pointer to that.
-            _ if world.memory.image.platform != Platform::Windows => {
-                balance.filter(|it| *it == 4).unwrap_or(0)
+            _ if !is_windows => {
+                // The stack is a multiple of 16 at each call, and compilers release as much after one.
+                let is_aligned = self.body.steps[call].depth.is_some_and(|it| it.rem_euclid(16) == 12);
+                let lacks_word = at_next_call.or(soon).is_some_and(|it| it.rem_euclid(16) == 12);
+                if balance == Some(4) || (balance.is_none() && is_aligned && lacks_word && pushed > 0) {
+                    4
+                } else {
+                    0
+                }
             }
             _ if soon.is_some_and(|released| i64::from(released) >= pushed) => 0,
             _ => pushed,

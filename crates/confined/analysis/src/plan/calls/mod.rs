@@ -260,9 +260,9 @@ impl<'f> Finder<'f, '_> {
         let told = crate::signature::counted_floats(self.world, &self.body.steps[..=index]).map(|it| it.any);
         let is_unknown = call.callee.prototype == Prototype::Unknown;
         let passed_on = if is_unknown { registers_of(abi, &self.own) & held.intact } else { 0 };
-        let finds_floats = is_unknown && told.is_none() && abi.shows_float_sizes && !abi.positional;
+        let finds_floats = is_unknown && abi.shows_float_sizes && !abi.positional;
         if finds_floats {
-            call.more.extend(self.float_arguments(held, carriers));
+            call.more.extend(self.float_arguments(held, told.unwrap_or(0), carriers));
         } else {
             let floats = abi.float_arguments.iter().filter(|it| taken & bit(**it) == 0 && !abi.positional);
             let floats = floats.take_while(|it| (told.unwrap_or(0) | passed_on) & bit(**it) != 0);
@@ -350,9 +350,9 @@ impl<'f> Finder<'f, '_> {
     }
 
     /// All up to the last that is set and never read, and then the next for as long as each holds a value.
-    fn float_arguments(&self, held: Held, carriers: u64) -> Vec<Slot> {
+    fn float_arguments(&self, held: Held, told: u64, carriers: u64) -> Vec<Slot> {
         let (abi, registers) = (self.world.abi, self.world.abi.float_arguments);
-        let is_certain = |it: &Register| held.unread & held.defined & bit(*it) != 0;
+        let is_certain = |it: &Register| (held.unread | told) & held.defined & bit(*it) != 0;
         let certain = registers.iter().rposition(is_certain).map_or(0, |last| last + 1);
         let is_passed = |(position, it): &(usize, &Register)| {
             *position < certain || held.defined & held.scalar & !carriers & bit(**it) != 0
@@ -366,12 +366,13 @@ impl<'f> Finder<'f, '_> {
     /// The core often misses a result on x87's stack, or one in several floating-point registers.
     fn with_result(&self, index: usize, mut call: Call) -> Call {
         let abi = self.world.abi;
+        let own = self.plan.callee(self.plan.entry).map_or(&[][..], |it| &it.results);
         let result = match abi.extended_result {
             _ if call.callee.prototype != Prototype::Unknown => return call,
             Some(register) if crate::signature::takes_x87_result(self.body, index) => {
                 Returns::In(Slot { storage: Storage::Register(register), size: 10, float: true })
             }
-            _ => match floats::result(abi, floats::read_after(abi, self.body, index)) {
+            _ => match floats::result(abi, floats::read_after(abi, self.body, index, own)) {
                 Some(several @ Returns::Floats { .. }) if abi.shows_float_sizes => several,
                 _ => return call,
             },

@@ -42,13 +42,19 @@ impl Converter<'_> {
             }
             _ => Vec::new(),
         };
+        let slots = self.plan.passing(site, direct).map_or(Vec::new(), |it| it.slots);
+        let in_registers =
+            slots.iter().skip(named.len()).take_while(|it| matches!(it.storage, Storage::Register(_)));
+        let mut kinds = [named.clone(), in_registers.map(|it| Some(it.float)).collect()].concat();
         for position in self.plan.passing(site, direct).into_iter().flat_map(|it| it.structure) {
             named.resize(named.len().max(position + 1), None);
-            named[position] = Some(false);
+            kinds.resize(kinds.len().max(position + 1), None);
+            kinds[position] = Some(false);
         }
-        let arguments = Vec::from_iter(
-            arguments.into_iter().enumerate().map(|(index, it)| self.argument(it, named.get(index).copied())),
-        );
+        let arguments =
+            Vec::from_iter(arguments.into_iter().enumerate().map(|(index, it)| {
+                self.argument(it, index < named.len(), kinds.get(index).copied().flatten())
+            }));
         let is_direct = direct.is_some();
         let callee = if is_direct { callee } else { self.callable(callee, &arguments, result.as_ref()) };
         let is_plain = !is_direct
@@ -132,8 +138,7 @@ impl Converter<'_> {
     }
 
     /// A prototype converts a named argument. Any other is passed as its own type has it.
-    fn argument(&mut self, argument: Expression, is_float: Option<Option<bool>>) -> Expression {
-        let (is_named, is_float) = (is_float.is_some(), is_float.flatten());
+    fn argument(&mut self, argument: Expression, is_named: bool, is_float: Option<bool>) -> Expression {
         let is_general = matches!(argument.kind, ExpressionKind::Promotion(_)) || is_float == Some(false);
         let value = self.value(argument);
         let value = match value.meant.as_ref().unwrap_or(&value.ty).plain() {
@@ -182,7 +187,10 @@ impl Converter<'_> {
                 return self.on_lanes(intrinsic, operands, stated);
             }
             let is_float = matches!(intrinsic, Intrinsic::Repeated(_)).then_some(Some(false));
-            let operands = operands.into_iter().map(|it| self.argument(it, is_float)).collect();
+            let operands = operands
+                .into_iter()
+                .map(|it| self.argument(it, is_float.is_some(), is_float.flatten()))
+                .collect();
             let value = self.result(ExpressionKind::Intrinsic(intrinsic, operands), ty);
             return match stated.filter(|_| value.size > 0) {
                 Some(ty) if self.typing.value_size(&ty) < value.size => {

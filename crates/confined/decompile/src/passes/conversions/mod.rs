@@ -23,7 +23,7 @@ use program::nesting::with_stack;
 use program::syntax::{
     Case, Expression, ExpressionKind, Integer, IntegerType, PartMut, Statement, StatementKind, TypeId, Typing,
 };
-use program::{Type, Variable};
+use program::{Storage, Type, Variable};
 
 use crate::work::Work;
 
@@ -45,12 +45,13 @@ pub fn run(work: &mut Work) {
         _ => ty.clone(),
     };
     work.variables.iter_mut().for_each(|it| it.ty = widen(&it.ty));
-    let function = &mut work.function;
-    let result = signed_if_negative(function).unwrap_or(widen(function.ty(function.result)));
-    let types = std::mem::take(&mut function.types);
     let abi = program::processor::Abi::of(work.image);
     let float_registers =
         if abi.positional || abi.own_address.is_some() { 0 } else { abi.float_arguments.len().min(8) };
+    keep_out_of_float_registers(work, float_registers);
+    let function = &mut work.function;
+    let result = signed_if_negative(function).unwrap_or(widen(function.ty(function.result)));
+    let types = std::mem::take(&mut function.types);
     let mut converter =
         Converter { typing, plan: work.plan, types, variables: &work.variables, float_registers };
     function.result = converter.id(&result);
@@ -60,6 +61,24 @@ pub fn run(work: &mut Work) {
     }
     function.each_block_mut(&mut |block| block.iter_mut().for_each(|it| converter.statement(it, &result)));
     function.types = converter.types;
+}
+
+/// C would pass a parameter in a floating-point register if it were a float, and one were free.
+fn keep_out_of_float_registers(work: &mut Work, float_registers: usize) {
+    let Some(own) = work.plan.callee(work.plan.entry) else { return };
+    let program::Prototype::Inferred { parameters: slots, .. } = &own.prototype else { return };
+    let registers = program::processor::Registers::of(work.image.arch);
+    let has_room = slots.iter().filter(|it| it.float).count() < float_registers;
+    for variable in work.variables.iter_mut().filter(|it| it.is_parameter) {
+        let in_register =
+            variable.id.register_at_entry().and_then(|it| registers.number(it)).map(Storage::Register);
+        let storage = in_register.or(variable.id.stack_offset().filter(|_| has_room).map(Storage::Stack));
+        let is_general = slots.iter().any(|it| Some(it.storage) == storage && !it.float)
+            && own.parameter_types.iter().all(|it| Some(it.0) != storage);
+        if is_general && matches!(variable.ty, Type::Float(4 | 8)) {
+            variable.ty = Type::Unknown(variable.size);
+        }
+    }
 }
 
 /// Of a result of unknown type, only a function that returns a small negative number shows the sign.
@@ -160,9 +179,13 @@ impl Converter<'_> {
         let mut labels = Vec::from_iter(cases.iter_mut().flat_map(|it| &mut it.values));
         for label in &mut labels {
             **label = label.uncast().clone();
-            if label.kind == ExpressionKind::Null {
-                label.kind = ExpressionKind::Integer(Integer::default());
-            }
+            let bits = match label.kind {
+                ExpressionKind::Null => 0,
+                ExpressionKind::Float { value, size: 4 } => (value as f32).to_bits().into(),
+                ExpressionKind::Float { value, .. } => value.to_bits(),
+                _ => continue,
+            };
+            **label = Expression::new(ExpressionKind::Integer(Integer::new(bits.into())), None);
         }
         let number =
             |label: &Expression| if let ExpressionKind::Integer(it) = label.kind { Some(it) } else { None };

@@ -184,6 +184,17 @@ impl Converter<'_> {
         self.computed(ExpressionKind::Unary(operator, Box::new(operand.expression)), ty, operand.size)
     }
 
+    /// Without a cast that only makes a float wider.
+    fn unwidened(&mut self, value: Value) -> Value {
+        let ExpressionKind::Cast(_, inner) = &value.expression.kind else { return value };
+        match (self.ty(inner.ty), &value.ty) {
+            (Some(own @ Type::Float(size)), &Type::Float(wider)) if size < wider => {
+                Value { expression: (**inner).clone(), ..self.whole(ExpressionKind::Null, own) }
+            }
+            _ => value,
+        }
+    }
+
     /// Adding a negative number or a negation reads better as a subtraction.
     pub(super) fn without_minus(&mut self, term: Value) -> (Binary, Value) {
         match term.expression.kind {
@@ -242,6 +253,9 @@ impl Converter<'_> {
         if is_float(code) {
             let (left, right) = (self.float(left), self.float(right));
             let ty = left.ty.clone();
+            // One operand in the wider type is enough.
+            let right = if left.ty == right.ty { self.unwidened(right) } else { right };
+            let left = if left.ty == right.ty { self.unwidened(left) } else { left };
             let kind = joined(operator, left, right);
             return if gives_truth(operator) { self.truth(kind) } else { self.whole(kind, ty) };
         }
@@ -400,8 +414,16 @@ impl Converter<'_> {
                 self.cast(value, Type::Float(size as u8))
             }
             Some(Opcode::Float2Float) => {
-                let value = self.float(value);
-                self.cast(value, Type::Float(size as u8))
+                let (value, size) = (self.float(value), size as u8);
+                match value.expression.uncast().kind {
+                    // x87 has instructions for these two.
+                    ExpressionKind::Integer(Integer {
+                        magnitude: it @ (0 | 1), is_negative: false, ..
+                    }) if size <= 8 && value.size == 10 => {
+                        self.whole(ExpressionKind::Float { value: it as f64, size }, Type::Float(size))
+                    }
+                    _ => self.cast(value, Type::Float(size)),
+                }
             }
             Some(Opcode::Trunc) => {
                 let value = self.float(value);

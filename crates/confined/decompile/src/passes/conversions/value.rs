@@ -5,7 +5,7 @@
 //! products need only the low bytes. Comparisons, divisions, right shifts and extensions need a fit.
 
 use program::Type;
-use program::syntax::{Binary, Expression, ExpressionKind, Integer, IntegerType, Typing, Unary};
+use program::syntax::{Binary, Expression, ExpressionKind, Integer, IntegerType, Intrinsic, Typing, Unary};
 
 use super::Converter;
 
@@ -347,6 +347,11 @@ impl Converter<'_> {
             Type::Void => value,
             Type::Float(_) => self.float(value),
             Type::Record(_) if value.ty.plain() == ty.plain() => value,
+            // A 32-bit processor has no integer as large as its structures.
+            Type::Record(_) if value.size > 8 && is_zero(value.expression.uncast()) => {
+                let zero = Expression::new(ExpressionKind::Integer(Integer::default()), None);
+                self.whole(ExpressionKind::Intrinsic(Intrinsic::Words(1), vec![zero]), ty.clone())
+            }
             Type::Record(_) => {
                 let value = self.exact(value);
                 self.reinterpreted(value, ty.clone())
@@ -362,4 +367,8 @@ impl Converter<'_> {
         };
         value.expression
     }
+}
+
+fn is_zero(expression: &Expression) -> bool {
+    matches!(expression.kind, ExpressionKind::Integer(Integer { magnitude: 0, .. }))
 }

@@ -107,6 +107,7 @@ impl Lowerer<'_, '_> {
             {
                 Node::Constant(0)
             }
+            (Intrinsic::Words(1), [only]) => self.value(only)?.node,
             _ if let Some(value) = intrinsic.when_undisturbed() => Node::Constant(value.into()),
             _ => return self.on_values(intrinsic, operands, stated),
         };
