@@ -203,6 +203,7 @@ impl<'a> World<'a> {
             {
                 Some(4)
             }
+            Callee::Unknown if image.arch == Arch::X86 => None,
             _ if (image.arch, image.platform) != (Arch::X86, Platform::Windows)
                 && !matches!(callee, Callee::Code(_)) =>
             {

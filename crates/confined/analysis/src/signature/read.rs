@@ -152,15 +152,13 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
     }
     // With registers to spare, x86-64 passes only structures and long doubles on the stack.
     let stack_reads = || summary.stack_reads.iter().filter(|it| it.0 >= first);
-    let is_read_whole = stack_reads().all(|it| (it.0 == first && it.1 >= 8) || it.0 == first + 8)
-        && stack_reads().map(|it| it.0).min().is_none_or(|lowest| lowest == first);
     let has_room =
         abi.float_count.is_some() && integers < registers.len() && floats < abi.float_arguments.len();
     let are_long_doubles =
         stack_reads().any(|it| it.1 == 10) && stack_reads().all(|it| (it.0 - first) % 16 == 0 && it.1 == 10);
     let whole = |index| Slot { storage: Storage::Stack(first + index * word), size: abi.word, float: false };
     let mut structure = summary.structure_from.map(Storage::Register);
-    if words == 2 && is_read_whole && has_room && (reached.is_none() || are_long_doubles) {
+    if words == 2 && has_room && are_long_doubles {
         parameters.push(Slot { storage: Storage::Stack(first), size: 10, float: true });
     } else if structure.is_some() || (words > 0 && has_room && !variadic && !are_long_doubles) {
         structure = structure.or(Some(Storage::Stack(first)));

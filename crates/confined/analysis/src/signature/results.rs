@@ -46,9 +46,11 @@ impl Holds {
 fn read_as_they_came(function: Inside) -> u64 {
     let blocks = &function.graph.blocks;
     let both = function.abi.result_registers() & function.abi.argument_registers();
-    // It may as well hand the first to the function that it ends in.
+    // It may as well hand the first value to the function that it ends in.
+    let handed =
+        bit(function.abi.result) | if function.abi.word == 4 { bit(function.abi.second_result) } else { 0 };
     let reads = |block: &Block| match block.exit {
-        super::Exit::TailCall(_) => block.reads.any | bit(function.abi.result) & !block.writes,
+        super::Exit::TailCall(_) => block.reads.any | handed & !block.writes,
         _ => block.reads.any,
     };
     let read = blocks.iter().fold(0, |all, block| all | reads(block)) & both;

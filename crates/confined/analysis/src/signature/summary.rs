@@ -67,7 +67,7 @@ impl Summary {
         let last_call = |(index, block): (usize, &super::graph::Block)| {
             let only_returns = |next: usize| {
                 graph.blocks[next].exit == Exit::Return
-                    && graph.blocks[next].writes & abi.result_registers() == 0
+                    && graph.blocks[next].writes & abi.result_registers() & !abi.remainder == 0
             };
             let Exit::Call(callee) = block.exit else { return None };
             graph.successors(index).next().is_some_and(only_returns).then_some(callee)

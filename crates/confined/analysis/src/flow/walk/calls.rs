@@ -164,7 +164,7 @@ impl Walk<'_> {
             // Elsewhere only a function that returns a structure takes anything: the pointer to that.
             _ if !is_windows => {
                 // The stack is a multiple of 16 at each call, and compilers release as much after one.
-                let is_aligned = self.body.steps[call].depth.is_some_and(|it| it.rem_euclid(16) == 12);
+                let is_aligned = self.body.steps[call].depth.is_some_and(|it| it.rem_euclid(16) == 4);
                 let lacks_word = at_next_call.or(soon).is_some_and(|it| it.rem_euclid(16) == 12);
                 if balance == Some(4) || (balance.is_none() && is_aligned && lacks_word && pushed > 0) {
                     4

@@ -10,7 +10,9 @@ mod system;
 mod x86;
 
 use program::plan::{Call, Callee as Known, Plan, Rewrite};
-use program::{Address, Arch, Parameter, Platform, Prototype, Returns, Slot, Storage, Warning};
+use program::{
+    Address, Arch, Parameter, Platform, Prototype, ReferenceKind, Returns, Slot, Storage, Warning,
+};
 use rustc_hash::FxHashMap;
 
 use self::held::Held;
@@ -310,6 +312,19 @@ impl<'f> Finder<'f, '_> {
             let words = self.released_after(index) / i32::from(abi.word);
             call.more.extend(self.stack_slots(named_words as i32, words));
             call.is_complete = words > 0;
+        } else if finds_floats && call.more.iter().any(|it| it.float) {
+            // The core would look for further arguments in floating-point registers first.
+            let skips_last = abi.word == 4 && first + count + 1 == registers.len() && stored.len() > 1;
+            let is_full =
+                !has_room || skips_last || abi.free_float(registers_of(abi, &call.more), 8).is_none();
+            call.more.extend(stored.iter().filter(|_| is_full).enumerate().filter_map(|(index, it)| {
+                match index {
+                    0 if skips_last => Some(Slot { size: 8, ..*it }),
+                    1 if skips_last && stored[0].size == 4 => None,
+                    _ => Some(Slot { float: has_room && !skips_last, ..*it }),
+                }
+            }));
+            call.is_complete = true;
         } else if abi.word == 4 && named_words == 0 && call.more.iter().all(|it| !it.float) {
             // The core stops looking at a word or a register that such an argument has left unused.
             match (registers.len() - first - count, &stored[..]) {
@@ -335,6 +350,13 @@ impl<'f> Finder<'f, '_> {
         if let Some(register) = abi.result_pointer.filter(is_result_address).filter(|_| !is_declared) {
             call.more.push(Slot { storage: Storage::Register(register), size: abi.word, float: false });
             call.callee.result_address = Some(Storage::Register(register));
+        }
+
+        let is_callers = |it: &Step| matches!(it.slot, Some((place, ReferenceKind::Write)) if place >= abi.first_stack_argument);
+        let mut run = self.body.steps[..index].iter().rev().take_while(|it| it.kind == Kind::Plain);
+        if is_unknown && matches!(step.kind, Kind::TailCall(_)) && run.any(is_callers) {
+            let message = "this call also passes arguments on the stack, in the place of the function's own";
+            self.warnings.push(Warning::at(step.address, message));
         }
 
         let next = registers.get(first + count).map_or(0, |it| bit(*it));

@@ -30,7 +30,7 @@ impl Converter<'_> {
         };
         let is_inferred = matches!(known, Some(Prototype::Inferred { .. }));
         // For each named parameter, whether it is a float, if that is known.
-        let mut named = match known {
+        let named = match known {
             Some(Prototype::Declared { parameters, .. }) => {
                 Vec::from_iter(parameters.iter().map(|it| Some(matches!(it.ty.plain(), Type::Float(_)))))
             }
@@ -42,19 +42,24 @@ impl Converter<'_> {
             }
             _ => Vec::new(),
         };
-        let slots = self.plan.passing(site, direct).map_or(Vec::new(), |it| it.slots);
-        let in_registers =
-            slots.iter().skip(named.len()).take_while(|it| matches!(it.storage, Storage::Register(_)));
-        let mut kinds = [named.clone(), in_registers.map(|it| Some(it.float)).collect()].concat();
-        for position in self.plan.passing(site, direct).into_iter().flat_map(|it| it.structure) {
-            named.resize(named.len().max(position + 1), None);
+        let (slots, structure) =
+            self.plan.passing(site, direct).map(|it| (it.slots, it.structure)).unwrap_or_default();
+        let has_room = slots.iter().filter(|it| it.float).count() < self.float_registers;
+        let kind = |it: &Slot| {
+            (it.float || has_room || matches!(it.storage, Storage::Register(_))).then_some(it.float)
+        };
+        let mut kinds = Vec::from_iter(named.iter().copied().chain(slots.iter().skip(named.len()).map(kind)));
+        for &position in &structure {
             kinds.resize(kinds.len().max(position + 1), None);
             kinds[position] = Some(false);
         }
-        let arguments =
-            Vec::from_iter(arguments.into_iter().enumerate().map(|(index, it)| {
-                self.argument(it, index < named.len(), kinds.get(index).copied().flatten())
-            }));
+        let arguments = Vec::from_iter(arguments.into_iter().enumerate().map(|(index, it)| {
+            self.argument(
+                it,
+                index < named.len() || structure.contains(&index),
+                kinds.get(index).copied().flatten(),
+            )
+        }));
         let is_direct = direct.is_some();
         let callee = if is_direct { callee } else { self.callable(callee, &arguments, result.as_ref()) };
         let is_plain = !is_direct
