@@ -50,6 +50,13 @@ fn structures_are_passed_and_returned_by_value_when_they_are_rebuilt() {
 }
 
 #[test]
+fn floats_are_passed_and_returned_in_their_places_when_they_are_rebuilt() {
+    for target in [Target::Gcc, Target::Clang, X86, ARM, AARCH64] {
+        ["-O0", "-O2"].into_iter().for_each(|level| assert_rebuilds("floats.c", target, level));
+    }
+}
+
+#[test]
 fn idioms_mean_the_same_when_they_are_rebuilt() {
     for (target, level) in
         [(Target::Gcc, "-Os"), (Target::Clang, "-O2"), (X86, "-Os"), (ARM, "-O2"), (AARCH64, "-O2")]

@@ -34,6 +34,12 @@ const OF_ADDRESSES: &[Mend] = &[
 const OF_ORDER_AND_USE: &[Mend] = &[
     // An operation that is put between two others can get the number of the first. Two variables then seem not to overlap.
     ("block.cc", "ordafter/2 + ordbefore/2", "ordbefore + (ordafter - ordbefore) / 2"),
+    // Two stores of a value's halves become one at the place of the second, although a load between them may read the first.
+    (
+        "double.cc",
+        "if (curop == op1) continue;",
+        "if (curop == op1) continue; if (op1->code() == CPUI_STORE && curop->code() == CPUI_LOAD) return nullptr;",
+    ),
     // A value that takes over another's readers keeps its own record of which bits are used, and loses the others.
     (
         "funcdata_varnode.cc",

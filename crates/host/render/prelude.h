@@ -19,7 +19,7 @@
 // Its sums wrap, and it reads memory as any type. Clang takes these only as options.
 #pragma GCC optimize("wrapv", "no-strict-aliasing")
 #ifdef __i386__
-// Its casts round.
+// Its casts round. In return, a constant has x87's precision unless it is cast.
 #pragma GCC optimize("excess-precision=standard")
 #endif
 #endif

@@ -251,6 +251,8 @@ pub enum Rewrite {
     SystemCall,
     /// An x86 instruction with `rep`, and the size of its elements.
     Repeats(Repeated, u8),
+    /// One that copies so many words to the top of the stack does so one by one, since they are a call's arguments.
+    CopiesWords(u8),
     /// Does nothing but copy the second register to the first.
     Copy(u8, u8),
     /// A call that takes this register's value off the stack pointer.

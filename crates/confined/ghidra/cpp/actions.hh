@@ -243,7 +243,6 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       throw g::LowlevelError(string("the core has no action named ") + before);
   insertAfterEach(root, "restrictlocal", context, setWhetherStackPointerIsSaved<true>);
   insertAfterEach(root, "directwrite", context, keepSlotsThatCalleesFill);
-  insertAfterEach(root, "heritage", context, keepCopiedArguments);
   insertAfterEach(root, "heritage", context, joinComparisons);
   insertAfterEach(root, "infertypes", context, keepNumbers);
   insertAfterEach(root, "mergecopy", context, releaseSlots);

@@ -81,33 +81,6 @@ inline int keepSlotsThatCalleesFill(const Context & /*context*/, g::Funcdata &da
   return 0;
 }
 
-// A copy can fill the room for another call's arguments. The core takes that room for out of any callee's
-// reach, and would pass what an earlier call has left there.
-inline int keepCopiedArguments(const Context & /*context*/, g::Funcdata &data) {
-  g::AddrSpace *stack = data.getArch()->getStackSpace();
-  for (g::int4 index = 0; index < data.numCalls(); ++index) {
-    g::PcodeOp *call = data.getCallSpecs(index)->getOp();
-    if (call->numInput() != 4 || !call->getIn(3)->isConstant())
-      continue;
-    const g::Varnode *base = call->getIn(1);
-    g::uintb start = 0;
-    while (const g::PcodeOp *sum = base->getDef()) {
-      bool isSum = (sum->code() == g::CPUI_INT_ADD || sum->code() == g::CPUI_PTRSUB) && sum->getIn(1)->isConstant();
-      if (!isSum && sum->code() != g::CPUI_COPY)
-        break;
-      start += isSum ? sum->getIn(1)->getOffset() : 0;
-      base = sum->getIn(0);
-    }
-    if (!base->isSpacebase() || !base->isInput())
-      continue;
-    for (g::PcodeOp *op = call->previousOp(); op != nullptr && op->code() == g::CPUI_INDIRECT; op = op->previousOp())
-      if (op->getOut()->getSpace() == stack &&
-          stack->wrapOffset(op->getOut()->getOffset() - start) < call->getIn(3)->getOffset())
-        op->setNoIndirectCollapse();
-  }
-  return 0;
-}
-
 // The bytes that a load or a store accesses. A fixed address has no base.
 struct Access {
   const g::Varnode *base;

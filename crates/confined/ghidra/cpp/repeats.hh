@@ -14,6 +14,8 @@ public:
     g::VarnodeData count = whole("CX"), from = whole("SI"), to = whole("DI");
     auto scale = [&] { append(g::CPUI_INT_MULT, {count, constant(rewrite.size, word())}, count); };
     pcode.ops.clear();
+    if (rewrite.kind == RewriteKind::CopyWords)
+      return copyWords(rewrite.value);
     if (rewrite.kind == RewriteKind::Memcpy || rewrite.kind == RewriteKind::Memset)
       scale();
     callKeepingFlags(rewrite.value);
@@ -43,6 +45,19 @@ public:
 private:
   g::VarnodeData whole(const string &name) const {
     return sleigh.getRegister((word() == 8 ? "R" : "E") + name);
+  }
+
+  void copyWords(g::uintb count) const {
+    g::VarnodeData from = whole("SI"), to = whole("DI"), value = scratch(PASSING, word());
+    g::VarnodeData memory =
+        constant(reinterpret_cast<uintptr_t>(sleigh.getDefaultDataSpace()), sizeof(uintptr_t));
+    while (count-- > 0) {
+      append(g::CPUI_LOAD, {memory, from}, value);
+      append(g::CPUI_STORE, {memory, to, value});
+      append(g::CPUI_INT_ADD, {from, constant(word(), word())}, from);
+      append(g::CPUI_INT_ADD, {to, constant(word(), word())}, to);
+    }
+    append(g::CPUI_COPY, {constant(0, word())}, whole("CX"));
   }
 
   // Compilers put a move or a store between a comparison and its jump.

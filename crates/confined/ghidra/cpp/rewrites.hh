@@ -42,6 +42,7 @@ public:
     case RewriteKind::SystemCall:
       keepCondition();
       return append(g::CPUI_CALL, {code(rewrite.value)});
+    case RewriteKind::CopyWords:
     case RewriteKind::Memcpy:
     case RewriteKind::Memset:
     case RewriteKind::Fill:

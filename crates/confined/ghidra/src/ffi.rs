@@ -262,6 +262,7 @@ mod bridge {
         Return,
         SystemCall,
         /// These have the size of an element.
+        CopyWords,
         Memcpy,
         Memset,
         Fill,

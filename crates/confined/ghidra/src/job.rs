@@ -144,6 +144,7 @@ fn rewrite(host: &Host, address: Address, rewrite: Rewrite) -> ffi::Rewrite {
             size.into(),
             returns.into(),
         ),
+        Rewrite::CopiesWords(count) => (RewriteKind::CopyWords, count.into(), 0),
         Rewrite::Return => (RewriteKind::Return, 0, 0),
         Rewrite::SystemCall => (RewriteKind::SystemCall, host.instruction(), 0),
         Rewrite::Repeats(repeated, size) => {

@@ -206,7 +206,15 @@ impl Printer<'_> {
             | ExpressionKind::Constant(name)
             | ExpressionKind::ThreadLocal { name, .. } => self.word(name),
             ExpressionKind::Integer(integer) => self.text(&literals::integer(*integer)),
-            ExpressionKind::Float { value, size } => self.text(&literals::float(*value, *size)),
+            ExpressionKind::Float { value, size } => {
+                // For 32-bit x86, a compiler reads the digits in x87's precision.
+                let is_inexact =
+                    *size <= 8 && value.is_finite() && ((value * 64.0).fract() != 0.0 || value.abs() > 1e5);
+                if self.style == Style::Compiling && self.function.word == 4 && is_inexact {
+                    self.text(if *size == 4 { "(float)" } else { "(double)" });
+                }
+                self.text(&literals::float(*value, *size));
+            }
             ExpressionKind::Character { code, is_wide } => self.text(&literals::character(*code, *is_wide)),
             ExpressionKind::Text { text, is_wide, is_cut, .. } => {
                 self.text(&literals::text(text, *is_wide, *is_cut))

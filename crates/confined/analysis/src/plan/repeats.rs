@@ -5,13 +5,17 @@ use program::processor::x86::{RAX, RCX, RDI, RSI};
 use program::syntax::{Intrinsic, Repeated};
 use program::{Address, Arch, Parameter, Prototype, Storage, Type};
 
-use crate::flow::{Body, Tracer};
+use crate::flow::{Body, Kind, Tracer};
 use crate::isa::ir::{Role, bit, mask};
 use crate::isa::{Abi, StringOperation, string_operation};
+
+/// A larger structure is copied to a call's arguments by `inline_memcpy`.
+const MAX_COPIED_WORDS: u64 = 32;
 
 pub struct Repeat {
     pub step: usize,
     pub repeated: Repeated,
+    pub is_call: bool,
     /// How many bytes it writes, if that is fixed.
     pub written: Option<u64>,
 }
@@ -36,15 +40,31 @@ pub fn find(tracer: &mut Tracer, plan: &mut Plan) -> Vec<Repeat> {
             StringOperation::Compare if count > Some(0) && !is_read_after(body, step) => Repeated::Memcmp,
             StringOperation::Scan | StringOperation::Compare => continue,
         };
-        plan.rewrites.push((body.steps[step].address, Rewrite::Repeats(repeated, size)));
+        let words = count.filter(|it| (1..=MAX_COPIED_WORDS).contains(it) && size == word);
+        let is_argument = repeated == Repeated::Memcpy && fills_top_of_stack(body, step);
+        let words = words.filter(|_| is_argument).map(|it| it as u8);
+        let rewrite = words.map_or(Rewrite::Repeats(repeated, size), Rewrite::CopiesWords);
+        plan.rewrites.push((body.steps[step].address, rewrite));
         let writes = matches!(operation, StringOperation::Move | StringOperation::Store);
         found.push(Repeat {
             step,
             repeated,
+            is_call: words.is_none(),
             written: count.filter(|_| writes).and_then(|it| it.checked_mul(size.into())),
         });
     }
     found
+}
+
+/// Whether it writes where the stack pointer points, as it does to pass a structure.
+fn fills_top_of_stack(body: &Body, step: usize) -> bool {
+    let mut run = body.steps[..step].iter().rev().take_while(|it| it.kind == Kind::Plain);
+    let setter = run.find(|it| it.writes & bit(RDI) != 0);
+    // A local variable can lie there too. That stays, and the room for arguments is given up.
+    let depth = body.steps[step].depth;
+    let is_new = body.steps[..step].iter().any(|it| it.callee().is_some() && it.depth != depth)
+        || body.steps[step..].iter().any(|it| it.callee().is_some() && it.depth != depth);
+    setter.is_some_and(|it| it.points_at == Some(0)) && is_new
 }
 
 /// Whether any instruction reads what this one leaves in its registers.

@@ -93,46 +93,68 @@ pub fn size_written(steps: &[Step], index: usize) -> u8 {
     if is_single { 4 } else { 8 }
 }
 
-/// What the function writes to the registers of floating-point results just before a return, and never reads.
-pub fn left(abi: &Abi, body: &Body) -> Reads {
-    let (steps, results) =
-        (&body.steps[..body.reachable], abi.float_results.iter().map(|it| bit(*it)).sum::<u64>());
-    let mut left = Reads::default();
-    for (index, step) in
-        steps.iter().enumerate().filter(|it| abi.shows_float_sizes && it.1.writes & results != 0)
-    {
-        let next = |it: &usize| body.successors(*it).next().filter(|_| steps[*it].kind != Kind::Return);
-        let mut unread = step.writes & results;
-        for later in std::iter::successors(Some(index), next).skip(1).take(REACH).map(|it| &steps[it]) {
-            unread &= !(later.reads.any | later.writes);
-            match later.kind {
-                Kind::Return if !later.conditional => {
-                    let size = size_written(steps, index);
-                    left |= Reads {
-                        any: unread,
-                        word: unread,
-                        wide: if size == 8 { unread } else { 0 },
-                        maybe: 0,
-                    };
-                }
-                Kind::Plain | Kind::Jump(_) if !later.conditional && unread != 0 => {}
-                _ => break,
-            }
+/// Those of the registers that a step writes which nothing reads on the one way from there to a return.
+fn unread_at_return(body: &Body, index: usize, mut unread: u64) -> u64 {
+    let next = |it: &usize| body.successors(*it).next();
+    for step in std::iter::successors(next(&index), next).take(REACH).map(|it| &body.steps[it]) {
+        unread &= !(step.reads.any | step.writes);
+        match step.kind {
+            Kind::Return if !step.conditional => return unread,
+            Kind::Plain | Kind::Jump(_) if !step.conditional && unread != 0 => {}
+            _ => break,
         }
     }
-    // Hardened code clears every register that it has used.
-    let is_cleared = |it: &Step| it.writes & left.any != 0 && it.float_size == 0 && it.reads.any == 0;
-    let is_made = |it: &Step| it.writes & left.any != 0 && !is_cleared(it);
-    if steps.iter().any(is_made) || left.any.count_ones() == 1 { left } else { Reads::default() }
+    0
 }
 
-/// Those of the registers of floating-point results that the code after a call reads, or returns as its `own` results.
+/// Whether a copy is still in its register at a return. A compiler copies a value only to change it, or to put it in its place.
+fn is_returned(body: &Body, copy: usize) -> bool {
+    let (register, mut pending, mut seen) = (body.steps[copy].writes & ALL, vec![copy], Vec::new());
+    let mut reaches_return = false;
+    while let Some(index) = pending.pop() {
+        let step = &body.steps[index];
+        if (index != copy && step.writes & register != 0) || step.callee().is_some() || seen.len() > REACH {
+            return false;
+        }
+        reaches_return |= step.kind == Kind::Return;
+        seen.push(index);
+        pending.extend(body.successors(index).filter(|it| !seen.contains(it)));
+    }
+    reaches_return
+}
+
+/// What the function puts in the registers of floating-point results for no other purpose. Nothing, if it does so with an
+/// integer too.
+pub fn left(abi: &Abi, body: &Body) -> Reads {
+    let steps = &body.steps[..body.reachable];
+    let results = abi.float_results.iter().map(|it| bit(*it)).sum::<u64>();
+    let (mut left, mut is_made) = (Reads::default(), false);
+    let writers = |registers: u64| steps.iter().enumerate().filter(move |it| it.1.writes & registers != 0);
+    for (index, step) in writers(if abi.shows_float_sizes { results } else { 0 }) {
+        let is_copy = step.float_size == 0 && step.reads.any & ALL != 0 && step.reads.any & step.writes == 0;
+        let own = match is_copy && step.writes == bit(abi.float_result) && is_returned(body, index) {
+            true => step.writes,
+            false => unread_at_return(body, index, step.writes & results),
+        };
+        let wide = if own != 0 && size_written(steps, index) == 8 { own } else { 0 };
+        left |= Reads { any: own, word: own, wide, maybe: 0 };
+        is_made |= own != 0 && (step.float_size != 0 || step.reads.any != 0);
+    }
+    let leaves_integer = |(index, step): (usize, &Step)| {
+        step.writes & bit(abi.stack_pointer) == 0 && unread_at_return(body, index, bit(abi.result)) != 0
+    };
+    // Hardened code clears every register that it has used.
+    let is_result = (is_made || left.any.count_ones() == 1) && !writers(bit(abi.result)).any(leaves_integer);
+    if is_result { left } else { Reads::default() }
+}
+
+/// Those of the registers of results that the code after a call reads, or returns as its `own` results.
 pub fn read_after(abi: &Abi, body: &Body, call: usize, own: &[Slot]) -> Reads {
     let returned = super::effect::reads_of(abi, own.iter().copied());
     if let Kind::TailCall(_) = body.steps[call].kind {
         return returned;
     }
-    let results = abi.float_results.iter().map(|it| bit(*it)).sum::<u64>();
+    let results = abi.float_results.iter().map(|it| bit(*it)).sum::<u64>() | bit(abi.result);
     let mut pending = Vec::from_iter(body.successors(call).map(|next| (next, results)));
     let (mut read, mut seen) = (Reads::default(), Vec::new());
     while let Some((index, unchanged)) = pending.pop() {

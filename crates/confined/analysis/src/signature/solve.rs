@@ -83,7 +83,7 @@ pub fn solve(
             // A value that is left there would soon fill x87's stack, so it is a result for certain.
             Yield::Extended => abi.extended_result.map_or(Reads::default(), |it| Reads::of(it, 10)),
             _ if !has_no_caller && !escaping.contains(&node.entry) => Reads::default(),
-            Yield::Nothing | Yield::Leftover(_) if !left_floats.is_empty() => left_floats,
+            _ if !left_floats.is_empty() => left_floats,
             Yield::Integer(size) => Reads::of(abi.result, size),
             Yield::Pair => Reads::of(abi.result, abi.word) | Reads::of(abi.second_result, abi.word),
             // Nothing speaks against a result, and one too many changes nothing.

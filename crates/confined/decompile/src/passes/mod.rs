@@ -12,6 +12,7 @@ mod final_return;
 mod float_conditions;
 mod globals;
 mod heading;
+mod left_shifts;
 mod names;
 mod result_addresses;
 mod rotations;
@@ -38,6 +39,7 @@ pub const ALL: &[Pass] = &[
     crate::flow::run,
     rotations::run,
     wide_shifts::run,
+    left_shifts::run,
     signs::run,
     conversions::run,
     float_conditions::run,

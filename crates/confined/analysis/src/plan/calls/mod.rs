@@ -10,9 +10,7 @@ mod system;
 mod x86;
 
 use program::plan::{Call, Callee as Known, Plan, Rewrite};
-use program::{
-    Address, Arch, Parameter, Platform, Prototype, ReferenceKind, Returns, Slot, Storage, Warning,
-};
+use program::{Address, Arch, Parameter, Platform, Prototype, Returns, Slot, Storage, Warning};
 use rustc_hash::FxHashMap;
 
 use self::held::Held;
@@ -92,7 +90,10 @@ pub fn add(world: &mut World, body: &Body, repeats: &[Repeat], plan: &mut Plan) 
     finder.forget_room_for_arguments();
     let mut calls = finder.calls();
     calls.extend(
-        repeats.iter().map(|it| repeats::call(finder.world.abi, body.steps[it.step].address, it.repeated)),
+        repeats
+            .iter()
+            .filter(|it| it.is_call)
+            .map(|it| repeats::call(finder.world.abi, body.steps[it.step].address, it.repeated)),
     );
     calls.sort_by_key(|call| call.site);
     let Finder { warnings, paddings, .. } = finder;
@@ -352,11 +353,8 @@ impl<'f> Finder<'f, '_> {
             call.callee.result_address = Some(Storage::Register(register));
         }
 
-        let is_callers = |it: &Step| matches!(it.slot, Some((place, ReferenceKind::Write)) if place >= abi.first_stack_argument);
-        let mut run = self.body.steps[..index].iter().rev().take_while(|it| it.kind == Kind::Plain);
-        if is_unknown && matches!(step.kind, Kind::TailCall(_)) && run.any(is_callers) {
-            let message = "this call also passes arguments on the stack, in the place of the function's own";
-            self.warnings.push(Warning::at(step.address, message));
+        if is_unknown && matches!(step.kind, Kind::TailCall(_)) {
+            self.pass_own_stack(index, has_room, &mut call);
         }
 
         let next = registers.get(first + count).map_or(0, |it| bit(*it));
@@ -385,17 +383,23 @@ impl<'f> Finder<'f, '_> {
         floats::parameters(abi, taken, Reads { any: taken, word: taken, wide, maybe: 0 })
     }
 
-    /// The core often misses a result on x87's stack, or one in several floating-point registers.
+    /// The core often misses a result on x87's stack, or in floating-point registers.
     fn with_result(&self, index: usize, mut call: Call) -> Call {
         let abi = self.world.abi;
-        let own = self.plan.callee(self.plan.entry).map_or(&[][..], |it| &it.results);
+        let own = match self.plan.callee(self.plan.entry) {
+            Some(Known { prototype: Prototype::Inferred { result: Returns::In(slot), .. }, .. }) => {
+                std::slice::from_ref(slot)
+            }
+            own => own.map_or(&[][..], |it| &it.results),
+        };
+        let read = floats::read_after(abi, self.body, index, own);
         let result = match abi.extended_result {
             _ if call.callee.prototype != Prototype::Unknown => return call,
             Some(register) if crate::signature::takes_x87_result(self.body, index) => {
                 Returns::In(Slot { storage: Storage::Register(register), size: 10, float: true })
             }
-            _ => match floats::result(abi, floats::read_after(abi, self.body, index, own)) {
-                Some(several @ Returns::Floats { .. }) if abi.shows_float_sizes => several,
+            _ => match floats::result(abi, read) {
+                Some(floats) if abi.shows_float_sizes && read.any & bit(abi.result) == 0 => floats,
                 _ => return call,
             },
         };

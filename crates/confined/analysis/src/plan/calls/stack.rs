@@ -84,6 +84,29 @@ impl Finder<'_, '_> {
         Call { more: self.stack_slots(named, words.min(MAX_STRUCTURE_WORDS)), is_complete: true, ..call }
     }
 
+    /// A jump through a pointer leaves the function's own arguments on the stack for its callee, some of them changed.
+    pub(super) fn pass_own_stack(&mut self, jump: usize, has_room: bool, call: &mut Call) {
+        let (first, word) = (self.world.abi.first_stack_argument, i32::from(self.world.abi.word));
+        let run = self.body.steps[..jump].iter().rev().take_while(|it| it.kind == Kind::Plain);
+        let ends = run.filter_map(|it| match it.slot? {
+            (place, ReferenceKind::Write) if place >= first => {
+                Some(place - i32::from(it.extent.0) + i32::from(it.extent.1))
+            }
+            _ => None,
+        });
+        let written = ends.max().map_or(0, |end| (end - first + word - 1) / word);
+        let own = self.own.iter().filter(|it| matches!(it.storage, Storage::Stack(_)));
+        let own = own.map(|it| i32::from(it.size.div_ceil(self.world.abi.word))).sum::<i32>();
+        if has_room && written > 0 {
+            let message = "this call also passes arguments on the stack, in the place of the function's own";
+            self.warnings.push(Warning::at(call.site, message));
+        } else if !has_room && written.max(own) > 0 {
+            call.more.retain(|it| !matches!(it.storage, Storage::Stack(_)));
+            call.more.extend(self.stack_slots(0, written.max(own)));
+            call.is_complete = true;
+        }
+    }
+
     /// What has been put on the stack since the last call, and is never read.
     pub(super) fn stored_arguments(&self, index: usize) -> Vec<Slot> {
         let (steps, word) = (&self.body.steps, i32::from(self.world.abi.word));

@@ -97,14 +97,16 @@ impl Finder<'_, '_> {
                     .sum(),
             },
             // It takes only the address of its result off the stack.
-            _ if call.callee.result_address.is_some() => self.pushes_before(index).max(1),
+            _ if call.callee.result_address.is_some() => {
+                self.pushes_before(index).max(self.stored_arguments(index).len() as i32).max(1)
+            }
             _ => i32::from(step.popped / 4),
         };
         // The core finds no arguments where the stack pointer has been rounded down.
         let is_lost = words == 0 && step.depth.is_none() && matches!(step.kind, Kind::Call(_));
         let words = if is_lost { self.pushes_before(index) } else { words };
         call.more.extend(has_this.then(|| self.slot(held, this)));
-        call.more.extend(self.stack_slots(0, words));
+        call.more.extend(self.with_doubles(index, &self.stack_slots(0, words)));
         call.is_complete = !call.more.is_empty();
         // Nor does it find all where an address of the function's own could reach them.
         if !call.is_complete && matches!(step.kind, Kind::Call(_)) {
