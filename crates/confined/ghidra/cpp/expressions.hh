@@ -95,7 +95,7 @@ public:
     const g::PcodeOp *load =
         value->isImplied() && value->getDef()->code() == g::CPUI_LOAD ? value->getDef() : nullptr;
     if (g::uintb address = load != nullptr ? untypedGlobal(load->getIn(1)) : 0)
-      return pushAddressed(address, load, op->getOut()->getHighTypeDefFacing());
+      return pushAddressed(address, load, asValue(op->getOut()->getHighTypeDefFacing()));
     convert(op);
   }
 
@@ -443,10 +443,16 @@ private:
     g::uintb address = untypedGlobal(access->getIn(1));
     if (address == 0)
       return false;
-    pushAddressed(
-        address, access,
-        (access->code() == g::CPUI_LOAD ? access->getOut() : access->getIn(2))->getHigh()->getType());
+    const g::Datatype *type =
+        (access->code() == g::CPUI_LOAD ? access->getOut() : access->getIn(2))->getHigh()->getType();
+    pushAddressed(address, access, asValue(type));
     return true;
+  }
+
+  // An array would stand for its address.
+  const g::Datatype *asValue(const g::Datatype *type) const {
+    return type->getMetatype() == g::TYPE_ARRAY ? glb->types->getBaseNoChar(type->getSize(), g::TYPE_UINT)
+                                                : type;
   }
 };
 

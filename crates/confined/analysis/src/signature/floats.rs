@@ -154,7 +154,8 @@ pub fn read_after(abi: &Abi, body: &Body, call: usize, own: &[Slot]) -> Reads {
     if let Kind::TailCall(_) = body.steps[call].kind {
         return returned;
     }
-    let results = abi.float_results.iter().map(|it| bit(*it)).sum::<u64>() | bit(abi.result);
+    let results =
+        abi.float_results.iter().map(|it| bit(*it)).sum::<u64>() | bit(abi.result) | bit(abi.second_result);
     let mut pending = Vec::from_iter(body.successors(call).map(|next| (next, results)));
     let (mut read, mut seen) = (Reads::default(), Vec::new());
     while let Some((index, unchanged)) = pending.pop() {

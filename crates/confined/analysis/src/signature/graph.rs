@@ -167,7 +167,12 @@ impl Graph {
                 } else {
                     Reads::default()
                 },
-                is_counted: step.formatted.is_some(),
+                is_counted: step.formatted.is_some_and(|format| {
+                    abi.declared_arguments()
+                        .iter()
+                        .skip(format.integers.into())
+                        .all(|it| given & bit(*it) == 0)
+                }),
                 pushed: if let Exit::Call(_) = exit {
                     Pushed::of(abi, &steps[first..=index])
                 } else {

@@ -14,6 +14,7 @@ mod globals;
 mod heading;
 mod left_shifts;
 mod names;
+mod partial_stores;
 mod result_addresses;
 mod rotations;
 mod signs;
@@ -32,6 +33,7 @@ pub type Pass = fn(&mut Work);
 /// In the order in which they run. Until `conversions`, the tree means what its p-code does. From then on it is C.
 pub const ALL: &[Pass] = &[
     variadic::run,
+    partial_stores::run,
     by_value::take,
     stack_objects::run,
     address_halves::run,

@@ -383,7 +383,7 @@ impl<'f> Finder<'f, '_> {
         floats::parameters(abi, taken, Reads { any: taken, word: taken, wide, maybe: 0 })
     }
 
-    /// The core often misses a result on x87's stack, or in floating-point registers.
+    /// The core often misses a result on x87's stack, in floating-point registers, or in two general ones.
     fn with_result(&self, index: usize, mut call: Call) -> Call {
         let abi = self.world.abi;
         let own = match self.plan.callee(self.plan.entry) {
@@ -397,6 +397,14 @@ impl<'f> Finder<'f, '_> {
             _ if call.callee.prototype != Prototype::Unknown => return call,
             Some(register) if crate::signature::takes_x87_result(self.body, index) => {
                 Returns::In(Slot { storage: Storage::Register(register), size: 10, float: true })
+            }
+            _ if read.any & !bit(abi.result) == bit(abi.second_result)
+                && !abi.positional
+                && !abi.has_many_results
+                && abi.shows_arguments =>
+            {
+                let whole = |it| Slot { storage: Storage::Register(it), size: abi.word, float: false };
+                Returns::Pair(whole(abi.result), whole(abi.second_result))
             }
             _ => match floats::result(abi, read) {
                 Some(floats) if abi.shows_float_sizes && read.any & bit(abi.result) == 0 => floats,

@@ -5,11 +5,21 @@ use program::{Address, Platform, Prototype, ReferenceKind, Slot, Storage};
 
 use super::held::Held;
 use super::{Finder, is_open};
-use crate::flow::{Kind, Step};
-use crate::isa::ir::bit;
+use crate::flow::{Kind, Observer, State, Step, Temporaries, Value};
+use crate::isa::ir::{Lifted, bit};
 
 /// How many words an x86 function is taken to pass on, if it jumps through a pointer.
 const WORDS_PASSED_ON: i32 = 8;
+
+/// The bytes of the stack that instructions write.
+#[derive(Default)]
+struct Written(Vec<std::ops::Range<i64>>);
+
+impl Observer for Written {
+    fn stack(&mut self, offset: i64, kind: ReferenceKind, size: u8, _stored: Value) {
+        self.0.extend((kind == ReferenceKind::Write).then_some(offset..offset + i64::from(size)));
+    }
+}
 
 impl Finder<'_, '_> {
     /// The pushes of registers that hold nothing, with which x86 code makes room or aligns its stack. Code that pushes
@@ -47,6 +57,26 @@ impl Finder<'_, '_> {
             .filter(|it| matches!(it.slot, Some((place, ReferenceKind::Read)) if is_unused(place)));
         paddings.extend(Vec::from_iter(pops.map(|it| it.address)));
         paddings
+    }
+
+    /// How many words in a row have been written at the top of the stack since the last call. It needs no known depth.
+    fn words_written(&mut self, call: usize) -> i32 {
+        let steps = &self.body.steps;
+        if steps[call].depth.is_some() {
+            return self.stored_arguments(call).len() as i32;
+        }
+        let count = steps[..call].iter().rev().take_while(|it| it.kind == Kind::Plain && it.falls).count();
+        let (mut state, mut lifted, mut written) =
+            (State::at_depth(self.world, 0), Lifted::default(), Written::default());
+        for step in &steps[call - count..call] {
+            self.world.decoder.lift(step.address, &mut lifted);
+            let before = written.0.len();
+            state.run(self.world, &lifted, &mut Temporaries::default(), &mut written);
+            written.0.truncate(if self.paddings.contains(&step.address) { before } else { usize::MAX });
+        }
+        let Some(top) = state.depth(self.world).map(i64::from) else { return 0 };
+        (0..).take_while(|position| written.0.iter().any(|it| it.contains(&(top + 4 * position)))).count()
+            as i32
     }
 
     /// The core finds most of what is pushed by itself. It needs help with a callee that is variadic or unknown,
@@ -98,13 +128,13 @@ impl Finder<'_, '_> {
             },
             // It takes only the address of its result off the stack.
             _ if call.callee.result_address.is_some() => {
-                self.pushes_before(index).max(self.stored_arguments(index).len() as i32).max(1)
+                self.pushes_before(index).max(self.words_written(index)).max(1)
             }
             _ => i32::from(step.popped / 4),
         };
         // The core finds no arguments where the stack pointer has been rounded down.
         let is_lost = words == 0 && step.depth.is_none() && matches!(step.kind, Kind::Call(_));
-        let words = if is_lost { self.pushes_before(index) } else { words };
+        let words = if is_lost { self.pushes_before(index).max(self.words_written(index)) } else { words };
         call.more.extend(has_this.then(|| self.slot(held, this)));
         call.more.extend(self.with_doubles(index, &self.stack_slots(0, words)));
         call.is_complete = !call.more.is_empty();
@@ -114,7 +144,7 @@ impl Finder<'_, '_> {
                 0 => self.pushes_before(index),
                 released => self.pushes_before(index).min(released),
             };
-            let words = pushed.max(self.stored_arguments(index).len() as i32);
+            let words = pushed.max(self.words_written(index));
             call.more = self.with_doubles(index, &self.stack_slots(0, words));
         }
         call.callee.pops = Some(step.popped);

@@ -196,7 +196,6 @@ impl Converter<'_> {
         let is_place = matches!(
             source.kind,
             ExpressionKind::Member { .. }
-                | ExpressionKind::Global { .. }
                 | ExpressionKind::Index(..)
                 | ExpressionKind::Unary(Unary::Dereference, _)
         );
