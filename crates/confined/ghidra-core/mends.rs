@@ -55,6 +55,11 @@ const OF_ORDER_AND_USE: &[Mend] = &[
 
 /// An indexed access to the stack is taken to miss a slot that starts below its reach, although the slot's end is within it.
 const OF_REACH: &[Mend] = &[
+    // Where no return address is pushed, the frame's last slot ends at offset zero, and the sum wraps round.
+    ("varnode.cc", "(b>=a+size)", "(b - a >= uintb(size))"),
+    ("varnode.cc", "(b+op.size > a+size)", "(b - a + op.size > uintb(size))"),
+    ("varnode.cc", "(a>=b+op.size)", "(a - b >= uintb(op.size))"),
+    ("varnode.cc", "(a>=b+op2size)", "(a - b >= uintb(op2size))"),
     (
         "heritage.cc",
         "if (addr.getOffset() < guardRec.minimumOffset) continue;",
@@ -63,13 +68,12 @@ const OF_REACH: &[Mend] = &[
     (
         "ruleaction.cc",
         "guard->isGuarded(op->getOut()->getAddr())",
-        "guard->isGuarded(op->getOut()->getAddr()) || op->getOut()->intersects( \
-           Address(op->getOut()->getSpace(), guard->getMinimum()), 1)",
+        "guard->isGuarded(op->getOut()->getAddr()) || guard->getMinimum() - op->getOut()->getOffset() < uintb(op->getOut()->getSize())",
     ),
     (
         "merge.cc",
         "loadGuard->isGuarded(vn->getAddr())",
-        "loadGuard->isGuarded(vn->getAddr()) || vn->intersects(Address(vn->getSpace(), loadGuard->getMinimum()), 1)",
+        "loadGuard->isGuarded(vn->getAddr()) || loadGuard->getMinimum() - vn->getOffset() < uintb(vn->getSize())",
     ),
 ];
 

@@ -86,12 +86,19 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
     let is_own = |block: &&Block| matches!(block.exit, super::Exit::Onward | super::Exit::Return);
     let left_unread = function.graph.blocks.iter().filter(is_own).fold(0, |all, block| all | block.given);
     let seconds = (later_floats | if abi.word == 4 { 0 } else { bit(abi.second_result) }) & !left_unread;
-    let returns = function
-        .graph
-        .blocks
-        .iter()
-        .filter(|it| it.exit == super::Exit::Return && it.leaves_second == Some(true));
-    let second = if returns.count() > 0 && !abi.positional { bit(abi.second_result) } else { 0 };
+    let blocks = &function.graph.blocks;
+    let only_returns =
+        |next: usize| blocks[next].exit == super::Exit::Return && blocks[next].leaves_second.is_none();
+    let returns_second = |(index, block): (usize, &Block)| {
+        block.leaves_second == Some(true)
+            && is_own(&block)
+            && function.graph.successors(index).all(only_returns)
+    };
+    let second = if blocks.iter().enumerate().any(returns_second) && !abi.positional {
+        bit(abi.second_result)
+    } else {
+        0
+    };
     let unfilled = abi.result_registers() & !((looked_at & !seconds | second) & abi.argument_registers());
     let across = |block: &Block, (spoilt, holds): (u64, Holds)| {
         let extended = holds.extended;

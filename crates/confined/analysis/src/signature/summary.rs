@@ -86,7 +86,7 @@ impl Summary {
             structure_from,
             left_floats: super::floats::left(abi, body),
             stack_reads: body.frame.reads.clone(),
-            address_taken: body.frame.address_taken.filter(|_| !is_end_of_own_array(world, &body.frame)),
+            address_taken: body.frame.address_taken.filter(|_| !is_end_of_own_array(world, body)),
             pops: body.frame.pops,
             is_unsure: body.frame.is_unsure,
             may_be_variadic: body.frame.address_taken.is_some() && may_be_variadic(abi, body),
@@ -107,12 +107,14 @@ impl Summary {
 
 /// Where no return address is pushed, the frame's last array ends just where the caller's arguments would start. Only on
 /// Apple's systems can a variadic function take that address without saving any register.
-fn is_end_of_own_array(world: &Known, frame: &Frame) -> bool {
+fn is_end_of_own_array(world: &Known, body: &Body) -> bool {
+    let frame = &body.frame;
     (frame.address_taken, world.abi.first_stack_argument) == (Some(0), 0)
         && world.memory.image.platform != program::Platform::Apple
         && named_registers(world.abi, frame).is_none()
         && frame.reads.is_empty()
-        && !frame.own_addresses.is_empty()
+        && (!frame.own_addresses.is_empty()
+            || (!indexes_stack(world.abi, body) && body.steps.iter().all(|it| it.callee().is_none())))
 }
 
 /// A variadic function stores the registers of its unnamed arguments side by side, and takes the
