@@ -40,6 +40,13 @@ const OF_ORDER_AND_USE: &[Mend] = &[
         "if (curop == op1) continue;",
         "if (curop == op1) continue; if (op1->code() == CPUI_STORE && curop->code() == CPUI_LOAD) return nullptr;",
     ),
+    // It gives up on a function if it cannot tell a variable from its neighbours by a hash, which nothing here looks up.
+    (
+        "funcdata_varnode.cc",
+        r#"throw RecovError("Unable to find unique hash for varnode");"#,
+        "return vn->setSymbolEntry(localmap->addDynamicSymbol(\"\", high->getType(), vn->getUsePoint(*this), \
+           vn->getCreateIndex() + 1)->getFirstWholeMap());",
+    ),
     // A value that takes over another's readers keeps its own record of which bits are used, and loses the others.
     (
         "funcdata_varnode.cc",

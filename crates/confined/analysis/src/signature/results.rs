@@ -15,8 +15,6 @@ struct Holds {
     leftover: bool,
     /// The other half of a pair is missing.
     single: bool,
-    /// On some path, it is there for certain.
-    paired: bool,
     /// The register of floating-point results has been written.
     float: bool,
     /// The last call has left a value on x87's stack, and nothing has taken that.
@@ -33,7 +31,6 @@ impl Holds {
             other: self.other || other.other,
             leftover: self.leftover || other.leftover,
             single: self.single || other.single,
-            paired: self.paired || other.paired,
             float: self.float || other.float,
             extended: self.extended || other.extended,
             narrow: self.narrow || other.narrow,
@@ -120,9 +117,7 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
             }
         };
         let takes_it = abi.extended_result.is_some_and(|it| block.reads.any & bit(it) != 0);
-        let paired =
-            block.exit == super::Exit::Return && block.leaves_second == Some(true) && block.result.size > 0;
-        (spoilt & !block.writes, Holds { extended: extended && !takes_it, paired, ..holds })
+        (spoilt & !block.writes, Holds { extended: extended && !takes_it, ..holds })
     };
     let called = |effect: &Effect, (spoilt, before): (u64, Holds)| {
         let plain = Holds { single: true, size: abi.word, ..Holds::default() };
@@ -145,8 +140,8 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
     let yields = match returned {
         _ if returned.extended || function.graph.leaves_x87_result => Yield::Extended,
         Holds { nothing: true, .. } => Yield::Nothing,
-        Holds { size: 1.., unread, other, single, paired, .. }
-            if (!single || (paired && spoilt & bit(abi.second_result) == 0))
+        Holds { size: 1.., unread, other, single, .. }
+            if (!single || (second != 0 && spoilt & bit(abi.second_result) == 0))
                 && (unread || !other)
                 && !abi.positional
                 && !abi.has_many_results =>

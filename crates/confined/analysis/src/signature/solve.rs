@@ -76,7 +76,10 @@ pub fn solve(
     solver.find_clobbers(&levels);
     solver.judge_results(&levels);
     let mut stale = solver.hold_votes();
-    for ((node, effect), stale) in solver.nodes.iter_mut().zip(&solver.effects).zip(&mut stale) {
+    let is_handed_on = Vec::from_iter((0..stale.len()).map(|it| solver.is_only_last_call(it)));
+    for (((node, effect), stale), is_handed_on) in
+        solver.nodes.iter_mut().zip(&solver.effects).zip(&mut stale).zip(is_handed_on)
+    {
         let (abi, has_no_caller) = (solver.abi, node.callers.is_empty());
         let left_floats = node.summary.left_floats.only(!effect.spoils);
         let presumed = match effect.yields {
@@ -87,7 +90,7 @@ pub fn solve(
             Yield::Integer(size) => Reads::of(abi.result, size),
             Yield::Pair => Reads::of(abi.result, abi.word) | Reads::of(abi.second_result, abi.word),
             // Nothing speaks against a result, and one too many changes nothing.
-            Yield::Leftover(Some(size)) if has_no_caller => Reads::of(abi.result, size),
+            Yield::Leftover(Some(size)) if is_handed_on => Reads::of(abi.result, size),
             _ => Reads::default(),
         };
         *stale |= std::mem::replace(&mut node.solved.presumed, presumed) != presumed;
@@ -162,6 +165,13 @@ impl<'s, 'a> Solver<'s, 'a> {
             .chain([effect::declared(abi, &Prototype::Unknown)])
             .collect();
         Self { world, abi, nodes, effects }
+    }
+
+    /// Whether no caller does anything with the function's result but hand it on.
+    fn is_only_last_call(&self, function: usize) -> bool {
+        self.nodes[function].callers.iter().map(|it| &self.nodes[*it as usize]).all(|caller| {
+            caller.summary.ends_with.iter().any(|it| caller.callees[*it as usize] as usize == function)
+        })
     }
 
     /// Where arguments have registers, few imports take more.

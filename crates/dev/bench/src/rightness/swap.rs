@@ -81,7 +81,7 @@ pub fn measure() {
             let own = &trial.functions[*index];
             symbols
                 .iter()
-                .find(|it| it.address == own.address & !1)
+                .find(|it| it.address | 1 == own.address | 1)
                 .map_or(String::new(), |it| format!(" {}={}", it.name, own.name))
         };
         let (warned, silent): (Vec<usize>, Vec<_>) =
