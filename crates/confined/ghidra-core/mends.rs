@@ -40,6 +40,12 @@ const OF_ORDER_AND_USE: &[Mend] = &[
         "if (curop == op1) continue;",
         "if (curop == op1) continue; if (op1->code() == CPUI_STORE && curop->code() == CPUI_LOAD) return nullptr;",
     ),
+    // A copy into a member is dropped if an equal one comes before it, although the whole structure is written between them.
+    (
+        "merge.cc",
+        "  if (copyIns.size() < 2) return;",
+        "  if (copyIns.size() < 2 || high->piece != nullptr) return;",
+    ),
     // It gives up on a function if it cannot tell a variable from its neighbours by a hash, which nothing here looks up.
     (
         "funcdata_varnode.cc",

@@ -295,7 +295,7 @@ impl<'f> Finder<'f, '_> {
         let starts_with_spill = self.body.frame.spills.iter().any(|it| Some(it.1) == step.depth);
         let stores_x87 = run.clone().any(|it| it.stores && it.x87.needs > 0);
         let mut recent = run.take(8).filter(|it| it.stores);
-        let is_on_stack = (stored.len() > 2 && !starts_with_spill)
+        let is_on_stack = ((stored.len() > 2 || first + count + 1 == registers.len()) && !starts_with_spill)
             || recent.any(|it| it.writes & bit(abi.stack_pointer) != 0 || it.extent.1 >= 10);
         if has_room && stored.len() > named_words + 1 && abi.float_count.is_some() && is_on_stack {
             if let (&[low, _], true) = (&stored[..], is_declared || stores_x87) {

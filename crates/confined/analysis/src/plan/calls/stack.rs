@@ -4,11 +4,16 @@ use program::plan::Call;
 use program::processor::x86::RDI;
 use program::{ReferenceKind, Slot, Storage, Warning};
 
+use rustc_hash::FxHashSet;
+
 use super::{Finder, register_slots};
 use crate::flow::{Body, Kind, Step};
 use crate::isa::Abi;
 use crate::isa::ir::{Lifted, Role, bit};
 use crate::signature::MAX_STRUCTURE_WORDS;
+
+/// How many instructions before a call may store its arguments.
+const MAX_STEPS_BEFORE: usize = 512;
 
 fn pointed_at(step: &Step) -> Option<i32> {
     step.depth?.checked_add(step.points_at?.into())
@@ -107,6 +112,19 @@ impl Finder<'_, '_> {
         }
     }
 
+    /// The steps on any way to a call, back to the calls before it. Calls that end alike share their last instructions.
+    pub(super) fn since_last_call(&self, call: usize) -> Vec<usize> {
+        let (steps, mut found, mut done) = (&self.body.steps, vec![call], 0);
+        let mut seen = FxHashSet::from_iter([call]);
+        while let Some(&index) = found.get(done).filter(|_| done < MAX_STEPS_BEFORE) {
+            found.extend(
+                self.edges.predecessors(index).filter(|it| steps[*it].callee().is_none() && seen.insert(*it)),
+            );
+            done += 1;
+        }
+        found.split_off(1)
+    }
+
     /// What has been put on the stack since the last call, and is never read.
     pub(super) fn stored_arguments(&self, index: usize) -> Vec<Slot> {
         let (steps, word) = (&self.body.steps, i32::from(self.world.abi.word));
@@ -122,6 +140,7 @@ impl Finder<'_, '_> {
         // ARM pushes only to save registers.
         let is_save =
             |it: &Step| it.writes & bit(self.world.abi.stack_pointer) != 0 && self.world.abi.link.is_some();
+        let run = self.since_last_call(index).into_iter().map(|it| &steps[it]);
         let run = run.filter(|it| !is_save(it) && !self.paddings.contains(&it.address));
         let covers = |step: &Step, place: i32, kind| {
             let start = step.slot.filter(|slot| slot.1 == kind).map(|slot| slot.0 - i32::from(step.extent.0));
