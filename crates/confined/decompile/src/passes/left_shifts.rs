@@ -14,6 +14,9 @@ const MAX_FACTOR: u64 = 0x10_0000;
 
 /// Makes a shift of a product with a power of two above `least`.
 fn shift(product: &mut Expression, least: u64) {
+    if let ExpressionKind::Cast(_, inner) = &mut product.kind {
+        return shift(inner, least);
+    }
     let (ExpressionKind::Binary(operator @ Binary::Multiply, _, factor), Some(Opcode::IntMult)) =
         (&mut product.kind, product.code)
     else {
@@ -59,6 +62,16 @@ mod tests {
     #[test]
     fn a_product_that_is_shifted_back_is_a_shift() {
         // lea eax, [rdi + rsi]; shl eax, 20; shr eax, 24; ret
-        check_pass(super::run, "8d0437 c1e014 c1e818 c3", expect![[""]]);
+        check_pass(super::run, "8d0437 c1e014 c1e818 c3", expect![[r#"
+            uint32_t f(int32_t a1, int32_t a2)
+            {
+              return (uint32_t)((a1 + a2) * 0x100000) >> 0x18;
+            }
+            =>
+            uint32_t f(int32_t a1, int32_t a2)
+            {
+              return (uint32_t)((a1 + a2) << 0x14) >> 0x18;
+            }
+        "#]]);
     }
 }

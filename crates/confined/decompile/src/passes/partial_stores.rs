@@ -10,12 +10,14 @@ use program::{Endian, Type};
 use crate::work::Work;
 
 /// The variable that a place is a part of.
-fn variable_of(place: &Expression) -> Option<usize> {
+fn variable_of(place: &Expression, types: &[Type]) -> Option<usize> {
+    let is_array = |it: &Expression| it.ty.is_some_and(|ty| matches!(types[ty.0 as usize], Type::Array(..)));
     match &place.kind {
         ExpressionKind::Variable(index) => Some(*index as usize),
         ExpressionKind::Bytes { of, .. } | ExpressionKind::Member { of, through_pointer: false, .. } => {
-            variable_of(of)
+            variable_of(of, types)
         }
+        ExpressionKind::Index(array, _) if is_array(array) => variable_of(array, types),
         _ => None,
     }
 }
@@ -45,7 +47,7 @@ pub fn run(work: &mut Work) {
         if keeps_upper
             && is_little
             && low.is_power_of_two()
-            && variable_of(place).is_some_and(|it| is_in_frame[it])
+            && variable_of(place, &types).is_some_and(|it| is_in_frame[it])
         {
             let ty = Some(program::syntax::TypeId::of(&Type::Unknown(*low), &mut types));
             let kind = ExpressionKind::Bytes { of: Box::new(whole.clone()), offset: start, size: *low };
@@ -68,7 +70,29 @@ mod tests {
         check_pass(
             super::run,
             "4883ec18 893424 4889e7 e814000000 c604240a 4889e7 e808000000 8b0424 4883c418 c3 ff07 c3",
-            expect![[""]],
+            expect![[r#"
+                uint32_t f(uint64_t a1, uint32_t a2)
+                {
+                  uint32_t var_18[6];
+
+                  var_18[0] = a2;
+                  at_1023(var_18);
+                  var_18[0] = CONCAT31(var_18[0]._1_3_, 10);
+                  at_1023(var_18);
+                  return var_18[0];
+                }
+                =>
+                uint32_t f(uint64_t a1, uint32_t a2)
+                {
+                  uint32_t var_18[6];
+
+                  var_18[0] = a2;
+                  at_1023(var_18);
+                  var_18[0]._0_1_ = 10;
+                  at_1023(var_18);
+                  return var_18[0];
+                }
+            "#]],
         );
     }
 }
