@@ -1,7 +1,7 @@
 //! Calls, and the operations that are written as calls.
 
 use program::syntax::{
-    Binary, Expression, ExpressionKind, IntegerType, Intrinsic, Repeated, Typing, Unary, vectors,
+    Binary, Expression, ExpressionKind, IntegerType, Intrinsic, Repeated, Typing, Unary, own_members, vectors,
 };
 use program::{Address, FunctionType, Prototype, Slot, Storage, Type};
 
@@ -142,6 +142,11 @@ impl Converter<'_> {
         }
     }
 
+    fn has_float_results(&self, record: &str) -> bool {
+        own_members(record, self.typing.word)
+            .is_some_and(|all| all.iter().any(|it| matches!(it.1, Type::Float(_))))
+    }
+
     /// A prototype converts a named argument. Any other is passed as its own type has it.
     fn argument(&mut self, argument: Expression, is_named: bool, is_float: Option<bool>) -> Expression {
         let is_general = matches!(argument.kind, ExpressionKind::Promotion(_)) || is_float == Some(false);
@@ -152,6 +157,10 @@ impl Converter<'_> {
                 return self.without_implied_cast(value.expression);
             }
             Type::Float(_) if !is_general => return self.float(value).expression,
+            // C would pass what a call left in floating-point registers in those again.
+            Type::Record(name) if is_float == Some(false) && self.has_float_results(name) => {
+                self.integer(value)
+            }
             Type::Record(_) => return self.as_record(value).expression,
             _ => self.integer(value),
         };
