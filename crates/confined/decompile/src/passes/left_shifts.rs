@@ -62,7 +62,10 @@ mod tests {
     #[test]
     fn a_product_that_is_shifted_back_is_a_shift() {
         // lea eax, [rdi + rsi]; shl eax, 20; shr eax, 24; ret
-        check_pass(super::run, "8d0437 c1e014 c1e818 c3", expect![[r#"
+        check_pass(
+            super::run,
+            "8d0437 c1e014 c1e818 c3",
+            expect![[r#"
             uint32_t f(int32_t a1, int32_t a2)
             {
               return (uint32_t)((a1 + a2) * 0x100000) >> 0x18;
@@ -72,6 +75,7 @@ mod tests {
             {
               return (uint32_t)((a1 + a2) << 0x14) >> 0x18;
             }
-        "#]]);
+        "#]],
+        );
     }
 }
