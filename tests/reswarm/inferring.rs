@@ -188,6 +188,28 @@ fn functions_that_nothing_connects_share_a_structure_if_its_members_match() {
     assert_ne!(structure(&open, "area"), queue);
 }
 
+const NESTED: &str = r#"
+#define APART __attribute__((noinline, noipa))
+struct buffer { char *start; int used; short limit; };
+struct parser { long line; struct buffer text; int depth; };
+APART void clear(struct buffer *buffer) { buffer->used = 0; *buffer->start = 0; }
+APART int unrelated(int *numbers) { return numbers[0] * 3; }
+APART int limit(struct buffer *buffer) { return buffer->limit * 3; }
+APART int restart(struct parser *parser) { clear(&parser->text); parser->line++; return parser->depth * limit(&parser->text); }
+int main(void) { return 0; }"#;
+
+#[test]
+fn a_structure_inside_another_is_one_type_and_the_outer_has_its_members() {
+    let home = Home::new();
+    let open = home.open(home.compile("nested", NESTED, &["-O2"]));
+    let (buffer, parser) = (structure(&open, "clear"), structure(&open, "restart"));
+    assert_eq!(buffer, structure(&open, "limit"));
+    assert_has(
+        listed(&open, &parser)["definition"].as_str().unwrap(),
+        &["*field_8;", "int32_t field_10;", "int16_t field_14;", "int32_t field_18;"],
+    );
+}
+
 const STEPS: &str = r#"
 #define APART __attribute__((noinline, noipa))
 APART int first(int x) { return x + 1; }

@@ -1,31 +1,36 @@
 //! Merges structures that no flow connects, as happens to those of a library's functions that nothing in the file calls.
 //!
 //! Each structure is either one of the larger ones or a type of its own. Two things tell which: functions on one type lie
-//! together, since they come from one source file, and unrelated types seldom have members at the same odd places. The first
-//! gives each candidate's odds, and the second multiplies them.
+//! together, since they come from one source file, and their members match. The first gives each candidate's odds, and
+//! [`likeness`] multiplies them.
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use super::Interfaces;
-use super::classes::{Class, Classes, Member};
+use super::classes::Classes;
 use super::evidence::{Node, Shared};
 use super::solve::Solver;
+use super::{Interfaces, likeness};
 
 const MAX_ROUNDS: usize = 3;
-/// How many functions on each side count as neighbours.
-const REACH: usize = 12;
+/// How many parameters on each side count as neighbours.
+const REACH: usize = 40;
 /// How many of the most used structures are candidates wherever they are.
 const MAX_COMMON: usize = 16;
-/// How many of a structure's parameters are asked for their neighbours, and how many of its members are compared.
+/// How many of a structure's parameters are asked for their neighbours.
 const MAX_ASKED: usize = 32;
 
 /// The odds of being a type of its own, of being the next function's, and of being the only one that the program uses.
 const OWN: f64 = 0.3;
 const NEXT: f64 = 0.25;
 const COMMON: f64 = 0.3;
-/// A candidate needs this share of the odds.
-const SURE: f64 = 0.75;
+/// What is left of the odds past any function, and past one with a telling structure in the same place.
+const PAST_FUNCTION: f64 = 0.95;
+const PAST_STRUCTURE: f64 = 0.7;
+/// Two parameters of one function seldom have one type.
+const FELLOW: f64 = 0.3;
+/// A candidate needs so many times the odds against it.
+const SURE: f64 = 3.0;
 
 /// A parameter of a function.
 #[derive(Clone, Copy)]
@@ -53,18 +58,12 @@ pub fn merge(solver: &mut Solver, shared: &[(Shared, Node)], interfaces: &Interf
     for _ in 0..MAX_ROUNDS {
         let classes = &mut solver.classes;
         let of_structures =
-            Vec::from_iter(places.iter().filter(|it| is_structure(classes.get(it.node))).copied());
+            Vec::from_iter(places.iter().filter(|it| classes.get(it.node).is_structure()).copied());
         if !merge_once(classes, &of_structures) {
             break;
         }
         solver.settle();
     }
-}
-
-fn is_structure(class: &Class) -> bool {
-    class.stated.is_empty()
-        && class.members.iter().any(|it| it.offset > 0 && it.size > 1)
-        && (class.element == 0 || class.element > 8)
 }
 
 /// Says whether it merged any.
@@ -83,21 +82,26 @@ fn merge_once(classes: &mut Classes, places: &[Place]) -> bool {
     let mut has_merged = false;
     for (root, own) in order {
         let (root, mut odds) = (classes.root(root), BTreeMap::<Node, f64>::new());
-        for (node, part) in common.iter().copied().chain(neighbours(places, &own[..own.len().min(MAX_ASKED)]))
-        {
+        let asked = Vec::from_iter(own.iter().copied().step_by(own.len().div_ceil(MAX_ASKED)));
+        let near = asked.iter().flat_map(|it| neighbours(classes, places, *it));
+        let near = near.map(|(node, part)| (node, part / asked.len() as f64));
+        for (node, part) in common.iter().copied().chain(near) {
             *odds.entry(classes.root(node)).or_default() += part;
         }
         let size = classes.get(root).members.len();
         odds.retain(|it, _| {
             *it != root && classes.get(*it).members.len() >= size && classes.agree(*it, root)
         });
-        odds.iter_mut().for_each(|(it, odds)| *odds *= likeness(classes, root, *it, 1));
+        odds.iter_mut().for_each(|(it, odds)| *odds *= likeness::of_structures(classes, root, *it, 1));
+        for fellow in asked.iter().flat_map(|it| fellows(places, *it)) {
+            odds.entry(classes.root(fellow)).and_modify(|it| *it *= FELLOW);
+        }
         let Some((&best, &odds_for)) = odds.iter().max_by(|a, b| a.1.total_cmp(b.1)) else { continue };
         // Two candidates that could be one type may be pieces of one, so they are no rivals.
         let rivals: f64 = odds.iter().filter(|it| !classes.agree(*it.0, best)).map(|it| it.1).sum();
         // The more functions have it, the likelier a call would have connected it already.
         let odds_against = rivals + OWN * (own.len() as f64).sqrt();
-        if odds_for > SURE * (odds_for + odds_against) {
+        if odds_for > SURE * odds_against {
             classes.unify(best, root);
             has_merged = true;
         }
@@ -105,49 +109,30 @@ fn merge_once(classes: &mut Classes, places: &[Place]) -> bool {
     has_merged
 }
 
-/// The parameters of the functions around some places, each with its part of the odds.
-fn neighbours(places: &[Place], own: &[usize]) -> impl Iterator<Item = (Node, f64)> {
-    own.iter().flat_map(move |&index| {
-        let place = places[index];
-        let is_near = move |it: &&Place| it.function.abs_diff(place.function) <= REACH;
-        let (before, after) = places.split_at(index);
-        let around = before.iter().rev().take_while(is_near).chain(after.iter().take_while(is_near));
-        around.filter(move |it| it.function != place.function).map(move |it| {
-            let weight = if it.position == place.position { NEXT } else { NEXT / 4.0 };
-            (it.node, weight / (it.function.abs_diff(place.function) * own.len()) as f64)
-        })
-    })
+/// The other parameters of a place's function.
+fn fellows(places: &[Place], index: usize) -> impl Iterator<Item = Node> {
+    let is_fellow = move |it: &&Place| it.function == places[index].function;
+    let before = places[..index].iter().rev().take_while(is_fellow);
+    before.chain(places[index + 1..].iter().take_while(is_fellow)).map(|it| it.node)
 }
 
-/// How much likelier the members of `small` are if it is `large`, than if it is any other structure. It also compares what
-/// they point to, through so many pointers.
-fn likeness(classes: &Classes, small: Node, large: Node, depth: u8) -> f64 {
-    let (small, large) = (classes.get(small), classes.get(large));
-    let count = large.members.len() as f64;
-    // The more members are known, the fewer are left to be found.
-    let is_known = 0.7 * count / (count + 3.0);
-    let reach = 1.5 * f64::from(large.extent()) + 16.0;
-    let of_member = |member: &Member| {
-        // A new member is as likely to be anywhere within reach as to be where those of any structure are.
-        let offset = f64::from(member.offset);
-        let as_new =
-            (1.0 - is_known) * (0.5 + if offset < reach { 1.5 * (offset + 16.0) / reach } else { 0.0 });
-        let is_same = |it: &&Member| (it.offset, it.size) == (member.offset, member.size);
-        let Some(same) = large.around(*member).find(is_same) else { return as_new };
-        let are_structures =
-            |(a, b): &(Node, Node)| is_structure(classes.get(*a)) && is_structure(classes.get(*b));
-        let of_pointees = match member.value.zip(same.value).filter(are_structures) {
-            Some((a, b)) if classes.root(a) == classes.root(b) => 20.0,
-            Some((a, b)) if depth > 0 => 2.0 * likeness(classes, a, b, depth - 1).clamp(0.25, 10.0),
-            _ => 1.0,
-        };
-        as_new + is_known * of_pointees / count / chance_of(member)
-    };
-    small.members.iter().filter(|it| it.offset >= 0 && it.size <= 8).take(MAX_ASKED).map(of_member).product()
-}
-
-/// That a member of just any structure has this place and size. Most structures are small.
-fn chance_of(member: &Member) -> f64 {
-    let of_size = if member.size >= 4 { 0.4 } else { 0.1 };
-    of_size * f64::from(member.size) / f64::from(member.offset + 16) / 3.0
+/// The parameters of the functions around a place, each with its part of the odds. That falls with each function on the
+/// way, but little with one that shows too few members to speak against anything.
+fn neighbours(classes: &Classes, places: &[Place], index: usize) -> Vec<(Node, f64)> {
+    let (place, mut found) = (places[index], Vec::new());
+    let (mut before, mut after) = (places[..index].iter().rev(), places[index + 1..].iter());
+    for side in [&mut before as &mut dyn Iterator<Item = &Place>, &mut after] {
+        let (mut odds, mut last) = (NEXT, place.function);
+        for it in side.filter(|it| it.function != place.function).take(REACH) {
+            odds *= PAST_FUNCTION.powi(it.function.abs_diff(last) as i32);
+            last = it.function;
+            if it.position == place.position {
+                found.push((it.node, odds));
+                odds *= if classes.get(it.node).members.len() <= 3 { PAST_FUNCTION } else { PAST_STRUCTURE };
+            } else {
+                found.push((it.node, odds / 4.0));
+            }
+        }
+    }
+    found
 }

@@ -79,6 +79,13 @@ impl Class {
         self.numbers > 0 && self.is_opaque()
     }
 
+    /// It has a member past its start, and is no array of numbers.
+    pub fn is_structure(&self) -> bool {
+        self.stated.is_empty()
+            && self.members.iter().any(|it| it.offset > 0 && it.size > 1)
+            && (self.element == 0 || self.element > 8)
+    }
+
     /// Enough is known of it to tell it from other types.
     pub fn is_telling(&self) -> bool {
         self.members.len() > 1 || !self.stated.is_empty()
@@ -110,7 +117,7 @@ impl Class {
             (new.offset, new.stride) = (new.offset.rem_euclid(self.element as i32), 0);
         }
         self.is_pointer = true;
-        match self.members.binary_search_by_key(&(new.offset, new.size), |it| (it.offset, it.size)) {
+        match self.position(&new) {
             Ok(position) => {
                 let old = &mut self.members[position];
                 let both = old.value.zip(new.value);
@@ -133,6 +140,15 @@ impl Class {
                 None
             }
         }
+    }
+
+    /// The one with the same offset and size.
+    pub fn member_like(&self, member: &Member) -> Option<&Member> {
+        self.position(member).ok().map(|it| &self.members[it])
+    }
+
+    fn position(&self, member: &Member) -> Result<usize, usize> {
+        self.members.binary_search_by_key(&(member.offset, member.size), |it| (it.offset, it.size))
     }
 
     /// Those that overlap a member.
@@ -186,6 +202,14 @@ impl Classes {
     pub fn add_member(&mut self, node: Node, member: Member) {
         let both = self.get_mut(node).add(member);
         self.in_one_member.extend(both);
+    }
+
+    /// Adds a member that was counted for another class, and may have been borrowed before.
+    pub fn borrow_member(&mut self, node: Node, member: Member) {
+        let own = self.get(node).member_like(&member);
+        let is_news = own.is_none_or(|it| it.exact == 0 && member.exact > 0);
+        let uncounted = Member { count: 0, exact: 0, floats: 0, signedness: 0, ..member };
+        self.add_member(node, if is_news { member } else { uncounted });
     }
 
     /// Makes a class one of pointers into an array, and folds its members into one element.
@@ -275,12 +299,26 @@ impl Classes {
         }
         let element = a.element.max(b.element) as i32;
         let (small, large) = if small.element > large.element { (large, small) } else { (small, large) };
+        self.members_agree(
+            large,
+            small,
+            |offset| if element > 0 { offset.rem_euclid(element) } else { offset },
+            depth,
+        )
+    }
+
+    /// Whether one structure can lie at this offset of another.
+    pub fn fits_inside(&self, whole: Node, offset: i32, inner: Node) -> bool {
+        let (whole, inner) = (self.get(whole), self.get(inner));
+        (whole.element == 0 || offset + inner.extent() <= whole.element as i32)
+            && self.members_agree(whole, inner, |own| own + offset, 1)
+    }
+
+    /// `place` says where in the large one an offset of the small one is.
+    fn members_agree(&self, large: &Class, small: &Class, place: impl Fn(i32) -> i32, depth: u8) -> bool {
         let (mut matches, mut conflicts) = (0, 0);
         for member in small.members.iter().filter(|it| it.exact > 0) {
-            let member = Member {
-                offset: if element > 0 { member.offset.rem_euclid(element) } else { member.offset },
-                ..*member
-            };
+            let member = Member { offset: place(member.offset), ..*member };
             let others = || large.around(member).filter(|it| it.exact > 0);
             match others().find(|it| (it.offset, it.size) == (member.offset, member.size)) {
                 Some(same) if self.holds_other_kind(same, &member, depth) => conflicts += 2,

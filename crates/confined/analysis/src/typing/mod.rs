@@ -1,8 +1,8 @@
 //! Infers pointers and structures over the whole program, from how its instructions use them.
 //!
 //! `observe` reads each function alone, and notes where word-sized values flow and what is accessed through each. `solve`
-//! puts values that flow into each other in one class, unless their layouts conflict. `alike` merges those that only
-//! look like one, and `describe` gives each class a type.
+//! puts values that flow into each other in one class, unless their layouts conflict. `parts` relates a structure
+//! to those inside it, `alike` merges those that only look like one, and `describe` gives each class a type.
 //!
 //! This is the first stage of TypeForge (Wang and others, 2025), on our own IR. A type here changes only how the C is
 //! written: whatever it is, the decompiler adds the casts that keep the meaning.
@@ -12,8 +12,10 @@ mod classes;
 mod describe;
 mod evidence;
 mod inferred;
+mod likeness;
 mod machine;
 mod observe;
+mod parts;
 mod solve;
 mod tables;
 mod targets;

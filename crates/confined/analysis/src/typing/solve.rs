@@ -206,6 +206,7 @@ impl Solver {
         self.follow_members();
         for _ in 0..2 {
             self.find_arrays();
+            self.follow_parts();
             self.follow_members();
             self.follow_sums();
             self.follow_agreed();
@@ -256,6 +257,7 @@ impl Solver {
 
     /// Follows what comes of a merge that was made from outside.
     pub fn settle(&mut self) {
+        self.follow_parts();
         self.follow_members();
         self.follow_agreed();
         self.follow_members();
