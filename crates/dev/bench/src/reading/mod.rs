@@ -24,20 +24,23 @@ const LEVELS: [&str; 3] = ["-O0", "-O2 -fno-inline", "-O2"];
 
 /// The C of each function by its address, or `None` if the decompiler is not installed.
 type Decompiler = fn(&Path) -> Option<HashMap<u64, String>>;
-const DECOMPILERS: [(&str, Decompiler); 2] = [("reswarm", ours), ("kuna", kuna)];
+const DECOMPILERS: [(&str, Decompiler); 3] = [("reswarm", ours), ("kuna", kuna), ("angr", angr)];
 
 fn ours(file: &Path) -> Option<HashMap<u64, String>> {
+    Some(by_address(&Reswarm::cold("decompile", file, &["--all", "--json"])?.printed))
+}
+
+fn angr(file: &Path) -> Option<HashMap<u64, String>> {
+    Some(by_address(&once(tools::python("angr_decompile.py").arg(file))?.printed))
+}
+
+/// Each line is an object with a function's `address` and `code`.
+fn by_address(printed: &str) -> HashMap<u64, String> {
     let function = |line: &str| {
         let result: Value = serde_json::from_str(line).ok()?;
         Some((program::text::parse_signed(result["address"].as_str()?)?, result["code"].as_str()?.to_owned()))
     };
-    Some(
-        Reswarm::cold("decompile", file, &["--all", "--json"])?
-            .printed
-            .lines()
-            .filter_map(function)
-            .collect(),
-    )
+    printed.lines().filter_map(function).collect()
 }
 
 fn kuna(file: &Path) -> Option<HashMap<u64, String>> {
