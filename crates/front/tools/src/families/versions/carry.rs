@@ -137,9 +137,6 @@ fn variables(
         return Vec::new();
     }
     let (Ok(olds), Ok(news)) = (old.variables(before), new.variables(after)) else { return Vec::new() };
-    let site = |entry: Address, id: &program::VariableId| {
-        Some(entry + program::text::parse_signed(id.0.split(['@', '.']).nth(1)?.trim_start_matches('+'))?)
-    };
     let partner = |id: &str| {
         let own = olds.iter().find(|it| it.id.0 == id)?;
         if is_same {
@@ -148,14 +145,14 @@ fn variables(
         let sites: Vec<_> = own
             .aliases
             .iter()
-            .filter_map(|alias| places.instructions.get(&site(before.entry, alias)?))
+            .filter_map(|alias| places.instructions.get(&alias.site(before.entry)?))
             .collect();
         let shares = |other: &&Variable| {
             other.size == own.size
                 && other
                     .aliases
                     .iter()
-                    .any(|alias| site(after.entry, alias).is_some_and(|at| sites.contains(&&at)))
+                    .any(|alias| alias.site(after.entry).is_some_and(|at| sites.contains(&&at)))
         };
         match Vec::from_iter(news.iter().filter(|other| {
             if own.is_parameter { other.is_parameter && other.id == own.id } else { shares(other) }
