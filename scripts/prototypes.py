@@ -33,14 +33,15 @@ from layouts import SIGNED, SIMPLE, UNSIGNED
 OUTPUT = Path(__file__).resolve().parent.parent / "crates" / "confined" / "analysis" / "data"
 
 UNIX_HEADERS = """
-    assert ctype dirent dlfcn err errno error execinfo fcntl fenv fnmatch ftw getopt glob grp iconv
-    ifaddrs langinfo libgen libintl link locale malloc math mntent netdb poll pthread pty pwd regex
-    sched search semaphore setjmp shadow signal spawn stdio stdio_ext stdlib string strings syslog
-    termios time unistd utime utmp utmpx wchar wctype wordexp arpa/inet net/if sys/auxv sys/epoll
-    sys/eventfd sys/file sys/inotify sys/ioctl sys/mman sys/mount sys/msg sys/personality sys/prctl
-    sys/ptrace sys/random sys/reboot sys/resource sys/select sys/sem sys/sendfile sys/shm
-    sys/signalfd sys/socket sys/stat sys/statfs sys/statvfs sys/syscall sys/sysinfo sys/time sys/timerfd
-    sys/times sys/uio sys/utsname sys/wait sys/xattr
+    argp argz assert crypt ctype dirent dlfcn err errno error execinfo fcntl fenv fnmatch fts ftw getopt
+    glob grp iconv ifaddrs inttypes langinfo libgen libintl link locale malloc math mntent mqueue netdb
+    obstack poll pthread pty pwd regex resolv sched search semaphore setjmp shadow signal spawn stdio
+    stdio_ext stdlib string strings syslog termios threads time ucontext unistd utime utmp utmpx wchar
+    wctype wordexp arpa/inet gnu/libc-version net/if netinet/ether sys/auxv sys/epoll sys/eventfd
+    sys/file sys/fsuid sys/inotify sys/io sys/ioctl sys/klog sys/mman sys/mount sys/msg sys/personality
+    sys/prctl sys/ptrace sys/random sys/reboot sys/resource sys/select sys/sem sys/sendfile sys/shm
+    sys/signalfd sys/socket sys/stat sys/statfs sys/statvfs sys/swap sys/syscall sys/sysinfo
+    sys/sysmacros sys/time sys/timerfd sys/times sys/timex sys/uio sys/utsname sys/wait sys/xattr
 """
 WINDOWS_HEADERS = """
     winsock2 ws2tcpip windows winternl bcrypt dbghelp iphlpapi psapi shellapi shlobj shlwapi
@@ -104,6 +105,15 @@ UNIX_RUNTIME = """
     int __xstat(int version, const char *path, struct stat *buf);
     int __lxstat(int version, const char *path, struct stat *buf);
     int __fxstat(int version, int fd, struct stat *buf);
+    int __open_2(const char *file, int oflag);
+    int __open64_2(const char *file, int oflag);
+    int __openat_2(int fd, const char *file, int oflag);
+    int __openat64_2(int fd, const char *file, int oflag);
+    int __xpg_strerror_r(int errnum, char *buf, size_t buflen);
+    int __register_atfork(void (*prepare)(), void (*parent)(), void (*child)(), void *dso);
+    int __cxa_thread_atexit_impl(void (*function)(), void *argument, void *dso);
+    #undef basename
+    char *basename(const char *path);
 """
 WINDOWS_RUNTIME = """
     _Noreturn void __stack_chk_fail(void);

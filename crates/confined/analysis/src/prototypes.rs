@@ -55,7 +55,13 @@ fn function(image: &Image, name: &str) -> Option<&'static str> {
     let name = name.strip_prefix("__isoc23_").unwrap_or(name);
     // No header of the C library has the kernel's.
     let kernel = matches!(name, "printk" | "_printk").then_some("variadic,print=0\ti4\tchar* format");
-    kernel.or_else(|| lookup(table(image), name)).filter(|_| !name.starts_with(['=', '#', '%']))
+    // The C++ library calls those that take a locale by glibc's inner names.
+    let outer = name.strip_prefix("__").filter(|it| it.ends_with("_l") || it.ends_with("locale"));
+    let listed = |name| lookup(table(image), name);
+    kernel
+        .or_else(|| listed(name))
+        .or_else(|| outer.and_then(listed))
+        .filter(|_| !name.starts_with(['=', '#', '%']))
 }
 
 /// The name of every function that has a prototype here, on any platform.
