@@ -147,3 +147,55 @@ fn a_constant_that_the_program_writes_is_not_folded() {
     let home = Home::new();
     assert_has(&home.open(home.compile("flag", source, &["-O1"])).code("check"), &["armed with", "harmless"]);
 }
+
+const COMMANDS: &str = r#"
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+#define APART __attribute__((noinline, noipa))
+APART int run(const char *line) {
+  int command = *line;
+  switch (command) {
+  case 'a': puts("a"); break;
+  case 'b': perror("b"); break;
+  case 'c': remove("c"); break;
+  case 'e': puts(strrchr(line, '/')); break;
+  case 'g': return (int)strtoumax(line, 0, 8);
+  case 'k': getchar(); break;
+  }
+  return command;
+}
+int main(int argc, char **argv) { return run(argv[argc - 1]); }"#;
+
+#[test]
+fn a_switch_on_text_has_its_characters() {
+    let home = Home::new();
+    let code = home.open(home.compile("commands", COMMANDS, &["-O2"])).code("run");
+    assert_has(&code, &["case 'a':", "case 'k':", "strrchr(a1, '/')", "strtoumax(a1, NULL, 8)"]);
+}
+
+/// gcc keeps `position` in a register through the loop, and stores it afterwards if a flag says that it has changed.
+const SKIPPING: &str = r#"
+#include <stdio.h>
+#include <stdlib.h>
+int position, count;
+char **items;
+__attribute__((noinline)) static char *next(void) {
+  while (position < count && !items[position]) ++position;
+  return position < count ? items[position++] : 0;
+}
+__attribute__((noinline)) static void reset(void) { position = count * position / (count + 1); }
+int main(int argc, char **argv) {
+  items = argv, count = argc;
+  reset();
+  for (char *item; (item = next());) puts(item);
+}"#;
+
+#[test]
+fn a_register_that_a_flag_guards_is_no_parameter() {
+    let home = Home::new();
+    let open = home.open(home.compile("skipping", SKIPPING, &["-O2"]));
+    assert_has(&open.code("next"), &["next(void)"]);
+    assert_has(&open.code("reset"), &["void reset(void)"]);
+    assert_lacks(&open.code("main"), &["warning"]);
+}

@@ -188,7 +188,11 @@ impl Shared<'_> {
     fn arguments(&self, function: usize, live: Reads) -> Reads {
         let node = &self.nodes[function];
         let named = node.summary.named.unwrap_or(u64::MAX);
-        live.only(node.summary.arguments & named & !node.solved.refuted)
+        // Few functions ignore a parameter and use a later one, so there a doubt is enough.
+        let after_gap =
+            self.abi.integer_arguments.iter().map(|it| bit(*it)).skip_while(|it| live.any & it != 0);
+        let refuted = node.solved.refuted | node.solved.doubtful & after_gap.sum::<u64>();
+        live.only(node.summary.arguments & named & !refuted)
             | Reads::maybe(self.abi.argument_registers() & !named | live.maybe & node.summary.arguments)
     }
 }

@@ -30,6 +30,7 @@ pub struct Solved {
     voted_from: Option<u64>,
     /// The argument registers that its callers leave undefined, so that it cannot depend on them.
     pub(super) refuted: u64,
+    pub(super) doubtful: u64,
     /// What callers that we cannot see are taken to read of its results.
     pub(super) presumed: Reads,
     /// What all its callers read of them.
@@ -295,6 +296,8 @@ impl<'s, 'a> Solver<'s, 'a> {
         for ((node, tally), changed) in self.nodes.iter_mut().zip(tallies).zip(&mut changed) {
             let refuted = if node.summary.named.is_none() { tally.refuted(arguments) } else { 0 };
             *changed |= std::mem::replace(&mut node.solved.refuted, refuted) != refuted;
+            let doubtful = tally.doubtful(arguments);
+            *changed |= std::mem::replace(&mut node.solved.doubtful, doubtful) != doubtful;
         }
         changed
     }

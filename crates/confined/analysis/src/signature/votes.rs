@@ -77,6 +77,9 @@ pub fn cast(function: Inside) -> Vec<Vote> {
 pub struct Tally {
     against: u32,
     supported: u32,
+    lacking: u32,
+    /// Defined on every path to some call.
+    supplied: u32,
     /// For each register with votes both ways, how many more are against.
     margins: Vec<i32>,
 }
@@ -86,6 +89,8 @@ impl Tally {
     pub fn see(&mut self, vote: &Vote) {
         self.against |= vote.undefined;
         self.supported |= vote.set;
+        self.lacking |= vote.lacking;
+        self.supplied |= !vote.lacking;
     }
 
     fn contested(&self) -> impl Iterator<Item = u8> + use<> {
@@ -99,7 +104,12 @@ impl Tally {
         }
     }
 
-    /// Those of the argument registers that the function cannot depend on.
+    /// Those of the argument registers that each call lacks on some path. That path may be one that never runs.
+    pub fn doubtful(&self, arguments: u64) -> u64 {
+        unpack(self.lacking & !self.supplied, arguments)
+    }
+
+    /// Those that the function cannot depend on.
     pub fn refuted(&self, arguments: u64) -> u64 {
         let outvoted = self.contested().zip(&self.margins).filter(|(_, margin)| **margin > 0);
         let refuted = outvoted.fold(self.against & !self.supported, |all, (place, _)| all | 1 << place);

@@ -203,8 +203,31 @@ pub fn make_switches(graph: &mut Graph, scope: &Scope) -> bool {
     is_taken.contains(&true)
 }
 
+/// A table's index can be the low bytes of a wider sum: `(c - 0x61) & 0xff`.
+fn without_masked_bias(exit: &Exit, scope: &Scope) -> Option<Exit> {
+    let Exit::Switch(value, cases, default) = exit else { return None };
+    let masked = scope.bare(value);
+    let ExpressionKind::Binary(Binary::BitAnd, sum, mask) = &masked.kind else { return None };
+    let low = number(mask).filter(|it| [0xff, 0xffff].contains(it))?;
+    let (subject, bias, size) = unbiased(sum, scope).filter(|it| it.1 != 0)?;
+    let is_integer = !matches!(scope.ty(subject.ty)?, Type::Pointer(_) | Type::Float(_) | Type::Enum(..));
+    (is_integer && scope.size(subject) == scope.size(masked)).then_some(())?;
+    let shifted = |(old, to): &(Expression, BlockId)| {
+        Some(((number(old.uncast()).filter(|it| (0..=low).contains(it))? - bias) & low, *to))
+    };
+    let mut cases: Vec<_> = cases.iter().map(shifted).collect::<Option<_>>()?;
+    cases.sort_unstable();
+    let kind = ExpressionKind::Binary(Binary::BitAnd, Box::new(subject.clone()), mask.clone());
+    let (value, taken_as) = (Expression { kind, ..*masked }, IntegerType { size, is_signed: false });
+    let cases = cases.into_iter().map(|(it, to)| (label(it, &value, taken_as, scope), to)).collect();
+    Some(Exit::Switch(value, cases, *default))
+}
+
 pub fn remove_biases(graph: &mut Graph, scope: &Scope) {
     for id in graph.order() {
+        if let Some(unbiased) = without_masked_bias(&graph[id].exit, scope) {
+            graph[id].exit = unbiased;
+        }
         if let Exit::Switch(value, ..) = &graph[id].exit
             && unbiased(value, scope).is_some_and(|it| it.1 != 0)
             && let Some(own) = test(&graph[id].exit, scope)
