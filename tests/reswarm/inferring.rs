@@ -241,3 +241,50 @@ fn locals_that_get_one_name_become_one_unless_both_are_needed() {
     home.printed("undo", &file, &[]);
     assert_has(&open.code("steps"), &["value = second(", "v3 = third("]);
 }
+
+const RULES: &str = r#"
+#include <stdio.h>
+#include <stdlib.h>
+#define APART __attribute__((noinline, noipa))
+struct rule { struct rule *next; int number, flags; short mode; const char *pattern; };
+struct note { long when; int level; short kind; };
+struct rule *rules;
+APART struct rule *read_rules(int count) {
+  struct rule *first = 0, **last = &first;
+  for (int i = 0; i < count; i++) {
+    struct rule *rule = calloc(1, sizeof *rule);
+    rule->number = i; rule->flags = getchar(); rule->mode = getchar(); rule->pattern = getenv("P");
+    *last = rule; last = &rule->next;
+  }
+  return first;
+}
+APART void load(int count) { rules = read_rules(count); }
+APART void show(struct rule *it) { for (; it; it = it->next) printf("%d %d %d %s", it->number * 3, it->flags * 5, it->mode, it->pattern); }
+APART void keep(void *anything) { printf("%p", anything); }
+APART int remark(int level) {
+  struct note *note = malloc(sizeof *note);
+  note->level = level * 3; note->kind = getchar();
+  keep(note);
+  return note->level * note->kind;
+}
+int main(int argc, char **argv) { load(argc); show(rules); keep(argv[0]); return remark(argc); }"#;
+
+#[test]
+fn the_function_that_builds_a_list_is_among_the_writers_of_its_members() {
+    let home = Home::new();
+    let open = home.open(home.compile("rules", RULES, &["-O2"]));
+    let rule = structure(&open, "show");
+    let builder = open.code("read_rules");
+    assert_has(&builder, &[&format!("{rule} *read_rules("), "->field_c = "]);
+    assert_lacks(&builder, &["._0_8_"]);
+    let uses = open.list("xrefs", json!({ "target": format!("{rule}.field_c") }));
+    let found = Vec::from_iter(uses.iter().map(|it| format!("{} {}", it["kind"], it["function"])));
+    assert_eq!(found, [r#""write" "read_rules""#, r#""read" "show""#]);
+}
+
+#[test]
+fn a_structure_that_only_one_function_looks_into_has_members() {
+    let home = Home::new();
+    let code = home.open(home.compile("rules", RULES, &["-O2"])).code("remark");
+    assert_has(&code, &["->field_8 = ", "->field_c = "]);
+}

@@ -23,6 +23,8 @@ pub struct Plan {
     pub calls: Vec<Call>,
     pub frame: Frame,
     pub data: Vec<Data>,
+    /// The types of the results of single calls, for where the callee's own says nothing.
+    pub received: Vec<Data>,
     /// Its declared variables on the stack. None overlaps another.
     pub locals: Vec<StackVariable>,
     /// The types that people and agents have given its variables.

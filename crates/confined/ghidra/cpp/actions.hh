@@ -217,6 +217,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"heritage", guardSharedSlots},
       {"activeparam", applyFormats},
       {"infertypes", applyTypes},
+      {"infertypes", typeReceivedValues},
       {"infertypes", typeFoundArguments},
       {"deindirect", applyPointerTypes},
       {"nodejoin", joinEqualBranches},

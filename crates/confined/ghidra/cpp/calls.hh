@@ -148,6 +148,27 @@ inline int typeFoundArguments(const Context &context, g::Funcdata &data) {
   return changes;
 }
 
+// Gives the result of a call such as `malloc` the type that is inferred for that one call.
+inline int typeReceivedValues(const Context &context, g::Funcdata &data) {
+  int changes = 0;
+  for (const Global &received : context.job->received) {
+    g::Address site(data.getAddress().getSpace(), received.address);
+    for (auto it = data.beginOp(site); data.hasTypeRecoveryStarted() && it != data.endOp(site); ++it) {
+      g::PcodeOp &op = *it->second;
+      if (op.isDead() || op.code() == g::CPUI_CALLOTHER || !op.isCall() || op.getOut() == nullptr ||
+          op.getOut()->isTypeLock())
+        continue;
+      const g::Datatype *own = op.outputTypeLocal();
+      bool saysNothing = own->getMetatype() == g::TYPE_PTR ? own->getDepend(0)->getMetatype() == g::TYPE_VOID
+                                                           : own->getMetatype() == g::TYPE_UNKNOWN;
+      g::Datatype *type = Types(*data.getArch(), context).build(received.steps);
+      if (saysNothing && type->getSize() == op.getOut()->getSize())
+        changes += op.getOut()->updateType(type, true, true) ? 1 : 0;
+    }
+  }
+  return changes;
+}
+
 // A pointer whose type has a prototype knows better than the plan's guess.
 inline int applyPointerTypes(const Context &context, g::Funcdata &data) {
   int changes = 0;

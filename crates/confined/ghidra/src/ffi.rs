@@ -361,6 +361,8 @@ mod bridge {
         /// The prototypes of single calls, by their instructions' addresses. Sorted.
         calls: Vec<Function>,
         globals: Vec<Global>,
+        /// The types of single calls' results, by their instructions' addresses.
+        received: Vec<Global>,
         locals: Vec<Value>,
         /// Sorted by name.
         definitions: Vec<Definition>,

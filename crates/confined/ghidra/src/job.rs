@@ -41,6 +41,7 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
         functions: plan.functions.iter().map(|it| function(host, it, it.address == plan.entry)).collect(),
         calls: plan.calls.iter().map(|it| call(host, it, plan.entry)).collect(),
         globals: plan.data.iter().map(global).collect(),
+        received: plan.received.iter().map(global).collect(),
         locals: plan
             .locals
             .iter()

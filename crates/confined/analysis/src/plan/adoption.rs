@@ -70,6 +70,6 @@ impl Adopted {
             let types = callee.parameter_types.iter_mut().map(|it| &mut it.1).chain(&mut callee.result_type);
             types.for_each(|it| self.apply(it));
         }
-        plan.data.iter_mut().for_each(|it| self.apply(&mut it.ty));
+        plan.data.iter_mut().chain(&mut plan.received).for_each(|it| self.apply(&mut it.ty));
     }
 }

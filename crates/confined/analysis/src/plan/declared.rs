@@ -99,6 +99,7 @@ fn place_in_registers(world: &World, function: &Function, parameters: &mut [Para
 
 pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
     add_globals(world, body, plan);
+    plan.received = received(world, body);
     super::adoption::Adopted::find(world, facts, plan).apply_to_symbols(plan);
     plan.locals = locals(world, body);
     plan.locals.extend(start_of_saved_registers(world, plan));
@@ -116,7 +117,7 @@ pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
         .iter()
         .map(|it| &it.ty)
         .chain(plan.typed.iter().map(|it| &it.1))
-        .chain(plan.data.iter().map(|it| &it.ty));
+        .chain(plan.data.iter().chain(&plan.received).map(|it| &it.ty));
     plan.definitions = definitions(world, own.chain(variables).chain(types), MAX_DEFINITIONS);
     plan.inferred =
         plan.definitions.keys().filter(|it| world.stated.outside.is_inferred(it)).cloned().collect();
@@ -143,6 +144,15 @@ fn definitions<'t>(
     limit: usize,
 ) -> BTreeMap<String, Definition> {
     Definition::needed_by(types, limit, |name| world.stated.definition(name))
+}
+
+fn received(world: &World, body: &Body) -> Vec<Data> {
+    let calls = body.steps.iter().filter(|it| it.callee().is_some()).map(|it| it.address);
+    let typed = |address| {
+        let ty = world.stated.outside.inferred.received.get(&address)?;
+        Some(Data { address, ty: world.stated.renamed(&ty) })
+    };
+    calls.filter_map(typed).collect()
 }
 
 fn add_globals(world: &World, body: &Body, plan: &mut Plan) {

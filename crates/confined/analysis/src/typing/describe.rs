@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 use super::Inferred;
 use super::classes::{Class, Member};
 use super::evidence::{Node, Shared};
-use super::solve::Solver;
+use super::solve::{Constraints, Solver};
 use crate::flow::World;
 
 /// A list whose link is its only known member would otherwise get a `*` for ever.
@@ -25,7 +25,8 @@ struct Describer<'d> {
     parts: FxHashMap<Node, BTreeSet<i32>>,
 }
 
-pub fn all(solver: &Solver, shared: &[(Shared, Node)], world: &World, facts: &Facts) -> Inferred {
+pub fn all(solver: &Solver, constraints: &Constraints, world: &World, facts: &Facts) -> Inferred {
+    let shared = &constraints.shared;
     let mut parts = FxHashMap::<_, BTreeSet<_>>::default();
     for flow in solver.moves.iter().filter(|it| it.offset > 0) {
         parts.entry(solver.classes.root(flow.from)).or_default().insert(flow.offset);
@@ -57,6 +58,19 @@ pub fn all(solver: &Solver, shared: &[(Shared, Node)], world: &World, facts: &Fa
             _ => {}
         }
     }
+    let mut received = BTreeMap::new();
+    for &(node, site, callee) in &constraints.received {
+        let is_generic = results.get(&callee).is_none_or(|it| *it == Type::Void.pointer());
+        let class = solver.classes.get(node);
+        // A pointer that moves through what is no array of one type has no layout.
+        let has_layout =
+            class.element > 0 || (class.steps == 0 && class.members.iter().all(|it| it.offset >= 0));
+        if is_generic && class.is_telling() && has_layout {
+            let is_structure =
+                |ty: &Type| ty.pointee().is_some_and(|it| matches!(it.plain(), Type::Record(_)));
+            received.extend(describer.pointer(node, 0).filter(is_structure).map(|ty| (site, ty)));
+        }
+    }
     while let Some(root) = describer.undefined.pop() {
         let definition = describer.structure(root);
         describer.types.insert(describer.names[&root].clone(), definition);
@@ -67,6 +81,7 @@ pub fn all(solver: &Solver, shared: &[(Shared, Node)], world: &World, facts: &Fa
         types: describer.types.into(),
         parameters: parameters.into(),
         results: results.into(),
+        received: received.into(),
         variables,
         tables,
         ..Inferred::default()

@@ -79,4 +79,6 @@ pub struct Evidence {
     /// The values that are functions' addresses, and those that instructions call.
     pub functions: Vec<(Node, Address)>,
     pub calls: Vec<(Node, Address)>,
+    /// The results of calls, each with its instruction and its callee.
+    pub received: Vec<(Node, Address, Address)>,
 }

@@ -86,6 +86,8 @@ pub struct Machine<'m> {
     shared: FxHashMap<Shared, Node>,
     /// A pointer to each place on the stack whose address is handed on.
     objects: FxHashMap<i32, Node>,
+    /// The words that are read from the stack or written there, each with its place and its instruction.
+    in_slots: Vec<(i32, Node, Address)>,
     /// The writes that store what was read elsewhere, each with that value.
     copies: Vec<(usize, Node)>,
     /// Says what is at an address that the code takes, if that is text or code.
@@ -102,7 +104,7 @@ pub fn gcd(a: u32, b: u32) -> u32 {
 
 impl<'m> Machine<'m> {
     pub fn new(abi: &'static Abi, pointee: &'m dyn Fn(Address) -> Option<program::Type>) -> Self {
-        let (state, evidence, uses, shared, objects, copies) = Default::default();
+        let (state, evidence, uses, shared, objects, in_slots, copies) = Default::default();
         Self {
             abi,
             state,
@@ -111,6 +113,7 @@ impl<'m> Machine<'m> {
             temporaries: [Value::Unknown; _],
             shared,
             objects,
+            in_slots,
             copies,
             pointee,
         }
@@ -391,16 +394,19 @@ impl<'m> Machine<'m> {
             (Value::Stack(place), _) if is_write => {
                 let value = self.cut(stored, op.size);
                 self.state.set_slot(place, value);
+                self.note_in_slot(place, value, step);
                 Value::Unknown
             }
-            (Value::Stack(place), _) => match self.state.slot(place) {
-                Value::Unknown => {
+            (Value::Stack(place), _) => {
+                // A null pointer may have been replaced through the slot's address.
+                if matches!(self.state.slot(place), Value::Unknown | Value::Number(0)) {
                     let value = self.fresh(op.size);
                     self.state.set_slot(place, value);
-                    value
                 }
-                value => self.cut(value, op.size),
-            },
+                let value = self.cut(self.state.slot(place), op.size);
+                self.note_in_slot(place, value, step);
+                value
+            }
             (_, Some(global)) if is_word && floats == 0 => {
                 let variable = self.shared(Shared::Variable(global.to));
                 if is_write {
@@ -445,7 +451,38 @@ impl<'m> Machine<'m> {
         }
     }
 
+    fn note_in_slot(&mut self, place: i32, value: Value, step: &Step) {
+        if let Value::Word { node, offset: 0, stride: 0 } = value {
+            self.in_slots.push((place, node, step.address));
+        }
+    }
+
+    /// What a slot holds is what its address points to. That gives a type to the result of `open(&handle)`.
+    fn access_objects(&mut self) {
+        for (place, held, site) in std::mem::take(&mut self.in_slots) {
+            let Some(&base) = self.objects.get(&place).filter(|_| self.uses[held as usize].is_needed) else {
+                continue;
+            };
+            let value = self.node();
+            self.flow(Value::of(held), value, Way::Memory);
+            self.evidence.accesses.push(Access {
+                base,
+                offset: 0,
+                stride: 0,
+                size: self.abi.word,
+                is_exact: false,
+                is_float: false,
+                is_signed: false,
+                is_unsigned: false,
+                value: Some(value),
+                site,
+            });
+        }
+    }
+
     pub fn finish(mut self) -> Evidence {
+        self.access_objects();
+        self.evidence.received.retain(|it| self.uses[it.0 as usize].is_needed);
         for uses in &self.uses {
             uses.origin
                 .into_iter()

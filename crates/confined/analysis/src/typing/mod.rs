@@ -93,7 +93,7 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
         .drop_misfits(|ty, it| crate::stated::may_have(&world.stated, ty, it.offset.into(), it.size));
     alike::merge(&mut solved, &constraints.shared, &interfaces);
     solved.spread_pointers();
-    let mut inferred = describe::all(&solved, &constraints.shared, world, facts);
+    let mut inferred = describe::all(&solved, &constraints, world, facts);
     targets::add(&solved.classes, &constraints, &mut inferred, world, facts);
     inferred
 }

@@ -231,6 +231,9 @@ fn call(machine: &mut Machine, step: &Step, callee: Option<&Interface>) {
         return;
     }
     let received = machine.node();
+    if callee.result.iter().flatten().all(|ty| ty.pointee().is_some_and(|it| *it.plain() == Type::Void)) {
+        machine.evidence.received.push((received, step.address, callee.address));
+    }
     match &callee.result {
         Some(Some(ty)) => declare(machine, Value::of(received), ty),
         Some(None) => {

@@ -32,6 +32,7 @@ pub struct Constraints {
     /// See [`Evidence::functions`].
     pub functions: Vec<(Node, Address)>,
     pub called: Vec<(Node, Address)>,
+    pub received: Vec<(Node, Address, Address)>,
     nodes: FxHashMap<Shared, Node>,
     accesses: Vec<(Node, Member)>,
     /// Those without an offset: of calls, and the others.
@@ -116,6 +117,7 @@ impl Constraints {
         for (all, own) in [(&mut self.functions, evidence.functions), (&mut self.called, evidence.calls)] {
             all.extend(own.into_iter().map(|it| (node(&mut self.classes, it.0), it.1)));
         }
+        self.received.extend(evidence.received.iter().map(|it| (node(&mut self.classes, it.0), it.1, it.2)));
         self.sums.extend(evidence.sums.iter().map(|sum| sum.map(|it| node(&mut self.classes, it))));
     }
 
@@ -204,6 +206,7 @@ impl Solver {
         self.follow_calls();
         self.follow(flows, Way::Memory);
         self.follow_members();
+        self.follow_late_results();
         for _ in 0..2 {
             self.find_arrays();
             self.follow_parts();
@@ -243,6 +246,19 @@ impl Solver {
                     break;
                 }
             }
+            self.follow_members();
+        }
+    }
+
+    /// A function can return what it has only put in a list. Its result has a type once memory has been followed.
+    fn follow_late_results(&mut self) {
+        for _ in 0..MAX_ROUNDS {
+            let is_ready = |it: &mut Callee| it.is_result && self.classes.get(it.node).members.len() >= 4;
+            let ready = Vec::from_iter(self.callees.extract_if(.., is_ready));
+            if ready.is_empty() {
+                break;
+            }
+            ready.iter().for_each(|it| self.follow_callers(it));
             self.follow_members();
         }
     }

@@ -21,6 +21,7 @@ mod signs;
 mod stack_objects;
 mod unused_variables;
 mod variadic;
+mod whole_slots;
 mod wide_shifts;
 
 use program::Image;
@@ -35,6 +36,7 @@ pub const ALL: &[Pass] = &[
     variadic::run,
     partial_stores::run,
     by_value::take,
+    whole_slots::run,
     stack_objects::run,
     address_halves::run,
     globals::run,
