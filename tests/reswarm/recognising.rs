@@ -31,6 +31,28 @@ fn each_read_of_a_device_stays_and_a_flag_in_ram_is_read_again() {
 }
 
 #[test]
+fn what_is_read_before_a_loop_that_waits_is_not_read_in_it_or_after_it() {
+    let source = "volatile unsigned ticks, done; unsigned level;
+        void wait(unsigned count) { unsigned start = ticks; while (ticks - start < count); }
+        unsigned before(void) { unsigned old = *(volatile unsigned *)&level; while (!done); return old; }";
+    for compiler in
+        ["gcc -O2 -shared -fPIC -fvisibility=protected", &format!("arm-linux-gnueabihf-gcc {CORTEX_M0}")]
+    {
+        assert_has(&code(compiler, source, "wait"), &["v1 = ticks;", "ticks - v1"]);
+        assert_has(&code(compiler, source, "before"), &["v1 = level;", "return v1;"]);
+    }
+}
+
+#[test]
+fn reads_of_devices_keep_their_order() {
+    let source = "void start(int *to) { int a = *(volatile int *)0x40001000, b = *(volatile int *)0x40002000; *to = b / 3 - a; }";
+    let code = code(&format!("arm-linux-gnueabihf-gcc {CORTEX_M0} -mcpu=cortex-m3"), source, "start");
+    let lines =
+        ["0x40001000", "0x40002000"].map(|it| code.lines().position(|line| line.contains(it)).unwrap());
+    assert!(lines[0] < lines[1], "{code}");
+}
+
+#[test]
 fn a_retpoline_is_the_call_that_it_stands_for() {
     let source = "int apply(int (*action)(int), int value) { return action(value + 1) * 2; }";
     let code = code(

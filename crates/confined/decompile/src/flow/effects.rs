@@ -1,9 +1,9 @@
 //! What an expression can read and change, which says where it may be moved to.
 
+use program::Type;
 use program::nesting::with_stack;
 use program::ssa::Opcode;
 use program::syntax::{Binary, Expression, ExpressionKind, Intrinsic, TypeId, Unary};
-use program::{FileKind, Type};
 
 use crate::work::Work;
 
@@ -68,7 +68,7 @@ impl Scope {
         }
         let types = work.function.types.clone();
         let sizes = types.iter().map(|it| typing.value_size(it)).collect();
-        Self { variables, types, sizes, is_optimised, has_devices: work.image.kind == FileKind::Firmware }
+        Self { variables, types, sizes, is_optimised, has_devices: work.has_devices() }
     }
 
     pub fn ty(&self, id: Option<TypeId>) -> Option<&Type> {
@@ -223,7 +223,7 @@ fn operands(expression: &Expression) -> Vec<&Expression> {
     }
 }
 
-fn is_place(expression: &Expression) -> bool {
+pub fn is_place(expression: &Expression) -> bool {
     use ExpressionKind::{Bytes, Frame, Global, Index, Member, Register, Slot, ThreadLocal, Variable};
     matches!(
         expression.kind,

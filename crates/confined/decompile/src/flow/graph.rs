@@ -53,6 +53,11 @@ impl Action {
         Some((variable as usize, value))
     }
 
+    /// All of it but the variable that it assigns.
+    pub fn read_part(&self, scope: &Scope) -> &Expression {
+        self.assignment().filter(|it| scope.variables[it.0].is_private).map_or(&self.expression, |it| it.1)
+    }
+
     pub fn statement(&self) -> Statement {
         Statement { kind: StatementKind::Expression(self.expression.clone()), address: self.address }
     }

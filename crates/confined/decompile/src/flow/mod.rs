@@ -16,6 +16,7 @@ mod graph;
 mod liveness;
 mod loops;
 mod merging;
+mod polling;
 mod propagation;
 mod ranges;
 mod returns;

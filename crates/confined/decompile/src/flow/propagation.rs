@@ -49,11 +49,6 @@ fn variables(expression: &Expression) -> Vec<usize> {
     all
 }
 
-/// All of an action but the variable that it assigns.
-fn read_part<'a>(action: &'a Action, scope: &Scope) -> &'a Expression {
-    action.assignment().filter(|it| scope.variables[it.0].is_private).map_or(&action.expression, |it| it.1)
-}
-
 /// It takes no more to read than a variable of this type does.
 fn is_plain(value: &Expression, ty: TypeId, scope: &Scope) -> bool {
     let bare = scope.bare(value);
@@ -91,7 +86,7 @@ fn candidates(graph: &Graph, scope: &Scope) -> Vec<Option<Expression>> {
     let (mut sources, mut users) = (vec![Vec::new(); count], vec![Vec::new(); count]);
     for block in order.iter().map(|id| &graph[*id]) {
         block.actions.iter().filter_map(Action::assignment).for_each(|it| sources[it.0].push(it.1));
-        for user in block.actions.iter().map(|it| read_part(it, scope)).chain(block.exit.value()) {
+        for user in block.actions.iter().map(|it| it.read_part(scope)).chain(block.exit.value()) {
             each_variable(user, &mut |it| users[it].push(user));
         }
     }
@@ -121,13 +116,16 @@ fn drop_disturbed(values: &mut [Option<Expression>], graph: &Graph, scope: &Scop
         loads.set(variable, scope.effect(value) == Effect::Reads);
     }
     let mut disturbed = liveness.at_start(ENTRY).clone();
+    for id in super::polling::blocks(graph, scope).ones() {
+        disturbed.extend(liveness.at_start(id).intersection(&loads));
+    }
     for id in graph.order() {
         if graph[id].exit.value().is_some_and(|it| scope.effect(it) == Effect::Changes) {
             disturbed.extend(liveness.after_exit(graph, scope, id).intersection(&loads));
         }
         let mut live = liveness.before_exit(graph, scope, id);
         for action in graph[id].actions.iter().rev() {
-            if scope.effect(read_part(action, scope)) == Effect::Changes {
+            if scope.effect(action.read_part(scope)) == Effect::Changes {
                 disturbed.extend(live.intersection(&loads));
             }
             if let Some((variable, _)) = action.assignment() {

@@ -6,7 +6,7 @@
 //! ```
 
 use program::syntax::{Binary, Expression, ExpressionKind, Integer, IntegerType, TypeId, Typing, Unary};
-use program::{Endian, FileKind, Type};
+use program::{Endian, Type};
 
 use crate::work::Work;
 
@@ -23,7 +23,7 @@ pub fn run(work: &mut Work) {
         types: std::mem::take(&mut work.function.types),
         typing: work.typing(),
         endian: work.image.arch.endian(),
-        has_devices: work.image.kind == FileKind::Firmware,
+        has_devices: work.has_devices(),
     };
     work.function.rewrite(&mut |expression| {
         if let ExpressionKind::Binary(Binary::Equal | Binary::NotEqual, masked, other) = &mut expression.kind
