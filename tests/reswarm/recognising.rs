@@ -38,9 +38,21 @@ fn what_is_read_before_a_loop_that_waits_is_not_read_in_it_or_after_it() {
     for compiler in
         ["gcc -O2 -shared -fPIC -fvisibility=protected", &format!("arm-linux-gnueabihf-gcc {CORTEX_M0}")]
     {
-        assert_has(&code(compiler, source, "wait"), &["v1 = ticks;", "ticks - v1"]);
+        assert_has(&code(compiler, source, "wait"), &["v1 = ticks;\n  while (", " - v1 < a1"]);
         assert_has(&code(compiler, source, "before"), &["v1 = level;", "return v1;"]);
     }
+}
+
+#[test]
+fn two_reads_of_one_place_keep_their_order() {
+    let source = "volatile unsigned high, low;
+        unsigned steady(void) { unsigned first, value; do { first = high; value = low; } while (first != high); return value; }
+        unsigned elapsed(volatile unsigned *timer) { unsigned start = *timer; return *timer - start; }
+        void keep(volatile unsigned *from, unsigned *to) { unsigned old = *from; if (*from > 5) *to = old; }";
+    let code = |function| code("gcc -O2 -shared -fPIC -fvisibility=protected", source, function);
+    assert_has(&code("steady"), &["    v1 = high;\n    v2 = low;\n", "return v2;"]);
+    assert_has(&code("elapsed"), &["v1 = *a1;", "return *a1 - v1;"]);
+    assert_has(&code("keep"), &["v1 = *a1;", "*a2 = v1;"]);
 }
 
 #[test]

@@ -103,6 +103,8 @@ struct Access {
       offset += std::exchange(base, nullptr)->getOffset();
   }
 
+  bool isSame(const Access &other) const { return base == other.base && offset == other.offset; }
+
   bool mayOverlap(const Access &other) const {
     return base != other.base || ((other.offset - offset) & mask) < size ||
            ((offset - other.offset) & mask) < other.size;
@@ -116,6 +118,28 @@ inline bool isDeviceAccess(const Context &context, const g::PcodeOp &op) {
   return access.base == nullptr && context.host->is_device(access.offset & access.mask);
 }
 
+// Whether it is in a small loop that neither stores nor calls.
+inline bool isInQuietLoop(const g::BlockBasic &start) {
+  constexpr size_t MAX_BLOCKS = 16;
+  auto changesMemory = [](const g::PcodeOp *op) {
+    return op->code() == g::CPUI_STORE || op->code() == g::CPUI_CALL || op->code() == g::CPUI_CALLIND;
+  };
+  vector<const g::BlockBasic *> reached{&start};
+  for (size_t next = 0; next < reached.size() && next < MAX_BLOCKS; ++next) {
+    const g::BlockBasic &block = *reached[next];
+    if (std::any_of(block.op.begin(), block.op.end(), changesMemory))
+      continue;
+    for (g::int4 edge = 0; edge < block.sizeOut(); ++edge) {
+      const auto *to = static_cast<const g::BlockBasic *>(block.getOut(edge));
+      if (to == &start)
+        return true;
+      if (std::find(reached.begin(), reached.end(), to) == reached.end())
+        reached.push_back(to);
+    }
+  }
+  return false;
+}
+
 // Whether a load would read something else, or at another time, if it were written where its value is used.
 inline bool cannotMove(const Context &context, g::Funcdata &data, const g::PcodeOp &load) {
   const g::Cover &cover = *load.getOut()->getCover();
@@ -123,11 +147,17 @@ inline bool cannotMove(const Context &context, g::Funcdata &data, const g::Pcode
   bool isDevice = isDeviceAccess(context, load);
   if (isDevice && (load.getOut()->loneDescend() == nullptr || cover.cover.size() > 1))
     return true;
+  // Whether it may leave a loop depends on what that waits for, which is judged later.
+  if (context.job->is_optimised && cover.cover.size() > 1 && isInQuietLoop(*load.getParent()) &&
+      (read.base == nullptr || !read.base->isWritten() ||
+       read.base->getDef()->getParent() != load.getParent()))
+    return true;
   auto interferes = [&](const g::PcodeOp *op) {
     const g::Varnode *result = op->getOut();
     bool writesSharedSlot =
         result != nullptr && !op->isMarker() && result->isAddrTied() && !result->hasNoLocalAlias();
     return ((op->code() == g::CPUI_STORE && read.mayOverlap(Access(*op))) ||
+            (op->code() == g::CPUI_LOAD && context.job->is_optimised && read.isSame(Access(*op))) ||
             (op->code() == g::CPUI_CALLOTHER && result == nullptr) ||
             (writesSharedSlot && read.base != nullptr) || (isDevice && isDeviceAccess(context, *op))) &&
            cover.contain(op, 2);

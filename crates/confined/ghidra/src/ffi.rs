@@ -348,6 +348,8 @@ mod bridge {
         knows_parameters: bool,
         /// The lowest place on the stack that it uses.
         frame_bottom: i32,
+        /// So it reads one place twice in a row only if that place can change by itself.
+        is_optimised: bool,
         typed: Vec<Typed>,
         wants_pcode: bool,
         /// Take none of our short cuts: a first attempt has failed.

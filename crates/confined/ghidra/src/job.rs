@@ -33,6 +33,7 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
         knows_parameters: matches!(own, Some(Prototype::Inferred { open, parameters, structure, .. })
             if !open || structure.is_some() || plan.frame.unnamed.is_some() || parameters.iter().any(|it| is_unusual(host, it))),
         frame_bottom: plan.frame.bottom,
+        is_optimised: !plan.frame.is_unoptimised,
         typed: Vec::new(),
         wants_pcode: false,
         thumb: plan.thumb,

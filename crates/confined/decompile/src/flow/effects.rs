@@ -105,6 +105,26 @@ impl Scope {
         effect
     }
 
+    /// Only the outermost of places within each other, since `p->items` is no more than an address in `p->items[i]`.
+    pub fn each_read(&self, expression: &Expression, each: &mut dyn FnMut(&Expression)) {
+        match self.effect(expression) {
+            Effect::None => {}
+            Effect::Reads if is_place(expression) => each(expression),
+            _ => expression.each_operand(&mut |it| with_stack(|| self.each_read(it, each))),
+        }
+    }
+
+    /// Optimised code reads a place again only if that may have changed by itself, so the two reads keep their order.
+    pub fn read_one_place(&self, first: &Expression, second: &Expression) -> bool {
+        let mut do_so = false;
+        if self.is_optimised {
+            self.each_read(first, &mut |own| {
+                self.each_read(second, &mut |it| do_so |= self.are_alike(own, it))
+            });
+        }
+        do_so
+    }
+
     /// That of working out where a place is, without reading it.
     fn effect_of_finding(&self, place: &Expression) -> Effect {
         match &place.kind {
@@ -223,7 +243,7 @@ fn operands(expression: &Expression) -> Vec<&Expression> {
     }
 }
 
-pub fn is_place(expression: &Expression) -> bool {
+fn is_place(expression: &Expression) -> bool {
     use ExpressionKind::{Bytes, Frame, Global, Index, Member, Register, Slot, ThreadLocal, Variable};
     matches!(
         expression.kind,

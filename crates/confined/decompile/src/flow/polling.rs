@@ -7,7 +7,7 @@ use fixedbitset::FixedBitSet;
 use petgraph::graph::{DiGraph, NodeIndex};
 use program::syntax::Expression;
 
-use super::effects::{Effect, Scope, each_variable, is_place};
+use super::effects::{Effect, Scope, each_variable};
 use super::graph::{Action, BlockId, Graph};
 
 /// By block, whether it is in such a loop.
@@ -40,16 +40,7 @@ fn reads_one_place(graph: &Graph, cycle: &[BlockId], scope: &Scope) -> bool {
     };
     let mut does = false;
     for whole in cycle.iter().flat_map(|id| graph[*id].expressions()) {
-        each_read(whole, scope, &mut |place| does |= is_fixed(place));
+        scope.each_read(whole, &mut |place| does |= is_fixed(place));
     }
     does
-}
-
-/// Only the outermost of places within each other, since `p->items` is no more than an address in `p->items[i]`.
-fn each_read(expression: &Expression, scope: &Scope, each: &mut dyn FnMut(&Expression)) {
-    match scope.effect(expression) {
-        Effect::None => {}
-        Effect::Reads if is_place(expression) => each(expression),
-        _ => expression.each_operand(&mut |it| program::nesting::with_stack(|| each_read(it, scope, each))),
-    }
 }

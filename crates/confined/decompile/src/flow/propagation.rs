@@ -118,12 +118,20 @@ fn drop_disturbed(values: &mut [Option<Expression>], graph: &Graph, scope: &Scop
     let mut disturbed = liveness.at_start(ENTRY).clone();
     for id in super::polling::blocks(graph, scope).ones() {
         disturbed.extend(liveness.at_start(id).intersection(&loads));
+        let assigned = graph[id].actions.iter().filter_map(Action::assignment).map(|it| it.0);
+        disturbed.extend(assigned.filter(|it| loads.contains(*it)));
     }
+    let read_again = |live: &FixedBitSet, read: &Expression| {
+        let is_again =
+            |it: &usize| values[*it].as_ref().is_some_and(|value| scope.read_one_place(value, read));
+        Vec::from_iter(live.intersection(&loads).filter(is_again))
+    };
     for id in graph.order() {
         if graph[id].exit.value().is_some_and(|it| scope.effect(it) == Effect::Changes) {
             disturbed.extend(liveness.after_exit(graph, scope, id).intersection(&loads));
         }
         let mut live = liveness.before_exit(graph, scope, id);
+        disturbed.extend(graph[id].exit.value().into_iter().flat_map(|it| read_again(&live, it)));
         for action in graph[id].actions.iter().rev() {
             if scope.effect(action.read_part(scope)) == Effect::Changes {
                 disturbed.extend(live.intersection(&loads));
@@ -132,6 +140,7 @@ fn drop_disturbed(values: &mut [Option<Expression>], graph: &Graph, scope: &Scop
                 disturbed.extend(made_from[variable].iter().copied().filter(|it| live.contains(*it)));
             }
             step_back(&mut live, action);
+            disturbed.extend(action.assignment().into_iter().flat_map(|it| read_again(&live, it.1)));
         }
     }
     disturbed.ones().for_each(|it| values[it] = None);

@@ -92,10 +92,12 @@ pub fn can_take(user: &Expression, variable: usize, value: &Expression, scope: &
     });
     let is_statement = matches!(value.uncast().kind, ExpressionKind::Intrinsic(Intrinsic::Other(_), _));
     let effect = scope.effect(value);
+    let read = if let ExpressionKind::Assign(None, _, source) = &user.kind { source } else { user };
     occurrences(user, variable) == 1
         && assignments == usize::from(matches!(user.kind, ExpressionKind::Assign(..)))
         // What a callee's result points to is in the variable's type, and may not be in the callee's.
         && !(is_base && effect == Effect::Changes)
         && !is_statement
+        && !(effect == Effect::Reads && scope.read_one_place(value, read))
         && scope.can_move_into(user, variable, effect)
 }
