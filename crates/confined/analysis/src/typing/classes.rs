@@ -289,8 +289,13 @@ impl Classes {
                 && !other.is_inner
                 && !own.members.is_empty()
                 && other.extent() > 2 * own.extent() + 32;
+            // Any structure of words fits an array, so one with members far past an element is none.
+            let is_far = |it: &&Member| it.exact > 0 && it.stride == 0 && it.offset >= 4 * own.element as i32;
+            let is_no_element =
+                own.element >= 8 && other.element == 0 && other.members.iter().filter(is_far).count() > 3;
             is_other_kind
                 || is_part
+                || is_no_element
                 || (own.is_number() && !other.is_opaque())
                 || (own.element > 0 && other.element > 0 && own.element != other.element)
         };
@@ -339,5 +344,36 @@ impl Classes {
         (is_pointer(a) && is_number(b))
             || (is_pointer(b) && is_number(a))
             || (depth > 0 && a.value.zip(b.value).is_some_and(|(a, b)| !self.agree_to_depth(a, b, depth - 1)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn with_words(classes: &mut Classes, count: i32) -> Node {
+        let node = classes.add();
+        let first = Member {
+            offset: 0,
+            size: 8,
+            count: 1,
+            exact: 1,
+            floats: 0,
+            signedness: 0,
+            stride: 0,
+            value: None,
+            site: Address(0),
+        };
+        (0..count).for_each(|it| classes.add_member(node, Member { offset: 8 * it, ..first }));
+        node
+    }
+
+    #[test]
+    fn a_large_structure_of_words_is_no_array_of_a_small_one() {
+        let mut classes = Classes::default();
+        let [array, pair, large] = [3, 6, 25].map(|it| with_words(&mut classes, it));
+        classes.set_element(array, 24);
+        assert!(classes.agree(array, pair));
+        assert!(!classes.agree(array, large));
     }
 }
