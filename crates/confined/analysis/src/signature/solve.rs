@@ -30,6 +30,7 @@ pub struct Solved {
     voted_from: Option<u64>,
     /// The argument registers that its callers leave undefined, so that it cannot depend on them.
     pub(super) refuted: u64,
+    /// Those that each call lacks on some path.
     pub(super) doubtful: u64,
     /// What callers that we cannot see are taken to read of its results.
     pub(super) presumed: Reads,

@@ -91,6 +91,12 @@ impl Class {
         self.members.len() > 1 || !self.stated.is_empty()
     }
 
+    /// Any structure of words fits an array too. But code seldom goes far into an array by fixed offsets.
+    pub fn reaches_far_past(&self, element: u32) -> bool {
+        let is_far = |it: &&Member| it.exact > 0 && it.stride == 0 && it.offset >= 4 * element as i32;
+        self.members.iter().filter(is_far).count() > 3
+    }
+
     /// Where an offset is in an element.
     pub fn folded(&self, offset: i32) -> i32 {
         if self.element > 0 { offset.rem_euclid(self.element as i32) } else { offset }
@@ -289,10 +295,7 @@ impl Classes {
                 && !other.is_inner
                 && !own.members.is_empty()
                 && other.extent() > 2 * own.extent() + 32;
-            // Any structure of words fits an array, so one with members far past an element is none.
-            let is_far = |it: &&Member| it.exact > 0 && it.stride == 0 && it.offset >= 4 * own.element as i32;
-            let is_no_element =
-                own.element >= 8 && other.element == 0 && other.members.iter().filter(is_far).count() > 3;
+            let is_no_element = own.element >= 8 && other.element == 0 && other.reaches_far_past(own.element);
             is_other_kind
                 || is_part
                 || is_no_element

@@ -378,11 +378,9 @@ impl Solver {
                 folded.iter().map(|it| it.2).sum(),
             );
             let is_one_size = folded.windows(2).all(|it| it[0].1 == it[1].1);
-            // Any structure of words fits an array too. But code seldom goes far into an array by fixed offsets.
-            let far = exact().filter(|it| it.stride == 0 && it.offset >= 4 * *size as i32).count();
             clashing * 16 <= all
                 && (is_one_size || *size > self.word.into() || is_text || folded.iter().any(|it| it.0 > 0))
-                && (far <= 3 || (*size < 4 && is_one_size))
+                && (!class.reaches_far_past(*size) || (*size < 4 && is_one_size))
         };
         (class.element == 0 && !class.is_opaque())
             .then(|| candidates.into_iter().filter(|it| *it > 0).find(fits))?

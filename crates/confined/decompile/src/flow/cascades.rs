@@ -74,6 +74,10 @@ pub fn unbiased<'e>(value: &'e Expression, scope: &Scope) -> Option<(&'e Express
     Some((scope.bare(inner), bias, size))
 }
 
+fn is_plain_integer(value: &Expression, scope: &Scope) -> bool {
+    scope.ty(value.ty).is_some_and(|it| !matches!(it, Type::Pointer(_) | Type::Float(_) | Type::Enum(..)))
+}
+
 /// What an exit tests, its size, and where each range of its values goes. The others go to the last target.
 struct Test<'e> {
     subject: &'e Expression,
@@ -101,8 +105,7 @@ fn test<'e>(exit: &'e Exit, scope: &Scope) -> Option<Test<'e>> {
     // A wider comparison of an extended value can name values that it does not have.
     ways.iter().flat_map(|it| it.0).all(|it| own.wrap(it) == it).then_some(())?;
     let ways = ways.into_iter().map(|(range, to)| (range.map(|it| own.wrap(it - bias)), to)).collect();
-    let is_integer = !matches!(scope.ty(subject.ty)?, Type::Pointer(_) | Type::Float(_) | Type::Enum(..));
-    (is_integer && scope.size(subject) == Some(size.into())).then_some(Test {
+    (is_plain_integer(subject, scope) && scope.size(subject) == Some(size.into())).then_some(Test {
         subject,
         size,
         ways,
@@ -210,8 +213,7 @@ fn without_masked_bias(exit: &Exit, scope: &Scope) -> Option<Exit> {
     let ExpressionKind::Binary(Binary::BitAnd, sum, mask) = &masked.kind else { return None };
     let low = number(mask).filter(|it| [0xff, 0xffff].contains(it))?;
     let (subject, bias, size) = unbiased(sum, scope).filter(|it| it.1 != 0)?;
-    let is_integer = !matches!(scope.ty(subject.ty)?, Type::Pointer(_) | Type::Float(_) | Type::Enum(..));
-    (is_integer && scope.size(subject) == scope.size(masked)).then_some(())?;
+    (is_plain_integer(subject, scope) && scope.size(subject) == scope.size(masked)).then_some(())?;
     let shifted = |(old, to): &(Expression, BlockId)| {
         Some(((number(old.uncast()).filter(|it| (0..=low).contains(it))? - bias) & low, *to))
     };

@@ -12,6 +12,7 @@ use program::syntax::{
     Expression, ExpressionKind, Integer, Intrinsic, Object, ObjectMember, StatementKind, TypeId, Unary,
 };
 
+use super::whole_slots::{replace_arrays, variable};
 use crate::work::{Uses, Work, moved};
 
 /// Fewer slots of one size than this read better as members.
@@ -207,9 +208,6 @@ fn single_structures(work: &mut Work) {
         _ => None,
     };
     let mut elements = Vec::from_iter((0..work.variables.len()).map(element));
-    let variable = |it: &Expression| {
-        if let ExpressionKind::Variable(index) = it.kind { Some(index as usize) } else { None }
-    };
     work.function.each_expression(&mut |expression| match &expression.kind {
         ExpressionKind::Index(_, index) if index.kind == ExpressionKind::Integer(Integer::default()) => {}
         ExpressionKind::Call(..) | ExpressionKind::Cast(..) => {}
@@ -217,29 +215,7 @@ fn single_structures(work: &mut Work) {
         _ => expression
             .each_operand(&mut |operand| variable(operand).into_iter().for_each(|it| elements[it] = None)),
     });
-    if elements.iter().all(Option::is_none) {
-        return;
-    }
-    let mut types = std::mem::take(&mut work.function.types);
-    work.function.rewrite(&mut |expression| match &mut expression.kind {
-        ExpressionKind::Variable(index) if let Some(element) = &elements[*index as usize] => {
-            let [own, pointer] =
-                [element.clone(), element.clone().pointer()].map(|it| Some(TypeId::of(&it, &mut types)));
-            *expression = Expression { ty: own, ..expression.take() }.unary(Unary::AddressOf, pointer);
-        }
-        ExpressionKind::Index(array, _) => {
-            if let ExpressionKind::Unary(Unary::AddressOf, place) = &mut array.kind
-                && variable(place).is_some_and(|it| elements[it].is_some())
-            {
-                *expression = place.take();
-            }
-        }
-        _ => {}
-    });
-    work.function.types = types;
-    for (index, element) in elements.into_iter().enumerate().filter_map(|(index, it)| Some((index, it?))) {
-        (work.variables[index].size, work.variables[index].ty) = (work.typing().size(&element), element);
-    }
+    replace_arrays(work, elements);
 }
 
 /// The core lets an array run on over the stack protector's value, of which it sees no use.

@@ -13,7 +13,7 @@ use program::syntax::{Expression, ExpressionKind, TypeId, Unary};
 
 use crate::work::Work;
 
-fn variable(expression: &Expression) -> Option<usize> {
+pub(super) fn variable(expression: &Expression) -> Option<usize> {
     if let ExpressionKind::Variable(index) = expression.kind { Some(index as usize) } else { None }
 }
 
@@ -57,9 +57,22 @@ fn new_types(work: &Work) -> Vec<Option<Type>> {
 
 pub fn run(work: &mut Work) {
     let new = new_types(work);
+    replace_arrays(work, new);
+}
+
+/// Makes one value of each array that has a new type here. Nothing but its address and the whole of that value may be used.
+pub(super) fn replace_arrays(work: &mut Work, new: Vec<Option<Type>>) {
     if new.iter().all(Option::is_none) {
         return;
     }
+    let replaced = |array: &mut Expression| match &mut array.kind {
+        ExpressionKind::Unary(Unary::AddressOf, place)
+            if variable(place).is_some_and(|it| new[it].is_some()) =>
+        {
+            Some(place.take())
+        }
+        _ => None,
+    };
     let mut types = std::mem::take(&mut work.function.types);
     work.function.rewrite(&mut |expression| match &mut expression.kind {
         // An array stands for its address.
@@ -68,17 +81,20 @@ pub fn run(work: &mut Work) {
                 [ty.clone(), ty.clone().pointer()].map(|it| Some(TypeId::of(&it, &mut types)));
             *expression = Expression { ty: own, ..expression.take() }.unary(Unary::AddressOf, pointer);
         }
+        ExpressionKind::Index(array, _) => {
+            if let Some(value) = replaced(array) {
+                *expression = value;
+            }
+        }
         ExpressionKind::Bytes { of, .. } => {
-            if let ExpressionKind::Unary(Unary::AddressOf, place) = &mut of.kind
-                && variable(place).is_some_and(|it| new[it].is_some())
-            {
-                *expression = Expression { address: expression.address, ..place.take() };
+            if let Some(value) = replaced(of) {
+                *expression = Expression { address: expression.address, ..value };
             }
         }
         _ => {}
     });
     work.function.types = types;
-    for (variable, ty) in work.variables.iter_mut().zip(new) {
-        ty.into_iter().for_each(|it| variable.ty = it);
+    for (index, ty) in new.into_iter().enumerate().filter_map(|(index, it)| Some((index, it?))) {
+        (work.variables[index].size, work.variables[index].ty) = (work.typing().size(&ty), ty);
     }
 }
