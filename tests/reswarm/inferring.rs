@@ -288,3 +288,48 @@ fn a_structure_that_only_one_function_looks_into_has_members() {
     let code = home.open(home.compile("rules", RULES, &["-O2"])).code("remark");
     assert_has(&code, &["->field_8 = ", "->field_c = "]);
 }
+
+const CALLBACKS: &str = r#"
+#define APART __attribute__((noinline, noipa))
+struct text { char *start; long used; int flags; };
+struct reader { long position; int (*more)(struct reader *, void *); short depth; };
+struct wide { long a; int b; short c; double d; };
+struct narrow { int a; short b; char c, d; int e, f; };
+struct holder { int kind; void *state; long count; };
+APART int pull(struct reader *reader, void *context, long unused) { reader->depth *= 3; return reader->more(reader, context) + reader->position; }
+APART int grow(struct text *text) { return text->used *= 3; }
+APART int flag(struct text *text) { return text->flags * 5; }
+int (*const STEPS[])(struct text *) = {grow, flag};
+APART int step(struct text *text, int which) { text->start[text->used] = text->flags + 1; return STEPS[which](text) + 1; }
+APART double first(struct holder *it) { struct wide *own = it->state; return it->count * it->kind + own->a * own->b * own->c * own->d; }
+APART int second(struct holder *it) { struct narrow *own = it->state; return it->count * it->kind + own->a * own->b * own->c * own->d * own->e * own->f; }
+int main(int argc, char **argv) { return first((void *)argv) + second((void *)argv); }"#;
+
+#[test]
+fn a_function_that_calls_through_a_pointer_has_the_types_of_its_parameters() {
+    for level in ["-O0", "-O2"] {
+        let home = Home::new();
+        let code = home.open(home.compile("callbacks", CALLBACKS, &[level])).code("pull");
+        assert_has(&code, &["a1->field_10 *= 3;", "a1->field_8)(a1"]);
+    }
+}
+
+#[test]
+fn the_targets_of_a_call_through_a_table_take_the_structure_that_it_passes() {
+    let home = Home::new();
+    let open = home.open(home.compile("callbacks", CALLBACKS, &["-O2"]));
+    let text = structure(&open, "step");
+    assert_eq!([structure(&open, "grow"), structure(&open, "flag")], [text.as_str(); 2]);
+}
+
+#[test]
+fn what_is_read_from_a_member_of_several_types_has_its_own_unless_that_is_stated() {
+    let home = Home::new();
+    let open = home.open(home.compile("callbacks", CALLBACKS, &["-O2"]));
+    assert_has(&open.code("first"), &["->field_c", "->field_10"]);
+    assert_has(&open.code("second"), &["->field_6", "->field_7"]);
+    let holder = structure(&open, "first");
+    let own = "struct own { int a; short b; char c, d; int e, f; };";
+    edit(&open, "declare", "", &format!("{own} struct {holder} {{ int kind; struct own *state; long count; }};"));
+    assert_has(&open.code("second"), &["->c", "->f"]);
+}

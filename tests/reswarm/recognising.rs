@@ -236,3 +236,18 @@ fn an_unknown_callee_gets_all_that_is_pushed_for_it() {
       char room[8]; note(room); return it->read(it, room, 8, (unsigned long long)page * size) + 1; }";
     assert_has(&code("i686-linux-gnu-gcc -O2 -shared -fPIC", source, "fetch"), &[", 8, ", ">> 0x20)) + 1"]);
 }
+
+#[test]
+fn code_that_is_not_optimised_has_the_returns_and_loops_of_its_source() {
+    let source = "int more(void); void work(int);
+        void guarded(int a, int b) { if (!a) return; work(1); if (b) work(2); }
+        int shared(int a) { do { if (more()) { work(1); break; } if (more() < 0) return -1; } while (a--); return 0; }
+        void marked(char *text, int size) {
+          int at = 0;
+          while (at < size) { int mark = at; while (at < size && text[at]) at++; work(at - mark); at += 2; }
+        }";
+    let code = |function| code("gcc -O0 -shared -fPIC", source, function);
+    assert_has(&code("guarded"), &["if (a1 == 0) {\n    return;\n  }", "work(2);\n  }\n}"]);
+    assert_eq!(code("shared").matches("return 0;").count(), 1);
+    assert_lacks(&code("marked"), &["while (true)"]);
+}

@@ -57,14 +57,6 @@ impl Linked {
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
 pub struct VariableId(pub String);
 
-impl VariableId {
-    /// The instruction that it names, in the function at `entry`. A parameter or a stack slot names none.
-    pub fn site(&self, entry: Address) -> Option<Address> {
-        let distance = self.0.split(['@', '.']).nth(1)?;
-        Some(entry + crate::text::parse_signed(distance.trim_start_matches('+'))?)
-    }
-}
-
 impl fmt::Display for VariableId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.pad(&self.0)

@@ -93,6 +93,8 @@ pub struct Function {
     /// The code that belongs to it, sorted. Two functions may share some.
     pub chunks: Vec<Span>,
     pub kind: FunctionKind,
+    /// There is one exactly if that is its kind.
+    pub library: Option<Library>,
     /// The function or import slot that a thunk passes control to.
     pub thunk_to: Option<Address>,
     pub returns: bool,
@@ -101,7 +103,20 @@ pub struct Function {
     pub switches: Vec<Switch>,
 }
 
+/// What a function is recognised as a part of.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Library {
+    pub name: String,
+    /// Its place or a part of its code says so, and the rest could be the program's own.
+    pub is_doubtful: bool,
+}
+
 impl Function {
+    /// Whether it is not known to be only a library's code, or a thunk.
+    pub fn may_be_own(&self) -> bool {
+        self.library.as_ref().map_or(self.kind == FunctionKind::Code, |it| it.is_doubtful)
+    }
+
     pub fn size(&self) -> u64 {
         self.chunks.iter().fold(0, |total, chunk| total.saturating_add(chunk.size()))
     }

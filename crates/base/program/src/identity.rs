@@ -65,7 +65,7 @@ pub struct SideFile {
 pub enum Role {
     /// DWARF or a PDB.
     Debug,
-    /// FLIRT signatures.
+    /// Signatures of library functions: ours, or FLIRT's.
     Signatures,
     /// A library that the program imports from.
     Library,

@@ -152,6 +152,16 @@ pub struct Image {
     /// What follows everything that the headers describe.
     pub overlay: Option<FileRange>,
     pub linkage: Linkage,
+    pub sources: Sources,
+}
+
+/// What a program says that it was built from, as Go's and Rust's do. Both lists are sorted.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sources {
+    /// Modules or crates, each with its version if that is known.
+    pub modules: Vec<(String, Option<String>)>,
+    /// Without those of the standard library.
+    pub files: Vec<String>,
 }
 
 /// What only running the code needs.
@@ -261,6 +271,7 @@ impl Image {
             versions: Vec::new(),
             overlay: None,
             linkage: Linkage::default(),
+            sources: Sources::default(),
         }
     }
 

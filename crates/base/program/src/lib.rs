@@ -40,13 +40,13 @@ pub use code::{Code, Decompiled, Instruction, Linked, Listing, Referent, Variabl
 pub use corrections::Corrections;
 pub use error::{Error, ErrorCode, Result, Warning};
 pub use facts::{
-    Class, DebugFormat, Encoding, Facts, FoundString, Function, FunctionKind, Gap, GapGuess, IndexSite, Name,
+    Class, DebugFormat, Encoding, Facts, FoundString, Function, FunctionKind, Gap, GapGuess, IndexSite, Library, Name,
     Reference, ReferenceKind, Returns, Signature, Slot, Storage, Switch, VirtualTable,
 };
 pub use identity::{BinaryId, Layout, OpenOptions, Origin, Role, SideFile};
 pub use image::{
     CallGuards, DebugLink, Export, FileKind, FileRange, Format, Hints, Image, Import, Language, Linkage,
-    Permissions, Resource, Section, Segment, Symbol, SymbolKind, ThreadSlot, ThreadStorage, Unwind,
+    Permissions, Resource, Section, Segment, Sources, Symbol, SymbolKind, ThreadSlot, ThreadStorage, Unwind,
 };
 pub use knowledge::{Author, Change, ChangeId, Edit, Entity, Kind, Knowledge, Reach};
 pub use memory::Memory;

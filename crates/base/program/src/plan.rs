@@ -57,6 +57,8 @@ pub struct Plan {
 pub const DISPLACEMENT: u64 = 0x5b3_5b30_0000;
 /// The low halves of all that the decompiler takes for addresses, by their values alone.
 pub const ADDRESS_LIKE: std::ops::Range<u32> = 0x5b00_0000..0x6800_0000;
+/// A lower address that nothing maps is a null pointer's member, and no device's register.
+pub const LOWEST_DEVICE: u64 = 0x1000;
 
 #[derive(Clone, Debug, Serialize)]
 pub struct Call {

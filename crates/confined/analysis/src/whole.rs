@@ -159,6 +159,7 @@ fn run(subject: Subject, earlier: Option<(Earlier, Discovered, Vec<Span>)>) -> R
             None if runtime.functions.contains_key(entry) => FunctionKind::Library,
             None => FunctionKind::Code,
         },
+        library: None,
         thunk_to: found.thunk_to.and_then(Callee::address),
         returns: found.returns,
         thumb: known.thumb.contains(entry),

@@ -45,7 +45,7 @@ impl<'w> Work<'w> {
         let mut has_bare_address = false;
         self.function.each_expression(&mut |it| {
             has_bare_address |= matches!(&it.kind, ExpressionKind::Unary(Unary::Dereference, pointer)
-                if matches!(pointer.uncast().kind, ExpressionKind::Integer(it) if it.magnitude >= 0x1000));
+                if matches!(pointer.uncast().kind, ExpressionKind::Integer(it) if it.magnitude >= program::plan::LOWEST_DEVICE));
         });
         has_bare_address
             || matches!(self.image.kind, FileKind::Firmware | FileKind::Driver)

@@ -88,6 +88,13 @@ inline int keepValuesApart(const Context & /*context*/, g::Funcdata &data) {
   return 0;
 }
 
+// The core copies a `return` to save a `goto`. Code that is not optimised has one for each of the source's.
+inline int keepReturnsShared(const Context &context, g::Funcdata &data) {
+  g::Action &split = *data.getArch()->allacts.getCurrent()->getSubAction("returnsplit");
+  split.status = context.job->is_optimised ? g::Action::status_start : g::Action::status_end;
+  return 0;
+}
+
 // The core's model of a switch, if it leads from a guarded variable to exactly our index. It then
 // knows the variable before any offset was taken off it, and can fold the guard into `default`.
 inline std::unique_ptr<g::JumpBasic> matchSwitch(g::Funcdata &data, g::JumpTable &table, size_t count) {
@@ -217,6 +224,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"heritage", guardSharedSlots},
       {"activeparam", applyFormats},
       {"infertypes", applyTypes},
+      {"infertypes", typeFoundParameters},
       {"infertypes", typeReceivedValues},
       {"infertypes", typeFoundArguments},
       {"deindirect", applyPointerTypes},
@@ -228,6 +236,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"mergecopy", withholdCopiedSlots},
       {"mergeadjacent", withholdSlots},
       {"mergetype", keepValuesApart},
+      {"returnsplit", keepReturnsShared},
       {"restrictlocal", setWhetherStackPointerIsSaved<false>},
       {"switchnorm", labelSwitches},
       {"namevars", unlockTypes},

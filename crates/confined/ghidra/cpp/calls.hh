@@ -148,15 +148,41 @@ inline int typeFoundArguments(const Context &context, g::Funcdata &data) {
   return changes;
 }
 
-// Gives the result of a call such as `malloc` the type that is inferred for that one call.
+inline int typeFoundParameters(const Context &context, g::Funcdata &data) {
+  return Symbols(*data.getArch(), context).typeFoundParameters(data);
+}
+
+// Whether a load goes through a pointer to a structure that nobody has stated.
+inline bool isOfInferredStructure(const Context &context, const g::PcodeOp &load) {
+  const g::Varnode *pointer = load.getIn(1);
+  for (int depth = 0; depth < 4; ++depth) {
+    const g::Datatype *type = pointer->getType();
+    if (type->getMetatype() == g::TYPE_PTR && type->getDepend(0)->getMetatype() == g::TYPE_STRUCT)
+      return std::binary_search(context.job->inferred.begin(), context.job->inferred.end(),
+                                rust::String(type->getDepend(0)->getDisplayName()));
+    g::OpCode code = pointer->isWritten() ? pointer->getDef()->code() : g::CPUI_LOAD;
+    if (code != g::CPUI_INT_ADD && code != g::CPUI_PTRSUB && code != g::CPUI_PTRADD && code != g::CPUI_COPY)
+      break;
+    pointer = pointer->getDef()->getIn(0);
+  }
+  return false;
+}
+
+// Gives the result of a call such as `malloc` the type that is inferred for that one call. Likewise for what
+// is read from a member that can point to several types.
 inline int typeReceivedValues(const Context &context, g::Funcdata &data) {
   int changes = 0;
   for (const Global &received : context.job->received) {
     g::Address site(data.getAddress().getSpace(), received.address);
     for (auto it = data.beginOp(site); data.hasTypeRecoveryStarted() && it != data.endOp(site); ++it) {
       g::PcodeOp &op = *it->second;
-      if (op.isDead() || op.code() == g::CPUI_CALLOTHER || !op.isCall() || op.getOut() == nullptr ||
-          op.getOut()->isTypeLock())
+      bool isLoad = op.code() == g::CPUI_LOAD;
+      if (op.isDead() || op.code() == g::CPUI_CALLOTHER || !(op.isCall() || isLoad) ||
+          op.getOut() == nullptr || op.getOut()->isTypeLock())
+        continue;
+      // A call through memory has a load too.
+      auto isCall = [](const auto &other) { return !other.second->isDead() && other.second->isCall(); };
+      if (isLoad && (std::any_of(data.beginOp(site), data.endOp(site), isCall) || !isOfInferredStructure(context, op)))
         continue;
       const g::Datatype *own = op.outputTypeLocal();
       bool saysNothing = own->getMetatype() == g::TYPE_PTR ? own->getDepend(0)->getMetatype() == g::TYPE_VOID

@@ -148,9 +148,9 @@ inline bool cannotMove(const Context &context, g::Funcdata &data, const g::Pcode
   if (isDevice && (load.getOut()->loneDescend() == nullptr || cover.cover.size() > 1))
     return true;
   // Whether it may leave a loop depends on what that waits for, which is judged later.
-  if (context.job->is_optimised && cover.cover.size() > 1 && isInQuietLoop(*load.getParent()) &&
+  if (context.job->is_optimised && cover.cover.size() > 1 &&
       (read.base == nullptr || !read.base->isWritten() ||
-       read.base->getDef()->getParent() != load.getParent()))
+       read.base->getDef()->getParent() != load.getParent()) && isInQuietLoop(*load.getParent()))
     return true;
   auto interferes = [&](const g::PcodeOp *op) {
     const g::Varnode *result = op->getOut();

@@ -78,6 +78,8 @@ public:
     default:
       if (Pcode::Op *op = transfer(next))
         redirect(rewrite, *op, next);
+      else if (rewrite.kind == RewriteKind::Return)
+        append(g::CPUI_RETURN, {constant(0, 1)});
     }
   }
 

@@ -83,6 +83,22 @@ public:
     prototype.copy(fresh);
   }
 
+  // Where the core finds the function's parameters by itself, those that are known to be pointers get their
+  // types once it has.
+  int typeFoundParameters(g::Funcdata &data) {
+    const Function *own = context.callee(data.getAddress());
+    if (own == nullptr || !data.hasTypeRecoveryStarted() || data.getFuncProto().isInputLocked())
+      return 0;
+    int changes = 0;
+    for (const Value &parameter : own->parameters) {
+      g::ParameterPieces placed = place(parameter);
+      g::Varnode *input = data.findVarnodeInput(placed.type->getSize(), placed.addr);
+      if (placed.type->getMetatype() == g::TYPE_PTR && input != nullptr && !input->isTypeLock())
+        changes += input->updateType(placed.type, true, true) ? 1 : 0;
+    }
+    return changes;
+  }
+
   g::PrototypePieces pieces(const Function &function, bool withNames) {
     g::PrototypePieces all{arch.defaultfp, "", types.build(function.result.at(0).steps), {}, {}, -1};
     for (const Value &parameter : function.parameters) {

@@ -365,6 +365,8 @@ mod bridge {
         globals: Vec<Global>,
         /// The types of single calls' results, by their instructions' addresses.
         received: Vec<Global>,
+        /// The names of the structures that nobody has stated. Sorted.
+        inferred: Vec<String>,
         locals: Vec<Value>,
         /// Sorted by name.
         definitions: Vec<Definition>,

@@ -21,8 +21,6 @@ const MAX_FORMAT_BYTES: usize = 16 << 10;
 const LOW_ADDRESSES: u64 = 0x10_0000;
 /// How far outside the image a sum may be, such as a table's address less its first index.
 const SLACK: u64 = 0x4_0000;
-/// Smaller addresses are taken for members of what a null pointer points to.
-const LOWEST_DEVICE: u64 = 0x1000;
 
 /// What a number in the decompiler's addresses stands for.
 #[derive(Clone, Copy, PartialEq)]
@@ -213,7 +211,7 @@ impl<'a> Host<'a> {
 
     pub fn is_device(&self, address: u64) -> bool {
         let displaced = self.displaced_range();
-        address >= LOWEST_DEVICE
+        address >= program::plan::LOWEST_DEVICE
             && !self.is_mapped(address)
             && !self.stand_ins.contains(Address(address))
             && !(displaced.first..=displaced.last).contains(&address)

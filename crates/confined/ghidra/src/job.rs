@@ -43,6 +43,7 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
         calls: plan.calls.iter().map(|it| call(host, it, plan.entry)).collect(),
         globals: plan.data.iter().map(global).collect(),
         received: plan.received.iter().map(global).collect(),
+        inferred: plan.inferred.clone(),
         locals: plan
             .locals
             .iter()

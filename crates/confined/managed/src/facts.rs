@@ -60,6 +60,7 @@ impl Program<'_> {
             entry: method.address,
             chunks,
             kind,
+            library: None,
             thunk_to,
             returns: true,
             thumb: false,

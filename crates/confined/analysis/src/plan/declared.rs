@@ -147,12 +147,12 @@ fn definitions<'t>(
 }
 
 fn received(world: &World, body: &Body) -> Vec<Data> {
-    let calls = body.steps.iter().filter(|it| it.callee().is_some()).map(|it| it.address);
+    let sites = body.steps.iter().filter(|it| it.callee().is_some() || !it.stores).map(|it| it.address);
     let typed = |address| {
         let ty = world.stated.outside.inferred.received.get(&address)?;
         Some(Data { address, ty: world.stated.renamed(&ty) })
     };
-    calls.filter_map(typed).collect()
+    sites.filter_map(typed).collect()
 }
 
 fn add_globals(world: &World, body: &Body, plan: &mut Plan) {

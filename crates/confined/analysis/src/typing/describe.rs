@@ -6,9 +6,10 @@ use program::{Definition, Facts, Field, Type};
 use rustc_hash::FxHashMap;
 
 use super::Inferred;
-use super::classes::{Class, Member};
+use super::classes::{Class, Classes, Member};
 use super::evidence::{Node, Shared};
 use super::solve::{Constraints, Solver};
+use super::tables::Room;
 use crate::flow::World;
 
 /// A list whose link is its only known member would otherwise get a `*` for ever.
@@ -25,7 +26,7 @@ struct Describer<'d> {
     parts: FxHashMap<Node, BTreeSet<i32>>,
 }
 
-pub fn all(solver: &Solver, constraints: &Constraints, world: &World, facts: &Facts) -> Inferred {
+pub fn all(solver: &Solver, constraints: &Constraints, room: &Room, world: &World, facts: &Facts) -> Inferred {
     let shared = &constraints.shared;
     let mut parts = FxHashMap::<_, BTreeSet<_>>::default();
     for flow in solver.moves.iter().filter(|it| it.offset > 0) {
@@ -61,21 +62,23 @@ pub fn all(solver: &Solver, constraints: &Constraints, world: &World, facts: &Fa
     let mut received = BTreeMap::new();
     for &(node, site, callee) in &constraints.received {
         let is_generic = results.get(&callee).is_none_or(|it| *it == Type::Void.pointer());
-        let class = solver.classes.get(node);
-        // A pointer that moves through what is no array of one type has no layout.
-        let has_layout =
-            class.element > 0 || (class.steps == 0 && class.members.iter().all(|it| it.offset >= 0));
-        if is_generic && class.is_telling() && has_layout {
-            let is_structure =
-                |ty: &Type| ty.pointee().is_some_and(|it| matches!(it.plain(), Type::Record(_)));
-            received.extend(describer.pointer(node, 0).filter(is_structure).map(|ty| (site, ty)));
+        if is_generic {
+            received.extend(describer.pointer_to_structure(node).map(|ty| (site, ty)));
+        }
+    }
+    // An instruction that accesses several members is left out, since only its address would tell them apart.
+    for same in constraints.accesses.chunk_by(|a, b| a.1.site == b.1.site) {
+        if let [(base, access @ Member { value: Some(value), .. })] = same
+            && !is_usual(&solver.classes, *base, access, *value)
+        {
+            received.extend(describer.pointer_to_structure(*value).map(|ty| (access.site, ty)));
         }
     }
     while let Some(root) = describer.undefined.pop() {
         let definition = describer.structure(root);
         describer.types.insert(describer.names[&root].clone(), definition);
     }
-    let mut tables = super::tables::measure(starts, shared, &describer.types, world, facts);
+    let mut tables = super::tables::measure(starts, room, &describer.types, world);
     super::tables::find_pointers(&mut tables, &mut describer.types, world, facts);
     Inferred {
         types: describer.types.into(),
@@ -86,6 +89,13 @@ pub fn all(solver: &Solver, constraints: &Constraints, world: &World, facts: &Fa
         tables,
         ..Inferred::default()
     }
+}
+
+/// Whether a value has the type of the member that it is read from, as those of a union or a `void *` often do not.
+fn is_usual(classes: &Classes, base: Node, access: &Member, value: Node) -> bool {
+    let class = classes.get(base);
+    let member = class.member_like(&Member { offset: class.folded(access.offset), ..*access });
+    !class.stated.is_empty() || member.and_then(|it| it.value).is_some_and(|it| classes.root(it) == classes.root(value))
 }
 
 /// Those that make up its layout: aligned, apart, and the most used where they overlap. In order.
@@ -177,6 +187,14 @@ impl Describer<'_> {
             }
         };
         Some(pointee.pointer())
+    }
+
+    fn pointer_to_structure(&mut self, node: Node) -> Option<Type> {
+        let class = self.solver.classes.get(node);
+        // A pointer that moves through what is no array of one type has no layout.
+        let has_layout = class.element > 0 || (class.steps == 0 && class.members.iter().all(|it| it.offset >= 0));
+        let is_structure = |ty: &Type| ty.pointee().is_some_and(|it| matches!(it.plain(), Type::Record(_)));
+        (class.is_telling() && has_layout).then(|| self.pointer(node, 0))?.filter(is_structure)
     }
 
     fn member(&mut self, member: &Member, stars: usize) -> Type {

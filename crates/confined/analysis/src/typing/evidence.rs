@@ -79,6 +79,8 @@ pub struct Evidence {
     /// The values that are functions' addresses, and those that instructions call.
     pub functions: Vec<(Node, Address)>,
     pub calls: Vec<(Node, Address)>,
+    /// What those calls pass: the value that is called, an argument's place, and the argument.
+    pub passed: Vec<(Node, Storage, Node)>,
     /// The results of calls, each with its instruction and its callee.
     pub received: Vec<(Node, Address, Address)>,
 }

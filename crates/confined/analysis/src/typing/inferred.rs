@@ -15,7 +15,8 @@ pub struct Inferred {
     /// By their functions. Only pointers are here.
     pub parameters: Encoded<Address, Vec<(Storage, Type)>>,
     pub results: Encoded<Address, Type>,
-    /// What single calls get from a function that can return any structure, as `malloc` does. By their instructions.
+    /// What single calls get from a function that can return any structure, as `malloc` does, and single loads from a
+    /// member that can point to any. By their instructions.
     pub received: Encoded<Address, Type>,
     pub variables: BTreeMap<Address, Type>,
     /// Arrays in data, where the code takes only the start's address.

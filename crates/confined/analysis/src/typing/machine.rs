@@ -1,6 +1,6 @@
 //! Runs instructions on symbolic values, and notes what they do with each.
 
-use program::{Address, ReferenceKind};
+use program::{Address, ReferenceKind, Storage};
 use rustc_hash::FxHashMap;
 
 use super::evidence::{Access, Evidence, Flow, Node, Shared, Sign, Way};
@@ -180,6 +180,16 @@ impl<'m> Machine<'m> {
         }
         if way != Way::Memory {
             self.compute_with(value);
+        }
+    }
+
+    /// The object of a virtual call is left out, since each target takes it for a class of its own.
+    pub fn pass_to_pointer(&mut self, called: Node, storage: Storage, argument: Node) {
+        let read_from = |node: Node| Some(self.evidence.accesses[self.uses[node as usize].origin? as usize].base);
+        if read_from(called).and_then(read_from) != Some(argument) {
+            let uses = &mut self.uses[argument as usize];
+            uses.is_needed |= uses.origin.is_some();
+            self.evidence.passed.push((called, storage, argument));
         }
     }
 
@@ -482,6 +492,7 @@ impl<'m> Machine<'m> {
 
     pub fn finish(mut self) -> Evidence {
         self.access_objects();
+        self.evidence.passed.retain(|it| self.uses[it.2 as usize].is_needed);
         self.evidence.received.retain(|it| self.uses[it.0 as usize].is_needed);
         for uses in &self.uses {
             uses.origin

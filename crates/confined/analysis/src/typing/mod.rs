@@ -92,8 +92,9 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
         .classes
         .drop_misfits(|ty, it| crate::stated::may_have(&world.stated, ty, it.offset.into(), it.size));
     alike::merge(&mut solved, &constraints.shared, &interfaces);
+    let room = tables::Room::new(&constraints.shared, facts);
+    let targets = targets::Targets::find(&solved.classes, &constraints, &room, world, facts);
+    targets.follow_arguments(&mut solved, &constraints);
     solved.spread_pointers();
-    let mut inferred = describe::all(&solved, &constraints, world, facts);
-    targets::add(&solved.classes, &constraints, &mut inferred, world, facts);
-    inferred
+    targets.add_to(describe::all(&solved, &constraints, &room, world, facts))
 }

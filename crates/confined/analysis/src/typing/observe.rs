@@ -189,6 +189,7 @@ fn leave(machine: &mut Machine, step: &Step, lifted: &Lifted, own: &Interface, i
             machine.note(target, Sign::PointsTo(Type::Code));
             if let Value::Word { node, offset: 0, stride: 0 } = target {
                 machine.evidence.calls.push((node, step.address));
+                pass_to_pointer(machine, step, node);
             }
         }
         call(machine, step, callee.address().and_then(|it| interfaces.get(&it)));
@@ -200,18 +201,34 @@ fn leave(machine: &mut Machine, step: &Step, lifted: &Lifted, own: &Interface, i
     before.into_iter().for_each(|it| machine.state = it);
 }
 
+fn argument(machine: &Machine, step: &Step, storage: Storage) -> Value {
+    let abi = machine.abi;
+    let pushed = if matches!(step.kind, Kind::Call(_)) { i32::from(abi.return_address_size) } else { 0 };
+    match (storage, machine.state.registers[usize::from(abi.stack_pointer)]) {
+        (Storage::Stack(offset), Value::Stack(depth)) => machine.state.slot(depth.saturating_add(offset - pushed)),
+        (Storage::Stack(_), _) => Value::Unknown,
+        (register, _) => held(&machine.state, register),
+    }
+}
+
+/// Which of these are arguments is known only once the call's targets are.
+fn pass_to_pointer(machine: &mut Machine, step: &Step, called: Node) {
+    const FIRST_ARGUMENTS: usize = 4;
+    let abi = machine.abi;
+    let in_registers = abi.declared_arguments().iter().map(|it| Storage::Register(*it));
+    let on_stack = (0..).map(|it| Storage::Stack(abi.first_stack_argument + it * i32::from(abi.word)));
+    for storage in in_registers.chain(on_stack).take(FIRST_ARGUMENTS) {
+        if let Value::Word { node, offset: 0, stride: 0 } = argument(machine, step, storage) {
+            machine.pass_to_pointer(called, storage, node);
+        }
+    }
+}
+
 fn call(machine: &mut Machine, step: &Step, callee: Option<&Interface>) {
     let (abi, unknown) = (machine.abi, Interface::default());
     let callee = callee.unwrap_or(&unknown);
-    let pushed = if matches!(step.kind, Kind::Call(_)) { i32::from(abi.return_address_size) } else { 0 };
     for (storage, stated) in &callee.parameters {
-        let value = match (*storage, machine.state.registers[usize::from(abi.stack_pointer)]) {
-            (Storage::Stack(offset), Value::Stack(depth)) => {
-                machine.state.slot(depth.saturating_add(offset - pushed))
-            }
-            (Storage::Stack(_), _) => Value::Unknown,
-            (register, _) => held(&machine.state, register),
-        };
+        let value = argument(machine, step, *storage);
         match stated {
             Some(ty) => declare(machine, value, ty),
             None => {

@@ -6,7 +6,7 @@
 //! Others take several types that begin alike, and so does a member of a union. That shows only once those types have
 //! grown, and by then it has joined some of them. So the solver starts again, and keeps all that is *mixed* apart.
 
-use program::Address;
+use program::{Address, Storage};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -32,9 +32,11 @@ pub struct Constraints {
     /// See [`Evidence::functions`].
     pub functions: Vec<(Node, Address)>,
     pub called: Vec<(Node, Address)>,
+    pub passed: Vec<(Node, Storage, Node)>,
     pub received: Vec<(Node, Address, Address)>,
-    nodes: FxHashMap<Shared, Node>,
-    accesses: Vec<(Node, Member)>,
+    pub nodes: FxHashMap<Shared, Node>,
+    /// Each with the pointer that it goes through. Those of one instruction are together.
+    pub accesses: Vec<(Node, Member)>,
     /// Those without an offset: of calls, and the others.
     calls: Vec<Call>,
     flows: Vec<Flow>,
@@ -116,6 +118,9 @@ impl Constraints {
         }
         for (all, own) in [(&mut self.functions, evidence.functions), (&mut self.called, evidence.calls)] {
             all.extend(own.into_iter().map(|it| (node(&mut self.classes, it.0), it.1)));
+        }
+        for (called, storage, argument) in evidence.passed {
+            self.passed.push((node(&mut self.classes, called), storage, node(&mut self.classes, argument)));
         }
         self.received.extend(evidence.received.iter().map(|it| (node(&mut self.classes, it.0), it.1, it.2)));
         self.sums.extend(evidence.sums.iter().map(|sum| sum.map(|it| node(&mut self.classes, it))));

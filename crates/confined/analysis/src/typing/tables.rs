@@ -9,27 +9,42 @@ use crate::flow::World;
 
 const MAX_ELEMENTS: u64 = 1 << 16;
 
-/// A table ends where the next thing that the code uses starts. One of structures also ends with an element of zeros.
+/// A table ends where the next thing that the code uses starts.
+pub struct Room<'r> {
+    starts: BTreeSet<Address>,
+    facts: &'r Facts,
+}
+
+impl<'r> Room<'r> {
+    pub fn new(shared: &[(Shared, Node)], facts: &'r Facts) -> Self {
+        let place = |it: &(Shared, Node)| {
+            if let Shared::Object(address) | Shared::Variable(address) = it.0 { Some(address) } else { None }
+        };
+        let starts = shared.iter().filter_map(place).chain(facts.names.iter().map(|it| it.address));
+        Self { starts: starts.chain(facts.strings.iter().map(|it| it.address)).collect(), facts }
+    }
+
+    /// How many elements of this size a table can have.
+    pub fn rows(&self, start: Address, size: u64) -> Option<u64> {
+        let section = self.facts.image.sections.iter().find(|it| it.span.contains(start))?.span.end;
+        let end = self.starts.range(start + 1..).next().map_or(section, |next| section.min(*next));
+        Some((end - start).checked_div(size)?.min(MAX_ELEMENTS))
+    }
+}
+
+/// A table of structures also ends with an element of zeros.
 pub fn measure(
     starts: Vec<(Address, Type)>,
-    shared: &[(Shared, Node)],
+    room: &Room,
     types: &BTreeMap<String, Definition>,
     world: &World,
-    facts: &Facts,
 ) -> BTreeMap<Address, Type> {
-    let place = |it: &(Shared, Node)| {
-        if let Shared::Object(address) | Shared::Variable(address) = it.0 { Some(address) } else { None }
-    };
-    let others = shared.iter().filter_map(place).chain(facts.names.iter().map(|it| it.address));
-    let others = BTreeSet::from_iter(others.chain(facts.strings.iter().map(|it| it.address)));
     let table = |(start, element): (Address, Type)| {
         let size = match &element {
             Type::Record(name) if let Some(own) = types.get(name) => own.size().into(),
             _ => crate::stated::size_of(&world.stated, &element),
         };
-        let section = facts.image.sections.iter().find(|it| it.span.contains(start))?.span.end;
-        let end = others.range(start + 1..).next().map_or(section, |next| section.min(*next));
-        let room = (end - start).checked_div(size)?.min(MAX_ELEMENTS);
+        let room = room.rows(start, size)?;
         let is_last = |index: &u64| {
             world.memory.slice(start + index * size, size).is_none_or(|it| it.iter().all(|byte| *byte == 0))
         };

@@ -3,13 +3,14 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use program::{Address, Facts, Type};
+use program::{Address, Facts};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::classes::Classes;
 use super::evidence::{Node, Shared};
 use super::inferred::Inferred;
-use super::solve::Constraints;
+use super::solve::{Constraints, Solver};
+use super::tables::Room;
 use crate::flow::World;
 
 /// A class with more than this has joined unrelated things.
@@ -19,7 +20,7 @@ const MAX_DEPTH: u8 = 3;
 
 struct Finder<'f, 'a> {
     classes: &'f Classes,
-    tables: &'f BTreeMap<Address, Type>,
+    room: &'f Room<'f>,
     world: &'f World<'a>,
     facts: &'f Facts,
     /// By the roots of the classes that are called.
@@ -27,29 +28,52 @@ struct Finder<'f, 'a> {
     seen: FxHashSet<(Address, Node)>,
 }
 
-pub fn add(
-    classes: &Classes,
-    constraints: &Constraints,
-    inferred: &mut Inferred,
-    world: &World,
-    facts: &Facts,
-) {
-    let tables = &inferred.tables;
-    let targets = constraints.called.iter().map(|it| (classes.root(it.0), BTreeSet::new())).collect();
-    let mut finder = Finder { classes, tables, world, facts, targets, seen: FxHashSet::default() };
-    constraints.functions.iter().for_each(|(node, function)| finder.holds(*node, *function, 0));
-    for (key, node) in &constraints.shared {
-        match *key {
-            Shared::Object(address) => finder.holds(*node, address, MAX_DEPTH),
-            Shared::Variable(address) => finder.is_at(*node, address, MAX_DEPTH),
-            _ => {}
+pub struct Targets {
+    /// The number of the list for each value that is called.
+    numbers: FxHashMap<Node, u32>,
+    calls: Vec<(Address, u32)>,
+    lists: BTreeMap<u32, Vec<Address>>,
+}
+
+impl Targets {
+    pub fn find(classes: &Classes, constraints: &Constraints, room: &Room, world: &World, facts: &Facts) -> Self {
+        let targets = constraints.called.iter().map(|it| (classes.root(it.0), BTreeSet::new())).collect();
+        let mut finder = Finder { classes, room, world, facts, targets, seen: FxHashSet::default() };
+        constraints.functions.iter().for_each(|(node, function)| finder.holds(*node, *function, 0));
+        for (key, node) in &constraints.shared {
+            match *key {
+                Shared::Object(address) => finder.holds(*node, address, MAX_DEPTH),
+                Shared::Variable(address) => finder.is_at(*node, address, MAX_DEPTH),
+                _ => {}
+            }
+        }
+        let lists = finder.targets.into_iter().filter(|it| (1..=MAX_TARGETS).contains(&it.1.len()));
+        let lists = BTreeMap::from_iter(lists.map(|(root, all)| (root, Vec::from_iter(all))));
+        let called = || constraints.called.iter().filter(|it| lists.contains_key(&classes.root(it.0)));
+        let numbers = called().map(|(node, _)| (*node, classes.root(*node))).collect();
+        let calls = BTreeSet::from_iter(called().map(|(node, site)| (*site, classes.root(*node))));
+        Self { numbers, calls: calls.into_iter().collect(), lists }
+    }
+
+    /// A structure that is passed through a pointer is what the targets take. A caller that knows nothing of its
+    /// argument may be handing each target a context of its own.
+    pub fn follow_arguments(&self, solver: &mut Solver, constraints: &Constraints) {
+        let mut seen = FxHashSet::default();
+        for &(called, storage, argument) in &constraints.passed {
+            let (classes, Some(list)) = (&mut solver.classes, self.numbers.get(&called)) else { continue };
+            if classes.get(argument).is_structure() && seen.insert((list, storage, classes.root(argument))) {
+                let parameter = |target: &Address| constraints.nodes.get(&Shared::Parameter(*target, storage));
+                self.lists[list].iter().filter_map(parameter).for_each(|it| classes.unify(argument, *it));
+            }
+        }
+        if !seen.is_empty() {
+            solver.settle();
         }
     }
-    let lists = finder.targets.into_iter().filter(|it| (1..=MAX_TARGETS).contains(&it.1.len()));
-    let lists = BTreeMap::from_iter(lists.map(|(root, all)| (root, Vec::from_iter(all))));
-    let calls = constraints.called.iter().map(|(node, site)| (*site, classes.root(*node)));
-    inferred.calls = Vec::from_iter(BTreeSet::from_iter(calls.filter(|it| lists.contains_key(&it.1))));
-    inferred.targets = lists.into();
+
+    pub fn add_to(self, inferred: Inferred) -> Inferred {
+        Inferred { calls: self.calls, targets: self.lists.into(), ..inferred }
+    }
 }
 
 impl Finder<'_, '_> {
@@ -68,8 +92,9 @@ impl Finder<'_, '_> {
         if let Some(all) = self.targets.get_mut(&root) {
             all.extend(self.facts.function(function).filter(|_| all.len() <= MAX_TARGETS).map(|it| it.entry));
         } else if depth > 0 && !class.members.is_empty() && self.seen.insert((value, root)) {
-            let rows = if let Some(Type::Array(_, count)) = self.tables.get(&value) { *count } else { 1 };
-            for start in (0..rows).map(|row| value + u64::from(row) * u64::from(class.element)) {
+            let element = u64::from(class.element);
+            let rows = if element > 1 { self.room.rows(value, element).unwrap_or(1).max(1) } else { 1 };
+            for start in (0..rows).map(|row| value + row * element) {
                 let members = class.members.iter().filter_map(|it| Some((it.value?, it.offset)));
                 members.for_each(|(own, offset)| self.is_at(own, start.offset(offset.into()), depth - 1));
             }

@@ -56,12 +56,12 @@ fn reshape(mut graph: Graph, scope: &Scope) -> Graph {
         simplify(&mut graph);
     }
     cascades::remove_biases(&mut graph, scope);
-    if scope.is_optimised {
-        for _ in 0..2 {
-            if tails::merge(&mut graph, scope) {
-                graph.tidy(scope);
-            }
+    for _ in 0..2 {
+        if tails::merge(&mut graph, scope) {
+            graph.tidy(scope);
         }
+    }
+    if scope.is_optimised {
         loops::test_at_head(&mut graph, scope);
         graph.tidy(scope);
     }
@@ -81,6 +81,7 @@ fn reshape(mut graph: Graph, scope: &Scope) -> Graph {
     if returns::join_truths(&mut graph, scope) {
         graph.tidy(scope);
     }
+    propagation::sink_into_loops(&mut graph, scope);
     ranges::split(&mut graph, scope);
     graph
 }

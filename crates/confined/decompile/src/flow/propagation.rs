@@ -14,7 +14,7 @@ use fixedbitset::FixedBitSet;
 use program::syntax::{Expression, ExpressionKind, TypeId, Unary};
 
 use super::effects::{Effect, Scope, each_variable, occurrences, weight};
-use super::graph::{Action, ENTRY, Graph};
+use super::graph::{Action, Block, ENTRY, Exit, Graph};
 use super::liveness::{Liveness, step_back};
 use super::temporaries::{MAX_WEIGHT, can_take};
 
@@ -177,5 +177,43 @@ pub fn sink_to_copies(graph: &mut Graph, scope: &Scope) {
                 actions[index..=index + passed].rotate_left(1);
             }
         }
+    }
+}
+
+/// Moves the copies that a loop starts with past its test, if only one side of that needs them. It can then be a `while`.
+pub fn sink_into_loops(graph: &mut Graph, scope: &Scope) {
+    let (order, mut liveness) = (graph.order(), None);
+    let mut is_head = vec![false; graph.blocks.len()];
+    let mut is_passed = is_head.clone();
+    for &id in &order {
+        is_passed[id] = true;
+        graph[id].exit.targets().into_iter().for_each(|to| is_head[to] |= is_passed[to]);
+    }
+    let mut moves = Vec::new();
+    for id in order.into_iter().filter(|it| is_head[*it] && !graph[*it].actions.is_empty()) {
+        let Exit::Branch(test, targets) = &graph[id].exit else { continue };
+        let copied = |action: &Action| {
+            let (variable, value) = action.assignment()?;
+            let can_pass = scope.variables[variable].is_private
+                && scope.variable(value).is_some_and(|it| scope.variables[it].is_private)
+                && occurrences(test, variable) == 0;
+            can_pass.then_some(variable)
+        };
+        let Some(copies) = graph[id].actions.iter().map(copied).collect::<Option<Vec<_>>>() else { continue };
+        let mut assigns = false;
+        test.visit(&mut |it| assigns |= matches!(it.kind, ExpressionKind::Assign(..)));
+        let liveness = liveness.get_or_insert_with(|| Liveness::of(graph, scope));
+        let needs = |side: &usize| copies.iter().any(|it| liveness.at_start(*side).contains(*it));
+        if let ([side], false) = (&Vec::from_iter(targets.iter().copied().filter(needs))[..], assigns) {
+            moves.push((id, *side));
+        }
+    }
+    for &(head, side) in &moves {
+        let actions = std::mem::take(&mut graph[head].actions);
+        let between = graph.add(Block { actions, exit: Exit::Jump(side), ..Block::default() });
+        graph[head].exit.redirect(side, between);
+    }
+    if !moves.is_empty() {
+        graph.tidy(scope);
     }
 }

@@ -6,9 +6,11 @@
 //! ```
 //!
 //! If that takes a `goto`, structuring copies the tail back.
+//!
+//! In code that is not optimised, the only such copies are the core's own: it moves `v1 = v2` into the blocks before.
 
 use super::effects::{Effect, Scope};
-use super::graph::{Block, BlockId, Exit, Graph};
+use super::graph::{Action, Block, BlockId, Exit, Graph};
 
 /// Each block is compared with only so many others that end alike.
 const MAX_CANDIDATES: usize = 12;
@@ -18,12 +20,17 @@ const MAX_ACTIONS: usize = 2;
 fn ends_alike(a: &Block, b: &Block, scope: &Scope) -> bool {
     match (&a.exit, &b.exit) {
         (Exit::Jump(first), Exit::Jump(second)) => first == second,
+        _ if !scope.is_optimised => false,
         (Exit::Return(Some(first)), Exit::Return(Some(second))) => first.is_same_as(second),
         (Exit::Branch(first, here), Exit::Branch(second, there)) => {
             here == there && scope.are_alike(first, second)
         }
         _ => false,
     }
+}
+
+fn is_plain_copy(action: &Action, scope: &Scope) -> bool {
+    action.assignment().is_some_and(|(to, from)| scope.variables[to].is_temporary && scope.variable(from).is_some())
 }
 
 pub fn merge(graph: &mut Graph, scope: &Scope) -> bool {
@@ -38,6 +45,7 @@ pub fn merge(graph: &mut Graph, scope: &Scope) -> bool {
             let (own, twin) = (&graph[id], &graph[other]);
             ends_alike(own, twin, scope).then_some(())?;
             let pairs = own.actions.iter().rev().zip(twin.actions.iter().rev());
+            let pairs = pairs.take_while(|(a, _)| scope.is_optimised || is_plain_copy(a, scope));
             let count = pairs.take_while(|(a, b)| a.expression.is_same_as(&b.expression)).count();
             let are_arms = other < predecessors.len() && is_arm_of(id, other);
             let acts = count > 0 || own.exit.value().is_some_and(|it| scope.effect(it) == Effect::Changes);

@@ -92,9 +92,13 @@ fn continue_to_latches(attempt: &mut Attempt, layout: &Layout, written: &Written
 }
 
 /// A compiler shares equal code between paths. Without optimisation it does not, so there the source had the `goto`.
+/// But clang has every `return` jump to one that fetches the result.
 fn copy_tails(attempt: &mut Attempt, layout: &Layout, written: &Written, scope: &Scope) -> bool {
     let (graph, mut has_copied) = (&mut attempt.graph, false);
-    for goto in written.gotos.iter().filter(|it| scope.is_optimised && !layout.is_loop(it.to)) {
+    for goto in written.gotos.iter().filter(|it| !layout.is_loop(it.to)) {
+        if !scope.is_optimised && !(graph[goto.to].is_final() && graph[goto.to].actions.is_empty()) {
+            continue;
+        }
         let is_end = |id: BlockId| graph[id].is_final() && is_short(&graph[id]);
         let goes_on_freely = match graph[goto.to].exit {
             Exit::Jump(next) => goto.free.contains(&Some(next)) || is_end(next),

@@ -145,14 +145,14 @@ fn variables(
         let sites: Vec<_> = own
             .aliases
             .iter()
-            .filter_map(|alias| places.instructions.get(&alias.site(before.entry)?))
+            .filter_map(|alias| places.instructions.get(&before.entry.offset(alias.distance()?)))
             .collect();
         let shares = |other: &&Variable| {
             other.size == own.size
                 && other
                     .aliases
                     .iter()
-                    .any(|alias| alias.site(after.entry).is_some_and(|at| sites.contains(&&at)))
+                    .any(|alias| alias.distance().is_some_and(|it| sites.contains(&&after.entry.offset(it))))
         };
         match Vec::from_iter(news.iter().filter(|other| {
             if own.is_parameter { other.is_parameter && other.id == own.id } else { shares(other) }
