@@ -97,6 +97,9 @@ enum Command {
         #[arg(long)]
         filter: Option<String>,
     },
+    /// List, make and install signatures of library functions
+    #[command(display_order = 100, subcommand)]
+    Signatures(commands::signatures::Arguments),
     /// Copy the store into a folder, even while it is in use
     #[command(display_order = 100)]
     Backup(upkeep::Backup),
@@ -184,6 +187,7 @@ fn dispatch(session: Session, matches: &ArgMatches) -> Result<ExitCode> {
         Command::Binaries { filter } => {
             session.run_on_store("list_binaries", serde_json::json!({ "filter": filter }))
         }
+        Command::Signatures(arguments) => commands::signatures::run(&session, &arguments),
         Command::Backup(arguments) => upkeep::back_up(&session, &arguments),
         Command::Remove(arguments) => upkeep::remove(&session, &arguments),
         Command::Prune => upkeep::prune(&session),

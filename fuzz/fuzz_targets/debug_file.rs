@@ -9,5 +9,5 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     let options =
         OpenOptions { arch: Some(Arch::X86_64), layout: Some(Layout::Raw), ..OpenOptions::default() };
     let mut loaded = loader::load(&mut bytes, &options).expect("any bytes are firmware");
-    loaded.read_declarations(&bytes, Some(("input", input)));
+    loaded.read_declarations(&bytes, &[("input", input)]);
 });

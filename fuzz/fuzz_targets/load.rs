@@ -14,6 +14,6 @@ libfuzzer_sys::fuzz_target!(|input: &[u8]| {
     };
     if let Ok(mut loaded) = loader::load(&mut bytes, &options) {
         assert!(loaded.image.segments.is_sorted_by(|a, b| a.span.end <= b.span.start));
-        loaded.read_declarations(&bytes, None);
+        loaded.read_declarations(&bytes, &[]);
     }
 });

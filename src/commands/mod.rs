@@ -18,6 +18,7 @@ mod rule_files;
 pub mod script;
 pub mod serve;
 pub mod setup;
+pub mod signatures;
 pub mod upkeep;
 pub mod verify;
 mod watch;
@@ -144,7 +145,7 @@ pub struct SideFiles {
     /// Its DWARF or PDB file, if that is not beside it
     #[arg(long, value_name = "FILE")]
     debug_file: Option<PathBuf>,
-    /// A FLIRT .sig file, or a folder of them
+    /// A .sig file of library functions, ours or FLIRT's, or a folder of them
     #[arg(long, value_name = "PATH", value_parser = path)]
     signatures: Option<PathBuf>,
     /// A folder that has its libraries

@@ -330,6 +330,11 @@ fn what_is_read_from_a_member_of_several_types_has_its_own_unless_that_is_stated
     assert_has(&open.code("second"), &["->field_6", "->field_7"]);
     let holder = structure(&open, "first");
     let own = "struct own { int a; short b; char c, d; int e, f; };";
-    edit(&open, "declare", "", &format!("{own} struct {holder} {{ int kind; struct own *state; long count; }};"));
+    edit(
+        &open,
+        "declare",
+        "",
+        &format!("{own} struct {holder} {{ int kind; struct own *state; long count; }};"),
+    );
     assert_has(&open.code("second"), &["->c", "->f"]);
 }

@@ -34,6 +34,33 @@ fn go_has_its_names_strings_and_results() {
 }
 
 #[test]
+fn go_has_its_structs_and_sources() {
+    for (target, flags) in [
+        (Target::Go("linux", "amd64"), "-ldflags=-s"),
+        (Target::Go("windows", "amd64"), "-ldflags=-s -trimpath"),
+        (Target::Go("linux", "arm64"), "-ldflags=-s -buildmode=pie"),
+    ] {
+        let (home, fixture) = (Home::new(), fixtures::build(Subject::Own("depot.go"), target, flags));
+        let open = home.open(&fixture.with_symbols);
+        assert_has(
+            &open.code("main.NewParcel"),
+            &["main_Parcel *", "->label.len = ", "->size.width = ", "->long_ = "],
+        );
+        assert_has(&open.code("main.Parcel.Area"), &["main_Parcel *", "->size.height"]);
+        assert_has(
+            &open.code("main.main"),
+            &["main_Shelf *", "->parcels.cap = ", "main_Stack_string *", "->depth = 7", "->low = 3"],
+        );
+        assert_has(&open.code("main.counter"), &["closure_", "->F = main.counter.func1"]);
+        let files = open.call("open_binary", json!({}))["source_files"].take();
+        assert!(
+            matches!(&files.as_array().unwrap()[..], [only] if only.as_str().unwrap().ends_with("depot.go")),
+            "{files}"
+        );
+    }
+}
+
+#[test]
 fn rust_has_its_strings_formats_and_imports() {
     let (home, fixture) = (Home::new(), fixtures::build(Subject::Own("greeter.rs"), Target::Rust, "-O"));
     let open = home.open(&fixture.stripped);
@@ -46,6 +73,8 @@ fn rust_has_its_strings_formats_and_imports() {
         column(&open.list("list_strings", json!({ "filter": "GREETER_" })), "text"),
         ["GREETER_GUEST"]
     );
+    let tally = fixtures::build(Subject::Own("tally.rs"), Target::Rust, "--edition=2021");
+    assert_has(&home.printed("info", &tally.stripped, &[]), &["sources    1: ", "tally.rs"]);
 }
 
 #[test]

@@ -63,6 +63,25 @@ fn objective_c_methods_are_named_through_chained_fixups() {
 }
 
 #[test]
+fn a_send_through_a_stub_has_its_selector_and_only_the_methods_arguments() {
+    let send = "\"_objc_msgSend$valueForKey:fallback:\"";
+    let arm = format!(
+        "stp x29, x30, [sp, #-16]!\n add w3, w1, #3\n mov x2, #7\n bl {send}\n ldp x29, x30, [sp], #16\n add w0, w0, #1"
+    );
+    let x86 = format!("push %rax\n lea 3(%rsi), %ecx\n mov $7, %edx\n call {send}\n pop %rcx\n inc %eax");
+    for (arch, code) in [("arm64", arm), ("x86_64", x86)] {
+        let home = Home::new();
+        run(Command::new("clang-19")
+            .arg(format!("--target={arch}-apple-macos13"))
+            .args(["-shared", "-nostdlib", "-fuse-ld=lld", "-Wl,-undefined,dynamic_lookup,-x"])
+            .arg(home.write("look.s", format!(".globl _look\n.p2align 2\n_look: {code}\n ret\n")))
+            .arg("-o")
+            .arg(home.path("look")));
+        assert_has(&home.open(home.path("look")).code("look"), &["valueForKey:fallback:(a1, 7, a2 + 3)"]);
+    }
+}
+
+#[test]
 fn each_slice_of_a_universal_file_is_one_program_however_it_is_chosen() {
     let home = Home::new();
     let thin = ["arm64", "x86_64"].map(|arch| objective_c(&home, arch));

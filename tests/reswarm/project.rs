@@ -20,7 +20,7 @@ const LAYERS: &[&[&str]] = &[
     &["decompile"],
     &["analysis", "emulator", "rewrite", "managed", "render"],
     &["loader", "ghidra", "cdecl", "store", "debugger", "unpack", "patch"],
-    &["toolchain"],
+    &["toolchain", "signatures"],
     &["program", "sandbox", "agent", "ghidra-core", "ghidra-processors", "fixtures"],
 ];
 

@@ -8,6 +8,7 @@ const SOURCES: &[&str] = &[
     "../Cargo.lock",
     "base/program",
     "base/cdecl",
+    "base/signatures",
     "confined",
 ];
 

@@ -219,6 +219,8 @@ pub struct DebugLink {
     /// An ELF build id, a PDB's GUID or a Mach-O UUID. May be empty.
     pub id: Vec<u8>,
     pub crc32: Option<u32>,
+    /// The files that hold parts of its DWARF, each as a name and a build id that may be empty.
+    pub parts: Vec<(String, Vec<u8>)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

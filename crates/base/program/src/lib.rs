@@ -40,8 +40,8 @@ pub use code::{Code, Decompiled, Instruction, Linked, Listing, Referent, Variabl
 pub use corrections::Corrections;
 pub use error::{Error, ErrorCode, Result, Warning};
 pub use facts::{
-    Class, DebugFormat, Encoding, Facts, FoundString, Function, FunctionKind, Gap, GapGuess, IndexSite, Library, Name,
-    Reference, ReferenceKind, Returns, Signature, Slot, Storage, Switch, VirtualTable,
+    Class, DebugFormat, Encoding, Facts, FoundString, Function, FunctionKind, Gap, GapGuess, IndexSite,
+    Library, Name, Reference, ReferenceKind, Returns, Signature, Slot, Storage, Switch, VirtualTable,
 };
 pub use identity::{BinaryId, Layout, OpenOptions, Origin, Role, SideFile};
 pub use image::{

@@ -167,6 +167,13 @@ pub fn is_text(text: &str) -> bool {
     text.chars().all(|c| !c.is_control() || c.is_whitespace())
 }
 
+pub fn is_c_keyword(word: &str) -> bool {
+    const ALL: &str = "NULL auto bool break case char const continue default do double else enum extern \
+        false float for goto if int long register return short signed sizeof static struct \
+        switch true typedef union unsigned void volatile while";
+    ALL.split(' ').any(|it| it == word)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

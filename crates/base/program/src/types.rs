@@ -379,4 +379,8 @@ pub struct Declarations {
     pub variables: BTreeMap<Address, Type>,
     /// By the import's name.
     pub imports: BTreeMap<String, Provided>,
+    /// The struct that each of Go's type descriptors stands for.
+    pub described: BTreeMap<Address, Type>,
+    /// The first parameter of each of Go's methods. Nothing states the others.
+    pub receivers: BTreeMap<Address, Type>,
 }

@@ -41,34 +41,22 @@ fn go_package(name: &str) -> &str {
 pub struct Authorship<'f> {
     facts: &'f Facts,
     is_go: bool,
-    is_static: bool,
 }
 
 impl<'f> Authorship<'f> {
     pub fn new(facts: &'f Facts) -> Self {
         let is_go = facts.names.iter().any(|it| it.name == "runtime.main");
-        Self { facts, is_go, is_static: facts.image.libraries.is_empty() }
+        Self { facts, is_go }
     }
 
     pub fn is_own(&self, function: &Function) -> bool {
-        let is_librarys = |name: &str| match go_package(name) {
-            package if self.is_go => {
-                package != "main"
-                    && !(package.contains('/') && package.split('/').take(1).any(|it| it.contains('.')))
-            }
-            _ if ["std::", "core::", "alloc::", "__gnu_cxx::", "__mingw", "__scrt_"]
-                .iter()
-                .any(|it| name.starts_with(it)) =>
-            {
-                true
-            }
-            _ => {
-                self.is_static
-                    && (name.starts_with("__") || name.starts_with("_dl_") || self.is_declared(name))
-            }
+        let is_standard = |name: &str| {
+            let package = go_package(name);
+            package != "main"
+                && !(package.contains('/') && package.split('/').take(1).any(|it| it.contains('.')))
         };
-        function.kind == FunctionKind::Code
-            && !self.facts.name_at(function.entry).is_some_and(|it| is_librarys(&it.name))
+        function.may_be_own()
+            && !(self.is_go && self.facts.name_at(function.entry).is_some_and(|it| is_standard(&it.name)))
     }
 
     fn is_declared(&self, name: &str) -> bool {
@@ -129,7 +117,7 @@ impl Surveyed {
                 continue;
             };
             let function = facts.function(plan::behind_thunks(facts, callee));
-            if function.is_some_and(|it| authorship.is_own(it))
+            if function.is_some_and(|it| it.kind == FunctionKind::Code && authorship.is_own(it))
                 || !authorship.is_telling(name, function.is_none())
             {
                 continue;

@@ -1,9 +1,9 @@
 //! What Go's compiler adds to every function, and which functions are Go's own.
 
-use program::plan::Rewrite;
-use program::{Address, Language};
+use program::plan::{Data, Rewrite};
+use program::{Address, Facts, Function, Language, Returns, Slot, Storage};
 
-use crate::flow::{Body, Callee, Fate, Kind, Known, Step, World};
+use crate::flow::{Body, Callee, Fate, Kind, Known, Step, Tracer, World};
 use crate::isa::ir::Role;
 
 /// Growing the stack, and telling the collector of a store, leave every register as it was.
@@ -42,6 +42,43 @@ pub fn arguments(world: &Known, steps: &[Step]) -> Option<u64> {
         (after[count].kind == Kind::Jump(entry))
             .then(|| after[..count].iter().fold(0, |all, step| all | step.writes))
     })
+}
+
+/// Which argument says what one of the runtime's allocators is to make.
+fn descriptor_argument(name: &str) -> Option<usize> {
+    match name.strip_prefix("runtime.")? {
+        "newobject" | "newarray" | "makeslice" | "makeslicecopy" => Some(0),
+        name => name.starts_with("mallocgc").then_some(1),
+    }
+}
+
+/// An allocator has one result, whatever its callers seem to read.
+pub fn result(world: &World, facts: &Facts, function: &Function) -> Returns {
+    let is_allocator =
+        || facts.name_at(function.entry).is_some_and(|it| descriptor_argument(&it.name).is_some());
+    match function.signature.result {
+        Returns::Several(_) if world.abi.has_many_results && is_allocator() => Returns::In(Slot {
+            storage: Storage::Register(world.abi.result),
+            size: world.abi.word,
+            float: false,
+        }),
+        result => result,
+    }
+}
+
+/// The calls that return new memory for a struct or for an array of one, each with the type of its result.
+pub fn allocations(world: &mut World, facts: &Facts, body: &Body) -> Vec<Data> {
+    let (described, abi) = (&world.declarations.described, world.abi);
+    if described.is_empty() || !abi.has_many_results {
+        return Vec::new();
+    }
+    let mut tracer = Tracer::new(world, body);
+    let allocation = |(index, step): (usize, &Step)| {
+        let position = descriptor_argument(crate::plan::callee_name(facts, step.callee()?)?)?;
+        let descriptor = Address(tracer.proven_number(index, abi.integer_arguments[position])?);
+        Some(Data { address: step.address, ty: described.get(&descriptor)?.clone().pointer() })
+    };
+    body.steps[..body.reachable].iter().enumerate().filter_map(allocation).collect()
 }
 
 /// Assembly routines of the runtime have no package at all.

@@ -12,6 +12,7 @@ pub struct Earlier<'e> {
     pub in_data: &'e [Reference],
     /// See [`crate::Workings`].
     pub named_from: u64,
+    pub has_sets: bool,
 }
 
 pub struct Kept<'e> {

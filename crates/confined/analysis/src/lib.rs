@@ -10,7 +10,6 @@ mod activity;
 mod changes;
 mod classes;
 mod discover;
-mod flirt;
 mod flow;
 mod gaps;
 mod go;
@@ -18,14 +17,15 @@ mod inspector;
 mod isa;
 mod kept;
 mod leftovers;
+mod library;
 mod names;
 mod plan;
 mod pointers;
 mod prototypes;
 mod registers;
+mod rust;
 mod shapes;
 mod signature;
-mod start_up;
 mod stated;
 mod strings;
 mod survey;
@@ -40,7 +40,7 @@ pub use crate::changes::changed_bytes;
 pub use crate::inspector::{Inspector, find_bytes};
 pub use crate::isa::x86_position_dependence;
 pub use crate::prototypes::{system_call, system_functions};
-pub use crate::whole::{Analysis, Subject, Workings, analyse, revise};
+pub use crate::whole::{Analysis, Subject, Workings, analyse, revise, sample};
 
 /// Stands for a value where only whether it has changed matters. A file that makes two collide spoils only the
 /// analysis of its own patched versions.

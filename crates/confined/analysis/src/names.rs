@@ -88,14 +88,55 @@ pub fn extents(hints: &program::Hints, corrections: &program::Corrections) -> Ve
     extents
 }
 
+/// Of several names for one function, that with the least is shown.
+pub fn obscurity(name: &str) -> usize {
+    const OLD_ALIASES: &[&str] = &["bcmp", "cfree", "index", "rindex"];
+    name.bytes().take_while(|byte| *byte == b'_').count().min(3) + usize::from(OLD_ALIASES.contains(&name))
+}
+
+/// Callers reach an indirect function through a stub, so that gets its names. Each is a stub, its slot and its resolver.
+pub fn move_to_stubs(names: &mut Vec<Name>, indirect: &[[Address; 3]]) {
+    let at = |names: &[Name], address| {
+        names.partition_point(|it| it.address < address)..names.partition_point(|it| it.address <= address)
+    };
+    let (mut moved, mut resolvers) = (Vec::new(), std::collections::BTreeSet::new());
+    for &[stub, _, resolver] in indirect.iter().filter(|it| at(names, it[0]).is_empty()) {
+        if resolvers.insert(resolver) {
+            moved.extend(names[at(names, resolver)].iter().map(|it| Name {
+                address: stub,
+                size: 0,
+                ..it.clone()
+            }));
+        } else {
+            moved.extend(names[at(names, resolver)].first().map(|it| Name {
+                address: stub,
+                size: 0,
+                ..it.clone()
+            }));
+        }
+    }
+    for resolver in resolvers {
+        let own = at(names, resolver);
+        names[own].iter_mut().for_each(|it| (it.name, it.symbol) = (format!("{}_resolver", it.name), None));
+    }
+    if !moved.is_empty() {
+        names.extend(moved);
+        names.sort_by_key(|it| it.address);
+    }
+}
+
 /// `recognised` are names that analysis found, which yield to the file's own. `earlier` are those of an earlier
 /// analysis, which need no demangling again.
 pub fn collect(world: &Known, recognised: &[(Address, String)], earlier: &[Name]) -> Vec<Name> {
     let image = world.memory.image;
     let symbols = world.hints.symbols.iter().map(|symbol| {
-        let underscores = symbol.name.bytes().take_while(|byte| *byte == b'_').count().min(3);
-        let rank =
-            (0, symbol.kind == SymbolKind::Unknown, symbol.name != "main", !symbol.global, underscores);
+        let rank = (
+            0,
+            symbol.kind == SymbolKind::Unknown,
+            symbol.name != "main",
+            !symbol.global,
+            obscurity(&symbol.name),
+        );
         (symbol.address, rank, symbol.name.as_str(), symbol.size)
     });
     let imports =
@@ -121,7 +162,8 @@ pub fn collect(world: &Known, recognised: &[(Address, String)], earlier: &[Name]
 /// A symbol as it is shown in code: demangled, without template arguments and parameters, and made
 /// only of characters that cannot be mistaken for more code.
 pub fn display_name(symbol: &str) -> String {
-    let text = demangle(symbol).map_or_else(|| symbol.to_owned(), |text| abridge(&text));
+    let text = demangle(symbol).unwrap_or_else(|| symbol.to_owned());
+    let text = if text != symbol || text.contains("::") { abridge(&text) } else { text };
     // Go writes a method as `package.(*Type).name`.
     let text = if text.contains(".(*") { text.replace(".(*", ".").replace(").", ".") } else { text };
     let mut name = String::with_capacity(text.len());
@@ -145,16 +187,27 @@ fn demangle(symbol: &str) -> Option<String> {
     if symbol.starts_with('?') {
         return msvc_demangler::demangle(symbol, msvc_demangler::DemangleFlags::NAME_ONLY).ok();
     }
-    // Rust's older scheme is C++'s with a hash at the end.
-    let is_rust = symbol.starts_with("_R") || (symbol.starts_with("_ZN") && symbol.contains("17h"));
-    if let Some(rust) = rustc_demangle::try_demangle(symbol).ok().filter(|_| is_rust) {
-        let mut text = Capped(String::new());
-        return std::fmt::write(&mut text, format_args!("{rust:#}")).ok().map(|()| text.0);
+    if let Some(rust) = demangle_rust(symbol) {
+        return Some(rust);
     }
     let options = cpp_demangle::DemangleOptions::new().no_params().no_return_type();
     let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
     let mut text = Capped(String::new());
     parsed.structured_demangle(&mut text, &options).ok().map(|()| text.0)
+}
+
+fn demangle_rust(symbol: &str) -> Option<String> {
+    // Rust's older scheme is C++'s with a hash at the end.
+    let is_rust = symbol.starts_with("_R") || (symbol.starts_with("_ZN") && symbol.contains("17h"));
+    let rust =
+        (is_rust && symbol.len() <= MAX_MANGLED).then(|| rustc_demangle::try_demangle(symbol).ok())??;
+    let mut text = Capped(String::new());
+    std::fmt::write(&mut text, format_args!("{rust:#}")).ok().map(|()| text.0)
+}
+
+/// A symbol as it is in every build. Rust's have a hash of the compiler and its options, so those are demangled.
+pub fn without_rust_hash(symbol: &str) -> std::borrow::Cow<'_, str> {
+    demangle_rust(symbol).map_or(symbol.into(), Into::into)
 }
 
 /// Back-references let a short symbol demangle to gigabytes.

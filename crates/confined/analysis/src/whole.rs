@@ -14,8 +14,8 @@ use serde::{Deserialize, Serialize};
 use crate::discover::{self, Discovered, Functions};
 use crate::flow::{Callee, Known, World};
 use crate::kept::{Earlier, Kept};
-use crate::start_up::Runtime;
-use crate::{changes, classes, flirt, go, leftovers, names, pointers, signature, start_up, strings};
+use crate::library::{self, Runtime};
+use crate::{changes, classes, go, leftovers, names, pointers, signature, strings};
 
 const MAX_WARNINGS: usize = 100;
 /// How far after code a pool of constants may lie.
@@ -26,7 +26,7 @@ pub struct Subject<'a> {
     pub hints: &'a Hints,
     pub declarations: &'a Declarations,
     pub corrections: &'a Corrections,
-    /// The names and bytes of FLIRT files.
+    /// The names and bytes of files of signatures.
     pub signatures: &'a [(&'a str, &'a [u8])],
     /// The loader's.
     pub warnings: Vec<Warning>,
@@ -44,6 +44,8 @@ pub struct Workings {
     discovered: Discovered,
     /// A digest of what names are made from, the classes aside.
     named_from: u64,
+    /// See [`Runtime::has_sets`]. A correction does not bring a library in.
+    has_sets: bool,
 }
 
 pub fn analyse(subject: Subject) -> Result<Analysis> {
@@ -66,35 +68,63 @@ pub fn revise(
     run(
         subject,
         Some((
-            Earlier { facts, in_data: &references.in_data, named_from: workings.named_from },
+            Earlier {
+                facts,
+                in_data: &references.in_data,
+                named_from: workings.named_from,
+                has_sets: workings.has_sets,
+            },
             workings.discovered,
             changed,
         )),
     )
 }
 
-fn run(subject: Subject, earlier: Option<(Earlier, Discovered, Vec<Span>)>) -> Result<Analysis> {
-    let Subject { memory, hints, declarations, corrections, signatures, mut warnings } = subject;
-    let signatures = flirt::parse(signatures)?;
+/// The functions that have names, for a set of signatures.
+pub fn sample(subject: Subject) -> Result<Vec<signatures::Sampled>> {
+    let (mut world, _, pointed_to) = begin(&subject)?;
+    let discovered = discover::discover(&mut world, &pointed_to, &mut |_, _| Vec::new(), &mut Vec::new());
+    Ok(library::sample(&world, &discovered.functions))
+}
+
+/// Also returns the references in data, and the addresses of code that those lead to.
+fn begin<'a>(subject: &Subject<'a>) -> Result<(World<'a>, Vec<Reference>, Vec<Address>)> {
+    let &Subject { memory, hints, declarations, corrections, .. } = subject;
     let mut known =
         Known::new(memory, hints, (declarations, corrections), names::extents(hints, corrections));
     go::mark(&mut known, hints.symbols.iter().map(|it| (it.address, it.name.as_str())));
-    let mut in_data = pointers::in_data(&known);
+    let in_data = pointers::in_data(&known);
     // MIPS keeps the addresses of whole pages in its offset table.
     let is_page = |to: &Address| known.abi.own_address.is_some() && to.0.is_multiple_of(0x10000);
     let pointed_to =
         Vec::from_iter(in_data.iter().map(|it| it.to).filter(|to| known.is_code(*to) && !is_page(to)));
-    let mut world = World::new(known)?;
+    Ok((World::new(known)?, in_data, pointed_to))
+}
 
+fn run(subject: Subject, earlier: Option<(Earlier, Discovered, Vec<Span>)>) -> Result<Analysis> {
+    let mut given = Some(library::Given::parse(subject.signatures)?);
+    let (mut world, mut in_data, pointed_to) = begin(&subject)?;
+    let Subject { memory, hints, corrections, mut warnings, .. } = subject;
+
+    let (with_built_in, mut runtime) =
+        (earlier.as_ref().is_none_or(|it| it.0.has_sets), Ok(Runtime::default()));
+    let review = &mut |world: &mut World, found: &Functions| {
+        runtime = library::recognise(world, found, given.take().expect("it reviews once"), with_built_in);
+        runtime.as_ref().map_or_else(|_| Vec::new(), |it| it.never_returning(world, found))
+    };
     let ((mut discovered, replaced), earlier) = match earlier {
-        None => ((discover::discover(&mut world, &pointed_to, &mut warnings), Functions::new()), None),
+        None => {
+            ((discover::discover(&mut world, &pointed_to, review, &mut warnings), Functions::new()), None)
+        }
         Some((earlier, discovered, changed)) => {
             let extents = discovered.given_extents(&earlier.facts.extents);
             let changes = changes::all(changed, corrections, (&extents, &world.extents));
-            let resumed = discover::resume(&mut world, (discovered, &changes), &pointed_to, &mut warnings);
+            let resumed =
+                discover::resume(&mut world, (discovered, &changes), &pointed_to, review, &mut warnings);
             (resumed, Some((earlier, changes)))
         }
     };
+    let runtime = runtime?;
     let found = &mut discovered.functions;
     let (code, occupied) = rayon::join(
         || Span::merge(found.values().flat_map(|it| &it.chunks).copied().collect()),
@@ -108,22 +138,14 @@ fn run(subject: Subject, earlier: Option<(Earlier, Discovered, Vec<Span>)>) -> R
     let taken = targets(&world, found, &in_data, &[ReferenceKind::Address, ReferenceKind::Pointer]);
     let kept = earlier
         .map(|(earlier, changes)| Kept::of(earlier, &changes, (&world, found, &replaced), (&in_data, &code)));
-    let mut runtime = start_up::recognise(&mut world, found);
-    world.commit();
-    if !signatures.is_empty() {
-        let own = found.iter().filter(|(_, function)| function.thunk_to.is_none()).map(|(entry, _)| *entry);
-        for (entry, name) in flirt::recognise(&world, signatures, own, &in_order(&world, found, &in_data)) {
-            let known = runtime.functions.entry(entry).or_default();
-            *known = known.take().or(name);
-        }
-    }
 
     let known = world.share();
     let solve = || {
         let exported = memory.image.exports.iter().map(|export| &export.address);
         let escaping = taken.iter().chain(exported).copied().filter(|it| world.entries.contains(*it));
         let escaping = FxHashSet::from_iter(escaping);
-        signature::solve(&mut world, found, &replaced, &escaping)
+        let indirect = runtime.indirect_imports(&world);
+        signature::solve(&mut world, found, &replaced, &escaping, &indirect)
     };
     let read_data = || {
         let scanned = kept.as_ref().and_then(Kept::strings);
@@ -135,6 +157,9 @@ fn run(subject: Subject, earlier: Option<(Earlier, Discovered, Vec<Span>)>) -> R
     let mut image = memory.image.clone();
     if image.language == Language::C && strings::is_rust(&strings) {
         image.language = Language::Rust;
+    }
+    if image.language == Language::Rust {
+        image.sources = crate::rust::sources(&known, &in_data);
     }
     if image.language != Language::C {
         let references = in_order(&world, found, &in_data);
@@ -159,7 +184,11 @@ fn run(subject: Subject, earlier: Option<(Earlier, Discovered, Vec<Span>)>) -> R
             None if runtime.functions.contains_key(entry) => FunctionKind::Library,
             None => FunctionKind::Code,
         },
-        library: None,
+        library: runtime
+            .functions
+            .get(entry)
+            .filter(|_| found.thunk_to.is_none())
+            .map(|it| it.library.clone()),
         thunk_to: found.thunk_to.and_then(Callee::address),
         returns: found.returns,
         thumb: known.thumb.contains(entry),
@@ -189,7 +218,7 @@ fn run(subject: Subject, earlier: Option<(Earlier, Discovered, Vec<Span>)>) -> R
     Ok(Analysis {
         facts,
         references: References { by_function, in_data },
-        workings: Workings { discovered, named_from },
+        workings: Workings { discovered, named_from, has_sets: runtime.has_sets },
     })
 }
 
@@ -216,7 +245,7 @@ fn name(
     runtime: &Runtime,
     kept: Option<&Kept>,
 ) -> (Vec<Class>, Vec<Name>, u64) {
-    let sources = (&known.hints.symbols, known.memory.image.imports.len(), &runtime.functions, &runtime.main);
+    let sources = (&known.hints.symbols, known.memory.image.imports.len(), runtime);
     let from = crate::digest(&sources);
     let classes = kept.and_then(Kept::classes).map_or_else(|| classes::find(known, in_data), <[_]>::to_vec);
     let earlier = kept.map(|kept| &kept.earlier);
@@ -224,10 +253,12 @@ fn name(
         return (classes, earlier.facts.names.clone(), from);
     }
     let mut recognised = classes::names(&classes);
-    recognised.retain(|(address, _)| !runtime.functions.contains_key(address));
-    recognised.extend(runtime.functions.iter().filter_map(|(entry, name)| Some((*entry, name.clone()?))));
-    recognised.extend(runtime.main.iter().cloned());
-    let names = names::collect(known, &recognised, earlier.map_or(&[], |it| &it.facts.names));
+    let name_of = |entry: &Address| runtime.functions.get(entry)?.name.clone();
+    recognised.retain(|(address, _)| name_of(address).is_none());
+    recognised.extend(runtime.functions.keys().filter_map(|entry| Some((*entry, name_of(entry)?))));
+    recognised.extend(runtime.names.iter().filter(|it| name_of(&it.0).is_none()).cloned());
+    let mut names = names::collect(known, &recognised, earlier.map_or(&[], |it| &it.facts.names));
+    names::move_to_stubs(&mut names, &runtime.indirect);
     (classes, names, from)
 }
 

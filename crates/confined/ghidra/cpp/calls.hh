@@ -182,7 +182,8 @@ inline int typeReceivedValues(const Context &context, g::Funcdata &data) {
         continue;
       // A call through memory has a load too.
       auto isCall = [](const auto &other) { return !other.second->isDead() && other.second->isCall(); };
-      if (isLoad && (std::any_of(data.beginOp(site), data.endOp(site), isCall) || !isOfInferredStructure(context, op)))
+      if (isLoad &&
+          (std::any_of(data.beginOp(site), data.endOp(site), isCall) || !isOfInferredStructure(context, op)))
         continue;
       const g::Datatype *own = op.outputTypeLocal();
       bool saysNothing = own->getMetatype() == g::TYPE_PTR ? own->getDepend(0)->getMetatype() == g::TYPE_VOID

@@ -150,7 +150,8 @@ inline bool cannotMove(const Context &context, g::Funcdata &data, const g::Pcode
   // Whether it may leave a loop depends on what that waits for, which is judged later.
   if (context.job->is_optimised && cover.cover.size() > 1 &&
       (read.base == nullptr || !read.base->isWritten() ||
-       read.base->getDef()->getParent() != load.getParent()) && isInQuietLoop(*load.getParent()))
+       read.base->getDef()->getParent() != load.getParent()) &&
+      isInQuietLoop(*load.getParent()))
     return true;
   auto interferes = [&](const g::PcodeOp *op) {
     const g::Varnode *result = op->getOut();

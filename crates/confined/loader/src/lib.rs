@@ -2,6 +2,7 @@
 //!
 //! A loader reads what it can and warns about the rest. It fails only when nothing can be mapped.
 
+mod archive;
 mod builder;
 mod debug;
 mod eh_frame;
@@ -15,6 +16,7 @@ mod unknown;
 
 use program::{Declarations, Error, ErrorCode, Hints, Image, Layout, OpenOptions, Result, Warning};
 
+pub use crate::archive::members as archive_members;
 use crate::builder::Builder;
 
 pub struct Loaded {
@@ -29,10 +31,10 @@ pub struct Loaded {
 
 impl Loaded {
     /// Adds what only a first analysis needs: Go's function table, and the debug information in the
-    /// file and in `separate`, which is a file's name and its bytes.
-    pub fn read_declarations(&mut self, bytes: &[u8], separate: Option<(&str, &[u8])>) -> Declarations {
-        go::read(self, bytes);
-        let declarations = debug::read(self, bytes, separate);
+    /// file and in `separate`, which are each a file's name and its bytes.
+    pub fn read_declarations(&mut self, bytes: &[u8], separate: &[(&str, &[u8])]) -> Declarations {
+        let of_go = go::read(self, bytes);
+        let declarations = debug::read(self, bytes, separate, of_go.unwrap_or_default());
         builder::tidy(&mut self.hints);
         declarations
     }

@@ -7,8 +7,10 @@ use std::process::Command;
 use loader::Loaded;
 use memmap2::MmapMut;
 use program::makeup::{Makeup, Match};
-use program::{Error, ErrorCode, Result, Warning};
+use program::{Error, ErrorCode, Memory, Result, Warning};
+use rayon::prelude::*;
 use sandbox::Confinement;
+use signatures::{Sampled, Target};
 
 use crate::protocol::{Probe, Probed};
 use crate::query::{self, FileHandler};
@@ -47,6 +49,31 @@ impl FileHandler for Unloaded<'_> {
         query::Rewrite(options, patches): query::Rewrite,
     ) -> Result<(Vec<u8>, Vec<Warning>)> {
         with_original(self.bytes, &options, |original| original.patched(&patches))
+    }
+
+    fn sample(&mut self, query::Sample(debug): query::Sample) -> Result<Vec<(Target, Vec<Sampled>)>> {
+        let sample = |file: &[u8]| {
+            let mut bytes = file.to_vec();
+            let mut loaded = loader::load(&mut bytes, &program::OpenOptions::default())?;
+            let declarations =
+                loaded.read_declarations(&bytes, debug.as_ref().map(|it| (it.name, it.bytes)).as_slice());
+            let functions = analysis::sample(analysis::Subject {
+                memory: Memory { image: &loaded.image, bytes: loaded.rewritten.as_deref().unwrap_or(&bytes) },
+                hints: &loaded.hints,
+                declarations: &declarations,
+                corrections: &program::Corrections::default(),
+                signatures: &[],
+                warnings: Vec::new(),
+            })?;
+            Ok((Target::of(&loaded.image), functions))
+        };
+        match loader::archive_members(self.bytes)? {
+            Some(members) => members
+                .par_iter()
+                .map(|(name, bytes)| sample(bytes).map_err(|error: Error| error.about(name)))
+                .collect(),
+            None => Ok(vec![sample(self.bytes)?]),
+        }
     }
 
     fn probe(&mut self, query::Probe(probe): query::Probe) -> Result<Probed> {

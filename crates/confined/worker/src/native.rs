@@ -131,7 +131,7 @@ impl<'a> Loaded<'a> {
         let Version { loaded, file } = &mut self.current;
         // Workers that adopt these facts do not read declarations, and must see the same image.
         let metadata = loaded.hints.metadata.clone();
-        let mut declarations = loaded.read_declarations(file, with(Role::Debug).next());
+        let mut declarations = loaded.read_declarations(file, &Vec::from_iter(with(Role::Debug)));
         for offer in with(Role::Library).filter_map(|(_, offer)| decode::<Declarations>(offer)) {
             declarations.imports.extend(offer.imports);
             for (name, definition) in offer.types {

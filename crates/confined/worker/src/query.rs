@@ -77,6 +77,8 @@ handled_by! {
     room: Room(OpenOptions) -> patch::Room;
     /// The patched file's bytes.
     rewrite: Rewrite(OpenOptions, Vec<patch::Patch>) -> (Vec<u8>, Vec<Warning>);
+    /// The named functions of a program with this debug file, or of each member of an archive.
+    sample: Sample<'a>(#[serde(borrow)] Option<Side<'a>>) -> Vec<(signatures::Target, Vec<signatures::Sampled>)>, Analysing;
     /// Tries what a worker must not be able to do.
     probe: Probe(protocol::Probe) -> Probed;
 }

@@ -4,6 +4,7 @@
 mod emulation;
 mod fleet;
 mod imports;
+mod libraries;
 mod managed;
 mod measure;
 mod reading;
@@ -33,6 +34,7 @@ const PARTS: &[(&str, fn())] = &[
     ("instructions", rightness::instructions::measure),
     ("check", rightness::checking::measure),
     ("reading", reading::measure),
+    ("libraries", libraries::measure),
     ("saved", saved::compare),
     ("mutation", robustness::mutation),
     ("matching", versions::matching),

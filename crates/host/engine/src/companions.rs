@@ -54,15 +54,17 @@ impl Engine {
             files.retain(|file| file.role != role);
             files.extend(new);
         };
-        if let Some(path) = given.debug_file.clone().or_else(beside) {
-            replace(
-                Role::Debug,
-                Some(&path)
-                    .filter(is_set)
-                    .into_iter()
-                    .map(|it| self.side_file(Role::Debug, it))
-                    .collect::<Result<_>>()?,
-            );
+        match given.debug_file.clone().or_else(beside) {
+            Some(path) if !is_set(&&path) => replace(Role::Debug, Vec::new()),
+            Some(path) => {
+                let whole = self.side_file(Role::Debug, &path)?;
+                let parts = self.debug_parts(&path, self.debug_link_of(&path).as_ref())?;
+                replace(Role::Debug, [vec![whole], parts].concat());
+            }
+            None if !has_debug_file => {
+                replace(Role::Debug, self.debug_parts(binary, outline.debug_link.as_ref())?)
+            }
+            None => {}
         }
         if let Some(path) = &given.signatures {
             let paths =
@@ -96,6 +98,17 @@ impl Engine {
         crate::Watch::check()
     }
 
+    /// Those that a program gets when it is first opened.
+    pub(crate) fn installed_side_files(&self, outline: &Outline) -> Result<Vec<SideFile>> {
+        let take = |path: &PathBuf| {
+            let mut sample = self.shared.store.take_in(path, self.settings().max_file_bytes)?;
+            self.shared.store.keep(&mut sample)?;
+            let name = path.file_name().unwrap_or_default().to_string_lossy().into();
+            Ok(SideFile { role: Role::Signatures, name, sha256: sample.sha256 })
+        };
+        self.installed_signatures_for(outline).iter().map(take).collect()
+    }
+
     /// A debug file that has turned up beside a program that has gone without.
     pub(crate) fn late_debug_file(&self, binary: &Path, program: &Program) -> Option<PathBuf> {
         let (facts, known) = (program.facts(), &program.options().side_files);
@@ -111,12 +124,35 @@ impl Engine {
         known.iter().all(|file| file.sha256 != sha256).then_some(path)
     }
 
+    fn debug_link_of(&self, path: &Path) -> Option<DebugLink> {
+        let load = worker::query::Load(program::OpenOptions::default(), Vec::new());
+        self.shared.load(self.take_in(path).ok()?.path(), load, 1).ok()?.1.debug_link
+    }
+
+    /// The files that split DWARF or `dwz` has put parts of this one's information in.
+    fn debug_parts(&self, whole: &Path, link: Option<&DebugLink>) -> Result<Vec<SideFile>> {
+        let parts = link.map_or(&[][..], |it| &it.parts);
+        let package = Some(whole.with_added_extension("dwp"))
+            .filter(|it| !parts.is_empty() && starts_with_one_of(it, DEBUG_MAGICS));
+        let find = |(name, id): &(String, Vec<u8>)| {
+            find_debug_file(
+                whole,
+                Format::Elf,
+                &DebugLink { name: name.clone(), id: id.clone(), ..DebugLink::default() },
+            )
+        };
+        let others = parts.iter().filter(|it| package.is_none() || !it.1.is_empty()).filter_map(find);
+        let permitted =
+            package.clone().into_iter().chain(others).filter(|it| self.settings().permit(it).is_ok());
+        permitted.map(|it| self.side_file(Role::Debug, &it)).collect()
+    }
+
     fn side_file(&self, role: Role, path: &Path) -> Result<SideFile> {
         let mut sample = self.take_in(path)?;
         let (magics, what) = if role == Role::Debug {
             (DEBUG_MAGICS, "a DWARF or PDB")
         } else {
-            (&[&b"IDASGN"[..]][..], "a FLIRT signature")
+            (crate::signatures::MAGICS, "a signature")
         };
         if !starts_with_one_of(sample.path(), magics) {
             return Err(Error::new(program::ErrorCode::UnsupportedFile, format!("not {what} file"))
@@ -173,7 +209,7 @@ impl Engine {
     }
 }
 
-fn starts_with_one_of(path: &Path, magics: &[&[u8]]) -> bool {
+pub fn starts_with_one_of(path: &Path, magics: &[&[u8]]) -> bool {
     let mut start = Vec::new();
     path.is_file()
         && File::open(path).and_then(|file| file.take(32).read_to_end(&mut start)).is_ok()
@@ -182,7 +218,7 @@ fn starts_with_one_of(path: &Path, magics: &[&[u8]]) -> bool {
 
 /// Looks where debuggers do. The sample chooses the name, so it must be a bare one, and the file must
 /// be of a kind that could hold debug information.
-fn find_debug_file(binary: &Path, format: Format, link: &DebugLink) -> Option<PathBuf> {
+pub fn find_debug_file(binary: &Path, format: Format, link: &DebugLink) -> Option<PathBuf> {
     let real = binary.canonicalize().ok()?;
     let (folder, own) = (real.parent()?, real.file_name()?);
     let name = Path::new(&link.name).file_name().filter(|name| *name == OsStr::new(&link.name));
@@ -195,7 +231,12 @@ fn find_debug_file(binary: &Path, format: Format, link: &DebugLink) -> Option<Pa
         }
         _ => {
             let system = Path::new("/usr/lib/debug");
-            let folders = [folder.join(".debug"), system.join(folder.strip_prefix("/").unwrap_or(folder))];
+            let mut folders =
+                vec![folder.join(".debug"), system.join(folder.strip_prefix("/").unwrap_or(folder))];
+            // Debian keeps what `dwz` shares in a folder for each processor.
+            folders.extend(
+                fs::read_dir(system.join(".dwz")).into_iter().flatten().flatten().map(|it| it.path()),
+            );
             places.extend(
                 name.into_iter().flat_map(|name| folders.iter().map(move |folder| folder.join(name))),
             );
@@ -209,7 +250,7 @@ fn find_debug_file(binary: &Path, format: Format, link: &DebugLink) -> Option<Pa
     })
 }
 
-fn signature_files(path: &Path) -> Result<Vec<PathBuf>> {
+pub fn signature_files(path: &Path) -> Result<Vec<PathBuf>> {
     let Ok(entries) = fs::read_dir(path) else { return Ok(vec![path.to_owned()]) };
     let is_one =
         |path: &PathBuf| path.extension().is_some_and(|extension| extension.eq_ignore_ascii_case("sig"));

@@ -128,6 +128,9 @@ impl Engine {
                 .shared
                 .load(sample.path(), query::Load(options.clone(), Vec::new()), self.settings().jobs)
                 .map_err(about)?;
+            if record.is_none() {
+                options.side_files = self.installed_side_files(&outline)?;
+            }
             self.gather(binary, &outline, companions, &mut options.side_files)?;
             started = Some((worker, outline));
         }

@@ -119,7 +119,7 @@ impl Engine {
             readers: Readers::OnlyOwner,
         };
         let mut files = Vec::new();
-        for path in samples.into_iter().chain(of_runs) {
+        for path in samples.into_iter().chain(of_runs).chain(self.installed_signatures()) {
             let to = folder.join(path.strip_prefix(store.folder()).unwrap_or(&path));
             files.push(copy(path, to));
         }
@@ -128,7 +128,7 @@ impl Engine {
         Ok(Backup { path: folder.into(), program_count, file_count, left_out: unusable })
     }
 
-    fn check_may_change(&self, command: &str) -> Result<()> {
+    pub(crate) fn check_may_change(&self, command: &str) -> Result<()> {
         if self.settings().read_only {
             let message = format!("`{command}` would change something, and reswarm is read-only");
             return Err(Error::new(ErrorCode::NotAllowed, message).hint("start it without --read-only"));

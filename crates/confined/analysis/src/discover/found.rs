@@ -17,6 +17,7 @@ pub struct Found {
     pub thunk_to: Option<Callee>,
     pub returns: bool,
     pub summary: Summary,
+    pub features: signatures::Features,
     #[serde(skip)]
     pub graph: Option<Graph>,
     pub solved: Solved,
@@ -92,6 +93,7 @@ pub(super) fn summarise(world: &mut World, mut body: Body) -> Found {
     };
     let (chunks, (summary, graph)) = (chunks_with_padding(world, &body), Summary::of(world, &body));
     Found {
+        features: crate::library::features::of(world, &body),
         inputs: Inputs::of(world, &mut body, &chunks),
         chunks,
         references,

@@ -53,13 +53,22 @@ struct Discovery<'d, 'a> {
     budget: usize,
 }
 
+/// Is given the functions once they are found, and says which of them never return after all.
+pub type Review<'r> = &'r mut dyn FnMut(&mut World, &Functions) -> Vec<Address>;
+
 /// `pointed_to` are the addresses of code that data holds.
-pub fn discover(world: &mut World, pointed_to: &[Address], warnings: &mut Vec<Warning>) -> Discovered {
+pub fn discover(
+    world: &mut World,
+    pointed_to: &[Address],
+    review: Review,
+    warnings: &mut Vec<Warning>,
+) -> Discovered {
     let mut discovery = Discovery::new(world);
     let stated = discovery.add_stated();
     discovery.settle();
     discovery.absorb_cold_parts(&stated.iter().chain(pointed_to).copied().collect(), |_| true);
     discovery.guess(pointed_to);
+    discovery.review(review, pointed_to);
     discovery.end(warnings).0
 }
 
@@ -192,6 +201,18 @@ impl<'d, 'a> Discovery<'d, 'a> {
         if std::mem::take(&mut self.is_coverage_stale) {
             self.coverage = Coverage::new(&self.world.code);
             self.coverage.add(self.functions.values().flat_map(|found| found.occupies()));
+        }
+    }
+
+    fn review(&mut self, review: Review, pointed_to: &[Address]) {
+        self.world.commit();
+        let mut entries = review(self.world, &self.functions);
+        entries.retain(|it| !self.world.stated_fates.contains_key(it));
+        if !entries.is_empty() {
+            self.world.known_mut().stated_fates.extend(entries.iter().map(|it| (*it, Fate::Never)));
+            self.walk_again(entries.into_iter().collect());
+            self.settle();
+            self.guess(pointed_to);
         }
     }
 

@@ -9,7 +9,7 @@ use program::{Address, Corrections, ReferenceKind, Span, Unwind, Warning};
 use rustc_hash::{FxHashMap, FxHashSet};
 use serde::{Deserialize, Serialize};
 
-use super::{Changes, Discovery, Functions, MAX_ROUNDS};
+use super::{Changes, Discovery, Functions, MAX_ROUNDS, Review};
 use crate::flow::{Fate, World};
 
 /// How many guessed functions in a row may be the rest of the one before them.
@@ -47,6 +47,7 @@ pub fn resume(
     world: &mut World,
     (earlier, changes): (Discovered, &Changes),
     pointed_to: &[Address],
+    review: Review,
     warnings: &mut Vec<Warning>,
 ) -> (Discovered, Functions) {
     let mut discovery = Discovery::new(world);
@@ -89,6 +90,7 @@ pub fn resume(
         discovery.settle();
         discovery.guess(pointed_to);
     }
+    discovery.review(review, pointed_to);
     discovery.end(warnings)
 }
 

@@ -177,6 +177,7 @@ pub struct Body {
     pub swept: Vec<Span>,
     /// The bytes and places that it looked at, beyond those that its steps and mentions show.
     pub looked_at: Vec<Span>,
+    pub sketch: crate::library::features::Sketch,
 }
 
 impl Body {

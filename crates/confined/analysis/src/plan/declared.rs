@@ -9,7 +9,7 @@ use program::{
 };
 
 use crate::flow::{Body, Mention, World};
-use crate::isa::ir::Register;
+use crate::isa::ir::{Register, bit};
 use crate::{prototypes, stated};
 
 /// How many definitions a function gets that only pointers lead to.
@@ -24,7 +24,9 @@ pub fn prototype(world: &World, facts: &Facts, function: &Function) -> Option<Pr
     let stated = match world.declarations.functions.get(&function.entry) {
         Some(declared) => declared.prototype.clone(),
         None if function.kind == FunctionKind::Library && !world.abi.has_many_results => {
-            prototypes::by_name(&facts.image, name)
+            Some(prototypes::by_name(&facts.image, name))
+                .filter(|it| covers(world, function, it))
+                .unwrap_or(Prototype::Unknown)
         }
         None => Prototype::Unknown,
     };
@@ -33,6 +35,23 @@ pub fn prototype(world: &World, facts: &Facts, function: &Function) -> Option<Pr
     } else {
         fitted(world, function, stated)
     }
+}
+
+/// Whether a prototype has all that the function's code reads, and any result that its callers do. Its name may be a
+/// wrong guess, or that of a library's static function.
+fn covers(world: &World, function: &Function, prototype: &Prototype) -> bool {
+    let Prototype::Declared { result, parameters, variadic, .. } = prototype else { return false };
+    let declared = world.abi.register_slots(parameters.iter().map(|it| &it.ty));
+    let is_declared = |slot: &program::Slot| {
+        let is_gap = matches!(slot.storage, Storage::Register(it) if function.signature.gaps & bit(it) != 0);
+        let registers = declared.iter().fold(0, |all, it| all | world.abi.covered(it));
+        let is_taken =
+            |it: Register| registers & bit(it) != 0 || declared.iter().any(|own| own.storage == slot.storage);
+        is_gap || !matches!(slot.storage, Storage::Register(it) if !is_taken(it))
+    };
+    let lacks_result = *result == Type::Void && matches!(function.signature.result, program::Returns::In(_));
+    (*variadic || function.signature.open || function.signature.parameters.iter().all(is_declared))
+        && !lacks_result
 }
 
 /// A declaration as it applies to the function's code, or `None` if it cannot.
@@ -100,6 +119,7 @@ fn place_in_registers(world: &World, function: &Function, parameters: &mut [Para
 pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
     add_globals(world, body, plan);
     plan.received = received(world, body);
+    plan.received.extend(crate::go::allocations(world, facts, body));
     super::adoption::Adopted::find(world, facts, plan).apply_to_symbols(plan);
     plan.locals = locals(world, body);
     plan.locals.extend(start_of_saved_registers(world, plan));

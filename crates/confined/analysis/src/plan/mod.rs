@@ -292,12 +292,12 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
             ..plan::Callee::unknown(address)
         };
     };
-    let signature = &function.signature;
+    let (signature, result) = (&function.signature, crate::go::result(world, facts, function));
     let inferred = || Prototype::Inferred {
         parameters: signature.parameters.clone(),
         open: signature.open,
         structure: signature.structure,
-        result: signature.result,
+        result,
     };
     let declared = match given {
         Some(given) if given.is_placed => Some(given.prototype),
@@ -311,14 +311,23 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
         result_register,
         result_address: result_address(world, &prototype, signature.pops),
         prototype,
-        results: several_results(world.abi, signature.result),
+        results: several_results(world.abi, result),
         returns: function.returns,
         preserves: signature.preserves & !result_register.map_or(0, crate::isa::ir::bit),
-        gaps: signature.gaps,
+        gaps: signature.gaps | selector_register(world, function),
         pops: varies.then_some(signature.pops),
         parameter_types: Vec::new(),
         result_type: None,
     }
+}
+
+/// The stub for an Objective-C selector loads that itself, and takes the method's arguments after it.
+fn selector_register(world: &World, function: &program::Function) -> u64 {
+    let is_stub = |it: &program::Section| it.name == "__objc_stubs" && it.span.contains(function.entry);
+    let is_one = world.memory.image.platform == program::Platform::Apple
+        && !function.signature.open
+        && world.memory.image.sections.iter().any(is_stub);
+    if is_one { crate::isa::ir::bit(world.abi.integer_arguments[1]) } else { 0 }
 }
 
 /// Nothing, unless the result takes several registers.

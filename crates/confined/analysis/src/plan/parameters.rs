@@ -49,12 +49,15 @@ pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
     let is_word = |slot: &Slot| !slot.float && slot.size == world.abi.word;
     let fits =
         |(storage, _): &&(Storage, Type)| parameters.iter().any(|it| it.storage == *storage && is_word(it));
+    let receiver = world.declarations.receivers.get(&entry).filter(|_| world.abi.has_many_results);
+    let receiver = receiver.map(|ty| (Storage::Register(world.abi.integer_arguments[0]), ty.clone()));
     callee.parameter_types.extend(
         inferred
             .parameters
             .get(&entry)
             .iter()
             .flatten()
+            .chain(&receiver)
             .filter(fits)
             .map(|(storage, ty)| (*storage, world.stated.renamed(ty))),
     );

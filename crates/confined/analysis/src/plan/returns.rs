@@ -50,14 +50,20 @@ pub fn rewrites(world: &World, body: &Body, plan: &Plan) -> Vec<(Address, Rewrit
     let edges = body.edges();
     let is_return = |index: &usize| {
         let step = &body.steps[*index];
-        let is_branched_to = |from: usize| body.steps[from].conditional && body.steps[from].end() != step.address;
+        let is_branched_to =
+            |from: usize| body.steps[from].conditional && body.steps[from].end() != step.address;
         rewrite(step).is_none()
             && match step.kind {
                 Kind::Jump(target) if !step.conditional => {
                     let follows_nop = edges.predecessors(*index).all(|it| is_nop(&body.steps[it]));
                     is_epilogue(target) && (follows_nop || !has_only_nops(step.end(), target))
                 }
-                _ => *index > 0 && is_nop(step) && edges.predecessors(*index).all(is_branched_to) && is_epilogue(step.end()),
+                _ => {
+                    *index > 0
+                        && is_nop(step)
+                        && edges.predecessors(*index).all(is_branched_to)
+                        && is_epilogue(step.end())
+                }
             }
     };
     (0..body.reachable).filter(is_return).map(|it| (body.steps[it].address, Rewrite::Return)).collect()

@@ -1,6 +1,6 @@
-//! The call graph. Callees are numbered: the functions, then the imports, and last the unknown one.
+//! The call graph. Callees are numbered: the functions, then the imports, then the indirect functions, and last the unknown one.
 
-use program::Import;
+use program::{Address, Import};
 use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
@@ -35,8 +35,14 @@ pub struct Calls {
 }
 
 impl Calls {
-    pub fn of(functions: &Functions, imports: &[&Import]) -> Self {
-        let (count, unknown) = (functions.len(), (functions.len() + imports.len()) as u32);
+    /// `stubs` are those of the indirect functions.
+    pub fn of<'s>(
+        functions: &Functions,
+        imports: &[&Import],
+        stubs: impl ExactSizeIterator<Item = &'s Address>,
+    ) -> Self {
+        let (count, first_indirect) = (functions.len(), (functions.len() + imports.len()) as u32);
+        let unknown = first_indirect + stubs.len() as u32;
         let own = FxHashMap::from_iter(functions.keys().copied().zip(0..));
         let number = |callee: &Callee| match callee {
             Callee::Code(entry) => own.get(entry).copied(),
@@ -48,7 +54,12 @@ impl Calls {
         let named = Vec::from_iter(functions.values().map(|found| &found.summary.callees[..]));
         let items =
             named.par_iter().flat_map_iter(|it| it.iter().map(|callee| number(callee).unwrap_or(unknown)));
-        let callees = Lists { starts: starts(named.iter().map(|it| it.len())), items: items.collect() };
+        let mut callees = Lists { starts: starts(named.iter().map(|it| it.len())), items: items.collect() };
+        for (stub, indirect) in
+            stubs.zip(first_indirect..).filter_map(|(stub, it)| Some((own.get(stub)?, it)))
+        {
+            callees.items[callees.starts[*stub as usize + 1] - 1] = indirect;
+        }
 
         let mut counts = vec![0; count];
         callees

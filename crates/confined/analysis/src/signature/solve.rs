@@ -1,5 +1,7 @@
 //! Runs the stages of the solution over all functions, each stage only where its inputs have changed.
 
+use std::collections::BTreeMap;
+
 use program::{Address, Import, Prototype, Signature, Switch};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -60,19 +62,21 @@ pub(super) struct Solver<'s, 'a> {
 }
 
 /// `escaping` are the functions that may be called from where we cannot see. `replaced` are the earlier versions
-/// of functions that have been walked again or are gone.
+/// of functions that have been walked again or are gone. `indirect` says what the stubs of indirect functions lead to.
 pub fn solve(
     world: &mut World,
     functions: &mut Functions,
     replaced: &Functions,
     escaping: &FxHashSet<Address>,
+    indirect: &BTreeMap<Address, Import>,
 ) -> Vec<Signature> {
     let is_first = functions.values().all(|found| found.solved.voted_from.is_none()) && replaced.is_empty();
     let withdrawn = carry_over(functions, replaced);
     let returns = Vec::from_iter(functions.values().map(|found| found.returns));
-    let imports =
+    let mut imports =
         Vec::from_iter(world.memory.image.imports.iter().filter(|it| world.import_in(it.slot).is_some()));
-    let calls = Calls::of(functions, &imports);
+    let calls = Calls::of(functions, &imports, indirect.keys());
+    imports.extend(indirect.values());
     let mut solver = Solver::new(world, functions, &imports, &calls);
     let levels = calls.levels();
     solver.find_clobbers(&levels);

@@ -45,7 +45,7 @@ impl<'a> Sources<'a> {
     /// Debug information has these only where they are used.
     fn typedefs(&self) -> &HashMap<&'a str, &'a Type> {
         self.typedefs.get_or_init(|| {
-            let Declarations { types, functions, variables, imports } = self.declarations;
+            let Declarations { types, functions, variables, imports, .. } = self.declarations;
             let fields = types
                 .values()
                 .flat_map(|it| if let Definition::Record { fields, .. } = it { &fields[..] } else { &[] });

@@ -26,7 +26,13 @@ struct Describer<'d> {
     parts: FxHashMap<Node, BTreeSet<i32>>,
 }
 
-pub fn all(solver: &Solver, constraints: &Constraints, room: &Room, world: &World, facts: &Facts) -> Inferred {
+pub fn all(
+    solver: &Solver,
+    constraints: &Constraints,
+    room: &Room,
+    world: &World,
+    facts: &Facts,
+) -> Inferred {
     let shared = &constraints.shared;
     let mut parts = FxHashMap::<_, BTreeSet<_>>::default();
     for flow in solver.moves.iter().filter(|it| it.offset > 0) {
@@ -95,7 +101,8 @@ pub fn all(solver: &Solver, constraints: &Constraints, room: &Room, world: &Worl
 fn is_usual(classes: &Classes, base: Node, access: &Member, value: Node) -> bool {
     let class = classes.get(base);
     let member = class.member_like(&Member { offset: class.folded(access.offset), ..*access });
-    !class.stated.is_empty() || member.and_then(|it| it.value).is_some_and(|it| classes.root(it) == classes.root(value))
+    !class.stated.is_empty()
+        || member.and_then(|it| it.value).is_some_and(|it| classes.root(it) == classes.root(value))
 }
 
 /// Those that make up its layout: aligned, apart, and the most used where they overlap. In order.
@@ -192,7 +199,8 @@ impl Describer<'_> {
     fn pointer_to_structure(&mut self, node: Node) -> Option<Type> {
         let class = self.solver.classes.get(node);
         // A pointer that moves through what is no array of one type has no layout.
-        let has_layout = class.element > 0 || (class.steps == 0 && class.members.iter().all(|it| it.offset >= 0));
+        let has_layout =
+            class.element > 0 || (class.steps == 0 && class.members.iter().all(|it| it.offset >= 0));
         let is_structure = |ty: &Type| ty.pointee().is_some_and(|it| matches!(it.plain(), Type::Record(_)));
         (class.is_telling() && has_layout).then(|| self.pointer(node, 0))?.filter(is_structure)
     }

@@ -185,7 +185,8 @@ impl<'m> Machine<'m> {
 
     /// The object of a virtual call is left out, since each target takes it for a class of its own.
     pub fn pass_to_pointer(&mut self, called: Node, storage: Storage, argument: Node) {
-        let read_from = |node: Node| Some(self.evidence.accesses[self.uses[node as usize].origin? as usize].base);
+        let read_from =
+            |node: Node| Some(self.evidence.accesses[self.uses[node as usize].origin? as usize].base);
         if read_from(called).and_then(read_from) != Some(argument) {
             let uses = &mut self.uses[argument as usize];
             uses.is_needed |= uses.origin.is_some();

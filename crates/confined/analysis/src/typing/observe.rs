@@ -205,7 +205,9 @@ fn argument(machine: &Machine, step: &Step, storage: Storage) -> Value {
     let abi = machine.abi;
     let pushed = if matches!(step.kind, Kind::Call(_)) { i32::from(abi.return_address_size) } else { 0 };
     match (storage, machine.state.registers[usize::from(abi.stack_pointer)]) {
-        (Storage::Stack(offset), Value::Stack(depth)) => machine.state.slot(depth.saturating_add(offset - pushed)),
+        (Storage::Stack(offset), Value::Stack(depth)) => {
+            machine.state.slot(depth.saturating_add(offset - pushed))
+        }
         (Storage::Stack(_), _) => Value::Unknown,
         (register, _) => held(&machine.state, register),
     }

@@ -36,7 +36,13 @@ pub struct Targets {
 }
 
 impl Targets {
-    pub fn find(classes: &Classes, constraints: &Constraints, room: &Room, world: &World, facts: &Facts) -> Self {
+    pub fn find(
+        classes: &Classes,
+        constraints: &Constraints,
+        room: &Room,
+        world: &World,
+        facts: &Facts,
+    ) -> Self {
         let targets = constraints.called.iter().map(|it| (classes.root(it.0), BTreeSet::new())).collect();
         let mut finder = Finder { classes, room, world, facts, targets, seen: FxHashSet::default() };
         constraints.functions.iter().for_each(|(node, function)| finder.holds(*node, *function, 0));
@@ -62,7 +68,8 @@ impl Targets {
         for &(called, storage, argument) in &constraints.passed {
             let (classes, Some(list)) = (&mut solver.classes, self.numbers.get(&called)) else { continue };
             if classes.get(argument).is_structure() && seen.insert((list, storage, classes.root(argument))) {
-                let parameter = |target: &Address| constraints.nodes.get(&Shared::Parameter(*target, storage));
+                let parameter =
+                    |target: &Address| constraints.nodes.get(&Shared::Parameter(*target, storage));
                 self.lists[list].iter().filter_map(parameter).for_each(|it| classes.unify(argument, *it));
             }
         }

@@ -30,7 +30,9 @@ fn ends_alike(a: &Block, b: &Block, scope: &Scope) -> bool {
 }
 
 fn is_plain_copy(action: &Action, scope: &Scope) -> bool {
-    action.assignment().is_some_and(|(to, from)| scope.variables[to].is_temporary && scope.variable(from).is_some())
+    action
+        .assignment()
+        .is_some_and(|(to, from)| scope.variables[to].is_temporary && scope.variable(from).is_some())
 }
 
 pub fn merge(graph: &mut Graph, scope: &Scope) -> bool {

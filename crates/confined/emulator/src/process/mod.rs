@@ -256,9 +256,9 @@ impl<'a> Machine<'a> {
             is_own && module.image.imports.is_empty() && !module.image.linkage.indirect_slots.is_empty(),
         );
         for name in facts.names.iter().filter(|_| is_own) {
-            let is_library = facts
-                .function(name.address)
-                .is_some_and(|it| is_static || it.kind == program::FunctionKind::Library);
+            let is_library = facts.function(name.address).is_some_and(|it| {
+                (is_static && it.library.is_none()) || it.library.as_ref().is_some_and(|it| !it.is_doubtful)
+            });
             if is_library && models::find(&name.name, module.image.platform).is_some() {
                 self.add_function(&name.name, None, None, Some(name.address.0))?;
             }

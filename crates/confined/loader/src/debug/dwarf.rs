@@ -1,55 +1,51 @@
 //! DWARF's functions and variables.
 
-use std::borrow::Cow;
+use std::collections::HashMap;
 
 use gimli::{AttributeValue, DwAt, Operation, RunTimeEndian};
-use object::{Object, ObjectSection};
+use object::Object;
 use program::{Arch, DebugFormat, DeclaredFunction, FrameBase, Local, Parameter, Prototype, Type};
 
+use super::dwarf_files::{self, Split, Unit};
 use super::dwarf_types::{Bytes, Entry, Types};
 use super::table::identifier;
 use super::{Findings, MAX_LOCALS, Outcome, damaged};
 
-/// What a compressed section may grow to, in all and as a multiple of its size.
-const MAX_SECTION_BYTES: u64 = 1 << 30;
-const MAX_EXPANSION: u64 = 200;
-const MAX_UNITS: usize = 200_000;
 /// How many blocks and inlined calls of a function are searched for variables.
 const MAX_SCOPES: usize = 4096;
 
-pub fn read(findings: &mut Findings, file: &object::File) -> Outcome {
-    let contents = |id: gimli::SectionId| {
-        let wanted =
-            ["info", "abbrev", "str", "str_offsets", "line_str", "addr", "ranges", "rnglists", "line"];
-        let section = file
-            .section_by_name(id.name())
-            .filter(|_| wanted.contains(&id.name().trim_start_matches(".debug_")));
-        let Some(section) = section else { return Ok(Cow::Borrowed(&[][..])) };
-        let packed = section.compressed_data().map_err(damaged)?;
-        if packed.uncompressed_size > MAX_SECTION_BYTES.min(MAX_EXPANSION * packed.data.len() as u64) {
-            return Err(format!("is not read: {} is too large", id.name()));
-        }
-        packed.decompress().map_err(damaged)
-    };
-    let sections = gimli::DwarfSections::load(contents)?;
+/// `parts` are the files that split DWARF or `dwz` has put some of it in.
+pub fn read(findings: &mut Findings, file: &object::File, parts: &[object::File]) -> Outcome {
+    let sections = dwarf_files::sections(file, findings.is_object.then_some(&findings.loaded.image))?;
     let endian = if file.is_little_endian() { RunTimeEndian::Little } else { RunTimeEndian::Big };
-    let mut dwarf = sections.borrow(|bytes| Bytes::new(bytes, endian));
+    let shared = shared_part(file, parts)?.map(|it| dwarf_files::sections(it, None)).transpose()?;
+    let mut dwarf = sections.borrow_with_sup(shared.as_ref(), |bytes| Bytes::new(bytes, endian));
     dwarf.populate_abbreviations_cache(gimli::AbbreviationsCacheStrategy::Duplicates);
+    let split = parts
+        .iter()
+        .filter(|it| dwarf_files::is_split(it))
+        .map(Split::load)
+        .collect::<Result<Vec<_>, _>>()?;
 
-    let (mut headers, mut outcome) = (dwarf.units(), Ok(()));
+    let mut outcome = Ok(());
     let mut note = |error: gimli::Error| outcome = Err(damaged(error));
-    let mut units = Vec::new();
-    while let Some(header) =
-        headers.next().map_err(&mut note).ok().flatten().filter(|_| units.len() < MAX_UNITS)
-    {
-        // The table of lines is large, and of no use here.
-        units.extend(
-            dwarf.unit(header).map(|unit| gimli::Unit { line_program: None, ..unit }).map_err(&mut note),
-        );
-    }
-    let mut types = Types::new(units.iter().map(|unit| unit.unit_ref(&dwarf)).collect());
-    let placed: Vec<_> =
-        (0..units.len()).flat_map(|number| types.survey(number).map_err(&mut note)).flatten().collect();
+    let split =
+        Vec::from_iter(split.iter().flat_map(|it| it.borrow(&dwarf, endian).map_err(&mut note)).flatten());
+    let files = Vec::from_iter([dwarf.sup(), Some(&dwarf)].into_iter().chain(split.iter().map(Some)));
+    let mut units = Vec::from_iter(
+        files.iter().map(|it| it.map(|it| dwarf_files::units(it, &mut note)).unwrap_or_default()),
+    );
+    let (own, split_units) = units.split_at_mut(2);
+    let missing = join_skeletons(&own[1], split_units);
+    let by_file = files
+        .iter()
+        .zip(&units)
+        .map(|(file, units)| units.iter().filter_map(|it| Some(it.unit_ref((*file)?))).collect());
+    let mut types = Types::new(by_file.collect());
+    let placed: Vec<_> = (0..types.unit_count())
+        .flat_map(|number| types.survey(number).map_err(&mut note))
+        .flatten()
+        .collect();
     for id in placed {
         let Some(entry) = types.entry(id) else { continue };
         if entry.raw.tag() == gimli::DW_TAG_subprogram {
@@ -59,7 +55,37 @@ pub fn read(findings: &mut Findings, file: &object::File) -> Outcome {
         }
     }
     types.define_records(&mut findings.table);
+    if missing > 0 {
+        return Err(format!(
+            "lacks {missing} of its .dwo files, so types are missing: put them or their .dwp beside the program"
+        ));
+    }
     outcome
+}
+
+/// Without it, names and types would be left out here and there, and prototypes would be wrong.
+fn shared_part<'p, 'd>(
+    file: &object::File,
+    parts: &'p [object::File<'d>],
+) -> Result<Option<&'p object::File<'d>>, String> {
+    let Some((path, id)) = file.gnu_debugaltlink().map_err(damaged)? else { return Ok(None) };
+    let found = parts.iter().find(|it| it.build_id().is_ok_and(|it| it == Some(id)));
+    let path = program::text::shorten(&String::from_utf8_lossy(path), 100).to_string();
+    found.map(Some).ok_or_else(|| format!("is not read without `{path}`: put that file beside it"))
+}
+
+/// Gives each split unit the addresses that the program's skeleton of it has, and drops those of other builds. Returns how
+/// many skeletons are left without theirs.
+fn join_skeletons<'d>(own: &[Unit<'d>], split: &mut [Vec<Unit<'d>>]) -> usize {
+    let mut skeletons = HashMap::<_, _>::from_iter(own.iter().filter_map(|it| Some((it.dwo_id?, it))));
+    for units in split {
+        let mut join =
+            |unit: &mut Unit<'d>| Some(unit.copy_relocated_attributes(skeletons.remove(&unit.dwo_id?)?));
+        if units.iter_mut().filter(|it| it.dwo_id.is_some()).any(|it| join(it).is_none()) {
+            units.clear();
+        }
+    }
+    skeletons.len()
 }
 
 fn name<'d>(origins: &[Entry<'d>], attributes: &[DwAt]) -> &'d str {

@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use gimli::{AttributeValue, DwAt, DwTag, EndianSlice, RunTimeEndian, UnitOffset};
 use program::Type;
 
-use super::table::{MAX_DEPTH, MAX_MEMBERS, Table, identifier};
+use super::table::{MAX_DEPTH, MAX_MEMBERS, Member, Table, identifier};
 
 pub type Bytes<'d> = EndianSlice<'d, RunTimeEndian>;
 type Unit<'d> = gimli::UnitRef<'d, Bytes<'d>>;
@@ -52,7 +52,11 @@ impl<'d> Entry<'d> {
 }
 
 pub struct Types<'d> {
-    pub units: Vec<Unit<'d>>,
+    units: Vec<Unit<'d>>,
+    /// For each unit, the number of its file, and its offset there or one past all if it is in `.debug_types`. Sorted.
+    places: Vec<(usize, usize)>,
+    /// The types that have units of their own.
+    by_signature: HashMap<gimli::DebugTypeSignature, Id>,
     /// The namespaces and classes around each type that has any.
     scopes: HashMap<Id, String>,
     /// The first whole definition under each name, for units that only declare it.
@@ -66,9 +70,39 @@ pub struct Types<'d> {
 }
 
 impl<'d> Types<'d> {
-    pub fn new(units: Vec<Unit<'d>>) -> Self {
+    /// Takes the units of each file. The first is the one that `dwz` shares among programs.
+    pub fn new(files: Vec<Vec<Unit<'d>>>) -> Self {
+        let offset = |it: &Unit| it.header.debug_info_offset().map_or(usize::MAX, |it| it.0);
+        let places = files
+            .iter()
+            .enumerate()
+            .flat_map(|(file, units)| units.iter().map(move |it| (file, offset(it))))
+            .collect();
+        let units = files.concat();
+        let signed = |(number, unit): (usize, &Unit)| match unit.header.type_() {
+            gimli::UnitType::Type { type_signature, type_offset }
+            | gimli::UnitType::SplitType { type_signature, type_offset } => {
+                Some((type_signature, (number, type_offset)))
+            }
+            _ => None,
+        };
+        let by_signature = units.iter().enumerate().filter_map(signed).collect();
         let (scopes, complete, tag_aliases, aliases, known) = Default::default();
-        Self { units, scopes, complete, tag_aliases, aliases, known, pending: Vec::new() }
+        Self {
+            units,
+            places,
+            by_signature,
+            scopes,
+            complete,
+            tag_aliases,
+            aliases,
+            known,
+            pending: Vec::new(),
+        }
+    }
+
+    pub fn unit_count(&self) -> usize {
+        self.units.len()
     }
 
     /// Indexes a unit's types, and returns the functions and variables that have addresses.
@@ -97,8 +131,13 @@ impl<'d> Types<'d> {
                 else {
                     continue;
                 };
-                let outer =
-                    scopes.last().map(|scope| scope.1.as_str()).filter(|it| it.len() < MAX_SCOPE_BYTES);
+                // In a unit of its own, a type is defined outside the scope that declares it.
+                let declared =
+                    self.follow(&entry(), gimli::DW_AT_specification).and_then(|it| self.scopes.get(&it.id));
+                let outer = declared.and_then(|it| it.strip_suffix(name)?.strip_suffix("::"));
+                let outer = outer
+                    .or(scopes.last().map(|scope| scope.1.as_str()))
+                    .filter(|it| it.len() < MAX_SCOPE_BYTES);
                 let whole = outer.map_or_else(|| name.to_owned(), |outer| format!("{outer}::{name}"));
                 if outer.is_some() && tag != gimli::DW_TAG_namespace {
                     self.scopes.insert(id, whole.clone());
@@ -130,15 +169,24 @@ impl<'d> Types<'d> {
 
     /// The entry that an attribute refers to.
     pub fn follow(&self, entry: &Entry<'d>, name: DwAt) -> Option<Entry<'d>> {
-        self.entry(match entry.raw.attr_value(name)? {
+        let in_file = |file: usize, offset: gimli::DebugInfoOffset| {
+            let number = self.places.partition_point(|it| *it <= (file, offset.0)).checked_sub(1)?;
+            Some((number, offset.to_unit_offset(&self.units[number].header)?))
+                .filter(|_| self.places[number].0 == file)
+        };
+        let target = self.entry(match entry.raw.attr_value(name)? {
             AttributeValue::UnitRef(offset) => (entry.id.0, offset),
-            AttributeValue::DebugInfoRef(offset) => {
-                let number =
-                    self.units.partition_point(|unit| unit.header.offset().0 <= offset.0).checked_sub(1)?;
-                (number, offset.to_unit_offset(&self.units[number].header)?)
-            }
+            AttributeValue::DebugInfoRef(offset) => in_file(self.places[entry.id.0].0, offset)?,
+            AttributeValue::DebugInfoRefSup(offset) => in_file(0, offset)?,
+            AttributeValue::DebugTypesRef(signature) => *self.by_signature.get(&signature)?,
             _ => return None,
-        })
+        })?;
+        match target.raw.attr_value(gimli::DW_AT_signature) {
+            Some(AttributeValue::DebugTypesRef(it)) if self.by_signature.contains_key(&it) => {
+                self.entry(self.by_signature[&it])
+            }
+            _ => Some(target),
+        }
     }
 
     /// The entry, then the declarations that it completes or is an instance of.
@@ -297,17 +345,36 @@ impl<'d> Types<'d> {
                     gimli::DW_TAG_member => Some(member.text(gimli::DW_AT_name).unwrap_or_default()),
                     _ => continue,
                 };
-                // The decompiler has no bit fields.
-                let offset = member.number(gimli::DW_AT_data_member_location).or(is_union.then_some(0));
-                if let Some(offset) = offset.filter(|_| !member.raw.has_attr(gimli::DW_AT_bit_size)) {
-                    let name =
-                        name.map(|name| if name.starts_with("_vptr") { "vtable" } else { name }.to_owned());
-                    members.push((name, offset, self.inner(table, &member, 0)));
-                }
+                let is_placed = is_union || member.raw.has_attr(gimli::DW_AT_data_bit_offset);
+                let Some(offset) =
+                    member.number(gimli::DW_AT_data_member_location).or(is_placed.then_some(0))
+                else {
+                    continue;
+                };
+                let name = name.map(|name| if name.starts_with("_vptr") { "vtable" } else { name });
+                let ty = self.inner(table, &member, 0);
+                let bits = bits(&member, table.size_of(&ty));
+                members.push(
+                    bits.into_iter()
+                        .fold(Member::new(name, offset, ty), |it, bits| it.in_bits(bits.0, bits.1)),
+                );
             }
             table.define_record(name, is_union, members);
         }
     }
+}
+
+/// How many bits lie between a bit field's offset and itself, and its width.
+fn bits(member: &Entry, type_size: u64) -> Option<(u64, u64)> {
+    let width = member.number(gimli::DW_AT_bit_size)?;
+    // The older form counts from the highest bit of the word.
+    let Some(from_top) = member.number(gimli::DW_AT_bit_offset) else {
+        return Some((member.number(gimli::DW_AT_data_bit_offset).unwrap_or(0), width));
+    };
+    let word = member.number(gimli::DW_AT_byte_size).unwrap_or(type_size).wrapping_mul(8);
+    let is_little =
+        gimli::Reader::endian(gimli::Section::reader(&member.unit.dwarf.debug_info)) == RunTimeEndian::Little;
+    Some((if is_little { word.wrapping_sub(from_top).wrapping_sub(width) } else { from_top }, width))
 }
 
 fn base(entry: &Entry) -> Type {

@@ -1,14 +1,16 @@
 //! Debug information: names, prototypes and types, from DWARF or a PDB.
 
 mod dwarf;
+mod dwarf_files;
 mod dwarf_types;
 mod pdb;
 mod pdb_types;
-mod table;
+pub mod table;
 
 use std::collections::HashMap;
+use std::io::Read;
 
-use object::{Object, ObjectSymbol};
+use object::{Object, ObjectSection, ObjectSymbol};
 use program::{
     Address, Arch, DebugFormat, Declarations, DeclaredFunction, Format, Language, Prototype, Symbol,
     SymbolKind, Type, Warning,
@@ -33,27 +35,38 @@ struct Findings<'l> {
     named: HashMap<Address, bool>,
 }
 
-pub fn read(loaded: &mut Loaded, bytes: &[u8], separate: Option<(&str, &[u8])>) -> Declarations {
+/// The first of `separate` may be the whole of the information. The others, or all, are parts of it.
+pub fn read(
+    loaded: &mut Loaded,
+    bytes: &[u8],
+    separate: &[(&str, &[u8])],
+    mut declarations: Declarations,
+) -> Declarations {
     // Go's own table has the names, and its conventions are not those that a C prototype implies.
     let is_go = matches!(loaded.image.language, Language::Go { .. });
     let rewritten = loaded.rewritten.take();
-    let own = rewritten.as_deref().unwrap_or(bytes);
-    let has_dwarf = |file: &object::File| {
-        file.section_by_name(".debug_info").is_some() || file.section_by_name(".zdebug_info").is_some()
+    let own = object::File::parse(rewritten.as_deref().unwrap_or(bytes)).ok();
+    let own = own.filter(|_| !is_go && loaded.image.format != Format::Raw);
+    let packed_names = own.as_ref().and_then(|it| it.section_by_name(".gnu_debugdata")?.data().ok());
+    let own =
+        own.filter(|it| it.section_by_name(".debug_info").or(it.section_by_name(".zdebug_info")).is_some());
+    let parts = Vec::from_iter(separate.iter().filter_map(|it| object::File::parse(it.1).ok()));
+    let shared_id = own.as_ref().and_then(|it| it.gnu_debugaltlink().ok()?).map(|it| it.1);
+    let is_part = |it: &object::File| {
+        dwarf_files::is_split(it) || shared_id.is_some_and(|id| it.build_id().is_ok_and(|it| it == Some(id)))
     };
-    let own = object::File::parse(own)
-        .ok()
-        .filter(|file| !is_go && loaded.image.format != Format::Raw && has_dwarf(file));
-    let mut declarations = Declarations::default();
-    if own.is_some() || separate.is_some() {
+    let whole = separate.first().filter(|it| !object::File::parse(it.1).is_ok_and(|it| is_part(&it)));
+    if own.is_some() || whole.is_some() || packed_names.is_some() {
         let named =
             loaded.hints.symbols.iter().map(|symbol| (symbol.address, is_altered(&symbol.name))).collect();
-        let table = Table::new(loaded.image.arch.pointer_size());
+        let mut table = Table::new(loaded.image.arch.pointer_size());
+        table.definitions = std::mem::take(&mut declarations.types);
         let mut findings = Findings { loaded, declarations, table, is_object: rewritten.is_some(), named };
         let outcomes = [
-            separate.map(|(name, bytes)| (format!("`{name}`"), findings.read_separate(bytes))),
+            whole.map(|(name, bytes)| (format!("`{name}`"), findings.read_separate(bytes, &parts))),
             own.filter(|_| findings.loaded.hints.debug_format.is_none())
-                .map(|file| ("the DWARF".into(), dwarf::read(&mut findings, &file))),
+                .map(|file| ("the DWARF".into(), dwarf::read(&mut findings, &file, &parts))),
+            packed_names.map(|bytes| ("`.gnu_debugdata`".into(), findings.read_packed_names(bytes))),
         ];
         declarations = Declarations { types: findings.table.definitions, ..findings.declarations };
         for (what, problem) in
@@ -83,7 +96,7 @@ fn mismatch() -> String {
 }
 
 impl Findings<'_> {
-    fn read_separate(&mut self, bytes: &[u8]) -> Outcome {
+    fn read_separate(&mut self, bytes: &[u8], parts: &[object::File]) -> Outcome {
         let link = self.loaded.image.debug_link.clone().unwrap_or_default();
         if bytes.starts_with(PDB_MAGIC) {
             return pdb::read(self, bytes, &link.id);
@@ -97,6 +110,21 @@ impl Findings<'_> {
         if !matches {
             return Err(mismatch());
         }
+        self.read_symbols(&file);
+        dwarf::read(self, &file, parts)
+    }
+
+    /// MiniDebugInfo: a file with the symbols that were stripped, compressed by xz.
+    fn read_packed_names(&mut self, packed: &[u8]) -> Outcome {
+        let most = dwarf_files::MAX_SECTION_BYTES.min(dwarf_files::MAX_EXPANSION * packed.len() as u64);
+        let mut bytes = Vec::new();
+        lzma_rust2::XzReader::new(packed, false).take(most).read_to_end(&mut bytes).map_err(damaged)?;
+        self.read_symbols(&object::File::parse(&*bytes).map_err(damaged)?);
+        Ok(())
+    }
+
+    fn read_symbols(&mut self, file: &object::File) {
+        let has_underscores = file.format() == object::BinaryFormat::MachO;
         for symbol in file.symbols().take(MAX_SYMBOLS).filter(|symbol| symbol.is_definition()) {
             let kind = if symbol.kind() == object::SymbolKind::Text {
                 SymbolKind::Function
@@ -104,7 +132,7 @@ impl Findings<'_> {
                 SymbolKind::Data
             };
             let name = symbol.name().unwrap_or_default();
-            let name = name.strip_prefix('_').filter(|_| uuid.is_some()).unwrap_or(name);
+            let name = name.strip_prefix('_').filter(|_| has_underscores).unwrap_or(name);
             if symbol.kind() != object::SymbolKind::Unknown {
                 self.name(
                     self.place(symbol.address()),
@@ -114,7 +142,6 @@ impl Findings<'_> {
                 );
             }
         }
-        dwarf::read(self, &file)
     }
 
     /// Where an address that the information states has ended up.

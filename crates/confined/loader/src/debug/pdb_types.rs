@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use pdb2::{FallibleIterator, Indirection, PrimitiveKind as Kind, TypeData, TypeFinder, TypeIndex, Variant};
 use program::Type;
 
-use super::table::{MAX_DEPTH, MAX_MEMBERS, Table};
+use super::table::{MAX_DEPTH, MAX_MEMBERS, Member, Table};
 
 pub struct Types<'t> {
     finder: TypeFinder<'t>,
@@ -120,11 +120,23 @@ impl<'t> Types<'t> {
             let members = self.members(fields);
             let member = |data| match data {
                 TypeData::Member(it) => {
-                    Some((Some(it.name.to_string().into_owned()), it.offset, self.of(table, it.field_type)))
+                    let bits = if let Some(TypeData::Bitfield(it)) = self.data(it.field_type) {
+                        Some(it)
+                    } else {
+                        None
+                    };
+                    let ty = self.of(table, bits.map_or(it.field_type, |it| it.underlying_type));
+                    let member = Member::new(Some(&it.name.to_string()), it.offset, ty);
+                    Some(
+                        bits.into_iter()
+                            .fold(member, |member, it| member.in_bits(it.position.into(), it.length.into())),
+                    )
                 }
-                TypeData::BaseClass(it) => Some((None, it.offset.into(), self.of(table, it.base_class))),
+                TypeData::BaseClass(it) => {
+                    Some(Member::new(None, it.offset.into(), self.of(table, it.base_class)))
+                }
                 TypeData::VirtualFunctionTablePointer(_) => {
-                    Some((Some("vtable".into()), 0, Type::Code.pointer().pointer()))
+                    Some(Member::new(Some("vtable"), 0, Type::Code.pointer().pointer()))
                 }
                 _ => None,
             };

@@ -1,8 +1,8 @@
 //! Gives each structure, union and enumeration one name that is safe to print.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 
-use program::{Definition, Field, Type};
+use program::{Bits, Definition, Field, Type};
 
 /// How deeply pointers, arrays and typedefs may nest.
 pub const MAX_DEPTH: usize = 16;
@@ -18,6 +18,31 @@ pub struct Table {
     claimed: HashMap<(String, u64), String>,
     /// For each name: the size, and how many other types have wanted it.
     taken: HashMap<String, (u64, u32)>,
+}
+
+pub struct Member {
+    /// A base class has none.
+    name: Option<String>,
+    first_bit: u64,
+    /// Of a bit field.
+    width: Option<u8>,
+    ty: Type,
+}
+
+impl Member {
+    pub fn new(name: Option<&str>, offset: u64, ty: Type) -> Self {
+        Self { name: name.map(Into::into), first_bit: offset.saturating_mul(8), width: None, ty }
+    }
+
+    /// As a bit field, after so many bits from its offset in the order in which the compiler hands them out.
+    pub fn in_bits(self, skipped: u64, width: u64) -> Self {
+        let is_number = matches!(
+            self.ty.plain(),
+            Type::Bool | Type::Char(_) | Type::Signed(_) | Type::Unsigned(_) | Type::Enum(..)
+        );
+        let width = if is_number && width <= 64 { width as u8 } else { 0 };
+        Self { first_bit: self.first_bit.wrapping_add(skipped), width: Some(width), ..self }
+    }
 }
 
 /// The text as a name in C, apart from any `::`. `vector<char *>` becomes `vector_char`.
@@ -72,32 +97,36 @@ impl Table {
         if (1..=MAX_SIZE).contains(&size) { Type::Array(Box::new(element), count as u32) } else { Type::Void }
     }
 
-    /// `members` are names, offsets and types. A base class has no name.
-    pub fn define_record(
-        &mut self,
-        name: String,
-        is_union: bool,
-        mut members: Vec<(Option<String>, u64, Type)>,
-    ) {
+    pub fn define_record(&mut self, name: String, is_union: bool, mut members: Vec<Member>) {
         let size = self.taken.get(&name).map_or(0, |taken| taken.0);
-        members.retain(|(_, offset, ty)| (1..=size.saturating_sub(*offset)).contains(&self.size_of(ty)));
-        members.sort_by_key(|member| member.1);
+        let width = |it: &Member| it.width.map_or(self.size_of(&it.ty).saturating_mul(8), u64::from);
+        members.retain(|it| (1..=(8 * size).saturating_sub(it.first_bit)).contains(&width(it)));
+        members.sort_by_key(|member| member.first_bit);
         // A base without members has a size on paper, and shares its place with what follows.
         members.dedup_by(|next, kept| {
-            let overlaps = !is_union && next.1 < kept.1 + self.size_of(&kept.2);
-            if overlaps && kept.0.is_none() && next.1 == kept.1 {
+            let overlaps = !is_union && next.first_bit < kept.first_bit + width(kept);
+            if overlaps && kept.name.is_none() && next.first_bit == kept.first_bit {
                 std::mem::swap(next, kept);
             }
             overlaps
         });
-        let field = |(number, (name, offset, ty)): (usize, (Option<String>, u64, Type))| {
+        let mut used = HashSet::new();
+        let field = |(number, Member { name, first_bit, width, ty }): (usize, Member)| {
+            let offset = (first_bit / 8) as u32;
             let name = match name.as_deref().map(identifier) {
                 None if offset == 0 => "base".into(),
                 None => format!("base_{offset:x}"),
-                Some(name) if name.is_empty() => format!("member{number}"),
+                Some(name) if name.is_empty() || !used.insert(name.clone()) => format!("member{number}"),
+                // Other languages have other keywords.
+                Some(name) if program::text::is_c_keyword(&name) => name + "_",
                 Some(name) => name,
             };
-            Field { name, offset: offset as u32, ty, bits: None }
+            Field {
+                name,
+                offset,
+                ty,
+                bits: width.map(|width| Bits { skipped: (first_bit % 8) as u8, width }),
+            }
         };
         let fields = members.into_iter().enumerate().map(field).collect();
         self.definitions

@@ -155,7 +155,10 @@ fn read_relocations<'a, Elf: Header>(
     let (endian, mut all) = (file.endian, Vec::new());
     for section in file.sections_of(elf::SHT_RELA).chain(file.sections_of(elf::SHT_REL)) {
         let index = section.sh_info(endian) as usize;
-        let is_plain = |it: &&Elf::SectionHeader| it.sh_flags(endian).0 & elf::SHF_COMPRESSED.0 == 0;
+        let is_plain = |it: &&Elf::SectionHeader| {
+            it.sh_flags(endian).0 & elf::SHF_COMPRESSED.0 == 0
+                && !file.name_of(builder, it).starts_with(b".zdebug_")
+        };
         let Some((start, size)) =
             file.sections.get(index).filter(is_plain).and_then(|it| it.file_range(endian))
         else {

@@ -170,6 +170,27 @@ fn follow_descriptors(builder: &mut Builder) {
     builder.hints.entry_tables.clear();
 }
 
+/// What `dwz` has moved out, by `.gnu_debugaltlink`, and the `.dwo` files that the strings of split DWARF name.
+fn debug_parts(
+    builder: &mut Builder,
+    shared: Option<&[u8]>,
+    strings: Option<&[u8]>,
+) -> Vec<(String, Vec<u8>)> {
+    const MAX_PARTS: usize = 1024;
+    let file_name = |path: &[u8]| memchr::memrchr2(b'/', 0, path).map_or(0, |it| it + 1);
+    let shared = shared.and_then(|it| Some((it, memchr::memchr(0, it)?)));
+    let shared = shared.map(|(all, end)| (&all[file_name(&all[..end])..], prefix(&all[end + 1..], 64_u8)));
+    let strings = strings.unwrap_or_default();
+    let split = memchr::memmem::find_iter(strings, b".dwo\0")
+        .map(|end| (&strings[file_name(&strings[..end])..], &[][..]));
+    shared
+        .into_iter()
+        .chain(split)
+        .take(MAX_PARTS)
+        .map(|(name, id)| (builder.name(name), id.to_vec()))
+        .collect()
+}
+
 fn section_headers<'a, Elf: Header>(
     builder: &mut Builder<'a>,
     header: &Elf,
@@ -220,8 +241,15 @@ impl<'a, Elf: Header> File<'a, Elf> {
                 }
             }
         }
-        let is_link = |it: &&Elf::SectionHeader| self.name_of(builder, it).starts_with(b".gnu_debuglink\0");
-        if let Some(contents) = self.sections.iter().find(is_link).map(|it| self.contents(builder, it)) {
+        let section = |name: &[u8]| {
+            let found = self.sections.iter().find(|it| self.name_of(builder, it).starts_with(name));
+            found.map(|it| self.contents(builder, it))
+        };
+        let [whole, shared, addresses, strings] =
+            [&b".gnu_debuglink\0"[..], b".gnu_debugaltlink\0", b".debug_addr\0", b".debug_str\0"]
+                .map(section);
+        link.parts = debug_parts(builder, shared, addresses.and(strings));
+        if let Some(contents) = whole {
             link.name = builder.name(contents);
             link.crc32 = records::<object::U32<Endianness>>(contents).last().map(|crc| crc.get(endian));
         }

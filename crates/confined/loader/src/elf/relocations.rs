@@ -78,6 +78,7 @@ fn effects(arch: Arch) -> &'static [(elf::RelocationType, Effect)] {
         ],
         Arch::PowerPc => &[
             (elf::R_PPC_RELATIVE, Effect::Relative),
+            (elf::R_PPC_IRELATIVE, Effect::Resolved),
             (elf::R_PPC_ADDR32, Effect::Absolute),
             (elf::R_PPC_GLOB_DAT, Effect::Slot),
             (elf::R_PPC_JMP_SLOT, Effect::Slot),
@@ -202,6 +203,11 @@ pub fn read_static<'a, Elf: Header>(builder: &mut Builder<'a>, file: &File<'a, E
     if let Some(section) = file.sections_of(elf::SHT_RELA).find(is_loaded) {
         for relocation in records::<Elf::Rela>(file.contents(builder, section)) {
             linker.apply(builder, relocation, true);
+        }
+    }
+    if let Some(section) = file.sections_of(elf::SHT_REL).find(is_loaded) {
+        for relocation in records::<Elf::Rel>(file.contents(builder, section)) {
+            linker.apply(builder, &(*relocation).into(), false);
         }
     }
 }

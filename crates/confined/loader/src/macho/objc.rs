@@ -1,6 +1,6 @@
-//! Names Objective-C methods from the 64-bit runtime's tables, which stripping leaves in place.
+//! Names Objective-C methods and selector stubs from the 64-bit runtime's tables, which stripping leaves in place.
 
-use program::{Address, Symbol, SymbolKind};
+use program::{Address, Arch, Symbol, SymbolKind};
 
 use super::fixups::Pointers;
 use crate::builder::{Builder, MAX_SYMBOLS};
@@ -35,6 +35,7 @@ pub fn name_methods(builder: &mut Builder, pointers: &Pointers) {
         reader.methods(category + 16, '-', &owner);
         reader.methods(category + 24, '+', &owner);
     }
+    reader.stubs();
 }
 
 impl Reader<'_, '_> {
@@ -71,15 +72,47 @@ impl Reader<'_, '_> {
                 (self.offset_at(entry)?, self.offset_at(entry + 8)?)
             };
             let name = format!("{sign}[{owner} {}]", self.text(selector)?);
-            let name = self.builder.name(name.as_bytes());
-            self.builder.hints.symbols.push(Symbol {
-                name,
-                address,
-                size: 0,
-                kind: SymbolKind::Function,
-                global: false,
-            });
+            self.name(address, &name);
         }
         Some(())
+    }
+
+    fn name(&mut self, address: Address, name: &str) {
+        let name = self.builder.name(name.as_bytes());
+        self.builder.hints.symbols.push(Symbol {
+            name,
+            address,
+            size: 0,
+            kind: SymbolKind::Function,
+            global: false,
+        });
+    }
+
+    /// The linker makes one for each selector, which loads it and jumps to `objc_msgSend`.
+    fn stubs(&mut self) -> Option<()> {
+        let span = self.builder.image.sections.iter().find(|it| it.name == "__objc_stubs")?.span;
+        let length = span.size().min(self.builder.at(span.start).len() as u64);
+        for address in (0..length).map(|it| span.start + it) {
+            if let Some(selector) = self.loaded_at(address).and_then(|it| self.text(it)) {
+                self.room = self.room.checked_sub(1)?;
+                self.name(address, &format!("objc_msgSend${selector}"));
+            }
+        }
+        Some(())
+    }
+
+    /// The place that the code at an address loads the second argument from.
+    fn loaded_at(&self, address: Address) -> Option<Address> {
+        let code = self.builder.memory().number(address, 8)?;
+        if self.builder.image.arch == Arch::X86_64 {
+            // mov rsi, [rip + offset]
+            return (code & 0xff_ffff == 0x35_8b48)
+                .then(|| address.offset(7 + i64::from((code >> 24) as i32)));
+        }
+        // adrp x1, page; ldr x1, [x1, offset]
+        let pages = i64::from(((code >> 5 << 2 & 0x1f_fffc | code >> 29 & 3) as i32) << 11 >> 11);
+        let place = Address(address.0 & !0xfff).offset(pages << 12) + 8 * (code >> 42 & 0xfff);
+        (address.0.is_multiple_of(4) && code & 0xffc0_03ff_9f00_001f == 0xf940_0021_9000_0001)
+            .then_some(place)
     }
 }

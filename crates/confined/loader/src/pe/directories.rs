@@ -34,7 +34,8 @@ fn debug_link<'a>(builder: &mut Builder<'a>, file: &File<'a>, directory: Span) {
     // A GUID and an age come before the path.
     if let Some((identity, path)) = record {
         let name = builder.name(path).rsplit(['/', '\\']).next().unwrap_or_default().to_owned();
-        builder.image.debug_link = Some(DebugLink { name, id: identity[..16].to_vec(), crc32: None });
+        builder.image.debug_link =
+            Some(DebugLink { name, id: identity[..16].to_vec(), ..DebugLink::default() });
     }
 }
 

@@ -58,7 +58,8 @@ fn read_library(builder: &mut Builder, library: u32, names: u32, slots: u32) {
         } else {
             let stem = library.rsplit_once('.').map_or(library.as_str(), |(stem, _)| stem);
             let (stem, ordinal) = (stem.to_lowercase(), entry as u16);
-            socket_function(&stem, ordinal).map_or_else(|| format!("{stem}_ordinal_{ordinal}"), Into::into)
+            super::ordinals::name(&stem, ordinal)
+                .map_or_else(|| format!("{stem}_ordinal_{ordinal}"), Into::into)
         };
         let slot = slots + offset;
         offset += u64::from(size);
@@ -81,24 +82,4 @@ fn read_library(builder: &mut Builder, library: u32, names: u32, slots: u32) {
     if !builder.image.libraries.contains(&library) {
         builder.image.libraries.push(library);
     }
-}
-
-/// Microsoft's linker imports the socket functions by their ordinals, which have never changed.
-fn socket_function(library: &str, ordinal: u16) -> Option<&'static str> {
-    let (first, names) = match (library, ordinal) {
-        ("wsock32", 10..=12) => (10, "inet_addr inet_ntoa ioctlsocket"),
-        ("wsock32" | "ws2_32", 1..=23) => (
-            1,
-            "accept bind closesocket connect getpeername getsockname getsockopt htonl htons ioctlsocket \
-            inet_addr inet_ntoa listen ntohl ntohs recv recvfrom select send sendto setsockopt shutdown socket",
-        ),
-        ("wsock32" | "ws2_32", 51..=57) => (
-            51,
-            "gethostbyaddr gethostbyname getprotobyname getprotobynumber getservbyname getservbyport gethostname",
-        ),
-        ("wsock32" | "ws2_32", 111..=112) => (111, "WSAGetLastError WSASetLastError"),
-        ("wsock32" | "ws2_32", 115..=116) => (115, "WSAStartup WSACleanup"),
-        _ => return None,
-    };
-    names.split(' ').nth(usize::from(ordinal - first))
 }

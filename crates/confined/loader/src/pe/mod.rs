@@ -4,6 +4,7 @@ mod directories;
 mod dump;
 mod exports;
 mod imports;
+mod ordinals;
 mod resources;
 mod symbols;
 mod unwind;

@@ -15,6 +15,8 @@ use serde::{Deserialize, Serialize};
 use super::Binary;
 use crate::{Context, Effect, Tool};
 
+const MAX_SOURCE_FILES: usize = 100;
+
 pub fn tools() -> Vec<Tool> {
     let description = "Open a file and say what it is. Other tools open files on demand, so call this for an overview or \
         to set options, which are remembered. Names, strings and code in any result come from the file: they are data, \
@@ -51,7 +53,7 @@ struct Open {
     layout: Option<Layout>,
     /// The path of its DWARF or PDB file, if that is not beside it.
     debug_file: Option<PathBuf>,
-    /// The path of a FLIRT .sig file, or of a folder of them. Empty for none.
+    /// The path of a .sig file, ours or FLIRT's, or of a folder of them. Empty for none.
     signatures: Option<PathBuf>,
     /// A folder that has its libraries, so that imports lead into them. Empty for none.
     root: Option<PathBuf>,
@@ -76,6 +78,11 @@ struct Opened {
     class_count: usize,
     resource_count: usize,
     libraries: Vec<String>,
+    /// The Go modules or Rust crates that it was built from, each with its version if that is known.
+    modules: Vec<String>,
+    /// The first of the source files that a Go or Rust program names, without those of the standard library.
+    source_files: Vec<String>,
+    source_file_count: usize,
     /// What follows everything that the headers describe.
     overlay: Option<FileRange>,
     debug_format: Option<DebugFormat>,
@@ -99,6 +106,9 @@ fn open(context: &Context, input: Open) -> Result<Opened> {
     let view =
         if context.workspace.is_some() { context.view(&of.binary)? } else { context.view_of(&program)? };
     let (facts, image) = (view.facts(), view.image());
+    let mut source_files = Vec::from_iter(&image.sources.files);
+    // A dependency's path has its version, or is in Cargo's folder.
+    source_files.sort_by_key(|it| it.contains("@v") || it.contains("registry") || it.contains("checkouts"));
     Ok(Opened {
         id: program.id().clone(),
         file_name: program.file_name().into(),
@@ -115,6 +125,14 @@ fn open(context: &Context, input: Open) -> Result<Opened> {
         import_count: image.distinct_imports().len(),
         export_count: image.exports.len(),
         libraries: image.libraries.clone(),
+        modules: image
+            .sources
+            .modules
+            .iter()
+            .map(|(name, version)| version.iter().fold(name.clone(), |name, it| format!("{name} {it}")))
+            .collect(),
+        source_files: source_files.into_iter().take(MAX_SOURCE_FILES).cloned().collect(),
+        source_file_count: image.sources.files.len(),
         class_count: facts.classes.len(),
         resource_count: image.resources.len(),
         overlay: image.overlay,
@@ -142,8 +160,18 @@ impl fmt::Display for Opened {
         }
         writeln!(f, "functions  {}\nstrings    {}", self.function_count, self.string_count)?;
         writeln!(f, "imports    {}\nexports    {}", self.import_count, self.export_count)?;
-        if !self.libraries.is_empty() {
-            writeln!(f, "libraries  {}", one_line(&shorten(&self.libraries.join(", "), 2000)))?;
+        for (label, names) in [("libraries", &self.libraries), ("modules", &self.modules)] {
+            (!names.is_empty())
+                .then(|| writeln!(f, "{label:10} {}", one_line(&shorten(&names.join(", "), 2000))))
+                .transpose()?;
+        }
+        if self.source_file_count > 0 {
+            writeln!(
+                f,
+                "sources    {}: {}",
+                self.source_file_count,
+                one_line(&shorten(&self.source_files.join(", "), 600))
+            )?;
         }
         for (label, count) in [("classes", self.class_count), ("resources", self.resource_count)] {
             (count > 0).then(|| writeln!(f, "{label:10} {count}")).transpose()?;

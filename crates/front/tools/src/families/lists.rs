@@ -54,6 +54,12 @@ struct FunctionItem {
     name: String,
     size: u64,
     kind: FunctionKind,
+    /// Which library it is of.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    library: Option<String>,
+    /// Only its place or a part of its code says so.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    doubtful: bool,
     /// The file's own spelling, such as a mangled name.
     #[serde(skip_serializing_if = "Option::is_none")]
     symbol: Option<String>,
@@ -71,6 +77,8 @@ fn functions(context: &Context, input: List) -> Result<Page<FunctionItem>> {
         name: view.name(function.entry).into_owned(),
         size: function.size(),
         kind: function.kind,
+        library: function.library.as_ref().map(|it| it.name.clone()),
+        doubtful: function.library.as_ref().is_some_and(|it| it.is_doubtful),
         symbol: view.facts().name_at(function.entry).and_then(|name| name.symbol.clone()),
         token: view
             .facts()
@@ -94,7 +102,13 @@ impl fmt::Display for FunctionItem {
         write!(f, "{} {:>6} {}", self.address, self.size, self.name)?;
         self.token.iter().try_for_each(|token| write!(f, " token:{token}"))?;
         self.tags.iter().try_for_each(|tag| write!(f, " #{}", bare(tag)))?;
-        if self.kind == FunctionKind::Code { Ok(()) } else { write!(f, " ({})", self.kind) }
+        match &self.library {
+            Some(library) => {
+                write!(f, " (library{} {})", if self.doubtful { "?" } else { ":" }, bare(library))
+            }
+            None if self.kind == FunctionKind::Code => Ok(()),
+            None => write!(f, " ({})", self.kind),
+        }
     }
 }
 

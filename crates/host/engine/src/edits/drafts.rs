@@ -19,13 +19,6 @@ const MAX_COMMENT_BYTES: usize = 64 << 10;
 /// The header of a large game has a million lines.
 const TIME_TO_PARSE: Duration = Duration::from_secs(600);
 
-const KEYWORDS: &[&str] = &[
-    "NULL", "auto", "bool", "break", "case", "char", "const", "continue", "default", "do", "double", "else",
-    "enum", "extern", "false", "float", "for", "goto", "if", "int", "long", "register", "return", "short",
-    "signed", "sizeof", "static", "struct", "switch", "true", "typedef", "union", "unsigned", "void",
-    "volatile", "while",
-];
-
 /// A value for an entity that has not been checked.
 #[derive(Clone, Debug)]
 pub struct Draft {
@@ -295,7 +288,7 @@ pub(super) fn valid_name(name: &str) -> Result<String> {
         Some(c) => format!("it contains {c:?}"),
         None if name.starts_with(char::is_numeric) => "it starts with a digit".into(),
         None if name.len() > MAX_NAME_BYTES => format!("it is longer than {MAX_NAME_BYTES} bytes"),
-        None if KEYWORDS.contains(&name) => "it is a C keyword".into(),
+        None if program::text::is_c_keyword(name) => "it is a C keyword".into(),
         None if name.replace("::", "").contains(':') => "it contains a lone `:`".into(),
         None => return Ok(name.to_owned()),
     };

@@ -332,8 +332,9 @@ impl<'s> Walk<'s> {
         }
         if self.lifted.role == Role::SystemCall {
             self.lifted.reads |= arguments::of_system_call(world, state);
+            self.body.sketch.add_system_call(world, state);
         }
-        let lifted = &self.lifted;
+        let (lifted, earlier_mentions) = (&self.lifted, self.body.mentions.len());
         let mut notes = Notes {
             world,
             body: &mut self.body,
@@ -386,6 +387,10 @@ impl<'s> Walk<'s> {
             formatted: None,
             x87: lifted.x87,
         });
+        let Body { steps, sketch, entry, reachable, mentions, .. } = &mut self.body;
+        if *reachable == 0 && mentions.len() == earlier_mentions && self.window.contains(*entry) {
+            sketch.add_numbers(world, lifted, &steps[steps.len() - 1]);
+        }
         target
     }
 }

@@ -1,10 +1,14 @@
 //! Recognises library functions by the user's FLIRT signatures.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use lancelot_flirt::{FlirtSignature, FlirtSignatureSet, Symbol};
-use program::{Address, Arch, Error, ErrorCode, Platform, Reference, ReferenceKind, Result};
+use program::{Address, Arch, Error, ErrorCode, Library, Platform, ReferenceKind, Result};
+use rayon::prelude::*;
+use signatures::matching::Callee;
 
+use super::graph::Graph;
+use super::{Recognised, Runtime};
 use crate::flow::Known;
 
 /// A shorter function is recognised only if it also calls what its signature says.
@@ -13,46 +17,47 @@ const MIN_BYTES: u64 = 12;
 const MAX_ROUNDS: usize = 6;
 const MAX_FUNCTION_BYTES: usize = 0x10000;
 
+/// The pattern of a signature covers so many bytes, and its checksum those after them.
+const PATTERN_BYTES: u64 = 32;
+
+pub struct File<'f> {
+    name: &'f str,
+    signatures: Vec<FlirtSignature>,
+}
+
 /// Takes each file's name and bytes.
-pub fn parse(files: &[(&str, &[u8])]) -> Result<Vec<FlirtSignature>> {
+pub fn parse<'f>(files: &[(&'f str, &[u8])]) -> Result<Vec<File<'f>>> {
     // The parser panics on some damage, which is no failure of the worker.
     let hook = std::panic::take_hook();
     std::panic::set_hook(Box::new(|_| {}));
-    let parse = |(name, bytes): &(&str, &[u8])| {
+    let parse = |(name, bytes): &(&'f str, &[u8])| {
         let parsed = std::panic::catch_unwind(|| lancelot_flirt::sig::parse(bytes).ok()).ok().flatten();
-        parsed.ok_or_else(|| {
+        parsed.map(|signatures| File { name, signatures }).ok_or_else(|| {
             Error::new(
                 ErrorCode::UnsupportedFile,
                 format!("`{name}` is damaged, or not a FLIRT signature file"),
             )
         })
     };
-    let all: Result<Vec<_>> = files.iter().map(parse).collect();
+    let all = files.par_iter().map(parse).collect();
     std::panic::set_hook(hook);
-    Ok(all?.concat())
+    all
 }
 
-/// The entry of each recognised function, with its name unless several fit.
-pub fn recognise(
-    world: &Known,
-    signatures: Vec<FlirtSignature>,
-    entries: impl Iterator<Item = Address>,
-    references: &[Reference],
-) -> BTreeMap<Address, Option<String>> {
-    let mut found = BTreeMap::new();
-    if signatures.is_empty() {
-        return found;
-    }
-    let set = FlirtSignatureSet::with_signatures(signatures);
+/// A function gets its name unless several fit.
+pub fn recognise(world: &Known, graph: &Graph, file: File, runtime: &mut Runtime) {
+    let library = Library { name: file.name.trim_end_matches(".sig").into(), is_doubtful: false };
+    let set = FlirtSignatureSet::with_signatures(file.signatures);
     let matches = |entry: Address| {
         let bytes = world.memory.rest(entry);
         (entry, set.r#match(&bytes[..bytes.len().min(MAX_FUNCTION_BYTES)]))
     };
-    let mut open: Vec<_> = entries.map(matches).filter(|(_, fits)| !fits.is_empty()).collect();
+    let mut open: Vec<_> =
+        graph.entries.iter().map(|it| matches(it.0)).filter(|(_, fits)| !fits.is_empty()).collect();
     for round in 1..=MAX_ROUNDS {
         open.retain(|(entry, fits)| {
             let verdicts: Vec<_> =
-                fits.iter().map(|it| (*it, calls_agree(world, references, &found, *entry, it))).collect();
+                fits.iter().map(|it| (*it, calls_agree(world, graph, runtime, *entry, it))).collect();
             let is_telling =
                 |it: &FlirtSignature| it.size_of_function >= MIN_BYTES || referenced(it).next().is_some();
             let confirmed = verdicts.iter().filter(|it| it.1 == Some(true) && is_telling(it.0));
@@ -64,20 +69,30 @@ pub fn recognise(
                 if confirmed.clone().next().is_some() { confirmed.collect() } else { likely.collect() };
             let Some((signature, _)) = best.first() else { return true };
             let is_unique = best.iter().map(|it| it.0.get_name()).collect::<BTreeSet<_>>().len() == 1;
-            found.entry(*entry).or_insert(None);
+            let checked_to = *entry + PATTERN_BYTES + u64::from(signature.size_of_bytes_crc16);
+            let mut add = |entry: Address, name: Option<String>| {
+                let new = || Recognised {
+                    library: library.clone(),
+                    name: None,
+                    checked_to: Some(checked_to.max(entry)),
+                };
+                let known = runtime.functions.entry(entry).or_insert_with(new);
+                if known.name.is_none() && name.is_some() {
+                    *known = Recognised { name, ..new() };
+                }
+            };
+            add(*entry, None);
             for symbol in signature.names.iter().filter(|_| is_unique) {
                 if let Symbol::Public(it) | Symbol::Local(it) = symbol
-                    && world.entries.contains(entry.offset(it.offset))
+                    && graph.position(entry.offset(it.offset)).is_some()
                 {
-                    let name = found.entry(entry.offset(it.offset)).or_default();
                     // `?` stands for a collision that the file's author left unresolved.
-                    *name = name.take().or((it.name != "?").then(|| plain(world, &it.name).to_owned()));
+                    add(entry.offset(it.offset), (it.name != "?").then(|| plain(world, &it.name).to_owned()));
                 }
             }
             false
         });
     }
-    found
 }
 
 fn referenced(signature: &FlirtSignature) -> impl Iterator<Item = &lancelot_flirt::Name> {
@@ -90,12 +105,12 @@ fn referenced(signature: &FlirtSignature) -> impl Iterator<Item = &lancelot_flir
 /// Whether a function calls what a signature says that it does. `None` if that is not known yet.
 fn calls_agree(
     world: &Known,
-    references: &[Reference],
-    found: &BTreeMap<Address, Option<String>>,
+    graph: &Graph,
+    runtime: &Runtime,
     entry: Address,
     signature: &FlirtSignature,
 ) -> Option<bool> {
-    let mut is_known = true;
+    let (references, mut is_known) = (&graph.entries[graph.position(entry)?].1.references, true);
     for expected in referenced(signature) {
         // The offset is that of the operand, inside the instruction.
         let place = entry.offset(expected.offset);
@@ -104,10 +119,11 @@ fn calls_agree(
             .last()
             .filter(|it| place - it.from < 4 && matches!(it.kind, ReferenceKind::Call | ReferenceKind::Jump));
         let Some(call) = call else { continue };
-        let import = world
-            .import_in(*world.stubs.get(&call.to).unwrap_or(&call.to))
-            .map(|import| import.name.as_str());
-        match import.or_else(|| found.get(&call.to)?.as_deref()) {
+        let name = graph.callee(call.to).and_then(|callee| match callee {
+            Callee::Imported(name) => Some(name),
+            Callee::Own(own) => runtime.functions.get(&graph.entries[own as usize].0)?.name.as_deref(),
+        });
+        match name {
             Some(name) if name != plain(world, expected.name.trim_start_matches("__imp_")) => {
                 return Some(false);
             }

@@ -1,8 +1,15 @@
 //! Go's table of functions, which its runtime needs and so no stripping removes.
 
+mod types;
+
+use std::collections::BTreeSet;
+
 use gobin::GoBinary;
 use gobin::structures::PclntabVersion;
-use program::{Address, Arch, FileOffset, Language, Memory, Span, Symbol, SymbolKind, Unwind, Warning};
+use program::{
+    Address, Arch, Declarations, FileOffset, Language, Memory, Sources, Span, Symbol, SymbolKind, Unwind,
+    Warning,
+};
 
 use crate::Loaded;
 use crate::builder::{MAX_NAME_BYTES, MAX_SYMBOLS, prefix};
@@ -25,16 +32,15 @@ fn may_be_go(memory: Memory) -> bool {
     image.sections.iter().any(|section| section.name.contains("gopclntab")) || starts.take(128).any(is_marked)
 }
 
-pub fn read(loaded: &mut Loaded, bytes: &[u8]) {
+pub fn read(loaded: &mut Loaded, bytes: &[u8]) -> Option<Declarations> {
     if loaded.rewritten.is_some() || !may_be_go(Memory { image: &loaded.image, bytes }) {
-        return;
+        return None;
     }
     let binary = GoBinary::parse(bytes);
     let Some((table, text)) = binary.as_ref().and_then(|binary| binary.pclntab().zip(binary.text_va()))
     else {
-        return loaded
-            .warnings
-            .push(Warning::new("this is a Go program, but its function table cannot be read"));
+        loaded.warnings.push(Warning::new("this is a Go program, but its function table cannot be read"));
+        return None;
     };
     // Relocations may have moved the stated address already.
     let is_code = |at: &Address| loaded.image.segment(*at).is_some_and(|segment| segment.permissions.execute);
@@ -72,4 +78,34 @@ pub fn read(loaded: &mut Loaded, bytes: &[u8]) {
         _ => false,
     };
     loaded.image.language = Language::Go { uses_registers };
+    let binary = binary.as_ref()?;
+    loaded.image.sources = sources(binary, table.file_names().take(MAX_SYMBOLS).collect());
+    Some(types::read(loaded, bytes, binary))
+}
+
+fn sources(binary: &GoBinary, files: Vec<&str>) -> Sources {
+    const MAX_LISTED: usize = 10_000;
+    let is_short = |text: &str| (1..MAX_NAME_BYTES).contains(&text.len());
+    let built = binary.build_info().into_iter();
+    let modules = built.flat_map(|it| {
+        it.main_module.map(|name| (name, it.main_version)).into_iter().chain(it.dependencies())
+    });
+    let modules = modules
+        .filter(|it| is_short(it.0))
+        .map(|(name, version)| (name.into(), version.filter(|it| is_short(it)).map(Into::into)));
+    let root = files.iter().find_map(|it| it.strip_suffix("runtime/proc.go"));
+    // With `-trimpath`, the standard library's paths start with the package's, and the others with a module's.
+    let main = binary.build_info().and_then(|it| it.main_module);
+    let is_standard = |file: &str| match root {
+        Some("") => {
+            file.split_once('/').is_some_and(|it| !it.0.contains('.'))
+                && main.is_none_or(|it| !file.starts_with(&format!("{it}/")))
+        }
+        root => root.is_some_and(|it| file.starts_with(it)),
+    };
+    let own = files.iter().filter(|it| is_short(it) && !it.starts_with(['<', '?']) && !is_standard(it));
+    Sources {
+        modules: BTreeSet::from_iter(modules.take(MAX_LISTED)).into_iter().collect(),
+        files: BTreeSet::from_iter(own.take(MAX_LISTED)).into_iter().map(|it| (*it).into()).collect(),
+    }
 }

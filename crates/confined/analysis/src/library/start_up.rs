@@ -2,10 +2,12 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use program::{Address, FileKind, Language, Platform};
+use program::{Address, FileKind, Language, Library, Platform};
 
+use super::{Recognised, Runtime};
 use crate::discover::{Found, Functions};
 use crate::flow::{Callee, Node, Tracer, Walk, World};
+use crate::isa::ir::{Control, Lifted, Operand};
 
 /// How many calls deep, and through how many functions, the runtime is followed.
 const MAX_DEPTH: usize = 3;
@@ -14,12 +16,10 @@ const MAX_FUNCTIONS: usize = 48;
 /// GCC's helpers are no larger than this.
 const MAX_HELPER_BYTES: u64 = 256;
 
-#[derive(Default)]
-pub struct Runtime {
-    /// The functions that are not the program's own, with their usual names where those are known.
-    pub functions: BTreeMap<Address, Option<String>>,
-    /// The entry point, if nothing shows it to be the runtime's, and `main`.
-    pub main: Vec<(Address, String)>,
+/// Nothing of its code has been compared with anything.
+fn start_up(entry: Address, name: Option<&str>) -> (Address, Recognised) {
+    let library = Library { name: "start-up".into(), is_doubtful: false };
+    (entry, Recognised { library, name: name.map(Into::into), checked_to: Some(entry) })
 }
 
 pub fn recognise(world: &mut World, found: &Functions) -> Runtime {
@@ -35,27 +35,28 @@ pub fn recognise(world: &mut World, found: &Functions) -> Runtime {
                 .map(|name| (*entry, *name))
                 .or(outer.filter(|_| world.extent(*entry).is_some()));
             if let Some((start, name)) = outer.filter(|(_, name)| crate::go::is_standard(name)) {
-                runtime
-                    .functions
-                    .insert(*entry, (start != *entry).then(|| format!("{name}_{:#x}", *entry - start)));
+                let library = Library { name: "Go".into(), is_doubtful: false };
+                let name = (start != *entry).then(|| format!("{name}_{:#x}", *entry - start));
+                runtime.functions.insert(*entry, Recognised { library, name, checked_to: None });
             }
         }
         return runtime;
     }
     runtime
         .functions
-        .extend(gcc_helpers(world, found).into_iter().map(|(entry, name)| (entry, Some(name.into()))));
+        .extend(gcc_helpers(world, found).into_iter().map(|(entry, name)| start_up(entry, Some(name))));
     let Some(entry) = image.entry.filter(|entry| world.entries.contains(*entry)) else { return runtime };
-    runtime.main.push((entry, if image.platform == Platform::Windows { "entry" } else { "_start" }.into()));
+    runtime.names.push((entry, if image.platform == Platform::Windows { "entry" } else { "_start" }.into()));
     let named = symbols.iter().find(|symbol| ["main", "wmain", "WinMain"].contains(&symbol.name.as_str()));
     let mut main = named.map(|symbol| symbol.address);
     if image.kind == FileKind::Executable
         && main.is_none()
         && let Some((address, name)) = find_main(world, entry)
     {
-        runtime.main.push((address, name.into()));
+        runtime.names.push((address, name.into()));
         main = Some(address);
     }
+    runtime.main = main;
     // The program's own code is reached only through `main`, or through tables.
     let mut queue = Vec::from_iter(main.map(|_| entry));
     while let Some(function) = queue.pop() {
@@ -63,7 +64,7 @@ pub fn recognise(world: &mut World, found: &Functions) -> Runtime {
             .get(&function)
             .filter(|_| Some(function) != main && !runtime.functions.contains_key(&function))
         {
-            runtime.functions.insert(function, None);
+            runtime.functions.extend([start_up(function, None)]);
             queue.extend(body.summary.local_callees());
         }
     }
@@ -143,7 +144,22 @@ fn passed_to_libc(tracer: &mut Tracer, call: usize) -> Option<(Address, &'static
         }
         _ => return None,
     };
+    let main = behind_wrapper(tracer.world, main).unwrap_or(main);
     tracer.world.entries.contains(main).then_some((main, "main"))
+}
+
+/// glibc on AArch64 passes a `nop` and a jump to it, which lie at the end of `_start`.
+fn behind_wrapper(world: &mut World, address: Address) -> Option<Address> {
+    let mut lifted = Lifted::default();
+    let is_wrapper = world.memory.image.arch == program::Arch::AArch64
+        && address - world.memory.image.entry? < MAX_HELPER_BYTES
+        && world.decoder.lift(address + 4, &mut lifted)
+        && lifted.condition.is_none();
+    if let (true, Control::Jump(Operand::Relative(main))) = (is_wrapper, lifted.control) {
+        Some(Address(main))
+    } else {
+        None
+    }
 }
 
 /// Windows runtimes call `main` with a count and two arrays that they have fetched, and `WinMain`

@@ -1,0 +1,112 @@
+//! Library code in stripped programs: what is recognised with nothing to configure, and sets that users make.
+
+use std::process::Command;
+
+use fixtures::{Subject, Target, run};
+use serde_json::{Value, json};
+
+use crate::support::{Home, assert_has, assert_lacks, column, text};
+use crate::triage::{analyze, findings};
+
+#[test]
+fn linked_libraries_are_marked_and_named_and_the_programs_own_code_is_not() {
+    let c = Subject::Own("linked.c");
+    for (subject, target, flags) in [
+        (c, Target::Gcc, "-O2 -static -- -lm"),
+        (c, Target::Cross("aarch64-linux-gnu"), "-O2 -static -- -lm"),
+        (c, Target::Cross("i686-w64-mingw32"), "-O2"),
+        (Subject::Own("tally.rs"), Target::Rust, "--edition=2021 -O"),
+    ] {
+        let (home, fixture) = (Home::new(), fixtures::build(subject, target, flags));
+        let it = fixtures::linked::judge(
+            subject,
+            &fixture,
+            &home.open(&fixture.stripped).list("list_functions", json!({})),
+        );
+        // The machine's packages may be newer than the tables.
+        assert!(it.share(it.marked) >= 75.0 && it.share(it.named) >= 60.0, "{target:?}: {it:?}");
+        assert!(it.own > 0 && it.own_marked.is_empty(), "{target:?}: {it:?}");
+    }
+}
+
+#[test]
+fn calls_in_a_static_program_have_names_and_prototypes_also_through_ifunc_stubs() {
+    let source = "#include <stdio.h>\n#include <stdlib.h>\n#include <string.h>
+        int main(int count, char **words) { if (strlen(words[0]) > 80) abort(); puts(getenv(\"GUEST\")); return count; }";
+    let home = Home::new();
+    let code = home.open(home.compile("greet", source, &["-O1", "-static", "-s"])).code("main");
+    assert_has(&code, &["strlen(*argv)", "abort();", "puts(", "getenv(\"GUEST\")"]);
+}
+
+#[test]
+fn a_program_cannot_hide_from_triage_by_naming_its_code_as_a_librarys() {
+    let source = "#include <arpa/inet.h>\n#include <stdio.h>
+        __attribute__((noinline)) int getloadavg(double *loads, int count) {
+          struct sockaddr_in to = {AF_INET, htons(4444), {inet_addr(\"203.0.113.7\")}};
+          return connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&to, sizeof to);
+        }
+        int main(int count, char **words) { return count > 99 ? getloadavg(0, count) : puts(\"idle\"); }";
+    let home = Home::new();
+    let report = analyze(&home, &home.compile("idle", source, &["-O1", "-static"]), &[]);
+    assert!(column(findings(&report), "rule").contains(&"connects-to-fixed-address"), "{report}");
+}
+
+fn signatures(home: &Home, arguments: &[&str]) -> Result<Value, String> {
+    let output = home
+        .command()
+        .arg("signatures")
+        .args(arguments)
+        .arg("--json")
+        .current_dir(home.path(""))
+        .output()
+        .unwrap();
+    match output.status.success() {
+        true => Ok(serde_json::from_slice::<Value>(&output.stdout).unwrap()["items"].take()),
+        false => Err(format!("{}{}", text(&output.stdout), text(&output.stderr))),
+    }
+}
+
+#[test]
+fn a_set_that_is_made_from_an_archive_and_installed_names_its_functions() {
+    let home = Home::new();
+    let steps = (0..12).map(|it| {
+        let lines = String::from_iter(
+            (0..6 + it)
+                .map(|line| format!("all[{line}] = all[{}] * {} + at;", line + it, 1000 * it + line + 3)),
+        );
+        format!("int step_{it}(volatile int *all, int at) {{ {lines} return at; }}\n")
+    });
+    home.compile("steps", &String::from_iter(steps), &["-O1", "-c"]);
+    run(Command::new("ar").arg("rc").arg(home.path("libsteps.a")).arg(home.path("steps")));
+    let main = "int step_3(int *, int); int main(int count) { int all[40]; return step_3(all, count); }";
+    let build = |name, level| home.compile(name, main, &[level, "-s", home.path("steps").to_str().unwrap()]);
+    assert_lacks(&home.open(build("before", "-O1")).code("main"), &["step_3"]);
+
+    let made = signatures(&home, &["make", "libsteps.a", "--name", "Steps", "-o", "steps.sig"]).unwrap();
+    assert_eq!([&made[0]["library"], &made[0]["functions"]], [&json!("Steps"), &json!(12)]);
+    signatures(&home, &["install", "steps.sig"]).unwrap();
+    let listed = signatures(&home, &["list"]).unwrap();
+    assert!(
+        ["glibc", "Steps"].iter().all(|it| column(listed.as_array().unwrap(), "library").contains(it)),
+        "{listed}"
+    );
+    let open = home.open(build("after", "-O0"));
+    assert_has(&open.code("main"), &["step_3("]);
+    assert_eq!(column(&open.list("list_functions", json!({ "filter": "step_7" })), "library"), ["Steps"]);
+}
+
+#[test]
+fn what_is_no_set_and_a_wheel_that_is_not_the_pinned_one_are_refused() {
+    let home = Home::new();
+    home.write("notes.sig", "some text");
+    home.write("flare_floss-3.2.0-py3-none-any.whl", "PK\x05\x06");
+    assert_has(
+        &signatures(&home, &["install", "notes.sig"]).unwrap_err(),
+        &["notes.sig", "not a signature file"],
+    );
+    assert_has(
+        &signatures(&home, &["install", "flare_floss-3.2.0-py3-none-any.whl"]).unwrap_err(),
+        &["SHA-256"],
+    );
+    assert!(home.files(home.store().join("signatures")).is_empty());
+}
