@@ -300,7 +300,7 @@ APART int pull(struct reader *reader, void *context, long unused) { reader->dept
 APART int grow(struct text *text) { return text->used *= 3; }
 APART int flag(struct text *text) { return text->flags * 5; }
 int (*const STEPS[])(struct text *) = {grow, flag};
-APART int step(struct text *text, int which) { text->start[text->used] = text->flags + 1; return STEPS[which](text) + 1; }
+APART int step(struct text *text, int which) { text->start[text->used] = text->flags / 3; return STEPS[which](text) + 1; }
 APART double first(struct holder *it) { struct wide *own = it->state; return it->count * it->kind + own->a * own->b * own->c * own->d; }
 APART int second(struct holder *it) { struct narrow *own = it->state; return it->count * it->kind + own->a * own->b * own->c * own->d * own->e * own->f; }
 int main(int argc, char **argv) { return first((void *)argv) + second((void *)argv); }"#;

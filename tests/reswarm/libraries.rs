@@ -1,4 +1,4 @@
-//! A program with the libraries that it imports from, and with those that were linked into it.
+//! A program with the libraries that it imports from.
 
 use std::fs;
 use std::os::unix::fs::symlink;
@@ -8,7 +8,7 @@ use std::process::Command;
 use fixtures::{Subject, Target, run};
 use serde_json::json;
 
-use crate::support::{Home, assert_has, assert_lacks, column, hex};
+use crate::support::{Home, assert_has, assert_lacks, column};
 
 const LIBRARY: &str = "#include <stdlib.h>
     struct box { int width, height; };
@@ -78,36 +78,4 @@ fn a_dll_is_found_in_any_case_and_gives_its_inferred_prototypes() {
     open.call("open_binary", json!({ "root": home.path("root") }));
     assert_has(&open.code("main"), &["area(argv, 3)"]);
     assert_has(&open.code("quit"), &["exit(9)"]);
-}
-
-#[test]
-fn signatures_name_library_functions_and_give_them_prototypes() {
-    let (home, fixture) = (Home::new(), fixtures::build(Subject::Own("tour.c"), Target::Gcc, "-O1 -static"));
-    let open = home.open(&fixture.stripped);
-    let start = |name| {
-        let digits = open.call("read_memory", json!({ "target": hex(fixture.address_of(name)), "size": 32 }))
-            ["hex"]
-            .take();
-        std::array::from_fn(|index| {
-            u8::from_str_radix(&digits.as_str().unwrap()[2 * index..][..2], 16).unwrap()
-        })
-    };
-    let mut moved: [u8; 32] = start("getenv");
-    moved[31] ^= 0xff;
-    let known = [
-        ("getenv", moved, 1),
-        ("printf", start("printf"), 0),
-        ("puts", start("puts"), 0),
-        ("twin", start("puts"), 0),
-    ];
-    home.write("sigs/libc.sig", fixtures::signatures(&known));
-    open.call("open_binary", json!({ "signatures": home.path("sigs") }));
-    assert_has(&open.code("main"), &["getenv(\"TOUR_DETAILS\") != NULL"]);
-    let functions = open.list("list_functions", json!({}));
-    let puts = functions.iter().find(|it| it["address"] == hex(fixture.address_of("puts"))).unwrap();
-    assert_eq!([&puts["kind"], &puts["name"]], ["library", &format!("sub_{:x}", fixture.address_of("puts"))]);
-
-    let damaged = home.write("damaged.sig", [&b"IDASGN\x0a"[..], &[0xff; 400]].concat());
-    assert_has(&open.refusal("open_binary", json!({ "signatures": damaged })).1, &["damaged.sig", "FLIRT"]);
-    assert_has(&open.code("main"), &["getenv("]);
 }

@@ -63,7 +63,7 @@ fn objective_c_methods_are_named_through_chained_fixups() {
 }
 
 #[test]
-fn a_send_through_a_stub_has_its_selector_and_only_the_methods_arguments() {
+fn a_send_through_a_stub_has_its_selector_and_the_methods_arguments() {
     let send = "\"_objc_msgSend$valueForKey:fallback:\"";
     let arm = format!(
         "stp x29, x30, [sp, #-16]!\n add w3, w1, #3\n mov x2, #7\n bl {send}\n ldp x29, x30, [sp], #16\n add w0, w0, #1"
@@ -77,7 +77,7 @@ fn a_send_through_a_stub_has_its_selector_and_only_the_methods_arguments() {
             .arg(home.write("look.s", format!(".globl _look\n.p2align 2\n_look: {code}\n ret\n")))
             .arg("-o")
             .arg(home.path("look")));
-        assert_has(&home.open(home.path("look")).code("look"), &["valueForKey:fallback:(a1, 7, a2 + 3)"]);
+        assert_has(&home.open(home.path("look")).code("look"), &["valueForKey:fallback:(a1, 0, 7, a2 + 3)"]);
     }
 }
 

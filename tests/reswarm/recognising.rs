@@ -132,11 +132,57 @@ fn a_large_frame_shows_nothing_of_its_probes() {
     assert_lacks(&code, &["while", "warning"]);
 }
 
+const WINDOWS_DLL: &str = "-O1 -shared -nostdlib -fuse-ld=lld -Wl,/noentry,/force:unresolved,/export:guarded";
+
 #[test]
-fn a_handler_that_is_not_shown_is_marked() {
-    let source =
-        "void risky(); void tidy(); extern \"C\" void guarded() { try { risky(); } catch (...) { tidy(); } }";
-    assert_has(&code("g++ -O2 -shared -fPIC", source, "guarded"), &["// warning: ", "only for an exception"]);
+fn each_handler_is_named_with_what_it_catches() {
+    let source = "struct Jam { virtual ~Jam() {} }; struct Lock { ~Lock(); }; void risky(); void tidy(int);
+        __attribute__((weak)) Lock::~Lock() { tidy(0); }
+        extern \"C\" void guarded() {
+          Lock lock; risky();
+          try { risky(); } catch (Jam &) { tidy(1); } catch (...) { tidy(2); }
+        }";
+    for compiler in [
+        "g++ -O2 -shared -fPIC",
+        "g++ -O2 -no-pie -fno-pic -nostartfiles -Wl,--unresolved-symbols=ignore-all,-e,guarded",
+        "clang++-19 -O2 -shared -fPIC",
+        "clang++-19 -O2 -shared -fPIC -nostdlib -fuse-ld=lld --target=aarch64-linux-gnu",
+        "clang++-19 -O2 -shared -nostdlib -fuse-ld=lld --target=arm64-apple-macos13 -Wl,-undefined,dynamic_lookup",
+        "clang++-19 -O2 -shared -nostdlib -fuse-ld=lld --target=x86_64-w64-mingw32 -Wl,-Xlink=/force:unresolved,-Xlink=/noentry",
+        &format!("clang++-19 {WINDOWS_DLL} --target=x86_64-pc-windows-msvc"),
+        &format!("clang++-19 {WINDOWS_DLL} --target=aarch64-pc-windows-msvc"),
+    ] {
+        let code = format!("// {compiler}\n{}", code(compiler, source, "guarded"));
+        assert_has(&code, &["`catch (Jam)`", "`catch (...)`", "cleans up after an exception"]);
+    }
+    let source = "void risky(void); int judge(void); int guarded(void) { __try { risky(); } __except (judge()) { return 1; } return 0; }";
+    let code = code(&format!("clang-19 {WINDOWS_DLL} --target=x86_64-pc-windows-msvc"), source, "guarded");
+    assert_has(&code, &["`__except`, with its filter at 0x"]);
+}
+
+#[test]
+fn what_is_passed_to_a_method_of_std_string_is_one() {
+    let source = "#include <string>
+        extern \"C\" int greet(std::string &text, const std::string &name) { text = name; return text.size() > 9 ? text.compare(\"x\") : 7; }";
+    assert_has(
+        &code("g++ -O1 -shared -fPIC", source, "greet"),
+        &["greet(std::string *a1, std::string *a2)", "a1->size"],
+    );
+}
+
+#[test]
+fn a_virtual_call_has_its_slot_and_its_targets_without_type_information() {
+    let source = "struct Shape { virtual int corners() = 0; virtual int area(int scale) = 0; };
+        struct Square : Shape { int side = 3; int corners() { return 4; } int area(int scale) { return side * side * scale; } };
+        struct Dot : Shape { int corners() { return 0; } int area(int scale) { return scale / 77; } };
+        extern \"C\" __attribute__((noipa)) int measure(Shape *it) { return it->area(5) + 1; }
+        int main(int count, char **) { return measure(count > 1 ? (Shape *)new Square : new Dot); }";
+    let home = Home::new();
+    let open = home.open(build(&home, "g++ -O1 -fno-rtti -s -Wl,--export-dynamic-symbol=measure", source));
+    assert_has(&open.code("measure"), &["a1->vtable->virtual_1)(a1, 5)"]);
+    assert_eq!(open.list("list_classes", serde_json::json!({})).len(), 2);
+    let targets = home.printed("xrefs", home.path("built.exe"), &["measure", "--direction", "from"]);
+    assert_eq!(targets.matches("::virtual_1").count(), 2, "{targets}");
 }
 
 #[test]

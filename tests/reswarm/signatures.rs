@@ -5,7 +5,7 @@ use std::process::Command;
 use fixtures::{Subject, Target, run};
 use serde_json::{Value, json};
 
-use crate::support::{Home, assert_has, assert_lacks, column, text};
+use crate::support::{Home, assert_has, assert_lacks, column, hex, text};
 use crate::triage::{analyze, findings};
 
 #[test]
@@ -109,4 +109,49 @@ fn what_is_no_set_and_a_wheel_that_is_not_the_pinned_one_are_refused() {
         &["SHA-256"],
     );
     assert!(home.files(home.store().join("signatures")).is_empty());
+}
+
+#[test]
+fn flirt_names_functions_that_have_company_and_gives_them_prototypes() {
+    let step = |it: usize| {
+        let lines = String::from_iter((0..6).map(|line| format!("all[{line}] = {};", 1000 * it + line)));
+        format!(
+            "__attribute__((noipa)) char *step_{it}(volatile char *text) {{ volatile int all[6]; {lines} return (char *)text + *text; }}\n"
+        )
+    };
+    let source =
+        String::from_iter((0..40).map(step)) + "int main(void) { return step_10(\"GUEST\") ? 3 : 8; }";
+    let home = Home::new();
+    let (named, stripped) =
+        (home.compile("named", &source, &["-O1"]), home.compile("stripped", &source, &["-O1", "-s"]));
+    let read = |step: usize| {
+        home.open(&named).call("read_memory", json!({ "target": format!("step_{step}"), "size": 32 }))
+    };
+    let start = |step| {
+        let digits = read(step)["hex"].take();
+        std::array::from_fn(|index| {
+            u8::from_str_radix(&digits.as_str().unwrap()[2 * index..][..2], 16).unwrap()
+        })
+    };
+    let mut moved: [u8; 32] = start(10);
+    moved[31] ^= 0xff;
+    let mut known =
+        vec![("getenv", moved, 1), ("one", start(11), 0), ("twin", start(11), 0), ("stray", start(30), 0)];
+    known.extend(
+        ["second", "third", "fourth", "fifth"].into_iter().zip(12..).map(|(name, it)| (name, start(it), 0)),
+    );
+    home.write("sigs/steps.sig", fixtures::signatures(&known));
+    let open = home.open(stripped);
+    open.call("open_binary", json!({ "signatures": home.path("sigs") }));
+    assert_has(&open.code("main"), &["getenv(\"GUEST\")", "NULL"]);
+    let functions = open.list("list_functions", json!({}));
+    for (step, kind) in [(11, "library"), (30, "code")] {
+        let address = crate::support::number(&read(step)["address"]);
+        let function = functions.iter().find(|it| it["address"] == hex(address)).unwrap();
+        assert_eq!([&function["kind"], &function["name"]], [kind, &format!("sub_{address:x}")]);
+    }
+
+    let damaged = home.write("damaged.sig", [&b"IDASGN\x0a"[..], &[0xff; 400]].concat());
+    assert_has(&open.refusal("open_binary", json!({ "signatures": damaged })).1, &["damaged.sig", "FLIRT"]);
+    assert_has(&open.code("main"), &["getenv("]);
 }

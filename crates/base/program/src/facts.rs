@@ -268,7 +268,7 @@ impl GapGuess {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Class {
     pub name: String,
-    /// Of its type information.
+    /// Of its type information, or without that of its table.
     pub address: Address,
     /// The classes that it inherits from directly.
     pub bases: Vec<String>,

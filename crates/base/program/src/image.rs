@@ -371,12 +371,22 @@ pub struct Unwind {
     pub fragment: bool,
 }
 
+/// Where a function's handlers are listed, in a form that depends on its compiler.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ExceptionTable {
+    /// The start of the function, or of its part.
+    pub code: Address,
+    pub data: Address,
+}
+
 /// What the file says that only analysis needs.
 #[derive(Clone, Debug, Default)]
 pub struct Hints {
     pub symbols: Vec<Symbol>,
     /// Sorted, and none overlaps another.
     pub unwind: Vec<Unwind>,
+    /// Sorted.
+    pub exception_tables: Vec<ExceptionTable>,
     /// Code that the system calls: initialisers, finalisers and the like.
     pub entries: Vec<Address>,
     /// The symbols and entries that are Thumb code. Sorted.

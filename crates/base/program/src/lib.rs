@@ -45,8 +45,9 @@ pub use facts::{
 };
 pub use identity::{BinaryId, Layout, OpenOptions, Origin, Role, SideFile};
 pub use image::{
-    CallGuards, DebugLink, Export, FileKind, FileRange, Format, Hints, Image, Import, Language, Linkage,
-    Permissions, Resource, Section, Segment, Sources, Symbol, SymbolKind, ThreadSlot, ThreadStorage, Unwind,
+    CallGuards, DebugLink, ExceptionTable, Export, FileKind, FileRange, Format, Hints, Image, Import,
+    Language, Linkage, Permissions, Resource, Section, Segment, Sources, Symbol, SymbolKind, ThreadSlot,
+    ThreadStorage, Unwind,
 };
 pub use knowledge::{Author, Change, ChangeId, Edit, Entity, Kind, Knowledge, Reach};
 pub use memory::Memory;

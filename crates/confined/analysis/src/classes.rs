@@ -1,8 +1,9 @@
 //! C++ classes and their virtual tables, from run-time type information in GCC's and MSVC's forms.
+//! Without that, GCC's and clang's tables are known by the two zeros before their methods.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use program::{Address, Class, Reference, Span, VirtualTable};
+use program::{Address, Class, Format, Reference, Span, VirtualTable};
 
 use crate::flow::Known;
 use crate::names::display_name;
@@ -21,11 +22,11 @@ struct Reader<'r, 'a> {
     classes: BTreeMap<Address, Class>,
 }
 
-/// `references` are those in data.
-pub fn find(world: &Known, references: &[Reference]) -> Vec<Class> {
+/// `references` are those in data. `taken` are the addresses that code or data takes, sorted.
+pub fn find(world: &Known, references: &[Reference], taken: &[Address]) -> Vec<Class> {
     let mut reader = Reader { world, word: world.abi.word.into(), classes: BTreeMap::new() };
     let pointers = || references.iter().filter(|it| !world.entries.contains(world.referred_to(it.to)));
-    let is_pe = world.memory.image.format == program::Format::Pe;
+    let is_pe = world.memory.image.format == Format::Pe;
     // The bytes that type information takes, in which a pointer to more of it starts no table.
     let mut described = Vec::new();
     for pointer in pointers() {
@@ -38,27 +39,55 @@ pub fn find(world: &Known, references: &[Reference]) -> Vec<Class> {
     for pointer in pointers().filter(|it| Span::find(&described, it.from, |span| *span).is_none()) {
         reader.itanium_table(pointer);
     }
+    let is_cxx = |name: &str| ["_Znw", "_ZdlPv"].iter().any(|it| name.starts_with(it));
+    let mut names = world
+        .memory
+        .image
+        .imports
+        .iter()
+        .map(|it| &it.name)
+        .chain(world.hints.symbols.iter().map(|it| &it.name));
+    if (!is_pe && !reader.classes.is_empty()) || names.any(|it| is_cxx(it)) {
+        reader.tables_without_types(taken);
+    }
     let mut classes: Vec<_> = reader.classes.into_values().collect();
     classes.sort_by(|a, b| a.name.cmp(&b.name));
     classes
 }
 
-impl<'a> Reader<'_, 'a> {
-    fn text(&self, address: Address) -> Option<&'a str> {
-        let bytes = self.world.memory.rest(address);
-        str::from_utf8(&bytes[..bytes.iter().take(MAX_NAME_BYTES).position(|byte| *byte == 0)?]).ok()
-    }
+fn text<'a>(world: &Known<'a>, address: Address) -> Option<&'a str> {
+    let bytes = world.memory.rest(address);
+    str::from_utf8(&bytes[..bytes.iter().take(MAX_NAME_BYTES).position(|byte| *byte == 0)?]).ok()
+}
 
-    /// The mangled name of the type whose information the pointer at `slot` leads to.
-    fn itanium_name(&self, slot: Address) -> Option<&'a str> {
-        let memory = self.world.memory;
-        let information = memory.pointer(slot)?;
-        match memory.image.import_at(slot).or(memory.image.import_at(information).filter(|it| it.copied)) {
-            Some(import) => import.name.strip_prefix("_ZTI"),
-            None => self.text(memory.pointer(information + self.word)?),
-        }
+/// The mangled name of the type whose information the pointer at `slot` leads to.
+pub fn itanium_name<'a>(world: &Known<'a>, slot: Address) -> Option<&'a str> {
+    match world.memory.image.import_at(slot) {
+        Some(import) => import.name.strip_prefix("_ZTI"),
+        None => itanium_name_at(world, world.memory.pointer(slot)?),
     }
+}
 
+/// The same for the information itself. mingw-w64 points to an import's slot in place of that.
+pub fn itanium_name_at<'a>(world: &Known<'a>, information: Address) -> Option<&'a str> {
+    let image = world.memory.image;
+    match image.import_at(information).filter(|it| it.copied || image.format == Format::Pe) {
+        Some(import) => import.name.strip_prefix("_ZTI"),
+        None => text(world, world.memory.pointer(information + u64::from(world.abi.word))?),
+    }
+}
+
+pub fn itanium_type(mangled: &str) -> String {
+    display_name(&format!("_ZTS{}", mangled.trim_start_matches('*'))).replacen("typeinfo_name_for_", "", 1)
+}
+
+pub fn msvc_name(world: &Known, descriptor: Address) -> Option<String> {
+    let name = text(world, descriptor + 2 * u64::from(world.abi.word))?.strip_prefix(".?A")?.get(1..)?;
+    // As the scope of a made-up variable, it can be demangled.
+    Some(display_name(&format!("?x@{name}3HA")).trim_end_matches("::x").to_owned())
+}
+
+impl Reader<'_, '_> {
     /// Adds the class if its information is at `at`, and returns the bytes that this takes.
     fn itanium_class(&mut self, at: Address, name: Address) -> Option<Span> {
         let (memory, word) = (self.world.memory, self.word);
@@ -66,7 +95,8 @@ impl<'a> Reader<'_, 'a> {
         // Its own virtual table says which kind it is.
         let table = memory.pointer(at)?.offset(-2 * word as i64);
         let imported = memory.image.import_at(at).or(memory.image.import_at(table).filter(|it| it.copied));
-        let kind = imported.map(|import| import.name.as_str()).or_else(|| self.itanium_name(table + word))?;
+        let kind =
+            imported.map(|import| import.name.as_str()).or_else(|| itanium_name(self.world, table + word))?;
         let (slots, size) = match kind.strip_suffix("_class_type_infoE")? {
             kind if kind.ends_with("_si") => (vec![at + 2 * word], 3 * word),
             kind if kind.ends_with("_vmi") => {
@@ -78,16 +108,12 @@ impl<'a> Reader<'_, 'a> {
             }
             _ => (Vec::new(), 2 * word),
         };
-        let shown = |mangled: &str| {
-            display_name(&format!("_ZTS{}", mangled.trim_start_matches('*'))).replacen(
-                "typeinfo_name_for_",
-                "",
-                1,
-            )
-        };
-        let bases = slots.into_iter().filter_map(|slot| self.itanium_name(slot)).map(shown).collect();
-        self.classes
-            .insert(at, Class { name: shown(self.text(name)?), address: at, bases, tables: Vec::new() });
+        let bases =
+            slots.into_iter().filter_map(|slot| itanium_name(self.world, slot)).map(itanium_type).collect();
+        self.classes.insert(
+            at,
+            Class { name: itanium_type(text(self.world, name)?), address: at, bases, tables: Vec::new() },
+        );
         Some(Span::new(at, size))
     }
 
@@ -100,6 +126,48 @@ impl<'a> Reader<'_, 'a> {
         let table = self.table(pointer.from + self.word, offset)?;
         self.classes.get_mut(&pointer.to)?.tables.push(table);
         Some(())
+    }
+
+    /// A constructor takes a table's own address, or that of the zeros.
+    fn tables_without_types(&mut self, taken: &[Address]) {
+        let (memory, header) = (self.world.memory, 2 * self.word);
+        let has_header = |table: &Address| {
+            let is_zero =
+                |at: Address| memory.pointer(at) == Some(Address(0)) && memory.image.import_at(at).is_none();
+            memory.image.is_constant(*table)
+                && [self.word, header].iter().all(|it| is_zero(table.offset(-(*it as i64))))
+        };
+        let starts = taken
+            .iter()
+            .filter(|it| it.0.is_multiple_of(self.word))
+            .filter_map(|it| [*it, *it + header].into_iter().find(has_header));
+        let starts = BTreeSet::from_iter(starts);
+        let typed = self.classes.values().flat_map(|it| &it.tables);
+        let typed = Span::merge(
+            typed.map(|it| Span::new(it.address, (it.methods.len() as u64 + 1) * self.word)).collect(),
+        );
+        for start in starts.iter().filter(|it| Span::find(&typed, **it, |span| *span).is_none()) {
+            let Some(mut table) = self.table(*start, 0).filter(|_| self.classes.len() < MAX_CLASSES) else {
+                continue;
+            };
+            // The next table may follow at once, and have no constructor.
+            let next = starts
+                .range(*start + 1..)
+                .next()
+                .map_or(usize::MAX, |it| ((*it - *start) / self.word) as usize);
+            let zeros = table
+                .methods
+                .windows(2)
+                .skip(1)
+                .position(|it| it == [Address(0); 2])
+                .map_or(usize::MAX, |it| it + 1);
+            table.methods.truncate(next.saturating_sub(2).min(zeros));
+            if table.methods.iter().any(|it| it.0 != 0) {
+                let name = format!("class_{:x}", start.0);
+                self.classes
+                    .insert(*start, Class { name, address: *start, bases: Vec::new(), tables: vec![table] });
+            }
+        }
     }
 
     fn table(&self, address: Address, offset: u64) -> Option<VirtualTable> {
@@ -127,19 +195,13 @@ impl<'a> Reader<'_, 'a> {
         Some(base + self.world.memory.number(field, 4)?)
     }
 
-    fn msvc_name(&self, descriptor: Address) -> Option<String> {
-        let name = self.text(descriptor + 2 * self.word)?.strip_prefix(".?A")?.get(1..)?;
-        // As the scope of a made-up variable, it can be demangled.
-        Some(display_name(&format!("?x@{name}3HA")).trim_end_matches("::x").to_owned())
-    }
-
     /// The slot before a table points to a record of the class, and of where in it the table is.
     fn msvc_table(&mut self, pointer: &Reference) -> Option<()> {
         let (memory, locator) = (self.world.memory, pointer.to);
         (memory.number(locator, 4)? == u64::from(self.word == 8)).then_some(())?;
         let descriptor = self.msvc_pointer(locator + 12)?;
         let (name, table) = (
-            self.msvc_name(descriptor)?,
+            msvc_name(self.world, descriptor)?,
             self.table(pointer.from + self.word, memory.number(locator + 4, 4)?)?,
         );
         let hierarchy = self.msvc_pointer(locator + 16)?;
@@ -148,7 +210,7 @@ impl<'a> Reader<'_, 'a> {
         let (mut bases, mut index) = (Vec::new(), 1);
         while index < count && (bases.len() as u64) < MAX_BASES {
             let base = self.msvc_pointer(list + 4 * index)?;
-            bases.push(self.msvc_name(self.msvc_pointer(base)?)?);
+            bases.push(msvc_name(self.world, self.msvc_pointer(base)?)?);
             index += 1 + memory.number(base + 4, 4)?;
         }
         let class = Class { name, address: descriptor, bases, tables: Vec::new() };
@@ -165,7 +227,9 @@ pub fn names(classes: &[Class]) -> Vec<(Address, String)> {
     };
     let (mut names, mut users) = (Vec::new(), BTreeMap::<Address, Vec<_>>::new());
     for class in classes {
-        names.push((class.address, format!("{}::typeinfo", class.name)));
+        if class.tables.iter().all(|it| it.address != class.address) {
+            names.push((class.address, format!("{}::typeinfo", class.name)));
+        }
         for table in &class.tables {
             names.push((table.address, format!("{}::vtable{}", class.name, suffix(table))));
             for (number, method) in table.methods.iter().enumerate().filter(|(_, method)| method.0 != 0) {

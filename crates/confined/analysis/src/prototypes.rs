@@ -93,7 +93,10 @@ pub fn by_name(image: &Image, name: &str) -> Prototype {
     let listed = with_result_address(image, name)
         .or_else(|| function(image, name))
         .and_then(|fields| parse(image, fields));
-    listed.or_else(|| on_long_doubles(image, name)).unwrap_or(Prototype::Unknown)
+    listed
+        .or_else(|| on_long_doubles(image, name))
+        .or_else(|| crate::std_string::prototype(image, name))
+        .unwrap_or(Prototype::Unknown)
 }
 
 /// The few that return a structure. On most 32-bit systems, they are given the address for it.

@@ -150,7 +150,7 @@ fn run(subject: Subject, earlier: Option<(Earlier, Discovered, Vec<Span>)>) -> R
     let read_data = || {
         let scanned = kept.as_ref().and_then(Kept::strings);
         let strings = strings::find(&known, &occupied, &taken, scanned, &mut warnings);
-        (strings, name(&known, &in_data, &runtime, kept.as_ref()))
+        (strings, name(&known, (&in_data, &taken), &runtime, kept.as_ref()))
     };
     let (signatures, (mut strings, (classes, names, named_from))) = rayon::join(solve, read_data);
 
@@ -241,13 +241,14 @@ fn in_order(known: &Known, found: &Functions, in_data: &[Reference]) -> Vec<Refe
 /// Also returns [`Workings::named_from`].
 fn name(
     known: &Known,
-    in_data: &[Reference],
+    (in_data, taken): (&[Reference], &[Address]),
     runtime: &Runtime,
     kept: Option<&Kept>,
 ) -> (Vec<Class>, Vec<Name>, u64) {
     let sources = (&known.hints.symbols, known.memory.image.imports.len(), runtime);
     let from = crate::digest(&sources);
-    let classes = kept.and_then(Kept::classes).map_or_else(|| classes::find(known, in_data), <[_]>::to_vec);
+    let classes =
+        kept.and_then(Kept::classes).map_or_else(|| classes::find(known, in_data, taken), <[_]>::to_vec);
     let earlier = kept.map(|kept| &kept.earlier);
     if let Some(earlier) = earlier.filter(|it| it.named_from == from && it.facts.classes == classes) {
         return (classes, earlier.facts.names.clone(), from);

@@ -261,6 +261,7 @@ pub fn tidy(hints: &mut Hints) {
     hints.unwind.dedup_by(|next, kept| next.span.start < kept.span.end);
     hints.metadata = Span::merge(std::mem::take(&mut hints.metadata));
     hints.thumb.sort_unstable();
+    hints.exception_tables.sort_unstable();
 }
 
 /// Every whole record that `bytes` holds.

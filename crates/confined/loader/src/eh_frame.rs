@@ -4,7 +4,7 @@ use gimli::{
     BaseAddresses, CallFrameInstruction as Rule, CieOrFde, EhFrame, EhFrameHdr, EndianSlice, RunTimeEndian,
     UnwindSection,
 };
-use program::{Address, Endian, Span, Unwind, Warning};
+use program::{Address, Endian, ExceptionTable, Span, Unwind, Warning};
 
 use crate::builder::{Builder, MAX_SYMBOLS, prefix};
 
@@ -48,6 +48,12 @@ pub fn read(builder: &mut Builder, start: Address, size: u64) {
             let span = Span::new(Address(entry.initial_address()), entry.len());
             let fragment = starts_inside_a_frame(entry.instructions(&frames, &bases));
             builder.hints.unwind.push(Unwind { span, fragment });
+            if let Some(gimli::Pointer::Direct(data)) = entry.lsda()
+                && builder.image.is_mapped(Address(data))
+                && !builder.at(Address(data)).starts_with(&[0; 4])
+            {
+                builder.hints.exception_tables.push(ExceptionTable { code: span.start, data: Address(data) });
+            }
         }
     }
     builder.hints.metadata.push(Span { start, end });

@@ -19,6 +19,9 @@ interface Results {
     class_count: number;
     resource_count: number;
     libraries: string[];
+    modules: string[];
+    source_files: string[];
+    source_file_count: number;
     overlay: ({
       offset: string;
       size: number;
@@ -118,6 +121,8 @@ interface Results {
       name: string;
       size: number;
       kind: ("code" | "thunk" | "library");
+      library?: (string | null);
+      doubtful?: boolean;
       symbol?: (string | null);
       token?: (string | null);
       tags?: string[];

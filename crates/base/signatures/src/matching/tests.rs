@@ -66,11 +66,12 @@ fn a_function_that_does_more_than_the_librarys_is_doubtful() {
 fn what_only_main_leads_to_is_not_marked_for_lying_between_matches() {
     let mut functions = linked(0);
     functions[10].features = features(500, 0);
-    functions[30].features = features(501, 0);
     functions[9].callees.clear();
     functions[10].callees.clear();
     functions.push(Function { callees: vec![Callee::Own(10)], origin: Origin::Own, ..Function::default() });
     let found = matches(&functions);
     assert_eq!([&found[10], &found[COUNT as usize]], [&None, &None]);
-    assert_eq!(found[30].as_ref().map(|it| it.is_doubtful), Some(true));
+    // Without that call, nothing tells it from a function that another version of the library has.
+    functions.pop();
+    assert_eq!(matches(&functions)[10].as_ref().map(|it| it.is_doubtful), Some(true));
 }

@@ -71,7 +71,7 @@ pub fn recognise(world: &mut World, found: &Functions, given: Given, with_built_
     if runtime.has_sets {
         sets::recognise(world, &graph, &sets, &mut runtime)?;
     }
-    given.flirt.into_iter().for_each(|file| flirt::recognise(world, &graph, file, &mut runtime));
+    flirt::recognise(world, &graph, given.flirt, &mut runtime);
     doubt_unchecked(world, &graph, &mut runtime);
     runtime.indirect = graph::indirect_stubs(world, found);
     for [stub, _, resolver] in &runtime.indirect {

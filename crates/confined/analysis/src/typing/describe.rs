@@ -24,6 +24,8 @@ struct Describer<'d> {
     types: BTreeMap<String, Definition>,
     /// For each root, the offsets whose addresses are handed on.
     parts: FxHashMap<Node, BTreeSet<i32>>,
+    /// The roots of virtual tables.
+    tables: BTreeSet<Node>,
 }
 
 pub fn all(
@@ -39,7 +41,8 @@ pub fn all(
         parts.entry(solver.classes.root(flow.from)).or_default().insert(flow.offset);
     }
     let (names, taken, undefined, types) = Default::default();
-    let mut describer = Describer { solver, names, taken, undefined, types, parts };
+    let tables = constraints.dispatched.iter().map(|it| solver.classes.root(it.1)).collect();
+    let mut describer = Describer { solver, names, taken, undefined, types, parts, tables };
     let (mut parameters, mut results) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     let (mut variables, mut starts) = (BTreeMap::new(), Vec::new());
     for &(key, node) in shared {
@@ -168,6 +171,7 @@ impl Describer<'_> {
         };
         let goes_through_bytes =
             class.element == 1 || class.steps == 1 || members.iter().any(|it| it.size == 1 && it.stride > 0);
+        let is_virtual = self.tables.contains(&root) || self.has_table(&members);
         let pointee = match (class.stated(), members.first()) {
             // It is a stream to some callers and a buffer to others.
             (Some(stated), _) if goes_through_bytes && matches!(stated.plain(), Type::Record(_)) => {
@@ -182,10 +186,14 @@ impl Describer<'_> {
             (Some(text @ Type::Char(1)), _) if class.extent() <= 16 => text.clone(),
             (None, Some(_)) if class.steps == 1 && class.extent() <= 16 && !is_bytes => Type::Unsigned(1),
             (_, None) => Type::Void,
-            (_, Some(first)) if (first.offset == 0 || class.element > 0) && is_array(first) => match stars {
-                MAX_STARS.. => Type::Void,
-                _ => self.member(first, stars + 1),
-            },
+            (_, Some(first))
+                if (first.offset == 0 || class.element > 0) && is_array(first) && !is_virtual =>
+            {
+                match stars {
+                    MAX_STARS.. => Type::Void,
+                    _ => self.member(first, stars + 1),
+                }
+            }
             _ => {
                 let name = self.name(&members);
                 self.names.insert(root, name.clone());
@@ -221,7 +229,24 @@ impl Describer<'_> {
         let class = self.solver.classes.get(root);
         let (members, element) = (chosen(class), class.element as i32);
         let parts = self.parts.remove(&root).unwrap_or_default();
-        self.record(members, &parts, element)
+        let (is_table, has_table, word) =
+            (self.tables.contains(&root), self.has_table(&members), self.solver.word);
+        let mut definition = self.record(members, &parts, element);
+        if let Definition::Record { fields, .. } = &mut definition {
+            for field in fields.iter_mut().filter(|it| it.ty.pointee().is_some()) {
+                if is_table && field.ty.pointee().is_some_and(Type::is_function) {
+                    field.name = format!("virtual_{}", field.offset / u32::from(word));
+                } else if has_table && field.offset == 0 {
+                    field.name = "vtable".into();
+                }
+            }
+        }
+        definition
+    }
+
+    fn has_table(&self, members: &[Member]) -> bool {
+        let first = members.first().filter(|it| it.offset == 0).and_then(|it| it.value);
+        first.is_some_and(|it| self.tables.contains(&self.solver.classes.root(it)))
     }
 
     /// `size` is zero unless it is known.

@@ -81,6 +81,8 @@ pub struct Evidence {
     pub calls: Vec<(Node, Address)>,
     /// What those calls pass: the value that is called, an argument's place, and the argument.
     pub passed: Vec<(Node, Storage, Node)>,
+    /// Calls that look virtual: the value that is called, the table, and the slot's offset.
+    pub dispatched: Vec<(Node, Node, i32)>,
     /// The results of calls, each with its instruction and its callee.
     pub received: Vec<(Node, Address, Address)>,
 }

@@ -185,9 +185,14 @@ impl<'m> Machine<'m> {
 
     /// The object of a virtual call is left out, since each target takes it for a class of its own.
     pub fn pass_to_pointer(&mut self, called: Node, storage: Storage, argument: Node) {
-        let read_from =
-            |node: Node| Some(self.evidence.accesses[self.uses[node as usize].origin? as usize].base);
-        if read_from(called).and_then(read_from) != Some(argument) {
+        let read = |node: Node| Some(&self.evidence.accesses[self.uses[node as usize].origin? as usize]);
+        if let Some((slot, table)) = read(called).and_then(|it| Some((it, read(it.base)?)))
+            && table.base == argument
+        {
+            let is_plain = table.offset == 0 && table.stride == 0 && slot.stride == 0 && slot.offset >= 0;
+            let call = is_plain.then_some((called, slot.base, slot.offset));
+            self.evidence.dispatched.extend(call);
+        } else {
             let uses = &mut self.uses[argument as usize];
             uses.is_needed |= uses.origin.is_some();
             self.evidence.passed.push((called, storage, argument));

@@ -87,6 +87,8 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
         });
         observed.into_iter().for_each(|it| constraints.add(it));
     }
+    // C's tables of functions are called in the same way.
+    constraints.dispatched.retain(|_| !facts.classes.is_empty());
     let mut solved = constraints.solve();
     solved
         .classes

@@ -33,6 +33,7 @@ pub struct Constraints {
     pub functions: Vec<(Node, Address)>,
     pub called: Vec<(Node, Address)>,
     pub passed: Vec<(Node, Storage, Node)>,
+    pub dispatched: Vec<(Node, Node, i32)>,
     pub received: Vec<(Node, Address, Address)>,
     pub nodes: FxHashMap<Shared, Node>,
     /// Each with the pointer that it goes through. Those of one instruction are together.
@@ -121,6 +122,9 @@ impl Constraints {
         }
         for (called, storage, argument) in evidence.passed {
             self.passed.push((node(&mut self.classes, called), storage, node(&mut self.classes, argument)));
+        }
+        for (called, table, offset) in evidence.dispatched {
+            self.dispatched.push((node(&mut self.classes, called), node(&mut self.classes, table), offset));
         }
         self.received.extend(evidence.received.iter().map(|it| (node(&mut self.classes, it.0), it.1, it.2)));
         self.sums.extend(evidence.sums.iter().map(|sum| sum.map(|it| node(&mut self.classes, it))));

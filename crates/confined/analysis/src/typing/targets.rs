@@ -15,6 +15,8 @@ use crate::flow::World;
 
 /// A class with more than this has joined unrelated things.
 const MAX_TARGETS: usize = 256;
+/// A virtual call that no table is seen to reach may go to any that is long enough, if there are no more than this.
+const MAX_GUESSED: usize = 16;
 /// How many pointers in data are followed from what the code names.
 const MAX_DEPTH: u8 = 3;
 
@@ -53,6 +55,10 @@ impl Targets {
                 _ => {}
             }
         }
+        constraints
+            .dispatched
+            .iter()
+            .for_each(|(called, table, offset)| finder.guess(*called, *table, *offset));
         let lists = finder.targets.into_iter().filter(|it| (1..=MAX_TARGETS).contains(&it.1.len()));
         let lists = BTreeMap::from_iter(lists.map(|(root, all)| (root, Vec::from_iter(all))));
         let called = || constraints.called.iter().filter(|it| lists.contains_key(&classes.root(it.0)));
@@ -84,6 +90,22 @@ impl Targets {
 }
 
 impl Finder<'_, '_> {
+    fn guess(&mut self, called: Node, table: Node, offset: i32) {
+        let (word, facts) = (i32::from(self.world.abi.word), self.facts);
+        let Some(all) = self.targets.get_mut(&self.classes.root(called)).filter(|it| it.is_empty()) else {
+            return;
+        };
+        let slots =
+            (self.classes.get(table).members.iter().map(|it| it.offset).max().unwrap_or(0) / word) as usize;
+        let tables = facts.classes.iter().flat_map(|it| &it.tables).filter(|it| it.methods.len() > slots);
+        let methods = tables.filter_map(|it| facts.function(*it.methods.get((offset / word) as usize)?));
+        let methods = Vec::from_iter(methods.map(|it| it.entry).take(4 * MAX_GUESSED));
+        Some(BTreeSet::from_iter(methods.iter().copied()))
+            .filter(|it| it.len() <= MAX_GUESSED && methods.len() < 4 * MAX_GUESSED)
+            .into_iter()
+            .for_each(|it| *all = it);
+    }
+
     /// The data has one of the class's values there.
     fn is_at(&mut self, node: Node, place: Address, depth: u8) {
         if let Some(value) =

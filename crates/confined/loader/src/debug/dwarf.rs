@@ -55,7 +55,7 @@ pub fn read(findings: &mut Findings, file: &object::File, parts: &[object::File]
         }
     }
     types.define_records(&mut findings.table);
-    if missing > 0 {
+    if missing > 0 && outcome.is_ok() {
         return Err(format!(
             "lacks {missing} of its .dwo files, so types are missing: put them or their .dwp beside the program"
         ));

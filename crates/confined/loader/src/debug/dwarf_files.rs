@@ -77,7 +77,9 @@ fn contents<'d>(
     name: Option<&str>,
     linked: Option<&Image>,
 ) -> Result<Cow<'d, [u8]>, String> {
-    let is_wanted = WANTED.split(' ').any(|it| it == id.name().trim_start_matches(".debug_"));
+    // A package's index has a range in each of its sections.
+    let is_wanted =
+        name != Some(id.name()) || WANTED.split(' ').any(|it| it == id.name().trim_start_matches(".debug_"));
     let Some(section) = name.filter(|_| is_wanted).and_then(|it| file.section_by_name(it)) else {
         return Ok(Cow::Borrowed(&[]));
     };

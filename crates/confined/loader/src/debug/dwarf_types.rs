@@ -346,9 +346,7 @@ impl<'d> Types<'d> {
                     _ => continue,
                 };
                 let is_placed = is_union || member.raw.has_attr(gimli::DW_AT_data_bit_offset);
-                let Some(offset) =
-                    member.number(gimli::DW_AT_data_member_location).or(is_placed.then_some(0))
-                else {
+                let Some(offset) = offset(&member).or(is_placed.then_some(0)) else {
                     continue;
                 };
                 let name = name.map(|name| if name.starts_with("_vptr") { "vtable" } else { name });
@@ -361,6 +359,17 @@ impl<'d> Types<'d> {
             }
             table.define_record(name, is_union, members);
         }
+    }
+}
+
+/// DWARF 2 states it as a sum.
+fn offset(member: &Entry) -> Option<u64> {
+    let Some(sum) = member.raw.attr_value(gimli::DW_AT_data_member_location)?.exprloc_value() else {
+        return member.number(gimli::DW_AT_data_member_location);
+    };
+    match sum.operations(member.unit.encoding()).next() {
+        Ok(Some(gimli::Operation::PlusConstant { value })) => Some(value),
+        _ => None,
     }
 }
 

@@ -35,7 +35,7 @@ struct Findings<'l> {
     named: HashMap<Address, bool>,
 }
 
-/// The first of `separate` may be the whole of the information. The others, or all, are parts of it.
+/// One of `separate` may be the whole of the information. The others are parts of it.
 pub fn read(
     loaded: &mut Loaded,
     bytes: &[u8],
@@ -51,11 +51,12 @@ pub fn read(
     let own =
         own.filter(|it| it.section_by_name(".debug_info").or(it.section_by_name(".zdebug_info")).is_some());
     let parts = Vec::from_iter(separate.iter().filter_map(|it| object::File::parse(it.1).ok()));
-    let shared_id = own.as_ref().and_then(|it| it.gnu_debugaltlink().ok()?).map(|it| it.1);
-    let is_part = |it: &object::File| {
-        dwarf_files::is_split(it) || shared_id.is_some_and(|id| it.build_id().is_ok_and(|it| it == Some(id)))
+    let shared_ids =
+        Vec::from_iter(own.iter().chain(&parts).filter_map(|it| Some(it.gnu_debugaltlink().ok()??.1)));
+    let is_part = |it: object::File| {
+        dwarf_files::is_split(&it) || it.build_id().ok().flatten().is_some_and(|id| shared_ids.contains(&id))
     };
-    let whole = separate.first().filter(|it| !object::File::parse(it.1).is_ok_and(|it| is_part(&it)));
+    let whole = separate.iter().find(|it| !object::File::parse(it.1).is_ok_and(is_part));
     if own.is_some() || whole.is_some() || packed_names.is_some() {
         let named =
             loaded.hints.symbols.iter().map(|symbol| (symbol.address, is_altered(&symbol.name))).collect();

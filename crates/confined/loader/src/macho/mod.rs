@@ -4,6 +4,7 @@ mod fixups;
 mod objc;
 mod slices;
 mod symbols;
+mod unwind;
 
 use object::LittleEndian as LE;
 use object::macho::{self, MachHeader32, MachHeader64};
@@ -103,6 +104,7 @@ fn load_as<'a, Mach: Header>(
     symbols::read::<Mach>(&mut builder, &file);
     let pointers = fixups::apply(&mut builder, &file);
     builder.hints.pointers_are_complete = !builder.image.fixed_address && !pointers.is_empty();
+    unwind::read(&mut builder);
     objc::name_methods(&mut builder, &pointers);
     Ok(builder)
 }

@@ -1,11 +1,12 @@
 //! Function extents from a PE's exception directory.
 
 use object::{LittleEndian as LE, U32, pe};
-use program::{Arch, Span, Unwind};
+use program::{Arch, ExceptionTable, Span, Unwind};
 
 use super::{File, at, rva};
 use crate::builder::{Builder, MAX_SYMBOLS};
 
+const HAS_HANDLER: u8 = 3;
 const CHAINED: u8 = 4;
 
 pub fn read<'a>(builder: &mut Builder<'a>, file: &File<'a>) {
@@ -30,22 +31,48 @@ fn read_arm64(builder: &mut Builder, directory: Span) {
             _ => u64::from(info >> 2 & 0x7ff),
         };
         let span = Span::new(rva(builder, start), 4 * instructions);
-        let chained = info & 3 == NO_PROLOGUE || (info & 3 == 0 && inherits_frame(at(builder, info)));
+        let record = (info & 3 == 0).then(|| Arm64Record::new(at(builder, info)));
+        let chained = info & 3 == NO_PROLOGUE || record.as_ref().is_some_and(|it| inherits_frame(it.codes));
         add(builder, span, chained, chained);
+        if let Some(distance) = record.and_then(|it| it.handler_data) {
+            builder
+                .hints
+                .exception_tables
+                .push(ExceptionTable { code: span.start, data: rva(builder, info) + distance });
+        }
+    }
+}
+
+struct Arm64Record<'a> {
+    /// And all that follows them.
+    codes: &'a [u8],
+    /// How far into the record that is.
+    handler_data: Option<u64>,
+}
+
+impl<'a> Arm64Record<'a> {
+    fn new(record: &'a [u8]) -> Self {
+        let word = |index: usize| {
+            record
+                .get(4 * index..)
+                .and_then(|rest| rest.first_chunk())
+                .map_or(0, |it| u32::from_le_bytes(*it))
+        };
+        let (scopes, code_words, headers) = match word(0) >> 22 {
+            0 => (word(1) & 0xffff, word(1) >> 16 & 0xff, 2),
+            counts => (counts & 31, counts >> 5, 1),
+        };
+        let (has_handler, has_scopes) = (word(0) >> 20 & 1 == 1, word(0) >> 21 & 1 == 0);
+        let start = 4 * (headers + if has_scopes { scopes } else { 0 });
+        let handler_data = has_handler.then(|| (start + 4 * code_words + 4).into());
+        Self { codes: record.get(start as usize..).unwrap_or_default(), handler_data }
     }
 }
 
 /// Whether an ARM64 record's prologue goes on in another part of the function.
-fn inherits_frame(record: &[u8]) -> bool {
+fn inherits_frame(codes: &[u8]) -> bool {
     const END: u8 = 0xe4;
     const END_OF_OWN: u8 = 0xe5;
-    let word = |index: usize| {
-        record.get(4 * index..).and_then(|rest| rest.first_chunk()).map_or(0, |it| u32::from_le_bytes(*it))
-    };
-    let (scopes, headers) = if word(0) >> 22 == 0 { (word(1) & 0xffff, 2) } else { (word(0) >> 22 & 31, 1) };
-    let has_scopes = word(0) >> 21 & 1 == 0;
-    let codes =
-        record.get(4 * (headers + if has_scopes { scopes as usize } else { 0 })..).unwrap_or_default();
     let next = |at: &usize| {
         Some(
             at + match codes.get(*at)? {
@@ -78,5 +105,12 @@ fn read_x86_64(builder: &mut Builder, directory: Span) {
         let chained = info & 1 == 1 || header.first().is_some_and(|flags| flags >> 3 & CHAINED != 0);
         // GCC gives a cold part unwind codes but no prologue, where MSVC chains it.
         add(builder, span, chained, chained || matches!(header, [_, 0, 1..=255, ..]));
+        if let (0, [flags, _, codes, ..]) = (info & 1, header)
+            && flags >> 3 & HAS_HANDLER != 0
+        {
+            // The data follows the codes, and the address of the function that reads it.
+            let data = rva(builder, info) + 8 + 2 * u64::from(*codes).next_multiple_of(2);
+            builder.hints.exception_tables.push(ExceptionTable { code: span.start, data });
+        }
     }
 }

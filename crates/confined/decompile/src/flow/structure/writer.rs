@@ -211,7 +211,11 @@ impl Writer<'_> {
             let (arm, to) = (&arms[position], targets[position]);
             let is_hosted = self.layout.hosts[to] == Some(id);
             let is_chain = matches!(arm.statements[..], [Statement { kind: StatementKind::If { .. }, .. }]);
-            let size = if self.scope.is_optimised && !arm.falls { self.layout.sizes[to] } else { 0 };
+            let size = match self.scope.is_optimised {
+                _ if arm.falls => 0,
+                true => self.layout.sizes[to],
+                false => (!self.is_early_return(&arm.statements)).into(),
+            };
             let is_break = matches!(arm.statements[..], [Statement { kind: StatementKind::Break, .. }]);
             (
                 arm.statements.is_empty(),
@@ -236,6 +240,12 @@ impl Writer<'_> {
         let kind = StatementKind::If { condition, then: first.statements, otherwise };
         text.push(kind, self.graph[id].end, first.falls || second.falls);
         text.statements.append(&mut second.statements);
+    }
+
+    /// Without optimisation, the last `return;` is the function's end, and any other is the source's.
+    fn is_early_return(&self, statements: &[Statement]) -> bool {
+        let [Statement { kind: StatementKind::Return(None), address }] = statements else { return false };
+        self.graph.blocks.iter().rev().any(|it| matches!(it.exit, Exit::Return(None)) && it.end > *address)
     }
 
     fn repeat(&mut self, head: BlockId, place: Place, text: &mut Text) {
