@@ -161,6 +161,19 @@ fn each_handler_is_named_with_what_it_catches() {
 }
 
 #[test]
+fn a_flag_in_a_calls_second_result_is_only_its_lowest_byte() {
+    let source = "struct Found { long *place; bool is_new; };
+        __attribute__((noipa)) Found add(long *set) { return {set + *set, *set > 4}; }
+        extern \"C\" __attribute__((noipa)) void visit(long *a, long *b) { if (a && add(a).is_new) { *b += 2; visit(b, a); *a = 0; } }
+        long *place(long *set) { Found it = add(set); return it.is_new ? it.place : 0; }
+        int main() { long set[9] = {}; visit(set, set + 2); return place(set) != 0; }";
+    let home = Home::new();
+    let program = build(&home, "g++ -O2 -fno-inline -fstack-protector-all", source);
+    assert_has(&home.open(&program).code("visit"), &[")add(a1).r1"]);
+    assert_has(&home.printed("check", &program, &["visit"]), &["agrees"]);
+}
+
+#[test]
 fn what_is_passed_to_a_method_of_std_string_is_one() {
     let source = "#include <string>
         extern \"C\" int greet(std::string &text, const std::string &name) { text = name; return text.size() > 9 ? text.compare(\"x\") : 7; }";

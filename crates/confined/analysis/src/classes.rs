@@ -73,7 +73,10 @@ pub fn itanium_name_at<'a>(world: &Known<'a>, information: Address) -> Option<&'
     let image = world.memory.image;
     match image.import_at(information).filter(|it| it.copied || image.format == Format::Pe) {
         Some(import) => import.name.strip_prefix("_ZTI"),
-        None => text(world, world.memory.pointer(information + u64::from(world.abi.word))?),
+        // Apple sets the highest bit where several libraries may each have a copy.
+        None => {
+            text(world, Address(world.memory.pointer(information + u64::from(world.abi.word))?.0 << 1 >> 1))
+        }
     }
 }
 

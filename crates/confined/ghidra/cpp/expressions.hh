@@ -89,6 +89,30 @@ public:
   void opFloatFloat2Float(const g::PcodeOp *op) override { convert(op); }
   void opFloatTrunc(const g::PcodeOp *op) override { convert(op); }
 
+  // Of a structure that is no variable, the core shows a whole member where only its first bytes are taken.
+  void opSubpiece(const g::PcodeOp *op) override {
+    const g::Varnode *whole = op->getIn(0);
+    g::Datatype *type = whole->getHighTypeReadFacing(op);
+    if (!op->doesSpecialPrinting() || !type->isPieceStructured() ||
+        (whole->isExplicit() && whole->getHigh()->getSymbol() != nullptr))
+      return PrintC::opSubpiece(op);
+    g::int8 inside = 0;
+    g::int4 size = op->getOut()->getSize();
+    const g::TypeField *field =
+        type->findTruncation(g::TypeOpSubpiece::computeByteOffsetForComposite(op), size, op, 1, inside);
+    if (field == nullptr || inside != 0 || field->type->getSize() == size)
+      return PrintC::opSubpiece(op);
+    g::Datatype *result = op->getOut()->getHighTypeDefFacing();
+    if (!castStrategy->isSubpieceCastEndian(result, field->type, 0,
+                                            glb->getDefaultDataSpace()->isBigEndian()))
+      return opFunc(op);
+    pushOp(&typecast, op);
+    pushType(result);
+    pushOp(&object_member, op);
+    pushVn(whole, op, mods);
+    pushAtom(Atom(field->name, fieldtoken, g::EmitMarkup::no_color, type, field->ident, op));
+  }
+
   // A global with no type of its own needs no cast.
   void opCast(const g::PcodeOp *op) override {
     const g::Varnode *value = op->getIn(0);
