@@ -70,7 +70,7 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
     if session.printer.json {
         session.printer.value(&serde_json::json!({ "items": sets }));
     } else {
-        session.printer.plain(&String::from_iter(sets.iter().map(line)).trim_end());
+        session.printer.plain(String::from_iter(sets.iter().map(line)).trim_end());
     }
     Ok(ExitCode::SUCCESS)
 }

@@ -31,9 +31,11 @@ const NEVER_RETURN: &[&str] = &[
 fn lookup(table: &'static str, key: &str) -> Option<&'static str> {
     let mut rest = table;
     while !rest.is_empty() {
-        let start = rest[..rest.len() / 2].rfind('\n').map_or(0, |newline| newline + 1);
-        let (line, later) = rest[start..].split_once('\n')?;
-        let (name, fields) = line.split_once('\t')?;
+        // Some lines are long, and this is asked for each function that has a name.
+        let (before, after) = rest.as_bytes().split_at(rest.len() / 2);
+        let start = memchr::memrchr(b'\n', before).map_or(0, |newline| newline + 1);
+        let end = before.len() + memchr::memchr(b'\n', after)?;
+        let ((name, fields), later) = (rest[start..end].split_once('\t')?, &rest[end + 1..]);
         match key.cmp(name) {
             Ordering::Equal => return Some(fields),
             Ordering::Less => rest = &rest[..start],

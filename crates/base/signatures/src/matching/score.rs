@@ -173,8 +173,8 @@ fn of_neighbours(catalogue: &Catalogue, context: &Context, position: u32) -> f32
         let is_on_its_side = expected.signum() == distance.signum() as i64;
         NEIGHBOUR[match expected.abs_diff(distance as i64) {
             0 => 0,
-            1..=4 if is_on_its_side => 1,
-            ..=40 => 2,
+            apart if apart <= 4 && is_on_its_side => 1,
+            1..=40 => 2,
             _ => 3,
         }]
     };

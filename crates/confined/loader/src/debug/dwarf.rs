@@ -79,8 +79,9 @@ fn shared_part<'p, 'd>(
 fn join_skeletons<'d>(own: &[Unit<'d>], split: &mut [Vec<Unit<'d>>]) -> usize {
     let mut skeletons = HashMap::<_, _>::from_iter(own.iter().filter_map(|it| Some((it.dwo_id?, it))));
     for units in split {
-        let mut join =
-            |unit: &mut Unit<'d>| Some(unit.copy_relocated_attributes(skeletons.remove(&unit.dwo_id?)?));
+        let mut join = |unit: &mut Unit<'d>| {
+            skeletons.remove(&unit.dwo_id?).map(|it| unit.copy_relocated_attributes(it))
+        };
         if units.iter_mut().filter(|it| it.dwo_id.is_some()).any(|it| join(it).is_none()) {
             units.clear();
         }

@@ -14,6 +14,8 @@ use program::{OpenOptions, ReferenceKind};
 use super::{builds, export, folder, in_parallel};
 use crate::{heading, is_chosen, row, share, subjects, tools};
 
+/// As in the export's Makefile, the compiler's own helpers must not become the program's copies of them.
+const OWN: &str = "own";
 /// The last two are for measuring only. Their failures are counted and not named.
 const SUBJECTS: [Subject; 5] =
     [Subject::Minigzip, Subject::Lua, Subject::Sqlite, Subject::Bzip2, Subject::TreeSitter];
@@ -143,7 +145,7 @@ impl Trial {
             let next = all.get(all.partition_point(|it| it.entry <= own.entry));
             let keeps_registers = own.signature.preserves != 0 && !taken.contains(&own.entry);
             Some(Recovered {
-                name: name.into(),
+                name: if name.starts_with("__") { format!("{OWN}{name}") } else { name.into() },
                 address: own.entry.0 | u64::from(own.thumb),
                 text: fs::read_to_string(path).ok()?,
                 keeps_registers,
@@ -172,7 +174,12 @@ impl Trial {
             format!("__asm__(\".pushsection .data\\n.globl {name}\\n{name}: .long 0\\n.popsection\");\n")
         };
         loop {
-            let mut text = "#include \"program.h\"\nextern uint8_t *swap_marks;\n".to_owned();
+            let renamed = self
+                .functions
+                .iter()
+                .filter_map(|it| it.name.strip_prefix(OWN).filter(|it| it.starts_with("__")));
+            let mut text = String::from_iter(renamed.map(|name| format!("#define {name} {OWN}{name}\n")));
+            text += "#include \"program.h\"\nextern uint8_t *swap_marks;\n";
             text.extend(self.data.keys().map(|name| label(name)));
             for (index, it) in self.functions.iter().enumerate() {
                 let marked = it.text.replace("#include \"../program.h\"", "").replacen(

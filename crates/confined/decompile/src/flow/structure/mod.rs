@@ -96,7 +96,8 @@ fn continue_to_latches(attempt: &mut Attempt, layout: &Layout, written: &Written
 fn copy_tails(attempt: &mut Attempt, layout: &Layout, written: &Written, scope: &Scope) -> bool {
     let (graph, mut has_copied) = (&mut attempt.graph, false);
     for goto in written.gotos.iter().filter(|it| !layout.is_loop(it.to)) {
-        if !scope.is_optimised && !(graph[goto.to].is_final() && graph[goto.to].actions.is_empty()) {
+        let only_returns = graph[goto.to].is_final() && graph[goto.to].actions.is_empty();
+        if !scope.is_optimised && !only_returns {
             continue;
         }
         let is_end = |id: BlockId| graph[id].is_final() && is_short(&graph[id]);
