@@ -267,7 +267,17 @@ def rust_library(triple: str, version: str) -> Path:
         options = ["-arch", "arm64", "-platform_version", "macos", "11", "11", "-undefined", "dynamic_lookup"]
         run("ld64.lld-19", *options, "-dylib", "-all_load", "-w", "-S", "-o", output, *whole)
     else:
-        system = ["kernel32", "advapi32", "ws2_32", "userenv", "ntdll", "bcrypt", "dbghelp", "ucrt", "mingw32"]
+        system = [
+            "kernel32",
+            "advapi32",
+            "ws2_32",
+            "userenv",
+            "ntdll",
+            "bcrypt",
+            "dbghelp",
+            "ucrt",
+            "mingw32",
+        ]
         _, mingw, root = next(each_mingw())
         imports = archives(root, *(f"lib{it}.a" for it in system), inside=mingw)
         # Some members are imports, which must not be linked whole.
