@@ -58,7 +58,8 @@ impl Engine {
             Some(path) if !is_set(&&path) => replace(Role::Debug, Vec::new()),
             Some(path) => {
                 let whole = self.side_file(Role::Debug, &path)?;
-                let parts = self.debug_parts(&path, self.debug_link_of(&path).as_ref())?;
+                let own = self.take_in(&path).ok().and_then(|it| self.outline_of(it.path()));
+                let parts = self.debug_parts(&path, own.and_then(|it| it.debug_link).as_ref())?;
                 replace(Role::Debug, [vec![whole], parts].concat());
             }
             None if !has_debug_file => {
@@ -124,9 +125,10 @@ impl Engine {
         known.iter().all(|file| file.sha256 != sha256).then_some(path)
     }
 
-    fn debug_link_of(&self, path: &Path) -> Option<DebugLink> {
+    /// `None` unless the file is a program, or is laid out as one.
+    pub(crate) fn outline_of(&self, sample: &Path) -> Option<Outline> {
         let load = worker::query::Load(program::OpenOptions::default(), Vec::new());
-        self.shared.load(self.take_in(path).ok()?.path(), load, 1).ok()?.1.debug_link
+        self.shared.load(sample, load, 1).ok().map(|it| it.1)
     }
 
     /// The files that split DWARF or `dwz` has put parts of this one's information in.

@@ -4,7 +4,7 @@ use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::time::Duration;
 
-use program::{Arch, Error, ErrorCode, Format, OpenOptions, Result, Role};
+use program::{Arch, Error, ErrorCode, Format, Result, Role};
 use serde::Serialize;
 use signatures::{Maker, Set};
 use worker::{Outline, Side, query};
@@ -98,8 +98,7 @@ impl Engine {
         for path in files {
             let about = |error: Error| error.about(path.display());
             let sample = self.take_in(path)?;
-            let load = query::Load(OpenOptions::default(), Vec::new());
-            let outline = self.shared.load(sample.path(), load, 1).ok().map(|it| it.1);
+            let outline = self.outline_of(sample.path());
             let debug = outline.and_then(|it| find_debug_file(path, it.format, it.debug_link.as_ref()?));
             let debug = debug.map(|it| read(&it)).transpose()?;
             let side =

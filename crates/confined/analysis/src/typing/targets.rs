@@ -100,10 +100,10 @@ impl Finder<'_, '_> {
         let tables = facts.classes.iter().flat_map(|it| &it.tables).filter(|it| it.methods.len() > slots);
         let methods = tables.filter_map(|it| facts.function(*it.methods.get((offset / word) as usize)?));
         let methods = Vec::from_iter(methods.map(|it| it.entry).take(4 * MAX_GUESSED));
-        Some(BTreeSet::from_iter(methods.iter().copied()))
-            .filter(|it| it.len() <= MAX_GUESSED && methods.len() < 4 * MAX_GUESSED)
-            .into_iter()
-            .for_each(|it| *all = it);
+        let distinct = BTreeSet::from_iter(methods.iter().copied());
+        if distinct.len() <= MAX_GUESSED && methods.len() < 4 * MAX_GUESSED {
+            *all = distinct;
+        }
     }
 
     /// The data has one of the class's values there.
