@@ -103,6 +103,10 @@ impl Arch {
         if self == Self::Sparc64 { 0x7ff } else { 0 }
     }
 
+    pub fn is_x86(self) -> bool {
+        matches!(self, Self::X86 | Self::X86_64)
+    }
+
     pub fn is_mips(self) -> bool {
         matches!(self, Self::Mips | Self::Mipsel | Self::Mips64 | Self::Mips64el)
     }

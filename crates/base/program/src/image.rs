@@ -387,6 +387,8 @@ pub struct Hints {
     pub unwind: Vec<Unwind>,
     /// Sorted.
     pub exception_tables: Vec<ExceptionTable>,
+    /// From each of these places on, an exception takes so many bytes of arguments off the stack. Sorted.
+    pub pushed_arguments: Vec<(Address, u32)>,
     /// Code that the system calls: initialisers, finalisers and the like.
     pub entries: Vec<Address>,
     /// The symbols and entries that are Thumb code. Sorted.

@@ -13,6 +13,7 @@ pub mod constants;
 mod corrections;
 pub mod emulation;
 mod error;
+pub mod exceptions;
 mod facts;
 mod identity;
 mod image;

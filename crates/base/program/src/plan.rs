@@ -44,6 +44,7 @@ pub struct Plan {
     pub mentioned: Vec<Address>,
     pub rewrites: Vec<(Address, Rewrite)>,
     pub switches: Vec<Switch>,
+    pub exceptions: crate::exceptions::Exceptions,
     /// Numbers in its code that are no addresses, and that the decompiler might take for some. Sorted.
     pub numbers: Vec<u32>,
     /// The blocks that call or store, and would be missed if the decompiler left them out. Sorted.

@@ -84,7 +84,15 @@ pub fn itanium_type(mangled: &str) -> String {
     display_name(&format!("_ZTS{}", mangled.trim_start_matches('*'))).replacen("typeinfo_name_for_", "", 1)
 }
 
-pub fn msvc_name(world: &Known, descriptor: Address) -> Option<String> {
+/// That of a class, or of any other type that can be thrown.
+pub fn msvc_type(world: &Known, descriptor: Address) -> Option<String> {
+    let mangled = text(world, descriptor + 2 * u64::from(world.abi.word))?.strip_prefix('.')?;
+    let of_variable = || msvc_demangler::demangle(&format!("?x@@3{mangled}A"), msvc_demangler::DemangleFlags::llvm()).ok();
+    let is_plain = |it: &String| it.chars().all(|c| program::text::is_name_character(c) || " *".contains(c));
+    msvc_name(world, descriptor).or_else(|| Some(of_variable()?.strip_suffix('x')?.trim().to_owned()).filter(is_plain))
+}
+
+fn msvc_name(world: &Known, descriptor: Address) -> Option<String> {
     let name = text(world, descriptor + 2 * u64::from(world.abi.word))?.strip_prefix(".?A")?.get(1..)?;
     // As the scope of a made-up variable, it can be demangled.
     Some(display_name(&format!("?x@{name}3HA")).trim_end_matches("::x").to_owned())

@@ -65,11 +65,15 @@ impl<'a> Inspector<'a> {
     }
 
     fn body(&mut self, entry: Address) -> Body {
+        self.walked(entry, Walk::body)
+    }
+
+    fn walked(&mut self, entry: Address, walk: fn(&mut World, Address, Option<&'a [program::Switch]>) -> Body) -> Body {
         // Nothing that was asked before may change the answer.
         self.world.noted = Noted::default();
         self.world.decoder.start_afresh();
         let switches = self.facts.function(entry).map(|function| &function.switches[..]);
-        let mut body = Walk::body(&mut self.world, entry, switches);
+        let mut body = walk(&mut self.world, entry, switches);
         self.world.enter(entry);
         body.mentions.sort_unstable();
         body
@@ -77,7 +81,7 @@ impl<'a> Inspector<'a> {
 
     /// What the decompiler needs to know about the function at `entry`.
     pub fn plan(&mut self, entry: Address) -> Plan {
-        let body = self.body(entry);
+        let body = self.walked(entry, Walk::with_all_handlers);
         crate::plan::build(&mut self.world, self.facts, &body)
     }
 

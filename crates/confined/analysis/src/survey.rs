@@ -22,7 +22,7 @@ pub fn blocks(body: &Body) -> Vec<Block> {
     let ends_block = |step: &Step| !step.falls || !matches!(step.kind, Kind::Plain | Kind::Call(_));
     let targets = (0..body.steps.len())
         .filter(|index| ends_block(&body.steps[*index]))
-        .flat_map(|index| body.successors(index));
+        .flat_map(|index| body.ordinary_successors(index));
     let starts: FxHashSet<_> = targets.collect();
     let runs_on = |a: &usize, b: &usize| {
         !ends_block(&body.steps[*a]) && !starts.contains(b) && body.steps[*a].end() == body.steps[*b].address
@@ -36,7 +36,7 @@ pub fn blocks(body: &Body) -> Vec<Block> {
             _ => Edge::Next,
         };
         let mut next: Vec<_> =
-            body.successors(run[run.len() - 1]).map(|index| body.steps[index].address).collect();
+            body.ordinary_successors(run[run.len() - 1]).map(|index| body.steps[index].address).collect();
         next.sort_unstable();
         next.dedup();
         Block {

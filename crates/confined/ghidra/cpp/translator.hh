@@ -1,6 +1,7 @@
 // SLEIGH, loaded from memory, with the plan's rewrites applied to the p-code that it makes.
 #pragma once
 
+#include "landings.hh"
 #include "mends.hh"
 #include "register_list.hh"
 #include "rewrites.hh"
@@ -51,6 +52,7 @@ public:
       Rewrites rewrites(*this, context, pcode);
       context.eachRewrite(address.getOffset(),
                           [&](const Rewrite &rewrite) { rewrites.apply(rewrite, address + length); });
+      Landings(*this, context, pcode).add(address.getOffset());
     }
     pcode.emit(address, emit);
     return length;

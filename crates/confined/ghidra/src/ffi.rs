@@ -310,6 +310,38 @@ mod bridge {
         size: u8,
     }
 
+    /// See `cpp/landings.hh`.
+    enum LandingKind {
+        Throws,
+        /// These go to `target`. The last two do so if the clause, or the saved register, is `value`.
+        Jumps,
+        JumpsForClause,
+        JumpsForValue,
+        /// By `value`.
+        MovesStack,
+        /// These set the register. The last adds `value` to the stack pointer.
+        Catches,
+        Selects,
+        Clears,
+        FindsFrame,
+        /// At `value` from the stack pointer.
+        CatchesInFrame,
+        Stops,
+        /// These put the register aside, and get it back.
+        Saves,
+        Restores,
+    }
+
+    /// One step of an exception's way, which is added to an instruction.
+    struct Landing {
+        address: u64,
+        is_early: bool,
+        kind: LandingKind,
+        register_number: u8,
+        value: u64,
+        target: u64,
+    }
+
     struct Case {
         value: u32,
         target: u64,
@@ -379,6 +411,8 @@ mod bridge {
         numbers: Vec<u32>,
         /// Sorted by address.
         rewrites: Vec<Rewrite>,
+        /// Likewise.
+        landings: Vec<Landing>,
         switches: Vec<Switch>,
     }
 

@@ -55,9 +55,11 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
         displaced: host.displaced_range(),
         numbers: plan.numbers.clone(),
         rewrites: plan.rewrites.iter().map(|(address, it)| rewrite(host, *address, *it)).collect(),
+        landings: Vec::new(),
         switches: Vec::new(),
     };
     add_switches(host, plan, &mut job);
+    crate::landings::add(host, plan, &mut job);
     job.rewrites.sort_by_key(|rewrite| rewrite.address);
     job
 }

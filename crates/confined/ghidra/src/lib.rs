@@ -8,6 +8,7 @@ mod ffi;
 mod format;
 mod host;
 mod job;
+mod landings;
 pub mod lifter;
 mod notes;
 mod output;

@@ -262,6 +262,7 @@ pub fn tidy(hints: &mut Hints) {
     hints.metadata = Span::merge(std::mem::take(&mut hints.metadata));
     hints.thumb.sort_unstable();
     hints.exception_tables.sort_unstable();
+    hints.pushed_arguments.sort_by_key(|it| it.0);
 }
 
 /// Every whole record that `bytes` holds.

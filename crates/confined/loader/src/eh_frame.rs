@@ -53,10 +53,27 @@ pub fn read(builder: &mut Builder, start: Address, size: u64) {
                 && !builder.at(Address(data)).starts_with(&[0; 4])
             {
                 builder.hints.exception_tables.push(ExceptionTable { code: span.start, data: Address(data) });
+                if builder.image.arch.is_x86() {
+                    builder.hints.pushed_arguments.extend(pushed_arguments(span, entry.instructions(&frames, &bases)));
+                }
             }
         }
     }
     builder.hints.metadata.push(Span { start, end });
+}
+
+/// It ends with a zero, unless it is empty. x86 counts in bytes.
+fn pushed_arguments(span: Span, mut rules: gimli::CallFrameInstructionIter<'_, Bytes<'_>>) -> Vec<(Address, u32)> {
+    let (mut at, mut sizes) = (span.start, Vec::new());
+    while let Ok(Some(rule)) = rules.next() {
+        match rule {
+            Rule::AdvanceLoc { delta } => at = at + u64::from(delta),
+            Rule::ArgsSize { size } if span.contains(at) => sizes.push((at, size as u32)),
+            _ => {}
+        }
+    }
+    sizes.extend(sizes.last().map(|_| (span.end.offset(-1), 0)));
+    sizes
 }
 
 /// A function changes its frame only after an instruction has run. A cold part that a compiler has

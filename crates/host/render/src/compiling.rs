@@ -190,6 +190,7 @@ fn operation(intrinsic: &Intrinsic) -> Option<String> {
                 "static inline {ty} {name}({ty} x, unsigned n) {{ n = {sign}n; return x << (n & {last}) | x >> (-n & {last}); }}"
             )
         }
+        Intrinsic::Caught => format!("#define {name}() ((void *)0)"),
         Intrinsic::Carry(size) => overflows("add", integer(false, size)),
         Intrinsic::SignedCarry(size) => overflows("add", integer(true, size)),
         Intrinsic::SignedBorrow(size) => overflows("sub", integer(true, size)),

@@ -1,6 +1,7 @@
 //! Statements, one to a line.
 
 use program::Referent;
+use program::exceptions::Catch;
 use program::nesting::with_stack;
 use program::syntax::{Case, Expression, Label, Statement, StatementKind};
 
@@ -80,6 +81,7 @@ impl Printer<'_> {
                 self.block(body);
             }
             StatementKind::Switch { value, cases } => self.switch(value, cases),
+            StatementKind::Try { body, handlers } => self.guarded(body, handlers),
             StatementKind::Label(label) => {
                 self.label(*label);
                 self.text(":");
@@ -112,6 +114,30 @@ impl Printer<'_> {
             with_stack(|| self.statement(next));
         } else {
             self.block(otherwise);
+        }
+    }
+
+    /// C has no exceptions, so there the handlers stay only for the jumps into them.
+    fn guarded(&mut self, body: &[Statement], handlers: &[(Catch, Vec<Statement>)]) {
+        self.text(match handlers.first() {
+            _ if self.style == Style::Compiling => "if (1)",
+            Some((Catch::Filter(_), _)) => "__try",
+            _ => "try",
+        });
+        self.block(body);
+        for (catch, handler) in handlers {
+            self.new_line();
+            match catch {
+                _ if self.style == Style::Compiling => self.text("else if (0) /* after an exception */"),
+                Catch::Type(name) => self.text(&format!("catch ({name})")),
+                Catch::Filter(None) => self.text("__except (1)"),
+                Catch::Filter(Some(filter)) => {
+                    self.text("__except (");
+                    self.name(Referent::Global(*filter));
+                    self.text("())");
+                }
+            }
+            self.block(handler);
         }
     }
 

@@ -14,6 +14,7 @@ use serde::{Deserialize, Serialize};
 pub use self::records::{own_members, results_name, word_count, words_type};
 pub use self::typing::{IntegerType, Typing};
 pub use self::walk::{Part, PartMut};
+use crate::exceptions::Catch;
 use crate::nesting::nested;
 use crate::ssa::Opcode;
 use crate::{Address, Type};
@@ -111,6 +112,13 @@ pub enum StatementKind {
         value: Expression,
         #[serde(deserialize_with = "nested")]
         cases: Vec<Case>,
+    },
+    /// An exception in the body goes to the first handler that takes it.
+    Try {
+        #[serde(deserialize_with = "nested")]
+        body: Vec<Statement>,
+        #[serde(deserialize_with = "nested")]
+        handlers: Vec<(Catch, Vec<Statement>)>,
     },
     Label(Label),
     Goto(Label),
@@ -305,6 +313,12 @@ pub enum Intrinsic {
     SystemCall(Option<(String, u64)>),
     Repeated(Repeated),
     ThreadPointer,
+    /// In a handler, its exception.
+    Caught,
+    /// These two last only until the handlers have their places. The first is which of a
+    /// [`Throw`](crate::exceptions::Throw)'s clauses is taken, from one, or else zero. The second is that clause's own number.
+    Thrown,
+    Selector,
     /// These take the last named parameter. They give where the unnamed arguments on the stack start, and where those
     /// in registers have been saved.
     UnnamedOnStack,

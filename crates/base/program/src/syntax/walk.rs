@@ -86,6 +86,12 @@ macro_rules! walks {
                             each($part::Block(body));
                         }
                     }
+                    Try { body, handlers } => {
+                        each($part::Block(body));
+                        for (_, body) in handlers {
+                            each($part::Block(body));
+                        }
+                    }
                     Return(None) | Label(_) | Goto(_) | Break | Continue => {}
                 }
             }

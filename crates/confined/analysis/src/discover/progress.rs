@@ -30,7 +30,8 @@ pub struct Progress {
 impl Progress {
     pub fn start(found: &Found, known: &Known) -> Self {
         let count = found.graph.as_ref().map_or(0, |graph| graph.blocks.len());
-        let mut progress = Self { came_from: vec![UNREACHED; count], way_back: None, waits: Vec::new() };
+        let way_back = found.graph.as_ref().filter(|it| it.may_catch).map(|_| Vec::new());
+        let mut progress = Self { came_from: vec![UNREACHED; count], way_back, waits: Vec::new() };
         match progress.came_from.first_mut() {
             Some(entry) => *entry = 0,
             // Nothing is known of it, so it is not called one that never returns.
@@ -63,19 +64,20 @@ impl Progress {
             if fate == Fate::Returns && block.comes_back && self.way_back.is_none() {
                 let path =
                     std::iter::successors(Some(index), |at| (*at != 0).then(|| self.came_from[*at] as usize));
-                let is_on_it = |at: &usize| *at == index || matches!(graph.blocks[*at].exit, Exit::Call(_));
-                let mut callees = Vec::from_iter(path.filter(is_on_it).filter_map(awaited));
+                let returns_to = |at: &usize| *at != 0 && !graph.blocks[*at].is_handler;
+                let before = path.filter(returns_to).map(|at| self.came_from[at] as usize);
+                let calls = before.filter(|at| matches!(graph.blocks[*at].exit, Exit::Call(_)));
+                let mut callees = Vec::from_iter(calls.chain([index]).filter_map(awaited));
                 callees.sort_unstable();
                 callees.dedup();
                 self.way_back = Some(callees);
             }
             // What follows a conditional tail call does not depend on it.
-            if fate == Fate::Returns || matches!(block.exit, Exit::TailCall(_)) {
-                for next in graph.successors(index) {
-                    if self.came_from[next] == UNREACHED {
-                        self.came_from[next] = index as u32;
-                        pending.push(next);
-                    }
+            let goes_on = fate == Fate::Returns || matches!(block.exit, Exit::TailCall(_));
+            for next in graph.successors(index).filter(|it| goes_on || graph.blocks[*it].is_handler) {
+                if self.came_from[next] == UNREACHED {
+                    self.came_from[next] = index as u32;
+                    pending.push(next);
                 }
             }
         }

@@ -1,21 +1,25 @@
 //! The language-specific data area that GCC and clang write, for C++ and for Rust.
 
 use gimli::{DwEhPe, EndianSlice, LittleEndian, Reader};
-use program::{Address, ExceptionTable, Memory, Span};
+use program::{Address, Arch, ExceptionTable, Memory, Span};
+use rustc_hash::FxHashMap;
 
-use super::{Action, Cursor, Handler, MAX_ENTRIES};
+use super::{Cursor, Handler, Kind, MAX_CLAUSES, MAX_ENTRIES, Region, Table};
+use crate::classes::{itanium_name, itanium_name_at, itanium_type};
 use crate::flow::Known;
 
 const OMITTED: u8 = gimli::DW_EH_PE_omit.0;
-/// Of the `catch` clauses around one call.
-const MAX_CLAUSES: usize = 64;
 
 /// In a PE, nothing but the data tells this form from Microsoft's.
 pub fn starts_as_one(memory: Memory, data: Address) -> bool {
     matches!(memory.rest(data), [OMITTED, OMITTED | 0x00 | 0x9b | 0x9c, ..] if memory.rest(data).get(2..4) != Some(&[0, 0]))
 }
 
-pub fn handlers(known: &Known, table: ExceptionTable) -> Option<Vec<Handler>> {
+pub fn has_types(memory: Memory, data: Address) -> bool {
+    !matches!(memory.rest(data), [OMITTED, OMITTED, ..])
+}
+
+pub fn read(known: &Known, table: ExceptionTable) -> Option<Table> {
     let mut cursor = Cursor { memory: known.memory, at: table.data };
     let base = match cursor.number(1)? as u8 {
         OMITTED => table.code,
@@ -23,52 +27,64 @@ pub fn handlers(known: &Known, table: ExceptionTable) -> Option<Vec<Handler>> {
     };
     let types = match cursor.number(1)? as u8 {
         OMITTED => None,
-        encoding => Some((DwEhPe(encoding), cursor.leb128(false).map(|distance| cursor.at + distance)?)),
+        encoding => Some((encoding, cursor.leb128(false).map(|distance| cursor.at + distance)?)),
     };
     let encoding = DwEhPe(cursor.number(1)? as u8);
     let actions = cursor.leb128(false).map(|length| cursor.at + length)?;
-    let mut handlers = Vec::new();
-    for _ in 0..16 * MAX_ENTRIES {
-        if cursor.at >= actions {
-            return Some(handlers);
-        }
-        let guards = Span::new(table.code + cursor.encoded(encoding)?, cursor.encoded(encoding)?);
+    let bytes = Span { start: table.data, end: types.map_or(actions, |it| it.1.max(actions)) };
+    let (mut found, mut indices) = (Table { lists_all_calls: true, bytes, ..Table::default() }, FxHashMap::default());
+    while cursor.at < actions {
+        (found.regions.len() < 16 * MAX_ENTRIES as usize).then_some(())?;
+        let span = Span::new(table.code + cursor.encoded(encoding)?, cursor.encoded(encoding)?);
         let (landing, action) = (cursor.encoded(encoding)?, cursor.leb128(false)?);
-        if landing != 0 {
-            let caught = if action == 0 { Vec::new() } else { caught(known, actions + (action - 1), types)? };
-            let action = if caught.is_empty() { Action::CleansUp } else { Action::Catches(caught) };
-            handlers.push(Handler { code: base + landing, action, guards: Some(guards) });
+        let (code, mut handlers) = (base + landing, Vec::new());
+        let selectors = match (landing, action) {
+            (0, _) => Vec::new(),
+            (_, 0) => vec![0],
+            _ => selectors(Cursor { at: actions + (action - 1), ..cursor })?,
+        };
+        for selector in selectors {
+            if selector <= 0 {
+                found.clean_ups.push(code);
+                continue;
+            }
+            let (encoding, end) = types?;
+            let entry = end.offset(selector.checked_mul(-i64::from(size_of(known.memory, DwEhPe(encoding))?))?);
+            handlers.push(*indices.entry((code, selector)).or_insert_with(|| {
+                found.handlers.push(Handler { code, kind: Kind::Itanium { selector: selector as u64, entry, encoding } });
+                found.handlers.len() - 1
+            }));
         }
+        found.regions.push(Region { span, handlers });
     }
-    None
+    Some(found)
 }
 
-/// Each record has a type's number, counted back from the end of `types`, and the distance to the next record.
-fn caught(known: &Known, first: Address, types: Option<(DwEhPe, Address)>) -> Option<Vec<String>> {
-    let (mut cursor, mut names) = (Cursor { memory: known.memory, at: first }, Vec::new());
-    for _ in 0..MAX_CLAUSES {
-        let number = cursor.leb128(true)? as i64;
-        if number > 0 {
-            let (encoding, end) = types?;
-            let size = size_of(known.memory, encoding)?;
-            names.push(type_name(known, end.offset(number.checked_mul(-i64::from(size))?), encoding)?);
-        }
+/// Each record has a number and the distance to the next record. A positive number counts back from the end of the types.
+fn selectors(mut cursor: Cursor) -> Option<Vec<i64>> {
+    let mut all = Vec::new();
+    while all.len() < MAX_CLAUSES {
+        all.push(cursor.leb128(true)? as i64);
         match (cursor.at, cursor.leb128(true)?) {
             (_, 0) => break,
             (from, distance) => cursor.at = from.offset(distance as i64),
         }
     }
-    Some(names)
+    Some(all)
 }
 
-fn type_name(known: &Known, entry: Address, encoding: DwEhPe) -> Option<String> {
-    let stated = Address(Cursor { memory: known.memory, at: entry }.encoded(encoding)?);
+/// ARM's linker decides what an entry means, whatever the table says. It counts from itself, to a pointer or to the type.
+pub fn type_name(known: &Known, entry: Address, encoding: u8) -> String {
+    let is_arm = known.memory.image.arch == Arch::Arm;
+    let encoding = if is_arm { gimli::DW_EH_PE_pcrel | gimli::DW_EH_PE_sdata4 } else { DwEhPe(encoding) };
+    let stated = Cursor { memory: known.memory, at: entry }.encoded(encoding).map_or(entry, Address);
     let name = match encoding.is_indirect() {
-        _ if stated == Address(0) => return Some("...".into()),
-        true => crate::classes::itanium_name(known, stated),
-        false => crate::classes::itanium_name_at(known, stated),
+        _ if stated == Address(0) => return "...".into(),
+        _ if is_arm && !known.memory.image.imports.is_empty() => itanium_name(known, stated),
+        true => itanium_name(known, stated),
+        false => itanium_name_at(known, stated),
     };
-    Some(name.map_or_else(|| format!("the type at {stated}"), crate::classes::itanium_type))
+    name.map_or_else(|| super::unnamed_type(stated), itanium_type)
 }
 
 fn size_of(memory: Memory, encoding: DwEhPe) -> Option<u8> {

@@ -155,14 +155,35 @@ impl Frame {
     }
 }
 
+/// A way that only an exception takes: to a handler, or back from one that is a function of its own.
+pub struct Landing {
+    pub from: usize,
+    pub to: Address,
+    /// How far the stack pointer moves.
+    pub distance: i32,
+    pub way: Way,
+}
+
+pub enum Way {
+    /// With the region in which any access to memory can lead there. It may be taken before its step runs.
+    To { handler: crate::exceptions::Handler, faults: Option<Span>, is_early: bool },
+    Back(program::exceptions::Returned),
+}
+
 #[derive(Default)]
 pub struct Body {
     pub entry: Address,
     /// In the order of their discovery, so the entry is first.
     pub steps: Vec<Step>,
     pub index: StepIndex,
-    /// How many of `steps` the entry leads to. The rest lie in its extent, like exception handlers.
+    /// How many of `steps` the entry leads to without an exception.
+    pub ordinary: usize,
+    /// And with those that are caught. The rest lie in its extent, like the code that cleans up after others.
     pub reachable: usize,
+    /// Sorted by their steps.
+    pub landings: Vec<Landing>,
+    /// It has handlers that were not followed, and so may return by one of those.
+    pub may_catch: bool,
     pub switches: Vec<Switch>,
     /// Tables whose length nothing in the code states.
     pub guessed_tables: Vec<Span>,
@@ -185,7 +206,17 @@ impl Body {
         self.index.get(address)
     }
 
+    /// The next instruction comes first, and handlers last.
     pub fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
+        self.ordinary_successors(index).chain(self.landings_from(index).iter().filter_map(|it| self.step_at(it.to)))
+    }
+
+    pub fn landings_from(&self, index: usize) -> &[Landing] {
+        let later = &self.landings[self.landings.partition_point(|it| it.from < index)..];
+        &later[..later.partition_point(|it| it.from == index)]
+    }
+
+    pub fn ordinary_successors(&self, index: usize) -> impl Iterator<Item = usize> {
         let step = &self.steps[index];
         let next = step.falls.then(|| match self.steps.get(index + 1) {
             Some(next) if next.address == step.end() => Some(index + 1),

@@ -59,7 +59,7 @@ fn is_upper_half(known: &Known, number: u64) -> bool {
 
 /// Its strings are left out, since a patch can change one without the function's being walked again.
 pub fn of(known: &Known, body: &Body) -> Features {
-    let steps = &body.steps[..body.reachable];
+    let steps = &body.steps[..body.ordinary];
     // A cold part is left out, since only symbols tell for sure whose it is.
     let extent = known.extent(body.entry).map(|it| it.span);
     let mut runs = Vec::from_iter(steps.chunk_by(|a, b| a.end() == b.address));

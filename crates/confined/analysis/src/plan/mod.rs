@@ -6,6 +6,7 @@ mod calls;
 mod declared;
 mod divisions;
 mod frame;
+mod handlers;
 mod numbers;
 mod omissions;
 mod parameters;
@@ -56,6 +57,7 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     calls::add(world, body, &repeats, &mut plan);
     plan.frame = frame::describe(world, facts, body, &plan);
     plan.rewrites.extend(returns::rewrites(world, body, &plan));
+    handlers::add(world, facts, body, &mut plan);
     omissions::add(world, body, &mut plan);
     plan.numbers = like_addresses(world, body);
     declared::add(world, facts, body, &mut plan);

@@ -1,23 +1,14 @@
 //! Finds the code that the C does not show, or might not.
 
-use std::collections::{BTreeMap, BTreeSet};
-
 use program::plan::Plan;
 use program::processor::Registers;
-use program::{Format, Warning};
+use program::Warning;
 
-use crate::exceptions::{self, Action};
 use crate::flow::{Body, Kind, Step, World};
 use crate::isa::ir::{Lifted, OpKind, Role, bit};
 
 pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
     plan.effects = effects(body);
-    let listed = listed_handlers(world, body);
-    plan.warnings.extend(if listed.is_empty() {
-        Vec::from_iter(unlisted_handlers(world, body))
-    } else {
-        listed
-    });
     plan.warnings.extend((0..body.reachable).filter_map(|index| computed_return(world, body, index)));
 }
 
@@ -63,71 +54,4 @@ fn effects(body: &Body) -> Vec<program::Address> {
     let mut addresses = Vec::from_iter(starts.map(|start| steps[start].address));
     addresses.sort_unstable();
     addresses
-}
-
-/// One warning for each handler that can end an exception, at the first call that it guards, and one for all the others.
-fn listed_handlers(world: &World, body: &Body) -> Vec<Warning> {
-    let tables = &world.hints.exception_tables;
-    let table =
-        |step: &Step| tables.binary_search_by_key(&step.address, |it| it.code).ok().map(|it| tables[it]);
-    let calls = BTreeSet::from_iter(
-        body.steps[..body.reachable].iter().filter(|it| it.callee().is_some()).map(|it| it.address),
-    );
-    let first = calls.range(body.entry..).next().copied().unwrap_or(body.entry);
-    let (mut warnings, mut found) = (Vec::new(), BTreeMap::new());
-    for table in body.steps.iter().filter_map(table) {
-        let Some(handlers) = exceptions::handlers(world, table) else {
-            warnings.push(Warning::at(
-                first,
-                format!("the table of exception handlers at {} cannot be read", table.data),
-            ));
-            continue;
-        };
-        for handler in handlers {
-            let guarded =
-                handler.guards.and_then(|span| calls.range(span.start..).next().filter(|it| **it < span.end));
-            let site: &mut Option<_> = found.entry((handler.action, handler.code)).or_default();
-            *site = site.or(guarded.copied());
-        }
-    }
-    let clean_ups =
-        Vec::from_iter(found.keys().filter(|it| it.0 == Action::CleansUp).map(|it| it.1.to_string()));
-    if !clean_ups.is_empty() {
-        let message =
-            format!("the code at {} cleans up after an exception, and is not shown", clean_ups.join(", "));
-        warnings.push(Warning::at(first, message));
-    }
-    for ((action, code), site) in found {
-        let what = match action {
-            Action::CleansUp => continue,
-            Action::Catches(types) => format!("`catch ({})`", types.join(")`, `catch (")),
-            Action::Filters(Some(filter)) => format!("`__except`, with its filter at {filter},"),
-            Action::Filters(None) => "`__except`".into(),
-        };
-        warnings.push(Warning::at(
-            site.unwrap_or(first),
-            format!("the code for {what} is at {code}, and is not shown"),
-        ));
-    }
-    warnings
-}
-
-/// Code in the function's extent that its entry does not lead to. Where the program has no exceptions, that is only what a
-/// compiler has put after a call that it did not know never to return.
-fn unlisted_handlers(world: &World, body: &Body) -> Option<Warning> {
-    let image = world.memory.image;
-    let is_table = |name: &str| name.contains("gcc_except_tab") || name == ".ARM.extab";
-    let may_throw = image.format == Format::Pe
-        || image.sections.is_empty()
-        || image.sections.iter().any(|it| is_table(&it.name));
-    let (reached, others) = body.steps.split_at(body.reachable);
-    let acts = others.iter().any(|it| it.callee().is_some());
-    let first = others.first().filter(|_| may_throw && acts)?;
-    let message =
-        format!("the code at {} runs only for an exception, if at all, and is not shown", first.address);
-    // It belongs with the first call, since nothing before that can throw.
-    Some(Warning::at(
-        reached.iter().find(|it| it.callee().is_some()).map_or(body.entry, |it| it.address),
-        message,
-    ))
 }

@@ -33,6 +33,8 @@ pub struct Block {
     /// Whether it leaves a value unread in the register of a result's other half, if it touches that.
     pub leaves_second: Option<bool>,
     pub heads_loop: bool,
+    /// A call leads to it whether or not that returns.
+    pub is_handler: bool,
     /// These two are those of its last [`Step`].
     pub comes_back: bool,
     pub awaits: bool,
@@ -57,6 +59,8 @@ pub struct Graph {
     /// The entry's block is first.
     pub blocks: Vec<Block>,
     pub leaves_x87_result: bool,
+    /// See [`Body::may_catch`].
+    pub may_catch: bool,
     successors: Vec<u32>,
     postorder: Vec<u32>,
 }
@@ -91,6 +95,7 @@ impl Graph {
 
         let has_x87 = steps.iter().any(|it| it.x87 != X87::default());
         let mut graph = Self {
+            may_catch: body.may_catch,
             leaves_x87_result: has_x87 && stacks::leaves_x87_result(body),
             blocks: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize + 1)),
             successors: Vec::with_capacity(numbers.last().map_or(0, |last| *last as usize * 3 / 2)),
@@ -187,12 +192,16 @@ impl Graph {
                 result,
                 leaves_second: leaves_second.take(),
                 heads_loop: false,
+                is_handler: false,
                 comes_back: step.comes_back,
                 awaits: step.awaits,
                 successors_end: graph.successors.len() as u32,
             });
             (reads, writes, result, given) = Default::default();
             first = index + 1;
+        }
+        for step in body.landings.iter().filter_map(|it| body.step_at(it.to)) {
+            graph.blocks[numbers[step] as usize].is_handler = true;
         }
         graph.order_blocks();
         graph

@@ -105,6 +105,7 @@ pub fn function(world: &mut World, facts: &Facts, interfaces: &Interfaces, body:
     let mut mentions = body.mentions.clone();
     mentions.sort_unstable();
     let (blocks, at_entry) = (blocks(body, abi.volatile), machine.state.clone());
+    let handlers = rustc_hash::FxHashSet::from_iter(body.landings.iter().map(|it| it.to));
     let (mut ends, mut joins, mut lifted) = (Vec::<State>::new(), Vec::new(), Lifted::default());
     for (position, block) in blocks.iter().enumerate() {
         let earlier = Vec::from_iter(block.sources.iter().filter_map(|it| ends.get(*it)));
@@ -134,6 +135,9 @@ pub fn function(world: &mut World, facts: &Facts, interfaces: &Interfaces, body:
             }
         }
         for step in block.steps.iter().map(|it| &body.steps[*it]) {
+            if handlers.contains(&step.address) {
+                ir::registers(abi.volatile).for_each(|it| put(&mut machine.state, Storage::Register(it), Value::Unknown));
+            }
             let first = mentions.partition_point(|it| it.from < step.address);
             let count = mentions[first..].iter().take_while(|it| it.from == step.address).count();
             if world.decoder.lift(step.address, &mut lifted) {

@@ -16,7 +16,7 @@ pub enum Effect {
 }
 
 /// What is known of a function's variables and types.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Scope {
     pub variables: Vec<Local>,
     pub types: Vec<Type>,
@@ -25,6 +25,8 @@ pub struct Scope {
     pub is_optimised: bool,
     /// Memory may be a device's, so even two reads keep their order.
     pub has_devices: bool,
+    /// One for each `try`.
+    pub guards: Vec<super::exceptions::Guard>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -34,6 +36,8 @@ pub struct Local {
     pub is_private: bool,
     /// It is private, and there is no sign that the source had it. So it may go.
     pub is_temporary: bool,
+    /// It is a part of a larger object on the stack.
+    pub is_member: bool,
 }
 
 impl Scope {
@@ -64,11 +68,12 @@ impl Scope {
                 ty: TypeId::of(&variable.ty, &mut work.function.types),
                 is_private,
                 is_temporary,
+                is_member: work.function.objects.iter().flat_map(|it| &it.members).any(|it| it.variable == index as u32),
             });
         }
         let types = work.function.types.clone();
         let sizes = types.iter().map(|it| typing.value_size(it)).collect();
-        Self { variables, types, sizes, is_optimised, has_devices: work.has_devices() }
+        Self { variables, types, sizes, is_optimised, has_devices: work.has_devices(), guards: Vec::new() }
     }
 
     pub fn ty(&self, id: Option<TypeId>) -> Option<&Type> {

@@ -75,6 +75,8 @@ impl Builder<'_> {
         match &expression.kind {
             ExpressionKind::Assign(_, _, value) => self.never_returns(value.uncast()),
             ExpressionKind::Intrinsic(Intrinsic::Trap, _) => true,
+            // Its way to the handlers comes next.
+            _ if expression.address.is_some_and(|site| self.plan.exceptions.throw_at(site).is_some()) => false,
             ExpressionKind::Call(callee, _) => {
                 expression.address.is_some_and(|site| self.last_calls.contains(&site))
                     || matches!(callee.kind, ExpressionKind::Global { address, .. } if self.plan.callee(address).is_some_and(|it| !it.returns))
@@ -154,6 +156,7 @@ impl Builder<'_> {
                 self.repeat([Some(condition), None], Some(*step), body, address);
             }
             StatementKind::Switch { value, cases } => self.switch(value, cases, address, jumps),
+            StatementKind::Try { .. } => unreachable!("the core has no such statement"),
             StatementKind::Label(label) => {
                 let block = self.label(label);
                 self.leave(Exit::Jump(block), None, block);

@@ -39,6 +39,11 @@ pub enum Exit {
     Branch(Expression, [BlockId; 2]),
     /// Last comes the default.
     Switch(Expression, Vec<(Expression, BlockId)>, BlockId),
+    /// Where an exception goes, innermost handler first, and last where control goes without one. It has indices of
+    /// the plan's clauses. For structuring, those of one `try` give way to one of the next kind.
+    Throw(Vec<(u32, BlockId)>, BlockId),
+    /// With the index of one of the scope's guards, its handlers and its body.
+    Try(usize, Vec<BlockId>, BlockId),
     Return(Option<Expression>),
     /// Control does not get here, as after a call that never returns.
     #[default]
@@ -70,6 +75,8 @@ impl Exit {
             Self::Jump(to) => vec![*to],
             Self::Branch(_, both) => both.to_vec(),
             Self::Switch(_, cases, default) => cases.iter().map(|it| it.1).chain([*default]).collect(),
+            Self::Throw(handlers, next) => handlers.iter().map(|it| it.1).chain([*next]).collect(),
+            Self::Try(_, handlers, body) => handlers.iter().chain([body]).copied().collect(),
             Self::Return(_) | Self::Stop => Vec::new(),
         };
         all.sort_unstable();
@@ -85,6 +92,8 @@ impl Exit {
             Self::Switch(_, cases, default) => {
                 cases.iter_mut().map(|it| &mut it.1).chain([default]).for_each(set)
             }
+            Self::Throw(handlers, next) => handlers.iter_mut().map(|it| &mut it.1).chain([next]).for_each(set),
+            Self::Try(_, handlers, body) => handlers.iter_mut().chain([body]).for_each(set),
             Self::Return(_) | Self::Stop => {}
         }
     }

@@ -11,6 +11,7 @@ mod comparison;
 mod computed_gotos;
 mod conditions;
 mod effects;
+mod exceptions;
 mod flatten;
 mod graph;
 mod liveness;
@@ -33,6 +34,7 @@ use crate::work::Work;
 pub fn run(work: &mut Work) {
     let mut scope = Scope::of(work);
     let mut graph = flatten::graph(std::mem::take(&mut work.function.body), work.plan);
+    exceptions::connect(&mut graph, &scope, work);
     graph.tidy(&scope);
     computed_gotos::make_switches(&mut graph, &scope, work);
     propagation::sink_to_copies(&mut graph, &scope);
@@ -41,7 +43,10 @@ pub fn run(work: &mut Work) {
     merging::namesakes(&mut graph, &mut scope, work);
     merging::alike(&mut graph, &mut scope, work);
     merging::joined(&mut graph, &mut scope, work);
-    work.function.body = structure::statements(graph, &scope, work.plan.entry);
+    work.function.body = match work.plan.exceptions.throws.is_empty() {
+        true => structure::statements(graph, &scope, work.plan.entry).statements,
+        false => exceptions::statements(&graph, &scope, work),
+    };
 }
 
 fn reshape(mut graph: Graph, scope: &Scope) -> Graph {

@@ -31,6 +31,14 @@ pub fn fold(graph: &mut Graph, scope: &Scope) {
             if is_dead {
                 continue;
             }
+            let is_unused = assigned.is_some_and(|(variable, value)| {
+                scope.variables[variable].is_temporary && !live.contains(variable) && matches!(value.kind, ExpressionKind::Call(..))
+            });
+            let action = match assigned.filter(|_| is_unused) {
+                Some((_, call)) => Action { expression: Expression { ty: None, ..call.clone() }, address: action.address },
+                None => action,
+            };
+            let assigned = action.assignment();
             let mut last_read = Vec::new();
             let is_ended = |it: usize| !live.contains(it) || assigned.is_some_and(|own| own.0 == it);
             each_variable(&action.expression, &mut |it| last_read.extend(is_ended(it).then_some(it)));

@@ -146,7 +146,7 @@ impl Run {
                     cases.iter().find(|it| run.value(&it.0) == value).map_or(*default, |it| it.1)
                 }
                 Exit::Return(_) => return Some([run.trace, vec![value.into()]].concat()),
-                Exit::Stop => return None,
+                Exit::Stop | Exit::Throw(..) | Exit::Try(..) => return None,
             };
         }
         None

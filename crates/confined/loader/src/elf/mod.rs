@@ -1,5 +1,6 @@
 //! ELF. Like the system's loader it believes the program headers; sections only add names.
 
+mod arm_unwind;
 mod dynamic;
 mod fields;
 mod link;
@@ -357,6 +358,9 @@ impl<'a, Elf: Header> File<'a, Elf> {
         });
         if let Some((start, size)) = frames {
             eh_frame::read(builder, start, size);
+        }
+        if let Some(index) = self.segment(elf::PT_ARM_EXIDX).filter(|_| builder.image.arch == Arch::Arm) {
+            arm_unwind::read(builder, self.span_of(builder, index));
         }
     }
 

@@ -5,9 +5,11 @@
 
 mod arguments;
 mod calls;
+mod handlers;
 
 use program::{Address, Arch, ReferenceKind, Span, Switch, Warning};
 
+pub use self::handlers::{FUNCLET_DISTANCE, arrival_registers};
 use crate::flow::body::StepIndex;
 use crate::flow::state::{Observer, State, Temporaries, Value};
 use crate::flow::switch::{self, Resolution};
@@ -30,6 +32,7 @@ pub struct Walk<'s> {
     window: Span,
     lifted: Lifted,
     room: Temporaries,
+    guards: handlers::Guards,
 }
 
 impl<'s> Walk<'s> {
@@ -47,12 +50,21 @@ impl<'s> Walk<'s> {
             window: Span::default(),
             lifted: Lifted::default(),
             room: Temporaries::default(),
+            guards: handlers::Guards::default(),
         }
     }
 
     /// Walks a function from start to finish.
     pub fn body(world: &mut World, entry: Address, settled: Option<&'s [Switch]>) -> Body {
         let mut walk = Self::new(world, entry, settled);
+        walk.run(world);
+        walk.finish(world)
+    }
+
+    /// The same, with all of its handlers: also those that count as functions of their own, and those for faults.
+    pub fn with_all_handlers(world: &mut World, entry: Address, settled: Option<&'s [Switch]>) -> Body {
+        let mut walk = Self::new(world, entry, settled);
+        walk.guards.has_microsofts = world.memory.image.arch == Arch::X86_64;
         walk.run(world);
         walk.finish(world)
     }
@@ -135,6 +147,8 @@ impl<'s> Walk<'s> {
 
     /// Ends the walk, after sweeping up the code in its extents that nothing leads to.
     fn finish(mut self, world: &mut World) -> Body {
+        self.body.ordinary = self.body.steps.len();
+        self.follow_handlers(world);
         self.body.reachable = self.body.steps.len();
         world.enter(self.body.entry);
         let is_stub = matches!(self.body.steps.last().map(|step| step.kind), Some(Kind::TailCall(_)))
@@ -247,6 +261,7 @@ impl<'s> Walk<'s> {
             }
             if !self.window.contains(address) {
                 self.window = world.window(address);
+                self.enter_window(world);
             }
             let target = self.record(world, address, &mut state);
             if let Some(pointer) =
@@ -302,6 +317,7 @@ impl<'s> Walk<'s> {
                 }
                 (Control::Trap, _) => self.body.steps[index].kind = Kind::Trap,
             }
+            self.note_guarded(index, &state);
             let Some(step) = self.body.steps.get(index).filter(|step| step.falls) else { return };
             address = step.end();
         }
@@ -387,8 +403,8 @@ impl<'s> Walk<'s> {
             formatted: None,
             x87: lifted.x87,
         });
-        let Body { steps, sketch, entry, reachable, mentions, .. } = &mut self.body;
-        if *reachable == 0 && mentions.len() == earlier_mentions && self.window.contains(*entry) {
+        let Body { steps, sketch, entry, ordinary, mentions, .. } = &mut self.body;
+        if *ordinary == 0 && mentions.len() == earlier_mentions && self.window.contains(*entry) {
             sketch.add_numbers(world, lifted, &steps[steps.len() - 1]);
         }
         target

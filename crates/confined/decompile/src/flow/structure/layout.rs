@@ -110,7 +110,7 @@ impl Layout {
         order
     }
 
-    fn common_dominator(&self, mut a: BlockId, mut b: BlockId) -> BlockId {
+    pub fn common_dominator(&self, mut a: BlockId, mut b: BlockId) -> BlockId {
         while a != b {
             let deeper = if self.depths[a] > self.depths[b] { &mut a } else { &mut b };
             *deeper = self.dominators[*deeper];

@@ -10,9 +10,8 @@ mod writer;
 use std::collections::{BTreeMap, BTreeSet};
 
 use program::Address;
-use program::syntax::Statement;
 
-use self::layout::{Choices, Layout};
+pub use self::layout::{Choices, Layout};
 use self::writer::Written;
 use super::effects::{Scope, weight};
 use super::graph::{Block, BlockId, Exit, Graph};
@@ -40,7 +39,7 @@ const REMEDIES: [Remedy; 10] = [
     copy_tails,
 ];
 
-pub fn statements(graph: Graph, scope: &Scope, entry: Address) -> Vec<Statement> {
+pub fn statements(graph: Graph, scope: &Scope, entry: Address) -> Written {
     let write = |attempt: &Attempt| {
         let layout = Layout::new(&attempt.graph, &attempt.choices, scope);
         let written = writer::write(&attempt.graph, &layout, scope, entry);
@@ -55,12 +54,12 @@ pub fn statements(graph: Graph, scope: &Scope, entry: Address) -> Vec<Statement>
         let mut next = attempt.clone();
         if remedy(&mut next, &layout, &written, scope) {
             let (new_layout, rewritten) = write(&next);
-            if rewritten.gotos.len() <= written.gotos.len() {
+            if rewritten.gotos.len() <= written.gotos.len() && rewritten.misfits.is_subset(&written.misfits) {
                 (attempt, layout, written) = (next, new_layout, rewritten);
             }
         }
     }
-    written.statements
+    written
 }
 
 /// Whether having it twice costs a reader less than a `goto` does.

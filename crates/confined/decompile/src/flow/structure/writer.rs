@@ -21,6 +21,8 @@ pub struct Written {
     pub gotos: Vec<Goto>,
     /// For each block, those that reach it by falling or by `break`.
     pub falls: BTreeMap<BlockId, Vec<BlockId>>,
+    /// The guards whose `try` has too much in it, or too little.
+    pub misfits: BTreeSet<usize>,
 }
 
 pub struct Goto {
@@ -139,6 +141,8 @@ impl Writer<'_> {
             Exit::Jump(to) => self.edge(id, *to, place, text),
             Exit::Branch(condition, targets) => self.branch(id, condition, *targets, place, text),
             Exit::Switch(value, cases, default) => self.switch(id, value, cases, *default, place, text),
+            Exit::Try(guard, handlers, body) => self.guarded(id, *guard, handlers, *body, place, text),
+            Exit::Throw(..) => unreachable!("each has become a `try`"),
             Exit::Return(value) => text.push(StatementKind::Return(value.clone()), block.end, false),
             Exit::Stop => text.falls = false,
         }
@@ -240,6 +244,32 @@ impl Writer<'_> {
         let kind = StatementKind::If { condition, then: first.statements, otherwise };
         text.push(kind, self.graph[id].end, first.falls || second.falls);
         text.statements.append(&mut second.statements);
+    }
+
+    /// The `try` ends with the last statement that it guards, unless a handler would then need a `goto`.
+    fn guarded(&mut self, id: BlockId, index: usize, handlers: &[BlockId], body: BlockId, place: Place, text: &mut Text) {
+        let (guard, inside) = (&self.scope.guards[index], Place { nesting: place.nesting + 1, ..place });
+        let mut all = Text::default();
+        self.edge(id, body, inside, &mut all);
+        let tallies = Vec::from_iter(all.statements.iter().map(|it| guard.tally(it)));
+        let mut end = tallies.iter().rposition(|it| it.own > 0).map_or(0, |last| last + 1);
+        let (own, foreign) = tallies[..end].iter().fold((0, 0), |sums, it| (sums.0 + it.own, sums.1 + it.foreign));
+        if foreign > 0 || own != guard.count_in(self.graph) {
+            self.written.misfits.insert(index);
+        }
+        let can_take_rest = tallies[end..].iter().all(|it| it.foreign == 0);
+        let onward = if can_take_rest { inside } else { Place { next: [None; 2], ..inside } };
+        let (mut clauses, mut any_falls) = (Vec::new(), false);
+        for (catch, to) in guard.catches.iter().zip(handlers) {
+            let mut handler = Text::default();
+            self.edge(id, *to, onward, &mut handler);
+            any_falls |= handler.falls;
+            clauses.push((catch.clone(), handler.statements));
+        }
+        end = if any_falls { all.statements.len() } else { end };
+        let mut rest = all.statements.split_off(end);
+        text.push(StatementKind::Try { body: all.statements, handlers: clauses }, None, all.falls || any_falls);
+        text.statements.append(&mut rest);
     }
 
     /// Without optimisation, the last `return;` is the function's end, and any other is the source's.

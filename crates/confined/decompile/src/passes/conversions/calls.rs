@@ -188,10 +188,11 @@ impl Converter<'_> {
         let word = self.typing.word;
         if matches!(
             intrinsic,
-            Intrinsic::SystemCall(_) | Intrinsic::Repeated(_) | Intrinsic::Other(_) | Intrinsic::VaStart
+            Intrinsic::SystemCall(_) | Intrinsic::Repeated(_) | Intrinsic::Other(_) | Intrinsic::VaStart | Intrinsic::Caught
         ) {
             let ty = match &intrinsic {
                 Intrinsic::Other(name) if name == "alloca" => Some(Type::Void.pointer()),
+                Intrinsic::Caught => Some(Type::Void.pointer()),
                 Intrinsic::SystemCall(_) => stated.as_ref().map(|_| Type::Signed(word)),
                 Intrinsic::Repeated(Repeated::Strlen) => stated.as_ref().map(|_| Type::Unsigned(word)),
                 Intrinsic::Repeated(Repeated::Memcmp) => stated.as_ref().map(|_| Type::Signed(4)),

@@ -36,6 +36,7 @@ impl Lowerer<'_, '_> {
             [on_stack, in_registers].map(|it| u128::from(self.on_stack(it.into())));
         let node = match (intrinsic, operands) {
             (Intrinsic::Trap, _) => Node::Trap,
+            (Intrinsic::Caught, _) => Node::Constant(0),
             (Intrinsic::SystemCall(known), _) => {
                 let number = Node::Constant(known.as_ref().map_or(u128::MAX, |it| it.1.into()));
                 return self.any_call(whole, (number, None), operands, stated);

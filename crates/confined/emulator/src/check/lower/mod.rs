@@ -199,6 +199,16 @@ impl Lowerer<'_, '_> {
                 self.block(otherwise, exits);
                 return self.arrive(end);
             }
+            // Nothing throws here, but a `goto` can lead into a handler.
+            StatementKind::Try { body, handlers } => {
+                let end = self.target();
+                self.block(body, exits);
+                for (_, handler) in handlers {
+                    self.code.steps.push(Step::Jump(end));
+                    self.block(handler, exits);
+                }
+                return self.arrive(end);
+            }
             StatementKind::While { condition, body } => {
                 return self.repeat([Some(condition), None], None, body);
             }
