@@ -10,8 +10,10 @@ Each table is sorted, so that it can be searched without being parsed. Its lines
     #TAG <tab> TARGETS:SIZE:TYPE NAME OFFSET,... ...   a structure, or with `u` before SIZE a union
     %GROUP <tab> TARGETS:NAME=VALUE/MASK,... ...       named constants, in hex; a flag has no mask
     NAME <tab> FLAGS <tab> TYPE <tab> TYPE NAME,...    a function; a `%GROUP` may follow a NAME
+    @NAME <tab> BASE <tab> NAME:TYPE:TYPE,... ...      a COM interface, and the methods that it adds
+    @BYTES <tab> NAME                                  a GUID, in hex
 
-The middle two have a field for each set of TARGETS that agree, whose names are joined by `+`.
+Structures and groups have a field for each set of TARGETS that agree, whose names are joined by `+`.
 
 A TYPE is a base, then `*` for each pointer and `[N]` for each array. A base is a typedef, `#TAG` for a structure,
 `void`, `bool`, `char`, `wchar`, `code`, or `i`, `u` or `f` with a size in bytes or `P` for a
@@ -26,6 +28,7 @@ import sysconfig
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import interfaces
 import layouts
 from clang.cindex import Cursor, CursorKind, Diagnostic, Index, Type, TypeKind, conf
 from layouts import SIGNED, SIMPLE, UNSIGNED
@@ -71,6 +74,7 @@ UNIX_RUNTIME = """
     void *__cxa_allocate_exception(size_t size);
     void __cxa_free_exception(void *exception);
     void *__cxa_begin_catch(void *exception);
+    void *__cxa_get_exception_ptr(void *exception);
     void __cxa_end_catch(void);
     int __cxa_guard_acquire(void *guard);
     void __cxa_guard_release(void *guard);
@@ -241,6 +245,26 @@ class Table:
             if name not in self.lines or "noreturn" in line:
                 self.lines[name] = line
 
+    def method(self, member: Cursor) -> str:
+        """One of a COM interface, without its object. It has only its name if the table cannot express it."""
+        function = member.type.get_pointee()
+        declared = [it for it in member.get_children() if it.kind == CursorKind.PARM_DECL]
+        result = re.match(r"\w+ \(", member.type.spelling)
+        try:
+            parameters = ",".join(self.spell(it.type) for it in declared[1:])
+            is_status = result and result[0] == "HRESULT ("
+            returned = "HRESULT" if is_status else self.spell(function.get_canonical().get_result())
+        except UnsupportedError:
+            return str(member.spelling)
+        return f"{member.spelling}:{returned}:{parameters}"
+
+    def read_interfaces(self, options: list[str]) -> None:
+        """Adds every interface and GUID."""
+        unit = layouts.parse(including(interfaces.HEADERS), [*options, *COMMON])
+        methods = {name: [self.method(it) for it in own] for name, own in interfaces.tables(unit).items()}
+        lines = interfaces.with_bases(methods) | interfaces.guids(unit)
+        self.lines |= {f"@{key}": line for key, line in lines.items()}
+
     def read(self, headers: str, extra: str, options: list[str]) -> None:
         """Adds every function that the headers declare."""
         source = including(headers) + extra
@@ -335,13 +359,18 @@ def write_windows() -> None:
     ]
     table.read(WINDOWS_HEADERS, WINDOWS_RUNTIME, ["--target=i686-w64-mingw32", *options])
     table.read(WINDOWS_SECOND_UNIT, "", ["--target=i686-w64-mingw32", *options])
+    table.read_interfaces(["--target=i686-w64-mingw32", *options])
+    records = {it for it in table.named("#") if f"@{it}" not in table.lines}
     by_target = {}
     for name, triple in {"32": "i686-w64-mingw32", "64": "x86_64-w64-mingw32"}.items():
         by_target[name] = {f"%{group}": groups[f"%{group}"] for group in sorted(table.named("%"))}
-        for headers in (WINDOWS_SECOND_UNIT, WINDOWS_HEADERS):
+        for headers in (interfaces.HEADERS, WINDOWS_SECOND_UNIT, WINDOWS_HEADERS):
             unit = layouts.parse(including(headers), [f"--target={triple}", *options, *COMMON])
-            by_target[name] |= layouts.Records(unit, table.named("#")).lines
-    table.lines |= layouts.merge(by_target)
+            by_target[name] |= layouts.Records(unit, records).lines
+    is_com = re.compile(r"#(\w+?)(Vtbl)?")
+    for key, line in layouts.merge(by_target).items():
+        if not ((found := is_com.fullmatch(key)) and f"@{found[1]}" in table.lines):
+            table.lines[key] = line
     table.write("windows.tsv")
 
 

@@ -56,5 +56,5 @@ pub use references::References;
 pub use revision::Revision;
 pub use types::{
     Bits, Constant, Declarations, DeclaredFunction, Definition, Field, FrameBase, FunctionType, Local,
-    Parameter, Prototype, Provided, Qualifiers, Type,
+    Parameter, Prototype, Provided, Qualifiers, RegisterLocal, Type,
 };

@@ -29,6 +29,8 @@ pub struct Plan {
     pub locals: Vec<StackVariable>,
     /// The types that people and agents have given its variables.
     pub typed: Vec<(VariableId, Type)>,
+    /// The names that debug information or its symbol gives its variables, by their definitions.
+    pub described: BTreeMap<VariableId, String>,
     /// The pairs of them that they have given one name.
     pub joined: Vec<[VariableId; 2]>,
     /// The names that they have given its numbers. Those for one instruction come first.

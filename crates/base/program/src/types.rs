@@ -360,6 +360,16 @@ pub struct DeclaredFunction {
     /// Unknown where the compiler has departed from the declaration.
     pub prototype: Prototype,
     pub locals: Vec<Local>,
+    pub in_registers: Vec<RegisterLocal>,
+}
+
+/// A variable that lives in registers.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct RegisterLocal {
+    pub name: String,
+    pub ty: Type,
+    /// Each register, and the code that finds it there.
+    pub places: Vec<(u8, crate::Span)>,
 }
 
 /// How a library's function is called, going by the library itself.

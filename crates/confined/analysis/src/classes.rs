@@ -1,5 +1,6 @@
 //! C++ classes and their virtual tables, from run-time type information in GCC's and MSVC's forms.
-//! Without that, GCC's and clang's tables are known by the two zeros before their methods.
+//! Without that, GCC's and clang's tables are known by the two zeros before their methods, and MSVC's by the code's taking
+//! the address of a row of functions.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -40,6 +41,7 @@ pub fn find(world: &Known, references: &[Reference], taken: &[Address]) -> Vec<C
         reader.itanium_table(pointer);
     }
     let is_cxx = |name: &str| ["_Znw", "_ZdlPv"].iter().any(|it| name.starts_with(it));
+    let is_msvc_cxx = |name: &str| ["??2@", "??3@", "_purecall", "__CxxFrameHandler"].iter().any(|it| name.starts_with(it));
     let mut names = world
         .memory
         .image
@@ -49,6 +51,8 @@ pub fn find(world: &Known, references: &[Reference], taken: &[Address]) -> Vec<C
         .chain(world.hints.symbols.iter().map(|it| &it.name));
     if (!is_pe && !reader.classes.is_empty()) || names.any(|it| is_cxx(it)) {
         reader.tables_without_types(taken);
+    } else if is_pe && (!reader.classes.is_empty() || world.memory.image.imports.iter().any(|it| is_msvc_cxx(&it.name))) {
+        reader.msvc_tables_without_types(taken);
     }
     let mut classes: Vec<_> = reader.classes.into_values().collect();
     classes.sort_by(|a, b| a.name.cmp(&b.name));
@@ -174,11 +178,29 @@ impl Reader<'_, '_> {
                 .map_or(usize::MAX, |it| it + 1);
             table.methods.truncate(next.saturating_sub(2).min(zeros));
             if table.methods.iter().any(|it| it.0 != 0) {
-                let name = format!("class_{:x}", start.0);
-                self.classes
-                    .insert(*start, Class { name, address: *start, bases: Vec::new(), tables: vec![table] });
+                self.add_without_type(table);
             }
         }
+    }
+
+    /// Nothing lies between two of them, so each ends where the code takes the next address.
+    fn msvc_tables_without_types(&mut self, taken: &[Address]) {
+        let typed = BTreeSet::from_iter(self.classes.values().flat_map(|it| &it.tables).map(|it| it.address));
+        for (index, start) in taken.iter().enumerate().filter(|it| !typed.contains(it.1)) {
+            let (world, image) = (self.world, self.world.memory.image);
+            let may_be = start.0.is_multiple_of(self.word) && image.is_constant(*start) && !world.is_metadata(*start) && image.import_at(*start).is_none();
+            let Some(mut table) = may_be.then(|| self.table(*start, 0)).flatten().filter(|_| self.classes.len() < MAX_CLASSES) else { continue };
+            let room = taken.get(index + 1).map_or(usize::MAX, |next| ((*next - *start) / self.word) as usize);
+            table.methods.truncate(table.methods.iter().position(|it| it.0 == 0).unwrap_or(room).min(room));
+            if table.methods.len() > 1 {
+                self.add_without_type(table);
+            }
+        }
+    }
+
+    fn add_without_type(&mut self, table: VirtualTable) {
+        let (address, name) = (table.address, format!("class_{:x}", table.address.0));
+        self.classes.insert(address, Class { name, address, bases: Vec::new(), tables: vec![table] });
     }
 
     fn table(&self, address: Address, offset: u64) -> Option<VirtualTable> {

@@ -9,6 +9,7 @@
 mod activity;
 mod changes;
 mod classes;
+mod com;
 mod discover;
 mod exceptions;
 mod flow;
@@ -19,6 +20,7 @@ mod isa;
 mod kept;
 mod leftovers;
 mod library;
+mod mangled;
 mod names;
 mod plan;
 mod pointers;

@@ -164,6 +164,15 @@ pub fn collect(world: &Known, recognised: &[(Address, String)], earlier: &[Name]
 pub fn display_name(symbol: &str) -> String {
     let text = demangle(symbol).unwrap_or_else(|| symbol.to_owned());
     let text = if text != symbol || text.contains("::") { abridge(&text) } else { text };
+    identifier(text)
+}
+
+/// The same for a class, from its whole name.
+pub fn class_name(whole: &str) -> String {
+    identifier(abridge(&whole.replace("(anonymousnamespace)::", "")))
+}
+
+fn identifier(text: String) -> String {
     // Go writes a method as `package.(*Type).name`.
     let text = if text.contains(".(*") { text.replace(".(*", ".").replace(").", ".") } else { text };
     let mut name = String::with_capacity(text.len());
@@ -194,6 +203,17 @@ fn demangle(symbol: &str) -> Option<String> {
     let parsed = cpp_demangle::Symbol::new(symbol).ok().filter(|_| symbol.starts_with("_Z"))?;
     let mut text = Capped(String::new());
     parsed.structured_demangle(&mut text, &options).ok().map(|()| text.0)
+}
+
+/// A C++ function's name with its scopes and template arguments, and then all of its heading.
+pub fn demangle_whole(symbol: &str) -> Option<[String; 2]> {
+    let name = demangle(symbol).filter(|_| demangle_rust(symbol).is_none())?;
+    if symbol.starts_with('?') {
+        return Some([name, msvc_demangler::demangle(symbol, msvc_demangler::DemangleFlags::COMPLETE).ok()?]);
+    }
+    let (mut whole, options) = (Capped(String::new()), cpp_demangle::DemangleOptions::new().no_return_type());
+    cpp_demangle::Symbol::new(symbol).ok()?.structured_demangle(&mut whole, &options).ok()?;
+    Some([name, whole.0])
 }
 
 fn demangle_rust(symbol: &str) -> Option<String> {

@@ -9,6 +9,9 @@ use program::{Arch, Constant, Definition, Field, Image, Parameter, Platform, Pro
 const UNIX: &str = include_str!("../data/unix.tsv");
 const WINDOWS: &str = include_str!("../data/windows.tsv");
 
+/// What the keys of all lines but those of functions start with.
+const SIGNS: [char; 4] = ['=', '#', '%', '@'];
+
 /// How the names of C++ and interpreter functions that never return begin.
 const NEVER_RETURN: &[&str] = &[
     "_ZSt9terminatev",
@@ -52,6 +55,11 @@ fn table(image: &Image) -> &'static str {
     }
 }
 
+/// The line of a COM interface, or of a GUID.
+pub fn com_line(image: &Image, key: &str) -> Option<&'static str> {
+    lookup(table(image), &format!("@{key}"))
+}
+
 fn function(image: &Image, name: &str) -> Option<&'static str> {
     // Newer glibc renames the functions that C23 changed.
     let name = name.strip_prefix("__isoc23_").unwrap_or(name);
@@ -63,7 +71,7 @@ fn function(image: &Image, name: &str) -> Option<&'static str> {
     kernel
         .or_else(|| listed(name))
         .or_else(|| outer.and_then(listed))
-        .filter(|_| !name.starts_with(['=', '#', '%']))
+        .filter(|_| !name.starts_with(SIGNS))
 }
 
 /// The name of every function that has a prototype here, on any platform.
@@ -72,7 +80,7 @@ pub fn system_functions() -> impl Iterator<Item = &'static str> {
         .lines()
         .chain(UNIX.lines())
         .filter_map(|line| line.split('\t').next())
-        .filter(|name| !name.starts_with(['=', '#', '%']))
+        .filter(|name| !name.starts_with(SIGNS))
 }
 
 fn flags(fields: &str) -> impl Iterator<Item = &str> {
@@ -239,7 +247,7 @@ pub fn typedef(image: &Image, name: &str) -> Option<Type> {
     lookup(table(image), &format!("={name}")).and_then(|_| parse_type(image, name))
 }
 
-fn parse_type(image: &Image, text: &str) -> Option<Type> {
+pub fn parse_type(image: &Image, text: &str) -> Option<Type> {
     if let Some((inner, count)) = text.strip_suffix(']').and_then(|text| text.rsplit_once('[')) {
         return Some(Type::Array(Box::new(parse_type(image, inner)?), count.parse().ok()?));
     }
@@ -274,7 +282,7 @@ mod tests {
         for platform in [Platform::Unix, Platform::Windows] {
             let image = Image::new(program::Format::Elf, Arch::X86_64, platform);
             let names = table(&image).lines().filter_map(|line| line.split('\t').next());
-            let functions: Vec<_> = names.filter(|name| !name.starts_with(['=', '#', '%'])).collect();
+            let functions: Vec<_> = names.filter(|name| !name.starts_with(SIGNS)).collect();
             assert!(functions.len() > 1000);
             for name in functions {
                 assert_ne!(by_name(&image, name), Prototype::Unknown, "{name}");

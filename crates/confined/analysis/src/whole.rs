@@ -245,7 +245,8 @@ fn name(
     runtime: &Runtime,
     kept: Option<&Kept>,
 ) -> (Vec<Class>, Vec<Name>, u64) {
-    let sources = (&known.hints.symbols, known.memory.image.imports.len(), runtime);
+    let guids = crate::com::names(known.memory, taken);
+    let sources = (&known.hints.symbols, known.memory.image.imports.len(), runtime, &guids);
     let from = crate::digest(&sources);
     let classes =
         kept.and_then(Kept::classes).map_or_else(|| classes::find(known, in_data, taken), <[_]>::to_vec);
@@ -258,6 +259,7 @@ fn name(
     recognised.retain(|(address, _)| name_of(address).is_none());
     recognised.extend(runtime.functions.keys().filter_map(|entry| Some((*entry, name_of(entry)?))));
     recognised.extend(runtime.names.iter().filter(|it| name_of(&it.0).is_none()).cloned());
+    recognised.extend(guids);
     let mut names = names::collect(known, &recognised, earlier.map_or(&[], |it| &it.facts.names));
     names::move_to_stubs(&mut names, &runtime.indirect);
     (classes, names, from)

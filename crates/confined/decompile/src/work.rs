@@ -58,10 +58,11 @@ impl<'w> Work<'w> {
         id.stack_offset().filter(|offset| *offset < self.image.arch.stack_bias() && !is_parameter)
     }
 
-    /// Whether a person or debug information has given it its type.
+    /// Whether a person or debug information has given it its type or its name.
     pub fn is_stated(&self, variable: usize) -> bool {
         let Variable { id, aliases, .. } = &self.variables[variable];
         self.plan.typed.iter().any(|it| it.0 == *id || aliases.contains(&it.0))
+            || aliases.iter().any(|it| self.plan.described.contains_key(it))
             || self.plan.locals.iter().any(|it| Some(it.offset) == id.stack_offset())
     }
 

@@ -83,8 +83,7 @@ public:
     prototype.copy(fresh);
   }
 
-  // Where the core finds the function's parameters by itself, those that are known to be pointers get their
-  // types once it has.
+  // Where the core finds the function's parameters by itself, those whose types are known get them once it has.
   int typeFoundParameters(g::Funcdata &data) {
     const Function *own = context.callee(data.getAddress());
     if (own == nullptr || !data.hasTypeRecoveryStarted() || data.getFuncProto().isInputLocked())
@@ -93,7 +92,7 @@ public:
     for (const Value &parameter : own->parameters) {
       g::ParameterPieces placed = place(parameter);
       g::Varnode *input = data.findVarnodeInput(placed.type->getSize(), placed.addr);
-      if (placed.type->getMetatype() == g::TYPE_PTR && input != nullptr && !input->isTypeLock())
+      if (isTelling(*placed.type) && input != nullptr && !input->isTypeLock())
         changes += input->updateType(placed.type, true, true) ? 1 : 0;
     }
     return changes;
@@ -127,6 +126,10 @@ private:
   g::Architecture &arch;
   const Context &context;
   Types types;
+
+  static bool isTelling(const g::Datatype &type) {
+    return type.getMetatype() == g::TYPE_PTR || type.getMetatype() == g::TYPE_INT || type.getMetatype() == g::TYPE_UINT;
+  }
 
   g::Address at(uint64_t address) const { return {arch.getDefaultCodeSpace(), address}; }
 
@@ -170,7 +173,7 @@ private:
       g::ParameterPieces placed = place(function.parameters[slot]);
       bool isGiven = context.job->fixes_parameters && function.address == context.job->entry &&
                      placed.type->getMetatype() != g::TYPE_UNKNOWN;
-      isGiven |= placed.type->getMetatype() == g::TYPE_FLOAT || placed.type->getMetatype() == g::TYPE_PTR;
+      isGiven |= placed.type->getMetatype() == g::TYPE_FLOAT || isTelling(*placed.type);
       placed.flags = isGiven ? g::ParameterPieces::typelock : 0;
       prototype.setParam(static_cast<g::int4>(slot), "", placed);
     }

@@ -123,7 +123,10 @@ pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
     super::adoption::Adopted::find(world, facts, plan).apply_to_symbols(plan);
     plan.locals = locals(world, body);
     plan.locals.extend(start_of_saved_registers(world, plan));
+    let interfaces = world.stated.outside.inferred.locals.get(&body.entry).into_iter().flatten().filter(|it| it.0 < 0);
+    plan.locals.extend(interfaces.map(|(offset, ty)| StackVariable { name: String::new(), offset, ty }));
     plan.typed = stated::variable_types(&world.stated, body.entry);
+    super::described::add(world, body, plan);
     plan.joined = stated::joined_variables(&world.stated, body.entry);
     let types = plan
         .functions

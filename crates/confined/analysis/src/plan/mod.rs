@@ -4,6 +4,7 @@
 mod adoption;
 mod calls;
 mod declared;
+mod described;
 mod divisions;
 mod frame;
 mod handlers;

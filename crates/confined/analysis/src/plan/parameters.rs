@@ -48,7 +48,7 @@ pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
     // A correction or a patch can have changed what the function takes.
     let is_word = |slot: &Slot| !slot.float && slot.size == world.abi.word;
     let fits =
-        |(storage, _): &&(Storage, Type)| parameters.iter().any(|it| it.storage == *storage && is_word(it));
+        |(storage, ty): &&(Storage, Type)| parameters.iter().any(|it| it.storage == *storage && !it.float && u64::from(it.size) == ty.size(world.abi.word, &|_| 0));
     let receiver = world.declarations.receivers.get(&entry).filter(|_| world.abi.has_many_results);
     let receiver = receiver.map(|ty| (Storage::Register(world.abi.integer_arguments[0]), ty.clone()));
     callee.parameter_types.extend(

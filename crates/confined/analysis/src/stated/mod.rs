@@ -120,6 +120,7 @@ impl Outside for Sources<'_> {
         let own = self.declarations.types.get(name).cloned().or_else(|| self.inferred.types.get(name));
         own.or_else(|| prototypes::definition(self.image, name))
             .or_else(|| crate::std_string::definition(self.image, name))
+            .or_else(|| crate::com::definition(self.image, name))
     }
 
     fn suggest(&self, name: &str, added: &[&str]) -> Option<String> {

@@ -67,12 +67,14 @@ pub struct Class {
     pub element: u32,
     /// Some of its values point into the middle of something else.
     pub is_inner: bool,
+    /// See [`super::evidence::Shared::Class`].
+    pub name: Option<u32>,
 }
 
 impl Class {
     /// It says nothing of what it points to, as with `void *`.
     pub fn is_opaque(&self) -> bool {
-        self.members.is_empty() && self.stated.is_empty()
+        self.members.is_empty() && self.stated.is_empty() && self.name.is_none()
     }
 
     pub fn is_number(&self) -> bool {
@@ -88,7 +90,7 @@ impl Class {
 
     /// Enough is known of it to tell it from other types.
     pub fn is_telling(&self) -> bool {
-        self.members.len() > 1 || !self.stated.is_empty()
+        self.members.len() > 1 || !self.stated.is_empty() || self.name.is_some()
     }
 
     /// Any structure of words fits an array too. But code seldom goes far into an array by fixed offsets.
@@ -256,6 +258,7 @@ impl Classes {
         let class = self.get_mut(kept);
         class.is_pointer |= gone.is_pointer;
         class.is_inner |= gone.is_inner;
+        class.name = class.name.or(gone.name);
         class.numbers += gone.numbers;
         class.starts_low |= gone.starts_low;
         class.steps = gcd(class.steps, gone.steps);
@@ -297,12 +300,13 @@ impl Classes {
                 && other.extent() > 2 * own.extent() + 32;
             let is_no_element = own.element >= 8 && other.element == 0 && other.reaches_far_past(own.element);
             is_other_kind
+                || (own.name.is_some() && (other.is_number() || other.stated().is_some() || other.steps == 1))
                 || is_part
                 || is_no_element
                 || (own.is_number() && !other.is_opaque())
                 || (own.element > 0 && other.element > 0 && own.element != other.element)
         };
-        if excludes(a, b) || excludes(b, a) {
+        if a.name.zip(b.name).is_some_and(|(a, b)| a != b) || excludes(a, b) || excludes(b, a) {
             return false;
         }
         let element = a.element.max(b.element) as i32;

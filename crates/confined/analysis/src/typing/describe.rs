@@ -5,8 +5,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use program::{Definition, Facts, Field, Type};
 use rustc_hash::FxHashMap;
 
-use super::Inferred;
+use super::{Headings, Hint, Inferred};
 use super::classes::{Class, Classes, Member};
+use super::containers::{self, Container, Containers};
 use super::evidence::{Node, Shared};
 use super::solve::{Constraints, Solver};
 use super::tables::Room;
@@ -26,11 +27,16 @@ struct Describer<'d> {
     parts: FxHashMap<Node, BTreeSet<i32>>,
     /// The roots of virtual tables.
     tables: BTreeSet<Node>,
+    headings: &'d Headings,
+    containers: Containers<'d>,
+    /// The name of the vector of each type, by that type's spelling.
+    vectors: BTreeMap<String, String>,
 }
 
 pub fn all(
     solver: &Solver,
     constraints: &Constraints,
+    headings: &Headings,
     room: &Room,
     world: &World,
     facts: &Facts,
@@ -40,9 +46,10 @@ pub fn all(
     for flow in solver.moves.iter().filter(|it| it.offset > 0) {
         parts.entry(solver.classes.root(flow.from)).or_default().insert(flow.offset);
     }
-    let (names, taken, undefined, types) = Default::default();
+    let (names, undefined, types) = Default::default();
+    let taken = BTreeSet::from_iter(world.declarations.types.keys().cloned());
     let tables = constraints.dispatched.iter().map(|it| solver.classes.root(it.1)).collect();
-    let mut describer = Describer { solver, names, taken, undefined, types, parts, tables };
+    let mut describer = Describer { solver, names, taken, undefined, types, parts, tables, headings, containers: Containers::of(facts, &solver.classes, headings), vectors: BTreeMap::new() };
     let (mut parameters, mut results) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     let (mut variables, mut starts) = (BTreeMap::new(), Vec::new());
     for &(key, node) in shared {
@@ -54,7 +61,18 @@ pub fn all(
             }
             continue;
         }
-        let Some(ty) = describer.pointer(node, 0) else { continue };
+        let hinted = match key {
+            Shared::Class(_) => continue,
+            Shared::Parameter(function, storage) => headings.hints.get(&function).and_then(|all| all.iter().find(|it| it.0 == storage)),
+            _ => None,
+        };
+        let ty = match hinted.map(|it| &it.1) {
+            Some(Hint::Type(ty)) if ty.pointee().is_none() => continue,
+            Some(Hint::Type(ty)) if ty.layers().all(|it| *it != Type::Void) => Some(ty.clone()),
+            Some(Hint::Class(number)) => constraints.nodes.get(&Shared::Class(*number)).and_then(|it| describer.pointer(*it, 0)),
+            _ => describer.pointer(node, 0),
+        };
+        let Some(ty) = ty else { continue };
         match key {
             Shared::Parameter(function, storage) => {
                 parameters.entry(function).or_default().push((storage, ty))
@@ -67,6 +85,13 @@ pub fn all(
             }
             _ => {}
         }
+    }
+    for (function, hints) in headings.hints.iter().filter(|it| facts.function(*it.0).is_some()) {
+        let number = |(storage, hint): &(_, Hint)| match hint {
+            Hint::Type(ty @ (Type::Signed(_) | Type::Unsigned(_))) => Some((*storage, ty.clone())),
+            _ => None,
+        };
+        parameters.entry(*function).or_default().extend(hints.iter().filter_map(number));
     }
     let mut received = BTreeMap::new();
     for &(node, site, callee) in &constraints.received {
@@ -94,6 +119,8 @@ pub fn all(
         parameters: parameters.into(),
         results: results.into(),
         received: received.into(),
+        objects: headings.objects.clone().into(),
+        locals: super::outputs::on_stack(&solver.classes, constraints, &facts.image).into(),
         variables,
         tables,
         ..Inferred::default()
@@ -161,6 +188,9 @@ impl Describer<'_> {
         if !class.is_pointer || class.is_number() {
             return None;
         }
+        if let Some(whole) = self.containers.whole(root).filter(|_| stars < MAX_STARS) {
+            return Some(self.container(whole, stars + 1).pointer());
+        }
         let members = chosen(class);
         let is_bytes = members.iter().all(|it| it.size == 1);
         let is_array = |first: &Member| {
@@ -173,6 +203,10 @@ impl Describer<'_> {
             class.element == 1 || class.steps == 1 || members.iter().any(|it| it.size == 1 && it.stride > 0);
         let is_virtual = self.tables.contains(&root) || self.has_table(&members);
         let pointee = match (class.stated(), members.first()) {
+            _ if let Some(number) = class.name => {
+                let name = self.unique(crate::names::class_name(&self.headings.classes[number as usize]));
+                self.add_structure(root, name)
+            }
             // It is a stream to some callers and a buffer to others.
             (Some(stated), _) if goes_through_bytes && matches!(stated.plain(), Type::Record(_)) => {
                 Type::Void
@@ -196,12 +230,34 @@ impl Describer<'_> {
             }
             _ => {
                 let name = self.name(&members);
-                self.names.insert(root, name.clone());
-                self.undefined.push(root);
-                Type::Record(name)
+                self.add_structure(root, name)
             }
         };
         Some(pointee.pointer())
+    }
+
+    fn add_structure(&mut self, root: Node, name: String) -> Type {
+        self.names.insert(root, name.clone());
+        self.undefined.push(root);
+        Type::Record(name)
+    }
+
+    /// The instances of a template have one name, but for a number.
+    fn unique(&mut self, name: String) -> String {
+        let mut numbered = [name.clone()].into_iter().chain((2..).map(|it| format!("{name}_{it}")));
+        numbered.find(|it| self.taken.insert(it.clone())).unwrap_or(name)
+    }
+
+    fn container(&mut self, container: Container, stars: usize) -> Type {
+        let Container::Vector(elements) = container else { return Type::Record(crate::std_string::MICROSOFTS.into()) };
+        let pointer = elements.and_then(|it| self.pointer(it, stars)).unwrap_or(Type::Void.pointer());
+        let element = cdecl::declare(pointer.pointee().unwrap_or(&Type::Void), "");
+        if !self.vectors.contains_key(&element) {
+            let name = self.unique(crate::names::class_name(&format!("std::vector_{}", element.replace('*', " ptr").replace("::", " "))));
+            self.types.insert(name.clone(), containers::vector(&pointer, self.solver.word));
+            self.vectors.insert(element.clone(), name);
+        }
+        Type::Record(self.vectors[&element].clone())
     }
 
     fn pointer_to_structure(&mut self, node: Node) -> Option<Type> {
@@ -232,7 +288,15 @@ impl Describer<'_> {
         let (is_table, has_table, word) =
             (self.tables.contains(&root), self.has_table(&members), self.solver.word);
         let mut definition = self.record(members, &parts, element);
-        if let Definition::Record { fields, .. } = &mut definition {
+        if let Definition::Record { fields, size, .. } = &mut definition {
+            for (offset, container) in self.containers.inside(root) {
+                let (span, ty) = (offset as u32..(offset + container.size(word)) as u32, self.container(container, 0));
+                let is_edge = |place: u32| place == *size || fields.iter().any(|it| it.offset == place);
+                if is_edge(span.start) && is_edge(span.end) {
+                    fields.retain(|it| !span.contains(&it.offset));
+                    fields.insert(fields.partition_point(|it| it.offset < span.start), field("field", offset, ty));
+                }
+            }
             for field in fields.iter_mut().filter(|it| it.ty.pointee().is_some()) {
                 if is_table && field.ty.pointee().is_some_and(Type::is_function) {
                     field.name = format!("virtual_{}", field.offset / u32::from(word));

@@ -14,6 +14,18 @@ pub enum Shared {
     Variable(Address),
     /// This address itself.
     Object(Address),
+    /// A pointer to the C++ class that has this number in [`super::Headings`].
+    Class(u32),
+}
+
+/// A word that a call may have written, and that may then be one of COM's interfaces.
+#[derive(Clone)]
+pub struct Output {
+    pub value: Node,
+    /// The function, and the place on its stack.
+    pub slot: Option<(Address, i32)>,
+    /// Unless a GUID has said what it is: the object, the method's offset in its table, and the argument's position.
+    pub method: Option<(Node, i32, usize)>,
 }
 
 /// Some bytes that a pointer leads to.
@@ -85,4 +97,5 @@ pub struct Evidence {
     pub dispatched: Vec<(Node, Node, i32)>,
     /// The results of calls, each with its instruction and its callee.
     pub received: Vec<(Node, Address, Address)>,
+    pub outputs: Vec<Output>,
 }

@@ -12,9 +12,13 @@ use serde::{Deserialize, Serialize};
 #[derive(Default, Serialize, Deserialize)]
 pub struct Inferred {
     pub types: Encoded<String, Definition>,
-    /// By their functions. Only pointers are here.
+    /// By their functions. Only pointers are here, and the numbers whose types a symbol gives.
     pub parameters: Encoded<Address, Vec<(Storage, Type)>>,
     pub results: Encoded<Address, Type>,
+    /// Where each C++ method has its object.
+    pub objects: Encoded<Address, Storage>,
+    /// The places on a function's stack that hold COM's interfaces.
+    pub locals: Encoded<Address, Vec<(i32, Type)>>,
     /// What single calls get from a function that can return any structure, as `malloc` does, and single loads from a
     /// member that can point to any. By their instructions.
     pub received: Encoded<Address, Type>,

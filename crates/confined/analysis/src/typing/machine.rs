@@ -183,6 +183,39 @@ impl<'m> Machine<'m> {
         }
     }
 
+    /// The data that a value is the address of.
+    pub fn object_address(&self, value: Value) -> Option<Address> {
+        let Value::Word { node, offset: 0, stride: 0 } = value else { return None };
+        self.uses[node as usize].is_object.then_some(())?;
+        self.evidence.shared.iter().find_map(|it| if let (true, Shared::Object(address)) = (it.0 == node, it.1) { Some(address) } else { None })
+    }
+
+    /// A word that lies at an offset from a pointer, though no instruction here accesses it.
+    pub fn word_in(&mut self, base: Node, offset: i32, site: Address) -> Node {
+        let value = self.node();
+        self.uses[base as usize].is_needed = true;
+        self.evidence.accesses.push(Access {
+            base,
+            offset,
+            stride: 0,
+            size: self.abi.word,
+            is_exact: false,
+            is_float: false,
+            is_signed: false,
+            is_unsigned: false,
+            value: Some(value),
+            site,
+        });
+        value
+    }
+
+    /// Its offset, if what is called comes from the table that the object starts with.
+    pub fn virtual_slot(&self, called: Value, object: Value) -> Option<i32> {
+        let read = |node: Node| Some(&self.evidence.accesses[self.uses[node as usize].origin? as usize]);
+        let slot = read(called.node()?)?;
+        read(slot.base).filter(|table| Value::of(table.base) == object && table.offset == 0).map(|_| slot.offset)
+    }
+
     /// The object of a virtual call is left out, since each target takes it for a class of its own.
     pub fn pass_to_pointer(&mut self, called: Node, storage: Storage, argument: Node) {
         let read = |node: Node| Some(&self.evidence.accesses[self.uses[node as usize].origin? as usize]);
@@ -479,20 +512,8 @@ impl<'m> Machine<'m> {
             let Some(&base) = self.objects.get(&place).filter(|_| self.uses[held as usize].is_needed) else {
                 continue;
             };
-            let value = self.node();
+            let value = self.word_in(base, 0, site);
             self.flow(Value::of(held), value, Way::Memory);
-            self.evidence.accesses.push(Access {
-                base,
-                offset: 0,
-                stride: 0,
-                size: self.abi.word,
-                is_exact: false,
-                is_float: false,
-                is_signed: false,
-                is_unsigned: false,
-                value: Some(value),
-                site,
-            });
         }
     }
 

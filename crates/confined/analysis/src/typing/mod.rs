@@ -9,12 +9,15 @@
 
 mod alike;
 mod classes;
+mod containers;
 mod describe;
 mod evidence;
+mod headings;
 mod inferred;
 mod likeness;
 mod machine;
 mod observe;
+mod outputs;
 mod parts;
 mod solve;
 mod tables;
@@ -23,6 +26,7 @@ mod targets;
 use program::{Address, Facts, Prototype, Returns, Storage, Type};
 use rustc_hash::FxHashMap;
 
+use self::headings::Headings;
 pub use self::inferred::Inferred;
 use crate::flow::{Walk, World};
 
@@ -39,12 +43,22 @@ pub struct Interface {
     /// The same for a result.
     result: Option<Option<Type>>,
     preserves: u64,
+    hints: Vec<(Storage, Hint)>,
+}
+
+/// What a C++ symbol says of a parameter.
+#[derive(Clone)]
+enum Hint {
+    Type(Type),
+    /// See [`evidence::Shared::Class`].
+    Class(u32),
 }
 
 type Interfaces = FxHashMap<Address, Interface>;
 
-fn interface(world: &World, facts: &Facts, address: Address) -> Interface {
-    let callee = crate::plan::callee(world, facts, address);
+fn interface(world: &World, facts: &Facts, headings: &Headings, address: Address) -> Interface {
+    let (callee, address) = (crate::plan::callee(world, facts, address), crate::plan::behind_thunks(facts, address));
+    let hints = headings.hints.get(&address).filter(|_| !matches!(callee.prototype, Prototype::Declared { .. }));
     let is_word = |it: &program::Slot| !it.float && it.size == world.abi.word;
     let (parameters, result) = match callee.prototype {
         Prototype::Declared { result, parameters, .. } => {
@@ -59,7 +73,8 @@ fn interface(world: &World, facts: &Facts, address: Address) -> Interface {
         Prototype::Unknown => (Vec::new(), None),
     };
     Interface {
-        address: crate::plan::behind_thunks(facts, address),
+        address,
+        hints: hints.cloned().unwrap_or_default(),
         parameters,
         result,
         preserves: callee.preserves,
@@ -74,7 +89,8 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
     let addresses =
         facts.functions.iter().map(|it| it.entry).chain(facts.image.imports.iter().map(|it| it.slot));
     let addresses = Vec::from_iter(addresses);
-    let interfaces = world.map(&addresses, |world, address| (*address, interface(world, facts, *address)));
+    let headings = Headings::read(world, facts);
+    let interfaces = world.map(&addresses, |world, address| (*address, interface(world, facts, &headings, *address)));
     let interfaces = Interfaces::from_iter(interfaces);
 
     let mut constraints = solve::Constraints::new(world.abi.word);
@@ -90,6 +106,9 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
     // C's tables of functions are called in the same way.
     constraints.dispatched.retain(|_| !facts.classes.is_empty());
     let mut solved = constraints.solve();
+    if outputs::follow(&mut solved.classes, &mut constraints, &facts.image) {
+        solved = constraints.solve();
+    }
     solved
         .classes
         .drop_misfits(|ty, it| crate::stated::may_have(&world.stated, ty, it.offset.into(), it.size));
@@ -98,5 +117,5 @@ pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
     let targets = targets::Targets::find(&solved.classes, &constraints, &room, world, facts);
     targets.follow_arguments(&mut solved, &constraints);
     solved.spread_pointers();
-    targets.add_to(describe::all(&solved, &constraints, &room, world, facts))
+    targets.add_to(describe::all(&solved, &constraints, &headings, &room, world, facts))
 }

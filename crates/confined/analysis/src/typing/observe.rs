@@ -3,13 +3,14 @@
 //! Where paths meet with different values in one place, that place gets a new value. The old ones flow into it only if it is
 //! needed, since a register that is no longer read holds unrelated things on each path.
 
-use program::{Address, Facts, Storage, Type};
+use program::{Address, Facts, Memory, Platform, Storage, Type};
 
 use super::evidence::{Evidence, Node, Shared, Sign, Way};
 use super::machine::{Machine, State, Value};
-use super::{Interface, Interfaces};
+use super::{Hint, Interface, Interfaces, outputs};
 use crate::flow::{Body, Callee, Kind, Step, World};
-use crate::isa::ir::{self, Control, FLOAT, Lifted};
+use crate::isa::Abi;
+use crate::isa::ir::{self, Control, FLOAT, Lifted, Role};
 
 #[derive(Default)]
 struct Block {
@@ -100,6 +101,10 @@ pub fn function(world: &mut World, facts: &Facts, interfaces: &Interfaces, body:
         stated.iter().for_each(|ty| declare(&mut machine, value, ty));
         put(&mut machine.state, *storage, value);
     }
+    for (storage, hint) in &own.hints {
+        let value = held(&machine.state, *storage);
+        take_hint(&mut machine, value, hint, Way::Join);
+    }
     machine.state.registers[usize::from(abi.stack_pointer)] = Value::Stack(0);
 
     let mut mentions = body.mentions.clone();
@@ -144,7 +149,7 @@ pub fn function(world: &mut World, facts: &Facts, interfaces: &Interfaces, body:
                 // What a conditional return does is not done on the way on.
                 let before = (lifted.predicated && step.comes_back).then(|| machine.state.clone());
                 machine.run(step, &lifted, &mentions[first..first + count]);
-                leave(&mut machine, step, &lifted, own, interfaces);
+                leave(&mut machine, step, &lifted, (own, interfaces), known.memory);
                 before.into_iter().for_each(|it| machine.state = it);
             }
             machine.state.registers[usize::from(abi.stack_pointer)] =
@@ -179,24 +184,44 @@ fn declare(machine: &mut Machine, value: Value, ty: &Type) {
     machine.note(value, sign);
 }
 
+fn take_hint(machine: &mut Machine, value: Value, hint: &Hint, way: Way) {
+    match hint {
+        Hint::Type(ty) => declare(machine, value, ty),
+        Hint::Class(number) if matches!(value, Value::Word { .. }) => {
+            let class = machine.shared(Shared::Class(*number));
+            machine.flow(value, class, way);
+        }
+        Hint::Class(_) => {}
+    }
+}
+
 /// Follows a step's call, and then its return.
-fn leave(machine: &mut Machine, step: &Step, lifted: &Lifted, own: &Interface, interfaces: &Interfaces) {
+fn leave(machine: &mut Machine, step: &Step, lifted: &Lifted, (own, interfaces): (&Interface, &Interfaces), memory: Memory) {
     let abi = machine.abi;
     let before = (step.conditional && step.comes_back).then(|| machine.state.clone());
     if let Some(callee) = step.callee() {
         // The walk may have seen one target, such as that in a table's first row.
-        if let Control::Call(target) | Control::Jump(target) = lifted.control
-            && !step.direct
-            && !matches!(callee, Callee::Import(_))
-        {
-            let target = machine.read(target);
-            machine.note(target, Sign::PointsTo(Type::Code));
-            if let Value::Word { node, offset: 0, stride: 0 } = target {
-                machine.evidence.calls.push((node, step.address));
-                pass_to_pointer(machine, step, node);
-            }
+        let target = match (step.role, lifted.control) {
+            (Role::Dispatches(register), _) => held(&machine.state, Storage::Register(register)),
+            (_, Control::Call(target) | Control::Jump(target)) if !step.direct && !matches!(callee, Callee::Import(_)) => machine.read(target),
+            _ => Value::Unknown,
+        };
+        machine.note(target, Sign::PointsTo(Type::Code));
+        if let Value::Word { node, offset: 0, stride: 0 } = target {
+            machine.evidence.calls.push((node, step.address));
+            pass_to_pointer(machine, step, node);
         }
-        call(machine, step, callee.address().and_then(|it| interfaces.get(&it)));
+        let (callee, mut written) = (callee.address().and_then(|it| interfaces.get(&it)), Vec::new());
+        if memory.image.platform == Platform::Windows {
+            const MAX_ARGUMENTS: usize = 12;
+            let arguments = Vec::from_iter(places(abi).take(MAX_ARGUMENTS).map(|it| argument(machine, step, it)));
+            let stated = |position: usize| callee?.parameters.get(position)?.1.as_ref();
+            let may_write = |position: usize| stated(position).is_none_or(|it| it.pointee().and_then(Type::pointee).is_some());
+            let method = machine.virtual_slot(target, arguments[0]);
+            written = outputs::observe(machine, (memory, own.address, step.address), &arguments, method, may_write);
+        }
+        call(machine, step, callee);
+        written.into_iter().for_each(|(place, value)| machine.state.set_slot(place, value));
     }
     if matches!(step.kind, Kind::Return | Kind::TailCall(_)) && own.result == Some(None) {
         let result = machine.shared(Shared::Result(own.address));
@@ -217,13 +242,16 @@ fn argument(machine: &Machine, step: &Step, storage: Storage) -> Value {
     }
 }
 
+/// Those of a call's arguments, if each is a word.
+fn places(abi: &'static Abi) -> impl Iterator<Item = Storage> {
+    let on_stack = (0..).map(|it| Storage::Stack(abi.first_stack_argument + it * i32::from(abi.word)));
+    abi.declared_arguments().iter().map(|it| Storage::Register(*it)).chain(on_stack)
+}
+
 /// Which of these are arguments is known only once the call's targets are.
 fn pass_to_pointer(machine: &mut Machine, step: &Step, called: Node) {
     const FIRST_ARGUMENTS: usize = 4;
-    let abi = machine.abi;
-    let in_registers = abi.declared_arguments().iter().map(|it| Storage::Register(*it));
-    let on_stack = (0..).map(|it| Storage::Stack(abi.first_stack_argument + it * i32::from(abi.word)));
-    for storage in in_registers.chain(on_stack).take(FIRST_ARGUMENTS) {
+    for storage in places(machine.abi).take(FIRST_ARGUMENTS) {
         if let Value::Word { node, offset: 0, stride: 0 } = argument(machine, step, storage) {
             machine.pass_to_pointer(called, storage, node);
         }
@@ -233,6 +261,10 @@ fn pass_to_pointer(machine: &mut Machine, step: &Step, called: Node) {
 fn call(machine: &mut Machine, step: &Step, callee: Option<&Interface>) {
     let (abi, unknown) = (machine.abi, Interface::default());
     let callee = callee.unwrap_or(&unknown);
+    // The program's own functions have taken theirs. An argument can be of a class that is derived from the parameter's.
+    for (storage, hint) in callee.hints.iter().filter(|_| callee.parameters.is_empty()) {
+        take_hint(machine, argument(machine, step, *storage), hint, Way::Memory);
+    }
     for (storage, stated) in &callee.parameters {
         let value = argument(machine, step, *storage);
         match stated {

@@ -11,7 +11,7 @@ use rayon::prelude::*;
 use rustc_hash::FxHashMap;
 
 use super::classes::{Classes, Member};
-use super::evidence::{Evidence, Flow, Node, Shared, Sign, Way};
+use super::evidence::{Evidence, Flow, Node, Output, Shared, Sign, Way};
 use super::machine::gcd;
 
 /// A type passes along a chain of calls by at least one call a round.
@@ -35,6 +35,7 @@ pub struct Constraints {
     pub passed: Vec<(Node, Storage, Node)>,
     pub dispatched: Vec<(Node, Node, i32)>,
     pub received: Vec<(Node, Address, Address)>,
+    pub outputs: Vec<Output>,
     pub nodes: FxHashMap<Shared, Node>,
     /// Each with the pointer that it goes through. Those of one instruction are together.
     pub accesses: Vec<(Node, Member)>,
@@ -80,7 +81,9 @@ impl Constraints {
         for (own, key) in evidence.shared {
             nodes[own as usize] = Some(*self.nodes.entry(key).or_insert_with(|| {
                 let node = self.classes.add();
-                self.classes.get_mut(node).is_pointer = matches!(key, Shared::Object(_));
+                let class = self.classes.get_mut(node);
+                class.is_pointer = matches!(key, Shared::Object(_) | Shared::Class(_));
+                class.name = if let Shared::Class(number) = key { Some(number) } else { None };
                 self.shared.push((key, node));
                 node
             }));
@@ -126,8 +129,18 @@ impl Constraints {
         for (called, table, offset) in evidence.dispatched {
             self.dispatched.push((node(&mut self.classes, called), node(&mut self.classes, table), offset));
         }
+        for Output { value, slot, method } in evidence.outputs {
+            let method = method.map(|it| (node(&mut self.classes, it.0), it.1, it.2));
+            self.outputs.push(Output { value: node(&mut self.classes, value), slot, method });
+        }
         self.received.extend(evidence.received.iter().map(|it| (node(&mut self.classes, it.0), it.1, it.2)));
         self.sums.extend(evidence.sums.iter().map(|sum| sum.map(|it| node(&mut self.classes, it))));
+    }
+
+    pub fn state(&mut self, node: Node, pointee: program::Type) {
+        let class = self.classes.get_mut(node);
+        class.is_pointer = true;
+        class.state(pointee, 1);
     }
 
     pub fn solve(&mut self) -> Solver {

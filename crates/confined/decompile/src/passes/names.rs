@@ -1,8 +1,8 @@
 //! Names locals by their use, and numbers the rest without gaps. A name that someone has given replaces these.
 //!
-//! A counter of a `for` is `i`. A variable that only ever holds one well-known function's result is named for that.
+//! Debug information comes first. A counter of a `for` is `i`. A variable that only ever holds one well-known function's result is named for that.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 
 use program::syntax::{Expression, ExpressionKind, Intrinsic, Repeated, StatementKind};
 use program::{Prototype, Type};
@@ -49,7 +49,21 @@ fn name_of_result(value: &Expression, work: &Work) -> Option<&'static str> {
     by_import.or_else(|| BY_TYPE.iter().find(|it| result.spelled_names().contains(&it.0)).map(|it| it.1))
 }
 
+/// Of several, that which most of its definitions have.
+fn take_described(work: &mut Work) {
+    let mut taken = HashSet::<String>::from_iter(work.variables.iter().map(|it| it.name.clone()));
+    for variable in &mut work.variables {
+        let is_plain = variable.name.strip_prefix(['v', 'a']).is_some_and(|it| it.parse::<u32>().is_ok());
+        let names = Vec::from_iter([&variable.id].into_iter().chain(&variable.aliases).filter_map(|it| work.plan.described.get(it)));
+        if let Some(name) = names.iter().rev().filter(|_| is_plain).max_by_key(|own| names.iter().filter(|it| it == own).count()) {
+            let mut numbered = [(*name).clone()].into_iter().chain((2..).map(|it| format!("{name}_{it}")));
+            variable.name = numbered.find(|it| taken.insert(it.clone())).unwrap_or_default();
+        }
+    }
+}
+
 pub fn run(work: &mut Work) {
+    take_described(work);
     // For each variable, what all its values but constants say.
     let mut hints = vec![None; work.variables.len()];
     work.function.each_expression(&mut |expression| {

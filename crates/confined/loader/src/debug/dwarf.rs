@@ -4,7 +4,7 @@ use std::collections::HashMap;
 
 use gimli::{AttributeValue, DwAt, Operation, RunTimeEndian};
 use object::Object;
-use program::{Arch, DebugFormat, DeclaredFunction, FrameBase, Local, Parameter, Prototype, Type};
+use program::{Arch, DebugFormat, DeclaredFunction, FrameBase, Local, Parameter, Prototype, RegisterLocal, Span, Type};
 
 use super::dwarf_files::{self, Split, Unit};
 use super::dwarf_types::{Bytes, Entry, Types};
@@ -13,6 +13,8 @@ use super::{Findings, MAX_LOCALS, Outcome, damaged};
 
 /// How many blocks and inlined calls of a function are searched for variables.
 const MAX_SCOPES: usize = 4096;
+/// How many places of one variable are read.
+const MAX_PLACES: usize = 64;
 
 /// `parts` are the files that split DWARF or `dwz` has put some of it in.
 pub fn read(findings: &mut Findings, file: &object::File, parts: &[object::File]) -> Outcome {
@@ -125,6 +127,7 @@ fn function<'d>(findings: &mut Findings, types: &mut Types<'d>, entry: &Entry<'d
     let declared = DeclaredFunction {
         prototype: prototype(findings, types, &origins),
         locals: locals(findings, types, entry),
+        in_registers: in_registers(findings, types, entry),
     };
     let extent = (findings.place(range.begin), range.end.saturating_sub(range.begin));
     findings.add_function(DebugFormat::Dwarf, extent, symbol(&origins), declared);
@@ -181,12 +184,7 @@ fn prototype<'d>(findings: &mut Findings, types: &mut Types<'d>, origins: &[Entr
 fn locals<'d>(findings: &mut Findings, types: &mut Types<'d>, function: &Entry<'d>) -> Vec<Local> {
     let base = match (location(function, gimli::DW_AT_frame_base), findings.loaded.image.arch) {
         (Some(Operation::CallFrameCFA), _) => FrameBase::Caller,
-        // DWARF numbers `rbp` and `rsp` differently from the processor.
-        (Some(Operation::Register { register: gimli::Register(6) }), Arch::X86_64) => FrameBase::Register(5),
-        (Some(Operation::Register { register: gimli::Register(7) }), Arch::X86_64) => FrameBase::Register(4),
-        (Some(Operation::Register { register: gimli::Register(number @ ..32) }), _) => {
-            FrameBase::Register(number as u8)
-        }
+        (Some(Operation::Register { register }), arch) if let Some(own) = general_register(arch, register) => FrameBase::Register(own),
         _ => return Vec::new(),
     };
     let (mut scopes, mut locals) = (vec![function.clone()], Vec::new());
@@ -215,4 +213,50 @@ fn locals<'d>(findings: &mut Findings, types: &mut Types<'d>, function: &Entry<'
         }
     }
     locals
+}
+
+/// DWARF numbers those of x86-64 differently from the processor.
+fn general_register(arch: Arch, gimli::Register(number): gimli::Register) -> Option<u8> {
+    match (arch, number) {
+        (Arch::X86_64, ..8) => Some([0, 2, 1, 3, 6, 7, 5, 4][usize::from(number)]),
+        (Arch::X86, 8..) | (Arch::X86_64 | Arch::Arm, 16..) | (_, 32..) => None,
+        _ => Some(number as u8),
+    }
+}
+
+/// Those of inlined functions are left out: one value is often several of them.
+fn in_registers<'d>(findings: &mut Findings, types: &mut Types<'d>, function: &Entry<'d>) -> Vec<RegisterLocal> {
+    let (mut scopes, mut all) = (vec![function.clone()], Vec::new());
+    for _ in 0..MAX_SCOPES {
+        let Some(scope) = scopes.pop().filter(|_| all.len() < MAX_LOCALS) else { break };
+        for child in scope.children() {
+            match child.raw.tag() {
+                gimli::DW_TAG_lexical_block => scopes.push(child),
+                gimli::DW_TAG_variable if let Some(places) = registers(findings, &child, &scope).filter(|it| !it.is_empty()) => {
+                    let origins = types.origins(&child);
+                    let name = identifier(name(&origins, &[gimli::DW_AT_name]));
+                    all.push(RegisterLocal { name, ty: types.of(&mut findings.table, &origins), places });
+                }
+                _ => {}
+            }
+        }
+    }
+    all
+}
+
+fn registers<'d>(findings: &Findings, variable: &Entry<'d>, scope: &Entry<'d>) -> Option<Vec<(u8, Span)>> {
+    let (value, mut listed) = (variable.raw.attr_value(gimli::DW_AT_location)?, Vec::new());
+    if let Some(expression) = value.exprloc_value() {
+        let mut ranges = scope.unit.die_ranges(&scope.raw).ok()?;
+        listed.extend(std::iter::from_fn(|| ranges.next().ok()?).take(MAX_PLACES).map(|it| (expression, it)));
+    } else {
+        let mut list = variable.unit.attr_locations(value).ok()??;
+        listed.extend(std::iter::from_fn(|| list.next().ok()?).take(MAX_PLACES).map(|it| (it.data, it.range)));
+    }
+    let place = |(expression, range): (gimli::Expression<Bytes<'d>>, gimli::Range)| {
+        let mut operations = expression.operations(variable.unit.encoding());
+        let (Some(Operation::Register { register }), None) = (operations.next().ok()?, operations.next().ok()?) else { return None };
+        Some((general_register(findings.loaded.image.arch, register)?, Span::new(findings.place(range.begin), range.end.checked_sub(range.begin)?)))
+    };
+    Some(listed.into_iter().filter_map(place).collect())
 }

@@ -118,6 +118,7 @@ impl Reader<'_, '_, '_, '_> {
             }
             SymbolData::Procedure(it) => {
                 let declared = DeclaredFunction {
+                    in_registers: Vec::new(),
                     prototype: self.prototype(it.type_index).unwrap_or(Prototype::Unknown),
                     locals: Vec::new(),
                 };
