@@ -75,3 +75,23 @@ fn minidebuginfo_names_a_stripped_programs_functions() {
     );
     assert_has(&home.open(home.path("t")).code("main"), &["deposit("]);
 }
+
+#[test]
+fn variables_in_registers_have_their_names() {
+    let source = "#include <stdlib.h>
+        struct node { struct node *next; int weight; }; void note(long);
+        long weigh(struct node *list, int scale) {
+          long total = 0;
+          for (struct node *item = list->next; item; item = item->next) { note(item->weight); total += item->weight * scale; }
+          return total;
+        }";
+    for compiler in ["gcc", "clang-19", "aarch64-linux-gnu-gcc", "arm-linux-gnueabihf-gcc"] {
+        let home = Home::new();
+        let flags = ["-O2", "-g", "-shared", "-fPIC", "-o"];
+        fixtures::run(Command::new(compiler).arg(home.write("t.c", source)).args(flags).arg(home.path("t")));
+        assert_has(
+            &home.open(home.path("t")).code("weigh"),
+            &["node *item;", "total +=", "item->weight", "return total;"],
+        );
+    }
+}

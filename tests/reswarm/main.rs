@@ -16,6 +16,7 @@ mod documenting;
 mod durability;
 mod edits;
 mod emulation;
+mod exceptions;
 #[cfg(feature = "fleet")]
 mod fleet;
 mod formats;

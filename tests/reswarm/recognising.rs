@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::Command;
 
-use crate::support::{Home, assert_has, assert_lacks};
+use crate::support::{Home, assert_has, assert_in_order, assert_lacks};
 
 /// Compiles with a command, and decompiles one function.
 fn code(command: &str, source: &str, function: &str) -> String {
@@ -132,32 +132,24 @@ fn a_large_frame_shows_nothing_of_its_probes() {
     assert_lacks(&code, &["while", "warning"]);
 }
 
-const WINDOWS_DLL: &str = "-O1 -shared -nostdlib -fuse-ld=lld -Wl,/noentry,/force:unresolved,/export:guarded";
+#[test]
+fn a_member_after_a_large_buffer_is_stored_and_read_again() {
+    let source = "struct reader { char text[70000]; long count; }; void fill(struct reader *);
+        long twice(long first) { struct reader it; it.count = first; fill(&it); it.count = 22; fill(&it); return it.count; }";
+    let code = code("gcc -O2 -shared -fPIC", source, "twice");
+    assert_in_order(&code, &[" = a1;", "fill(", " = 0x16;", "fill(", "return "]);
+    assert_lacks(&code, &["return 0x16"]);
+}
 
 #[test]
-fn each_handler_is_named_with_what_it_catches() {
-    let source = "struct Jam { virtual ~Jam() {} }; struct Lock { ~Lock(); }; void risky(); void tidy(int);
-        __attribute__((weak)) Lock::~Lock() { tidy(0); }
-        extern \"C\" void guarded() {
-          Lock lock; risky();
-          try { risky(); } catch (Jam &) { tidy(1); } catch (...) { tidy(2); }
-        }";
-    for compiler in [
-        "g++ -O2 -shared -fPIC",
-        "g++ -O2 -no-pie -fno-pic -nostartfiles -Wl,--unresolved-symbols=ignore-all,-e,guarded",
-        "clang++-19 -O2 -shared -fPIC",
-        "clang++-19 -O2 -shared -fPIC -nostdlib -fuse-ld=lld --target=aarch64-linux-gnu",
-        "clang++-19 -O2 -shared -nostdlib -fuse-ld=lld --target=arm64-apple-macos13 -Wl,-undefined,dynamic_lookup",
-        "clang++-19 -O2 -shared -nostdlib -fuse-ld=lld --target=x86_64-w64-mingw32 -Wl,-Xlink=/force:unresolved,-Xlink=/noentry",
-        &format!("clang++-19 {WINDOWS_DLL} --target=x86_64-pc-windows-msvc"),
-        &format!("clang++-19 {WINDOWS_DLL} --target=aarch64-pc-windows-msvc"),
-    ] {
-        let code = format!("// {compiler}\n{}", code(compiler, source, "guarded"));
-        assert_has(&code, &["`catch (Jam)`", "`catch (...)`", "cleans up after an exception"]);
-    }
-    let source = "void risky(void); int judge(void); int guarded(void) { __try { risky(); } __except (judge()) { return 1; } return 0; }";
-    let code = code(&format!("clang-19 {WINDOWS_DLL} --target=x86_64-pc-windows-msvc"), source, "guarded");
-    assert_has(&code, &["`__except`, with its filter at 0x"]);
+fn two_results_are_returned_together() {
+    let source = "struct span { const char *start; long length; };
+        __attribute__((noipa)) struct span rest(const char *text, long length) { return (struct span){text + 1, length - 1}; }
+        int main(int count, char **words) { struct span it = rest(*words, count); return it.start[it.length]; }";
+    let home = Home::new();
+    let program = build(&home, "gcc -O2", source);
+    assert_in_order(&home.open(&program).code("rest"), &["return (results2){", " + 1", "a2 - 1};"]);
+    assert_has(&home.printed("check", &program, &["rest"]), &["agrees"]);
 }
 
 #[test]

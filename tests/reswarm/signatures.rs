@@ -51,6 +51,38 @@ fn a_program_cannot_hide_from_triage_by_naming_its_code_as_a_librarys() {
     assert!(column(findings(&report), "rule").contains(&"connects-to-fixed-address"), "{report}");
 }
 
+#[test]
+fn a_program_cannot_hide_from_triage_by_starting_its_code_as_a_library_function() {
+    let source = |start: &str| {
+        format!(
+            "#include <arpa/inet.h>\n#include <stdlib.h>
+            __attribute__((noipa)) int dial(void) {{
+              __asm__ volatile(\"{start}\");
+              struct sockaddr_in to = {{AF_INET, htons(4444), {{inet_addr(\"203.0.113.7\")}}}};
+              return connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&to, sizeof to);
+            }}
+            int main(int count, char **words) {{ return count > 99 ? dial() : (int)strtol(words[0], 0, 0) + rand(); }}"
+        )
+    };
+    let (home, flags) = (Home::new(), ["-O2", "-static"]);
+    let plain = home.open(home.compile("plain", &source(""), &flags));
+    // All of a real one up to its first branch, call or use of an address.
+    let listing = run(Command::new("objdump")
+        .args(["--disassemble=____strtol_l_internal", "--insn-width=16"])
+        .arg(home.path("plain")));
+    let instructions = listing.lines().filter_map(|line| line.split_once(":\t")?.1.split_once('\t'));
+    let straight = instructions.take_while(|it| !it.1.starts_with(['j', 'c']) && !it.1.contains("%rip"));
+    let bytes = Vec::from_iter(straight.flat_map(|it| it.0.split_whitespace()).map(|it| format!("0x{it}")));
+    assert!(bytes.len() > 16 && plain.code("dial").contains("connect("), "{listing}");
+    let disguised = home.compile(
+        "disguised",
+        &source(&format!(".byte {}", bytes.join(","))),
+        &[&flags[..], &["-s"]].concat(),
+    );
+    let report = analyze(&home, &disguised, &[]);
+    assert!(column(findings(&report), "rule").contains(&"connects-to-fixed-address"), "{report}");
+}
+
 fn signatures(home: &Home, arguments: &[&str]) -> Result<Value, String> {
     let output = home
         .command()

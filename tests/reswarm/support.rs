@@ -71,6 +71,13 @@ pub fn assert_has(text: &str, parts: &[&str]) {
 }
 
 #[track_caller]
+pub fn assert_in_order(text: &str, parts: &[&str]) {
+    parts.iter().fold(text, |rest, part| {
+        rest.split_once(part).unwrap_or_else(|| panic!("`{part}` is not in its place in:\n{text}")).1
+    });
+}
+
+#[track_caller]
 pub fn assert_lacks(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(!text.contains(part), "`{part}` is in:\n{text}");

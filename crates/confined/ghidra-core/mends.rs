@@ -68,6 +68,13 @@ const OF_ORDER_AND_USE: &[Mend] = &[
 
 /// An indexed access to the stack is taken to miss a slot that starts below its reach, although the slot's end is within it.
 const OF_REACH: &[Mend] = &[
+    // To tell locals from parameters, it takes no pointer to reach further than 64 KB. A member after a large buffer then
+    // loses its stores, and keeps its value across calls.
+    (
+        "varmap.cc",
+        "(curoff - curalias > 0xffff)",
+        "(curoff - curalias > 0xffff) && curalias <= space->getHighest() / 2",
+    ),
     // Where no return address is pushed, the frame's last slot ends at offset zero, and the sum wraps round.
     ("varnode.cc", "(b>=a+size)", "(b - a >= uintb(size))"),
     ("varnode.cc", "(b+op.size > a+size)", "(b - a + op.size > uintb(size))"),

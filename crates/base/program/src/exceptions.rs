@@ -35,6 +35,8 @@ pub struct Clause {
     pub catch: Catch,
     pub code: Address,
     pub arrival: Arrival,
+    /// Where the stack pointer is there, from where it was at entry, if that is known and differs from a call's.
+    pub stack: Option<i32>,
     /// The code in which any access to memory can lead there. It is empty if only calls can.
     pub faults: Vec<Span>,
 }
@@ -48,7 +50,11 @@ pub enum Arrival {
     InRegisters(u8, Option<(u8, u64)>),
     /// It is a function of its own, with its owner's stack pointer in this register. That is so far above its own, and the
     /// exception's variable so far above that.
-    AsFunction { register: u8, distance: i32, variable: Option<i32> },
+    AsFunction {
+        register: u8,
+        distance: i32,
+        variable: Option<i32>,
+    },
 }
 
 /// An instruction from which control can go to handlers.
@@ -61,7 +67,7 @@ pub struct Throw {
     pub always: bool,
     /// It is in a handler that is a function of its own.
     pub is_in_handler: bool,
-    /// Innermost first: each clause's index, and how far the stack pointer moves on the way there.
+    /// Innermost first: each clause's index, and how far the stack pointer moves on the way, unless the clause says where to.
     pub clauses: Vec<(u32, i32)>,
 }
 
@@ -69,8 +75,8 @@ pub struct Throw {
 #[derive(Clone, Debug, Serialize)]
 pub struct Continuation {
     pub site: Address,
-    /// How far the stack pointer moves.
-    pub distance: i32,
+    /// As a clause's.
+    pub stack: i32,
     /// Where the owner goes on, by what is returned.
     pub targets: Vec<(Returned, Address)>,
 }

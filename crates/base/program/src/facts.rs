@@ -172,12 +172,21 @@ pub enum Returns {
     },
     /// Go's results, or a quotient and a remainder, in this many of the registers that arguments use.
     Several(u8),
+    /// Go's results in so many words of the caller's stack.
+    OnStack {
+        offset: i32,
+        words: u8,
+    },
 }
 
 /// How a function is called, judged from which registers it and its callers read.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Signature {
     pub parameters: Vec<Slot>,
+    /// Where a Go function has the part of its caller's stack that is for neither arguments nor results, and what that ends at.
+    pub homes: Option<(i32, i32)>,
+    /// It has results on the stack besides those in registers.
+    pub has_more_results: bool,
     /// It may take more than `parameters`.
     pub open: bool,
     /// It does, as one that is declared with `...`.

@@ -9,6 +9,7 @@ mod arch;
 pub mod calling;
 pub mod checking;
 mod code;
+pub mod composites;
 pub mod constants;
 mod corrections;
 pub mod emulation;

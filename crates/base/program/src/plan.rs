@@ -99,6 +99,8 @@ pub struct Frame {
     /// It was most likely compiled so, and then has the source's own branches.
     pub is_unoptimised: bool,
     pub unnamed: Option<Unnamed>,
+    /// The part of its caller's frame that it uses as its own, or only for its results.
+    pub homes: std::ops::Range<i32>,
     /// Where the stack pointer is when the function rounds it down. The C takes that to change nothing.
     pub aligned_at: Option<i32>,
 }
@@ -137,6 +139,10 @@ pub struct Callee {
     pub parameter_types: Vec<(Storage, Type)>,
     /// Likewise for its result.
     pub result_type: Option<Type>,
+    /// The parameters that are one value of Go's or Rust's.
+    pub groups: Vec<crate::composites::Group>,
+    /// Its last two results are one of Go's errors.
+    pub returns_error: bool,
 }
 
 impl Callee {
@@ -155,6 +161,8 @@ impl Callee {
             pops: None,
             parameter_types: Vec::new(),
             result_type: None,
+            groups: Vec::new(),
+            returns_error: false,
         }
     }
 

@@ -393,4 +393,5 @@ pub struct Declarations {
     pub described: BTreeMap<Address, Type>,
     /// The first parameter of each of Go's methods. Nothing states the others.
     pub receivers: BTreeMap<Address, Type>,
+    pub go_frames: BTreeMap<Address, crate::composites::GoFrame>,
 }

@@ -41,7 +41,8 @@ pub fn find(world: &Known, references: &[Reference], taken: &[Address]) -> Vec<C
         reader.itanium_table(pointer);
     }
     let is_cxx = |name: &str| ["_Znw", "_ZdlPv"].iter().any(|it| name.starts_with(it));
-    let is_msvc_cxx = |name: &str| ["??2@", "??3@", "_purecall", "__CxxFrameHandler"].iter().any(|it| name.starts_with(it));
+    let is_msvc_cxx =
+        |name: &str| ["??2@", "??3@", "_purecall", "__CxxFrameHandler"].iter().any(|it| name.starts_with(it));
     let mut names = world
         .memory
         .image
@@ -51,7 +52,9 @@ pub fn find(world: &Known, references: &[Reference], taken: &[Address]) -> Vec<C
         .chain(world.hints.symbols.iter().map(|it| &it.name));
     if (!is_pe && !reader.classes.is_empty()) || names.any(|it| is_cxx(it)) {
         reader.tables_without_types(taken);
-    } else if is_pe && (!reader.classes.is_empty() || world.memory.image.imports.iter().any(|it| is_msvc_cxx(&it.name))) {
+    } else if is_pe
+        && (!reader.classes.is_empty() || world.memory.image.imports.iter().any(|it| is_msvc_cxx(&it.name)))
+    {
         reader.msvc_tables_without_types(taken);
     }
     let mut classes: Vec<_> = reader.classes.into_values().collect();
@@ -91,9 +94,11 @@ pub fn itanium_type(mangled: &str) -> String {
 /// That of a class, or of any other type that can be thrown.
 pub fn msvc_type(world: &Known, descriptor: Address) -> Option<String> {
     let mangled = text(world, descriptor + 2 * u64::from(world.abi.word))?.strip_prefix('.')?;
-    let of_variable = || msvc_demangler::demangle(&format!("?x@@3{mangled}A"), msvc_demangler::DemangleFlags::llvm()).ok();
+    let of_variable =
+        || msvc_demangler::demangle(&format!("?x@@3{mangled}A"), msvc_demangler::DemangleFlags::llvm()).ok();
     let is_plain = |it: &String| it.chars().all(|c| program::text::is_name_character(c) || " *".contains(c));
-    msvc_name(world, descriptor).or_else(|| Some(of_variable()?.strip_suffix('x')?.trim().to_owned()).filter(is_plain))
+    msvc_name(world, descriptor)
+        .or_else(|| Some(of_variable()?.strip_suffix('x')?.trim().to_owned()).filter(is_plain))
 }
 
 fn msvc_name(world: &Known, descriptor: Address) -> Option<String> {
@@ -188,9 +193,17 @@ impl Reader<'_, '_> {
         let typed = BTreeSet::from_iter(self.classes.values().flat_map(|it| &it.tables).map(|it| it.address));
         for (index, start) in taken.iter().enumerate().filter(|it| !typed.contains(it.1)) {
             let (world, image) = (self.world, self.world.memory.image);
-            let may_be = start.0.is_multiple_of(self.word) && image.is_constant(*start) && !world.is_metadata(*start) && image.import_at(*start).is_none();
-            let Some(mut table) = may_be.then(|| self.table(*start, 0)).flatten().filter(|_| self.classes.len() < MAX_CLASSES) else { continue };
-            let room = taken.get(index + 1).map_or(usize::MAX, |next| ((*next - *start) / self.word) as usize);
+            let may_be = start.0.is_multiple_of(self.word)
+                && image.is_constant(*start)
+                && !world.is_metadata(*start)
+                && image.import_at(*start).is_none();
+            let Some(mut table) =
+                may_be.then(|| self.table(*start, 0)).flatten().filter(|_| self.classes.len() < MAX_CLASSES)
+            else {
+                continue;
+            };
+            let room =
+                taken.get(index + 1).map_or(usize::MAX, |next| ((*next - *start) / self.word) as usize);
             table.methods.truncate(table.methods.iter().position(|it| it.0 == 0).unwrap_or(room).min(room));
             if table.methods.len() > 1 {
                 self.add_without_type(table);

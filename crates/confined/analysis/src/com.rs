@@ -1,6 +1,6 @@
 //! COM's interfaces, as structures whose tables have their methods' names and prototypes, and the GUIDs that stand for them.
 
-use program::{Address, Arch, Definition, Field, FunctionType, Image, Memory, Platform, Type};
+use program::{Address, Arch, Definition, Field, FunctionType, Image, Memory, Platform, Span, Type};
 
 use crate::prototypes::{com_line, parse_type};
 
@@ -11,6 +11,11 @@ fn guid_at(memory: Memory, address: Address) -> Option<&'static str> {
     (memory.image.platform == Platform::Windows && address.0.is_multiple_of(4)).then_some(())?;
     let bytes = memory.rest(address).first_chunk()?;
     com_line(memory.image, &format!("{:032x}", u128::from_be_bytes(*bytes)))
+}
+
+/// Its bytes and its type, if a known one starts there.
+pub fn guid(memory: Memory, address: Address) -> Option<(Span, Type)> {
+    guid_at(memory, address).map(|_| (Span::new(address, 16), Type::Record("IID".into())))
 }
 
 /// For those of the addresses that have a known GUID.
@@ -41,7 +46,10 @@ fn method_type(image: &Image, interface: &str, method: &str) -> Option<FunctionT
     let parameters = parameters.split_terminator(',').map(|it| parse_type(image, it));
     Some(FunctionType {
         result: parse_type(image, result)?,
-        parameters: [Some(Type::Record(interface.into()).pointer())].into_iter().chain(parameters).collect::<Option<_>>()?,
+        parameters: [Some(Type::Record(interface.into()).pointer())]
+            .into_iter()
+            .chain(parameters)
+            .collect::<Option<_>>()?,
         variadic: false,
         convention: (image.arch == Arch::X86).then(|| "__stdcall".into()),
     })
@@ -52,20 +60,30 @@ pub fn output(image: &Image, interface: &Type, offset: i32, position: usize) -> 
     let Type::Record(name) = interface else { return None };
     let slot = usize::try_from(offset).ok()? / usize::from(image.arch.pointer_size());
     let method = method_type(image, name, methods(image, name)?.get(slot)?)?;
-    Some(method.parameters.get(position)?.pointee()?.pointee()?.plain().clone()).filter(|it| is_interface(image, it))
+    Some(method.parameters.get(position)?.pointee()?.pointee()?.plain().clone())
+        .filter(|it| is_interface(image, it))
 }
 
 /// That of an interface, or of its table.
 pub fn definition(image: &Image, name: &str) -> Option<Definition> {
     let members = match name.strip_suffix(TABLE_SUFFIX).and_then(|it| Some((it, methods(image, it)?))) {
         Some((interface, all)) => {
-            let ty = |method: &str| method_type(image, interface, method).map_or(Type::Code, |it| Type::Function(it.into()));
+            let ty = |method: &str| {
+                method_type(image, interface, method).map_or(Type::Code, |it| Type::Function(it.into()))
+            };
             Vec::from_iter(all.into_iter().map(|it| (it.split(':').next().unwrap_or(it), ty(it))))
         }
-        None => com_line(image, name).map(|_| vec![("lpVtbl", Type::Record(format!("{name}{TABLE_SUFFIX}")))])?,
+        None => {
+            com_line(image, name).map(|_| vec![("lpVtbl", Type::Record(format!("{name}{TABLE_SUFFIX}")))])?
+        }
     };
     let word = u32::from(image.arch.pointer_size());
-    let field = |(index, (name, to)): (u32, (&str, Type))| Field { name: name.into(), offset: index * word, ty: to.pointer(), bits: None };
+    let field = |(index, (name, to)): (u32, (&str, Type))| Field {
+        name: name.into(),
+        offset: index * word,
+        ty: to.pointer(),
+        bits: None,
+    };
     let fields = Vec::from_iter((0..).zip(members).map(field));
     Some(Definition::Record { size: word * fields.len() as u32, alignment: None, is_union: false, fields })
 }

@@ -69,13 +69,28 @@ pub fn result(world: &World, facts: &Facts, function: &Function) -> Returns {
 /// The calls that return new memory for a struct or for an array of one, each with the type of its result.
 pub fn allocations(world: &mut World, facts: &Facts, body: &Body) -> Vec<Data> {
     let (described, abi) = (&world.declarations.described, world.abi);
-    if described.is_empty() || !abi.has_many_results {
+    if described.is_empty() {
         return Vec::new();
     }
     let mut tracer = Tracer::new(world, body);
     let allocation = |(index, step): (usize, &Step)| {
         let position = descriptor_argument(crate::plan::callee_name(facts, step.callee()?)?)?;
-        let descriptor = Address(tracer.proven_number(index, abi.integer_arguments[position])?);
+        let descriptor = match abi.has_many_results {
+            true => Address(tracer.proven_number(index, abi.integer_arguments[position])?),
+            false => {
+                let first = crate::signature::go::first_argument(tracer.world.memory.image.arch)?;
+                let place = step.depth? + first - i32::from(abi.return_address_size)
+                    + position as i32 * i32::from(abi.word);
+                let store = body.steps[..index]
+                    .iter()
+                    .rev()
+                    .take(REACH)
+                    .position(|it| it.stores && it.slot.is_some_and(|it| it.0 == place))?;
+                let source =
+                    body.steps[index - 1 - store].reads.any & !crate::isa::ir::bit(abi.stack_pointer);
+                Address(tracer.proven_number(index - 1 - store, crate::isa::ir::registers(source).next()?)?)
+            }
+        };
         Some(Data { address: step.address, ty: described.get(&descriptor)?.clone().pointer() })
     };
     body.steps[..body.reachable].iter().enumerate().filter_map(allocation).collect()

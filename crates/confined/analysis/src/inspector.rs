@@ -68,7 +68,11 @@ impl<'a> Inspector<'a> {
         self.walked(entry, Walk::body)
     }
 
-    fn walked(&mut self, entry: Address, walk: fn(&mut World, Address, Option<&'a [program::Switch]>) -> Body) -> Body {
+    fn walked(
+        &mut self,
+        entry: Address,
+        walk: fn(&mut World, Address, Option<&'a [program::Switch]>) -> Body,
+    ) -> Body {
         // Nothing that was asked before may change the answer.
         self.world.noted = Noted::default();
         self.world.decoder.start_afresh();
@@ -101,7 +105,8 @@ impl<'a> Inspector<'a> {
 
     /// Reads every function. It must know of no edits.
     pub fn infer_types(&mut self) -> Inferred {
-        crate::typing::infer(&mut self.world, self.facts)
+        let inferred = crate::typing::infer(&mut self.world, self.facts);
+        crate::composites::infer(&mut self.world, self.facts, inferred)
     }
 
     pub fn assume(&mut self, inferred: Inferred) {

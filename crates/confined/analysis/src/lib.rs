@@ -10,6 +10,7 @@ mod activity;
 mod changes;
 mod classes;
 mod com;
+mod composites;
 mod discover;
 mod exceptions;
 mod flow;

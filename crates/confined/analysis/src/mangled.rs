@@ -31,21 +31,33 @@ pub fn heading(image: &Image, symbol: &str) -> Option<Heading> {
     (is_plain && !symbol.starts_with("_ZT") && !symbol.starts_with("??_")).then_some(())?;
     let [name, whole] = demangle_whole(symbol)?;
     let after = &whole[whole.find(&format!("{name}("))? + name.len() + 1..];
-    let (before, list) = (&whole[..whole.len() - after.len() - name.len() - 1], outermost(after, ')').next()?);
+    let (before, list) =
+        (&whole[..whole.len() - after.len() - name.len() - 1], outermost(after, ')').next()?);
     let (scope, own) = split_scope(&name);
     let class = scope.map(|it| split_scope(it).1).and_then(|it| it.split('<').next());
     let is_special = own.starts_with('~') || own.split(['<', '[']).next() == class;
-    let is_member_only = is_special || after[list.len()..].contains("const") || ["=", "()", "[]", "->"].iter().any(|it| own.strip_prefix("operator") == Some(it));
+    let is_member_only = is_special
+        || after[list.len()..].contains("const")
+        || ["=", "()", "[]", "->"].iter().any(|it| own.strip_prefix("operator") == Some(it));
     let (has_this, may_return_object) = match symbol.starts_with('?') {
         true => {
             let is_member = ["public:", "protected:", "private:"].iter().any(|it| before.starts_with(it));
             let result = before.rsplit_once(" __").map_or("", |it| it.0);
-            (Some(is_member && !before.contains("static ")), !result.ends_with(['*', '&']) && ["class ", "struct ", "union "].iter().any(|it| result.contains(it)))
+            (
+                Some(is_member && !before.contains("static ")),
+                !result.ends_with(['*', '&'])
+                    && ["class ", "struct ", "union "].iter().any(|it| result.contains(it)),
+            )
         }
         false => (if scope.is_none() { Some(false) } else { is_member_only.then_some(true) }, !is_special),
     };
     let listed = outermost(list, ',').map(str::trim).filter(|it| !["", "void", "..."].contains(it));
-    Some(Heading { scope: scope.map(canonical), has_this, may_return_object, parameters: listed.map(|it| passed(image, it)).collect() })
+    Some(Heading {
+        scope: scope.map(canonical),
+        has_this,
+        may_return_object,
+        parameters: listed.map(|it| passed(image, it)).collect(),
+    })
 }
 
 /// The parts between the separators that are inside no brackets.
@@ -53,7 +65,8 @@ fn outermost(text: &str, separator: char) -> impl Iterator<Item = &str> {
     let mut depth = 0;
     text.split(move |c: char| {
         let is_separator = depth == 0 && c == separator;
-        depth += i32::from(matches!(c, '<' | '(')) - i32::from(matches!(c, '>' | ')') && !is_separator);
+        depth += i32::from(matches!(c, '<' | '(' | '['))
+            - i32::from(matches!(c, '>' | ')' | ']') && !is_separator);
         is_separator
     })
 }
@@ -71,7 +84,10 @@ fn canonical(class: &str) -> String {
 
 fn passed(image: &Image, text: &str) -> Passed {
     let (mut base, mut stars) = (text, 0);
-    while let Some((rest, sign)) = ["&&", "&", "*", "const", "volatile", "__ptr64", "__restrict"].iter().find_map(|it| Some((base.trim_end().strip_suffix(it)?, it))) {
+    while let Some((rest, sign)) = ["&&", "&", "*", "const", "volatile", "__ptr64", "__restrict"]
+        .iter()
+        .find_map(|it| Some((base.trim_end().strip_suffix(it)?, it)))
+    {
         if rest.ends_with(|c: char| c.is_alphanumeric() || c == '_') && !sign.ends_with(['&', '*']) {
             break;
         }
@@ -87,7 +103,12 @@ fn passed(image: &Image, text: &str) -> Passed {
         _ if base.ends_with([')', ']', ':']) => Passed::Unknown,
         (None, 1) => Passed::Object(canonical(base)),
         // These have destructors, so a copy's address is passed.
-        (None, 0) if image.arch.pointer_size() == 8 && ["basic_string<", "vector<"].iter().any(|it| base.contains("std::") && split_scope(base).1.starts_with(it)) => {
+        (None, 0)
+            if image.arch.pointer_size() == 8
+                && ["basic_string<", "vector<"]
+                    .iter()
+                    .any(|it| base.contains("std::") && split_scope(base).1.starts_with(it)) =>
+        {
             Passed::Object(canonical(base))
         }
         (None, 0) => Passed::Unknown,
@@ -127,10 +148,28 @@ mod tests {
         let image = Image::new(Format::Elf, Arch::X86_64, Platform::Unix);
         let (text, node) = (Passed::Plain(Type::Char(1).pointer()), Passed::Object("net::Node".into()));
         for (symbol, scope, has_this, may_return_object, parameters) in [
-            ("_ZNK3net4Node4findEPKcRS0_", Some("net::Node"), Some(true), true, vec![text.clone(), node.clone()]),
-            ("_ZN3net4NodeC2Ej", Some("net::Node"), Some(true), false, vec![Passed::Plain(Type::Unsigned(4))]),
+            (
+                "_ZNK3net4Node4findEPKcRS0_",
+                Some("net::Node"),
+                Some(true),
+                true,
+                vec![text.clone(), node.clone()],
+            ),
+            (
+                "_ZN3net4NodeC2Ej",
+                Some("net::Node"),
+                Some(true),
+                false,
+                vec![Passed::Plain(Type::Unsigned(4))],
+            ),
             ("_ZN3net4NodelsES0_", Some("net::Node"), None, true, vec![Passed::Unknown]),
-            ("_Z4sortPFiiiEd", None, Some(false), true, vec![Passed::Plain(Type::Code.pointer()), Passed::Plain(Type::Float(8))]),
+            (
+                "_Z4sortPFiiiEd",
+                None,
+                Some(false),
+                true,
+                vec![Passed::Plain(Type::Code.pointer()), Passed::Plain(Type::Float(8))],
+            ),
             ("_ZN3BoxIPiE3putEv", Some("Box<int*>"), None, true, vec![]),
             ("?find@Node@net@@QEBAHPEBDAEAV12@@Z", Some("net::Node"), Some(true), false, vec![text, node]),
             ("?make@Node@net@@SA?AV12@XZ", Some("net::Node"), Some(false), true, vec![]),

@@ -68,10 +68,7 @@ fn function(image: &Image, name: &str) -> Option<&'static str> {
     // The C++ library calls those that take a locale by glibc's inner names.
     let outer = name.strip_prefix("__").filter(|it| it.ends_with("_l") || it.ends_with("locale"));
     let listed = |name| lookup(table(image), name);
-    kernel
-        .or_else(|| listed(name))
-        .or_else(|| outer.and_then(listed))
-        .filter(|_| !name.starts_with(SIGNS))
+    kernel.or_else(|| listed(name)).or_else(|| outer.and_then(listed)).filter(|_| !name.starts_with(SIGNS))
 }
 
 /// The name of every function that has a prototype here, on any platform.

@@ -4,7 +4,7 @@
 
 use program::{Arch, Definition, Field, Image, Parameter, Platform, Prototype, Type};
 
-const GNUS: &str = "std::string";
+pub const GNUS: &str = "std::string";
 const LLVMS: &str = "std::__1::string";
 pub const MICROSOFTS: &str = "std::basic_string";
 /// Each with its mangled name, and the numbers by which its methods' names refer to it and to its allocator.
@@ -24,7 +24,8 @@ const TEXT: &str = "9_M_create 5c_str 4data";
 
 pub fn prototype(image: &Image, symbol: &str) -> Option<Prototype> {
     let nested = symbol.strip_prefix("_ZN")?.trim_start_matches('K');
-    let (name, rest, [own, allocator]) = CLASSES.iter().find_map(|it| Some((it.0, nested.strip_prefix(it.1)?, it.2)))?;
+    let (name, rest, [own, allocator]) =
+        CLASSES.iter().find_map(|it| Some((it.0, nested.strip_prefix(it.1)?, it.2)))?;
     let (method, mut mangled) = rest.split_once('E')?;
     let size = Type::Typedef("size_t".into(), Type::Unsigned(image.arch.pointer_size()).into());
     let (string, text) = (Type::Record(name.into()).pointer(), Type::Char(1).pointer());
@@ -85,7 +86,11 @@ pub fn name_of(image: &Image, class: &str) -> Option<&'static str> {
 /// place of `data` and `rest`. LLVM's has a short one and its length in place of all members, as a bit of `capacity` says.
 pub fn definition(image: &Image, name: &str) -> Option<Definition> {
     let word = image.arch.pointer_size();
-    let (data, size, capacity) = (("data", Type::Char(1).pointer()), ("size", Type::Unsigned(word)), ("capacity", Type::Unsigned(word)));
+    let (data, size, capacity) = (
+        ("data", Type::Char(1).pointer()),
+        ("size", Type::Unsigned(word)),
+        ("capacity", Type::Unsigned(word)),
+    );
     let members = match name {
         GNUS => vec![data, size, ("local", Type::Char(1).array(16))],
         LLVMS if is_apple_silicon(image) => vec![data, size, capacity],

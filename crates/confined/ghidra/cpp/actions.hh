@@ -9,6 +9,7 @@
 #include "numbers.hh"
 #include "precision.hh"
 #include "readable.hh"
+#include "results.hh"
 #include "rules.hh"
 #include "slots.hh"
 #include "stack_pointers.hh"
@@ -216,6 +217,8 @@ inline void addActions(g::Architecture &arch, const Context &context) {
       {"constbase", slimRawCode},
       {"defaultparams", describeRecursiveCalls},
       {"extrapopsetup", endFlagsAtCalls},
+      {"funclink", separateResults},
+      {"infertypes", rejoinResults},
       {"heritage", stopLivelock},
       {"heritage", reachDownwards},
       {"heritage", splitAtSharedSlots},

@@ -31,8 +31,18 @@ inline g::VarnodeData lowBytes(g::VarnodeData whole, g::uint4 size) {
 constexpr size_t FIRST_FLOAT_REGISTER = 32;
 
 // Operations that we add to the processor's. `reaches` only keeps an address alive, and is not shown.
-constexpr const char *OWN_OPERATIONS[] = {"alloca", "reaches", "TRUNC", "ROUND_AWAY", "thrown", "caught", "selector"};
-enum OwnOperation : std::uint8_t { ALLOCA, REACHES, ROUND_TOWARD_ZERO, ROUND_AWAY, THROWN, CAUGHT, SELECTOR };
+constexpr const char *OWN_OPERATIONS[] = {"alloca", "reaches", "TRUNC",    "ROUND_AWAY",
+                                          "thrown", "caught",  "selector", "results"};
+enum OwnOperation : std::uint8_t {
+  ALLOCA,
+  REACHES,
+  ROUND_TOWARD_ZERO,
+  ROUND_AWAY,
+  THROWN,
+  CAUGHT,
+  SELECTOR,
+  RESULTS
+};
 
 struct Context {
   const Host *host = nullptr;

@@ -1,5 +1,6 @@
-// Adds the ways of exceptions to an instruction's p-code. `thrown` says which clause is taken, and `caught` and `selector`
-// give what the unwinder puts in a handler's registers. Our passes make `try` and `catch` of the branches on those.
+// Adds the ways of exceptions to an instruction's p-code. `thrown` says which clause is taken, and `caught`
+// and `selector` give what the unwinder puts in a handler's registers. Our passes make `try` and `catch` of
+// the branches on those.
 #pragma once
 
 #include "instruction.hh"
@@ -19,7 +20,8 @@ public:
       auto count = static_cast<std::ptrdiff_t>(pcode.ops.size());
       apply(*it);
       if (it->is_early)
-        early = std::rotate(pcode.ops.begin() + early, pcode.ops.begin() + count, pcode.ops.end()) - pcode.ops.begin();
+        early = std::rotate(pcode.ops.begin() + early, pcode.ops.begin() + count, pcode.ops.end()) -
+                pcode.ops.begin();
     }
   }
 
@@ -38,10 +40,13 @@ private:
       return append(g::CPUI_BRANCH, {code(landing.target)});
     case LandingKind::JumpsForClause:
     case LandingKind::JumpsForValue:
-      append(g::CPUI_INT_EQUAL, {landing.kind == LandingKind::JumpsForValue ? saved : second, value}, scratch(PASSING, 1));
+      append(g::CPUI_INT_EQUAL, {landing.kind == LandingKind::JumpsForValue ? saved : second, value},
+             scratch(PASSING, 1));
       return append(g::CPUI_CBRANCH, {code(landing.target), scratch(PASSING, 1)});
     case LandingKind::MovesStack:
       return append(g::CPUI_INT_ADD, {stack, value}, stack);
+    case LandingKind::SetsStack:
+      return append(g::CPUI_INT_ADD, {saved, value}, stack);
     case LandingKind::Catches:
       return operate(CAUGHT, own());
     case LandingKind::Selects:

@@ -83,7 +83,8 @@ public:
     prototype.copy(fresh);
   }
 
-  // Where the core finds the function's parameters by itself, those whose types are known get them once it has.
+  // Where the core finds the function's parameters by itself, those whose types are known get them once it
+  // has.
   int typeFoundParameters(g::Funcdata &data) {
     const Function *own = context.callee(data.getAddress());
     if (own == nullptr || !data.hasTypeRecoveryStarted() || data.getFuncProto().isInputLocked())
@@ -128,7 +129,8 @@ private:
   Types types;
 
   static bool isTelling(const g::Datatype &type) {
-    return type.getMetatype() == g::TYPE_PTR || type.getMetatype() == g::TYPE_INT || type.getMetatype() == g::TYPE_UINT;
+    return type.getMetatype() == g::TYPE_PTR || type.getMetatype() == g::TYPE_INT ||
+           type.getMetatype() == g::TYPE_UINT;
   }
 
   g::Address at(uint64_t address) const { return {arch.getDefaultCodeSpace(), address}; }

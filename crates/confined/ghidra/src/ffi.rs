@@ -317,8 +317,9 @@ mod bridge {
         Jumps,
         JumpsForClause,
         JumpsForValue,
-        /// By `value`.
+        /// By `value`, or to so far from the saved stack pointer.
         MovesStack,
+        SetsStack,
         /// These set the register. The last adds `value` to the stack pointer.
         Catches,
         Selects,

@@ -264,7 +264,13 @@ fn function(host: &Host, callee: &plan::Callee, is_own: bool) -> ffi::Function {
                     Some(ty) => at(slot.storage, by_convention("", ty)),
                     None => placed(slot),
                 }),
-                Returns::Pair(..) | Returns::Floats { .. } | Returns::Several(_)
+                Returns::OnStack { words: 1, .. } => {
+                    function.result.extend(callee.results.iter().map(placed))
+                }
+                Returns::Pair(..)
+                | Returns::Floats { .. }
+                | Returns::Several(_)
+                | Returns::OnStack { .. }
                     if callee.results.len() > 1 =>
                 {
                     function.result.push(places::joined(host.memory.image, &callee.results));

@@ -39,6 +39,7 @@ pub fn read<'o>(
         word: host.memory.image.arch.pointer_size(),
         objects: Vec::new(),
         frame: None,
+        composites: None,
     };
     crate::addresses::uncover(host, plan, &mut function);
     let order = used_variables(&function, &output.variables);

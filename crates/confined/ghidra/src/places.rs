@@ -37,10 +37,12 @@ pub fn placed(slot: &Slot) -> Value {
 
 /// Whether two registers hold one number, where they could also hold a structure.
 pub fn is_one_number(image: &Image, results: &[Slot]) -> bool {
-    image.arch.pointer_size() == 4 && results.len() == 2 && results.iter().all(|it| !it.float)
+    image.arch.pointer_size() == 4
+        && results.len() == 2
+        && results.iter().all(|it| !it.float && matches!(it.storage, Storage::Register(_)))
 }
 
-/// A result that takes several registers.
+/// A result that takes several registers, or several words of the stack.
 pub fn joined(image: &Image, results: &[Slot]) -> Value {
     let part = |slot: &Slot| {
         let Storage::Register(number) = slot.storage else { return None };
@@ -56,7 +58,10 @@ pub fn joined(image: &Image, results: &[Slot]) -> Value {
     }
     let record = || Type::Record(results_name(&Vec::from_iter(results.iter().map(slot_type))));
     let ty = if is_one_number(image, results) { Type::Unknown(8) } else { record() };
-    Value { place: ffi::Place::Parts, parts, ..by_convention("", &ty) }
+    match results[0].storage {
+        Storage::Register(_) => Value { place: ffi::Place::Parts, parts, ..by_convention("", &ty) },
+        on_stack => at(on_stack, by_convention("", &ty)),
+    }
 }
 
 fn scalar(image: &Image, ty: &Type) -> Option<Scalar> {

@@ -279,6 +279,7 @@ fn intrinsic(node: &Node, operands: &[Expression]) -> Intrinsic {
         Some(Opcode::Round) => Intrinsic::Round,
         Some(Opcode::PopCount) => Intrinsic::PopCount,
         Some(Opcode::LzCount) => Intrinsic::LeadingZeros,
+        _ if node.text == "results" => Intrinsic::Words(operands.len() as u32),
         _ if node.text == "caught" => Intrinsic::Caught,
         _ if node.text == "thrown" => Intrinsic::Thrown,
         _ if node.text == "selector" => Intrinsic::Selector,

@@ -54,7 +54,10 @@ pub fn read(builder: &mut Builder, start: Address, size: u64) {
             {
                 builder.hints.exception_tables.push(ExceptionTable { code: span.start, data: Address(data) });
                 if builder.image.arch.is_x86() {
-                    builder.hints.pushed_arguments.extend(pushed_arguments(span, entry.instructions(&frames, &bases)));
+                    builder
+                        .hints
+                        .pushed_arguments
+                        .extend(pushed_arguments(span, entry.instructions(&frames, &bases)));
                 }
             }
         }
@@ -63,7 +66,10 @@ pub fn read(builder: &mut Builder, start: Address, size: u64) {
 }
 
 /// It ends with a zero, unless it is empty. x86 counts in bytes.
-fn pushed_arguments(span: Span, mut rules: gimli::CallFrameInstructionIter<'_, Bytes<'_>>) -> Vec<(Address, u32)> {
+fn pushed_arguments(
+    span: Span,
+    mut rules: gimli::CallFrameInstructionIter<'_, Bytes<'_>>,
+) -> Vec<(Address, u32)> {
     let (mut at, mut sizes) = (span.start, Vec::new());
     while let Ok(Some(rule)) = rules.next() {
         match rule {

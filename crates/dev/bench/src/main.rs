@@ -3,6 +3,7 @@
 
 mod emulation;
 mod fleet;
+mod handlers;
 mod imports;
 mod libraries;
 mod managed;
@@ -35,6 +36,7 @@ const PARTS: &[(&str, fn())] = &[
     ("check", rightness::checking::measure),
     ("reading", reading::measure),
     ("libraries", libraries::measure),
+    ("handlers", handlers::measure),
     ("saved", saved::compare),
     ("mutation", robustness::mutation),
     ("matching", versions::matching),

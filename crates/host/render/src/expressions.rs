@@ -181,8 +181,13 @@ impl Printer<'_> {
             if position > 0 {
                 self.text(", ");
             }
-            self.operand(item, Precedence::Assignment);
+            self.item(item);
         }
+    }
+
+    /// One that stands between commas.
+    pub fn item(&mut self, item: &Expression) {
+        self.operand(item, Precedence::Assignment);
     }
 
     fn arguments(&mut self, arguments: &[Expression]) {
@@ -192,6 +197,9 @@ impl Printer<'_> {
     }
 
     fn expression(&mut self, expression: &Expression) {
+        if self.composites.is_some() && self.composite_part(expression).is_some() {
+            return;
+        }
         match &expression.kind {
             ExpressionKind::Variable(index) => self.variable(*index),
             ExpressionKind::Slot(address) => {
@@ -294,7 +302,10 @@ impl Printer<'_> {
             }
             ExpressionKind::Call(callee, arguments) => {
                 self.operand(callee, Precedence::Postfix);
-                self.arguments(arguments);
+                match self.composites {
+                    Some(all) => self.composite_arguments(all, expression, arguments),
+                    None => self.arguments(arguments),
+                }
             }
             ExpressionKind::Intrinsic(intrinsic, arguments) => {
                 self.word(&intrinsic_name(intrinsic));

@@ -4,6 +4,7 @@
 //! tokens and an export with names of its own.
 
 pub mod compiling;
+mod composites;
 mod expressions;
 pub mod literals;
 mod objects;

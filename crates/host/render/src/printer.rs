@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use program::composites::{Composites, Group};
 use program::syntax::{Function, Object, TypeId};
 use program::{Address, Linked, Listing, Referent, Type, Variable};
 
@@ -17,6 +18,9 @@ pub struct Printer<'p> {
     pub style: Style,
     /// For each variable, the structure that it is a member of.
     pub homes: Vec<Option<&'p Object>>,
+    /// These two are empty in the C for compiling.
+    pub composites: Option<&'p Composites>,
+    pub groups: Vec<Group>,
     pub depth: usize,
     /// The spelling of each of the function's types, once it has been needed.
     type_names: Vec<Option<String>>,
@@ -27,7 +31,12 @@ pub struct Printer<'p> {
 
 impl<'p> Printer<'p> {
     pub fn new(function: &'p Function, variables: &'p [Variable], style: Style) -> Self {
+        let composites = function.composites.as_ref().filter(|_| style == Style::Reading);
         Self {
+            composites,
+            groups: composites
+                .map(|all| crate::composites::parameter_groups(function, variables, all))
+                .unwrap_or_default(),
             function,
             variables,
             style,
@@ -133,14 +142,16 @@ impl<'p> Printer<'p> {
     fn parameters(&mut self) {
         let Function { parameters, variadic, .. } = self.function;
         self.text("(");
-        for (position, parameter) in parameters.iter().enumerate() {
-            if position > 0 {
-                self.text(", ");
-            }
-            match parameter.variable {
-                Some(index) => self.declare_variable(index),
-                None => self.type_name(parameter.ty),
-            }
+        let mut position = 0;
+        while let Some(parameter) = parameters.get(position) {
+            self.text(if position > 0 { ", " } else { "" });
+            position += self.composite_parameter(position).unwrap_or_else(|| {
+                match parameter.variable {
+                    Some(index) => self.declare_variable(index),
+                    None => self.type_name(parameter.ty),
+                }
+                1
+            });
         }
         self.text(match (parameters.is_empty(), variadic) {
             (true, false) => "void)",

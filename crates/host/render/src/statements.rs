@@ -3,17 +3,22 @@
 use program::Referent;
 use program::exceptions::Catch;
 use program::nesting::with_stack;
-use program::syntax::{Case, Expression, Label, Statement, StatementKind};
+use program::syntax::{Case, Expression, Handler, Label, Statement, StatementKind};
 
 use crate::Style;
 use crate::printer::Printer;
 
 impl Printer<'_> {
     pub fn statements(&mut self, statements: &[Statement]) {
-        for statement in statements {
+        let mut rest = statements;
+        while let [statement, ..] = rest {
             // A label stands out at the margin.
             self.new_line_at(if let StatementKind::Label(_) = statement.kind { 0 } else { self.depth });
-            with_stack(|| self.statement(statement));
+            let count = self.composite_assignment(rest).unwrap_or_else(|| {
+                with_stack(|| self.statement(statement));
+                1
+            });
+            rest = &rest[count..];
         }
         if let Some(Statement { kind: StatementKind::Label(_), .. }) = statements.last() {
             self.end_label();
@@ -53,7 +58,9 @@ impl Printer<'_> {
             StatementKind::Return(None) => self.text("return;"),
             StatementKind::Return(Some(value)) => {
                 self.text("return ");
-                self.whole_expression(value);
+                if self.composite_results(value).is_none() {
+                    self.whole_expression(value);
+                }
                 self.text(";");
             }
             StatementKind::If { condition, then, otherwise } => self.branch(condition, then, otherwise),
@@ -118,15 +125,16 @@ impl Printer<'_> {
     }
 
     /// C has no exceptions, so there the handlers stay only for the jumps into them.
-    fn guarded(&mut self, body: &[Statement], handlers: &[(Catch, Vec<Statement>)]) {
+    fn guarded(&mut self, body: &[Statement], handlers: &[Handler]) {
         self.text(match handlers.first() {
             _ if self.style == Style::Compiling => "if (1)",
-            Some((Catch::Filter(_), _)) => "__try",
+            Some(Handler { catch: Catch::Filter(_), .. }) => "__try",
             _ => "try",
         });
         self.block(body);
-        for (catch, handler) in handlers {
+        for Handler { catch, starts, body } in handlers {
             self.new_line();
+            starts.iter().for_each(|it| self.anchor(Some(*it)));
             match catch {
                 _ if self.style == Style::Compiling => self.text("else if (0) /* after an exception */"),
                 Catch::Type(name) => self.text(&format!("catch ({name})")),
@@ -137,7 +145,7 @@ impl Printer<'_> {
                     self.text("())");
                 }
             }
-            self.block(handler);
+            self.block(body);
         }
     }
 

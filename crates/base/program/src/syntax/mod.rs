@@ -40,6 +40,8 @@ pub struct Function {
     /// If the address of any stack variable is taken, all of them. Where one object ends is a guess, so the C for
     /// compiling keeps each in its place.
     pub frame: Option<Object>,
+    /// For Go and Rust.
+    pub composites: Option<crate::composites::Composites>,
     pub body: Vec<Statement>,
 }
 
@@ -118,12 +120,20 @@ pub enum StatementKind {
         #[serde(deserialize_with = "nested")]
         body: Vec<Statement>,
         #[serde(deserialize_with = "nested")]
-        handlers: Vec<(Catch, Vec<Statement>)>,
+        handlers: Vec<Handler>,
     },
     Label(Label),
     Goto(Label),
     Break,
     Continue,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Handler {
+    pub catch: Catch,
+    /// Where the tables have its code start. Each call may have its own way there.
+    pub starts: Vec<Address>,
+    pub body: Vec<Statement>,
 }
 
 /// Its body falls through to the next, unless it ends in a jump.

@@ -88,7 +88,7 @@ macro_rules! walks {
                     }
                     Try { body, handlers } => {
                         each($part::Block(body));
-                        for (_, body) in handlers {
+                        for super::Handler { body, .. } in handlers {
                             each($part::Block(body));
                         }
                     }

@@ -92,26 +92,27 @@ impl<'c> Catalogue<'c> {
         }
         let all = || entries.iter().zip(0..);
         let called = |entry: &Entry| &callees[entry.callees.start as usize..entry.callees.end as usize];
-        Self {
-            by_name: Index::new(names.len(), || all().map(|(it, id)| (it.name, id))),
-            by_callee: Index::new(names.len(), || {
+        let by_names = || {
+            let by_callee = Index::new(names.len(), || {
                 all().flat_map(|(it, id)| called(it).iter().map(move |name| (*name, id)))
-            }),
-            by_number: Index::new(BUCKETS as usize, || {
-                all()
-                    .flat_map(|(it, id)| it.features.numbers.iter().map(move |number| ((*number).into(), id)))
-            }),
-            by_shape: Index::new(BUCKETS as usize, || {
-                all().map(|(it, id)| (it.features.shape % BUCKETS, id))
-            }),
-            by_mark: Index::new(BUCKETS as usize, || {
-                all().flat_map(|(it, id)| it.features.marks.iter().map(move |mark| (mark % BUCKETS, id)))
-            }),
-            names,
-            ids,
-            entries,
-            callees,
-        }
+            });
+            [Index::new(names.len(), || all().map(|(it, id)| (it.name, id))), by_callee]
+        };
+        let by_features = || {
+            [
+                Index::new(BUCKETS as usize, || {
+                    all().flat_map(|(it, id)| {
+                        it.features.numbers.iter().map(move |number| ((*number).into(), id))
+                    })
+                }),
+                Index::new(BUCKETS as usize, || all().map(|(it, id)| (it.features.shape % BUCKETS, id))),
+                Index::new(BUCKETS as usize, || {
+                    all().flat_map(|(it, id)| it.features.marks.iter().map(move |mark| (mark % BUCKETS, id)))
+                }),
+            ]
+        };
+        let ([by_name, by_callee], [by_number, by_shape, by_mark]) = rayon::join(by_names, by_features);
+        Self { names, ids, entries, callees, by_name, by_callee, by_number, by_shape, by_mark }
     }
 
     pub fn entry(&self, id: EntryId) -> &Entry<'c> {

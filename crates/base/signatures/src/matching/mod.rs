@@ -12,6 +12,7 @@ mod score;
 mod tests;
 
 use program::Result;
+use rayon::prelude::*;
 
 use self::catalogue::{Catalogue, EntryId, NameId};
 use self::score::{Context, Rarity};
@@ -96,13 +97,13 @@ struct Matcher<'m> {
 
 /// The functions are in the order of their addresses. There is one result for each.
 pub fn recognise(sets: &[Set], functions: &[Function]) -> Result<Vec<Option<Match>>> {
-    let contents = sets.iter().map(Set::contents).collect::<Result<Vec<_>>>()?;
+    let contents = sets.par_iter().map(Set::contents).collect::<Result<Vec<_>>>()?;
     let catalogue = Catalogue::new(&contents);
     let mut matcher = Matcher::new(&catalogue, functions);
     for threshold in THRESHOLDS {
         (0..MAX_ROUNDS).take_while(|_| matcher.round(threshold)).for_each(drop);
     }
-    let mut matches = Vec::from_iter((0..functions.len()).map(|it| matcher.conclude(it)));
+    let mut matches = Vec::from_par_iter((0..functions.len()).into_par_iter().map(|it| matcher.conclude(it)));
     extent::drop_strays(&mut matches, |it| matcher.is_beyond_chance(it));
     extent::fill(&mut matches, functions, &matcher.callers);
     Ok(matches)
@@ -140,18 +141,18 @@ impl<'m> Matcher<'m> {
 
     /// Makes each match that is sure enough, and says whether there was one.
     fn round(&mut self, threshold: f32) -> bool {
-        let (mut sure, mut context, mut candidates) = (Vec::new(), Context::default(), Vec::new());
-        for function in 0..self.functions.len() {
-            if self.matched[function].is_some() || self.functions[function].origin == Origin::Own {
-                continue;
-            }
-            if std::mem::take(&mut self.is_stale[function]) {
-                self.look_around(function, &mut context);
-                self.best[function] = self.choose(function, &context, &mut candidates);
-            }
-            let is_sure = |it: &Choice| it.score >= threshold && it.score >= it.rival + MARGIN;
-            sure.extend(self.best[function].filter(is_sure).map(|it| (function, it)));
-        }
+        let is_open = |it: &usize| self.matched[*it].is_none() && self.functions[*it].origin != Origin::Own;
+        let open = Vec::from_iter((0..self.functions.len()).filter(is_open));
+        let stale = Vec::from_iter(open.iter().copied().filter(|it| std::mem::take(&mut self.is_stale[*it])));
+        let choose = |(context, candidates): &mut (Context, Vec<EntryId>), function: &usize| {
+            self.look_around(*function, context);
+            self.choose(*function, context, candidates)
+        };
+        let chosen = Vec::from_par_iter(stale.par_iter().with_min_len(32).map_init(Default::default, choose));
+        stale.into_iter().zip(chosen).for_each(|(function, choice)| self.best[function] = choice);
+        let is_sure = |it: &Choice| it.score >= threshold && it.score >= it.rival + MARGIN;
+        let mut sure =
+            Vec::from_iter(open.into_iter().filter_map(|it| Some((it, self.best[it].filter(is_sure)?))));
         sure.sort_by(|a, b| b.1.score.total_cmp(&a.1.score));
         let mut new_names = rustc_hash::FxHashSet::default();
         for &(function, Choice { entry, .. }) in &sure {

@@ -32,7 +32,8 @@ pub fn read(known: &Known, table: ExceptionTable) -> Option<Table> {
     let encoding = DwEhPe(cursor.number(1)? as u8);
     let actions = cursor.leb128(false).map(|length| cursor.at + length)?;
     let bytes = Span { start: table.data, end: types.map_or(actions, |it| it.1.max(actions)) };
-    let (mut found, mut indices) = (Table { lists_all_calls: true, bytes, ..Table::default() }, FxHashMap::default());
+    let (mut found, mut indices) =
+        (Table { lists_all_calls: true, bytes, ..Table::default() }, FxHashMap::default());
     while cursor.at < actions {
         (found.regions.len() < 16 * MAX_ENTRIES as usize).then_some(())?;
         let span = Span::new(table.code + cursor.encoded(encoding)?, cursor.encoded(encoding)?);
@@ -49,9 +50,13 @@ pub fn read(known: &Known, table: ExceptionTable) -> Option<Table> {
                 continue;
             }
             let (encoding, end) = types?;
-            let entry = end.offset(selector.checked_mul(-i64::from(size_of(known.memory, DwEhPe(encoding))?))?);
+            let entry =
+                end.offset(selector.checked_mul(-i64::from(size_of(known.memory, DwEhPe(encoding))?))?);
             handlers.push(*indices.entry((code, selector)).or_insert_with(|| {
-                found.handlers.push(Handler { code, kind: Kind::Itanium { selector: selector as u64, entry, encoding } });
+                found.handlers.push(Handler {
+                    code,
+                    kind: Kind::Itanium { selector: selector as u64, entry, encoding },
+                });
                 found.handlers.len() - 1
             }));
         }

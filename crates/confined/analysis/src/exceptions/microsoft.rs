@@ -47,18 +47,27 @@ pub fn read(known: &Known, table: ExceptionTable) -> Option<Table> {
 /// On x86 a function has no entry in any index. It pushes the address of its table, or that of a stub which loads it.
 pub fn registered(known: &Known, body: &Body) -> Option<Table> {
     const MAX_STUB: usize = 64;
-    (known.memory.image.arch == Arch::X86 && known.memory.image.format == program::Format::Pe).then_some(())?;
-    let (memory, mut taken) = (known.memory, body.mentions.iter().filter(|it| it.kind == ReferenceKind::Address));
+    (known.memory.image.arch == Arch::X86 && known.memory.image.format == program::Format::Pe)
+        .then_some(())?;
+    let (memory, mut taken) =
+        (known.memory, body.mentions.iter().filter(|it| it.kind == ReferenceKind::Address));
     taken.find_map(|mention| {
         let cursor = Cursor { memory, at: mention.to };
         if !known.is_code(mention.to) {
-            return [(16, -2), (0, -1)].iter().find_map(|it| levels(known, cursor.to(mention.to + it.0), it.1, body));
+            return [(16, -2), (0, -1)]
+                .iter()
+                .find_map(|it| levels(known, cursor.to(mention.to + it.0), it.1, body));
         }
         // `mov eax, information; jmp reader`
-        let stub = memory.rest(mention.to).windows(6).take(MAX_STUB).find(|it| matches!(it, [0xb8, .., 0xe9 | 0xff]))?;
+        let stub = memory
+            .rest(mention.to)
+            .windows(6)
+            .take(MAX_STUB)
+            .find(|it| matches!(it, [0xb8, .., 0xe9 | 0xff]))?;
         let information = Address(memory.image.arch.endian().number(&stub[1..5]));
         let is_near = mention.from - body.entry < MAX_STUB as u64;
-        (is_near && MAGICS.contains(&memory.number(information, 4)?)).then(|| plain(known, cursor.to(information + 4)))?
+        (is_near && MAGICS.contains(&memory.number(information, 4)?))
+            .then(|| plain(known, cursor.to(information + 4)))?
     })
 }
 
@@ -68,8 +77,15 @@ fn levels(known: &Known, mut cursor: Cursor, outermost: i32, body: &Body) -> Opt
     let near = Span { start: body.entry, end: body.chunks().last()?.end + REACH };
     let mut table = Table::default();
     for row in 0..MAX_ENTRIES as i32 {
-        let (Some(outer), Some(filter), Some(Some(code))) = (cursor.state(), cursor.address(), cursor.address()) else { break };
-        if !((0..row).contains(&outer) || outer == outermost) || !near.contains(code) || filter.is_some_and(|it| !known.is_code(it)) {
+        let (Some(outer), Some(filter), Some(Some(code))) =
+            (cursor.state(), cursor.address(), cursor.address())
+        else {
+            break;
+        };
+        if !((0..row).contains(&outer) || outer == outermost)
+            || !near.contains(code)
+            || filter.is_some_and(|it| !known.is_code(it))
+        {
             break;
         }
         match filter {
@@ -90,19 +106,26 @@ fn scopes(known: &Known, mut cursor: Cursor, count: u64) -> Option<Table> {
             continue;
         };
         table.regions.push(Region { span, handlers: vec![table.handlers.len()] });
-        table.handlers.push(Handler { code, kind: Kind::Except { filter: Some(filter).filter(|it| known.is_code(*it)) } });
+        table.handlers.push(Handler {
+            code,
+            kind: Kind::Except { filter: Some(filter).filter(|it| known.is_code(*it)) },
+        });
     }
     Some(table)
 }
 
 /// `changes` say from where on the function is in which state, by the addresses that its calls return to.
 fn add_regions(known: &Known, table: &mut Table, tries: &[Try], changes: &[(Address, i32)]) -> Option<()> {
-    (tries.len() * (changes.len() + table.handlers.len()) <= (MAX_ENTRIES * MAX_ENTRIES) as usize).then_some(())?;
+    (tries.len() * (changes.len() + table.handlers.len()) <= (MAX_ENTRIES * MAX_ENTRIES) as usize)
+        .then_some(())?;
     let region = |span: Span, around: &[Try], state: i32| {
-        let handlers = around.iter().filter(|it| it.states.contains(&state)).flat_map(|it| it.handlers.clone());
+        let handlers =
+            around.iter().filter(|it| it.states.contains(&state)).flat_map(|it| it.handlers.clone());
         Region { span, handlers: handlers.take(super::MAX_CLAUSES).collect() }
     };
-    let is_handler = |at: Address| known.extent(at).is_some_and(|own| table.handlers.iter().any(|it| it.code == own.span.start));
+    let is_handler = |at: Address| {
+        known.extent(at).is_some_and(|own| table.handlers.iter().any(|it| it.code == own.span.start))
+    };
     let mut regions = Vec::new();
     for (index, (start, state)) in changes.iter().enumerate().filter(|it| !is_handler(it.1.0)) {
         let last = known.extent(*start).map_or(*start, |it| it.span.end + 1);
@@ -119,8 +142,20 @@ fn add_regions(known: &Known, table: &mut Table, tries: &[Try], changes: &[(Addr
     Some(())
 }
 
-fn funclet(code: Address, descriptor: Option<Address>, variable: u64, continuations: Vec<Address>) -> Handler {
-    Handler { code, kind: Kind::Funclet { descriptor, variable: (variable != 0).then_some(variable as i32), continuations } }
+fn funclet(
+    code: Address,
+    descriptor: Option<Address>,
+    variable: u64,
+    continuations: Vec<Address>,
+) -> Handler {
+    Handler {
+        code,
+        kind: Kind::Funclet {
+            descriptor,
+            variable: (variable != 0).then_some(variable as i32),
+            continuations,
+        },
+    }
 }
 
 /// What `__CxxFrameHandler3` reads.
@@ -132,7 +167,10 @@ fn plain(known: &Known, mut cursor: Cursor) -> Option<Table> {
     for block in cursor.rows(20)? {
         let (mut block, first) = (cursor.to(block), table.handlers.len());
         let (states, _) = (block.state()?..=block.state()?, block.state());
-        for clause in block.rows(if known.abi.word == 8 { 20 } else { 16 })?.take((MAX_ENTRIES as usize).saturating_sub(first)) {
+        for clause in block
+            .rows(if known.abi.word == 8 { 20 } else { 16 })?
+            .take((MAX_ENTRIES as usize).saturating_sub(first))
+        {
             let mut clause = cursor.to(clause + 4);
             let (descriptor, variable) = (clause.address()?, clause.number(4)?);
             table.handlers.push(funclet(clause.address()??, descriptor, variable, Vec::new()));

@@ -42,10 +42,20 @@ pub struct Handler {
 #[derive(Clone, Debug, PartialEq)]
 pub enum Kind {
     /// With the number by which the code knows it, and where the table has its type.
-    Itanium { selector: u64, entry: Address, encoding: u8 },
+    Itanium {
+        selector: u64,
+        entry: Address,
+        encoding: u8,
+    },
     /// A function of its own, with the descriptor of its type, its variable's place in the frame, and where its owner can go on.
-    Funclet { descriptor: Option<Address>, variable: Option<i32>, continuations: Vec<Address> },
-    Except { filter: Option<Address> },
+    Funclet {
+        descriptor: Option<Address>,
+        variable: Option<i32>,
+        continuations: Vec<Address>,
+    },
+    Except {
+        filter: Option<Address>,
+    },
 }
 
 impl Handler {

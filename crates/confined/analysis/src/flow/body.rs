@@ -166,7 +166,11 @@ pub struct Landing {
 
 pub enum Way {
     /// With the region in which any access to memory can lead there. It may be taken before its step runs.
-    To { handler: crate::exceptions::Handler, faults: Option<Span>, is_early: bool },
+    To {
+        handler: crate::exceptions::Handler,
+        faults: Option<Span>,
+        is_early: bool,
+    },
     Back(program::exceptions::Returned),
 }
 
@@ -208,7 +212,8 @@ impl Body {
 
     /// The next instruction comes first, and handlers last.
     pub fn successors(&self, index: usize) -> impl Iterator<Item = usize> {
-        self.ordinary_successors(index).chain(self.landings_from(index).iter().filter_map(|it| self.step_at(it.to)))
+        self.ordinary_successors(index)
+            .chain(self.landings_from(index).iter().filter_map(|it| self.step_at(it.to)))
     }
 
     pub fn landings_from(&self, index: usize) -> &[Landing] {

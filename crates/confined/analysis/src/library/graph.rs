@@ -10,8 +10,8 @@ use signatures::{Features, Sampled};
 
 use crate::discover::{Found, Functions};
 use crate::flow::{Callee, Known};
+use crate::plan::MAX_THUNKS;
 
-const MAX_THUNKS: usize = 8;
 /// A linker's stub for an indirect function is no longer than this.
 const MAX_STUB_BYTES: u64 = 32;
 
@@ -22,11 +22,13 @@ pub struct Graph<'g, 'a> {
     pub entries: Vec<(Address, &'g Found)>,
     /// The resolver for each stub and slot of an indirect function.
     indirect: FxHashMap<Address, Address>,
+    /// See [`indirect_stubs`].
+    pub stubs: Vec<[Address; 3]>,
 }
 
 /// A GNU indirect function is called through a slot that its resolver fills at start-up. Returns each stub that jumps through
 /// such a slot, with the slot and the resolver. A shared library's resolvers keep their names, which it exports.
-pub fn indirect_stubs(known: &Known, found: &Functions) -> Vec<[Address; 3]> {
+fn indirect_stubs(known: &Known, found: &Functions) -> Vec<[Address; 3]> {
     let image = known.memory.image;
     let resolvers = FxHashMap::from_iter(image.linkage.indirect_slots.iter().copied());
     if resolvers.is_empty() || image.kind != FileKind::Executable {
@@ -49,10 +51,11 @@ impl<'g, 'a> Graph<'g, 'a> {
     pub fn new(known: &'g Known<'a>, found: &'g Functions) -> Self {
         let slots =
             known.memory.image.linkage.indirect_slots.iter().map(|it| (it.0, known.without_mode(it.1)));
-        let stubs = indirect_stubs(known, found).into_iter().map(|[stub, _, resolver]| (stub, resolver));
-        let indirect = FxHashMap::from_iter(slots.chain(stubs));
+        let stubs = indirect_stubs(known, found);
+        let indirect =
+            FxHashMap::from_iter(slots.chain(stubs.iter().map(|[stub, _, resolver]| (*stub, *resolver))));
         let own = found.iter().filter(|(entry, it)| it.thunk_to.is_none() && !indirect.contains_key(entry));
-        Self { known, found, entries: own.map(|(entry, it)| (*entry, &**it)).collect(), indirect }
+        Self { known, found, entries: own.map(|(entry, it)| (*entry, &**it)).collect(), indirect, stubs }
     }
 
     pub fn position(&self, entry: Address) -> Option<usize> {

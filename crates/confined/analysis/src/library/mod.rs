@@ -73,7 +73,7 @@ pub fn recognise(world: &mut World, found: &Functions, given: Given, with_built_
     }
     flirt::recognise(world, &graph, given.flirt, &mut runtime);
     doubt_unchecked(world, &graph, &mut runtime);
-    runtime.indirect = graph::indirect_stubs(world, found);
+    runtime.indirect = graph.stubs;
     for [stub, _, resolver] in &runtime.indirect {
         let library = runtime.functions.get(resolver).map(|it| it.library.clone());
         runtime

@@ -123,8 +123,13 @@ pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
     super::adoption::Adopted::find(world, facts, plan).apply_to_symbols(plan);
     plan.locals = locals(world, body);
     plan.locals.extend(start_of_saved_registers(world, plan));
-    let interfaces = world.stated.outside.inferred.locals.get(&body.entry).into_iter().flatten().filter(|it| it.0 < 0);
-    plan.locals.extend(interfaces.map(|(offset, ty)| StackVariable { name: String::new(), offset, ty }));
+    let interfaces =
+        world.stated.outside.inferred.locals.get(&body.entry).into_iter().flatten().filter(|it| it.0 < 0);
+    plan.locals.extend(interfaces.map(|(offset, ty)| StackVariable {
+        name: format!("var_{:x}", offset.unsigned_abs()),
+        offset,
+        ty,
+    }));
     plan.typed = stated::variable_types(&world.stated, body.entry);
     super::described::add(world, body, plan);
     plan.joined = stated::joined_variables(&world.stated, body.entry);
@@ -186,7 +191,11 @@ fn add_globals(world: &World, body: &Body, plan: &mut Plan) {
             .filter(|it| mention.size == world.abi.word || it.1.pointee().is_none())
     };
     let mut declared: Vec<_> = uses
-        .filter_map(|mention| stated::global_around(&world.stated, mention.to).or_else(|| inferred(mention)))
+        .filter_map(|mention| {
+            stated::global_around(&world.stated, mention.to)
+                .or_else(|| crate::com::guid(world.memory, mention.to))
+                .or_else(|| inferred(mention))
+        })
         .collect();
     declared.sort_by_key(|(span, _)| *span);
     declared.dedup_by(|next, kept| next.0.start < kept.0.end);

@@ -19,15 +19,27 @@ pub fn add(world: &World, body: &Body, plan: &mut Plan) {
         Storage::Stack(offset) => format!("stack+{offset:#x}"),
     });
     plan.described.extend(this.map(|id| (VariableId(id), "this".into())));
-    let Some(declared) = world.declarations.functions.get(&body.entry).filter(|it| !it.in_registers.is_empty()) else { return };
-    let edges = body.edges();
+    let Some(declared) =
+        world.declarations.functions.get(&body.entry).filter(|it| !it.in_registers.is_empty())
+    else {
+        return;
+    };
+    let (edges, mut order) = (body.edges(), Vec::from_iter(0..body.reachable));
+    order.sort_unstable_by_key(|it| body.steps[*it].address);
     for local in declared.in_registers.iter().filter(|it| !it.name.is_empty()) {
         let mut ids = BTreeSet::new();
         for &(register, span) in &local.places {
-            let sites = definitions(world, body, &edges, register, span).into_iter();
+            let [start, end] =
+                [span.start, span.end].map(|edge| order.partition_point(|it| body.steps[*it].address < edge));
+            let sites = definitions(world, body, &edges, register, (span, &order[start..end])).into_iter();
             let id = |site: Address| {
                 let distance = (site - body.entry) as i64;
-                VariableId(format!("{}@{}{:#x}", name_of(register), if distance < 0 { '-' } else { '+' }, distance.unsigned_abs()))
+                VariableId(format!(
+                    "{}@{}{:#x}",
+                    name_of(register),
+                    if distance < 0 { '-' } else { '+' },
+                    distance.unsigned_abs()
+                ))
             };
             ids.extend(sites.map(id).filter(|it| !plan.described.contains_key(it)));
         }
@@ -40,16 +52,26 @@ pub fn add(world: &World, body: &Body, plan: &mut Plan) {
 }
 
 /// The instructions whose values the register has in the span, and those at which several such values meet.
-fn definitions(world: &World, body: &Body, edges: &Edges, register: u8, span: program::Span) -> Vec<Address> {
+fn definitions(
+    world: &World,
+    body: &Body,
+    edges: &Edges,
+    register: u8,
+    (span, inside): (program::Span, &[usize]),
+) -> Vec<Address> {
     let writes = |index: usize| {
         let step = &body.steps[index];
         step.writes & bit(register) != 0 || (step.callee().is_some() && register == world.abi.result)
     };
-    let next = |index: &usize| body.step_at(body.steps[*index].end());
-    let inside = std::iter::successors(body.step_at(span.start), next).take_while(|it| span.contains(body.steps[*it].address));
-    let is_one = |index: &usize| if writes(*index) { span.contains(body.steps[*index].end()) } else { edges.predecessors(*index).len() > 1 };
+    let is_one = |index: &usize| {
+        if writes(*index) {
+            span.contains(body.steps[*index].end())
+        } else {
+            edges.predecessors(*index).len() > 1
+        }
+    };
     let only_before = |index: &usize| Some(edges.predecessors(*index)).filter(|it| it.len() == 1)?.next();
-    let earlier = std::iter::successors(body.step_at(span.start).as_ref().and_then(only_before), only_before);
+    let earlier = std::iter::successors(inside.first().and_then(only_before), only_before);
     let first = earlier.take(REACH).find(|it| writes(*it) || edges.predecessors(*it).len() > 1);
-    first.into_iter().chain(inside.filter(is_one)).map(|it| body.steps[it].address).collect()
+    first.into_iter().chain(inside.iter().copied().filter(is_one)).map(|it| body.steps[it].address).collect()
 }

@@ -24,6 +24,7 @@ pub fn describe(world: &World, facts: &Facts, body: &Body, plan: &Plan) -> Frame
         bottom: places.flatten().min().unwrap_or(0),
         reserved,
         has_all_variables: has_all_variables(world, body),
+        homes: facts.function(body.entry).and_then(|it| it.signature.homes).map_or(0..0, |it| it.0..it.1),
         unnamed: unnamed(world, facts, body, plan),
         aligned_at: aligned_at(world, steps),
     }

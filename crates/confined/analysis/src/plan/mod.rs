@@ -28,7 +28,7 @@ use crate::isa::ir::Role;
 use crate::strings::{self, Literal};
 
 /// How many thunks in a row are looked through.
-const MAX_THUNKS: usize = 8;
+pub const MAX_THUNKS: usize = 8;
 
 pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     let mut tracer = Tracer::new(world, body);
@@ -59,7 +59,7 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     plan.frame = frame::describe(world, facts, body, &plan);
     plan.rewrites.extend(returns::rewrites(world, body, &plan));
     handlers::add(world, facts, body, &mut plan);
-    omissions::add(world, body, &mut plan);
+    omissions::add(world, facts, body, &mut plan);
     plan.numbers = like_addresses(world, body);
     declared::add(world, facts, body, &mut plan);
     numbers::add(world, body, &mut plan);
@@ -231,6 +231,7 @@ fn add_symbols(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
     }
     for callee in &mut plan.functions {
         parameters::add_inferred_types(world, behind_thunks(facts, callee.address), callee);
+        crate::composites::describe(world, behind_thunks(facts, callee.address), callee);
     }
 
     for (&address, &(_, size)) in data.iter().filter(|(_, (taken, _))| *taken) {
@@ -309,8 +310,6 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
     };
     let prototype = declared.unwrap_or_else(inferred);
     plan::Callee {
-        address,
-        import: None,
         result_register,
         result_address: result_address(world, &prototype, signature.pops),
         prototype,
@@ -319,8 +318,7 @@ pub fn callee(world: &World, facts: &Facts, address: Address) -> plan::Callee {
         preserves: signature.preserves & !result_register.map_or(0, crate::isa::ir::bit),
         gaps: signature.gaps | selector_register(world, function),
         pops: varies.then_some(signature.pops),
-        parameter_types: Vec::new(),
-        result_type: None,
+        ..plan::Callee::unknown(address)
     }
 }
 
@@ -333,7 +331,7 @@ fn selector_register(world: &World, function: &program::Function) -> u64 {
     if is_one { crate::isa::ir::bit(world.abi.integer_arguments[1]) } else { 0 }
 }
 
-/// Nothing, unless the result takes several registers.
+/// Nothing, unless the result takes several registers or is on the stack.
 pub fn several_results(abi: &crate::isa::Abi, result: Returns) -> Vec<Slot> {
     let slot = |size, float| move |it: &u8| Slot { storage: Storage::Register(*it), size, float };
     match result {
@@ -345,6 +343,10 @@ pub fn several_results(abi: &crate::isa::Abi, result: Returns) -> Vec<Slot> {
             starts.take(count.into()).map(slot(size, true)).collect()
         }
         Returns::Pair(first, second) => vec![first, second],
+        Returns::OnStack { offset, words } => {
+            let place = |index: u8| Storage::Stack(offset + i32::from(index) * i32::from(abi.word));
+            (0..words).map(|it| Slot { storage: place(it), size: abi.word, float: false }).collect()
+        }
         _ => Vec::new(),
     }
 }

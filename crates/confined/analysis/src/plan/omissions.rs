@@ -2,12 +2,21 @@
 
 use program::plan::Plan;
 use program::processor::Registers;
-use program::Warning;
+use program::{Facts, Warning};
 
 use crate::flow::{Body, Kind, Step, World};
 use crate::isa::ir::{Lifted, OpKind, Role, bit};
 
-pub fn add(world: &mut World, body: &Body, plan: &mut Plan) {
+pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
+    let has_more = |step: &&Step| {
+        step.callee()
+            .and_then(|it| facts.function(it.address()?))
+            .is_some_and(|it| it.signature.has_more_results)
+    };
+    let message = "this call leaves further results on the stack, which the C reads as variables";
+    plan.warnings.extend(
+        body.steps[..body.reachable].iter().filter(has_more).map(|it| Warning::at(it.address, message)),
+    );
     plan.effects = effects(body);
     plan.warnings.extend((0..body.reachable).filter_map(|index| computed_return(world, body, index)));
 }

@@ -47,10 +47,17 @@ pub fn add_inferred_types(world: &World, entry: Address, callee: &mut Callee) {
     };
     // A correction or a patch can have changed what the function takes.
     let is_word = |slot: &Slot| !slot.float && slot.size == world.abi.word;
-    let fits =
-        |(storage, ty): &&(Storage, Type)| parameters.iter().any(|it| it.storage == *storage && !it.float && u64::from(it.size) == ty.size(world.abi.word, &|_| 0));
-    let receiver = world.declarations.receivers.get(&entry).filter(|_| world.abi.has_many_results);
-    let receiver = receiver.map(|ty| (Storage::Register(world.abi.integer_arguments[0]), ty.clone()));
+    let fits = |(storage, ty): &&(Storage, Type)| {
+        parameters.iter().any(|it| {
+            it.storage == *storage && !it.float && u64::from(it.size) == ty.size(world.abi.word, &|_| 0)
+        })
+    };
+    let receiver = world
+        .declarations
+        .receivers
+        .get(&entry)
+        .zip(parameters.first())
+        .map(|(ty, first)| (first.storage, ty.clone()));
     callee.parameter_types.extend(
         inferred
             .parameters

@@ -10,6 +10,7 @@
 mod calls;
 mod effect;
 pub mod floats;
+pub mod go;
 mod graph;
 mod liveness;
 mod passing;

@@ -225,6 +225,8 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
     let open = (may_take_more && structure.is_none())
         || ((reached.is_some() || summary.structure_from.is_some()) && !is_sized)
         || variadic;
+    // Those for an index that is out of range take it in whichever registers suit their callers.
+    let is_go_panic = summary.go.is_some() && !returns && summary.arguments == abi.argument_registers();
     // On 32-bit processors, an argument of eight bytes starts at an even register.
     let is_gap = |(position, register): &(usize, &Register)| {
         let next = abi.declared_arguments().get(position + 1..position + 3).unwrap_or_default();
@@ -233,13 +235,15 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
             && next.len() == 2
             && next.iter().all(|it| taken & bit(*it) != 0);
         taken & bit(**register) == 0
-            && !open
+            && (!open || is_go_panic)
             && summary.structure_from.is_none_or(|first| **register < first)
-            && (aligns || solved.refuted & bit(**register) != 0)
+            && (aligns || solved.refuted & bit(**register) != 0 || is_go_panic)
     };
     let gaps = abi.integer_arguments[..integers].iter().enumerate().filter(is_gap).map(|it| bit(*it.1)).sum();
-    Signature {
+    let signature = Signature {
         parameters,
+        homes: None,
+        has_more_results: false,
         open,
         variadic,
         structure,
@@ -247,6 +251,10 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         preserves: abi.volatile & !changed & !abi.extended_result.map_or(0, bit),
         gaps,
         pops: summary.pops,
+    };
+    match summary.go {
+        Some(layout) => layout.apply(abi, signature, returns),
+        None => signature,
     }
 }
 

@@ -41,6 +41,7 @@ pub struct Summary {
     /// Those, and the callees that it returns straight after. Sorted.
     pub ends_with: Vec<u32>,
     pub branches: bool,
+    pub go: Option<super::go::Layout>,
     graph_digest: u64,
 }
 
@@ -92,6 +93,7 @@ impl Summary {
             may_be_variadic: body.frame.address_taken.is_some() && may_be_variadic(abi, body),
             jumps_to: jumps_to.into_iter().collect(),
             ends_with: ends_with.into_iter().collect(),
+            go: super::go::layout(world, body),
             branches: graph.blocks.len() > 1,
             graph_digest: crate::digest(&graph),
         };

@@ -176,7 +176,9 @@ pub fn declared_function(world: &World, prototype: &Prototype, name: &str) -> De
                         usize::from(*count)
                     ])),
                 Returns::Pair(..) if world.abi.word == 4 => Type::Unknown(8),
-                Returns::Pair(..) | Returns::Several(_) => Type::Unknown(world.abi.word.into()),
+                Returns::Pair(..) | Returns::Several(_) | Returns::OnStack { .. } => {
+                    Type::Unknown(world.abi.word.into())
+                }
             };
             let words = Slot::of_structure(parameters, *structure);
             let parameter = |(position, slot)| match words.iter().position(|it| *it == position) {

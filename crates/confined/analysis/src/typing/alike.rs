@@ -57,8 +57,12 @@ pub fn merge(solver: &mut Solver, shared: &[(Shared, Node)], interfaces: &Interf
     }));
     for _ in 0..MAX_ROUNDS {
         let classes = &mut solver.classes;
-        let of_structures =
-            Vec::from_iter(places.iter().filter(|it| classes.get(it.node).is_structure()).copied());
+        let of_structures = Vec::from_iter(
+            places
+                .iter()
+                .filter(|it| classes.get(it.node).is_structure() && classes.get(it.node).name.is_none())
+                .copied(),
+        );
         if !merge_once(classes, &of_structures) {
             break;
         }

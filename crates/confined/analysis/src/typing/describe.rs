@@ -5,12 +5,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use program::{Definition, Facts, Field, Type};
 use rustc_hash::FxHashMap;
 
-use super::{Headings, Hint, Inferred};
 use super::classes::{Class, Classes, Member};
 use super::containers::{self, Container, Containers};
 use super::evidence::{Node, Shared};
 use super::solve::{Constraints, Solver};
 use super::tables::Room;
+use super::{Headings, Hint, Inferred};
 use crate::flow::World;
 
 /// A list whose link is its only known member would otherwise get a `*` for ever.
@@ -49,7 +49,18 @@ pub fn all(
     let (names, undefined, types) = Default::default();
     let taken = BTreeSet::from_iter(world.declarations.types.keys().cloned());
     let tables = constraints.dispatched.iter().map(|it| solver.classes.root(it.1)).collect();
-    let mut describer = Describer { solver, names, taken, undefined, types, parts, tables, headings, containers: Containers::of(facts, &solver.classes, headings), vectors: BTreeMap::new() };
+    let mut describer = Describer {
+        solver,
+        names,
+        taken,
+        undefined,
+        types,
+        parts,
+        tables,
+        headings,
+        containers: Containers::of(facts, solver, constraints, headings),
+        vectors: BTreeMap::new(),
+    };
     let (mut parameters, mut results) = (BTreeMap::<_, Vec<_>>::new(), BTreeMap::new());
     let (mut variables, mut starts) = (BTreeMap::new(), Vec::new());
     for &(key, node) in shared {
@@ -63,13 +74,17 @@ pub fn all(
         }
         let hinted = match key {
             Shared::Class(_) => continue,
-            Shared::Parameter(function, storage) => headings.hints.get(&function).and_then(|all| all.iter().find(|it| it.0 == storage)),
+            Shared::Parameter(function, storage) => {
+                headings.hints.get(&function).and_then(|all| all.iter().find(|it| it.0 == storage))
+            }
             _ => None,
         };
         let ty = match hinted.map(|it| &it.1) {
             Some(Hint::Type(ty)) if ty.pointee().is_none() => continue,
             Some(Hint::Type(ty)) if ty.layers().all(|it| *it != Type::Void) => Some(ty.clone()),
-            Some(Hint::Class(number)) => constraints.nodes.get(&Shared::Class(*number)).and_then(|it| describer.pointer(*it, 0)),
+            Some(Hint::Class(number)) => {
+                constraints.nodes.get(&Shared::Class(*number)).and_then(|it| describer.pointer(*it, 0))
+            }
             _ => describer.pointer(node, 0),
         };
         let Some(ty) = ty else { continue };
@@ -249,11 +264,17 @@ impl Describer<'_> {
     }
 
     fn container(&mut self, container: Container, stars: usize) -> Type {
-        let Container::Vector(elements) = container else { return Type::Record(crate::std_string::MICROSOFTS.into()) };
+        let elements = match container {
+            Container::String(name) => return Type::Record(name.into()),
+            Container::Vector(elements) => elements,
+        };
         let pointer = elements.and_then(|it| self.pointer(it, stars)).unwrap_or(Type::Void.pointer());
         let element = cdecl::declare(pointer.pointee().unwrap_or(&Type::Void), "");
         if !self.vectors.contains_key(&element) {
-            let name = self.unique(crate::names::class_name(&format!("std::vector_{}", element.replace('*', " ptr").replace("::", " "))));
+            let name = self.unique(crate::names::class_name(&format!(
+                "std::vector_{}",
+                element.replace('*', " ptr").replace("::", " ")
+            )));
             self.types.insert(name.clone(), containers::vector(&pointer, self.solver.word));
             self.vectors.insert(element.clone(), name);
         }
@@ -290,11 +311,9 @@ impl Describer<'_> {
         let mut definition = self.record(members, &parts, element);
         if let Definition::Record { fields, size, .. } = &mut definition {
             for (offset, container) in self.containers.inside(root) {
-                let (span, ty) = (offset as u32..(offset + container.size(word)) as u32, self.container(container, 0));
-                let is_edge = |place: u32| place == *size || fields.iter().any(|it| it.offset == place);
-                if is_edge(span.start) && is_edge(span.end) {
-                    fields.retain(|it| !span.contains(&it.offset));
-                    fields.insert(fields.partition_point(|it| it.offset < span.start), field("field", offset, ty));
+                let end = offset + container.size(word);
+                if element == 0 || end <= element {
+                    put(fields, field("field", offset, self.container(container, 0)), end as u32, size);
                 }
             }
             for field in fields.iter_mut().filter(|it| it.ty.pointee().is_some()) {
@@ -390,5 +409,20 @@ fn fill(fields: &mut Vec<Field>, parts: &BTreeSet<i32>, from: i32, to: i32) {
     for pair in starts.windows(2).filter(|it| it[0] < it[1]) {
         let kind = if parts.contains(&pair[0]) { "field" } else { "gap" };
         fields.push(field(kind, pair[0], Type::Unsigned(1).array((pair[1] - pair[0]) as u32)));
+    }
+}
+
+/// Puts a member that ends at `end` in the place of those that it covers, unless it would cut one that is more than bytes.
+fn put(fields: &mut Vec<Field>, new: Field, end: u32, size: &mut u32) {
+    let [first, after] = [new.offset, end].map(|edge| fields.partition_point(|it| it.offset < edge));
+    let covered_end = fields.get(after).map_or(*size, |it| it.offset);
+    let is_bytes = |it: &Field| matches!(&it.ty, Type::Array(of, _) if **of == Type::Unsigned(1));
+    if fields.get(first).is_some_and(|it| it.offset == new.offset)
+        && (covered_end <= end || is_bytes(&fields[after - 1]))
+    {
+        let rest =
+            (end < covered_end).then(|| field("gap", end as i32, Type::Unsigned(1).array(covered_end - end)));
+        fields.splice(first..after, [new].into_iter().chain(rest));
+        *size = end.max(*size);
     }
 }

@@ -1,7 +1,7 @@
 //! What inference gives. Every worker is handed all of it and needs little, so each value is decoded when it is asked for.
 
 use std::borrow::Borrow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::marker::PhantomData;
 
 use program::{Address, Definition, Span, Storage, Type};
@@ -28,6 +28,10 @@ pub struct Inferred {
     /// Calls through pointers, each with the number of a list of the functions that it may reach. All are sorted.
     pub calls: Vec<(Address, u32)>,
     pub targets: Encoded<u32, Vec<Address>>,
+    /// The Go functions whose last result is an `error`.
+    pub errors: BTreeSet<Address>,
+    /// The Rust functions that take a string, each with the register of its first word.
+    pub texts: BTreeSet<(Address, u8)>,
 }
 
 impl Inferred {

@@ -187,7 +187,9 @@ impl<'m> Machine<'m> {
     pub fn object_address(&self, value: Value) -> Option<Address> {
         let Value::Word { node, offset: 0, stride: 0 } = value else { return None };
         self.uses[node as usize].is_object.then_some(())?;
-        self.evidence.shared.iter().find_map(|it| if let (true, Shared::Object(address)) = (it.0 == node, it.1) { Some(address) } else { None })
+        self.evidence.shared.iter().find_map(|it| {
+            if let (true, Shared::Object(address)) = (it.0 == node, it.1) { Some(address) } else { None }
+        })
     }
 
     /// A word that lies at an offset from a pointer, though no instruction here accesses it.
@@ -213,7 +215,9 @@ impl<'m> Machine<'m> {
     pub fn virtual_slot(&self, called: Value, object: Value) -> Option<i32> {
         let read = |node: Node| Some(&self.evidence.accesses[self.uses[node as usize].origin? as usize]);
         let slot = read(called.node()?)?;
-        read(slot.base).filter(|table| Value::of(table.base) == object && table.offset == 0).map(|_| slot.offset)
+        read(slot.base)
+            .filter(|table| Value::of(table.base) == object && table.offset == 0)
+            .map(|_| slot.offset)
     }
 
     /// The object of a virtual call is left out, since each target takes it for a class of its own.

@@ -57,8 +57,10 @@ enum Hint {
 type Interfaces = FxHashMap<Address, Interface>;
 
 fn interface(world: &World, facts: &Facts, headings: &Headings, address: Address) -> Interface {
-    let (callee, address) = (crate::plan::callee(world, facts, address), crate::plan::behind_thunks(facts, address));
-    let hints = headings.hints.get(&address).filter(|_| !matches!(callee.prototype, Prototype::Declared { .. }));
+    let (callee, address) =
+        (crate::plan::callee(world, facts, address), crate::plan::behind_thunks(facts, address));
+    let hints =
+        headings.hints.get(&address).filter(|_| !matches!(callee.prototype, Prototype::Declared { .. }));
     let is_word = |it: &program::Slot| !it.float && it.size == world.abi.word;
     let (parameters, result) = match callee.prototype {
         Prototype::Declared { result, parameters, .. } => {
@@ -82,15 +84,16 @@ fn interface(world: &World, facts: &Facts, headings: &Headings, address: Address
 }
 
 pub fn infer(world: &mut World, facts: &Facts) -> Inferred {
-    // Go passes slices and interfaces in several registers, and its own tables describe its types.
-    if world.abi.has_many_results {
+    // Go passes slices and interfaces in several words, and its own tables describe its types.
+    if matches!(facts.image.language, program::Language::Go { .. }) {
         return Inferred::default();
     }
     let addresses =
         facts.functions.iter().map(|it| it.entry).chain(facts.image.imports.iter().map(|it| it.slot));
     let addresses = Vec::from_iter(addresses);
     let headings = Headings::read(world, facts);
-    let interfaces = world.map(&addresses, |world, address| (*address, interface(world, facts, &headings, *address)));
+    let interfaces =
+        world.map(&addresses, |world, address| (*address, interface(world, facts, &headings, *address)));
     let interfaces = Interfaces::from_iter(interfaces);
 
     let mut constraints = solve::Constraints::new(world.abi.word);

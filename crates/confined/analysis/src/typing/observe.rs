@@ -141,7 +141,8 @@ pub fn function(world: &mut World, facts: &Facts, interfaces: &Interfaces, body:
         }
         for step in block.steps.iter().map(|it| &body.steps[*it]) {
             if handlers.contains(&step.address) {
-                ir::registers(abi.volatile).for_each(|it| put(&mut machine.state, Storage::Register(it), Value::Unknown));
+                ir::registers(abi.volatile)
+                    .for_each(|it| put(&mut machine.state, Storage::Register(it), Value::Unknown));
             }
             let first = mentions.partition_point(|it| it.from < step.address);
             let count = mentions[first..].iter().take_while(|it| it.from == step.address).count();
@@ -152,8 +153,15 @@ pub fn function(world: &mut World, facts: &Facts, interfaces: &Interfaces, body:
                 leave(&mut machine, step, &lifted, (own, interfaces), known.memory);
                 before.into_iter().for_each(|it| machine.state = it);
             }
-            machine.state.registers[usize::from(abi.stack_pointer)] =
-                step.depth.map_or(Value::Unknown, Value::Stack);
+            // Where the function has aligned its stack, that is taken to have changed nothing.
+            let stack = &mut machine.state.registers[usize::from(abi.stack_pointer)];
+            *stack = match (step.depth, *stack) {
+                (Some(depth), _) => Value::Stack(depth),
+                (None, Value::Stack(depth)) if abi.registers_are_optional => {
+                    Value::Stack(depth + i32::from(step.popped))
+                }
+                _ => Value::Unknown,
+            };
         }
         ends.push(std::mem::take(&mut machine.state));
     }
@@ -196,14 +204,24 @@ fn take_hint(machine: &mut Machine, value: Value, hint: &Hint, way: Way) {
 }
 
 /// Follows a step's call, and then its return.
-fn leave(machine: &mut Machine, step: &Step, lifted: &Lifted, (own, interfaces): (&Interface, &Interfaces), memory: Memory) {
+fn leave(
+    machine: &mut Machine,
+    step: &Step,
+    lifted: &Lifted,
+    (own, interfaces): (&Interface, &Interfaces),
+    memory: Memory,
+) {
     let abi = machine.abi;
     let before = (step.conditional && step.comes_back).then(|| machine.state.clone());
     if let Some(callee) = step.callee() {
         // The walk may have seen one target, such as that in a table's first row.
         let target = match (step.role, lifted.control) {
             (Role::Dispatches(register), _) => held(&machine.state, Storage::Register(register)),
-            (_, Control::Call(target) | Control::Jump(target)) if !step.direct && !matches!(callee, Callee::Import(_)) => machine.read(target),
+            (_, Control::Call(target) | Control::Jump(target))
+                if !step.direct && !matches!(callee, Callee::Import(_)) =>
+            {
+                machine.read(target)
+            }
             _ => Value::Unknown,
         };
         machine.note(target, Sign::PointsTo(Type::Code));
@@ -214,11 +232,15 @@ fn leave(machine: &mut Machine, step: &Step, lifted: &Lifted, (own, interfaces):
         let (callee, mut written) = (callee.address().and_then(|it| interfaces.get(&it)), Vec::new());
         if memory.image.platform == Platform::Windows {
             const MAX_ARGUMENTS: usize = 12;
-            let arguments = Vec::from_iter(places(abi).take(MAX_ARGUMENTS).map(|it| argument(machine, step, it)));
+            let arguments =
+                Vec::from_iter(places(abi).take(MAX_ARGUMENTS).map(|it| argument(machine, step, it)));
             let stated = |position: usize| callee?.parameters.get(position)?.1.as_ref();
-            let may_write = |position: usize| stated(position).is_none_or(|it| it.pointee().and_then(Type::pointee).is_some());
+            let may_write = |position: usize| {
+                stated(position).is_none_or(|it| it.pointee().and_then(Type::pointee).is_some())
+            };
             let method = machine.virtual_slot(target, arguments[0]);
-            written = outputs::observe(machine, (memory, own.address, step.address), &arguments, method, may_write);
+            written =
+                outputs::observe(machine, (memory, own.address, step.address), &arguments, method, may_write);
         }
         call(machine, step, callee);
         written.into_iter().for_each(|(place, value)| machine.state.set_slot(place, value));

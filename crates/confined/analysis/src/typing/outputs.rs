@@ -23,12 +23,15 @@ pub fn observe(
     for (position, pair) in (1..).zip(arguments.windows(2)).filter(|it| may_write(it.0)) {
         let asked = machine.object_address(pair[0]).and_then(|it| com::interface_at(memory, it));
         let object = if let Value::Word { node, offset: 0, .. } = arguments[0] { Some(node) } else { None };
-        let method = object.zip(method).filter(|_| asked.is_none()).map(|(object, offset)| (object, offset, position));
+        let method =
+            object.zip(method).filter(|_| asked.is_none()).map(|(object, offset)| (object, offset, position));
         let (value, slot) = match (pair[1], machine.object_address(pair[1])) {
             _ if asked.is_none() && method.is_none() => continue,
             (Value::Stack(place), _) => (machine.node(), Some(place)),
             (_, Some(address)) => (machine.shared(Shared::Variable(address)), None),
-            (Value::Word { node, offset, stride: 0 }, _) if asked.is_some() => (machine.word_in(node, offset, site), None),
+            (Value::Word { node, offset, stride: 0 }, _) if asked.is_some() => {
+                (machine.word_in(node, offset, site), None)
+            }
             _ => continue,
         };
         asked.into_iter().for_each(|it| machine.note(Value::of(value), Sign::PointsTo(it)));
@@ -41,12 +44,17 @@ pub fn observe(
 /// States what the methods of known interfaces give back, and says whether there was any such.
 pub fn follow(solved: &mut Classes, constraints: &mut Constraints, image: &Image) -> bool {
     const MAX_CHAIN: usize = 16;
-    let mut waiting = Vec::from_iter(constraints.outputs.iter().filter_map(|it| Some((it.value, it.method?))));
+    let mut waiting =
+        Vec::from_iter(constraints.outputs.iter().filter_map(|it| Some((it.value, it.method?))));
     let mut found = Vec::<(Node, Type)>::new();
     for _ in 0..MAX_CHAIN {
         let before = found.len();
         waiting.retain(|&(value, (object, offset, position))| {
-            let Some(interface) = solved.get(object).stated().map(Type::plain).filter(|it| com::is_interface(image, it)) else { return true };
+            let Some(interface) =
+                solved.get(object).stated().map(Type::plain).filter(|it| com::is_interface(image, it))
+            else {
+                return true;
+            };
             found.extend(com::output(image, interface, offset, position).map(|it| (value, it)));
             false
         });
@@ -60,7 +68,11 @@ pub fn follow(solved: &mut Classes, constraints: &mut Constraints, image: &Image
 }
 
 /// By function, the places on its stack that only ever get one interface.
-pub fn on_stack(solved: &Classes, constraints: &Constraints, image: &Image) -> BTreeMap<Address, Vec<(i32, Type)>> {
+pub fn on_stack(
+    solved: &Classes,
+    constraints: &Constraints,
+    image: &Image,
+) -> BTreeMap<Address, Vec<(i32, Type)>> {
     let mut slots = BTreeMap::<_, Option<&Type>>::new();
     for output in &constraints.outputs {
         let interface = solved.get(output.value).stated().filter(|it| com::is_interface(image, it));

@@ -46,6 +46,10 @@ impl Scope {
         let on_stack = |index: usize| work.variables[index].id.stack_offset().is_some();
         let is_stack_reached =
             work.function.frame.is_some() || (0..is_shared.len()).any(|it| is_shared[it] && on_stack(it));
+        let is_in_homes = |index: usize| {
+            work.variables[index].id.stack_offset().is_some_and(|it| work.plan.frame.homes.contains(&it))
+        };
+        let are_homes_reached = (0..is_shared.len()).any(|it| is_shared[it] && is_in_homes(it));
         work.function.each_expression(&mut |expression| {
             if let ExpressionKind::Bytes { of, .. }
             | ExpressionKind::Member { of, through_pointer: false, .. } = &expression.kind
@@ -61,14 +65,21 @@ impl Scope {
             let is_scalar = !matches!(variable.ty.plain(), Type::Array(..) | Type::Record(_));
             // A store to the caller's frame outlasts the function.
             let is_own = variable.is_parameter || work.frame_offset(index).is_some();
-            let is_private =
-                is_scalar && !is_shared[index] && (offset.is_none() || (is_own && !is_stack_reached));
+            let is_home = offset.is_some_and(|it| work.plan.frame.homes.contains(&it)) && !are_homes_reached;
+            let is_private = is_scalar
+                && !is_shared[index]
+                && (offset.is_none() || is_home || (is_own && !is_stack_reached));
             let is_temporary = is_private && !work.is_stated(index) && (is_optimised || offset.is_none());
             variables.push(Local {
                 ty: TypeId::of(&variable.ty, &mut work.function.types),
                 is_private,
                 is_temporary,
-                is_member: work.function.objects.iter().flat_map(|it| &it.members).any(|it| it.variable == index as u32),
+                is_member: work
+                    .function
+                    .objects
+                    .iter()
+                    .flat_map(|it| &it.members)
+                    .any(|it| it.variable == index as u32),
             });
         }
         let types = work.function.types.clone();
@@ -277,6 +288,7 @@ fn is_like_call(intrinsic: &Intrinsic) -> bool {
             | ReverseBits(_)
             | RotateLeft(_)
             | RotateRight(_)
+            | Intrinsic::Words(_)
     )
 }
 

@@ -76,7 +76,9 @@ impl Builder<'_> {
             ExpressionKind::Assign(_, _, value) => self.never_returns(value.uncast()),
             ExpressionKind::Intrinsic(Intrinsic::Trap, _) => true,
             // Its way to the handlers comes next.
-            _ if expression.address.is_some_and(|site| self.plan.exceptions.throw_at(site).is_some()) => false,
+            _ if expression.address.is_some_and(|site| self.plan.exceptions.throw_at(site).is_some()) => {
+                false
+            }
             ExpressionKind::Call(callee, _) => {
                 expression.address.is_some_and(|site| self.last_calls.contains(&site))
                     || matches!(callee.kind, ExpressionKind::Global { address, .. } if self.plan.callee(address).is_some_and(|it| !it.returns))

@@ -92,7 +92,9 @@ impl Exit {
             Self::Switch(_, cases, default) => {
                 cases.iter_mut().map(|it| &mut it.1).chain([default]).for_each(set)
             }
-            Self::Throw(handlers, next) => handlers.iter_mut().map(|it| &mut it.1).chain([next]).for_each(set),
+            Self::Throw(handlers, next) => {
+                handlers.iter_mut().map(|it| &mut it.1).chain([next]).for_each(set)
+            }
             Self::Try(_, handlers, body) => handlers.iter_mut().chain([body]).for_each(set),
             Self::Return(_) | Self::Stop => {}
         }

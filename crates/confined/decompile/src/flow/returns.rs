@@ -9,7 +9,7 @@
 
 use program::Type;
 use program::ssa::Opcode;
-use program::syntax::{Binary, Expression, ExpressionKind};
+use program::syntax::{Binary, Expression, ExpressionKind, Intrinsic};
 
 use super::conditions::{opposite, towards};
 use super::effects::{Scope, each_variable, number};
@@ -26,16 +26,28 @@ pub fn separate(graph: &mut Graph, scope: &Scope) {
         };
         let mut variables = Vec::new();
         each_variable(result, &mut |it| variables.push(it));
-        let (&[variable], Some(_)) = (&variables[..], scope.variable(result.uncast())) else { continue };
-        if predecessors[shared].len() < 2 || !scope.variables[variable].is_temporary {
+        let is_plain = scope.variable(result.uncast()).is_some()
+            || matches!(result.kind, ExpressionKind::Intrinsic(Intrinsic::Words(_), _));
+        variables.retain(|it| scope.variables[*it].is_temporary);
+        if predecessors[shared].len() < 2 || !is_plain {
             continue;
         }
         for &from in &predecessors[shared] {
-            let Some(constant) = constant_after(graph, from, variable, &predecessors, scope) else {
+            let constants = Vec::from_iter(
+                variables
+                    .iter()
+                    .filter_map(|it| Some((*it, constant_after(graph, from, *it, &predecessors, scope)?))),
+            );
+            if constants.is_empty() {
                 continue;
-            };
+            }
             let mut own = Block { start: None, ..graph[shared].clone() };
-            own.exit.value_mut().into_iter().for_each(|result| scope.substitute(result, variable, constant));
+            for (variable, constant) in constants {
+                own.exit
+                    .value_mut()
+                    .into_iter()
+                    .for_each(|result| scope.substitute(result, variable, constant));
+            }
             let own = graph.add(own);
             graph[from].exit.redirect(shared, own);
         }

@@ -32,10 +32,14 @@ pub fn fold(graph: &mut Graph, scope: &Scope) {
                 continue;
             }
             let is_unused = assigned.is_some_and(|(variable, value)| {
-                scope.variables[variable].is_temporary && !live.contains(variable) && matches!(value.kind, ExpressionKind::Call(..))
+                scope.variables[variable].is_temporary
+                    && !live.contains(variable)
+                    && matches!(value.kind, ExpressionKind::Call(..))
             });
             let action = match assigned.filter(|_| is_unused) {
-                Some((_, call)) => Action { expression: Expression { ty: None, ..call.clone() }, address: action.address },
+                Some((_, call)) => {
+                    Action { expression: Expression { ty: None, ..call.clone() }, address: action.address }
+                }
                 None => action,
             };
             let assigned = action.assignment();

@@ -160,16 +160,19 @@ fn a_random_graph_does_what_it_did() {
         let mut maker = Maker(fastrand::Rng::with_seed(seed));
         let before = maker.graph();
         let scope = Scope {
-            variables: vec![Local { ty: TypeId(0), is_private: true, is_temporary: true }; VARIABLES],
+            variables: vec![
+                Local { ty: TypeId(0), is_private: true, is_temporary: true, is_member: false };
+                VARIABLES
+            ],
             types: vec![Type::Signed(4)],
             sizes: vec![4],
             is_optimised: seed % 3 != 0,
-            has_devices: false,
+            ..Scope::default()
         };
         let mut after = before.clone();
         super::propagation::sink_to_copies(&mut after, &scope);
         let after = super::structure::statements(super::reshape(after, &scope), &scope, Address(0));
-        let after = super::flatten::graph(after, &Plan::default());
+        let after = super::flatten::graph(after.statements, &Plan::default());
         for _ in 0..12 {
             let start = [(); VARIABLES].map(|()| maker.0.i32(-1..4));
             if let Some(expected) = Run::trace(&before, start, 60) {

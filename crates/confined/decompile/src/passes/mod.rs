@@ -4,6 +4,7 @@ mod address_halves;
 mod bit_tests;
 mod by_value;
 mod comparisons;
+mod composites;
 mod compound_assignments;
 mod constants;
 mod conversions;
@@ -16,6 +17,7 @@ mod left_shifts;
 mod names;
 mod partial_stores;
 mod result_addresses;
+mod results;
 mod rotations;
 mod signs;
 mod stack_objects;
@@ -33,6 +35,7 @@ pub type Pass = fn(&mut Work);
 
 /// In the order in which they run. Until `conversions`, the tree means what its p-code does. From then on it is C.
 pub const ALL: &[Pass] = &[
+    results::run,
     variadic::run,
     partial_stores::run,
     by_value::take,
@@ -55,6 +58,7 @@ pub const ALL: &[Pass] = &[
     unused_variables::run,
     constants::run,
     names::run,
+    composites::run,
     doubts::run,
     result_addresses::run,
     by_value::pass,

@@ -54,8 +54,15 @@ fn take_described(work: &mut Work) {
     let mut taken = HashSet::<String>::from_iter(work.variables.iter().map(|it| it.name.clone()));
     for variable in &mut work.variables {
         let is_plain = variable.name.strip_prefix(['v', 'a']).is_some_and(|it| it.parse::<u32>().is_ok());
-        let names = Vec::from_iter([&variable.id].into_iter().chain(&variable.aliases).filter_map(|it| work.plan.described.get(it)));
-        if let Some(name) = names.iter().rev().filter(|_| is_plain).max_by_key(|own| names.iter().filter(|it| it == own).count()) {
+        let names = Vec::from_iter(
+            [&variable.id].into_iter().chain(&variable.aliases).filter_map(|it| work.plan.described.get(it)),
+        );
+        if let Some(name) = names
+            .iter()
+            .rev()
+            .filter(|_| is_plain)
+            .max_by_key(|own| names.iter().filter(|it| it == own).count())
+        {
             let mut numbered = [(*name).clone()].into_iter().chain((2..).map(|it| format!("{name}_{it}")));
             variable.name = numbered.find(|it| taken.insert(it.clone())).unwrap_or_default();
         }

@@ -4,7 +4,9 @@ use std::collections::HashMap;
 
 use gimli::{AttributeValue, DwAt, Operation, RunTimeEndian};
 use object::Object;
-use program::{Arch, DebugFormat, DeclaredFunction, FrameBase, Local, Parameter, Prototype, RegisterLocal, Span, Type};
+use program::{
+    Arch, DebugFormat, DeclaredFunction, FrameBase, Local, Parameter, Prototype, RegisterLocal, Span, Type,
+};
 
 use super::dwarf_files::{self, Split, Unit};
 use super::dwarf_types::{Bytes, Entry, Types};
@@ -184,7 +186,11 @@ fn prototype<'d>(findings: &mut Findings, types: &mut Types<'d>, origins: &[Entr
 fn locals<'d>(findings: &mut Findings, types: &mut Types<'d>, function: &Entry<'d>) -> Vec<Local> {
     let base = match (location(function, gimli::DW_AT_frame_base), findings.loaded.image.arch) {
         (Some(Operation::CallFrameCFA), _) => FrameBase::Caller,
-        (Some(Operation::Register { register }), arch) if let Some(own) = general_register(arch, register) => FrameBase::Register(own),
+        (Some(Operation::Register { register }), arch)
+            if let Some(own) = general_register(arch, register) =>
+        {
+            FrameBase::Register(own)
+        }
         _ => return Vec::new(),
     };
     let (mut scopes, mut locals) = (vec![function.clone()], Vec::new());
@@ -225,14 +231,20 @@ fn general_register(arch: Arch, gimli::Register(number): gimli::Register) -> Opt
 }
 
 /// Those of inlined functions are left out: one value is often several of them.
-fn in_registers<'d>(findings: &mut Findings, types: &mut Types<'d>, function: &Entry<'d>) -> Vec<RegisterLocal> {
+fn in_registers<'d>(
+    findings: &mut Findings,
+    types: &mut Types<'d>,
+    function: &Entry<'d>,
+) -> Vec<RegisterLocal> {
     let (mut scopes, mut all) = (vec![function.clone()], Vec::new());
     for _ in 0..MAX_SCOPES {
         let Some(scope) = scopes.pop().filter(|_| all.len() < MAX_LOCALS) else { break };
         for child in scope.children() {
             match child.raw.tag() {
                 gimli::DW_TAG_lexical_block => scopes.push(child),
-                gimli::DW_TAG_variable if let Some(places) = registers(findings, &child, &scope).filter(|it| !it.is_empty()) => {
+                gimli::DW_TAG_variable
+                    if let Some(places) = registers(findings, &child, &scope).filter(|it| !it.is_empty()) =>
+                {
                     let origins = types.origins(&child);
                     let name = identifier(name(&origins, &[gimli::DW_AT_name]));
                     all.push(RegisterLocal { name, ty: types.of(&mut findings.table, &origins), places });
@@ -251,12 +263,20 @@ fn registers<'d>(findings: &Findings, variable: &Entry<'d>, scope: &Entry<'d>) -
         listed.extend(std::iter::from_fn(|| ranges.next().ok()?).take(MAX_PLACES).map(|it| (expression, it)));
     } else {
         let mut list = variable.unit.attr_locations(value).ok()??;
-        listed.extend(std::iter::from_fn(|| list.next().ok()?).take(MAX_PLACES).map(|it| (it.data, it.range)));
+        listed
+            .extend(std::iter::from_fn(|| list.next().ok()?).take(MAX_PLACES).map(|it| (it.data, it.range)));
     }
     let place = |(expression, range): (gimli::Expression<Bytes<'d>>, gimli::Range)| {
         let mut operations = expression.operations(variable.unit.encoding());
-        let (Some(Operation::Register { register }), None) = (operations.next().ok()?, operations.next().ok()?) else { return None };
-        Some((general_register(findings.loaded.image.arch, register)?, Span::new(findings.place(range.begin), range.end.checked_sub(range.begin)?)))
+        let (Some(Operation::Register { register }), None) =
+            (operations.next().ok()?, operations.next().ok()?)
+        else {
+            return None;
+        };
+        Some((
+            general_register(findings.loaded.image.arch, register)?,
+            Span::new(findings.place(range.begin), range.end.checked_sub(range.begin)?),
+        ))
     };
     Some(listed.into_iter().filter_map(place).collect())
 }

@@ -14,7 +14,8 @@ pub const MAX_SECTION_BYTES: u64 = 1 << 30;
 pub const MAX_EXPANSION: u64 = 200;
 const MAX_UNITS: usize = 200_000;
 
-const WANTED: &str = "info types abbrev str str_offsets line_str addr ranges rnglists line cu_index tu_index";
+const WANTED: &str =
+    "info types abbrev str str_offsets line_str addr ranges rnglists loc loclists line cu_index tu_index";
 
 pub type Sections<'d> = gimli::DwarfSections<Cow<'d, [u8]>>;
 pub type Dwarf<'d> = gimli::Dwarf<Bytes<'d>>;

@@ -1,8 +1,9 @@
 //! Go's table of functions, which its runtime needs and so no stripping removes.
 
+mod frames;
 mod types;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 
 use gobin::GoBinary;
 use gobin::structures::PclntabVersion;
@@ -46,7 +47,9 @@ pub fn read(loaded: &mut Loaded, bytes: &[u8]) -> Option<Declarations> {
     let is_code = |at: &Address| loaded.image.segment(*at).is_some_and(|segment| segment.permissions.execute);
     let text = Some(Address(text) + loaded.shift).filter(is_code).unwrap_or(Address(text));
     let entries: Vec<_> = table.func_entries().take(MAX_SYMBOLS).collect();
-    let (mut name_bytes, mut end) = (0, 0);
+    let (mut name_bytes, mut end, mut go_frames) = (0, 0, BTreeMap::new());
+    let data = binary.as_ref().and_then(|it| it.moduledata()?.gofunc).map(Address);
+    let data = data.map(|it| Some(it + loaded.shift).filter(|it| loaded.image.is_mapped(*it)).unwrap_or(it));
     for (index, (offset, record)) in entries.iter().enumerate() {
         let name = table.parse_func(*record).and_then(|function| table.func_name(function.name_off as u32));
         let Some(name) = name.filter(|name| name.len() < MAX_NAME_BYTES && name_bytes < bytes.len()) else {
@@ -63,6 +66,13 @@ pub fn read(loaded: &mut Loaded, bytes: &[u8]) -> Option<Declarations> {
             kind: SymbolKind::Function,
             global: true,
         });
+        if let Some((Ok(size), function)) = table.parse_func(*record).map(|it| (u32::try_from(it.args), it)) {
+            let place = |number| {
+                Some(data? + u64::from(table.funcdata_at(&function, number).filter(|it| *it != u32::MAX)?))
+            };
+            let places = [frames::POINTER_MAPS, frames::ARGUMENT_LIST].map(place);
+            go_frames.insert(address, frames::read(Memory { image: &loaded.image, bytes }, size, places));
+        }
         loaded.hints.unwind.push(Unwind { span: Span::new(address, size), fragment: false });
     }
     let start = loaded.image.address_of(FileOffset(table.offset as u64));
@@ -80,7 +90,7 @@ pub fn read(loaded: &mut Loaded, bytes: &[u8]) -> Option<Declarations> {
     loaded.image.language = Language::Go { uses_registers };
     let binary = binary.as_ref()?;
     loaded.image.sources = sources(binary, table.file_names().take(MAX_SYMBOLS).collect());
-    Some(types::read(loaded, bytes, binary))
+    Some(Declarations { go_frames, ..types::read(loaded, bytes, binary) })
 }
 
 fn sources(binary: &GoBinary, files: Vec<&str>) -> Sources {

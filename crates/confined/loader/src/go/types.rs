@@ -49,6 +49,19 @@ pub fn read(loaded: &mut Loaded, bytes: &[u8], binary: &GoBinary) -> Declaration
         let receiver = receiver_of(&symbol.name).and_then(|it| by_name.get(&it));
         declarations.receivers.extend(receiver.map(|ty| (symbol.address, ty.clone().pointer())));
     }
+    for pair in binary.itab_pairs().take(MAX_SYMBOLS / 4) {
+        let names = [pair.concrete_type_va, pair.iface_type_va]
+            .map(|it| reader.type_at(it).map(|it| it.name).filter(|it| it.len() < MAX_NAME_BYTES / 2));
+        if let ([Some(ty), Some(interface)], address) = (names, Address(pair.itab_va)) {
+            symbols.extend(loaded.image.is_mapped(address).then(|| Symbol {
+                name: format!("itab.{},{interface}", ty.trim_start_matches('*')),
+                address,
+                size: 0,
+                kind: SymbolKind::Data,
+                global: true,
+            }));
+        }
+    }
     loaded.hints.symbols.extend(symbols);
     reader.define_structs();
     Declarations { types: reader.table.definitions, ..declarations }

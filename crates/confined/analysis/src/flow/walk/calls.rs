@@ -5,7 +5,7 @@ use program::{Address, Arch, Platform, ReferenceKind, Span, ThreadSlot};
 use super::Walk;
 use crate::flow::state::{State, Value};
 use crate::flow::{Callee, Fate, Kind, Mention, Step, World};
-use crate::isa::ir::{Control, Operand, Role, bit};
+use crate::isa::ir::{Control, OpKind, Operand, Role, bit};
 
 /// Library functions that exit when their first argument is not zero.
 const EXIT_ON_STATUS: &[&str] = &["error", "error_at_line"];
@@ -124,7 +124,7 @@ impl Walk<'_> {
         let (mut at, mut probe) = (self.body.steps[call].end(), State::at_depth(world, 0));
         // How much the next instructions release, and how much all up to a return do, if that comes before another call.
         let (mut soon, mut in_all, mut is_straight) = (None, None, true);
-        let mut at_next_call = None;
+        let (mut at_next_call, mut first_move) = (None, None);
         let is_windows = world.memory.image.platform == Platform::Windows;
         for count in 0..if is_windows { MAX_EPILOGUE } else { MAX_TO_NEXT_CALL } {
             if !world.decoder.lift(at, &mut self.lifted) {
@@ -148,6 +148,8 @@ impl Walk<'_> {
                 }
             }
             soon = if is_straight && count < 8 { probe.depth(world) } else { soon };
+            let only_moves = self.lifted.ops.iter().all(|op| op.kind != OpKind::Store);
+            first_move = first_move.or(probe.depth(world).filter(|it| *it != 0).map(|it| (it, only_moves)));
             at = at + u64::from(self.lifted.length);
         }
         let is_push = |step: &&Step| {
@@ -156,6 +158,16 @@ impl Walk<'_> {
         };
         let before = self.body.steps[..call].iter().rev().take_while(|step| step.kind == Kind::Plain);
         let saved = |step: &&Step| step.slot.is_some_and(|slot| self.body.frame.saves.contains(&slot.0));
+        // GCC keeps room for arguments at the top of the stack, and so makes up at once for what a callee has taken.
+        let is_stored = |place: i32| {
+            before.clone().any(|it| !is_push(&it) && it.slot == Some((place, ReferenceKind::Write)))
+        };
+        if let (Some((distance @ ..0, true)), Some(depth)) = (first_move, self.body.steps[call].depth)
+            && is_windows
+            && is_stored(depth)
+        {
+            return (-distance).into();
+        }
         let pushed = 4 * before.filter(is_push).filter(|step| !saved(step)).count() as i64;
         let balance =
             in_all.zip(self.body.steps[call].depth).map(|(released, depth)| -i64::from(released + depth));

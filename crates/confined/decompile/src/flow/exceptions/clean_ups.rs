@@ -16,12 +16,21 @@ const MAX_BLOCKS: usize = 256;
 
 /// Returns where the code starts that it has left out.
 pub fn skip(graph: &mut Graph, scope: &Scope, exceptions: &Exceptions) -> Vec<Address> {
-    let starts_catch = |action: &Action| has_call(&action.expression, &|it| it.address.is_some_and(|site| exceptions.catch_starts.binary_search(&site).is_ok()));
+    let starts_catch = |action: &Action| {
+        has_call(&action.expression, &|it| {
+            it.address.is_some_and(|site| exceptions.catch_starts.binary_search(&site).is_ok())
+        })
+    };
     let mut catches = BTreeSet::new();
     for id in graph.order() {
         if let Some(position) = graph[id].actions.iter().position(starts_catch) {
             let block = &mut graph[id];
-            let rest = Block { start: None, actions: block.actions.split_off(position), exit: std::mem::take(&mut block.exit), end: block.end.take() };
+            let rest = Block {
+                start: None,
+                actions: block.actions.split_off(position),
+                exit: std::mem::take(&mut block.exit),
+                end: block.end.take(),
+            };
             let rest = graph.add(rest);
             graph[id].exit = Exit::Jump(rest);
             catches.insert(rest);
@@ -64,11 +73,21 @@ fn reach(graph: &Graph, from: Vec<BlockId>, is_end: impl Fn(BlockId) -> bool) ->
 }
 
 /// A block that assigns what the `catch` needs, and jumps there. Also says whether it leaves out anything that has an effect.
-fn shortcut(graph: &Graph, start: BlockId, catches: &BTreeSet<BlockId>, liveness: &Liveness, scope: &Scope) -> Option<(Block, bool)> {
-    let (ends, between): (Vec<_>, Vec<_>) = reach(graph, vec![start], |it| catches.contains(&it))?.into_iter().partition(|it| catches.contains(it));
+fn shortcut(
+    graph: &Graph,
+    start: BlockId,
+    catches: &BTreeSet<BlockId>,
+    liveness: &Liveness,
+    scope: &Scope,
+) -> Option<(Block, bool)> {
+    let (ends, between): (Vec<_>, Vec<_>) = reach(graph, vec![start], |it| catches.contains(&it))?
+        .into_iter()
+        .partition(|it| catches.contains(it));
     let [catch] = ends[..] else { return None };
     between.iter().all(|it| !matches!(graph[*it].exit, Exit::Return(_) | Exit::Throw(..))).then_some(())?;
-    let leads = |from: Vec<BlockId>, to: BlockId, around: BlockId| reach(graph, from, |it| it == around || it == catch).is_none_or(|all| all.contains(&to));
+    let leads = |from: Vec<BlockId>, to: BlockId, around: BlockId| {
+        reach(graph, from, |it| it == around || it == catch).is_none_or(|all| all.contains(&to))
+    };
     let runs_once = |id: BlockId| !leads(vec![start], catch, id) && !leads(graph[id].exit.targets(), id, id);
     let (mut needed, mut actions, mut leaves_out) = (liveness.at_start(catch).clone(), Vec::new(), false);
     // Those that every way passes come in their order. What the others assign must not matter.
@@ -82,7 +101,10 @@ fn shortcut(graph: &Graph, start: BlockId, catches: &BTreeSet<BlockId>, liveness
                 each_variable(value, &mut |it| _ = (needed.put(it), ever_needed.put(it)));
                 actions.push(action.clone());
             }
-            None => leaves_out |= scope.effect(action.read_part(scope)) == Effect::Changes && action.address.is_some(),
+            None => {
+                leaves_out |=
+                    scope.effect(action.read_part(scope)) == Effect::Changes && action.address.is_some()
+            }
         }
     }
     for action in others.iter().flat_map(|it| &graph[*it].actions) {

@@ -6,8 +6,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
-use program::exceptions::{Catch, Exceptions};
-use program::syntax::{Expression, ExpressionKind, Statement, Unary};
+use program::exceptions::{Catch, Clause, Exceptions};
+use program::syntax::{Expression, ExpressionKind, Handler, Statement, Unary};
 use program::{Address, Span, Warning};
 
 use crate::flow::effects::Scope;
@@ -20,7 +20,8 @@ use crate::work::Work;
 /// What one `try` must have in it.
 #[derive(Clone)]
 pub struct Guard {
-    pub catches: Vec<Catch>,
+    /// Without their statements.
+    pub handlers: Vec<Handler>,
     sites: BTreeSet<Address>,
     /// See [`program::exceptions::Clause::faults`].
     faults: Vec<Span>,
@@ -43,7 +44,11 @@ impl Guard {
 
     pub fn count_in(&self, graph: &Graph) -> usize {
         let mut tally = Tally::default();
-        graph.order().iter().flat_map(|it| graph[*it].expressions()).for_each(|whole| whole.visit(&mut |it| self.count(it, &mut tally)));
+        graph
+            .order()
+            .iter()
+            .flat_map(|it| graph[*it].expressions())
+            .for_each(|whole| whole.visit(&mut |it| self.count(it, &mut tally)));
         tally.own
     }
 
@@ -51,7 +56,9 @@ impl Guard {
         let Some(address) = expression.address else { return };
         let can_throw = match expression.kind {
             ExpressionKind::Call(..) => self.harmless.binary_search(&address).is_err(),
-            ExpressionKind::Unary(Unary::Dereference, _) | ExpressionKind::Index(..) | ExpressionKind::Member { through_pointer: true, .. } => !self.faults.is_empty(),
+            ExpressionKind::Unary(Unary::Dereference, _)
+            | ExpressionKind::Index(..)
+            | ExpressionKind::Member { through_pointer: true, .. } => !self.faults.is_empty(),
             _ => false,
         };
         let is_own = self.sites.contains(&address) || Span::find(&self.faults, address, |it| *it).is_some();
@@ -89,10 +96,21 @@ pub fn statements(graph: &Graph, scope: &Scope, work: &mut Work) -> Vec<Statemen
             Some(Care::NotFolded) if guard.faults.is_empty() => Some((*site, Care::Alone)),
             _ => None,
         };
-        let more = Vec::from_iter(misfits().flat_map(|guard| guard.sites.iter().filter_map(|site| next_care(guard, site))));
+        let more = Vec::from_iter(
+            misfits().flat_map(|guard| guard.sites.iter().filter_map(|site| next_care(guard, site))),
+        );
         if more.is_empty() || rounds.next().is_none() {
             let message = "the code's own `try` does not start and end quite where this one does";
-            work.warnings.extend(misfits().filter_map(|it| it.sites.first()).map(|site| Warning::at(*site, message)));
+            let shown = BTreeSet::from_iter(
+                scope.guards.iter().flat_map(|it| &it.handlers).flat_map(|it| &it.starts),
+            );
+            for clause in work.plan.exceptions.clauses.iter().filter(|it| !shown.contains(&it.code)) {
+                let message =
+                    format!("the handler at {} is not shown, since no input seems to reach it", clause.code);
+                work.warnings.push(Warning::at(work.plan.exceptions.first_call, message));
+            }
+            work.warnings
+                .extend(misfits().filter_map(|it| it.sites.first()).map(|site| Warning::at(*site, message)));
             return written.statements;
         }
         care.extend(more);
@@ -124,26 +142,51 @@ fn regions(graph: &Graph, care: &BTreeMap<Address, Care>, exceptions: &Exception
     all
 }
 
-fn opened(mut graph: Graph, mut scope: Scope, care: &BTreeMap<Address, Care>, exceptions: &Exceptions) -> (Graph, Scope) {
+fn opened(
+    mut graph: Graph,
+    mut scope: Scope,
+    care: &BTreeMap<Address, Care>,
+    exceptions: &Exceptions,
+) -> (Graph, Scope) {
     let (layout, liveness) = (Layout::new(&graph, &Choices::default(), &scope), Liveness::of(&graph, &scope));
-    let (regions, harmless) = (regions(&graph, care, exceptions), Rc::<[Address]>::from(&exceptions.harmless[..]));
+    let (regions, harmless) =
+        (regions(&graph, care, exceptions), Rc::<[Address]>::from(&exceptions.harmless[..]));
     let (mut openings, mut fixed) = (Vec::new(), Vec::new());
     for Region { handlers, members, depth } in regions {
         let first = members.iter().copied().reduce(|a, b| layout.common_dominator(a, b)).unwrap_or_default();
         let clauses = || handlers.iter().map(|it| &exceptions.clauses[it.0 as usize]);
+        let handler = |(position, clause): (usize, &Clause)| {
+            let own = |member: &BlockId| match &graph[*member].exit {
+                Exit::Throw(all, _) => Some(
+                    exceptions.clauses[all[all.len() - depth - handlers.len() + position].0 as usize].code,
+                ),
+                _ => None,
+            };
+            let starts = BTreeSet::from_iter(members.iter().filter_map(own));
+            Handler { catch: clause.catch.clone(), starts: starts.into_iter().collect(), body: Vec::new() }
+        };
         let guard = Guard {
-            catches: clauses().map(|it| it.catch.clone()).collect(),
+            handlers: clauses().enumerate().map(handler).collect(),
             sites: members.iter().filter_map(|it| graph[*it].end).collect(),
             faults: Span::merge(clauses().flat_map(|it| it.faults.clone()).collect()),
             harmless: harmless.clone(),
         };
         let actions = &graph[first].actions;
-        let position = actions.iter().position(|it| guard.tally(&it.statement()).own > 0).unwrap_or(actions.len());
+        let position =
+            actions.iter().position(|it| guard.tally(&it.statement()).own > 0).unwrap_or(actions.len());
         // With the edges gone, nothing would show that a handler reads these.
         fixed.extend(handlers.iter().flat_map(|it| liveness.at_start(it.1).ones()));
-        let unfolded = members.iter().map(|it| &graph[*it]).filter(|it| it.end.is_some_and(|site| care.contains_key(&site)));
+        let unfolded = members
+            .iter()
+            .map(|it| &graph[*it])
+            .filter(|it| it.end.is_some_and(|site| care.contains_key(&site)));
         fixed.extend(unfolded.filter_map(|it| Some(it.actions.last()?.assignment()?.0)));
-        openings.push((first, position, depth, Exit::Try(scope.guards.len(), handlers.iter().map(|it| it.1).collect(), 0)));
+        openings.push((
+            first,
+            position,
+            depth,
+            Exit::Try(scope.guards.len(), handlers.iter().map(|it| it.1).collect(), 0),
+        ));
         scope.guards.push(guard);
     }
     for variable in fixed {
@@ -157,7 +200,12 @@ fn opened(mut graph: Graph, mut scope: Scope, care: &BTreeMap<Address, Care>, ex
     openings.sort_by_key(|it| std::cmp::Reverse((it.0, it.1, it.2)));
     for (id, position, _, mut exit) in openings {
         let block = &mut graph[id];
-        let rest = Block { start: None, actions: block.actions.split_off(position), exit: std::mem::take(&mut block.exit), end: block.end.take() };
+        let rest = Block {
+            start: None,
+            actions: block.actions.split_off(position),
+            exit: std::mem::take(&mut block.exit),
+            end: block.end.take(),
+        };
         if let Exit::Try(.., body) = &mut exit {
             *body = graph.add(rest);
         }

@@ -27,7 +27,10 @@ fn merge_twins(graph: &mut Graph) {
         for (_, start) in &mut handlers {
             let Exit::Jump(onward) = graph[*start].exit else { continue };
             let (own, earlier) = (&graph[*start].actions, distinct.entry(onward).or_default());
-            let is_same = |other: &[Action]| own.len() == other.len() && own.iter().zip(other).all(|(a, b)| a.expression.is_same_as(&b.expression));
+            let is_same = |other: &[Action]| {
+                own.len() == other.len()
+                    && own.iter().zip(other).all(|(a, b)| a.expression.is_same_as(&b.expression))
+            };
             match earlier.iter().find(|it| is_same(&graph[**it].actions)) {
                 Some(twin) => *start = *twin,
                 None => earlier.push(*start),
@@ -39,12 +42,14 @@ fn merge_twins(graph: &mut Graph) {
 
 /// Moves each such assignment to before the call, unless the variable is needed for something else there.
 fn assign_early(graph: &mut Graph, scope: &Scope) {
-    let (liveness, predecessors, mut last_moved) = (Liveness::of(graph, scope), graph.predecessors(), BTreeMap::new());
+    let (liveness, predecessors, mut last_moved) =
+        (Liveness::of(graph, scope), graph.predecessors(), BTreeMap::new());
     for id in graph.order() {
         let Exit::Throw(handlers, next) = graph[id].exit.clone() else { continue };
         let mut starts = Vec::from_iter(handlers.iter().map(|it| graph[it.1].clone()));
         let is_own_way = |start: &Block| matches!(start.exit, Exit::Jump(to) if predecessors.get(to).is_some_and(|it| it.len() > 1));
-        let candidates = Vec::from_iter(starts.iter().filter(|it| is_own_way(it)).flat_map(|it| it.actions.clone()));
+        let candidates =
+            Vec::from_iter(starts.iter().filter(|it| is_own_way(it)).flat_map(|it| it.actions.clone()));
         let mut moved = Vec::new();
         for action in candidates {
             let Some((variable, value)) = action.assignment() else { continue };
@@ -58,10 +63,11 @@ fn assign_early(graph: &mut Graph, scope: &Scope) {
                 });
                 changes_value || occurrences(&other.expression, variable) > 0
             };
-            let agrees = |(start, (_, first)): (&Block, &(u32, BlockId))| match start.actions.iter().position(is_it) {
-                Some(position) => is_own_way(start) && !start.actions[..position].iter().any(touches),
-                None => !liveness.at_start(*first).contains(variable),
-            };
+            let agrees =
+                |(start, (_, first)): (&Block, &(u32, BlockId))| match start.actions.iter().position(is_it) {
+                    Some(position) => is_own_way(start) && !start.actions[..position].iter().any(touches),
+                    None => !liveness.at_start(*first).contains(variable),
+                };
             let mut is_caught = false;
             value.visit(&mut |it| is_caught |= matches!(it.kind, ExpressionKind::Intrinsic(..)));
             if scope.variables[variable].is_private
@@ -73,7 +79,12 @@ fn assign_early(graph: &mut Graph, scope: &Scope) {
                 && starts.iter().zip(&handlers).all(agrees)
             {
                 for start in &mut starts {
-                    start.actions.iter().position(is_it).into_iter().for_each(|it| _ = start.actions.remove(it));
+                    start
+                        .actions
+                        .iter()
+                        .position(is_it)
+                        .into_iter()
+                        .for_each(|it| _ = start.actions.remove(it));
                 }
                 moved.push(action);
             }
@@ -92,12 +103,20 @@ fn assign_early(graph: &mut Graph, scope: &Scope) {
             && matches!(graph[before].exit, Exit::Throw(_, onward) if onward == id)
         {
             let mut assigns = false;
-            graph[id].expressions().for_each(|whole| whole.visit(&mut |it| assigns |= matches!(it.kind, ExpressionKind::Assign(..))));
+            graph[id].expressions().for_each(|whole| {
+                whole.visit(&mut |it| assigns |= matches!(it.kind, ExpressionKind::Assign(..)))
+            });
             let holds = |own: &Action| {
                 let is_constant = own.assignment().is_some_and(|(variable, value)| {
-                    scope.is_constant(value) && graph[id].expressions().all(|it| occurrences(it, variable) == 0)
+                    scope.is_constant(value)
+                        && graph[id].expressions().all(|it| occurrences(it, variable) == 0)
                 });
-                (is_constant || !assigns) && last_moved.get(&before).into_iter().flatten().any(|it| it.expression.is_same_as(&own.expression))
+                (is_constant || !assigns)
+                    && last_moved
+                        .get(&before)
+                        .into_iter()
+                        .flatten()
+                        .any(|it| it.expression.is_same_as(&own.expression))
             };
             moved.retain(|it| !holds(it));
         }

@@ -2,10 +2,10 @@
 
 use std::collections::{BTreeMap, HashMap};
 
+use program::exceptions::Arrival;
 use program::nesting::with_stack;
 use program::ssa::Opcode;
 use program::syntax::{Binary, Expression, ExpressionKind, Integer, IntegerType, Intrinsic, TypeId, Unary};
-use program::exceptions::Arrival;
 
 use crate::flow::comparison::Comparison;
 use crate::flow::effects::{Scope, each_variable, number};
@@ -52,7 +52,12 @@ pub fn run(graph: &mut Graph, scope: &Scope, work: &mut Work) {
             let block = &mut graph[head];
             let (actions, thrown) = (block.actions.split_off(position + 1), block.actions.remove(position));
             let site = intrinsic(&thrown).and_then(|it| it.1.address);
-            let rest = Block { start: None, actions, exit: std::mem::take(&mut block.exit), end: std::mem::replace(&mut block.end, site) };
+            let rest = Block {
+                start: None,
+                actions,
+                exit: std::mem::take(&mut block.exit),
+                end: std::mem::replace(&mut block.end, site),
+            };
             let rest = graph.add(rest);
             graph[head].exit = Exit::Throw(Vec::new(), rest);
             throws.push((head, rest, thrown.assignment().map(|it| it.0)));
@@ -62,7 +67,8 @@ pub fn run(graph: &mut Graph, scope: &Scope, work: &mut Work) {
     let pointer = TypeId::of(&program::Type::Void.pointer(), &mut work.function.types);
     let escapes = escapes(graph, scope);
     let (liveness, is_early) = (Liveness::of(graph, scope), early_blocks(graph));
-    let mut threader = Threader { graph, scope, liveness, is_early, escapes, copies: HashMap::new(), pointer };
+    let mut threader =
+        Threader { graph, scope, liveness, is_early, escapes, copies: HashMap::new(), pointer };
     let exceptions = &work.plan.exceptions;
     let mut exits = Vec::new();
     for (head, rest, variable) in throws {
@@ -101,7 +107,8 @@ fn escapes(graph: &Graph, scope: &Scope) -> Vec<bool> {
 fn early_blocks(graph: &Graph) -> Vec<bool> {
     let arrives = |it: &Action| matches!(intrinsic(it), Some((Intrinsic::Selector, _)));
     let mut is_early = Vec::from_iter(graph.blocks.iter().map(|it| it.actions.iter().any(arrives)));
-    let (predecessors, mut pending) = (graph.predecessors(), Vec::from_iter((0..is_early.len()).filter(|it| is_early[*it])));
+    let (predecessors, mut pending) =
+        (graph.predecessors(), Vec::from_iter((0..is_early.len()).filter(|it| is_early[*it])));
     while let Some(id) = pending.pop() {
         let before = predecessors[id].iter().filter(|it| !matches!(graph[**it].exit, Exit::Throw(..)));
         pending.extend(before.filter(|it| !std::mem::replace(&mut is_early[**it], true)));
@@ -127,7 +134,11 @@ impl Threader<'_> {
         self.copies.insert(key, copy);
         self.graph[copy] = match is_copied {
             true => with_stack(|| self.copy(id, held, selector)),
-            false => Block { actions: held.iter().map(|it| self.assignment(*it.0, *it.1)).collect(), exit: Exit::Jump(id), ..Block::default() },
+            false => Block {
+                actions: held.iter().map(|it| self.assignment(*it.0, *it.1)).collect(),
+                exit: Exit::Jump(id),
+                ..Block::default()
+            },
         };
         copy
     }
@@ -138,12 +149,23 @@ impl Threader<'_> {
         for action in originals {
             let assignment = action.assignment().filter(|it| !self.escapes[it.0]);
             let mut is_derived = intrinsic(&action).is_some();
-            each_variable(assignment.map_or(&action.expression, |it| it.1), &mut |it| is_derived |= held.contains_key(&it));
-            match assignment.and_then(|(variable, value)| Some((variable, self.value(value, &held, selector)?))) {
+            each_variable(assignment.map_or(&action.expression, |it| it.1), &mut |it| {
+                is_derived |= held.contains_key(&it)
+            });
+            match assignment
+                .and_then(|(variable, value)| Some((variable, self.value(value, &held, selector)?)))
+            {
                 Some((variable, value)) if is_derived => _ = held.insert(variable, value),
-                _ if matches!(action.expression.kind, ExpressionKind::Intrinsic(Intrinsic::Selector | Intrinsic::Caught, _)) => {}
+                _ if matches!(
+                    action.expression.kind,
+                    ExpressionKind::Intrinsic(Intrinsic::Selector | Intrinsic::Caught, _)
+                ) => {}
                 _ => {
-                    self.release(action.assignment().map_or(&action.expression, |it| it.1), &mut held, &mut actions);
+                    self.release(
+                        action.assignment().map_or(&action.expression, |it| it.1),
+                        &mut held,
+                        &mut actions,
+                    );
                     action.assignment().into_iter().for_each(|it| _ = held.remove(&it.0));
                     actions.push(with_selector(action, selector));
                 }
@@ -152,28 +174,39 @@ impl Threader<'_> {
         match (&exit, exit.value().and_then(|it| self.number(it, &held))) {
             (Exit::Branch(_, targets), Some(truth)) => exit = Exit::Jump(targets[usize::from(truth == 0)]),
             (Exit::Switch(_, cases, default), Some(value)) => {
-                exit = Exit::Jump(cases.iter().find(|it| number(it.0.uncast()) == Some(value)).map_or(*default, |it| it.1));
+                exit = Exit::Jump(
+                    cases.iter().find(|it| number(it.0.uncast()) == Some(value)).map_or(*default, |it| it.1),
+                );
             }
             _ => exit.value().into_iter().for_each(|it| self.release(it, &mut held, &mut actions)),
         }
-        let targets = BTreeMap::from_iter(exit.targets().into_iter().map(|to| (to, self.enter(to, held.clone(), selector))));
+        let targets = BTreeMap::from_iter(
+            exit.targets().into_iter().map(|to| (to, self.enter(to, held.clone(), selector))),
+        );
         exit.retarget(|to| targets[&to]);
         Block { start, actions, exit, end }
     }
 
     /// Makes the assignments that an expression needs.
     fn release(&self, user: &Expression, held: &mut Held, actions: &mut Vec<Action>) {
-        each_variable(user, &mut |it| actions.extend(held.remove(&it).map(|value| self.assignment(it, value))));
+        each_variable(user, &mut |it| {
+            actions.extend(held.remove(&it).map(|value| self.assignment(it, value)))
+        });
     }
 
     fn assignment(&self, variable: usize, value: Value) -> Action {
         let ty = Some(self.scope.variables[variable].ty);
         let value = match value {
             Value::Number(number) => Expression::new(ExpressionKind::Integer(Integer::new(number)), ty),
-            Value::Caught => Expression::new(ExpressionKind::Intrinsic(Intrinsic::Caught, Vec::new()), Some(self.pointer)),
+            Value::Caught => {
+                Expression::new(ExpressionKind::Intrinsic(Intrinsic::Caught, Vec::new()), Some(self.pointer))
+            }
         };
         let place = Expression::new(ExpressionKind::Variable(variable as u32), ty);
-        Action { expression: Expression::new(ExpressionKind::Assign(None, place.into(), value.into()), ty), address: None }
+        Action {
+            expression: Expression::new(ExpressionKind::Assign(None, place.into(), value.into()), ty),
+            address: None,
+        }
     }
 
     fn value(&self, expression: &Expression, held: &Held, selector: Option<u64>) -> Option<Value> {
@@ -187,11 +220,24 @@ impl Threader<'_> {
 
     /// It has no sign.
     fn number(&self, expression: &Expression, held: &Held) -> Option<i128> {
-        let wrap = |value: i128, size: u32, is_signed| Some(IntegerType { size: u8::try_from(size).ok().filter(|it| (1..=8).contains(it))?, is_signed }.wrap(value));
+        let wrap = |value: i128, size: u32, is_signed| {
+            Some(
+                IntegerType { size: u8::try_from(size).ok().filter(|it| (1..=8).contains(it))?, is_signed }
+                    .wrap(value),
+            )
+        };
         let of = |operand: &Expression| with_stack(|| self.number(operand, held));
-        if let Some(Comparison { operator, is_signed, size, left, right }) = Comparison::of(expression, self.scope) {
-            let [a, b] = [wrap(of(left)?, size.into(), is_signed)?, wrap(of(right)?, size.into(), is_signed)?];
-            let outcomes = [(Binary::Equal, a == b), (Binary::NotEqual, a != b), (Binary::Less, a < b), (Binary::LessEqual, a <= b)];
+        if let Some(Comparison { operator, is_signed, size, left, right }) =
+            Comparison::of(expression, self.scope)
+        {
+            let [a, b] =
+                [wrap(of(left)?, size.into(), is_signed)?, wrap(of(right)?, size.into(), is_signed)?];
+            let outcomes = [
+                (Binary::Equal, a == b),
+                (Binary::NotEqual, a != b),
+                (Binary::Less, a < b),
+                (Binary::LessEqual, a <= b),
+            ];
             return outcomes.iter().find(|it| it.0 == operator).map(|it| it.1.into());
         }
         let value = match (&expression.kind, expression.code) {
@@ -199,8 +245,13 @@ impl Threader<'_> {
                 Value::Number(number) => *number,
                 Value::Caught => return None,
             },
-            (ExpressionKind::Cast(_, inner), Some(Opcode::IntSExt)) => wrap(of(inner)?, self.scope.size(inner)?, true)?,
-            (ExpressionKind::Cast(_, inner), None | Some(Opcode::Cast | Opcode::IntZExt | Opcode::SubPiece)) => of(inner)?,
+            (ExpressionKind::Cast(_, inner), Some(Opcode::IntSExt)) => {
+                wrap(of(inner)?, self.scope.size(inner)?, true)?
+            }
+            (
+                ExpressionKind::Cast(_, inner),
+                None | Some(Opcode::Cast | Opcode::IntZExt | Opcode::SubPiece),
+            ) => of(inner)?,
             (ExpressionKind::Unary(Unary::Not, inner), _) => return Some((of(inner)? == 0).into()),
             (ExpressionKind::Binary(_, left, right), Some(Opcode::IntAdd)) => of(left)? + of(right)?,
             (ExpressionKind::Binary(_, left, right), Some(Opcode::IntSub)) => of(left)? - of(right)?,

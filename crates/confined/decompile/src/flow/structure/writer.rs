@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use program::Address;
 use program::nesting::with_stack;
-use program::syntax::{Case, Expression, Label, Statement, StatementKind};
+use program::syntax::{Case, Expression, Handler, Label, Statement, StatementKind};
 
 use super::forms;
 use super::layout::Layout;
@@ -247,28 +247,41 @@ impl Writer<'_> {
     }
 
     /// The `try` ends with the last statement that it guards, unless a handler would then need a `goto`.
-    fn guarded(&mut self, id: BlockId, index: usize, handlers: &[BlockId], body: BlockId, place: Place, text: &mut Text) {
+    fn guarded(
+        &mut self,
+        id: BlockId,
+        index: usize,
+        handlers: &[BlockId],
+        body: BlockId,
+        place: Place,
+        text: &mut Text,
+    ) {
         let (guard, inside) = (&self.scope.guards[index], Place { nesting: place.nesting + 1, ..place });
         let mut all = Text::default();
         self.edge(id, body, inside, &mut all);
         let tallies = Vec::from_iter(all.statements.iter().map(|it| guard.tally(it)));
         let mut end = tallies.iter().rposition(|it| it.own > 0).map_or(0, |last| last + 1);
-        let (own, foreign) = tallies[..end].iter().fold((0, 0), |sums, it| (sums.0 + it.own, sums.1 + it.foreign));
+        let (own, foreign) =
+            tallies[..end].iter().fold((0, 0), |sums, it| (sums.0 + it.own, sums.1 + it.foreign));
         if foreign > 0 || own != guard.count_in(self.graph) {
             self.written.misfits.insert(index);
         }
         let can_take_rest = tallies[end..].iter().all(|it| it.foreign == 0);
         let onward = if can_take_rest { inside } else { Place { next: [None; 2], ..inside } };
         let (mut clauses, mut any_falls) = (Vec::new(), false);
-        for (catch, to) in guard.catches.iter().zip(handlers) {
+        for (empty, to) in guard.handlers.iter().zip(handlers) {
             let mut handler = Text::default();
             self.edge(id, *to, onward, &mut handler);
             any_falls |= handler.falls;
-            clauses.push((catch.clone(), handler.statements));
+            clauses.push(Handler { body: handler.statements, ..empty.clone() });
         }
         end = if any_falls { all.statements.len() } else { end };
         let mut rest = all.statements.split_off(end);
-        text.push(StatementKind::Try { body: all.statements, handlers: clauses }, None, all.falls || any_falls);
+        text.push(
+            StatementKind::Try { body: all.statements, handlers: clauses },
+            None,
+            all.falls || any_falls,
+        );
         text.statements.append(&mut rest);
     }
 

@@ -186,9 +186,24 @@ impl Converter<'_> {
         stated: Option<Type>,
     ) -> Value {
         let word = self.typing.word;
+        if let (Intrinsic::Words(_), Some(ty @ Type::Record(name))) = (&intrinsic, &stated)
+            && let Some(members) = program::syntax::own_members(name, word)
+        {
+            let member = |(operand, (_, ty)): (Expression, (String, Type))| {
+                let value = self.value(operand);
+                let value = if matches!(ty, Type::Float(_)) { value } else { self.integer(value) };
+                self.assigned(&ty, value)
+            };
+            let operands = operands.into_iter().zip(members).map(member).collect();
+            return self.whole(ExpressionKind::Intrinsic(intrinsic, operands), ty.clone());
+        }
         if matches!(
             intrinsic,
-            Intrinsic::SystemCall(_) | Intrinsic::Repeated(_) | Intrinsic::Other(_) | Intrinsic::VaStart | Intrinsic::Caught
+            Intrinsic::SystemCall(_)
+                | Intrinsic::Repeated(_)
+                | Intrinsic::Other(_)
+                | Intrinsic::VaStart
+                | Intrinsic::Caught
         ) {
             let ty = match &intrinsic {
                 Intrinsic::Other(name) if name == "alloca" => Some(Type::Void.pointer()),

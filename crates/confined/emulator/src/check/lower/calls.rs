@@ -44,6 +44,9 @@ impl Lowerer<'_, '_> {
     }
 
     fn results(&self, ty: &Type, callee: Option<&Callee>) -> Lowered<Vec<Passed>> {
+        if callee.is_some_and(|it| it.results.iter().any(|it| matches!(it.storage, Storage::Stack(_)))) {
+            return Err("it has results on the stack".into());
+        }
         let members =
             if let Type::Record(name) = ty.plain() { own_members(name, self.typing.word) } else { None };
         let Some(members) = members else {
@@ -118,7 +121,10 @@ impl Lowerer<'_, '_> {
                 it.saved.iter().map(|saved| saved.1 + i32::from(self.typing.word)).fold(area.end, i32::max);
             Span { start: Address(self.on_stack(start.into())), end: Address(self.on_stack(end.into())) }
         });
-        self.code.save_area = self.code.save_area.or(saved);
+        let homes =
+            [plan.frame.homes.start, plan.frame.homes.end].map(|it| Address(self.on_stack(it.into())));
+        let homes = (!plan.frame.homes.is_empty()).then_some(Span { start: homes[0], end: homes[1] });
+        self.code.save_area = self.code.save_area.or(saved).or(homes);
         self.code.results = self.results(function.ty(function.result), plan.callee(plan.entry))?;
         Ok(())
     }

@@ -1,5 +1,7 @@
 //! The operations that are written as calls, as the prelude of exported C defines them.
 
+use program::Endian;
+use program::syntax::own_members;
 use program::syntax::{Binary, Expression, ExpressionKind, IntegerType, Intrinsic, Unary};
 use program::{Arch, Type};
 
@@ -109,10 +111,32 @@ impl Lowerer<'_, '_> {
                 Node::Constant(0)
             }
             (Intrinsic::Words(1), [only]) => self.value(only)?.node,
+            (Intrinsic::Words(_), _) => self.joined(&stated, operands)?,
             _ if let Some(value) = intrinsic.when_undisturbed() => Node::Constant(value.into()),
             _ => return self.on_values(intrinsic, operands, stated),
         };
         Ok(Typed { node, ty: if stated == Type::Void { word.integer().ty() } else { stated } })
+    }
+
+    /// The bits of a function's several results.
+    fn joined(&mut self, ty: &Type, operands: &[Expression]) -> Lowered<Node> {
+        let Type::Record(name) = ty else { return Err("it passes a structure or a vector".into()) };
+        let (members, whole) = (own_members(name, self.typing.word).unwrap_or_default(), self.kind(ty)?);
+        let mut all = Node::Constant(0);
+        for (index, (operand, (_, ty))) in operands.iter().zip(&members).enumerate() {
+            let position =
+                if self.machine.arch.endian() == Endian::Big { members.len() - 1 - index } else { index };
+            let (value, shift) =
+                (self.value(operand)?, 8 * usize::from(whole.size()) / members.len() * position);
+            let bits = convert(Kind::unsigned(self.kind(ty)?.size()), whole, self.converted(value, ty)?);
+            all = binary(
+                Binary::BitOr,
+                whole,
+                all,
+                binary(Binary::ShiftLeft, whole, bits, Node::Constant(shift as u128)),
+            );
+        }
+        Ok(all)
     }
 
     fn store_at(

@@ -203,9 +203,9 @@ impl Lowerer<'_, '_> {
             StatementKind::Try { body, handlers } => {
                 let end = self.target();
                 self.block(body, exits);
-                for (_, handler) in handlers {
+                for handler in handlers {
                     self.code.steps.push(Step::Jump(end));
-                    self.block(handler, exits);
+                    self.block(&handler.body, exits);
                 }
                 return self.arrive(end);
             }
