@@ -57,11 +57,12 @@ fn handlers_are_code_around_just_the_calls_that_they_guard() {
             "}",
             "catch (Jam) {",
             "CAUGHT()",
-            "0x1e",
             "catch (...) {",
             "note(0x28)",
         ];
         assert_in_order(&code("clauses"), &clauses);
+        assert_has(&code("clauses"), &["0x1e"]);
+        assert_lacks(&code("clauses"), &["`catch"]);
         // The handler reads the value that the variable had at the call that threw.
         assert_in_order(
             &code("progress"),
@@ -101,7 +102,7 @@ fn the_c_around_handlers_agrees_with_the_machine_code_and_compiles() {
     for function in ["clauses", "progress", "nested", "objects", "retries"] {
         assert_has(&home.printed("check", &library, &[function]), &["agrees"]);
     }
-    home.printed("export", &library, &["--format", "c", "-o", home.path("project").to_str().unwrap()]);
+    home.printed("export", &library, &["c", "project"]);
     let sources =
         home.files(home.path("project")).into_keys().filter(|it| it.extension().is_some_and(|it| it == "c"));
     let sources = Vec::from_iter(sources.map(|it| home.path("project").join(it)));

@@ -103,7 +103,7 @@ fn go_has_strings_slices_and_errors_as_values_wherever_it_passes_them() {
 fn symbols_give_this_and_the_parameters_their_types() {
     let home = Home::new();
     for compiler in ["g++", "clang++-19"] {
-        let open = home.open(compile(compiler, "depot.cc", "-O2 -shared -fPIC -s", &home.path(compiler)));
+        let open = home.open(compile(compiler, "-O2 -shared -fPIC -s", "depot.cc", &home.path(compiler)));
         let code = |name: &str| open.code(&format!("depot::Shelf::{name}"));
         assert_has(
             &code("add"),

@@ -161,7 +161,7 @@ fn a_flag_in_a_calls_second_result_is_only_its_lowest_byte() {
         int main() { long set[9] = {}; visit(set, set + 2); return place(set) != 0; }";
     let home = Home::new();
     let program = build(&home, "g++ -O2 -fno-inline -fstack-protector-all", source);
-    assert_has(&home.open(&program).code("visit"), &[")add(a1).r1"]);
+    assert_has(&home.open(&program).code("visit"), &["(char)add(", "a1).r1 != "]);
     assert_has(&home.printed("check", &program, &["visit"]), &["agrees"]);
 }
 

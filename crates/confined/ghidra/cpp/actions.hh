@@ -285,6 +285,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   root.getSubAction("cleanup")->getSubRule("splitload")->setDisable();
   pool.addRule(new FloatConditions());
   pool.addRule(new CancelsStackPointers());
+  pool.addRule(new SplitsWideJoins());
   replaceRule(root, "oppool2", new StackOnly<g::RuleLoadVarnode>(context));
   replaceRule(root, "oppool2", new StackOnly<g::RuleStoreVarnode>(context));
 }

@@ -64,4 +64,28 @@ inline int rejoinResults(const Context &context, g::Funcdata &data) {
   return changes;
 }
 
+// Results in neighbouring registers are put together in pieces that need not end where a result does.
+class SplitsWideJoins : public g::Rule {
+public:
+  SplitsWideJoins() : Rule("analysis", 0, "splitswidejoins") {}
+  Rule *clone(const g::ActionGroupList & /*groups*/) const override { return new SplitsWideJoins(); }
+  void getOpList(vector<g::uint4> &codes) const override { codes.push_back(g::CPUI_SUBPIECE); }
+
+  g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
+    g::PcodeOp *join = op->getIn(0)->getDef();
+    if (join == nullptr || join->code() != g::CPUI_PIECE || op->getIn(0)->getSize() <= 8 || op->getOut()->getSize() > 8)
+      return 0;
+    g::Varnode *high = join->getIn(0), *low = join->getIn(1);
+    g::uintb dropped = op->getIn(1)->getOffset();
+    g::int4 below = low->getSize() - static_cast<g::int4>(dropped), above = op->getOut()->getSize() - below;
+    if (below <= 0 || above <= 0 || high->isFree() || low->isFree())
+      return 0;
+    high = insertOp(data, op, g::CPUI_SUBPIECE, above, {high, data.newConstant(4, 0)});
+    low = insertOp(data, op, g::CPUI_SUBPIECE, below, {low, data.newConstant(4, dropped)});
+    data.opSetOpcode(op, g::CPUI_PIECE);
+    data.opSetAllInput(op, {high, low});
+    return 1;
+  }
+};
+
 } // namespace reswarm

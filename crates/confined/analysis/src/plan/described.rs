@@ -43,9 +43,10 @@ pub fn add(world: &World, body: &Body, plan: &mut Plan) {
             };
             ids.extend(sites.map(id).filter(|it| !plan.described.contains_key(it)));
         }
-        // The types of numbers follow from their use, but that of a new object does not.
-        let is_object = local.ty.pointee().is_some_and(|it| matches!(it.plain(), Type::Record(_)));
-        let typed = ids.iter().filter(|id| is_object && plan.typed.iter().all(|it| it.0 != **id));
+        // Use shows the other types, but not that of a new object, nor that a whole word is no pointer.
+        let is_telling = local.ty.pointee().is_some_and(|it| matches!(it.plain(), Type::Record(_)))
+            || *local.ty.plain() == Type::Signed(world.abi.word);
+        let typed = ids.iter().filter(|id| is_telling && plan.typed.iter().all(|it| it.0 != **id));
         plan.typed.extend(Vec::from_iter(typed.map(|id| (id.clone(), local.ty.clone()))));
         plan.described.extend(ids.into_iter().map(|id| (id, local.name.clone())));
     }
@@ -73,5 +74,8 @@ fn definitions(
     let only_before = |index: &usize| Some(edges.predecessors(*index)).filter(|it| it.len() == 1)?.next();
     let earlier = std::iter::successors(inside.first().and_then(only_before), only_before);
     let first = earlier.take(REACH).find(|it| writes(*it) || edges.predecessors(*it).len() > 1);
-    first.into_iter().chain(inside.iter().copied().filter(is_one)).map(|it| body.steps[it].address).collect()
+    let next = inside.last().filter(|it| !writes(**it)).into_iter().flat_map(|it| body.successors(*it));
+    let joins = next.filter(|it| !writes(*it) && edges.predecessors(*it).len() > 1);
+    let all = first.into_iter().chain(inside.iter().copied().filter(is_one)).chain(joins);
+    all.map(|it| body.steps[it].address).collect()
 }

@@ -51,7 +51,7 @@ pub fn add(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
     if tables.iter().all(|it| it.handlers.is_empty() && it.clean_ups.is_empty()) {
         plan.warnings.extend(unlisted(world, body));
     }
-    plan.warnings.extend(not_shown(world, body, &tables, &shown, first));
+    plan.warnings.extend(not_shown(world, body, &tables, &shown, first, &mut plan.exceptions.clean_ups));
     plan.exceptions.clean_ups.extend(tables.iter().flat_map(|it| &it.clean_ups));
     plan.exceptions.first_call = first;
 }
@@ -106,7 +106,7 @@ fn describe<'b>(world: &World, facts: &Facts, body: &'b Body, shown: &mut Vec<&'
                 shown.len() - 1
             });
             all.clauses[index].faults.extend(*faults);
-            if let (Some(depth), 1.. | ..0) = (step.depth, landing.distance) {
+            if let Some(depth) = step.depth.filter(|_| landing.distance != 0) {
                 all.clauses
                     .iter_mut()
                     .filter(|it| it.code == handler.code)
@@ -229,11 +229,19 @@ fn not_shown(
     tables: &[Table],
     shown: &[&Handler],
     first: Address,
+    clean_ups: &mut BTreeSet<Address>,
 ) -> Vec<Warning> {
     let calls = BTreeSet::from_iter(
         body.steps[..body.reachable].iter().filter(|it| it.callee().is_some()).map(|it| it.address),
     );
     let mut missing = BTreeMap::<Address, (Option<Address>, Vec<Catch>)>::new();
+    // What must not throw has a handler that only ends the program.
+    let terminates = |handler: &Handler| {
+        let rest = &body.steps[body.step_at(handler.code).unwrap_or(body.steps.len())..];
+        let first = rest.iter().find(|it| it.kind != crate::flow::Kind::Plain);
+        handler.catch(world) == Catch::Type("...".into())
+            && first.is_some_and(|it| it.callee().is_some() && !it.falls)
+    };
     for table in tables {
         let mut sites = vec![None; table.handlers.len()];
         for region in &table.regions {
@@ -241,6 +249,10 @@ fn not_shown(
             region.handlers.iter().for_each(|it| sites[*it] = sites[*it].or(guarded.copied()));
         }
         for (handler, guarded) in table.handlers.iter().zip(sites).filter(|it| !shown.contains(&it.0)) {
+            if guarded.is_none() && terminates(handler) {
+                clean_ups.insert(handler.code);
+                continue;
+            }
             let ((site, catches), catch) = (missing.entry(handler.code).or_default(), handler.catch(world));
             *site = site.or(guarded);
             catches.extend((!catches.contains(&catch)).then_some(catch));

@@ -5,9 +5,10 @@ use std::collections::BTreeMap;
 use program::{Arch, ReferenceKind, Returns, Signature, Slot, Storage};
 use serde::{Deserialize, Serialize};
 
+use super::{Exit, Graph};
 use crate::flow::{Body, Known};
 use crate::isa::Abi;
-use crate::isa::ir::bit;
+use crate::isa::ir::{Reads, bit};
 
 const MAX_WORDS: i32 = 256;
 const MAX_RESULTS: i32 = 32;
@@ -92,6 +93,14 @@ pub fn layout(world: &Known, body: &Body) -> Option<Layout> {
         registers,
         takes_address: taken.is_some_and(|it| it < results),
     })
+}
+
+pub fn left(abi: &Abi, graph: &Graph) -> Reads {
+    let exits = graph.blocks.iter().filter(|it| abi.has_many_results && it.exit == Exit::Return);
+    let given = exits.fold(0, |all, it| all | it.given);
+    let count = abi.integer_arguments.iter().rposition(|it| given & bit(*it) != 0).filter(|it| *it > 0);
+    let words = &abi.integer_arguments[..count.map_or(0, |last| last + 1)];
+    words.iter().fold(Reads::default(), |all, it| all | Reads::of(*it, abi.word))
 }
 
 impl Layout {

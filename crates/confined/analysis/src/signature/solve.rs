@@ -91,6 +91,7 @@ pub fn solve(
         let presumed = match effect.yields {
             // A value that is left there would soon fill x87's stack, so it is a result for certain.
             Yield::Extended => abi.extended_result.map_or(Reads::default(), |it| Reads::of(it, 10)),
+            _ if !node.summary.left_words.is_empty() => node.summary.left_words,
             _ if !has_no_caller && !escaping.contains(&node.entry) => Reads::default(),
             _ if !left_floats.is_empty() => left_floats,
             Yield::Integer(size) => Reads::of(abi.result, size),

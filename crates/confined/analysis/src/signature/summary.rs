@@ -29,6 +29,8 @@ pub struct Summary {
     pub structure_from: Option<Register>,
     /// What it leaves unread in the registers of floating-point results.
     pub left_floats: Reads,
+    /// Go's results, up to the last that it makes ready just before a return. Its callers need not read them all.
+    pub left_words: Reads,
     /// These four are those of its [`Frame`].
     pub stack_reads: Vec<(i32, u8)>,
     pub address_taken: Option<i32>,
@@ -86,6 +88,7 @@ impl Summary {
             named: named_registers(abi, &body.frame).filter(|_| structure_from.is_none()),
             structure_from,
             left_floats: super::floats::left(abi, body),
+            left_words: super::go::left(abi, &graph),
             stack_reads: body.frame.reads.clone(),
             address_taken: body.frame.address_taken.filter(|_| !is_end_of_own_array(world, body)),
             pops: body.frame.pops,
