@@ -8,9 +8,9 @@ from clang.cindex import Cursor, CursorKind, TranslationUnit
 
 HEADERS = """
     windows activscp amsi audioclient bits d3d11 dxgi exdisp iads mmdeviceapi mscoree mstask msxml netfw
-    netlistmgr shlobj taskschd urlmon wbemcli wbemdisp wincodec wuapi
+    netlistmgr shlobj strmif taskschd urlmon wbemcli wbemdisp wincodec wuapi uuids
 """
-GUID = re.compile(r"DEFINE_(OLE)?GUID\s*\(\s*((?:IID|DIID|CLSID|FOLDERID)_\w+)\s*,([\s\w,]+)\)")
+GUID = re.compile(r"(?:DEFINE_(OLE)?GUID|OUR_GUID_ENTRY)\s*\(\s*((?:IID|DIID|CLSID|FOLDERID)_\w+)\s*,([\s\w,]+)\)")
 # All that `DEFINE_OLEGUID` leaves out.
 OLE_END = [0xC0, 0, 0, 0, 0, 0, 0, 0x46]
 

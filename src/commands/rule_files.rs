@@ -14,6 +14,21 @@ pub struct YaraFiles {
     yara: Vec<PathBuf>,
 }
 
+#[derive(clap::Args)]
+pub struct RuleFiles {
+    /// More rules: ours in .toml files, or capa's in .yml files; a file or a folder; may be repeated
+    #[arg(long, value_name = "PATH")]
+    rules: Vec<PathBuf>,
+}
+
+/// A checkout of capa's rules has its workflows beside them, in the same format.
+fn is_workflow(file: &Path, folder: &Path) -> bool {
+    let is_hidden = file
+        .strip_prefix(folder)
+        .is_ok_and(|it| it.iter().any(|part| part.as_encoded_bytes().starts_with(b".")));
+    is_hidden && engine::Capa::is_for(&file.to_string_lossy())
+}
+
 fn list(paths: &[PathBuf], endings: &[&str]) -> Result<Vec<PathBuf>> {
     let mut all = Vec::new();
     for path in paths {
@@ -24,19 +39,24 @@ fn list(paths: &[PathBuf], endings: &[&str]) -> Result<Vec<PathBuf>> {
                     .extension()
                     .is_some_and(|it| endings.iter().any(|ending| it.eq_ignore_ascii_case(ending)))
         });
+        files.retain(|it| !is_workflow(it, path));
         if files.is_empty() {
-            return Err(
-                Error::not_found(format!("the folder has no .{} file", endings[0])).about(path.display())
-            );
+            return Err(Error::not_found(format!("the folder has no .{} file", endings.join(" or .")))
+                .about(path.display()));
         }
         all.append(&mut files);
     }
     Ok(all)
 }
 
-/// Each file's name and text.
-pub fn read(paths: &[PathBuf], endings: &[&str]) -> Result<Vec<(String, String)>> {
-    list(paths, endings)?.iter().map(|it| Ok((it.display().to_string(), read_input(it)?))).collect()
+impl RuleFiles {
+    /// Each file's name and text.
+    pub fn read(&self) -> Result<Vec<(String, String)>> {
+        list(&self.rules, &["toml", "yml", "yaml"])?
+            .iter()
+            .map(|it| Ok((it.display().to_string(), read_input(it)?)))
+            .collect()
+    }
 }
 
 impl YaraFiles {

@@ -6,7 +6,7 @@ use std::process::ExitCode;
 use program::{Error, Result};
 use triage::Materials;
 
-use super::rule_files::YaraFiles;
+use super::rule_files::{RuleFiles, YaraFiles};
 use super::{Session, SideFiles, read_input};
 use crate::{config, output};
 
@@ -29,6 +29,8 @@ pub struct Given {
     side_files: SideFiles,
     #[command(flatten)]
     yara: YaraFiles,
+    #[command(flatten)]
+    rules: RuleFiles,
     /// Run the report's Python scripts that unpack a file, confined and with no network
     #[arg(long)]
     allow_python: bool,
@@ -40,6 +42,7 @@ impl Given {
             sample: self.file.clone(),
             companions: self.side_files.companions(),
             yara: self.yara.read()?,
+            rules: self.rules.read()?,
             allow_python: self.allow_python,
         })
     }

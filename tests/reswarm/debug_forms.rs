@@ -91,7 +91,7 @@ fn variables_in_registers_have_their_names() {
         fixtures::run(Command::new(compiler).arg(home.write("t.c", source)).args(flags).arg(home.path("t")));
         assert_has(
             &home.open(home.path("t")).code("weigh"),
-            &["node *item;", "total +=", "item->weight", "return total;"],
+            &["node *item;", "total = 0;", "item->weight", "return total;"],
         );
     }
 }

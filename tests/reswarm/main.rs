@@ -4,6 +4,8 @@
 mod access;
 mod asking;
 mod bad_input;
+mod capa_rules;
+mod carriers;
 mod cli;
 mod confinement;
 mod corrections;
@@ -26,6 +28,7 @@ mod ida_profile;
 mod idioms;
 mod inferring;
 mod instructions;
+mod judging;
 mod languages;
 mod libraries;
 mod loading;

@@ -302,3 +302,16 @@ fn code_that_is_not_optimised_has_the_returns_and_loops_of_its_source() {
     assert_eq!(code("shared").matches("return 0;").count(), 1);
     assert_lacks(&code("marked"), &["while (true)"]);
 }
+
+#[test]
+fn arms_pop_of_only_the_program_counter_is_a_return() {
+    let source = "__attribute__((noipa)) int fill(int *cells) { return cells[0]++; }
+        __attribute__((noipa)) int next(int a) { int cells[3]; cells[0] = a; return fill(cells) + 1; }
+        int main(int count) { return next(count); }";
+    let home = Home::new();
+    let program = build(&home, "arm-linux-gnueabihf-gcc -marm -O2 -fno-stack-protector", source);
+    let code = home.open(&program).code("next");
+    assert_has(&code, &["return fill(", ") + 1;"]);
+    assert_lacks(&code, &["warning"]);
+    assert_has(&home.printed("check", &program, &["next"]), &["agrees"]);
+}

@@ -96,6 +96,19 @@ fn arm() -> Vec<Mend> {
             "th_logicflags(); resflags(",
         ),
         mend(THUMB, r"(and|bic|mov|mvn)\^thSBIT_ZN.*(ThumbExpandImm12|thshift2)", "thSBIT_ZN", "thSBIT_CZN"),
+        // `ldr pc, [sp], #N` and `add pc, lr, #0` are returns, and get constructors of their own.
+        mend(
+            "ARMinstructions.sinc",
+            r"ldr\^COND pc,addrmode2\s.* COND & c2627=1 .* P24=0 ",
+            r"(?s)^(.*)\(I25=0 \| \(I25=1 & c0404=0\)\)(.*)goto \[pc\](.*)$",
+            "$0\n\n${1}LRset=0 & I25=0 & U23=1 & c1619=13${2}return [pc]${3}",
+        ),
+        mend(
+            "ARMinstructions.sinc",
+            r"add\^COND\^SBIT_CZNO pc,rn,shift1\s",
+            r"(?s)^(.*c2627=0)(.*)goto \[pc\](.*)$",
+            "$0\n\n${1} & S20=0 & c1619=14 & c0011=0${2}return [pc]${3}",
+        ),
     ];
     // The lane's mask is half as wide as the lane, and the value is not moved to its place.
     all.extend([8, 16, 32].map(|bits| {

@@ -7,6 +7,7 @@ const SOURCES: &[&str] = &[
     // A newer decoder or reader of debug information can find other facts.
     "../Cargo.lock",
     "base/program",
+    "base/capabilities",
     "base/cdecl",
     "base/signatures",
     "confined",

@@ -94,8 +94,12 @@ impl Batch<'_> {
         // Whatever has finished waits here until all before it have been printed.
         let queue = Mutex::new((0, BTreeMap::new()));
         let work = |&(index, sample): &(usize, &Sample)| {
-            let report = make(index, sample);
-            let row = Row::new(&sample.path.to_string_lossy(), report.as_ref());
+            let draft = |report: &Report| {
+                (self.format() == Format::Yara)
+                    .then(|| triage::draft::yara(self.engine, &sample.path, report))
+            };
+            let report = make(index, sample).and_then(|report| Ok((draft(&report).transpose()?, report)));
+            let row = Row::new(&sample.path.to_string_lossy(), report.as_ref().map(|it| &it.1));
             let (next, waiting) = &mut *queue.lock().expect("no thread panics while printing");
             waiting.insert(index, report);
             while let Some(report) = waiting.remove(next) {
@@ -104,7 +108,8 @@ impl Batch<'_> {
             }
             row
         };
-        let rows = swarm::side_by_side(&Vec::from_iter(self.samples.iter().enumerate()), threads, work);
+        let mut rows = swarm::side_by_side(&Vec::from_iter(self.samples.iter().enumerate()), threads, work);
+        render::cluster(&mut rows);
         if self.format() == Format::Csv {
             self.session.printer.plain(render::csv(&rows).trim_end());
         }
@@ -130,9 +135,10 @@ impl Batch<'_> {
         Ok(if failed == 0 { ExitCode::SUCCESS } else { ExitCode::FAILURE })
     }
 
-    fn print(&self, sample: &Sample, report: Result<Report>) {
+    /// The report comes with its draft of a YARA rule, if that is the format.
+    fn print(&self, sample: &Sample, report: Result<(Option<String>, Report)>) {
         let printer = self.session.printer;
-        let report = match report {
+        let (draft, report) = match report {
             Ok(report) => report,
             Err(error) => {
                 printer.failure(&error);
@@ -157,6 +163,8 @@ impl Batch<'_> {
             Format::Markdown => printer.plain(&render::markdown(&report)),
             Format::Html => printer.plain(&render::html(&report)),
             Format::Stix => printer.value(&render::stix(&report)),
+            Format::Misp => printer.value(&render::misp(&report)),
+            Format::Yara => printer.plain(&draft.unwrap_or_default()),
             Format::Csv => {}
         }
     }

@@ -5,19 +5,17 @@ pub mod folder;
 mod samples;
 
 use std::convert::Infallible;
-use std::fs::File;
-use std::io::Read;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 use std::sync::Arc;
 
 use engine::{Engine, Program, Yara};
-use program::Result;
+use program::{ErrorCode, Result};
 use triage::{Analyzer, Limitation, Models, Report, Rules};
 
 pub use self::batch::Batch;
 pub use self::samples::Sample;
-use super::rule_files::{self, YaraFiles};
+use super::rule_files::{RuleFiles, YaraFiles};
 use super::{Loading, Session, decompile, fleet};
 use crate::agent_flags::AgentFlags;
 use crate::output;
@@ -31,6 +29,8 @@ enum Format {
     Markdown,
     Html,
     Stix,
+    Misp,
+    Yara,
     Csv,
 }
 
@@ -42,7 +42,7 @@ enum Format {
   reswarm analyze inbox/ -o reports
   reswarm analyze inbox/ -o reports --fleet temporal.example.org:7233 --artifacts s3://triage/reswarm")]
 pub struct Arguments {
-    /// Programs, zip archives, or folders of them
+    /// Programs, archives or any other files, or folders of them
     #[arg(required = true, value_name = "FILE")]
     files: Vec<PathBuf>,
     /// Write the report here in every format; for several files, a subfolder each and summary.csv
@@ -54,9 +54,8 @@ pub struct Arguments {
     /// Add the decompiled program: as source.c with -o, else after the report
     #[arg(long)]
     pub source: bool,
-    /// More rules of behaviour: a .toml file or a folder; may be repeated
-    #[arg(long, value_name = "PATH")]
-    rules: Vec<PathBuf>,
+    #[command(flatten)]
+    rules: RuleFiles,
     #[command(flatten)]
     yara: YaraFiles,
     /// Replace files in DIR that reswarm did not write for the same sample, or that have been changed
@@ -79,7 +78,7 @@ pub struct Arguments {
 pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
     let (engine, samples) =
         (session.engine()?, samples::find(&arguments.files, arguments.output.as_deref())?);
-    let (rules, yara) = (rule_files::read(&arguments.rules, &["toml"])?, arguments.yara.read()?);
+    let (rules, yara) = (arguments.rules.read()?, arguments.yara.read()?);
     let inputs = samples.iter().filter_map(|it| it.path.canonicalize().ok()).collect();
     let batch = Batch { session, arguments, engine: &engine, samples, inputs, rules, yara, kept: 0.into() };
     // A mistake in the rules shows here, even if they are for the workers.
@@ -139,13 +138,6 @@ fn analyze(batch: &Batch, analyzer: &Analyzer, sample: &Sample) -> Result<Report
     batch.save(sample, &mut report).map(|()| report)
 }
 
-fn is_zip(path: &Path) -> bool {
-    let mut magic = [0; 4];
-    path.is_file()
-        && File::open(path).and_then(|mut it| it.read_exact(&mut magic)).is_ok()
-        && [b"PK\x03\x04", b"PK\x05\x06"].contains(&&magic)
-}
-
 /// Also returns the program, if the file is one.
 pub fn examine(
     analyzer: &Analyzer,
@@ -153,8 +145,10 @@ pub fn examine(
     open: impl FnOnce() -> Result<Arc<Program>>,
     has_arch: bool,
 ) -> Result<(Report, Option<Arc<Program>>)> {
-    // An archive opens only if it is a package.
-    let program = if is_zip(path) && !has_arch { open().ok() } else { Some(open()?) };
+    let program = match open() {
+        Err(error) if error.code == ErrorCode::UnsupportedFile && !has_arch => None,
+        opened => Some(opened?),
+    };
     let mut file =
         program.as_ref().map_or_else(|| analyzer.engine().file(path), |it| Ok(engine::File::of(it)))?;
     file.name = name.unwrap_or(file.name);

@@ -85,6 +85,12 @@ pub enum Kind {
     Instruction,
     /// It runs code that it has written, or makes an executable file in memory.
     Unpacking,
+    /// The first of those in a table that it reads, in hex.
+    Bytes,
+    /// The name of a GUID that it uses.
+    Com,
+    /// A match of one of capa's rules.
+    Capability,
 }
 
 impl Kind {
@@ -101,6 +107,8 @@ pub struct Argument {
     pub text: Option<String>,
     /// What the number means, such as `O_WRONLY|O_CREAT` or `socket`.
     pub label: Option<String>,
+    /// For a handle: the function that has opened it, a space, and what that has opened.
+    pub source: Option<String>,
 }
 
 impl fmt::Display for Argument {
@@ -118,12 +126,37 @@ impl fmt::Display for Argument {
 /// Functions that nearly every program calls, and whose arguments say nothing about it.
 pub fn is_routine(name: &str) -> bool {
     const STARTS: &str = "mem wmem Py _Py _Z ?? __cxa_ _Unwind_ __stack_chk __ctype __errno __assert __aeabi pthread_mutex \
-        pthread_cond g_ Heap Tls Fls Interlocked __gmon _ITM __tls";
+        pthread_cond g_ Heap Tls Fls Interlocked operator_ std::basic_string std::__ __gmon _ITM __tls";
     const NAMES: &str = "malloc calloc realloc free strlen wcslen strdup strchr strrchr strerror abort exit _exit fflush \
         gettext dgettext dcgettext fputc putc putchar close fclose CloseHandle GetLastError SetLastError \
         EnterCriticalSection LeaveCriticalSection _errno __acrt_iob_func __iob_func __memcpy_chk __memset_chk";
     STARTS.split(' ').any(|start| name.starts_with(start)) && !name.starts_with("memfd")
         || NAMES.split(' ').any(|it| it == name)
+}
+
+/// Functions that show their text to whoever runs the program. Those that take a stream may write to a file instead.
+pub fn prints(name: &str) -> Option<Printing> {
+    const SHOWING: &str = "puts printf wprintf vprintf putws perror warn warnx err errx error syslog gettext dcgettext dgettext \
+        MessageBoxA MessageBoxW WriteConsoleA WriteConsoleW OutputDebugStringA OutputDebugStringW mingw_printf";
+    const STARTS: [&str; 6] = [
+        "fmt.Print",
+        "log.",
+        "System.Console.Write",
+        "java.io.PrintStream.print",
+        "android.util.Log.",
+        "std::operator<<",
+    ];
+    const WRITING: &str = "fputs fputws fprintf fwprintf vfprintf fwrite fputs_unlocked mingw_fprintf fmt.Fprintf fmt.Fprintln fmt.Fprint";
+    let name = name.trim_start_matches('_').trim_end_matches("_chk");
+    let is_in = |names: &str| names.split(' ').any(|it| it == name);
+    let shows = is_in(SHOWING) || STARTS.iter().any(|it| name.starts_with(it));
+    shows.then_some(Printing::Shows).or(is_in(WRITING).then_some(Printing::ToStream))
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Printing {
+    Shows,
+    ToStream,
 }
 
 /// What a program has made by the time that it runs code of its own writing, or ends.

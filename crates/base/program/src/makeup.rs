@@ -7,7 +7,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use crate::text::parse_number;
-use crate::{FileOffset, FileRange};
+use crate::{Address, FileOffset, FileRange};
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
 pub struct Makeup {
@@ -24,11 +24,59 @@ pub struct Makeup {
     pub entropy: f64,
     pub compiler: Option<String>,
     pub packer: Option<Packer>,
+    /// What has put other files into it, such as NSIS.
+    pub installer: Option<String>,
+    pub build: Build,
     pub signers: Vec<Signer>,
     pub sections: Vec<Stretch>,
     pub overlay: Option<FileRange>,
     pub parts: Vec<Inner>,
     pub warnings: Vec<String>,
+}
+
+/// What a program's headers say. Whoever made it can have chosen all of that.
+#[derive(Clone, Debug, Default, Serialize, Deserialize, JsonSchema)]
+#[serde(default)]
+pub struct Build {
+    /// In UTC. A reproducible build has none.
+    pub compiled: Option<String>,
+    /// Such as `CompanyName`, each with its value.
+    pub version_information: Vec<(String, String)>,
+    pub rich_header: Option<RichHeader>,
+    /// The protections that it asks for, if its format is one that says.
+    pub hardening: Option<Vec<String>>,
+    /// These run before its entry.
+    pub tls_callbacks: Vec<Address>,
+}
+
+impl Build {
+    /// Each that it has, with a label.
+    pub fn rows(&self) -> Vec<(&'static str, String)> {
+        let listed = |items: Vec<String>, between| Some(items.join(between)).filter(|it| !it.is_empty());
+        let rows = [
+            ("Compiled", self.compiled.clone()),
+            (
+                "Version",
+                listed(
+                    self.version_information.iter().map(|(key, value)| format!("{key}: {value}")).collect(),
+                    "; ",
+                ),
+            ),
+            ("Rich hash", self.rich_header.as_ref().map(|it| it.md5.clone())),
+            ("Hardening", self.hardening.clone().map(|it| listed(it, ", ").unwrap_or("none".into()))),
+            ("TLS calls", listed(self.tls_callbacks.iter().map(Address::to_string).collect(), ", ")),
+        ];
+        rows.into_iter().filter_map(|(label, text)| Some((label, text?))).collect()
+    }
+}
+
+/// What Microsoft's linker notes of the tools that made the objects.
+#[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
+pub struct RichHeader {
+    /// Of its decoded bytes.
+    pub md5: String,
+    /// The id and the build of each tool, and how many objects it made.
+    pub tools: Vec<(u32, u32, u32)>,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize, JsonSchema)]
@@ -67,6 +115,27 @@ pub struct Inner {
     pub name: String,
     /// As the file states it.
     pub size: u64,
+    /// By its first bytes, where those are at hand.
+    pub format: Option<String>,
+}
+
+impl Inner {
+    pub fn new(part: Part, name: impl Into<String>, size: u64) -> Self {
+        Self { part, name: name.into(), size, format: None }
+    }
+}
+
+/// No more than this are listed of a file that is not a program.
+pub const MAX_FILE_STRINGS: usize = 200_000;
+
+pub fn is_program(format: &str) -> bool {
+    ["pe", "elf", "macho", "dex", "class"].contains(&format)
+}
+
+/// Whether a file of this format has nothing but its members.
+pub fn is_archive(format: &str) -> bool {
+    ["zip", "gzip", "xz", "bzip2", "zstd", "tar", "ar", "deb", "7z", "cab", "iso", "ole", "mail", "pyz"]
+        .contains(&format)
 }
 
 /// How to get at a file inside a file. Reports store these, so the spelling is fixed.
@@ -74,7 +143,7 @@ pub struct Inner {
 #[serde(into = "String", try_from = "String")]
 pub enum Part {
     Upx,
-    /// Of a zip archive, from zero.
+    /// Of an archive, an installer or a script, from zero.
     Member(u32),
     Range(FileRange),
     /// A range that is in gzip's format, or a bare stream of deflate.

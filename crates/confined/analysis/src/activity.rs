@@ -3,9 +3,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use program::activity::{Argument, Deed, Kind as Did, is_routine};
+use program::activity::{Argument, Deed, Kind as Did, is_routine, prints};
 use program::{
-    Address, Arch, Constant, Facts, Function, FunctionKind, Platform, Prototype, ReferenceKind, Type,
+    Address, Arch, Constant, Facts, Format, Function, FunctionKind, Language, Platform, Prototype,
+    ReferenceKind, Type,
 };
 
 use crate::flow::{Body, Kind, Node, Tracer, World};
@@ -15,7 +16,8 @@ use crate::{plan, prototypes};
 /// How many pointers to strings are followed from one reference, and how many other words may lie between two.
 const MAX_TABLE_ENTRIES: usize = 256;
 const MAX_TABLE_GAP: usize = 3;
-const MAX_CONSTANTS: usize = 48;
+const MAX_CONSTANTS: usize = 64;
+const TABLE_BYTES: u64 = 16;
 /// How many arguments a function is taken to have beyond those that it declares, if it may have more.
 const SPARE_ARGUMENTS: usize = 4;
 const TELLING_INSTRUCTIONS: &str =
@@ -31,11 +33,11 @@ pub struct Surveyed {
     decoders: BTreeSet<Address>,
 }
 
-/// The package of a Go function's name, such as `net/http`.
-fn go_package(name: &str) -> &str {
-    let last = name.rfind('/').unwrap_or(0);
-    &name[..name[last..].find('.').map_or(name.len(), |dot| last + dot)]
-}
+/// Where the standard libraries of Go and Rust reach the system.
+const SYSTEM_PACKAGES: &str = "os. os_ net. net_ syscall. crypto golang.org_x_sys io_ioutil. path_filepath.Walk fmt.Print fmt.Fprint log. \
+    time.Sleep std::process:: std::net:: std::fs:: std::sys::process:: std::sys::net:: std::sys::fs::";
+/// These call the function whose name they were made with.
+const GO_PROCEDURES: [&str; 2] = ["Proc.Call", "syscall.Syscall"];
 
 /// Tells the code that a programmer wrote for this program from the libraries that are linked into it.
 pub struct Authorship<'f> {
@@ -45,31 +47,25 @@ pub struct Authorship<'f> {
 
 impl<'f> Authorship<'f> {
     pub fn new(facts: &'f Facts) -> Self {
-        let is_go = facts.names.iter().any(|it| it.name == "runtime.main");
-        Self { facts, is_go }
+        Self { facts, is_go: matches!(facts.image.language, Language::Go { .. }) }
     }
 
+    /// Go's other packages are as good as standard: they only wrap the system, or are linked into thousands of programs.
     pub fn is_own(&self, function: &Function) -> bool {
-        let is_standard = |name: &str| {
-            let package = go_package(name);
-            package != "main"
-                && !(package.contains('/') && package.split('/').take(1).any(|it| it.contains('.')))
+        let is_common = |name: &str| {
+            ["golang.org_x_", "google.golang.org_", "type.", "go."].iter().any(|it| name.starts_with(it))
         };
         function.may_be_own()
-            && !(self.is_go && self.facts.name_at(function.entry).is_some_and(|it| is_standard(&it.name)))
-    }
-
-    fn is_declared(&self, name: &str) -> bool {
-        prototypes::by_name(&self.facts.image, name) != Prototype::Unknown
+            && !(self.is_go && self.facts.name_at(function.entry).is_some_and(|it| is_common(&it.name)))
     }
 
     /// Whether a call of this library function is worth recording.
     fn is_telling(&self, name: &str, is_import: bool) -> bool {
-        let is_system = || {
-            ["os", "net", "syscall", "crypto"]
-                .contains(&go_package(name).split('/').next().unwrap_or_default())
-        };
-        !is_routine(name) && (is_import || if self.is_go { is_system() } else { self.is_declared(name) })
+        let is_declared =
+            || !self.is_go && prototypes::by_name(&self.facts.image, name) != Prototype::Unknown;
+        let is_system =
+            || SYSTEM_PACKAGES.split(' ').any(|it| name.starts_with(it)) && !name.ends_with(".init");
+        !is_routine(name) && (is_import || is_system() || is_declared() || prints(name).is_some())
     }
 }
 
@@ -89,14 +85,38 @@ impl Surveyed {
                 _ => {}
             }
         }
+        if authorship.is_go {
+            self.add_procedures(world, authorship.facts, body, start);
+        }
         // A string or a number is listed once for each function.
         let (mut seen, mut constants, own) = (BTreeSet::new(), 0, self.deeds.split_off(start));
         self.deeds.extend(own.into_iter().filter(|it| {
             let is_new = it.kind == Did::Call || seen.insert((it.kind, it.subject.clone()));
-            constants += usize::from(is_new && it.kind == Did::Constant);
-            is_new && (it.kind != Did::Constant || constants <= MAX_CONSTANTS)
+            let is_constant = matches!(it.kind, Did::Constant | Did::Bytes);
+            constants += usize::from(is_new && is_constant);
+            is_new && (!is_constant || constants <= MAX_CONSTANTS)
         }));
         self.interest.insert(body.entry, interest);
+    }
+
+    /// Go calls Windows through an object that has a function's name, which is made here or lies in a global.
+    fn add_procedures(&mut self, world: &World, facts: &Facts, body: &Body, start: usize) {
+        let is_call =
+            |it: &&Deed| it.kind == Did::Call && GO_PROCEDURES.iter().any(|name| it.subject.contains(name));
+        let Some(call) = self.deeds[start..].iter().find(is_call).map(|it| it.address) else { return };
+        let word = u64::from(world.abi.word);
+        for mention in &body.mentions {
+            let object = world
+                .memory
+                .pointer(mention.to)
+                .into_iter()
+                .flat_map(|it| (0..3).map(move |member| it + member * word));
+            let places = object.filter_map(|it| world.memory.pointer(it)).chain([mention.to]);
+            let is_function = |name: &&str| prototypes::by_name(&facts.image, name) != Prototype::Unknown;
+            let names = places.filter_map(|it| text_at(facts, it)).filter(is_function);
+            self.deeds
+                .extend(names.map(|name| Deed::new((body.entry, call.max(mention.from)), Did::Call, name)));
+        }
     }
 
     /// A decoder shows its strings only when it is called as the program calls it.
@@ -139,7 +159,11 @@ impl Surveyed {
                 let is_address =
                     !matches!(types.get(index).map(Type::plain), Some(Type::Signed(_) | Type::Unsigned(_)));
                 let text = is_address.then(|| text_at(facts, Address(number))).flatten();
-                Argument { number: Some(number & mask(size)), text: text.map(Into::into), label: None }
+                Argument {
+                    number: Some(number & mask(size)),
+                    text: text.map(Into::into),
+                    ..Argument::default()
+                }
             };
             let mut arguments =
                 Vec::from_iter(tracer.arguments(index, count).into_iter().enumerate().map(argument));
@@ -213,6 +237,9 @@ impl Surveyed {
         place: (Address, Address),
         (to, kind): (Address, ReferenceKind),
     ) {
+        let guid = crate::com::guid_at(world.memory, to);
+        let guid = guid.or_else(|| crate::com::guid_spelled(&facts.image, text_at(facts, to)?));
+        self.deeds.extend(guid.map(|name| Deed::new(place, Did::Com, name)));
         if let Some(text) = text_at(facts, to) {
             return self.deeds.push(Deed::new(place, Did::String, text));
         }
@@ -240,12 +267,15 @@ impl Surveyed {
             let words = [0, 4].into_iter().filter_map(|offset| world.memory.number(to + offset, 4));
             let words = words.filter(|it| (0x0100_0000..0xff00_0000).contains(it));
             self.deeds.extend(words.take(1).map(|it| Deed::new(place, Did::Constant, format!("{it:#x}"))));
+            let bytes = world.memory.slice(to, TABLE_BYTES);
+            let hex = bytes.map(|all| String::from_iter(all.iter().map(|it| format!("{it:02x}"))));
+            self.deeds.extend(hex.map(|it| Deed::new(place, Did::Bytes, it)));
         }
     }
 }
 
 /// The linker lets a string be the end of a longer one.
-fn text_at(facts: &Facts, address: Address) -> Option<&str> {
+pub fn text_at(facts: &Facts, address: Address) -> Option<&str> {
     let string = facts.string_around(address)?;
     let skipped = (address - string.address) as usize / if string.encoding.is_wide() { 2 } else { 1 };
     string.text.get(skipped..)
@@ -270,7 +300,8 @@ fn worth(name: &str) -> u32 {
 
 /// Making every instruction's text would take most of the time, so the first bytes are looked at first.
 fn telling_instruction(world: &mut World, address: Address) -> Option<String> {
-    let is_windows = world.memory.image.platform == Platform::Windows;
+    let is_windows =
+        world.memory.image.platform == Platform::Windows || world.memory.image.format == Format::Raw;
     let is_segment = match world.memory.rest(address) {
         [0x64 | 0x65, ..] if is_windows => true,
         [0x0f, 0x00 | 0x01 | 0x05 | 0x31 | 0x34 | 0xa2, ..] | [0xcd, 0x2d | 0x2e | 0x80, ..] | [0xed, ..] => {

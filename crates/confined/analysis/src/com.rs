@@ -7,10 +7,19 @@ use crate::prototypes::{com_line, parse_type};
 const TABLE_SUFFIX: &str = "Vtbl";
 
 /// Such as `IID_IUnknown` or `CLSID_ShellLink`.
-fn guid_at(memory: Memory, address: Address) -> Option<&'static str> {
+pub fn guid_at(memory: Memory, address: Address) -> Option<&'static str> {
     (memory.image.platform == Platform::Windows && address.0.is_multiple_of(4)).then_some(())?;
     let bytes = memory.rest(address).first_chunk()?;
     com_line(memory.image, &format!("{:032x}", u128::from_be_bytes(*bytes)))
+}
+
+/// The same, of one that is written out, with or without braces.
+pub fn guid_spelled(image: &Image, text: &str) -> Option<&'static str> {
+    let digits = Some(text.trim_matches(['{', '}']))
+        .filter(|it| it.len() == 36 && image.platform == Platform::Windows)?;
+    let mut bytes = u128::from_str_radix(&digits.replace('-', ""), 16).ok()?.to_be_bytes();
+    [0..4, 4..6, 6..8].into_iter().for_each(|field| bytes[field].reverse());
+    com_line(image, &format!("{:032x}", u128::from_be_bytes(bytes)))
 }
 
 /// Its bytes and its type, if a known one starts there.

@@ -2,6 +2,8 @@
 
 use std::collections::BTreeMap;
 
+use capabilities::{Capability, Matcher, Rules};
+use program::activity::Deed;
 use program::inspection::{Block, Declared, Defined, Features, Sighting, Sought, Statement, Understood};
 use program::patch::RegisterUse;
 use program::plan::Plan;
@@ -214,6 +216,27 @@ impl<'a> Inspector<'a> {
         }
         surveyed.finish();
         surveyed
+    }
+
+    /// `recovered` is what only emulation shows.
+    pub fn capabilities(&mut self, rules: &Rules, recovered: &[Deed]) -> Vec<Capability> {
+        let (facts, authorship) = (self.facts, Authorship::new(self.facts));
+        let own =
+            Vec::from_iter(facts.functions.iter().filter(|it| authorship.is_own(it)).map(|it| it.entry));
+        let calls = self.world.map(&own, |world, entry| {
+            let body = Walk::body(world, *entry, facts.function(*entry).map(|it| &it.switches[..]));
+            Vec::from_iter(body.steps.iter().filter_map(|it| Some((it.callee()?.address()?, it.address))))
+        });
+        let mut callers = BTreeMap::<Address, Vec<Address>>::new();
+        calls.into_iter().flatten().for_each(|(to, from)| callers.entry(to).or_default().push(from));
+        let mut matcher = Matcher::new(rules, &Matcher::facts_of(&facts.image), recovered);
+        for entry in own {
+            let (body, callers) = (self.body(entry), callers.remove(&entry).unwrap_or_default());
+            crate::capabilities::show_function(&mut self.world, facts, &body, &callers, &mut matcher);
+        }
+        crate::capabilities::show_library_names(facts, &mut matcher);
+        matcher.native_file(&facts.image, self.world.memory.bytes);
+        matcher.finish()
     }
 
     /// The sightings in each of the functions.

@@ -7,6 +7,7 @@
 //! The work is shared among rayon's threads, and its result does not depend on how many there are.
 
 mod activity;
+mod capabilities;
 mod changes;
 mod classes;
 mod com;

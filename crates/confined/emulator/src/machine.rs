@@ -41,6 +41,8 @@ pub struct State {
     pub windows: Vec<[u64; 16]>,
     /// Where the things are that models make when they are first needed.
     pub made: imbl::OrdMap<String, u64>,
+    /// For each handle that a sweep has given out: the function that has opened it, and what that has opened.
+    pub sources: imbl::OrdMap<u64, Rc<(String, String)>>,
     pub last_error: u64,
     /// How many calls of ours are under way.
     pub depth: usize,

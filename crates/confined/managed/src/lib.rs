@@ -2,6 +2,7 @@
 //! which come the same facts, listings, pseudo-code and activity that native programs have.
 
 mod activity;
+mod capabilities;
 mod descriptors;
 mod dex;
 mod dotnet;

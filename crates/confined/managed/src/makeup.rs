@@ -28,17 +28,17 @@ pub fn describe(file: &[u8], makeup: &mut Makeup) {
             let is_program = |bytes: &[u8]| ["pe", "elf", "zip"].contains(&unpack::format(bytes));
             if is_program(bytes) {
                 makeup.parts.retain(|it| !matches!(it.part, Part::Range(found) if found.offset == offset));
-                makeup.parts.push(Inner { part: Part::Range(range), name, size: range.size });
+                makeup.parts.push(Inner::new(Part::Range(range), name, range.size));
                 continue;
             }
             match unpack::inflate(bytes, room) {
                 Ok(inflated) => {
                     room -= inflated.len() as u64;
-                    makeup.parts.extend(is_program(&inflated).then_some(Inner {
-                        part: Part::Deflated(range),
+                    makeup.parts.extend(is_program(&inflated).then_some(Inner::new(
+                        Part::Deflated(range),
                         name,
-                        size: inflated.len() as u64,
-                    }));
+                        inflated.len() as u64,
+                    )));
                 }
                 Err(error) if error.code == program::ErrorCode::FileTooLarge => {
                     return makeup

@@ -57,6 +57,7 @@ pub enum Directory {
     Certificates = 4,
     Relocations = 5,
     Debug = 6,
+    Tls = 9,
     BoundImports = 11,
     ImportAddresses = 12,
     Managed = 14,

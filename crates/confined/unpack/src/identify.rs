@@ -2,53 +2,23 @@
 
 use md5::Md5;
 use object::{Object, ObjectSection};
-use program::makeup::{Inner, Makeup, Part, Signer, Stretch, entropy};
+use program::makeup::{Inner, Makeup, Packer, Part, Signer, Stretch, entropy};
 use program::{FileOffset, FileRange};
 use sha2::{Digest, Sha256};
 use yara_x::mods::PE;
 
 use crate::headers::{Directory, Elf, Pe, Region, little, slice};
-use crate::{archive, embedded, packers, toolchain, upx};
+use crate::{Container, build, embedded, format, packers, toolchain, upx};
 
-const MAGICS: &[(&[u8], &str)] = &[
-    (b"\x7fELF", "elf"),
-    (b"MZ", "pe"),
-    (b"\xcf\xfa\xed\xfe", "macho"),
-    (b"\xce\xfa\xed\xfe", "macho"),
-    (b"\xca\xfe\xba\xbe", "macho"),
-    (b"\xca\xfe\xba\xbf", "macho"),
-    (b"PK\x03\x04", "zip"),
-    (b"PK\x05\x06", "zip"),
-    (b"dex\n", "dex"),
-    (b"#!", "script"),
-    (b"\x1f\x8b", "gzip"),
-    (b"\xfd7zXZ", "xz"),
-    (b"7z\xbc\xaf", "7z"),
-    (b"Rar!\x1a", "rar"),
-    (b"MSCF", "cab"),
-    (b"%PDF", "pdf"),
-    (b"\xd0\xcf\x11\xe0", "ole"),
-    (b"\x89PNG", "image"),
-    (b"\xff\xd8\xff", "image"),
-    (b"GIF8", "image"),
-];
 const MAX_SECTIONS: usize = 200;
 /// With no more imports than this, a program must find the rest of what it needs by itself.
 const FEW_IMPORTS: i64 = 12;
 
-/// By its first bytes.
-pub fn format(file: &[u8]) -> &'static str {
-    let is_text = file.iter().take(512).all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace());
-    match MAGICS.iter().find(|(magic, _)| file.starts_with(magic)) {
-        // A class file has its version where a universal Mach-O file has its few slices.
-        Some(([0xca, ..], _)) if file.get(7).is_some_and(|count| *count >= 45) => "class",
-        Some((_, name)) => name,
-        None if is_text => "text",
-        None => "unknown",
-    }
-}
+/// An overlay that is this large and this dense is compressed or encrypted.
+const PAYLOAD_BYTES: u64 = 4096;
+const PAYLOAD_ENTROPY: f64 = 7.5;
 
-pub fn identify(file: &[u8]) -> Makeup {
+pub fn identify(file: &[u8], container: &Container) -> Makeup {
     let mut makeup = Makeup {
         format: format(file).into(),
         size: file.len() as u64,
@@ -60,11 +30,9 @@ pub fn identify(file: &[u8]) -> Makeup {
         entropy: entropy(file),
         ..Makeup::default()
     };
-    if makeup.format == "zip" {
-        let (members, shortfall) =
-            archive::members(file).unwrap_or_else(|error| (Vec::new(), Some(error.message)));
-        makeup.parts = members;
-        makeup.warnings.extend(shortfall);
+    (makeup.parts, makeup.warnings) = (container.parts().collect(), container.warnings.clone());
+    makeup.installer = container.maker.map(Into::into);
+    if program::makeup::is_archive(&makeup.format) {
         return makeup;
     }
     let pe = Pe::of(file);
@@ -73,19 +41,44 @@ pub fn identify(file: &[u8]) -> Makeup {
     } else if let Some(elf) = Elf::of(file) {
         makeup.packer = packers::recognise(file, &elf.loads, elf.entry, !elf.has_sections);
         makeup.sections = named_sections(file).unwrap_or_else(|| stretches(file, &elf.loads));
-        makeup.overlay = overlay(elf.end, makeup.size);
+        (makeup.overlay, makeup.build) = (overlay(elf.end, makeup.size), build::of_elf(file));
     } else {
         makeup.sections = named_sections(file).unwrap_or_default();
     }
     if ["pe", "elf", "macho"].contains(&makeup.format.as_str()) {
         makeup.compiler = toolchain::recognise(file, pe.as_ref());
     }
-    makeup.parts = match upx::recognise(file) {
+    match upx::recognise(file) {
+        // What it holds is compressed, and that makes it look packed.
+        _ if container.maker.is_some() => {
+            makeup.packer.take_if(|it| it.name == Packer::UNKNOWN);
+        }
         // Unpacking keeps the overlay, so what is in that is found afterwards.
-        Some((_, size)) => vec![Inner { part: Part::Upx, name: "unpacked from UPX".into(), size }],
-        None => embedded::find(file),
-    };
+        Some((_, size)) => makeup.parts.push(Inner::new(Part::Upx, "unpacked from UPX", size)),
+        None => {
+            makeup.parts.extend(embedded::find(file, makeup.overlay));
+            makeup.warnings.extend(unread_overlay(file, &makeup));
+        }
+    }
     makeup
+}
+
+fn unread_overlay(file: &[u8], makeup: &Makeup) -> Option<String> {
+    let overlay = makeup.overlay.filter(|_| makeup.packer.is_none())?;
+    let inside = makeup
+        .parts
+        .iter()
+        .filter(|it| matches!(it.part, Part::Range(range) if range.offset >= overlay.offset));
+    let left = overlay.size.saturating_sub(inside.map(|it| it.size).sum());
+    let is_payload = left >= PAYLOAD_BYTES
+        && 2 * left > overlay.size
+        && entropy(slice(file, overlay.offset.0, overlay.size)?) >= PAYLOAD_ENTROPY;
+    is_payload.then(|| {
+        format!(
+            "its overlay of {} bytes at file:{} is compressed or encrypted, in a way that is not read",
+            overlay.size, overlay.offset
+        )
+    })
 }
 
 fn describe_pe(file: &[u8], pe: &Pe, makeup: &mut Makeup) {
@@ -100,7 +93,7 @@ fn describe_pe(file: &[u8], pe: &Pe, makeup: &mut Makeup) {
         pe.end(file).next_multiple_of(if is_last { 8 } else { 1 }),
         if is_last { certificates } else { makeup.size },
     );
-    makeup.imphash = imphash(&details);
+    (makeup.imphash, makeup.build) = (imphash(&details), build::of_pe(file, pe, &details));
     let signer = details.signatures.iter().map(|it| Signer {
         subject: it.subject().into(),
         issuer: it.issuer().into(),

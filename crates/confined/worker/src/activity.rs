@@ -57,6 +57,7 @@ pub fn activity(subject: &Subject, lifter: Result<&mut Lifter>, surveyed: Survey
                 .then(|| format!("{} of its {} functions were emulated", swept.entered, wanted.own.len()));
             activity.emulated_count = swept.entered;
             merge(&mut activity.deeds, swept.deeds);
+            crate::templates::restore(&mut activity.deeds);
         }
         Err(error) => activity.shortfall = Some(format!("it could not be emulated: {}", error.message)),
     }
@@ -98,6 +99,10 @@ fn merge(deeds: &mut Vec<Deed>, mut swept: Vec<Deed>) {
     let mut index = 0..;
     deeds.retain(|_| index.next().is_some_and(|it| !replaced.contains(&it)));
     deeds.append(&mut swept);
+}
+
+pub fn rules(encoded: &[u8]) -> Result<capabilities::Rules> {
+    crate::decode(encoded).ok_or_else(|| Error::new(ErrorCode::WorkerFailed, "the rules are damaged"))
 }
 
 pub fn unpack(subject: &Subject, lifter: &mut Lifter) -> Result<Recovered> {

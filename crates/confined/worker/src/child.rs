@@ -43,9 +43,12 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
         map(&sample).and_then(|maps| Ok((maps, sandbox::confine(memory_bytes, || start_pool(threads))?)));
     // Either way it ends with an I/O error, once the parent closes the pipe.
     let _ = match ready {
-        Ok(((file, mut copy), confinement)) => {
-            serve(&mut parent, Unloaded { bytes: &file, confinement, memory_bytes }, &mut copy, earlier)
-        }
+        Ok(((file, mut copy), confinement)) => serve(
+            &mut parent,
+            Unloaded { bytes: &file, confinement, memory_bytes, container: None },
+            &mut copy,
+            earlier,
+        ),
         Err(error) => {
             parent.receive().and_then(|_| parent.refuse(format!("cannot set up a worker: {error}")))
         }

@@ -6,11 +6,12 @@ use std::process::Command;
 
 use loader::Loaded;
 use memmap2::MmapMut;
-use program::makeup::{Makeup, Match};
+use program::makeup::{Makeup, Match, Part};
 use program::{Error, ErrorCode, Memory, Result, Warning};
 use rayon::prelude::*;
 use sandbox::Confinement;
 use signatures::{Sampled, Target};
+use unpack::Container;
 
 use crate::protocol::{Probe, Probed};
 use crate::query::{self, FileHandler};
@@ -19,17 +20,31 @@ pub struct Unloaded<'a> {
     pub bytes: &'a [u8],
     pub confinement: Confinement,
     pub memory_bytes: u64,
+    pub container: Option<Container<'a>>,
+}
+
+impl<'a> Unloaded<'a> {
+    fn container(&mut self, limit: u64) -> &Container<'a> {
+        self.container.get_or_insert_with(|| Container::open(self.bytes, limit))
+    }
 }
 
 impl FileHandler for Unloaded<'_> {
-    fn identify(&mut self, _: query::Identify) -> Result<Makeup> {
-        let mut makeup = unpack::identify(self.bytes);
+    fn identify(&mut self, query::Identify(limit): query::Identify) -> Result<Makeup> {
+        let mut makeup = unpack::identify(self.bytes, self.container(limit));
         managed::describe(self.bytes, &mut makeup);
         Ok(makeup)
     }
 
     fn extract(&mut self, query::Extract(part, limit): query::Extract) -> Result<Vec<u8>> {
-        unpack::extract(self.bytes, part, limit)
+        match part {
+            Part::Member(number) => self.container(limit).member(number),
+            _ => unpack::extract(self.bytes, part, limit),
+        }
+    }
+
+    fn file_strings(&mut self, _: query::FileStrings) -> Result<Vec<program::FoundString>> {
+        Ok(unpack::strings(self.bytes))
     }
 
     fn compile_rules(&mut self, query::CompileRules(sources): query::CompileRules) -> Result<Vec<u8>> {

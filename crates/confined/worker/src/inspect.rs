@@ -257,6 +257,13 @@ impl ProgramHandler for Native<'_> {
         Ok(self.with_emulator(|subject, lifter| crate::activity::activity(subject, lifter, surveyed)))
     }
 
+    fn capabilities(
+        &mut self,
+        query::Capabilities(rules, recovered): query::Capabilities,
+    ) -> Result<Vec<capabilities::Capability>> {
+        Ok(self.inspector.capabilities(&crate::activity::rules(rules)?, &recovered))
+    }
+
     fn unpack(&mut self, _: query::Unpack) -> Result<Recovered> {
         self.with_emulator(|subject, lifter| crate::activity::unpack(subject, lifter?))
     }

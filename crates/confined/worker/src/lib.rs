@@ -12,6 +12,7 @@ mod native;
 mod parent;
 mod protocol;
 pub mod query;
+mod templates;
 mod watch;
 
 pub use child::run;

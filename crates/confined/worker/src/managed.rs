@@ -202,6 +202,13 @@ impl ProgramHandler for Managed<'_> {
         Ok(self.program().activity())
     }
 
+    fn capabilities(
+        &mut self,
+        query::Capabilities(rules, recovered): query::Capabilities,
+    ) -> Result<Vec<capabilities::Capability>> {
+        Ok(self.program().capabilities(&crate::activity::rules(rules)?, self.file, &recovered))
+    }
+
     fn unpack(&mut self, _: query::Unpack) -> Result<Recovered> {
         Ok(Recovered { bytes: self.program().unpack()?, place: None })
     }

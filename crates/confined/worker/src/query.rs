@@ -67,7 +67,9 @@ macro_rules! handled_by {
 
 handled_by! {
     FileHandler:
-    identify: Identify -> Makeup;
+    /// No more than so many bytes are unpacked.
+    identify: Identify(u64) -> Makeup;
+    file_strings: FileStrings -> Vec<program::FoundString>;
     /// The bytes of a part, if there are no more than this.
     extract: Extract(Part, u64) -> Vec<u8>;
     /// Takes the name and the text of each file of YARA rules, and answers the bytes that [`Scan`] takes.
@@ -161,6 +163,8 @@ handled_by! {
     /// Of the x86 instruction there.
     position_dependence: PositionDependence(Address) -> patch::PositionDependence;
     activity: Activity -> program::activity::Activity, Surveying;
+    /// Takes capa's rules, encoded, and the strings and calls that only emulation shows.
+    capabilities: Capabilities<'a>(#[serde(serialize_with = "as_bytes")] &'a [u8], Vec<program::activity::Deed>) -> Vec<capabilities::Capability>, Surveying;
     /// Emulates the program until it has unpacked itself.
     unpack: Unpack -> Recovered, Emulating;
 }

@@ -69,14 +69,12 @@ fn funclets(module: &Path) -> BTreeSet<Address> {
         ))
     };
     let code = BTreeMap::from_iter(listing.lines().filter_map(instruction));
-    let unwind = fixtures::run(Command::new("llvm-readobj-19").arg("--unwind").arg(module));
-    let start = |line: &str| {
-        u64::from_str_radix(
-            line.trim().strip_prefix("StartAddress:")?.rsplit_once("0x")?.1.trim_end_matches(')'),
-            16,
-        )
-        .ok()
-    };
+    let headers = fixtures::run(Command::new("objdump").arg("-p").arg(module));
+    let table = headers
+        .lines()
+        .skip_while(|it| !it.starts_with("The Function Table"))
+        .take_while(|it| !it.is_empty());
+    let start = |line: &str| u64::from_str_radix(line.split_whitespace().nth(1)?, 16).ok();
     let is_funclet = |start: &u64| {
         let is_prologue = |text: &&String| {
             text.starts_with("push ")
@@ -95,7 +93,7 @@ fn funclets(module: &Path) -> BTreeSet<Address> {
             && texts[..after].iter().any(|it| *it == "push rbp")
             && is_only_frame
     };
-    unwind.lines().filter_map(start).filter(is_funclet).map(Address).collect()
+    table.filter_map(start).filter(is_funclet).map(Address).collect()
 }
 
 fn judge(label: &str, file: &Path, handlers: &BTreeSet<Address>) {

@@ -1,6 +1,7 @@
 //! Prints our figures beside our peers', as Markdown. `scripts/bench` runs it, and
 //! `docs/benchmarks.md` explains the method. A peer that is not installed is "not run".
 
+mod capa;
 mod emulation;
 mod fleet;
 mod handlers;
@@ -45,6 +46,8 @@ const PARTS: &[(&str, fn())] = &[
     ("emulation", emulation::speed),
     ("floss", triage::against_floss),
     ("benign", triage::benign),
+    ("unseen", triage::unseen),
+    ("capa", capa::measure),
     ("dex", managed::listing),
     ("server", serving::latency),
     ("soak", serving::soak),

@@ -79,7 +79,7 @@ pub fn against_floss() {
 }
 
 /// The regular files that start with `magic`, at any depth.
-fn files(folder: &Path, magic: &[u8]) -> Vec<PathBuf> {
+pub fn files(folder: &Path, magic: &[u8]) -> Vec<PathBuf> {
     let starts = |path: &Path| {
         let mut start = vec![0; magic.len()];
         File::open(path).and_then(|mut it| it.read_exact(&mut start)).is_ok() && start == magic
@@ -140,4 +140,89 @@ pub fn benign() {
             .chain(counts)
             .chain([format!("{:.0} s", run.seconds)]));
     }
+}
+
+/// Files that no rule and no filter was written for. It prints a hundred of their indicators, to be judged by reading.
+pub fn unseen() {
+    const SAMPLED: usize = 100;
+    heading(
+        "Harmless files that are kept for measuring",
+        &["Files", "Count", "Nothing found", "Malicious", "Hidden strings", "Indicators", "Verified"],
+    );
+    let target = fixtures::target_folder();
+    let wheels = |platform: &str, magic: &[u8]| files(&target.join("wheels/held").join(platform), magic);
+    let tools = fixtures::run(Command::new("go").args(["env", "GOTOOLDIR"]));
+    let mut go = files(Path::new(tools.trim()), b"\x7fELF");
+    go.retain(|it| it.metadata().is_ok_and(|it| it.len() < 6 << 20));
+    let mut alone = files(&target.join("debian/static"), b"\x7fELF");
+    alone.retain(|it| it.to_string_lossy().ends_with("static") || it.ends_with("sash"));
+    let mut all = vec![
+        ("PE", wheels("win_amd64", b"MZ")),
+        (
+            "Mach-O",
+            [b"\xcf\xfa\xed\xfe", b"\xca\xfe\xba\xbe"]
+                .into_iter()
+                .flat_map(|it| wheels("macosx_11_0_arm64", it))
+                .collect(),
+        ),
+        ("ELF, from wheels", wheels("manylinux2014_x86_64", b"\x7fELF")),
+        ("ELF, Go's tools", some(go, 10)),
+        ("ELF, static", alone),
+    ];
+    let others = 150_usize.saturating_sub(all.iter().map(|it| it.1.len()).sum());
+    all.push((
+        "ELF, helpers of the system",
+        some(
+            ["/usr/libexec", "/usr/lib/apt", "/usr/lib/systemd"]
+                .iter()
+                .flat_map(|it| files(Path::new(it), b"\x7fELF"))
+                .filter(|it| it.metadata().is_ok_and(|it| it.len() < 2 << 20))
+                .collect(),
+            others,
+        ),
+    ));
+    let mut indicators = Vec::new();
+    for (label, all) in all.into_iter().filter(|it| is_chosen(it.0)) {
+        let mut counts = [0; 6];
+        for file in all {
+            let (reswarm, folder) =
+                (Reswarm::new(), tempfile::tempdir().expect("there is a folder for temporary files"));
+            let run = measure::once(reswarm.command("analyze", &file, &["--json", "-o"]).arg(folder.path()));
+            let report: Value = run.and_then(|it| serde_json::from_str(&it.printed).ok()).unwrap_or_default();
+            let is_verified =
+                measure::once(reswarm.command("verify", &folder.path().join("report.json"), &[]).arg(&file))
+                    .is_some();
+            let of = |kinds: &[&str]| {
+                let all = report["findings"]
+                    .as_array()
+                    .into_iter()
+                    .flatten()
+                    .filter(|it| kinds.iter().any(|kind| it["kind"] == *kind));
+                Vec::from_iter(all.map(|it| {
+                    format!("{}: {} {} ({})", file.display(), it["kind"], it["value"], it["claim"])
+                }))
+            };
+            let (verdict, hidden, found) = (
+                &report["verdict"]["classification"],
+                of(&["hidden_string"]),
+                of(&["network_ioc", "host_ioc"]),
+            );
+            (verdict != "nothing_found")
+                .then(|| eprintln!("{}: {verdict} {}", file.display(), report["verdict"]["rationale"]));
+            hidden.iter().for_each(|it| eprintln!("{it}"));
+            let own = [
+                1,
+                (verdict == "nothing_found").into(),
+                (verdict == "malicious").into(),
+                hidden.len(),
+                found.len(),
+                is_verified.into(),
+            ];
+            counts.iter_mut().zip(own).for_each(|(all, it)| *all += it);
+            indicators.extend(found);
+        }
+        row([label.to_owned()].into_iter().chain(counts.map(|it| it.to_string())));
+    }
+    (0..SAMPLED.min(indicators.len()))
+        .for_each(|it| eprintln!("{}", indicators[it * indicators.len() / SAMPLED.min(indicators.len())]));
 }

@@ -45,6 +45,8 @@ pub struct Context<'e> {
     pub processes: Processes,
     /// What `identify` matches files against.
     pub yara: Option<Arc<Yara>>,
+    /// What `activity` finds capabilities with.
+    pub capa: Option<Arc<engine::Capa>>,
     pub may_patch: bool,
     /// It is the user at the command line, or in their own page. Nobody else may force a file to be replaced.
     pub is_user: bool,
@@ -61,6 +63,7 @@ impl<'e> Context<'e> {
             workspace: None,
             processes: Processes::default(),
             yara: None,
+            capa: None,
             may_patch: engine.settings().allow_patch,
             is_user: false,
             sees_patches: true,

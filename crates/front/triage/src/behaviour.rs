@@ -9,7 +9,7 @@ use serde_json::json;
 use crate::intake::Item;
 use crate::managed;
 use crate::pipeline::Inquiry;
-use crate::report::{Evidence, Finding};
+use crate::report::{Evidence, Finding, FindingKind};
 
 /// In how many functions one rule is reported.
 const MAX_PLACES: usize = 4;
@@ -27,6 +27,7 @@ pub fn report(inquiry: &mut Inquiry, item: &Item, deeds: &[&Deed], mut finding: 
             .find(|it| it.contains(&finding.value))
             .filter(|_| !deed.text().contains(&finding.value));
         let quotes = [deed.text().into_owned()].into_iter().chain(whole.map(String::from));
+        let quotes = quotes.chain(deed.arguments.iter().filter_map(|it| it.source.clone()));
         finding.evidence.extend(quotes.map(|quote| Evidence { call: call.clone(), quote }));
     }
     let view = item.view()?;
@@ -49,6 +50,39 @@ fn ways_from(activity: &Activity, start: Option<Address>) -> BTreeMap<Address, A
         }
     }
     callers
+}
+
+/// What capa's rules find. It says what the program can do, and never counts towards the verdict.
+pub fn capabilities(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
+    let (Some(capa), view) = (&inquiry.analyzer.rules.capa, item.view()?) else { return Ok(()) };
+    let all = view.program().capabilities(capa)?;
+    for places in all.chunk_by(|a, b| a.rule == b.rule) {
+        let first = places.iter().find(|it| !it.is_recovered).unwrap_or(&places[0]);
+        let Some(rule) = capa.rules.find(&first.rule) else { continue };
+        let texts = Vec::from_iter([first].into_iter().chain(places).map(ToString::to_string));
+        let mut quotes = Vec::new();
+        texts.iter().for_each(|it| quotes.extend((!quotes.contains(&it.as_str())).then_some(it.as_str())));
+        let finding = Finding {
+            kind: FindingKind::Capability,
+            claim: rule.name.clone(),
+            value: texts[0].clone(),
+            address: first.address,
+            function: first.function.map(|it| view.name(it).into_owned()),
+            rule: Some(format!("capa:{}", [&*rule.namespace, &*rule.name].join("/").trim_start_matches('/'))),
+            attack: rule.attack.iter().map(|it| crate::attack::current(it).into()).collect(),
+            mbc: rule.mbc.clone(),
+            recovered: first.is_recovered,
+            evidence: inquiry.cite(
+                item,
+                "activity",
+                json!({ "kind": "capability", "limit": 10_000 }),
+                &quotes,
+            )?,
+            ..Finding::default()
+        };
+        inquiry.report(item, finding);
+    }
+    Ok(())
 }
 
 pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {

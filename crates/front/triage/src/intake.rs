@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use engine::{File, Program, View};
-use program::makeup::{Inner, Makeup, Match, Packer, Part};
+use program::makeup::{Inner, Makeup, Match, Packer, Part, is_archive, is_program};
 use program::managed::MEMBER_SHIFT;
 use program::{Arch, Entity, Error, ErrorCode, Reach, Result};
 use serde::Deserialize;
@@ -15,9 +15,13 @@ use crate::report::{
 };
 
 /// Files of these formats are only data, so that leaving them unread leaves no doubt.
-const INERT: [&str; 3] = ["text", "image", "unknown"];
-/// Windows runs a text file that has one of these endings.
-const SCRIPTS: &str = "bat cmd ps1 vbs vbe js jse wsf hta sh py";
+const INERT: [&str; 4] = ["text", "image", "media", "unknown"];
+/// A text file that has one of these endings is run, or tells the system what to do.
+const SCRIPTS: &str =
+    "bat cmd ps1 psm1 vbs vbe vba js jse wsf wsh hta sct sh py pyw pl rb php nsi reg scf url";
+/// Data of no known format that is this large and this dense is compressed or encrypted.
+const PAYLOAD_BYTES: u64 = 4096;
+const PAYLOAD_ENTROPY: f64 = 7.5;
 const MAX_WARNINGS: usize = 10;
 
 /// A column of the pipeline's table.
@@ -35,6 +39,15 @@ impl Technology {
     pub const COUNT: usize = 5;
 }
 
+pub fn is_script(name: &str, format: &str) -> bool {
+    let ending = name.rsplit_once('.').unwrap_or_default().1.to_lowercase();
+    format == "script" || (format == "text" && SCRIPTS.split(' ').any(|it| it == ending))
+}
+
+pub fn is_inert(name: &str, format: &str) -> bool {
+    INERT.contains(&format) && !is_script(name, format)
+}
+
 /// The sample, or a file that has been recovered from it.
 pub struct Item {
     pub file: File,
@@ -42,6 +55,8 @@ pub struct Item {
     pub technology: Technology,
     /// How many files lie around it.
     pub depth: usize,
+    /// It is a mail's body, or has been decoded from a script.
+    pub is_message: bool,
     /// From [`engine::Engine::state_of`].
     pub state: String,
     /// How many patches the store has for it.
@@ -73,9 +88,8 @@ impl Item {
             inquiry.ledger.call(context, (&file.sha256, &file.sha256), "identify", json!({}))?;
         let Identified { makeup, yara } = Identified::deserialize(&*result)
             .map_err(|error| Error::new(ErrorCode::WorkerFailed, error.to_string()))?;
-        let is_program = ["pe", "elf", "macho", "dex", "class", "zip"].contains(&makeup.format.as_str())
-            || file.options.layout.is_some();
-        let opened = program.map(Ok).or_else(|| is_program.then(|| context.engine.open_file(&file)));
+        let may_open = is_program(&makeup.format) || makeup.format == "zip" || file.options.layout.is_some();
+        let opened = program.map(Ok).or_else(|| may_open.then(|| context.engine.open_file(&file)));
         let state = context.engine.state_of(&file.sha256)?;
         let patch_count = match &opened {
             Some(Ok(program)) => program.uncorrected_view()?.patches().count(),
@@ -89,10 +103,21 @@ impl Item {
             (Some(Arch::Cil), _) => Technology::Dotnet,
             (Some(Arch::Dalvik | Arch::Jvm), _) => Technology::Java,
             (Some(_), _) => Technology::Native,
-            (None, "zip") => Technology::Archive,
+            (None, format) if is_archive(format) => Technology::Archive,
             _ => Technology::Other,
         };
-        Ok(Self { file, makeup, technology, depth, state, patch_count, program, refusal, yara })
+        Ok(Self {
+            file,
+            makeup,
+            technology,
+            depth,
+            is_message: false,
+            state,
+            patch_count,
+            program,
+            refusal,
+            yara,
+        })
     }
 
     /// Its SHA-256, and what tools know it by.
@@ -104,6 +129,12 @@ impl Item {
         self.program
             .as_ref()
             .ok_or_else(|| self.refusal.clone().unwrap_or_else(|| Error::invalid("it is not a program")))
+    }
+
+    /// Also if it does not open as one.
+    pub fn looks_like_program(&self) -> bool {
+        self.program.is_some()
+            || self.refusal.as_ref().is_some_and(|it| it.code != ErrorCode::UnsupportedFile)
     }
 
     /// The store may know the same bytes from another parent, so the origin is this report's own.
@@ -136,6 +167,8 @@ impl Item {
             entropy: it.entropy,
             compiler: it.compiler,
             packer: it.packer,
+            installer: it.installer,
+            build: it.build,
             signers: it.signers,
             overlay: it.overlay,
             parent,
@@ -199,20 +232,27 @@ impl Item {
 
     /// Why code that it may have is beyond the pipeline.
     fn obstacle(&self) -> Option<String> {
-        let (format, ending) = (
-            self.makeup.format.as_str(),
-            self.file.name.rsplit_once('.').unwrap_or_default().1.to_lowercase(),
-        );
+        let Makeup { format, size, entropy, .. } = &self.makeup;
         match self.technology {
             _ if let Some(error) = &self.refusal => Some(error.message.clone()),
             Technology::Native if self.makeup.compiler.as_deref() == Some(".NET") => {
                 Some("it is open as a native program; `--arch cil` reads its .NET code".into())
             }
-            Technology::Other if format == "text" && SCRIPTS.split(' ').any(|it| it == ending) => {
-                Some("scripts are not read".into())
-            }
-            Technology::Other if !INERT.contains(&format) => {
+            Technology::Other if is_script(&self.file.name, format) || format == "pyc" => Some(
+                "scripts are searched for indicators and encoded files, but their code is not read".into(),
+            ),
+            // Its command is a file of its own.
+            Technology::Other if format == "shortcut" => None,
+            Technology::Other if !INERT.contains(&format.as_str()) => {
                 Some(format!("files of the format `{format}` are not read"))
+            }
+            Technology::Other
+                if format == "unknown" && *size >= PAYLOAD_BYTES && *entropy >= PAYLOAD_ENTROPY =>
+            {
+                Some("it is compressed or encrypted, in a way that is not read".into())
+            }
+            Technology::Other if self.depth == 0 => {
+                Some("it is not a program, and was only searched for indicators and other files".into())
             }
             _ => None,
         }

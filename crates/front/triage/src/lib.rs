@@ -3,11 +3,13 @@
 mod agents;
 mod attack;
 mod behaviour;
+pub mod draft;
 mod functions;
 mod indicators;
 mod intake;
 mod managed;
 mod pipeline;
+mod printed;
 mod recipes;
 mod recovery;
 pub mod render;

@@ -45,11 +45,11 @@ const DEPTH: [Route; 4] = [
     //                 native               .NET                 Android and Java                                         archive, other
     (DEOBFUSCATION,   [&[strings::hidden],  &[strings::hidden],  &[strings::hidden],                                      &[], &[]]),
     ("decompilation", [&[functions::find],  &[functions::find],  &[managed::natives, functions::find, managed::manifest], &[], &[]]),
-    (INDICATORS,      [INDICATING,          INDICATING,          INDICATING,                                              &[], &[]]),
+    (INDICATORS,      [INDICATING,          INDICATING,          INDICATING,                                              &[], &[indicators::find_in_text]]),
     (BEHAVIOUR,       [BEHAVING,            BEHAVING,            BEHAVING,                                                &[], &[]]),
 ];
 const INDICATING: &[Stage] = &[indicators::find, strings::find];
-const BEHAVING: &[Stage] = &[behaviour::find, strings::injections, agents::read];
+const BEHAVING: &[Stage] = &[behaviour::find, behaviour::capabilities, strings::injections, agents::read];
 
 pub struct Analyzer<'a> {
     pub(crate) registry: &'a Registry,
@@ -151,6 +151,7 @@ impl<'a> Analyzer<'a> {
         // A report is about the file whose hash it shows.
         let context = Context {
             yara,
+            capa: rules.capa.clone(),
             sees_patches: false,
             ..Context::new(engine, Author::named("triage"), Reader::Script)
         };
@@ -202,9 +203,16 @@ impl<'a> Analyzer<'a> {
         };
         let sample = Item::take_in(&inquiry, file, program, 0)?;
         inquiry.items.push(sample.into());
-        let mut next = 0..;
-        while let Some(item) = next.next().and_then(|index| inquiry.items.get(index).cloned()) {
-            LOOP.iter().for_each(|route| inquiry.run(route, &item));
+        let (mut examined, mut emptied) = (0, 0);
+        while emptied < inquiry.items.len() {
+            if let Some(item) = inquiry.items.get(examined).cloned() {
+                LOOP.iter().for_each(|route| inquiry.run(route, &item));
+                examined += 1;
+            } else {
+                let item = inquiry.items[emptied].clone();
+                recovery::data(&mut inquiry, &item);
+                emptied += 1;
+            }
         }
         let items = Vec::from_iter(
             inquiry.items.iter().filter(|it| !inquiry.shells.contains(&it.file.sha256)).cloned(),
@@ -247,6 +255,7 @@ impl<'a> Analyzer<'a> {
             reviews: inquiry.reviews,
             usage: inquiry.usage,
             yara_sha256: self.context.yara.as_ref().map(|it| it.sha256.clone()),
+            capa_sha256: self.rules.capa.as_ref().map(|it| it.sha256.clone()),
             fingerprint: (!inquiry.has_failed)
                 .then(|| self.fingerprint(inquiry.items.iter().map(|it| it.state.clone()))),
             source: None,
@@ -257,13 +266,13 @@ impl<'a> Analyzer<'a> {
 }
 
 pub fn tools() -> Vec<Tool> {
-    let description = "Triage a program, a package or a zip archive, without running it or asking a model. Unpacks it, and reports a \
+    let description = "Triage a program, an archive or any other file, without running it or asking a model. Unpacks it, and reports a \
         verdict, behaviour and indicators, each with the call that shows it.";
     let analyze = |context: &Context, input: Binary| {
         context.check_unconfined("start a triage")?;
         let file = context.file(&input.binary)?;
         let program = match context.program(&input.binary) {
-            Err(_) if context.engine.makeup(&file)?.format == "zip" => None,
+            Err(error) if error.code == ErrorCode::UnsupportedFile => None,
             opened => Some(opened?),
         };
         Analyzer::new(context.engine, &Registry::standard(), &Rules::load(&[])?, None, None)

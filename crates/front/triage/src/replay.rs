@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
-use engine::{Companions, Engine, File, Program, Scratch, Settings, Workspace, Yara};
+use engine::{Capa, Companions, Engine, File, Program, Scratch, Settings, Workspace, Yara};
 use program::{Author, Error, ErrorCode, Result, Role};
 use serde::Deserialize;
 use serde_json::Value;
@@ -19,6 +19,8 @@ pub struct Materials {
     pub companions: Companions,
     /// The name and the text of each file of YARA rules.
     pub yara: Vec<(String, String)>,
+    /// The same of capa's.
+    pub rules: Vec<(String, String)>,
     pub allow_python: bool,
 }
 
@@ -28,6 +30,7 @@ pub struct Replay<'r> {
     registry: &'r Registry,
     engine: Engine,
     yara: Option<Arc<Yara>>,
+    capa: Option<Arc<Capa>>,
     /// By their hashes. An error of the code `NotAllowed` says that something is missing, not that it is wrong.
     files: HashMap<String, Result<Made>>,
     _home: Scratch,
@@ -67,7 +70,14 @@ impl<'r> Replay<'r> {
             .then(|| engine.compile_yara(materials.yara.clone()).map(Arc::new))
             .transpose()?;
         let python = materials.allow_python.then(Python::find).transpose()?;
-        let mut replay = Self { registry, engine, yara, files: HashMap::new(), _home: home };
+        let mut replay = Self {
+            registry,
+            engine,
+            yara,
+            capa: Capa::read(&materials.rules)?,
+            files: HashMap::new(),
+            _home: home,
+        };
         replay
             .files
             .insert(sample.into(), replay.open(file, &materials.sample, first, &materials.companions));
@@ -80,6 +90,10 @@ impl<'r> Replay<'r> {
 
     pub fn yara_sha256(&self) -> Option<&str> {
         self.yara.as_ref().map(|it| it.sha256.as_str())
+    }
+
+    pub fn capa_sha256(&self) -> Option<&str> {
+        self.capa.as_ref().map(|it| it.sha256.as_str())
     }
 
     fn made(&self, sha256: Option<&str>) -> Result<&Made> {
@@ -142,7 +156,7 @@ impl<'r> Replay<'r> {
     pub fn call(&self, call: &Call) -> Result<Value> {
         let (file, program) = self.made(Some(&call.artifact))?;
         let is_reading = self.registry.find(&call.tool).is_ok_and(|it| it.effect == Effect::Read);
-        if !is_reading || (program.is_none() && call.tool != "identify") {
+        if !is_reading || (program.is_none() && !["identify", "list_strings"].contains(&call.tool.as_str())) {
             return Err(lacking(format!("`{}` is not a reading tool of this version", call.tool)));
         }
         let mut workspace = program.clone().map(|it| Workspace::new(it, Vec::new()));
@@ -153,8 +167,12 @@ impl<'r> Replay<'r> {
                 .restore(&author(), call.edits.iter().map(Known::proposal).collect())?;
         }
         let reader = if call.as_text { Reader::Model } else { Reader::Script };
-        let context =
-            Context { workspace, yara: self.yara.clone(), ..Context::new(&self.engine, author(), reader) };
+        let context = Context {
+            workspace,
+            yara: self.yara.clone(),
+            capa: self.capa.clone(),
+            ..Context::new(&self.engine, author(), reader)
+        };
         call.run(self.registry, &context, program.as_ref().map_or(&file.sha256, |it| &it.id().0))
     }
 }

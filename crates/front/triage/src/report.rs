@@ -1,6 +1,6 @@
 //! The shape of `report.json`. Fields may be added; none may be renamed, removed or changed in meaning.
 
-use program::makeup::{Packer, Signer};
+use program::makeup::{Build, Packer, Signer};
 use program::{Address, FileRange};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -37,6 +37,9 @@ pub struct Report {
     /// The SHA-256 of the YARA rules that `identify` was called with.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub yara_sha256: Option<String>,
+    /// That of capa's rules.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub capa_sha256: Option<String>,
     /// A hash of the settings and the rules. A report that trying again could improve has none.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub fingerprint: Option<String>,
@@ -79,6 +82,8 @@ pub struct Sample {
     pub entropy: f64,
     pub compiler: Option<String>,
     pub packer: Option<Packer>,
+    pub installer: Option<String>,
+    pub build: Build,
     pub signers: Vec<Signer>,
     pub overlay: Option<FileRange>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -141,6 +146,8 @@ pub enum FindingKind {
     HiddenString,
     NotableString,
     NotableFunction,
+    /// A match of one of capa's rules.
+    Capability,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize, JsonSchema)]
@@ -189,6 +196,12 @@ pub struct Finding {
     pub rule: Option<String>,
     /// ATT&CK technique ids.
     pub attack: Vec<String>,
+    /// Ids in the Malware Behavior Catalog.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub mbc: Vec<String>,
+    /// Of a capability: it rests on a string or a call that only emulation has shown.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub recovered: bool,
     pub evidence: Vec<Evidence>,
     /// An analyst, or `model:` and a model's name. What code has found has none.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -7,8 +7,8 @@ use crate::attack;
 use crate::pipeline::{BEHAVIOUR, INDICATORS};
 use crate::report::{Classification, Confidence, Finding, FindingKind, Report, Sample, Severity};
 
-const SUSPICIOUS: u32 = 6;
-const MALICIOUS: u32 = 18;
+pub const SUSPICIOUS: u32 = 6;
+pub const MALICIOUS: u32 = 18;
 /// A large harmless program has any number of small findings, so together they count for no more than this.
 const MOST_FOR_LOW: u32 = 2;
 const NAMED: usize = 3;
@@ -97,6 +97,7 @@ fn summary(report: &Report) -> String {
     let mut text = format!("{}, {} bytes", file_type(sample), sample.size);
     text.extend(sample.compiler.iter().map(|it| format!(", built with {it}")));
     text.extend(sample.packer.iter().map(|it| format!(", packed ({})", it.name)));
+    text.extend(sample.installer.iter().map(|it| format!(", made by {it}")));
     text += ". ";
     if !report.recovered.is_empty() {
         text += &format!("{} recovered from it. ", count(report.recovered.len(), "file"));

@@ -25,6 +25,7 @@ pub struct Claims {
     calls: Vec<Call>,
     artifacts: Vec<Artifact>,
     yara_sha256: Option<String>,
+    capa_sha256: Option<String>,
 }
 
 #[derive(Deserialize)]
@@ -101,16 +102,16 @@ pub fn verify(
             ));
         }
     }
-    let wanted = report.yara_sha256.as_deref().filter(|it| replay.yara_sha256() != Some(it));
-    for (citation, rules) in citations
-        .iter_mut()
-        .filter(|it| report.findings[it.finding].kind == "yara")
-        .filter_map(|it| Some((it, wanted?)))
-    {
-        (citation.status, citation.reason) = (
-            Status::NotReplayable,
-            Some(format!("it needs the YARA rules with SHA-256 {rules}; give them with --yara")),
-        );
+    for (kind, wanted, given, what, flag) in [
+        ("yara", &report.yara_sha256, replay.yara_sha256(), "YARA", "--yara"),
+        ("capability", &report.capa_sha256, replay.capa_sha256(), "capa", "--rules"),
+    ] {
+        let Some(rules) = wanted.as_deref().filter(|it| given != Some(it)) else { continue };
+        for citation in citations.iter_mut().filter(|it| report.findings[it.finding].kind == kind) {
+            citation.status = Status::NotReplayable;
+            citation.reason =
+                Some(format!("it needs the {what} rules with SHA-256 {rules}; give them with {flag}"));
+        }
     }
     // Whoever reads only the hash would take the citations for the file's own.
     let edits =

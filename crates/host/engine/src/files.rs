@@ -105,7 +105,12 @@ impl Engine {
     }
 
     pub fn makeup(&self, file: &File) -> Result<Makeup> {
-        self.ask_about(file.path(), &query::Identify)
+        self.ask_about(file.path(), &query::Identify(self.settings().max_file_bytes))
+    }
+
+    /// For a file that is not a program. Their addresses are offsets.
+    pub fn file_strings(&self, file: &File) -> Result<Vec<program::FoundString>> {
+        self.ask_about(file.path(), &query::FileStrings)
     }
 
     /// Takes the name and the text of each file of rules.

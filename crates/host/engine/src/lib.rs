@@ -7,6 +7,7 @@ mod analysis;
 mod batch;
 mod cache;
 mod cache_limit;
+mod capa;
 mod checking;
 mod companions;
 mod confinement;
@@ -36,6 +37,7 @@ pub mod values;
 mod view;
 mod workspace;
 
+pub use capa::Capa;
 pub use store::{Mark, News, Record, RunRecord, RunState, Runs, Scratch, hashed, shut_down};
 pub use worker::{FINGERPRINT, Launcher, Probe, Probed, Watch};
 

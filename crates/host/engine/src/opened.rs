@@ -49,6 +49,8 @@ pub struct Program {
     variants: Mutex<Vec<(u64, Arc<Program>)>>,
     references: OnceLock<Vec<Reference>>,
     activity: Mutex<Option<Arc<Activity>>>,
+    /// With the hash of the rules that were last matched.
+    pub(crate) capabilities: Mutex<Option<(String, Arc<Vec<capabilities::Capability>>)>>,
     /// The indices of its exports, by name.
     pub(crate) exports: OnceLock<Vec<usize>>,
     /// Every function's chunks with its index, sorted.
@@ -115,6 +117,7 @@ impl Program {
             chunks: OnceLock::new(),
             exports: OnceLock::new(),
             activity: Mutex::default(),
+            capabilities: Mutex::default(),
             recent: Recent::default(),
             classes: Default::default(),
             looked_for_debug_file: Mutex::default(),

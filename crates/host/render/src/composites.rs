@@ -56,6 +56,16 @@ fn is_literal(words: &[&Expression]) -> bool {
     matches!((&text.uncast().kind, &length.uncast().kind), (ExpressionKind::Text { text, is_cut: false, .. }, ExpressionKind::Integer(length)) if length.c_value() == text.len() as i128)
 }
 
+/// Go's strings lie one after another, so that a pointer to one can seem to lead to a longer one.
+fn start_of_literal<'e>(words: &[&'e Expression]) -> Option<&'e str> {
+    match (&words.first()?.uncast().kind, &words.get(1)?.uncast().kind) {
+        (ExpressionKind::Text { text, is_wide: false, .. }, ExpressionKind::Integer(length)) => {
+            text.get(..usize::try_from(length.c_value()).ok()?)
+        }
+        _ => None,
+    }
+}
+
 impl<'p> Printer<'p> {
     /// Without the casts that only turn a word into another.
     fn bare<'e>(&self, mut word: &'e Expression) -> &'e Expression {
@@ -165,6 +175,9 @@ impl<'p> Printer<'p> {
         match self.as_whole(words) {
             Some(whole) => self.whole(whole),
             None if is_literal(words) => self.whole_expression(words[0].uncast()),
+            None if let (Some(Composite::String), Some(text)) = (kind, start_of_literal(words)) => {
+                self.text(&crate::literals::text(text, false, false))
+            }
             None if words.iter().all(|it| is_zero(it)) => {
                 self.text(if matches!(kind, Some(Composite::String | Composite::RustString)) {
                     "\"\""

@@ -101,6 +101,14 @@ impl State {
         };
         state.pin(world);
         world.abi.own_address.into_iter().for_each(|register| state.set(register, Value::Anchor(entry)));
+        // `jmp [ebx + N]` is a stub of x86's, whose caller has put the offset table there.
+        let (image, code) = (world.memory.image, world.memory.rest(entry));
+        if let (program::Arch::X86, Some(register), Some(table)) =
+            (image.arch, world.abi.global_pointer, image.global_pointer)
+            && code.strip_prefix(b"\xf3\x0f\x1e\xfb").unwrap_or(code).starts_with(b"\xff\xa3")
+        {
+            state.set(register, Value::Anchor(table));
+        }
         state.registers[usize::from(world.abi.stack_pointer)] = Value::Stack(0);
         state
     }

@@ -235,12 +235,11 @@ fn not_shown(
         body.steps[..body.reachable].iter().filter(|it| it.callee().is_some()).map(|it| it.address),
     );
     let mut missing = BTreeMap::<Address, (Option<Address>, Vec<Catch>)>::new();
-    // What must not throw has a handler that only ends the program.
+    // The code that cleans up must not throw, and has a handler for anything, which ends the program.
     let terminates = |handler: &Handler| {
-        let rest = &body.steps[body.step_at(handler.code).unwrap_or(body.steps.len())..];
-        let first = rest.iter().find(|it| it.kind != crate::flow::Kind::Plain);
-        handler.catch(world) == Catch::Type("...".into())
-            && first.is_some_and(|it| it.callee().is_some() && !it.falls)
+        matches!(handler.kind, Kind::Itanium { .. })
+            && !body.may_catch
+            && handler.catch(world) == Catch::Type("...".into())
     };
     for table in tables {
         let mut sites = vec![None; table.handlers.len()];

@@ -16,6 +16,27 @@ pub fn is_rust(strings: &[FoundString]) -> bool {
     strings.iter().any(|string| string.size > 20 && paths.iter().any(|path| string.text.contains(path)))
 }
 
+/// Go stores a string's length first, and then takes its address and stores that.
+fn stored_before(world: &mut World, taking: Address) -> Option<u64> {
+    matches!(world.memory.image.language, Language::Go { .. }).then_some(())?;
+    let mut lift = |at: Address| {
+        let mut lifted = Lifted::default();
+        world.decoder.lift(at, &mut lifted).then_some(lifted)
+    };
+    let stores = |it: &Lifted| it.ops.iter().any(|op| op.kind == OpKind::Store);
+    let next = taking + lift(taking)?.length.into();
+    lift(next).filter(stores)?;
+    (7..=12).find_map(|back| {
+        let first = lift(taking.offset(-back))?;
+        let second = (first.length == 4 && back % 4 == 0).then(|| lift(taking.offset(4 - back))).flatten();
+        first.ops.iter().find_map(|op| match (op.kind, op.a, op.b) {
+            (OpKind::Store, _, Operand::Number(number)) if i64::from(first.length) == back => Some(number),
+            (OpKind::Copy, Operand::Number(number), _) if second.as_ref().is_some_and(stores) => Some(number),
+            _ => None,
+        })
+    })
+}
+
 /// The numbers that go with a pointer: the word after it, or those that the next instructions set.
 fn lengths(world: &mut World, reference: &Reference) -> Vec<u64> {
     if reference.kind == ReferenceKind::Pointer {
@@ -23,7 +44,8 @@ fn lengths(world: &mut World, reference: &Reference) -> Vec<u64> {
             world.memory.number(reference.from + u64::from(world.abi.word), world.abi.word),
         );
     }
-    let (mut lifted, mut at, mut lengths) = (Lifted::default(), reference.from, Vec::new());
+    let (mut lifted, mut at) = (Lifted::default(), reference.from);
+    let mut lengths = Vec::from_iter(stored_before(world, reference.from));
     for _ in 0..=REACH {
         if !world.decoder.lift(at, &mut lifted) || lifted.control != Control::Next {
             break;

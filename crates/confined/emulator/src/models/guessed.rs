@@ -10,10 +10,15 @@ use crate::Flow;
 
 /// Every socket has this descriptor, so that it is known wherever it is passed.
 pub const SOCKET: u64 = 0x3c7;
+/// A file's descriptor is one of so many from here.
+pub const FIRST_FILE: u64 = 0x351;
+pub const FILES: u64 = 0x40;
 
 const MODELS: Table = &[
     ("socket accept accept4 WSASocket* WSAAccept", |_| Ok(SOCKET)),
-    ("open open64 openat creat memfd_create mkstemp _open", |_| Ok(7)),
+    ("open open64 openat creat memfd_create mkstemp _open", |call| {
+        Ok(FIRST_FILE + call.machine.state.sources.len() as u64 % FILES)
+    }),
     ("fork vfork daemon", |_| Ok(0)),
     ("getenv secure_getenv +_wgetenv", |call| {
         let value = variable(call)?;
@@ -63,7 +68,14 @@ const MODELS: Table = &[
 ];
 
 pub fn find(name: &str, platform: Platform) -> Option<(Model, u64)> {
-    super::find_in(&[MODELS], name, platform)
+    super::find_in(&[MODELS], name, platform).or_else(|| Some((super::std_string::find(name)?, 1)))
+}
+
+/// Whether its answer is the name of a variable, in place of a path.
+pub fn gives_placeholder(name: &str) -> bool {
+    let is_asking =
+        name.starts_with("Get") || name.starts_with("SHGet") || name.contains("getenv") || name == "readlink";
+    is_asking && find(name, Platform::Windows).is_some()
 }
 
 fn string(call: &mut Call) -> Flow<String> {

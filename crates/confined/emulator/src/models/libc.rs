@@ -8,7 +8,7 @@ use crate::memory::pages_of;
 use crate::{Flow, unsupported};
 
 pub const MODELS: Table = &[
-    ("malloc _Znwm _Znam _Znwj _Znaj ??2@YAPAXI@Z ??2@YAPEAX_K@Z CoTaskMemAlloc", |call| {
+    ("malloc _Znwm _Znam _Znwy _Znay _Znwj _Znaj ??2@YAPAXI@Z ??2@YAPEAX_K@Z CoTaskMemAlloc", |call| {
         call.word().and_then(|size| call.machine.allocate(size))
     }),
     ("calloc", |call| {
@@ -18,7 +18,7 @@ pub const MODELS: Table = &[
     ("reallocarray", |call| {
         call.words().and_then(|[old, count, size]| call.resize(old, count.saturating_mul(size)))
     }),
-    ("free _ZdlPv _ZdaPv _ZdlPvm _ZdlPvj _ZdaPvm ??3@YAXPAX@Z ??3@YAXPEAX@Z CoTaskMemFree", |call| {
+    ("free _ZdlPv _ZdaPv _ZdlPvm _ZdlPvy _ZdlPvj _ZdaPvm ??3@YAXPAX@Z ??3@YAXPEAX@Z CoTaskMemFree", |call| {
         call.word().and_then(|it| call.free(it))
     }),
     ("aligned_alloc memalign", |call| {

@@ -3,6 +3,7 @@
 mod format;
 pub mod guessed;
 mod libc;
+mod std_string;
 mod strings;
 mod win32;
 
@@ -56,6 +57,10 @@ pub struct Heap {
 }
 
 impl Heap {
+    pub fn has_block_at(&self, address: u64) -> bool {
+        self.blocks.contains_key(&address)
+    }
+
     pub fn block_around(&self, address: u64) -> Option<Span> {
         self.blocks
             .range(..=address)

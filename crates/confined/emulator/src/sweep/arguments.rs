@@ -5,8 +5,9 @@ use std::net::{Ipv4Addr, SocketAddrV4};
 use program::activity::Argument;
 use program::calling::{Pointee, Scalar, Shape};
 
+use crate::Flow;
 use crate::machine::Machine;
-use crate::models::guessed::SOCKET;
+use crate::models::guessed::{FILES, FIRST_FILE, SOCKET};
 
 const MAX_TEXT: u64 = 2048;
 const MAX_LISTED: u64 = 16;
@@ -62,14 +63,50 @@ impl Machine<'_> {
                     argument.text = self.plain_text(value, 1 + u64::from(is_wide)).filter(|it| it.len() >= 2)
                 }
             }
+            argument.source = self.state.sources.get(&value).map(|it| format!("{} {}", it.0, it.1));
             // Any other address is of our own making, and means nothing to the program's reader.
             let is_ours = (self.memory.region(value).is_some()
                 && !self.subject.memory.image.is_mapped(program::Address(value)))
-                || self.is_unknown(value);
+                || self.is_unknown(value)
+                || (FIRST_FILE..FIRST_FILE + FILES).contains(&value) && index == 0;
             argument.number = Some(value).filter(|_| !is_ours && argument.label.is_none());
             argument
         };
         values.iter().enumerate().map(&mut interpret).collect()
+    }
+
+    /// Remembers what a call has opened, by the handle that it gives. A key of the registry is named from its root.
+    pub fn note_handle(&mut self, name: &str, shape: &Shape, values: &[u64], result: u64) -> Flow<()> {
+        let key =
+            shape.parameters.iter().position(|it| it.name.starts_with("phk")).and_then(|it| values.get(it));
+        let is_opening = ["open", "Open", "Create", "Connect", "creat"].iter().any(|it| name.contains(it));
+        if !is_opening {
+            return Ok(());
+        }
+        let text = self.interpret_arguments(name, shape, values).into_iter().find_map(|it| it.text);
+        let handle = match key {
+            Some(place) => {
+                let handle = self.allocate(0)?;
+                self.put_number(*place, handle, self.word()).map(|()| handle)?
+            }
+            None => result,
+        };
+        let parent = key
+            .and(values.first())
+            .filter(|it| self.state.heap.has_block_at(**it))
+            .map(|it| self.state.sources.get(it));
+        let text = match (parent, text) {
+            (Some(Some(parent)), Some(text)) => Some(format!("{}\\{text}", parent.1)),
+            (None, text) => text,
+            _ => None,
+        };
+        match text.filter(|it| {
+            !it.is_empty() && (FIRST_FILE..u32::MAX.into()).contains(&(handle & u64::from(u32::MAX)))
+        }) {
+            Some(text) => self.state.sources.insert(handle, (name.into(), text).into()),
+            None => self.state.sources.remove(&handle),
+        };
+        Ok(())
     }
 
     fn plain_text(&mut self, address: u64, width: u64) -> Option<String> {

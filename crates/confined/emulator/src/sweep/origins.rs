@@ -1,8 +1,11 @@
 //! Where the bytes in memory have come from, as far as that tells a hidden string from any other text.
 
+use std::collections::BTreeSet;
+
 use program::{Address, Span};
 use rustc_hash::FxHashMap;
 
+use super::strings::SHORTEST;
 use crate::machine::Machine;
 
 const MAX_GIVEN_BYTES: usize = 1 << 16;
@@ -17,6 +20,8 @@ const EXECUTABLE_REACH: u64 = 0x1_0000;
 pub struct Origins {
     /// What a library has formatted, made up, or copied from text that was never hidden.
     given: FxHashMap<u64, u8>,
+    /// The names of variables that have been given in place of paths, such as `%TEMP%`.
+    placeholders: BTreeSet<String>,
     /// What the present path has changed. Sorted.
     fresh: Vec<Span>,
     /// Where it has put the header of an executable file.
@@ -78,6 +83,26 @@ impl Origins {
             let bytes = machine.memory.bytes(start.0, (end - start).min(MAX_WRITE_BYTES)).unwrap_or_default();
             self.given.extend((start.0..).zip(bytes).filter(|it| it.1 != 0));
         }
+    }
+
+    pub fn note_placeholder(&mut self, machine: &mut Machine, writes: &[Span]) {
+        let bytes = writes
+            .first()
+            .and_then(|it| machine.memory.bytes(it.start.0, it.size().min(MAX_WRITE_BYTES)).ok());
+        let text = String::from_utf8_lossy(&bytes.unwrap_or_default()).replace('\0', "");
+        let name = text.split('\\').next().filter(|it| it.starts_with(['%', '$']) && it.len() >= SHORTEST);
+        self.placeholders.extend(name.filter(|_| self.placeholders.len() < MAX_SPANS).map(String::from));
+    }
+
+    /// Whether it has one of those, or a piece of one with its sign.
+    pub fn has_placeholder(&self, text: &str) -> bool {
+        let ends = |name: &'_ String| {
+            [name.get(..SHORTEST), name.get(name.len() - SHORTEST..).filter(|it| it.ends_with('%'))]
+                .into_iter()
+                .flatten()
+                .any(|it| text.contains(it))
+        };
+        self.placeholders.iter().any(ends)
     }
 
     /// Whether a good part of the text at this place is still as a library has left it.

@@ -29,7 +29,7 @@ impl Machine<'_> {
     }
 
     /// Makes the call that has just reached an import, by a model or else by a guess. Says whether it had a model.
-    pub fn answer_import(&mut self, index: usize, succeeds: bool) -> Flow<bool> {
+    pub fn answer_import(&mut self, index: usize, values: &[u64], succeeds: bool) -> Flow<bool> {
         let (import, back) = (self.imports[index].clone(), self.return_address()?);
         if !import.shape.returns {
             return Err(Halt(Stop::Exited, format!("it called {}", import.name)));
@@ -45,6 +45,10 @@ impl Machine<'_> {
         self.state.printed.clear();
         self.steps += 10;
         let result = modelled.map_or_else(|| self.guess(&import.name, &import.shape, succeeds), Ok)?;
+        if succeeds {
+            // A place for a handle that is not known is no reason to stop.
+            self.note_handle(&import.name, &import.shape, values, result.1).ok();
+        }
         self.leave(back, result, import.shape.pops.unwrap_or(0))?;
         Ok(modelled.is_some())
     }

@@ -49,7 +49,7 @@ impl Machine<'_> {
         while self.steps <= self.max_steps && guesses < MAX_GUESSES && self.translated < MAX_TRANSLATED {
             self.pc &= !u64::from(self.arch == program::Arch::Arm);
             match self.hooks.get(&self.pc).copied() {
-                Some(Hook::Import(index)) => guesses += usize::from(!self.answer_import(index, true)?),
+                Some(Hook::Import(index)) => guesses += usize::from(!self.answer_import(index, &[], true)?),
                 Some(Hook::Indirect(resolver)) => self.resolve_indirect(resolver)?,
                 Some(Hook::Return | Hook::Until) => return Err(Halt(Stop::Returned, "it returned".into())),
                 None if self.is_written_code(self.pc) => return Err(Halt(Stop::WrittenCode, String::new())),

@@ -92,6 +92,11 @@ fn load_as<'a, Pe: ImageNtHeaders>(
     exports::read(&mut builder, &file);
     directories::read(&mut builder, &file);
     unwind::read(&mut builder, &file);
+    // mingw has DWARF's tables for x86. Stripping cuts the section's name to eight letters.
+    let frames = builder.image.sections.iter().find(|it| it.name.starts_with(".eh_fram")).map(|it| it.span);
+    if let Some(frames) = frames.filter(|_| builder.image.arch == Arch::X86) {
+        crate::eh_frame::read(&mut builder, frames.start, frames.size());
+    }
     resources::read(&mut builder, &file);
     if !file.is_dump {
         symbols::read(&mut builder, &file);

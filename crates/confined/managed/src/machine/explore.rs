@@ -90,7 +90,7 @@ impl Machine<'_> {
         } else {
             value.number().map(|it| it as u64)
         };
-        Argument { number, text: self.shown(value).or_else(words), label }
+        Argument { number, text: self.shown(value).or_else(words), label, source: None }
     }
 
     /// Makes a call, and notes it.

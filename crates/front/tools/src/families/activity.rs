@@ -3,7 +3,7 @@
 use std::fmt;
 
 use program::activity::{Deed, Kind};
-use program::{Address, Result};
+use program::{Address, Error, ErrorCode, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
@@ -31,6 +31,9 @@ enum Wanted {
     Constant,
     Instruction,
     All,
+    /// For reports, whose rules come with their context.
+    #[schemars(skip)]
+    Capability,
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -53,6 +56,9 @@ struct DeedItem {
     /// The whole of each text among a call's arguments.
     #[serde(skip_serializing_if = "Vec::is_empty")]
     strings: Vec<String>,
+    /// The calls that have made the handles among them.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    sources: Vec<String>,
 }
 
 fn activity(context: &Context, input: Input) -> Result<Page<DeedItem>> {
@@ -60,12 +66,12 @@ fn activity(context: &Context, input: Input) -> Result<Page<DeedItem>> {
     let activity = view.program().activity()?;
     let function = input.function.map(|it| view.resolve_function(&it)).transpose()?;
     let is_wanted = |deed: &&Deed| match input.kind {
-        None => deed.kind != Kind::Constant,
-        Some(Wanted::All) => true,
+        None => !matches!(deed.kind, Kind::Constant | Kind::Bytes),
+        Some(Wanted::All | Wanted::Capability) => true,
         Some(Wanted::Hidden) => deed.kind.is_hidden(),
         Some(Wanted::Call) => deed.kind == Kind::Call,
         Some(Wanted::String) => deed.kind == Kind::String,
-        Some(Wanted::Constant) => deed.kind == Kind::Constant,
+        Some(Wanted::Constant) => matches!(deed.kind, Kind::Constant | Kind::Bytes),
         Some(Wanted::Instruction) => deed.kind == Kind::Instruction,
     };
     let item = |deed: &Deed| DeedItem {
@@ -75,13 +81,28 @@ fn activity(context: &Context, input: Input) -> Result<Page<DeedItem>> {
         kind: deed.kind,
         text: deed.text().into_owned(),
         strings: deed.arguments.iter().filter_map(|it| it.text.clone()).collect(),
+        sources: deed.arguments.iter().filter_map(|it| it.source.clone()).collect(),
     };
+    let capabilities =
+        matches!(input.kind, Some(Wanted::Capability)).then(|| capabilities(context, &view)).transpose()?;
     let deeds = function.map_or(&activity.deeds[..], |it| activity.of(it.entry));
+    let deeds = capabilities.as_deref().unwrap_or(deeds);
     input.list.paging.page(
         context.reader,
         "address, function, kind, what",
         deeds.iter().filter(is_wanted).map(item),
     )
+}
+
+fn capabilities(context: &Context, view: &engine::View) -> Result<Vec<Deed>> {
+    let lacking =
+        || Error::new(ErrorCode::NotAllowed, "capabilities need capa's rules").hint("give them with --rules");
+    let found = view.program().capabilities(context.capa.as_ref().ok_or_else(lacking)?)?;
+    let base = view.image().base;
+    let deeds = found.iter().map(|it| {
+        Deed::new((it.function.unwrap_or(base), it.address.unwrap_or(base)), Kind::Capability, it.to_string())
+    });
+    Ok(deeds.collect())
 }
 
 impl Item for DeedItem {
@@ -97,6 +118,7 @@ impl fmt::Display for DeedItem {
         } else {
             bare(&self.text)
         };
-        write!(f, "{} {} {} {text}", self.address, self.function_name, spelling(self.kind))
+        write!(f, "{} {} {} {text}", self.address, self.function_name, spelling(self.kind))?;
+        self.sources.iter().try_for_each(|it| write!(f, " <- {}", bare(it)))
     }
 }

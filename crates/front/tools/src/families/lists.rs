@@ -23,7 +23,7 @@ pub fn tools() -> Vec<Tool> {
             "list_strings",
             Effect::Read,
             strings,
-            "List the ASCII, UTF-8 and UTF-16 strings. xrefs on an address finds the code that uses one.",
+            "List the ASCII, UTF-8 and UTF-16 strings. xrefs on an address finds the code that uses one. A file that is no program has offsets.",
         )
         .command("strings", &[], &["/bin/ls --filter usage"]),
         Tool::new(
@@ -120,13 +120,23 @@ struct StringItem {
 }
 
 fn strings(context: &Context, input: List) -> Result<Page<StringItem>> {
-    let view = context.view(&input.of.binary)?;
     let item = |it: &program::FoundString| StringItem {
         address: it.address,
         text: it.text.clone(),
         encoding: it.encoding,
     };
-    input.paging.page_of(context.reader, "address, text (L marks UTF-16)", &view.facts().strings, item)
+    match context.view(&input.of.binary) {
+        Err(error) if error.code == program::ErrorCode::UnsupportedFile => {
+            let strings = context.engine.file_strings(&context.file(&input.of.binary)?)?;
+            input.paging.page_of(context.reader, "offset, text (L marks UTF-16)", &strings, item)
+        }
+        view => input.paging.page_of(
+            context.reader,
+            "address, text (L marks UTF-16)",
+            &view?.facts().strings,
+            item,
+        ),
+    }
 }
 
 impl Item for StringItem {

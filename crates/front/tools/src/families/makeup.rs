@@ -63,6 +63,8 @@ impl fmt::Display for Identified {
         row("tlsh", it.tlsh.clone())?;
         row("ssdeep", Some(it.ssdeep.clone()))?;
         row("compiler", it.compiler.clone())?;
+        row("installer", it.installer.clone())?;
+        it.build.rows().into_iter().try_for_each(|(label, text)| row(&label.to_lowercase(), Some(text)))?;
         row("packer", it.packer.as_ref().map(|it| format!("{}: {}", it.name, it.reason)))?;
         row("overlay", it.overlay.map(|it| format!("{} bytes at file:{}", it.size, it.offset)))?;
         for signer in &it.signers {
@@ -94,7 +96,7 @@ impl fmt::Display for Identified {
 struct Extract {
     #[serde(flatten)]
     of: Binary,
-    /// upx, member:N of a zip archive, range:OFFSET+SIZE, deflated:OFFSET+SIZE, emulated for what its code writes and then runs, or de4dot.
+    /// upx, member:N of an archive, an installer or a script, range:OFFSET+SIZE, deflated:OFFSET+SIZE, emulated for what its code writes and then runs, or de4dot.
     #[schemars(with = "String")]
     part: Part,
     /// A path to copy it to as well.

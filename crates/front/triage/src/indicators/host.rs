@@ -6,7 +6,22 @@ const ROOTS: &str = "/etc/ /tmp/ /var/ /dev/shm/ /home/ /root/ /opt/ /run/ /usr/
     /Library/ /Users/ /private/ /Applications/ ~/ $HOME/ $TMPDIR/";
 /// Where programs keep their own parts.
 const ORDINARY: &str = "/usr/share /usr/include /usr/lib/x86 /usr/lib/gcc /usr/lib/locale /usr/lib/debug /usr/src /usr/local/share";
-const SOURCE_ENDINGS: [&str; 9] = [".c", ".h", ".cc", ".cpp", ".hpp", ".rs", ".go", ".pdb", ".cxx"];
+const SOURCE_ENDINGS: &str =
+    ".c .h .cc .cpp .hpp .hxx .inl .rs .go .pdb .cxx .cs .pyx .pxd .s .asm .m .mm .swift .f90 .o .obj";
+/// Only the machine that has built a program has these.
+const BUILD_PARTS: [&str; 8] = [
+    "/runner/work/",
+    "/.cargo/",
+    "/.rustup/",
+    "/go/pkg/",
+    "/go/src/",
+    "/buildd/",
+    r"\runneradmin\",
+    "/conda-bld/",
+];
+/// Every system has them.
+const FOLDERS: &str = "/var/tmp /var/run /var/log /var/lib /usr/tmp /usr/bin /usr/sbin /usr/lib /usr/lib64 /usr/libexec /usr/local /usr/local/bin \
+    /usr/local/sbin /usr/local/lib %windir%\\system32 %windir%\\temp c:\\windows c:\\windows\\system32";
 const KEYS: [&str; 7] =
     ["hkey_", "hklm\\", "hkcu\\", "hkcr\\", "software\\", "system\\currentcontrolset\\", "\\registry\\"];
 /// Each of these starts a command if a flag or a path follows, or one of the words after it here.
@@ -31,6 +46,9 @@ fn is_command(text: &str) -> bool {
 }
 
 fn is_path(text: &str) -> bool {
+    if !text.starts_with(['/', '~', '$', '%', '\\']) && text.get(1..2) != Some(":") {
+        return false;
+    }
     let is_unix = ROOTS.split(' ').any(|root| text.len() > root.len() && text.starts_with(root))
         && !text.contains([' ', ':']);
     let is_windows = match text.as_bytes() {
@@ -40,8 +58,12 @@ fn is_path(text: &str) -> bool {
         }),
         _ => text.starts_with(r"\\.\") && text.len() > 6,
     };
+    let lower = text.to_lowercase();
     let is_ordinary = ORDINARY.split(' ').any(|it| text.starts_with(it))
-        || SOURCE_ENDINGS.iter().any(|it| text.ends_with(it));
+        || SOURCE_ENDINGS.split(' ').any(|it| lower.ends_with(it))
+        || BUILD_PARTS.iter().any(|it| text.contains(it))
+        || FOLDERS.split(' ').any(|it| it == lower.trim_end_matches(['/', '\\']))
+        || (lower.starts_with("%windir%\\system32\\") && lower.ends_with(".dll"));
     (is_unix || is_windows) && !is_ordinary && !text.contains(['\n', '\t'])
 }
 

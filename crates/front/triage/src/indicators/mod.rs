@@ -2,22 +2,28 @@
 
 mod host;
 mod network;
+mod text;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use program::Result;
+use engine::View;
 use program::activity::{Activity, Deed, Kind};
+use program::{Address, FunctionKind, Result};
 use serde_json::json;
 
+pub use self::text::find_in_text;
 use crate::behaviour;
 use crate::intake::Item;
 use crate::pipeline::{INDICATORS, Inquiry};
+use crate::printed::Printed;
 use crate::report::{Confidence, Finding, FindingKind, Severity};
 
 const MAX_OF_A_TYPE: usize = 60;
 const MAX_USES: usize = 2;
 const MAX_TEXT_BYTES: usize = 4096;
 const PROSE_WORDS: usize = 24;
+const SENTENCE_WORDS: usize = 3;
+const MAX_REFERENCES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Type {
@@ -136,15 +142,28 @@ fn in_deed(deed: &Deed) -> Vec<(Type, &str)> {
 pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let view = item.view()?;
     let (activity, mut uses) = (view.program().activity()?, BTreeMap::<_, Vec<&Deed>>::new());
+    let (printed, mut mentioned) = (Printed::of(&activity), BTreeSet::new());
     for deed in &activity.deeds {
-        in_deed(deed).into_iter().for_each(|it| uses.entry(it).or_default().push(deed));
+        for found in in_deed(deed) {
+            let mut texts = deed.strings().filter(|it| it.contains(found.1));
+            if !is_concealed(deed) && texts.all(|it| is_mention(found, it, printed.has(deed, it))) {
+                mentioned.insert(found);
+            } else {
+                uses.entry(found).or_default().push(deed);
+            }
+        }
     }
     // A table or a library may have strings that no code is seen to use.
     let plain = view.facts().strings.iter().filter(|it| it.text.len() <= MAX_TEXT_BYTES);
     let unused = plain.flat_map(|string| {
-        recognise(&string.text, None, false).into_iter().map(move |it| (it, string.address))
+        let found = recognise(&string.text, None, false).into_iter();
+        found.filter(|it| !is_mention(*it, &string.text, false)).map(move |it| (it, string.address))
     });
-    let unused = BTreeMap::from_iter(unused.filter(|(it, _)| it.0 != Type::Path && !uses.contains_key(it)));
+    let is_new = |it: &(Type, &str)| {
+        !matches!(it.0, Type::Path | Type::Email) && !uses.contains_key(it) && !mentioned.contains(it)
+    };
+    let unused =
+        BTreeMap::from_iter(unused.filter(|(it, address)| is_new(it) && !is_a_librarys(view, *address)));
     let mut all = Vec::from_iter(uses.into_iter().chain(unused.keys().map(|it| (*it, Vec::new()))));
     // A file chooses its own version, so that cannot excuse an address that it hides or connects to.
     all.retain(|((_, value), deeds)| {
@@ -220,6 +239,34 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
         }
     }
     Ok(())
+}
+
+/// Whether a message only speaks of it, as one does of a manual or an author. A demand for money is no such message.
+fn is_mention((ty, value): (Type, &str), text: &str, is_printed: bool) -> bool {
+    let is_word = |it: &&str| {
+        it.trim_matches(|c: char| c.is_ascii_punctuation()).chars().all(char::is_alphabetic)
+            && !it.starts_with('-')
+    };
+    let is_sentence = text.split_whitespace().filter(is_word).count() >= SENTENCE_WORDS;
+    let is_order = || {
+        let lower = text.to_lowercase();
+        host::whole(text.trim()).is_some()
+            || ["decrypt", "bitcoin", "ransom", " http/1.", "download"].iter().any(|it| lower.contains(it))
+    };
+    let is_name = matches!(ty, Type::Url | Type::Domain | Type::Email) && !value.contains(".onion");
+    (is_printed && ty > Type::Email && ty != Type::Wallet)
+        || (is_name && (is_printed || is_sentence) && !is_order())
+}
+
+/// Whether code uses the string there, and all of that is a library's.
+fn is_a_librarys(view: &View, string: Address) -> bool {
+    let references = view.references_to(string).unwrap_or_default();
+    let mut users = references
+        .iter()
+        .take(MAX_REFERENCES)
+        .filter_map(|it| view.program().function_around(it.from))
+        .peekable();
+    users.peek().is_some() && users.all(|it| it.kind == FunctionKind::Library)
 }
 
 fn treats_as_host(deed: &Deed, value: &str) -> bool {
@@ -300,6 +347,7 @@ mod tests {
             |kernel32.dll|libc.so|setup.py|configure.ac|README.md|command.com|org.freedesktop.dbus|os.file.name|/usr/share/locale|/dev/null\
             |http://crl.example.org/root.crl0|http://ocsp.example.org0C|http://schemas.microsoft.com/SMI/2005|http://%s/|std::vector\
             |io.example.app.test|kotlin.coroutines.test|javax.net|http://javax.xml.XMLConstants/feature|http://xml.org/sax/features/\
+            |2001::|golang.org|%WINDIR%\\System32\\kernel32.dll|/var/tmp|/usr/local/bin|C:\\a\\1\\s\\src\\x.inl|/home/runner/work/a/b\
             |1BoatSLRHtKNngkdXEeobR76b53LETtpyU|curl is not installed";
         for text in harmless.split('|') {
             assert_eq!(recognise(text, None, false), [], "{text}");

@@ -11,11 +11,12 @@ const ENDINGS: &str = "com org net edu gov mil io biz ru su cn tk xyz top onion 
     example invalid test";
 const FILE_ENDINGS: &str =
     "so sh py pl rs md zip in ac am cc mo ps pm ms ml tf map app data name link run cab mov java";
-/// Hosts that only name a standard, a licence or a certificate's issuer.
+/// Hosts that only name a standard, a licence, a runtime's home or a certificate's issuer.
 const REFERENCES: &str = "w3.org schemas.microsoft.com schemas.xmlsoap.org schemas.openxmlformats.org purl.org ns.adobe.com \
     schemas.android.com java.sun.com xmlns.jcp.org xml.org xmlpull.org relaxng.org json-schema.org unicode.org \
     gnu.org apache.org opensource.org translationproject.org digicert.com verisign.com symcb.com symcd.com sectigo.com \
-    usertrust.com comodoca.com globalsign.com thawte.com entrust.net command.com";
+    usertrust.com comodoca.com globalsign.com thawte.com entrust.net command.com golang.org go.dev rust-lang.org docs.rs crates.io \
+    dkuug.dk debian.org llvm.org sourceware.org python.org ietf.org iana.org creativecommons.org aka.ms go.microsoft.com nsis.sf.net";
 const CERTIFICATE_PARTS: [&str; 8] =
     ["://crl", "://ocsp", "://cacerts.", ".crl", ".crt", "/pki/", "/pkiops/", "/cps"];
 
@@ -50,7 +51,9 @@ fn host(text: &str, is_sure: bool, is_likely: bool) -> Option<(Type, &str)> {
             .then_some((Type::Ip, name));
     }
     if let Ok(address) = name.trim_matches(['[', ']']).parse::<Ipv6Addr>() {
-        return (address.segments()[0] >> 13 == 1).then_some((Type::Ip, name.trim_matches(['[', ']'])));
+        // One that ends in zeros is a network's prefix.
+        return (address.segments()[0] >> 13 == 1 && address.segments()[7] != 0)
+            .then_some((Type::Ip, name.trim_matches(['[', ']'])));
     }
     let (lower, is_label) = (name.to_lowercase(), |it: &str| {
         !it.is_empty()
@@ -90,6 +93,10 @@ fn url(word: &str) -> Option<[(Type, &str); 2]> {
     let authority = rest.split(['/', '?', '#']).next()?;
     let is_certificates = CERTIFICATE_PARTS.iter().any(|it| whole.to_ascii_lowercase().contains(it));
     Some([(Type::Url, whole), host(authority.rsplit('@').next()?, true, true)?]).filter(|_| !is_certificates)
+}
+
+pub fn is_in_url(host: &str, text: &str) -> bool {
+    text.contains(&format!("://{host}"))
 }
 
 pub fn find(text: &str, is_host: bool, is_likely: bool) -> Vec<(Type, &str)> {

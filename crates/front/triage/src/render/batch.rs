@@ -3,9 +3,13 @@
 use program::Error;
 use program::text::one_line;
 use serde::Serialize;
+use tlsh2::TlshDefault;
 
 use super::defang::Defanger;
 use crate::report::{FindingKind, Report, Severity, spelling};
+
+/// A distance between two of TLSH's hashes. Unrelated files are very seldom as near.
+const SIMILAR: i32 = 30;
 
 #[derive(Default, Serialize)]
 pub struct Row {
@@ -27,6 +31,10 @@ pub struct Row {
     cost_usd: Option<f64>,
     /// The stages that did not see everything, so that an empty cell above means little.
     incomplete: String,
+    /// Similar files have the same number.
+    cluster: Option<usize>,
+    #[serde(skip)]
+    tlsh: Option<String>,
 }
 
 /// A spreadsheet takes a cell that starts with one of these for a formula.
@@ -77,7 +85,27 @@ impl Row {
             tokens: Some(report.usage.total_tokens),
             cost_usd: report.usage.cost_usd,
             incomplete: inert(&report.incomplete.join(" | ")),
+            cluster: None,
+            tlsh: report.sample.tlsh.clone(),
         }
+    }
+}
+
+/// Numbers the groups of files that are within [`SIMILAR`] of their group's first.
+pub fn cluster(rows: &mut [Row]) {
+    let mut groups = Vec::<(TlshDefault, Vec<usize>)>::new();
+    for (index, hash) in rows
+        .iter()
+        .enumerate()
+        .filter_map(|it| Some((it.0, it.1.tlsh.as_ref()?.parse::<TlshDefault>().ok()?)))
+    {
+        match groups.iter_mut().find(|it| it.0.diff(&hash, true) <= SIMILAR) {
+            Some(group) => group.1.push(index),
+            None => groups.push((hash, vec![index])),
+        }
+    }
+    for (number, (_, members)) in (1..).zip(groups.into_iter().filter(|it| it.1.len() > 1)) {
+        members.into_iter().for_each(|it| rows[it].cluster = Some(number));
     }
 }
 

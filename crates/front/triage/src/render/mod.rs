@@ -2,17 +2,20 @@
 //! to keep a sample's text from being anything but text.
 
 mod batch;
+mod blocklist;
 mod defang;
 mod flow;
 mod html;
 mod markdown;
+mod misp;
 mod outline;
 mod stix;
 mod terminal;
 
-pub use batch::{Row, csv};
+pub use batch::{Row, cluster, csv};
 pub use html::html;
 pub use markdown::markdown;
+pub use misp::misp;
 pub use stix::{stix, stix_again};
 pub use terminal::terminal;
 

@@ -8,9 +8,12 @@ use super::defang::Defanger;
 use super::flow::{Node, flow};
 use crate::pipeline::{BEHAVIOUR, INDICATORS};
 use crate::report::{Finding, FindingKind, Report, Sample, Severity, spelling};
-use crate::verdict::{count, file_type};
+use crate::verdict::{MALICIOUS, SUSPICIOUS, count, file_type};
 
 const MAX_QUOTE: usize = 300;
+const MAX_SHOWN_QUOTES: usize = 3;
+/// What of a file's build is shown with the verdict.
+const HEADLINES: [&str; 2] = ["Compiled", "Version"];
 
 /// Its text is already on one line and defanged, with nothing invisible in it.
 pub enum Cell {
@@ -55,6 +58,7 @@ pub struct Outline {
 }
 
 pub const EVIDENCE: &str = "Evidence";
+pub const REASONS: &str = "Reasons";
 
 struct Writer<'r> {
     report: &'r Report,
@@ -64,8 +68,14 @@ struct Writer<'r> {
 pub fn outline(report: &Report) -> Outline {
     let writer = Writer { report, defanger: Defanger::new(report) };
     let overruled = report.verdict.author.as_ref().map(|it| format!("Set by {it}: ")).unwrap_or_default();
-    let mut parts =
-        Vec::from_iter(writer.judgement().into_iter().chain(writer.record()).chain(writer.appendices()));
+    let mut parts = Vec::from_iter(
+        writer
+            .decision()
+            .into_iter()
+            .chain(writer.judgement())
+            .chain(writer.record())
+            .chain(writer.appendices()),
+    );
     parts.retain(|it| it.note.is_some() || !it.rows.is_empty());
     Outline {
         name: writer.show(&report.sample.file_name),
@@ -153,7 +163,49 @@ impl Writer<'_> {
         Part { note: note.map(Into::into), ..part }
     }
 
-    fn judgement(&self) -> [Part; 6] {
+    /// What a ticket is closed on.
+    fn decision(&self) -> [Part; 2] {
+        let (report, sample) = (self.report, &self.report.sample);
+        let signer = |it: &program::makeup::Signer| {
+            format!(
+                "{} (the signature {} the file)",
+                it.subject,
+                if it.matches_file { "fits" } else { "does not fit" }
+            )
+        };
+        let signer = sample.signers.first().map(signer).or((sample.format == "pe").then(|| "none".into()));
+        let score =
+            format!("{} (suspicious from {SUSPICIOUS}, malicious from {MALICIOUS})", report.verdict.score);
+        let build = sample.build.rows().into_iter().filter(|it| HEADLINES.contains(&it.0));
+        let rows = [("Score", self.prose(score)), ("SHA-256", self.code(&sample.sha256))].into_iter();
+        let rows = rows.chain(
+            signer.map(|it| ("Signer", it)).into_iter().chain(build).map(|it| (it.0, self.prose(it.1))),
+        );
+        let reasons =
+            report.verdict.reasons.iter().filter_map(|id| report.findings.iter().find(|it| it.id == *id));
+        let reason = |it: &Finding| {
+            let mut quotes = Vec::from_iter(
+                it.evidence.iter().map(|it| shorten(&it.quote, MAX_QUOTE)).take(MAX_SHOWN_QUOTES),
+            );
+            quotes.dedup();
+            vec![
+                self.prose(&it.id),
+                Cell::Severity(it.severity),
+                self.claim(it),
+                self.code(quotes.join("; ")),
+            ]
+        };
+        [
+            part(
+                "At a glance",
+                &["Property", "Value"],
+                rows.map(|(label, value)| vec![self.prose(label), value]),
+            ),
+            part(REASONS, &["Id", "Severity", "Reason", "What shows it"], reasons.map(reason)),
+        ]
+    }
+
+    fn judgement(&self) -> [Part; 7] {
         let (report, id) = (self.report, |it: &Finding| self.prose(&it.id));
         let graded = |it: &Finding| {
             vec![id(it), Cell::Severity(it.severity), self.claim(it), self.place(it), self.evidence(it)]
@@ -183,6 +235,15 @@ impl Writer<'_> {
                 [&it.tactic, &it.name].map(|it| self.prose(it.as_deref().unwrap_or_default()));
             vec![tactic, self.code(&it.id), name, self.prose(it.findings.join(", "))]
         });
+        let capabilities = report.of_kind(FindingKind::Capability).map(|it| {
+            vec![
+                id(it),
+                self.claim(it),
+                self.place(it),
+                self.code([&it.attack[..], &it.mbc].concat().join(" ")),
+                self.evidence(it),
+            ]
+        });
         [
             part("About the file", columns, report.findings.iter().filter(is_signal).map(graded)),
             self.covered(BEHAVIOUR, behaviour),
@@ -190,6 +251,7 @@ impl Writer<'_> {
             self.covered(INDICATORS, listed("Host indicators", FindingKind::HostIoc)),
             part("Hidden strings", &["Id", "String", "How", "Where", EVIDENCE], hidden),
             self.covered(BEHAVIOUR, part("ATT&CK", &["Tactic", "Technique", "Name", "Findings"], techniques)),
+            part("Capabilities", &["Id", "Capability", "Where", "ATT&CK and MBC", EVIDENCE], capabilities),
         ]
     }
 
@@ -242,13 +304,6 @@ impl Writer<'_> {
             self.report.imports.len(),
             sample.export_count
         );
-        let signer = |it: &program::makeup::Signer| {
-            format!(
-                "{} (the signature {} the file)",
-                it.subject,
-                if it.matches_file { "fits" } else { "does not fit" }
-            )
-        };
         let rows = [
             (
                 "Type",
@@ -259,14 +314,13 @@ impl Writer<'_> {
                     sample.entropy
                 ))),
             ),
-            ("SHA-256", Some(self.code(&sample.sha256))),
             ("MD5", Some(self.code(&sample.md5))),
             ("Imphash", sample.imphash.as_ref().map(|it| self.code(it))),
             ("TLSH", sample.tlsh.as_ref().map(|it| self.code(it))),
             ("ssdeep", Some(self.code(&sample.ssdeep))),
             ("Compiler", sample.compiler.as_ref().map(|it| self.prose(it))),
             ("Packer", sample.packer.as_ref().map(|it| self.prose(format!("{}: {}", it.name, it.reason)))),
-            ("Signer", sample.signers.first().map(|it| self.prose(signer(it)))),
+            ("Installer", sample.installer.as_ref().map(|it| self.prose(it))),
             (
                 "Overlay",
                 sample.overlay.map(|it| self.prose(format!("{} bytes at file:{}", it.size, it.offset))),
@@ -276,7 +330,9 @@ impl Writer<'_> {
             ("Contents", sample.arch.map(|_| self.prose(counts))),
             ("Libraries", (!sample.libraries.is_empty()).then(|| self.code(sample.libraries.join(", ")))),
         ];
-        rows.into_iter().filter_map(|(label, value)| Some(vec![self.prose(label), value?]))
+        let build = sample.build.rows().into_iter().filter(|it| !HEADLINES.contains(&it.0));
+        let rows = rows.into_iter().chain(build.map(|(label, text)| (label, Some(self.prose(text)))));
+        rows.filter_map(|(label, value)| Some(vec![self.prose(label), value?]))
     }
 
     fn appendices(&self) -> [Part; 5] {

@@ -85,7 +85,6 @@ fn pattern(finding: &Finding) -> Option<String> {
             is("network-traffic:extensions.'http-request-ext'.request_header.'User-Agent'", value)
         }
         "mutex" => is("mutex:name", value),
-        "command" => is("process:command_line", value),
         "service" => is("process:extensions.'windows-service-ext'.service_name", value),
         "wallet" => is("x-cryptocurrency-wallet:value", value),
         "registry_key" => {
@@ -137,7 +136,7 @@ fn stix_as_of(report: &Report, now: &str) -> Value {
     });
     malware.iter().for_each(|it| bundle.relate(&analysis, "static-analysis-of", it));
     let patterns =
-        BTreeMap::from_iter(report.findings.iter().rev().filter_map(|it| Some((pattern(it)?, it))));
+        BTreeMap::from_iter(super::blocklist::of(report).rev().filter_map(|it| Some((pattern(it)?, it))));
     for (pattern, finding) in patterns {
         let confidence = match finding.confidence {
             Confidence::Low => 15,

@@ -2,7 +2,7 @@
 
 use program::text::shorten;
 
-use super::outline::{EVIDENCE, Outline, outline};
+use super::outline::{EVIDENCE, Outline, REASONS, outline};
 use crate::Report;
 
 /// The widest that a column is padded to, and that any is shown.
@@ -25,6 +25,16 @@ pub fn terminal(report: &Report) -> String {
         text += &format!("\n{}\n", part.title);
         text.extend(part.note.iter().map(|it| format!("  {it}\n")));
         for row in &part.rows {
+            if let (REASONS, [id, severity, claim, quotes]) = (part.title, &row[..]) {
+                text += &format!(
+                    "  {:4} {:6}  {}\n               {}\n",
+                    id.text(),
+                    severity.text(),
+                    claim.text(),
+                    quotes.text()
+                );
+                continue;
+            }
             let line = String::from_iter(
                 row.iter()
                     .zip(&widths)

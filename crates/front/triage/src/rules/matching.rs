@@ -45,7 +45,10 @@ fn spellings(name: &str, is_managed: bool) -> BTreeSet<&str> {
     let strip = |name: &mut &'_ str, ends: &[&str]| {
         *name = ends.iter().find_map(|it| name.strip_suffix(it)).unwrap_or(name)
     };
-    let (mut all, mut stem) = (BTreeSet::from([name]), name.trim_start_matches('_'));
+    // Go's wrappers have the names of Windows' functions.
+    let own =
+        ["syscall.", "golang.org_x_sys_windows."].iter().find_map(|it| name.strip_prefix(it)).unwrap_or(name);
+    let (mut all, mut stem) = (BTreeSet::from([name]), own.trim_start_matches('_'));
     for ends in [&["_chk", "_2", "_s"][..], &["A", "W"], &["Ex", "64"]] {
         strip(&mut stem, ends);
         all.insert(stem);
@@ -57,17 +60,18 @@ impl<'a> Index<'a> {
     fn new(activity: &'a Activity, is_managed: bool) -> Self {
         let (calls, joined, strings, constants, rare, callers) = Default::default();
         let mut index = Self { activity, calls, joined, strings, constants, rare, callers };
+        let printed = crate::printed::Printed::of(activity);
         for deed in &activity.deeds {
             match deed.kind {
                 Kind::Call => spellings(&deed.subject, is_managed)
                     .into_iter()
                     .for_each(|name| index.calls.entry(name).or_default().push(deed)),
                 Kind::Constant => index.constants.entry(&deed.subject).or_default().push(deed),
-                Kind::Instruction | Kind::Unpacking => index.rare.push(deed),
+                Kind::Instruction | Kind::Unpacking | Kind::Bytes | Kind::Com => index.rare.push(deed),
                 _ => {}
             }
-            for text in deed.strings().filter(|it| it.len() <= MAX_STRING_BYTES || deed.kind != Kind::String)
-            {
+            let texts = deed.strings().filter(|it| it.len() <= MAX_STRING_BYTES || deed.kind != Kind::String);
+            for text in texts.filter(|it| !printed.has(deed, it)) {
                 index.strings.push((index.joined.len(), deed));
                 index.joined += &text.to_lowercase();
                 index.joined.push('\0');
@@ -128,6 +132,14 @@ impl<'a> Index<'a> {
                     .iter()
                     .map(|it| self.constants.get(format!("{it:#x}").as_str()).cloned().unwrap_or_default()),
             )
+            .chain(term.bytes.iter().map(|wanted| {
+                let fits = |hex: &str| {
+                    wanted.len() <= hex.len()
+                        && wanted.chars().zip(hex.chars()).all(|(a, b)| a == b || a == '?')
+                };
+                self.rare.iter().copied().filter(|it| it.kind == Kind::Bytes && fits(&it.subject)).collect()
+            }))
+            .chain(term.com.iter().map(|it| rare(Kind::Com, it)))
             .chain(term.instruction.iter().map(|it| rare(Kind::Instruction, it)))
             .chain(term.unpacking.iter().map(|it| rare(Kind::Unpacking, it)))
             .chain(term.any.iter().map(|it| self.hits(it).into_iter().map(|it| it.1).collect()));
@@ -162,11 +174,13 @@ impl<'a> Index<'a> {
             for function in &candidates {
                 let scope = self.scope(*function, depth);
                 let deeds = || {
-                    rule.all
-                        .iter()
-                        .zip(&hits)
-                        .map(|(term, hits)| term.satisfy(hits, &scope))
-                        .collect::<Option<Vec<_>>>()
+                    let mut last = None;
+                    let satisfy = |(term, hits): (&Term, &Vec<_>)| {
+                        let deeds = term.satisfy(hits, &scope, rule.in_order.then_some(last))?;
+                        last = deeds.iter().copied().max_by_key(|it| it.address);
+                        Some(deeds)
+                    };
+                    rule.all.iter().zip(&hits).map(satisfy).collect::<Option<Vec<_>>>()
                 };
                 if let Some(deeds) =
                     found.iter().all(|it| !scope.contains(&it.function)).then(deeds).flatten()
@@ -199,15 +213,38 @@ impl Term {
         };
         let mut arguments =
             call.arguments.iter().zip(1..).filter(|it| self.argument.is_none_or(|wanted| wanted == it.1));
+        let mut sources = arguments.clone().filter_map(|it| it.0.source.as_ref()).peekable();
+        let is_from = |source: &String| self.from.iter().any(|it| it.matches(&source.to_lowercase()));
+        if !self.from.is_empty() && sources.peek().is_some() && !sources.any(is_from) {
+            return false;
+        }
         let is_open = self.text.is_empty() && self.is.is_empty() && self.bits.is_none();
         is_open || arguments.any(|(it, _)| has_text(it) && is_number(it) && has_bits(it))
     }
 
-    /// For each of `count` alternatives, the deed in the scope that says most.
-    fn satisfy<'a>(&self, hits: &[(usize, &'a Deed)], scope: &BTreeSet<Address>) -> Option<Vec<&'a Deed>> {
+    /// For each of `count` alternatives, the deed in the scope that says most. Where order counts, it is the first that
+    /// follows the last term's.
+    fn satisfy<'a>(
+        &self,
+        hits: &[(usize, &'a Deed)],
+        scope: &BTreeSet<Address>,
+        order: Option<Option<&Deed>>,
+    ) -> Option<Vec<&'a Deed>> {
         let best = |group: &[(usize, &'a Deed)]| {
             let inside = group.iter().rev().map(|it| it.1).filter(|it| scope.contains(&it.function));
-            inside.max_by_key(|it| (it.kind == Kind::Call, it.strings().count()))
+            let follows = |it: &&Deed| {
+                order.flatten().is_none_or(|last| last.function != it.function || last.address < it.address)
+            };
+            match order {
+                Some(_) => inside.filter(follows).min_by_key(|it| it.address),
+                None => inside.max_by_key(|it| {
+                    (
+                        it.kind == Kind::Call,
+                        it.strings().count(),
+                        it.arguments.iter().any(|it| it.source.is_some()),
+                    )
+                }),
+            }
         };
         let (mut deeds, count) =
             (Vec::from_iter(hits.chunk_by(|a, b| a.0 == b.0).filter_map(best)), self.count.unwrap_or(1));
@@ -235,6 +272,7 @@ impl Rules {
             (Arch::Dalvik, _) => &[System::Java, System::Android],
             (Arch::Jvm, _) => &[System::Java],
             (_, Platform::Windows) => &[System::Windows],
+            _ if image.format == Format::Raw => &[System::Windows, System::Unix],
             _ => &[System::Unix],
         };
         let (index, texts) = (

@@ -4,7 +4,9 @@ mod matching;
 mod pattern;
 
 use std::collections::BTreeMap;
+use std::sync::Arc;
 
+use engine::Capa;
 use program::{Error, Result};
 use serde::Deserialize;
 use sha2::{Digest, Sha256};
@@ -17,7 +19,7 @@ macro_rules! files {
     ($($name:literal)*) => { [$(($name, include_str!(concat!("../../data/rules/", $name, ".toml")))),*] };
 }
 
-const OWN: [(&str, &str); 12] = files!("names" "common" "unix-evasion" "unix-network" "unix-system" "windows-code" "windows-evasion" "windows-spying" "windows-system" "dotnet" "java" "android");
+const OWN: [(&str, &str); 13] = files!("names" "common" "ordinary" "unix-evasion" "unix-network" "unix-system" "windows-code" "windows-evasion" "windows-spying" "windows-system" "dotnet" "java" "android");
 const MAX_DEPTH: u8 = 3;
 
 #[derive(Clone, Copy, PartialEq, Deserialize)]
@@ -59,6 +61,9 @@ pub struct Rule {
     /// How many levels of callees count as part of a function.
     #[serde(default = "two")]
     depth: u8,
+    /// Within a function, the terms must be met in the order of their addresses.
+    #[serde(default)]
+    in_order: bool,
     /// Code that it matches. Only its test reads this.
     #[serde(default, rename = "example")]
     _example: String,
@@ -74,13 +79,17 @@ fn two() -> u8 {
 #[serde(deny_unknown_fields, default)]
 struct Term {
     call: String,
-    /// From 1. Without it, the next three look at every argument.
+    /// From 1. Without it, the next four look at every argument.
     argument: Option<usize>,
     text: Vec<Pattern>,
     is: Vec<i64>,
     bits: Option<i64>,
+    /// What has opened the handle, if emulation has shown that.
+    from: Vec<Pattern>,
     string: Vec<Pattern>,
     constant: Vec<i64>,
+    bytes: Vec<String>,
+    com: Vec<Pattern>,
     instruction: Vec<Pattern>,
     unpacking: Vec<Pattern>,
     any: Vec<Term>,
@@ -90,6 +99,7 @@ struct Term {
 
 pub struct Rules {
     rules: Vec<Rule>,
+    pub capa: Option<Arc<Capa>>,
     pub sha256: String,
 }
 
@@ -97,7 +107,12 @@ impl Rules {
     /// Ours, and then those in the files that are given by name and text. A rule replaces an earlier one of its id.
     pub fn load(users: &[(String, String)]) -> Result<Self> {
         let (mut rules, mut names, mut hash) = (Vec::<Rule>::new(), BTreeMap::new(), Sha256::new());
-        let users = users.iter().map(|(name, text)| (name.as_str(), text.as_str(), true));
+        let capa = Capa::read(users)?;
+        capa.iter().for_each(|it| hash.update(&it.sha256));
+        let users = users
+            .iter()
+            .filter(|it| !Capa::is_for(&it.0))
+            .map(|(name, text)| (name.as_str(), text.as_str(), true));
         for (name, text, is_users) in OWN.into_iter().map(|(name, text)| (name, text, false)).chain(users) {
             hash.update(text);
             let mut file: RuleFile = toml::from_str(text).map_err(|error| {
@@ -115,7 +130,7 @@ impl Rules {
                 rules.push(Rule { platform: file.platform, ..rule });
             }
         }
-        Ok(Self { rules, sha256: hex::encode(hash.finalize()) })
+        Ok(Self { rules, capa, sha256: hex::encode(hash.finalize()) })
     }
 }
 
@@ -145,11 +160,13 @@ impl Term {
             self.constant.is_empty(),
             self.instruction.is_empty(),
             self.unpacking.is_empty(),
+            self.bytes.is_empty(),
+            self.com.is_empty(),
             self.any.is_empty(),
         ];
         if lacks.iter().filter(|it| !**it).count() != 1 {
             return Err(
-                "a term needs one of `call`, `string`, `constant`, `instruction`, `unpacking` and `any`"
+                "a term needs one of `call`, `string`, `constant`, `bytes`, `com`, `instruction`, `unpacking` and `any`"
                     .into(),
             );
         }
@@ -157,12 +174,20 @@ impl Term {
             && (self.argument.is_some()
                 || self.bits.is_some()
                 || !self.text.is_empty()
+                || !self.from.is_empty()
                 || !self.is.is_empty())
         {
-            return Err("`argument`, `text`, `is` and `bits` go with `call`".into());
+            return Err("`argument`, `text`, `is`, `bits` and `from` go with `call`".into());
         }
         if self.argument == Some(0) || self.count == Some(0) {
             return Err("`argument` and `count` start at 1".into());
+        }
+        for bytes in &mut self.bytes {
+            *bytes = bytes.replace(' ', "").to_lowercase();
+            let is_hex = bytes.chars().all(|it| it.is_ascii_hexdigit() || it == '?');
+            if !is_hex || bytes.len() % 2 == 1 || !(8..=32).contains(&bytes.len()) {
+                return Err("`bytes` takes 4 to 16 bytes in hex, with `??` for any".into());
+            }
         }
         let expand = |word| {
             str::strip_prefix(word, '@').map_or(Ok(word), |it| {
@@ -171,7 +196,9 @@ impl Term {
         };
         self.call =
             self.call.split_whitespace().map(expand).collect::<std::result::Result<Vec<_>, _>>()?.join(" ");
-        let patterns = [&self.text, &self.string, &self.instruction, &self.unpacking].into_iter().flatten();
+        let patterns = [&self.text, &self.from, &self.com, &self.string, &self.instruction, &self.unpacking]
+            .into_iter()
+            .flatten();
         patterns.filter(|_| compiles).try_for_each(Pattern::check)?;
         self.any.iter_mut().try_for_each(|it| it.prepare(names, compiles))
     }
@@ -191,7 +218,7 @@ mod tests {
         );
         assert!(rules.len() >= 100);
         for id in rules.iter().flat_map(|it| &it.attack) {
-            assert!(attack::describe(id).is_some(), "{id}");
+            assert!(attack::describe(id).is_some() && attack::current(id) == id, "{id}");
         }
     }
 }

@@ -297,6 +297,12 @@ impl<'s> Walk<'s> {
                 (Control::Jump(_), Value::Pointer(target)) if is_direct => {
                     self.jump(world, index, target, &state)
                 }
+                // x86's stub for a library's own export.
+                (Control::Jump(_), Value::Pointer(to))
+                    if index <= 1 && world.memory.image.arch == program::Arch::X86 && world.is_code(to) =>
+                {
+                    self.tail_call(world, index, world.callee_at(to));
+                }
                 (Control::Jump(_), _) if matches!(self.lifted.role, Role::Dispatches(_)) => {
                     self.tail_call(world, index, Callee::Unknown);
                 }

@@ -8,7 +8,7 @@ use std::rc::Rc;
 use program::activity::Deed;
 use program::calling::Scalar;
 use program::emulation::Stop;
-use program::{Address, Arch, Function, Span};
+use program::{Address, Arch, Format, Function, FunctionKind, Span};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::harvest::Harvest;
@@ -40,6 +40,8 @@ struct Frame {
     chain: u64,
     depth: usize,
     is_own: bool,
+    /// It is inside a library's function whose call has been recorded.
+    is_summed_up: bool,
     caller: Option<Rc<Frame>>,
 }
 
@@ -115,6 +117,7 @@ impl Frame {
             chain: entry.0,
             depth: 0,
             is_own: true,
+            is_summed_up: false,
             caller: None,
         })
     }
@@ -128,6 +131,11 @@ impl<'a, 'w> Sweeper<'a, 'w> {
         let code = machine.subject.memory.image.sections.iter().find(|it| it.permissions.execute);
         if let Some(code) = code.filter(|_| machine.memory.null_end > 0) {
             machine.memory.null_end = code.span.start.0.min(MAX_NULL_OFFSET);
+        }
+        // Nothing says that a raw blob may not change itself.
+        let image = machine.subject.memory.image;
+        for segment in image.segments.iter().filter(|_| image.format == Format::Raw) {
+            machine.memory.protect(crate::memory::pages_of(segment.span.start.0, segment.span.size()), true);
         }
         machine.memory.news(1);
         let path = Path {
@@ -324,7 +332,9 @@ impl<'a, 'w> Sweeper<'a, 'w> {
             || self.protected.iter().any(|it| it.contains(Address(address)));
         let is_known = self.machine.block((address, false)).is_some() && !self.machine.memory.is_stale;
         is_known
-            || (is_allowed && address >= 0x100 && self.machine.number(address, 8).is_ok_and(|it| it != 0))
+            || (is_allowed
+                && (address >= 0x100 || image.format == Format::Raw)
+                && self.machine.number(address, 8).is_ok_and(|it| it != 0))
     }
 
     fn is_written(&mut self, address: u64) -> bool {
@@ -410,6 +420,10 @@ impl<'a, 'w> Sweeper<'a, 'w> {
         caller: Option<Rc<Frame>>,
     ) -> Rc<Frame> {
         self.entered.insert(entry);
+        let is_own = self.wanted.own.contains(&entry);
+        let is_library = self.function(entry).is_some_and(|it| it.kind == FunctionKind::Library);
+        let is_summed_up =
+            !is_own && (from.is_summed_up || (from.is_own && is_library && self.note_library_call(entry)));
         Rc::new(Frame {
             entry,
             site,
@@ -417,7 +431,8 @@ impl<'a, 'w> Sweeper<'a, 'w> {
             context: if self.forced.contains(&entry) { site } else { 0 },
             chain: FxBuildHasher.hash_one((from.chain, site)),
             depth: caller.as_ref().map_or(0, |it| it.depth + 1),
-            is_own: self.wanted.own.contains(&entry),
+            is_own,
+            is_summed_up,
             caller,
         })
     }

@@ -4,11 +4,12 @@ use std::hash::BuildHasher;
 
 use program::activity::{Deed, Kind, is_routine};
 use program::calling::Shape;
-use program::{Address, Arch};
+use program::{Address, Arch, Language};
 use rustc_hash::FxBuildHasher;
 
 use super::{Frame, Resume, Sweeper};
 use crate::Flow;
+use crate::models::guessed;
 
 /// What a call of the outside costs if it shows nothing new, so that a loop which waits for something soon ends.
 const IDLE_CALL: i64 = 25_000;
@@ -68,7 +69,9 @@ impl Sweeper<'_, '_> {
             for (span, text) in self.machine.texts_around(change) {
                 let kind = match kind {
                     Some(kind) => kind,
-                    None if self.origins.is_given(span, &text) => Kind::BuiltString,
+                    None if self.origins.is_given(span, &text) || self.origins.has_placeholder(&text) => {
+                        Kind::BuiltString
+                    }
                     None if !self.origins.is_fresh(span) => continue,
                     None if has_looped || !self.machine.stack.contains(span.start) => Kind::DecodedString,
                     None => Kind::StackString,
@@ -90,9 +93,12 @@ impl Sweeper<'_, '_> {
         let import = self.machine.imports[index].clone();
         let is_plain = self.origins.gives_plain_text(&mut self.machine, &import.name, values);
         self.machine.memory.log = is_plain.then(Vec::new);
-        let answered = self.machine.answer_import(index, succeeds);
+        let answered = self.machine.answer_import(index, values, succeeds);
         let writes = self.machine.memory.log.take().unwrap_or_default();
         self.origins.note_given(&mut self.machine, &writes);
+        if guessed::gives_placeholder(&import.name) {
+            self.origins.note_placeholder(&mut self.machine, &writes);
+        }
         answered
     }
 
@@ -115,12 +121,33 @@ impl Sweeper<'_, '_> {
         {
             self.protected.push(crate::memory::pages_of(*start, *size));
         }
+        if self.path.frame.is_summed_up {
+            return false;
+        }
         let arguments = self.machine.interpret_arguments(name, shape, values);
         let is_new = self.record(Deed { arguments, ..Deed::new(place, Kind::Call, name) });
         if is_new {
             self.feed();
         }
         is_new
+    }
+
+    /// Records the call of a library's function that is linked in, as that of an import is. Says whether that tells all,
+    /// so that what the library does for it is not worth recording.
+    pub(super) fn note_library_call(&mut self, entry: Address) -> bool {
+        let facts = self.machine.subject.facts;
+        if matches!(facts.image.language, Language::Go { .. }) {
+            return true;
+        }
+        let Some(name) = facts.name_at(entry).map(|it| it.name.as_str()) else { return false };
+        let shape = self.machine.subject.shapes.named(name);
+        // These run the program's own code, or are the way to any system call.
+        let is_plain = shape.is_declared && name != "syscall" && !name.contains("start_main");
+        if is_plain && !is_routine(name) {
+            let values = self.machine.argument_values(name, &shape);
+            self.note_call(self.place(), name, &shape, &values);
+        }
+        is_plain
     }
 
     pub(super) fn call_outside(&mut self, index: usize) -> Flow<()> {

@@ -1,0 +1,47 @@
+//! The strings of a file that is not a program. Their addresses are offsets.
+
+use std::sync::LazyLock;
+
+use program::makeup::MAX_FILE_STRINGS;
+use program::{Address, Encoding, FoundString};
+use regex::bytes::Regex;
+
+/// A longer line is cut after a blank or a sign that ends a statement.
+const MAX_BYTES: usize = 2048;
+
+static RUN: LazyLock<Regex> = LazyLock::new(|| {
+    let narrow = r"(?u:[\t -~\u{a0}-\u{d7ff}]){6,}";
+    Regex::new(&format!(r"(?-u){narrow}|(?:[\t -~]\x00){{6,}}")).expect("the pattern is valid")
+});
+
+pub fn strings(file: &[u8]) -> Vec<FoundString> {
+    let mut all = Vec::new();
+    for run in RUN.find_iter(file) {
+        let is_wide = run.as_bytes().get(1) == Some(&0);
+        let whole = String::from_utf8_lossy(run.as_bytes()).replace('\0', "");
+        let (mut rest, mut at) = (whole.as_str(), run.start());
+        while !rest.is_empty() {
+            if all.len() == MAX_FILE_STRINGS {
+                return all;
+            }
+            let most = rest.floor_char_boundary(MAX_BYTES);
+            let cut =
+                rest[..most].rfind([' ', ';', '>']).filter(|it| most < rest.len() && *it > MAX_BYTES / 2);
+            let (text, later) = rest.split_at(cut.map_or(most, |it| it + 1));
+            let encoding = match (is_wide, text.is_ascii()) {
+                (true, _) => Encoding::Utf16Le,
+                (_, true) => Encoding::Ascii,
+                _ => Encoding::Utf8,
+            };
+            let size = text.len() << usize::from(is_wide);
+            all.push(FoundString {
+                address: Address(at as u64),
+                size: size as u32,
+                encoding,
+                text: text.into(),
+            });
+            (rest, at) = (later, at + size);
+        }
+    }
+    all
+}
