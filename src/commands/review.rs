@@ -119,8 +119,16 @@ pub fn run(session: &Session, Arguments { report: path, force, change }: Argumen
     if serde_json::from_str(&text).is_ok_and(|written| keeps_fields(&written, &serde_json::json!(report))) {
         outputs = outputs.vouching_for(&bytes);
     }
-    for rendering in folder::renderings_again(path.parent().unwrap_or(&path), &report) {
-        outputs = outputs.vouching_for(rendering);
+    let again = Vec::from_iter(folder::renderings_again(path.parent().unwrap_or(&path), &report));
+    outputs = again.iter().fold(outputs, |outputs, it| outputs.vouching_for(it));
+    // Another version lays its pages out in its own way, so whether they have been changed cannot be told. They are kept.
+    let (is_folders, mut files) = (path.file_name().is_some_and(|it| it == folder::REPORT), Vec::new());
+    for name in folder::names(false).skip(1).filter(|_| is_folders && report.engine != engine::VERSION) {
+        let page = std::fs::read(path.with_file_name(name)).ok();
+        if let Some(page) = page.filter(|page| again.iter().all(|it| it.as_bytes() != page)) {
+            outputs = outputs.vouching_for(&page);
+            files.push(NewFile::new(path.with_file_name(format!("earlier-{name}")), page));
+        }
     }
     match change {
         Change::Reject { finding, reason } => review::reject(&mut report, &finding, &author, &reason)?,
@@ -139,10 +147,9 @@ pub fn run(session: &Session, Arguments { report: path, force, change }: Argumen
             )?;
         }
     }
-    let is_folders = path.file_name().is_some_and(|it| it == folder::REPORT);
     let beside =
         folder::renderings(&report).map(|(name, text)| NewFile::new(path.with_file_name(name), text));
-    let mut files = Vec::from_iter(beside.filter(|it| is_folders && it.path.is_file()));
+    files.extend(beside.filter(|it| is_folders && it.path.is_file()));
     files.push(NewFile::new(&path, folder::json(&report)));
     outputs.write(&files, &[])?;
     match report.reviews.last() {

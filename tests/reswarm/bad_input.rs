@@ -29,7 +29,7 @@ fn a_file_that_cannot_be_opened_gets_one_line_and_leaves_nothing() {
         (home.path("loop"), "cannot read it"),
         (home.path("huge"), "too large"),
     ] {
-        let output = home.run("analyze", &file, &[]);
+        let output = home.run("info", &file, &[]);
         let complaint = text(&output.stderr);
         assert_eq!(
             (output.status.code(), complaint.lines().count(), output.stdout.len()),
@@ -37,7 +37,7 @@ fn a_file_that_cannot_be_opened_gets_one_line_and_leaves_nothing() {
             "{complaint}"
         );
         assert!(complaint.contains(cause) && !complaint.contains('\x1b'), "{complaint}");
-        let error: Value = serde_json::from_slice(&home.run("analyze", &file, &["--json"]).stdout).unwrap();
+        let error: Value = serde_json::from_slice(&home.run("info", &file, &["--json"]).stdout).unwrap();
         assert_has(error["error"]["message"].as_str().unwrap(), &[cause]);
     }
     assert_has(text(&home.run("info", home.path(""), &[]).stderr), &["is a folder"]);

@@ -49,7 +49,7 @@ fn native_code_has_the_same_features_on_each_processor() {
             (
                 "a-hash",
                 "function",
-                "and: [number: 0x01000193 = prime, offset: 0x54, basic block: [and: [characteristic: nzxor]]]",
+                "and: [number: 0x01000193 = prime, offset: 0x54, {basic block: [{and: [{characteristic: nzxor}]}]}]",
             ),
             ("b-call", "basic block", "and: [api: remove, string: '/\\.LOCK$/i']"),
             ("c-table", "function", "bytes: 9a 8b 7c 6d 5e = the table"),

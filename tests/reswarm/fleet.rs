@@ -78,6 +78,7 @@ fn each_sample_gets_the_local_report_though_a_worker_and_the_server_die() {
     }
     home.write("inbox/deep/the same again", std::fs::read(home.path("inbox/look \"é\" 4")).unwrap());
     home.write("inbox/notes.txt", "no program");
+    home.write("inbox/empty", "");
     fixtures::run(
         Command::new("zip")
             .args(["-qj", "inbox/both.zip", "inbox/ledger-0"])

@@ -20,13 +20,27 @@ const LAYERS: &[&[&str]] = &[
     &["decompile"],
     &["analysis", "emulator", "rewrite", "managed", "render"],
     &["loader", "ghidra", "cdecl", "store", "debugger", "unpack", "patch"],
-    &["toolchain", "signatures"],
+    &["toolchain", "signatures", "capabilities"],
     &["program", "sandbox", "agent", "ghidra-core", "ghidra-processors", "fixtures"],
 ];
 
 /// Libraries whose only use is to read a sample's bytes. `object` is not one: `patch` reads what LLVM has made with it.
-const PARSERS: &[&str] =
-    &["iced-x86", "gimli", "pdb2", "yara-x", "zip", "gobin", "lancelot-flirt", "x509-parser"];
+const PARSERS: &[&str] = &[
+    "iced-x86",
+    "gimli",
+    "pdb2",
+    "yara-x",
+    "zip",
+    "gobin",
+    "lancelot-flirt",
+    "x509-parser",
+    "cab",
+    "cfb",
+    "mail-parser",
+    "nsis",
+    "sevenz-rust2",
+    "tar",
+];
 
 fn is_in(path: &str, layer: &str) -> bool {
     std::path::Path::new(path).starts_with(fixtures::root().join("crates").join(layer))

@@ -152,7 +152,9 @@ fn the_report_and_the_answer_verify_and_the_report_can_be_reviewed() {
     assert_has(&verified("answer.json"), &["1 of 1 citations verified"]);
 
     let before = read_json(&released, "report/report.json");
+    let page = released.read("report/report.md");
     released.printed("review", "report/report.json", &["verdict", "malicious", "--reason", "Seen again"]);
+    assert_eq!(released.read("report/earlier-report.md"), page);
     let after = read_json(&released, "report/report.json");
     for part in ["findings", "sample", "calls"] {
         assert!(!before[part].is_null(), "the report has no {part}");

@@ -212,7 +212,8 @@ fn yara_rules_match_inside_packed_files_and_verify_needs_them() {
 #[test]
 fn a_folder_goes_on_past_a_bad_file_and_resumes() {
     let home = Home::new();
-    home.write("in/0 broken", b"\x7fELF");
+    home.write("in/0 broken", "");
+    home.write("in/1 cut short", b"\x7fELF");
     home.write("in/deep/=cmd()", fs::read(UNIX.plain()).unwrap());
     home.write("in/tour", fs::read(tour(Target::Gcc).stripped).unwrap());
     let run = |flags: &[&str]| {
@@ -225,7 +226,10 @@ fn a_folder_goes_on_past_a_bad_file_and_resumes() {
     };
     let output = run(&[]);
     assert_eq!(output.status.code(), Some(1));
-    assert_has(text(&output.stdout), &["malicious      ../deep/=cmd()", "nothing_found  ../tour"]);
+    assert_has(
+        text(&output.stdout),
+        &["undetermined   ../1 cut short", "malicious      ../deep/=cmd()", "nothing_found  ../tour"],
+    );
     let summary = fs::read_to_string(home.path("out/summary.csv")).unwrap();
     assert_has(&summary, &["\"../0 broken\",\"\",\"\",\"error\"", "\n\"'=cmd()\"", "stage[.]example[.]org"]);
     let page = home.write("out/tour/report.md", "untouched");

@@ -116,7 +116,7 @@ fn files_are_followed_through_archives_and_overlays() {
     zip(&home, &[], "inner.zip", &["dropper é"]);
     let archive = zip(&home, &["-P", "infected"], "outer.zip", &["inner.zip", "notes.txt"]);
     let report = analyze(&home, &archive, &[]);
-    assert_eq!(column(report["recovered"].as_array().unwrap(), "format"), ["zip", "text", "elf", "pe"]);
+    assert_eq!(column(report["recovered"].as_array().unwrap(), "format"), ["zip", "elf", "pe", "text"]);
     assert_eq!(missed(&report, &lookalikes::WINDOWS), [""; 0]);
     assert_verifies(&report, &archive, &[]);
 }
@@ -132,7 +132,7 @@ fn an_archive_that_cannot_be_read_whole_is_undetermined() {
     let cases = [
         (zip(&home, &["-P", "secret"], "locked.zip", &["0.zip"]), "password"),
         (zip(&home, &[], "bomb.zip", &["zeros"]), "larger than 1 MB"),
-        (zip(&home, &[], "script.zip", &["run.ps1"]), "scripts are not read"),
+        (zip(&home, &[], "script.zip", &["run.ps1"]), "their code is not read"),
         (home.path("8.zip"), "depth"),
         (home.write("cut.zip", b"PK\x03\x04 and no more"), "damaged"),
     ];

@@ -31,6 +31,9 @@ pub struct Surveyed {
     pub interest: BTreeMap<Address, u32>,
     /// Those that have a loop which computes bytes.
     decoders: BTreeSet<Address>,
+    /// Go's globals that stand for a function of Windows, and the calls that may be of one, each with the global.
+    procedures: BTreeMap<Address, String>,
+    procedure_calls: Vec<((Address, Address), Address)>,
 }
 
 /// Where the standard libraries of Go and Rust reach the system.
@@ -99,28 +102,39 @@ impl Surveyed {
         self.interest.insert(body.entry, interest);
     }
 
-    /// Go calls Windows through an object that has a function's name, which is made here or lies in a global.
+    /// Go calls Windows through an object that has a function's name. It is made on the spot, or lies in a global: from the
+    /// start, or since an initialiser has put it there.
     fn add_procedures(&mut self, world: &World, facts: &Facts, body: &Body, start: usize) {
         let is_call =
             |it: &&Deed| it.kind == Did::Call && GO_PROCEDURES.iter().any(|name| it.subject.contains(name));
-        let Some(call) = self.deeds[start..].iter().find(is_call).map(|it| it.address) else { return };
-        let word = u64::from(world.abi.word);
+        let calls = Vec::from_iter(self.deeds[start..].iter().filter(is_call).map(|it| it.address));
+        let (word, mut last) = (u64::from(world.abi.word), None);
+        let is_function = |name: &&str| prototypes::by_name(&facts.image, name) != Prototype::Unknown;
         for mention in &body.mentions {
-            let object = world
+            let own = text_at(facts, mention.to).filter(is_function);
+            if let (ReferenceKind::Write, Some(name)) = (mention.kind, last) {
+                self.procedures.insert(mention.to, String::from(name));
+            }
+            last = own.or(last.filter(|_| mention.kind != ReferenceKind::Write));
+            let Some(call) = calls.iter().copied().filter(|it| *it >= mention.from).min() else { continue };
+            let members = world
                 .memory
                 .pointer(mention.to)
                 .into_iter()
                 .flat_map(|it| (0..3).map(move |member| it + member * word));
-            let places = object.filter_map(|it| world.memory.pointer(it)).chain([mention.to]);
-            let is_function = |name: &&str| prototypes::by_name(&facts.image, name) != Prototype::Unknown;
-            let names = places.filter_map(|it| text_at(facts, it)).filter(is_function);
-            self.deeds
-                .extend(names.map(|name| Deed::new((body.entry, call.max(mention.from)), Did::Call, name)));
+            let names =
+                members.filter_map(|it| text_at(facts, world.memory.pointer(it)?)).filter(is_function);
+            self.deeds.extend(names.chain(own).map(|name| Deed::new((body.entry, call), Did::Call, name)));
+            self.procedure_calls
+                .extend((mention.kind == ReferenceKind::Read).then_some(((body.entry, call), mention.to)));
         }
     }
 
     /// A decoder shows its strings only when it is called as the program calls it.
     pub fn finish(&mut self) {
+        let named =
+            |(place, global): &(_, Address)| Some(Deed::new(*place, Did::Call, self.procedures.get(global)?));
+        self.deeds.extend(self.procedure_calls.iter().filter_map(named));
         self.edges.sort_unstable();
         self.edges.dedup();
         for (caller, _) in self.edges.iter().filter(|it| self.decoders.contains(&it.1)) {

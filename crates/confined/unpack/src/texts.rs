@@ -6,6 +6,8 @@ use program::makeup::MAX_FILE_STRINGS;
 use program::{Address, Encoding, FoundString};
 use regex::bytes::Regex;
 
+use crate::headers::{little, slice};
+
 /// A longer line is cut after a blank or a sign that ends a statement.
 const MAX_BYTES: usize = 2048;
 
@@ -14,12 +16,35 @@ static RUN: LazyLock<Regex> = LazyLock::new(|| {
     Regex::new(&format!(r"(?-u){narrow}|(?:[\t -~]\x00){{6,}}")).expect("the pattern is valid")
 });
 
+/// Python's bytecode has a tag and a length before each string, and the next tag straight after it.
+fn marshalled(file: &[u8]) -> impl Iterator<Item = (usize, &[u8])> {
+    let at = |start: usize| {
+        let width = match file[start] & 0x7f {
+            b'z' | b'Z' => 1,
+            b'a' | b'A' | b'u' | b't' | b's' => 4,
+            _ => return None,
+        };
+        let bytes = slice(file, start as u64 + 1 + width, little(file, start as u64 + 1, width)?)?;
+        let is_text = bytes.iter().all(|it| !it.is_ascii_control() || it.is_ascii_whitespace());
+        (is_text && str::from_utf8(bytes).is_ok()).then_some((start + 1 + width as usize, bytes))
+    };
+    std::iter::successors(Some((0, &file[..0])), move |(start, bytes)| {
+        (start + bytes.len()..file.len()).find_map(at)
+    })
+}
+
 pub fn strings(file: &[u8]) -> Vec<FoundString> {
     let mut all = Vec::new();
-    for run in RUN.find_iter(file) {
+    let is_bytecode = crate::format(file) == "pyc";
+    let stretches = is_bytecode
+        .then(|| marshalled(file))
+        .into_iter()
+        .flatten()
+        .chain((!is_bytecode).then_some((0, file)));
+    for (start, run) in stretches.flat_map(|(start, bytes)| RUN.find_iter(bytes).map(move |it| (start, it))) {
         let is_wide = run.as_bytes().get(1) == Some(&0);
         let whole = String::from_utf8_lossy(run.as_bytes()).replace('\0', "");
-        let (mut rest, mut at) = (whole.as_str(), run.start());
+        let (mut rest, mut at) = (whole.as_str(), start + run.start());
         while !rest.is_empty() {
             if all.len() == MAX_FILE_STRINGS {
                 return all;

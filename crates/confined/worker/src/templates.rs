@@ -68,9 +68,10 @@ impl<'t> Format<'t> {
 }
 
 pub fn restore(deeds: &mut [Deed]) {
-    let is_literal =
-        |it: &&Deed| it.kind == Kind::String || (it.kind.is_hidden() && it.subject.contains('%'));
+    let is_literal = |it: &&Deed| matches!(it.kind, Kind::String | Kind::StackString | Kind::DecodedString);
     let literals = BTreeSet::from_iter(deeds.iter().filter(is_literal).map(|it| it.subject.clone()));
+    let plain =
+        BTreeSet::from_iter(deeds.iter().filter(|it| it.kind == Kind::String).map(|it| it.subject.clone()));
     let formats = literals
         .iter()
         .filter(|it| it.len() <= MAX_FORMAT_BYTES && it.contains('%'))
@@ -97,7 +98,7 @@ pub fn restore(deeds: &mut [Deed]) {
             (deed.subject, deed.kind) = (template, Kind::BuiltString);
         }
         let texts = deed.arguments.iter_mut().filter_map(|it| it.text.as_mut());
-        for text in texts.filter(|it| !literals.contains(*it) && !secrets.contains(*it)) {
+        for text in texts.filter(|it| !plain.contains(*it) && !secrets.contains(*it)) {
             *text = template(text).unwrap_or_else(|| std::mem::take(text));
         }
     }

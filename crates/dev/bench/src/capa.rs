@@ -72,6 +72,8 @@ pub fn measure() {
     let Ok(rules) = std::env::var("CAPA_RULES") else { return row(["not run: set CAPA_RULES".to_owned()]) };
     let target = fixtures::target_folder();
     let signatures = files(&target.join("floss/lib"), b"IDASGN");
+    // Both know libraries by FLARE's signatures, which capa applies to PE files.
+    let folder = signatures.first().and_then(|it| it.parent()?.to_str()).expect("FLOSS has them");
     let (mut total, mut times) = ([0; 4], [0.0; 2]);
     let print = |label: &str, [count, theirs, ours, both]: [usize; 4], [own, peers]: [f64; 2]| {
         let cells = [count, theirs, ours]
@@ -92,17 +94,11 @@ pub fn measure() {
         let (mut counts, mut seconds) = ([0; 4], [0.0; 2]);
         for file in all.iter().filter(|_| is_chosen(label)) {
             let mut capa = Command::new(target.join("capa/bin/capa"));
-            capa.args(["-q", "-j", "-r", &rules]).args(
-                signatures
-                    .first()
-                    .and_then(|it| it.parent())
-                    .into_iter()
-                    .flat_map(|it| [Path::new("-s"), it]),
-            );
+            capa.args(["-q", "-j", "-r", &rules, "-s", folder]);
             let compare = || {
                 let (peer, own) = (
                     measure::once(capa.arg(file))?,
-                    Reswarm::cold("analyze", file, &["--json", "--rules", &rules])?,
+                    Reswarm::cold("analyze", file, &["--json", "--rules", &rules, "--signatures", folder])?,
                 );
                 let theirs = theirs(&peer.printed)?;
                 Some((ours(&own.printed, &theirs)?, theirs, [own.seconds, peer.seconds]))

@@ -68,6 +68,17 @@ interface Results {
       name: string;
       reason: string;
     } | null);
+    installer: (string | null);
+    build: {
+      compiled: (string | null);
+      version_information: unknown[][];
+      rich_header: ({
+        md5: string;
+        tools: unknown[][];
+      } | null);
+      hardening: (string[] | null);
+      tls_callbacks: string[];
+    };
     signers: {
       subject: string;
       issuer: string;
@@ -88,6 +99,7 @@ interface Results {
       part: string;
       name: string;
       size: number;
+      format: (string | null);
     }[];
     warnings: string[];
     yara?: ({
@@ -179,9 +191,10 @@ interface Results {
       address: string;
       function: string;
       function_name: string;
-      kind: (("constant" | "instruction") | "call" | "string" | "stack_string" | "decoded_string" | "built_string" | "unpacking");
+      kind: (("constant" | "instruction") | "call" | "string" | "stack_string" | "decoded_string" | "built_string" | "unpacking" | "bytes" | "com" | "capability");
       text: string;
       strings?: string[];
+      sources?: string[];
     }[];
     total: number;
     next_cursor: (string | null);
@@ -985,6 +998,17 @@ interface Results {
         name: string;
         reason: string;
       } | null);
+      installer: (string | null);
+      build: {
+        compiled: (string | null);
+        version_information: unknown[][];
+        rich_header: ({
+          md5: string;
+          tools: unknown[][];
+        } | null);
+        hardening: (string[] | null);
+        tls_callbacks: string[];
+      };
       signers: {
         subject: string;
         issuer: string;
@@ -1041,6 +1065,17 @@ interface Results {
         name: string;
         reason: string;
       } | null);
+      installer: (string | null);
+      build: {
+        compiled: (string | null);
+        version_information: unknown[][];
+        rich_header: ({
+          md5: string;
+          tools: unknown[][];
+        } | null);
+        hardening: (string[] | null);
+        tls_callbacks: string[];
+      };
       signers: {
         subject: string;
         issuer: string;
@@ -1056,7 +1091,7 @@ interface Results {
     }[];
     findings: {
       id: string;
-      kind: (("behavior" | "network_ioc" | "host_ioc" | "yara" | "prompt_injection" | "hidden_string" | "notable_string" | "notable_function") | "metadata");
+      kind: (("behavior" | "network_ioc" | "host_ioc" | "yara" | "prompt_injection" | "hidden_string" | "notable_string" | "notable_function") | "metadata" | "capability");
       type?: (string | null);
       claim: string;
       value: string;
@@ -1068,6 +1103,8 @@ interface Results {
       severity: ("info" | "low" | "medium" | "high");
       rule?: (string | null);
       attack: string[];
+      mbc?: string[];
+      recovered?: boolean;
       evidence: {
         call: string;
         quote: string;
@@ -1136,7 +1173,7 @@ interface Results {
       reason: string;
       withdrawn?: ({
         id: string;
-        kind: (("behavior" | "network_ioc" | "host_ioc" | "yara" | "prompt_injection" | "hidden_string" | "notable_string" | "notable_function") | "metadata");
+        kind: (("behavior" | "network_ioc" | "host_ioc" | "yara" | "prompt_injection" | "hidden_string" | "notable_string" | "notable_function") | "metadata" | "capability");
         type?: (string | null);
         claim: string;
         value: string;
@@ -1148,6 +1185,8 @@ interface Results {
         severity: ("info" | "low" | "medium" | "high");
         rule?: (string | null);
         attack: string[];
+        mbc?: string[];
+        recovered?: boolean;
         evidence: {
           call: string;
           quote: string;
@@ -1175,6 +1214,7 @@ interface Results {
       }[];
     };
     yara_sha256?: (string | null);
+    capa_sha256?: (string | null);
     fingerprint?: (string | null);
     source?: (string | null);
   };

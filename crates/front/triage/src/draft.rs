@@ -55,7 +55,7 @@ pub fn yara(engine: &Engine, sample: &Path, report: &Report) -> Result<String> {
         format!("rule r{index} {{ strings: $a = {} ascii wide condition: $a }}\n", literal(text))
     };
     let found = matching(
-        texts.iter().enumerate().map(probe).chain(["rule none { condition: false }".into()]).collect(),
+        texts.iter().enumerate().map(probe).chain(["rule never { condition: false }".into()]).collect(),
     )?;
     let present =
         texts.iter().enumerate().filter(|(index, _)| found.iter().any(|it| it.rule == format!("r{index}")));

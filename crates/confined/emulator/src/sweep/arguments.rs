@@ -45,7 +45,8 @@ impl Machine<'_> {
             let mut argument = Argument::default();
             match parameter.map(|it| (it.name.as_str(), &it.pointee)) {
                 _ if value == SOCKET => argument.label = Some("socket".into()),
-                _ if is_filling => {}
+                _ if is_filling
+                    || (index == 0 && (name.contains("sprintf") || name.contains("snprintf"))) => {}
                 Some((_, Some(Pointee::Text(width)))) => {
                     argument.text = self.plain_text(value, (*width).into())
                 }

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use program::Address;
-use program::activity::{Deed, Kind};
+use program::activity::{Deed, Kind, prints};
 
 use super::plain::Plain;
 use super::strings::SHORTEST;
@@ -36,6 +36,51 @@ fn are_jumbled(all: &[&mut Deed]) -> bool {
     all.len() >= MIN_JUMBLED && 10 * pairs().filter(changes).count() >= 3 * pairs().count()
 }
 
+/// Whether it reads like words, a name or a path. What is printable by chance keeps changing its kind of character.
+fn is_wordlike(text: &str) -> bool {
+    let bytes = text.as_bytes();
+    let jumps = |[a, b]: &&[u8; 2]| {
+        (a.is_ascii_lowercase() && b.is_ascii_uppercase())
+            || (a.is_ascii_alphanumeric()
+                && b.is_ascii_alphanumeric()
+                && a.is_ascii_digit() != b.is_ascii_digit())
+            || !(b.is_ascii_alphanumeric() || b" ./\\:_-%,'!?=&\"\r\n".contains(b))
+    };
+    let (letters, vowels) =
+        (bytes.iter().filter(|it| it.is_ascii_alphabetic()), |it: &&u8| b"aeiouAEIOU".contains(it));
+    let variety = BTreeSet::from_iter(bytes).len();
+    6 * bytes.array_windows().filter(jumps).count() <= bytes.len()
+        && 7 * letters.clone().filter(vowels).count() >= letters.count()
+        && 3 * variety >= bytes.len().min(36)
+}
+
+/// Whether the program's own code has made it from its own data, in order to hide it. The emulator's zeros go through
+/// ciphers too, forced branches cut messages up and join them, and compilers copy short literals from instructions. So a
+/// text that no call is seen to use must be longer, read well, and have little in common with the file's plain text.
+fn is_secret(deed: &Deed, is_passed: bool, plain: &Plain) -> bool {
+    let (text, is_literal) = (deed.subject.as_str(), plain.is_in_instructions(&deed.subject));
+    let is_address = text.contains("://") || text.parse::<std::net::Ipv4Addr>().is_ok();
+    // The emulator's list of modules has these.
+    let is_module = text.starts_with(r"C:\Windows\System32\")
+        && (text.to_lowercase().ends_with(".dll") || text.contains("sample."));
+    let shortest = match (is_passed, is_literal) {
+        (true, false) => 5,
+        (true, true) => 7,
+        (false, false) => 10,
+        (false, true) if is_address || text.contains(['/', '\\']) => LONG,
+        (false, true) => return false,
+    };
+    let most_in_file = if is_address { 74 } else { 34 };
+    text.len() >= shortest
+        && !is_module
+        && text.as_bytes().chunk_by(u8::eq).all(|it| it.len() < 8)
+        && !text.starts_with("0.0.")
+        && (is_literal || is_passed || plain.share_in_file(text) <= most_in_file)
+        && (is_address
+            || is_wordlike(text)
+            || (is_passed && BTreeSet::from_iter(text.bytes()).len() >= SHORTEST))
+}
+
 impl Harvest {
     /// Says whether it is new.
     pub fn add(&mut self, place: (Address, Address), kind: Kind, text: String) -> bool {
@@ -60,6 +105,8 @@ impl Harvest {
     /// Leaves out what the file has in plain, and what is only a stage on the way to a longer string.
     pub fn finish(mut self, subject: &Subject, calls: &[Deed]) -> Vec<Deed> {
         let passed = BTreeSet::from_iter(calls.iter().flat_map(Deed::strings));
+        let is_for_reading = |it: &&Deed| prints(&it.subject).is_some() || it.subject.contains("strftime");
+        let used = BTreeSet::from_iter(calls.iter().filter(|it| !is_for_reading(it)).flat_map(Deed::strings));
         self.trim(&passed);
         let mut all = Vec::from_iter(self.0.into_values());
         let plain = Plain::new(subject, &all);
@@ -78,6 +125,18 @@ impl Harvest {
             } else if deed.kind == Kind::DecodedString && plain.is_in_instructions(&deed.subject) {
                 // Compilers copy short text from the instructions, to the heap as well.
                 deed.kind = if is_passed { Kind::StackString } else { Kind::BuiltString };
+            }
+            // A program that finds functions by itself compares their names in its own code.
+            let is_function = || {
+                subject.shapes.named(&deed.subject).is_declared
+                    || deed.subject.to_lowercase().ends_with(".dll")
+            };
+            if !is_secret(
+                deed,
+                used.contains(deed.subject.as_str()) || (is_wordlike(&deed.subject) && is_function()),
+                &plain,
+            ) {
+                deed.kind = Kind::BuiltString;
             }
         }
         let mut doubtful = BTreeMap::<_, Vec<_>>::new();

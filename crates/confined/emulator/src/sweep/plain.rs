@@ -7,6 +7,8 @@ use super::strings::SHORTEST;
 use crate::Subject;
 
 const MAX_PLACES: usize = 500;
+/// Seldom in a file by chance.
+const LONG_RUN: usize = 6;
 const MAX_PIECES: usize = 4;
 const MAX_CODE_BYTES: usize = 16 << 20;
 
@@ -16,6 +18,8 @@ pub struct Plain<'a> {
     /// The file's strings, by each run of bytes in them, in lower case.
     strings: FxHashMap<Run, Vec<(&'a [u8], usize)>>,
     in_code: FxHashSet<Run>,
+    /// Longer runs, from anywhere in the file.
+    in_file: FxHashSet<[u8; LONG_RUN]>,
 }
 
 fn runs(bytes: &[u8]) -> impl Iterator<Item = Run> {
@@ -41,7 +45,26 @@ impl<'a> Plain<'a> {
         let code = chunks.filter_map(|it| subject.memory.slice(it.start, it.size())).flat_map(runs);
         let is_wanted =
             |run: &Run| run.iter().all(|it| (b' '..=b'~').contains(it)) && wanted.contains(&lower(*run));
-        Self { strings, in_code: code.take(MAX_CODE_BYTES).filter(is_wanted).collect() }
+        let long = FxHashSet::<&[u8; LONG_RUN]>::from_iter(
+            texts.iter().flat_map(|it| it.subject.as_bytes().array_windows()),
+        );
+        let data =
+            image.segments.iter().map(|it| subject.memory.rest(it.span.start)).filter(|_| !long.is_empty());
+        let wide =
+            subject.facts.strings.iter().filter(|it| it.encoding.is_wide()).map(|it| it.text.as_bytes());
+        let printable = data.chain(wide).flat_map(|it| it.split(|byte| !byte.is_ascii() || *byte == 0));
+        let in_file =
+            printable.flat_map(<[u8]>::array_windows).filter(|it| long.contains(it)).copied().collect();
+        Self { strings, in_code: code.take(MAX_CODE_BYTES).filter(is_wanted).collect(), in_file }
+    }
+
+    /// How many in a hundred of its letters are in longer runs that the file has.
+    pub fn share_in_file(&self, text: &str) -> usize {
+        let mut is_covered = vec![false; text.len()];
+        for (at, _) in text.as_bytes().array_windows().enumerate().filter(|it| self.in_file.contains(it.1)) {
+            is_covered[at..at + LONG_RUN].fill(true);
+        }
+        100 * is_covered.iter().filter(|it| **it).count() / text.len().max(1)
     }
 
     fn places(&self, text: &[u8]) -> impl Iterator<Item = (&'a [u8], usize)> {

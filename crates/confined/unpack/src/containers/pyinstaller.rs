@@ -13,7 +13,8 @@ const COOKIE: &[u8] = b"MEI\x0c\x0b\x0a\x0b\x0e";
 const COOKIE_BYTES: u64 = 88;
 const ENTRY_BYTES: u64 = 18;
 const STANDARD_MODULES: &str = include_str!("../../data/python_modules.txt");
-const LEFT_OUT: &str = "what has the name of one of Python's or PyInstaller's own modules is not listed";
+const LEFT_OUT: &str = "it is a Python program, whose bytecode is only searched for indicators, but for modules that have \
+    the names of Python's or PyInstaller's own";
 
 fn big(bytes: &[u8], offset: u64) -> Option<u64> {
     number(bytes, offset, 4, Endian::Big)

@@ -22,7 +22,7 @@ pub fn tools() -> Vec<Tool> {
     )]
 }
 
-#[derive(Clone, Copy, Deserialize, JsonSchema)]
+#[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum Wanted {
     Call,
@@ -31,8 +31,7 @@ enum Wanted {
     Constant,
     Instruction,
     All,
-    /// For reports, whose rules come with their context.
-    #[schemars(skip)]
+    // For reports, whose rules come with their context.
     Capability,
 }
 
@@ -43,6 +42,7 @@ struct Input {
     /// Only this function, by its name or an address.
     function: Option<String>,
     /// hidden is stack strings, decoded strings and built ones. The default is everything but constants.
+    #[schemars(with = "Option<String>", extend("enum" = ["call", "string", "hidden", "constant", "instruction", "all"]))]
     kind: Option<Wanted>,
 }
 

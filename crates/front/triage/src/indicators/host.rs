@@ -63,7 +63,10 @@ fn is_path(text: &str) -> bool {
         || SOURCE_ENDINGS.split(' ').any(|it| lower.ends_with(it))
         || BUILD_PARTS.iter().any(|it| text.contains(it))
         || FOLDERS.split(' ').any(|it| it == lower.trim_end_matches(['/', '\\']))
-        || (lower.starts_with("%windir%\\system32\\") && lower.ends_with(".dll"));
+        || (lower.contains(r"\system32\") && lower.ends_with(".dll"))
+        // A part of it is one that the emulator did not know.
+        || ["//", "(null)", "/.."].iter().any(|it| text.contains(it))
+        || text.ends_with("/.");
     (is_unix || is_windows) && !is_ordinary && !text.contains(['\n', '\t'])
 }
 

@@ -114,7 +114,9 @@ fn recognise(text: &str, role: Option<Type>, is_hidden: bool) -> Vec<(Type, &str
         None => found.extend(host::whole(text.trim())),
     }
     found.extend(host::inside(text, found.iter().any(|it| it.0 == Type::Command)));
-    found.retain(|it| it.1.len() >= 2);
+    let has_own_text =
+        |text: &str| text.replace("%SELF%", "").replace("$SELF", "").contains(char::is_alphanumeric);
+    found.retain(|it| it.1.len() >= 2 && has_own_text(it.1));
     found
 }
 
@@ -144,7 +146,10 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let (activity, mut uses) = (view.program().activity()?, BTreeMap::<_, Vec<&Deed>>::new());
     let (printed, mut mentioned) = (Printed::of(&activity), BTreeSet::new());
     for deed in &activity.deeds {
-        for found in in_deed(deed) {
+        // What lies in a buffer for a while may be only half of a path.
+        for found in
+            in_deed(deed).into_iter().filter(|it| deed.kind != Kind::BuiltString || it.0 != Type::Path)
+        {
             let mut texts = deed.strings().filter(|it| it.contains(found.1));
             if !is_concealed(deed) && texts.all(|it| is_mention(found, it, printed.has(deed, it))) {
                 mentioned.insert(found);
@@ -159,12 +164,21 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
         let found = recognise(&string.text, None, false).into_iter();
         found.filter(|it| !is_mention(*it, &string.text, false)).map(move |it| (it, string.address))
     });
+    let is_described =
+        |value: &str| item.makeup.build.version_information.iter().any(|it| it.1.contains(value));
     let is_new = |it: &(Type, &str)| {
-        !matches!(it.0, Type::Path | Type::Email) && !uses.contains_key(it) && !mentioned.contains(it)
+        // Any number of 160 bits looks like one of Ethereum's wallets.
+        !it.1.starts_with("0x")
+            && !is_described(it.1)
+            && !matches!(it.0, Type::Path | Type::Email)
+            && !uses.contains_key(it)
+            && !mentioned.contains(it)
     };
     let unused =
         BTreeMap::from_iter(unused.filter(|(it, address)| is_new(it) && !is_a_librarys(view, *address)));
     let mut all = Vec::from_iter(uses.into_iter().chain(unused.keys().map(|it| (*it, Vec::new()))));
+    let paths = BTreeSet::from_iter(all.iter().filter(|it| it.0.0 == Type::Path).map(|it| it.0.1));
+    all.retain(|((_, value), _)| value.strip_suffix(['/', '\\']).is_none_or(|it| !paths.contains(it)));
     // A file chooses its own version, so that cannot excuse an address that it hides or connects to.
     all.retain(|((_, value), deeds)| {
         !view.image().versions.iter().any(|it| it == value)

@@ -16,9 +16,10 @@ const REFERENCES: &str = "w3.org schemas.microsoft.com schemas.xmlsoap.org schem
     schemas.android.com java.sun.com xmlns.jcp.org xml.org xmlpull.org relaxng.org json-schema.org unicode.org \
     gnu.org apache.org opensource.org translationproject.org digicert.com verisign.com symcb.com symcd.com sectigo.com \
     usertrust.com comodoca.com globalsign.com thawte.com entrust.net command.com golang.org go.dev rust-lang.org docs.rs crates.io \
-    dkuug.dk debian.org llvm.org sourceware.org python.org ietf.org iana.org creativecommons.org aka.ms go.microsoft.com nsis.sf.net";
-const CERTIFICATE_PARTS: [&str; 8] =
-    ["://crl", "://ocsp", "://cacerts.", ".crl", ".crt", "/pki/", "/pkiops/", "/cps"];
+    dkuug.dk www.debian.org llvm.org sourceware.org docs.python.org wikipedia.org mitre.org ietf.org iana.org creativecommons.org go.microsoft.com nsis.sf.net arpa";
+/// Those of a certificate's issuer, and of where bugs are reported.
+const REFERENCE_PARTS: [&str; 10] =
+    ["://crl", "://ocsp", "://cacerts.", ".crl", ".crt", "/pki/", "/pkiops/", "/cps", "://bugs.", "/issues"];
 
 fn has(list: &str, word: &str) -> bool {
     list.split(' ').any(|it| it == word)
@@ -46,7 +47,7 @@ fn host(text: &str, is_sure: bool, is_likely: bool) -> Option<(Type, &str)> {
             && octets[3] != 0
             && octets.iter().any(|it| *it >= 32)
             && !(octets[0] < 20 && octets[1..3] == [0, 0] && octets[0] != 10);
-        let is_remote = (1..224).contains(&octets[0]) && !address.is_loopback();
+        let is_remote = (1..224).contains(&octets[0]) && !address.is_loopback() && octets[1..] != [0; 3];
         return (is_remote && (is_sure || is_likely || has_port || is_unlike_version))
             .then_some((Type::Ip, name));
     }
@@ -72,7 +73,10 @@ fn host(text: &str, is_sure: bool, is_likely: bool) -> Option<(Type, &str)> {
         _ if lower != name || rest.len() < 3 => false,
         // Go and Java name things as `package.test` and `runtime.io`.
         _ if has(ENDINGS, ending) => {
-            is_likely || has_port || rest.contains('.') || !has("io test top example invalid site", ending)
+            is_likely
+                || has_port
+                || rest.contains('.')
+                || !has("io test top example invalid site ir br jp kr ua cf ga gq pw", ending)
         }
         _ => {
             (is_likely || has_port || lower.starts_with("www."))
@@ -91,8 +95,8 @@ fn url(word: &str) -> Option<[(Type, &str); 2]> {
         .max_by_key(|it| it.len())?;
     let whole = &word[before.len() - scheme.len()..];
     let authority = rest.split(['/', '?', '#']).next()?;
-    let is_certificates = CERTIFICATE_PARTS.iter().any(|it| whole.to_ascii_lowercase().contains(it));
-    Some([(Type::Url, whole), host(authority.rsplit('@').next()?, true, true)?]).filter(|_| !is_certificates)
+    let is_cited = REFERENCE_PARTS.iter().any(|it| whole.to_ascii_lowercase().contains(it));
+    Some([(Type::Url, whole), host(authority.rsplit('@').next()?, true, true)?]).filter(|_| !is_cited)
 }
 
 pub fn is_in_url(host: &str, text: &str) -> bool {
