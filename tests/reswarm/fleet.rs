@@ -106,7 +106,7 @@ fn each_sample_gets_the_local_report_though_a_worker_and_the_server_die() {
 
     let [local, fleet] = ["local", "fleet"].map(|it| contents(&site.home.path(it)));
     assert_eq!(Vec::from_iter(fleet.keys()), Vec::from_iter(local.keys()), "{}", submitter.said());
-    assert_eq!(local.len(), 19 * 4 + 1);
+    assert_eq!(local.len(), 20 * 4 + 1);
     // STIX has the time in it.
     for (name, bytes) in local.iter().filter(|it| !it.0.ends_with("report.stix.json")) {
         assert_eq!(text(&fleet[name]), text(bytes), "{}", name.display());

@@ -17,7 +17,11 @@ const MIN_JUMBLED: usize = 12;
 
 /// Each string, with the first place that made it.
 #[derive(Default)]
-pub struct Harvest(BTreeMap<String, Deed>);
+pub struct Harvest {
+    found: BTreeMap<String, Deed>,
+    /// Those that were first seen anywhere but on the stack.
+    elsewhere: BTreeSet<String>,
+}
 
 /// A number that the program has formatted itself is no secret. An address is.
 fn is_figure(text: &str) -> bool {
@@ -83,22 +87,23 @@ fn is_secret(deed: &Deed, is_passed: bool, plain: &Plain) -> bool {
 
 impl Harvest {
     /// Says whether it is new.
-    pub fn add(&mut self, place: (Address, Address), kind: Kind, text: String) -> bool {
-        let is_new = self.0.len() < MAX_STRINGS && !self.0.contains_key(&text);
-        is_new.then(|| self.0.insert(text.clone(), Deed::new(place, kind, text))).is_some()
+    pub fn add(&mut self, place: (Address, Address), kind: Kind, text: String, is_on_stack: bool) -> bool {
+        let is_new = self.found.len() < MAX_STRINGS && !self.found.contains_key(&text);
+        self.elsewhere.extend((is_new && !is_on_stack).then(|| text.clone()));
+        is_new.then(|| self.found.insert(text.clone(), Deed::new(place, kind, text))).is_some()
     }
 
     /// What was in a buffer before may lie in front of a string. The string that is passed on is the real one.
     fn trim(&mut self, passed: &BTreeSet<&str>) {
         for real in passed.iter().filter(|it| it.len() >= 2 * SHORTEST).take(MAX_COMPARED) {
             let longer =
-                self.0.values().find(|it| it.kind != Kind::BuiltString && it.subject.ends_with(real));
-            let Some(found) = self.0.get(*real).or(longer).cloned() else { continue };
-            self.0.retain(|text, deed| {
+                self.found.values().find(|it| it.kind != Kind::BuiltString && it.subject.ends_with(real));
+            let Some(found) = self.found.get(*real).or(longer).cloned() else { continue };
+            self.found.retain(|text, deed| {
                 let is_rival = text.ends_with(real) || real.ends_with(text.as_str());
                 !is_rival || deed.address != found.address || passed.contains(text.as_str())
             });
-            self.0.insert((*real).into(), Deed { subject: (*real).into(), ..found });
+            self.found.insert((*real).into(), Deed { subject: (*real).into(), ..found });
         }
     }
 
@@ -108,7 +113,7 @@ impl Harvest {
         let is_for_reading = |it: &&Deed| prints(&it.subject).is_some() || it.subject.contains("strftime");
         let used = BTreeSet::from_iter(calls.iter().filter(|it| !is_for_reading(it)).flat_map(Deed::strings));
         self.trim(&passed);
-        let mut all = Vec::from_iter(self.0.into_values());
+        let mut all = Vec::from_iter(self.found.into_values());
         let plain = Plain::new(subject, &all);
         all.retain(|it| !plain.contains(&it.subject) && !is_figure(&it.subject));
         let is_stage = |it: &Deed, next: &Deed| {
@@ -124,7 +129,8 @@ impl Harvest {
                 deed.kind = Kind::BuiltString;
             } else if deed.kind == Kind::DecodedString && plain.is_in_instructions(&deed.subject) {
                 // Compilers copy short text from the instructions, to the heap as well.
-                deed.kind = if is_passed { Kind::StackString } else { Kind::BuiltString };
+                let is_stacked = is_passed && !self.elsewhere.contains(&deed.subject);
+                deed.kind = if is_stacked { Kind::StackString } else { Kind::BuiltString };
             }
             // A program that finds functions by itself compares their names in its own code.
             let is_function = || {

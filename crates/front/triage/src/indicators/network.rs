@@ -14,7 +14,7 @@ const FILE_ENDINGS: &str =
 /// Hosts that only name a standard, a licence, a runtime's home or a certificate's issuer.
 const REFERENCES: &str = "w3.org schemas.microsoft.com schemas.xmlsoap.org schemas.openxmlformats.org purl.org ns.adobe.com \
     schemas.android.com java.sun.com xmlns.jcp.org xml.org xmlpull.org relaxng.org json-schema.org unicode.org \
-    gnu.org apache.org opensource.org translationproject.org digicert.com verisign.com symcb.com symcd.com sectigo.com \
+    gnu.org fsf.org apache.org opensource.org translationproject.org digicert.com verisign.com symcb.com symcd.com sectigo.com \
     usertrust.com comodoca.com globalsign.com thawte.com entrust.net command.com golang.org go.dev rust-lang.org docs.rs crates.io \
     dkuug.dk www.debian.org llvm.org sourceware.org docs.python.org wikipedia.org mitre.org ietf.org iana.org creativecommons.org go.microsoft.com nsis.sf.net arpa";
 /// Those of a certificate's issuer, and of where bugs are reported.

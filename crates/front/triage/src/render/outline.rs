@@ -214,9 +214,33 @@ impl Writer<'_> {
         let is_signal = |it: &&Finding| {
             [FindingKind::Metadata, FindingKind::Yara, FindingKind::PromptInjection].contains(&it.kind)
         };
+        // A rule has one row for each file, with all its places.
+        let all = Vec::from_iter(report.of_kind(FindingKind::Behavior));
+        let is_alike = |a: &&Finding, b: &&Finding| {
+            a.rule.is_some() && (&a.rule, &a.artifact, a.confidence) == (&b.rule, &b.artifact, b.confidence)
+        };
+        let together = |group: &[&Finding]| {
+            let listed = |cell: &dyn Fn(&Finding) -> Cell| {
+                let mut texts = Vec::from_iter(group.iter().map(|it| cell(it).text()));
+                texts.dedup();
+                texts.join(", ")
+            };
+            let evidence = Finding {
+                evidence: group.iter().flat_map(|it| it.evidence.clone()).collect(),
+                ..Finding::default()
+            };
+            let (first, places) = (group[0], Cell::Code(listed(&|it| self.place(it))));
+            vec![
+                Cell::Prose(listed(&id)),
+                Cell::Severity(first.severity),
+                self.claim(first),
+                places,
+                self.evidence(&evidence),
+            ]
+        };
         let behaviour = Part {
             flow: flow(report, |it| self.show(it)),
-            ..part("Behaviour", columns, report.of_kind(FindingKind::Behavior).map(graded))
+            ..part("Behaviour", columns, all.chunk_by(is_alike).map(together))
         };
         let listed = |title, kind| {
             part(

@@ -76,13 +76,13 @@ impl Sweeper<'_, '_> {
                     None if has_looped || !self.machine.stack.contains(span.start) => Kind::DecodedString,
                     None => Kind::StackString,
                 };
-                found.push((kind, text));
+                found.push((kind, text, self.machine.stack.contains(span.start)));
             }
         }
         // A string may have been decoded and then copied.
         found.sort_by_key(|it| it.0);
-        for (kind, text) in found {
-            if self.harvest.add(place, kind, text) && kind != Kind::BuiltString {
+        for (kind, text, is_on_stack) in found {
+            if self.harvest.add(place, kind, text, is_on_stack) && kind != Kind::BuiltString {
                 self.feed();
             }
         }
