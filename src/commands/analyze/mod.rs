@@ -145,12 +145,14 @@ pub fn examine(
     open: impl FnOnce() -> Result<Arc<Program>>,
     has_arch: bool,
 ) -> Result<(Report, Option<Arc<Program>>)> {
+    // Whatever keeps a package from opening, it is still an archive.
+    let engine = analyzer.engine();
+    let is_zip = || engine.file(path).and_then(|it| engine.makeup(&it)).is_ok_and(|it| it.format == "zip");
     let program = match open() {
-        Err(error) if error.code == ErrorCode::UnsupportedFile && !has_arch => None,
+        Err(error) if !has_arch && (error.code == ErrorCode::UnsupportedFile || is_zip()) => None,
         opened => Some(opened?),
     };
-    let mut file =
-        program.as_ref().map_or_else(|| analyzer.engine().file(path), |it| Ok(engine::File::of(it)))?;
+    let mut file = program.as_ref().map_or_else(|| engine.file(path), |it| Ok(engine::File::of(it)))?;
     file.name = name.unwrap_or(file.name);
     Ok((analyzer.analyze(file, program.clone())?, program))
 }
