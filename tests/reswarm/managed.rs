@@ -344,3 +344,18 @@ fn class_libraries_and_real_apps_come_out_clean() {
         );
     }
 }
+
+#[test]
+fn an_assembly_has_no_more_rows_than_its_file_has_room_for() {
+    let home = Home::new();
+    let mut bytes = fs::read(managed::dotnet(&home.path("dotnet"))).unwrap();
+    let find = |bytes: &[u8], mark: &[u8]| bytes.windows(mark.len()).position(|it| it == mark).unwrap();
+    let stream = find(&bytes, b"#~\0") - 8;
+    let tables = find(&bytes, b"BSJB") + u32::from_le_bytes(*bytes[stream..].first_chunk().unwrap()) as usize;
+    // The third count is that of the classes.
+    for (place, value) in [(tables + 32, 0xff_ffff_u32), (find(&bytes, b".reloc\0") + 12, 0x1000_0000)] {
+        bytes[place..][..4].copy_from_slice(&value.to_le_bytes());
+    }
+    let classes = home.open(home.write("wide.exe", &bytes)).call("list_classes", json!({ "limit": 1 }));
+    assert!(classes["total"].as_u64().unwrap() < bytes.len() as u64 / 10, "{classes}");
+}

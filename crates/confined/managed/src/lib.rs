@@ -61,8 +61,8 @@ pub struct Program<'a> {
     unread: Option<String>,
     warnings: Vec<Warning>,
     native_arch: Option<Arch>,
-    /// Where .NET's header is, and how many of the resources are Windows' own.
-    assembly_header: (u64, usize),
+    /// Where .NET's header is, how many of the resources are Windows' own, and the file's size.
+    assembly_header: (u64, usize, usize),
     natives: OnceCell<Vec<Declaration>>,
     entries: OnceCell<FxHashMap<Address, MethodId>>,
 }
@@ -98,7 +98,7 @@ impl<'a> Program<'a> {
             unread,
             warnings,
             native_arch: None,
-            assembly_header: (0, 0),
+            assembly_header: (0, 0, 0),
             natives,
             entries,
         }
@@ -186,7 +186,7 @@ impl<'a> Program<'a> {
         let (native_arch, count, space) =
             (native.arch, native.resources.len(), Space::whole(native.base, mapped));
         let mut program = Self::new(Image { arch: Arch::Cil, ..native }, space);
-        (program.native_arch, program.assembly_header) = (Some(native_arch), (header, count));
+        (program.native_arch, program.assembly_header) = (Some(native_arch), (header, count, file.len()));
         program.read_assembly().ok_or_else(|| {
             unsupported("the assembly's metadata is damaged")
                 .hint(format!("`--arch {native_arch}` opens it as a native program"))
@@ -204,8 +204,9 @@ impl<'a> Program<'a> {
 
     /// From the image as it is now.
     fn read_assembly(&mut self) -> Option<()> {
-        let (mut module, (header, count), image) = (Module::default(), self.assembly_header, &mut self.image);
-        let mut assembly = dotnet::read(&mut module, self.space.rest(image.base), image.base, header)?;
+        let (mut module, (header, count, size), image) =
+            (Module::default(), self.assembly_header, &mut self.image);
+        let mut assembly = dotnet::read(&mut module, self.space.rest(image.base), image.base, header, size)?;
         link::link(&mut module);
         for resource in
             assembly.resources.iter().filter(|it| it.kind == "text" && it.span.size() <= 1 << 20).take(64)

@@ -72,7 +72,7 @@ pub fn measure() {
     let Ok(rules) = std::env::var("CAPA_RULES") else { return row(["not run: set CAPA_RULES".to_owned()]) };
     let target = fixtures::target_folder();
     let signatures = files(&target.join("floss/lib"), b"IDASGN");
-    // Both know libraries by FLARE's signatures, which capa applies to PE files.
+    // capa's own release has FLARE's signatures, and its wheel does not.
     let folder = signatures.first().and_then(|it| it.parent()?.to_str()).expect("FLOSS has them");
     let (mut total, mut times) = ([0; 4], [0.0; 2]);
     let print = |label: &str, [count, theirs, ours, both]: [usize; 4], [own, peers]: [f64; 2]| {
@@ -98,7 +98,7 @@ pub fn measure() {
             let compare = || {
                 let (peer, own) = (
                     measure::once(capa.arg(file))?,
-                    Reswarm::cold("analyze", file, &["--json", "--rules", &rules, "--signatures", folder])?,
+                    Reswarm::cold("analyze", file, &["--json", "--rules", &rules])?,
                 );
                 let theirs = theirs(&peer.printed)?;
                 Some((ours(&own.printed, &theirs)?, theirs, [own.seconds, peer.seconds]))

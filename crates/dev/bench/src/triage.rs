@@ -155,7 +155,9 @@ pub fn unseen() {
     let mut go = files(Path::new(tools.trim()), b"\x7fELF");
     go.retain(|it| it.metadata().is_ok_and(|it| it.len() < 6 << 20));
     let mut alone = files(&target.join("debian/static"), b"\x7fELF");
-    alone.retain(|it| it.to_string_lossy().ends_with("static") || it.ends_with("sash"));
+    let is_static =
+        |file: &PathBuf| !fixtures::run(Command::new("readelf").arg("-lW").arg(file)).contains("DYNAMIC");
+    alone.retain(is_static);
     let mut all = vec![
         ("PE", wheels("win_amd64", b"MZ")),
         (
@@ -173,11 +175,17 @@ pub fn unseen() {
     all.push((
         "ELF, helpers of the system",
         some(
-            ["/usr/libexec", "/usr/lib/apt", "/usr/lib/systemd"]
-                .iter()
-                .flat_map(|it| files(Path::new(it), b"\x7fELF"))
-                .filter(|it| it.metadata().is_ok_and(|it| it.len() < 2 << 20))
-                .collect(),
+            [
+                "/usr/lib/git-core",
+                "/usr/lib/openssh",
+                "/usr/lib/udev",
+                "/usr/lib/llvm-19/bin",
+                "/usr/lib/jvm",
+            ]
+            .iter()
+            .flat_map(|it| files(Path::new(it), b"\x7fELF"))
+            .filter(|it| it.metadata().is_ok_and(|it| it.len() < 2 << 20))
+            .collect(),
             others,
         ),
     ));

@@ -69,7 +69,8 @@ fn is_secret(deed: &Deed, is_passed: bool, plain: &Plain) -> bool {
         && (text.to_lowercase().ends_with(".dll") || text.contains("sample."));
     let shortest = match (is_passed, is_literal) {
         (true, false) => 5,
-        (true, true) => 7,
+        (true, true) if text.contains('.') => 7,
+        (true, true) => 9,
         (false, false) => 10,
         (false, true) if is_address || text.contains(['/', '\\']) => LONG,
         (false, true) => return false,
@@ -77,6 +78,7 @@ fn is_secret(deed: &Deed, is_passed: bool, plain: &Plain) -> bool {
     let most_in_file = if is_address { 74 } else { 34 };
     text.len() >= shortest
         && !is_module
+        && !(deed.kind == Kind::StackString && plain.has_vector_of(text))
         && text.as_bytes().chunk_by(u8::eq).all(|it| it.len() < 8)
         && !text.starts_with("0.0.")
         && (is_literal || is_passed || plain.share_in_file(text) <= most_in_file)

@@ -9,6 +9,7 @@ use crate::Subject;
 const MAX_PLACES: usize = 500;
 /// Seldom in a file by chance.
 const LONG_RUN: usize = 6;
+const VECTOR_BYTES: usize = 16;
 const MAX_PIECES: usize = 4;
 const MAX_CODE_BYTES: usize = 16 << 20;
 
@@ -56,6 +57,12 @@ impl<'a> Plain<'a> {
         let in_file =
             printable.flat_map(<[u8]>::array_windows).filter(|it| long.contains(it)).copied().collect();
         Self { strings, in_code: code.take(MAX_CODE_BYTES).filter(is_wanted).collect(), in_file }
+    }
+
+    /// Whether the file has as much of it in one piece as a compiler copies from its constants with one instruction.
+    pub fn has_vector_of(&self, text: &str) -> bool {
+        let has = |piece: &[u8; VECTOR_BYTES]| piece.array_windows().all(|it| self.in_file.contains(it));
+        text.as_bytes().array_windows().any(has)
     }
 
     /// How many in a hundred of its letters are in longer runs that the file has.

@@ -70,12 +70,24 @@ pub fn map(file: &[u8]) -> Option<Vec<u8>> {
     Some(image)
 }
 
-pub fn read(module: &mut Module, image: &[u8], base: Address, header: u64) -> Option<Assembly> {
+pub fn read(
+    module: &mut Module,
+    image: &[u8],
+    base: Address,
+    header: u64,
+    file_size: usize,
+) -> Option<Assembly> {
     let mut header = Reader::at(image, header + 8);
     let (root, flags, entry, resources) =
         (header.u32()?, header.skip(4)?.u32()?, header.u32()?, header.u32()?);
-    let (metadata, mut assembly) = (Metadata::read(image, base, root as usize)?, Assembly::default());
-    let mut types = Types { metadata: &metadata, module, assembly: &mut assembly, room: 4 * image.len() };
+    let (metadata, mut assembly) =
+        (Metadata::read(image, base, root as usize, file_size)?, Assembly::default());
+    let mut types = Types {
+        metadata: &metadata,
+        module,
+        assembly: &mut assembly,
+        room: 4 * image.len().min(2 * file_size),
+    };
     types.declare();
     types.classes();
     types.mentions();

@@ -191,7 +191,7 @@ impl<'m> Row<'m> {
 }
 
 impl<'a> Metadata<'a> {
-    pub fn read(image: &'a [u8], base: Address, root: usize) -> Option<Self> {
+    pub fn read(image: &'a [u8], base: Address, root: usize, file_size: usize) -> Option<Self> {
         let mut from = Reader::at(image, root);
         from.take(12).filter(|it| it.starts_with(b"BSJB"))?;
         let size = from.u32()?;
@@ -210,7 +210,9 @@ impl<'a> Metadata<'a> {
             false => streams.iter().rfind(|it| it.0 == name),
         };
         let range = |name| find(name).map_or(0..0, |it| it.1.clone());
-        let tables = Reader::at(image, range(if is_editable { b"#-" } else { b"#~" }).start);
+        // The room between sections is all zeros, and a small file can have a gigabyte of that.
+        let start = range(if is_editable { b"#-" } else { b"#~" }).start;
+        let tables = Reader::at(&image[..image.len().min(start + file_size)], start);
         let tables = Self::tables(tables, is_editable && find(b"#JTD").is_some())?;
         let (strings, blobs, user_strings) = (&image[range(b"#Strings")], range(b"#Blob"), range(b"#US"));
         Some(Self { image, base, version, user_strings, strings, blobs, tables })

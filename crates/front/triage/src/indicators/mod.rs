@@ -23,6 +23,8 @@ const MAX_USES: usize = 2;
 const MAX_TEXT_BYTES: usize = 4096;
 const PROSE_WORDS: usize = 24;
 const SENTENCE_WORDS: usize = 3;
+/// Mutexes that every program has which is built with Rust, or with Microsoft's library WIL.
+const RUNTIMES: [&str; 2] = [r"Local\RustBacktraceMutex", r"Local\SM0:"];
 const MAX_REFERENCES: usize = 16;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -116,7 +118,13 @@ fn recognise(text: &str, role: Option<Type>, is_hidden: bool) -> Vec<(Type, &str
     found.extend(host::inside(text, found.iter().any(|it| it.0 == Type::Command)));
     let has_own_text =
         |text: &str| text.replace("%SELF%", "").replace("$SELF", "").contains(char::is_alphanumeric);
-    found.retain(|it| it.1.len() >= 2 && has_own_text(it.1));
+    found.retain(|it| {
+        it.1.len() >= 2 && has_own_text(it.1) && !RUNTIMES.iter().any(|name| it.1.starts_with(name))
+    });
+    // The emulator did not know what follows.
+    found.retain(|it| {
+        it.0 != Type::Command || !it.1.ends_with('/') || it.1.contains("://") || it.1.contains(" -")
+    });
     found
 }
 
@@ -146,10 +154,11 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let (activity, mut uses) = (view.program().activity()?, BTreeMap::<_, Vec<&Deed>>::new());
     let (printed, mut mentioned) = (Printed::of(&activity), BTreeSet::new());
     for deed in &activity.deeds {
-        // What lies in a buffer for a while may be only half of a path.
-        for found in
-            in_deed(deed).into_iter().filter(|it| deed.kind != Kind::BuiltString || it.0 != Type::Path)
-        {
+        // What lies in a buffer for a while may be only half made.
+        let is_whole = |it: &(Type, &str)| {
+            deed.kind != Kind::BuiltString || network::has_public_host(deed.subject.trim(), it.1)
+        };
+        for found in in_deed(deed).into_iter().filter(is_whole) {
             let mut texts = deed.strings().filter(|it| it.contains(found.1));
             if !is_concealed(deed) && texts.all(|it| is_mention(found, it, printed.has(deed, it))) {
                 mentioned.insert(found);
@@ -179,6 +188,13 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let mut all = Vec::from_iter(uses.into_iter().chain(unused.keys().map(|it| (*it, Vec::new()))));
     let paths = BTreeSet::from_iter(all.iter().filter(|it| it.0.0 == Type::Path).map(|it| it.0.1));
     all.retain(|((_, value), _)| value.strip_suffix(['/', '\\']).is_none_or(|it| !paths.contains(it)));
+    // A compiler keeps the first 16 or 32 letters of a literal by themselves, to copy them at once.
+    let values = BTreeSet::from_iter(all.iter().map(|it| it.0));
+    all.retain(|(it, deeds)| {
+        let is_start =
+            || values.range(it..).nth(1).is_some_and(|next| next.0 == it.0 && next.1.starts_with(it.1));
+        !(it.1.len().is_multiple_of(16) && deeds.iter().all(|it| it.kind == Kind::String) && is_start())
+    });
     // A file chooses its own version, so that cannot excuse an address that it hides or connects to.
     all.retain(|((_, value), deeds)| {
         !view.image().versions.iter().any(|it| it == value)

@@ -17,6 +17,9 @@ const REFERENCES: &str = "w3.org schemas.microsoft.com schemas.xmlsoap.org schem
     gnu.org fsf.org apache.org opensource.org translationproject.org digicert.com verisign.com symcb.com symcd.com sectigo.com \
     usertrust.com comodoca.com globalsign.com thawte.com entrust.net command.com golang.org go.dev rust-lang.org docs.rs crates.io \
     dkuug.dk www.debian.org llvm.org sourceware.org docs.python.org wikipedia.org mitre.org ietf.org iana.org creativecommons.org go.microsoft.com nsis.sf.net arpa";
+/// Everyone's files and messages are on these, so that only a whole URL says anything.
+const SHARED: &str = "github.com raw.githubusercontent.com gist.githubusercontent.com gitlab.com bitbucket.org pastebin.com \
+    discord.com cdn.discordapp.com api.telegram.org t.me drive.google.com docs.google.com dropbox.com onedrive.live.com";
 /// Those of a certificate's issuer, and of where bugs are reported.
 const REFERENCE_PARTS: [&str; 10] =
     ["://crl", "://ocsp", "://cacerts.", ".crl", ".crt", "/pki/", "/pkiops/", "/cps", "://bugs.", "/issues"];
@@ -99,6 +102,16 @@ fn url(word: &str) -> Option<[(Type, &str); 2]> {
     Some([(Type::Url, whole), host(authority.rsplit('@').next()?, true, true)?]).filter(|_| !is_cited)
 }
 
+/// Whether the text is one URL with a path, whose host has an ending that exists, and `part` is that URL or its host.
+pub fn has_public_host(text: &str, part: &str) -> bool {
+    let is_public = |(ty, host): (Type, &str)| {
+        ty == Type::Ip || psl::suffix(host.as_bytes()).is_some_and(|it| it.is_known())
+    };
+    url(text).is_some_and(|[whole, host]| {
+        [whole.1, host.1].contains(&part) && is_public(host) && text.matches('/').count() > 2
+    })
+}
+
 pub fn is_in_url(host: &str, text: &str) -> bool {
     text.contains(&format!("://{host}"))
 }
@@ -137,5 +150,6 @@ pub fn find(text: &str, is_host: bool, is_likely: bool) -> Vec<(Type, &str)> {
         }
         last = word;
     }
+    found.retain(|it| it.0 != Type::Domain || !has(SHARED, it.1.trim_start_matches("www.")));
     found
 }
