@@ -130,6 +130,29 @@ fn a_formatted_path_is_shown_once_as_its_template() {
 }
 
 #[test]
+fn text_that_is_copied_or_made_of_assumed_values_is_not_hidden() {
+    let source = r#"#include <fcntl.h>
+        #include <stdio.h>
+        #include <unistd.h>
+        static char line[80], *end = line;
+        __attribute__((noinline)) static void add(const char *text, int count) { while (count--) *end++ = *text++; *end = 0; }
+        int main(void) {
+          add("/var/spool", 7), add("lockets/yard", 5), add("postmark/inbox", 10), puts("saved");
+          open(line, O_RDONLY);
+          end = line, add("/tmp/work", 9);
+          for (unsigned seed = getpid() * 7919u + 123456789, count = 0; count < 6; count++, seed /= 23) *end++ = 'a' + seed % 23;
+          *end = 0, open(line, O_CREAT, 0600);
+          end = line;
+          for (const char *backwards = "gifnoc/drazziw/bil/rav/", *at = backwards + 23; at > backwards;) add(--at, 1);
+          return open(line, O_RDONLY);
+        }"#;
+    let home = Home::new();
+    let report = analyze(&home, &build(&home, "gcc -O1 -s", "it.c", source), &[]);
+    assert_eq!(values(&report, &["hidden_string"]), ["/var/lib/wizzard/config"]);
+    assert!(values(&report, &["host_ioc"]).contains(&"/tmp/work%s"), "{:?}", values(&report, &["host_ioc"]));
+}
+
+#[test]
 fn a_raw_blob_is_emulated_from_its_start_and_may_change_itself() {
     let encoded = Vec::from_iter(URL.bytes().chain([0]).map(|it| (it ^ 0xa5).to_string())).join(",");
     let source = format!(

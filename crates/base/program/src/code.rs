@@ -103,7 +103,7 @@ pub struct Listing {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Code {
-    C(syntax::Function),
+    C(Box<syntax::Function>),
     /// Managed code has constructs that C lacks, and is printed by its worker.
     Pseudo {
         listing: Listing,

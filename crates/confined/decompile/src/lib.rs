@@ -29,7 +29,7 @@ impl<'a> Decompiler<'a> {
     pub fn decompile(&mut self, plan: &Plan) -> Result<Decompiled> {
         let (output, reads) = (self.core.decompile(plan, false), self.core.take_reads());
         let Work { function, variables, globals, warnings, .. } = passes::run(output?, plan, self.image);
-        Ok(Decompiled { code: Code::C(function), variables, globals, warnings, reads })
+        Ok(Decompiled { code: Code::C(function.into()), variables, globals, warnings, reads })
     }
 
     /// Its variables are numbered as those of [`Self::decompile`] are.

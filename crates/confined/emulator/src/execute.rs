@@ -3,7 +3,8 @@
 use program::emulation::Stop;
 
 use crate::machine::{Entry, Machine};
-use crate::operation::{Code, Wide};
+use crate::operation::{Code, Wide, pcode};
+use crate::provenance::of_load;
 use crate::slots::{WIDE_INPUTS, WIDE_OUTPUT};
 use crate::{Flow, Halt};
 
@@ -27,7 +28,11 @@ impl Machine<'_> {
     /// Runs from an operation until it comes to code that is not translated. Says whether a call led there.
     pub fn execute(&mut self, mut index: usize) -> Flow<bool> {
         loop {
-            let (next, halt) = match self.interpret(index) {
+            let pause = match self.slots.marks.is_empty() {
+                true => self.interpret::<false>(index),
+                false => self.interpret::<true>(index),
+            };
+            let (next, halt) = match pause {
                 Pause::Left { is_call } => return Ok(is_call),
                 Pause::Special(next) => (next, self.special(next - 1).err()),
                 Pause::Failed(next, halt) => (next, Some(halt)),
@@ -62,10 +67,10 @@ impl Machine<'_> {
 
     /// Steps are counted only where the flow leaves the straight line. In between, the true count is `steps`
     /// plus the instruction's ordinal in its region.
-    fn interpret(&mut self, mut index: usize) -> Pause {
+    fn interpret<const HAS_MARKS: bool>(&mut self, mut index: usize) -> Pause {
         let (values, memory, operations) =
             (&mut *self.slots.values, &mut self.memory, &self.code.operations[..]);
-        let (mut steps, limit) = (self.steps, self.max_steps);
+        let (mut steps, limit, marks) = (self.steps, self.max_steps, &mut self.slots.marks[..]);
         let pause = loop {
             let operation = &operations[index];
             let (a, b, out) = (
@@ -73,6 +78,8 @@ impl Machine<'_> {
                 values[usize::from(operation.b)],
                 usize::from(operation.out),
             );
+            let inputs =
+                [operation.a, operation.b].map(|it| if HAS_MARKS { marks[usize::from(it)] } else { 0 });
             index += 1;
             macro_rules! load {
                 ($type:ty) => {{
@@ -85,22 +92,33 @@ impl Machine<'_> {
                         }
                         None => {}
                     }
-                    values[out] = if operation.shift == 0 {
-                        <$type>::from_le_bytes(bytes)
-                    } else {
-                        <$type>::from_be_bytes(bytes)
+                    let number = |bytes| {
+                        if operation.shift == 0 {
+                            <$type>::from_le_bytes(bytes)
+                        } else {
+                            <$type>::from_be_bytes(bytes)
+                        }
+                    };
+                    values[out] = number(bytes).into();
+                    if HAS_MARKS {
+                        memory.read_marks(address, &mut bytes);
+                        marks[out] = of_load(number(bytes).into(), bytes.len(), inputs[0] | inputs[1]);
                     }
-                    .into();
                 }};
             }
             macro_rules! store {
                 ($type:ty) => {{
                     let (address, value) = (a.wrapping_add(b) & operation.number, values[out] as $type);
-                    let bytes = if operation.shift == 0 { value.to_le_bytes() } else { value.to_be_bytes() };
+                    let bytes_of =
+                        |it: $type| if operation.shift == 0 { it.to_le_bytes() } else { it.to_be_bytes() };
+                    let bytes = bytes_of(value);
                     if !memory.store(address, bytes)
                         && let Err(halt) = memory.write(address, &bytes)
                     {
                         break Pause::Failed(index, halt);
+                    }
+                    if HAS_MARKS {
+                        memory.write_marks(address, &bytes_of(marks[out] as $type));
                     }
                 }};
             }
@@ -149,6 +167,15 @@ impl Machine<'_> {
                         u128::from(values[usize::from(WIDE_INPUTS) + slot])
                             | u128::from(values[usize::from(WIDE_INPUTS) + slot + 1]) << 64
                     };
+                    if HAS_MARKS && operation.code == Code::Wide {
+                        let first = usize::from(WIDE_INPUTS);
+                        let wide = Wide::unpack(operation.number);
+                        let second = if wide.code >= pcode::MULT { marks[first + 2] } else { 0 };
+                        let of_result = wide.marks(marks[first] | second);
+                        marks[WIDE_OUTPUT.into()..][..2].fill(of_result);
+                    } else if HAS_MARKS {
+                        marks[out] = Wide::unpack(operation.number).marks(inputs[0] | inputs[1]);
+                    }
                     let inputs = if operation.code == Code::Wide {
                         [0, 2, 4].map(input)
                     } else {
@@ -162,7 +189,12 @@ impl Machine<'_> {
                     }
                 }
                 Code::Stop | Code::SaveWindow | Code::RestoreWindow => break Pause::Special(index),
-                _ => values[out] = operation.compute(a, b),
+                _ => {
+                    values[out] = operation.compute(a, b);
+                    if HAS_MARKS {
+                        marks[out] = operation.marks([a, b, values[out]], inputs);
+                    }
+                }
             }
         };
         self.steps = steps;

@@ -16,6 +16,7 @@ mod models;
 mod operation;
 mod overlay;
 mod process;
+mod provenance;
 mod report;
 mod slots;
 mod sweep;

@@ -6,6 +6,7 @@ use program::{Address, Span};
 use rustc_hash::FxHashMap;
 
 use crate::overlay::Overlay;
+use crate::provenance::{ASSUMED, LOADED};
 use crate::{Flow, Halt};
 
 pub const PAGE: u64 = 0x1000;
@@ -40,6 +41,10 @@ pub struct Memory<'a> {
     /// Sorted, and none overlaps another.
     regions: Vec<Region<'a>>,
     arena: Vec<u8>,
+    /// The size of a page in the arena. Where marks are kept, each page's follow it.
+    frame_bytes: usize,
+    /// The marks that a write gives.
+    pub ink: u8,
     frames: FxHashMap<u64, usize>,
     reads: Shortcuts,
     /// Only for pages that are saved already, and have no translated code.
@@ -74,6 +79,8 @@ impl<'a> Memory<'a> {
         Self {
             regions: Vec::new(),
             arena: Vec::new(),
+            frame_bytes: PAGE_BYTES,
+            ink: 0,
             frames: FxHashMap::default(),
             reads: no_shortcuts(),
             writes: no_shortcuts(),
@@ -143,12 +150,14 @@ impl<'a> Memory<'a> {
         let frame = match self.frames.get(&page) {
             Some(frame) => return Ok(*frame),
             None if let Some(frame) = self.spare.pop() => *self.frames.entry(page).or_insert(frame),
-            None if self.arena.len() >= self.max_bytes => return Err(self.exhausted()),
+            None if self.frames.len() * PAGE_BYTES >= self.max_bytes => return Err(self.exhausted()),
             None => {
-                self.arena.resize(self.arena.len() + PAGE_BYTES, 0);
-                *self.frames.entry(page).or_insert(self.arena.len() - PAGE_BYTES)
+                self.arena.resize(self.arena.len() + self.frame_bytes, 0);
+                *self.frames.entry(page).or_insert(self.arena.len() - self.frame_bytes)
             }
         };
+        let first_marks = self.first_marks(address);
+        self.arena[frame + PAGE_BYTES..frame + self.frame_bytes].fill(first_marks);
         let (bytes, start) = (&mut self.arena[frame..frame + PAGE_BYTES], Address(page * PAGE));
         bytes.fill(0);
         if let Some(source) = source {
@@ -162,6 +171,74 @@ impl<'a> Memory<'a> {
             });
         }
         Ok(frame)
+    }
+
+    /// What the heap starts with is promised to the program, but not what is on the stack.
+    fn first_marks(&self, address: u64) -> u8 {
+        match self.region(address) {
+            Some(region) if region.source.is_some() => LOADED,
+            Some(region) if region.name != "stack" => 0,
+            _ => ASSUMED,
+        }
+    }
+
+    /// From now on each byte has the marks of `provenance`. No level may be open.
+    pub fn keep_marks(&mut self) {
+        let old = std::mem::take(&mut self.arena);
+        for (page, frame) in std::mem::take(&mut self.frames) {
+            self.frames.insert(page, self.arena.len());
+            self.arena.extend(&old[frame..][..PAGE_BYTES]);
+            // The others are what the emulator has written in the loader's place.
+            let marks = Some(self.first_marks(page * PAGE)).filter(|it| *it != 0).unwrap_or(ASSUMED);
+            self.arena.extend([marks; PAGE_BYTES]);
+        }
+        (self.frame_bytes, self.reads, self.writes) = (2 * PAGE_BYTES, no_shortcuts(), no_shortcuts());
+        self.spare.clear();
+    }
+
+    /// Where the mark of a byte is in the arena, if it has been touched and marks are kept.
+    #[inline(always)]
+    fn mark_place(&self, address: u64) -> Option<usize> {
+        let (page, index) = (address / PAGE, (address / PAGE) as usize % SHORTCUTS);
+        let frame = match [self.reads[index], self.writes[index]].into_iter().find(|it| it.0 == page) {
+            Some((_, frame)) => frame,
+            None => *self.frames.get(&page).filter(|_| address >= self.null_end)?,
+        };
+        (self.frame_bytes > PAGE_BYTES).then_some(frame + PAGE_BYTES + (address % PAGE) as usize)
+    }
+
+    /// Of bytes that have just been read. Where there is nothing, the zeros are assumed.
+    #[inline(always)]
+    pub fn read_marks(&self, address: u64, marks: &mut [u8]) {
+        let (first, rest) = marks.split_at_mut(marks.len().min(PAGE_BYTES - (address % PAGE) as usize));
+        let starts = (address / PAGE + 1..).map(|page| page.wrapping_mul(PAGE));
+        for (start, part) in [(address, first)].into_iter().chain(starts.zip(rest.chunks_mut(PAGE_BYTES))) {
+            match self.mark_place(start) {
+                Some(place) => part.copy_from_slice(&self.arena[place..][..part.len()]),
+                None => part.fill(ASSUMED),
+            }
+        }
+    }
+
+    /// Of bytes that have just been written. A page that is not open for writing keeps what the write has given.
+    #[inline(always)]
+    pub fn write_marks(&mut self, address: u64, marks: &[u8]) {
+        let (first, rest) = marks.split_at(marks.len().min(PAGE_BYTES - (address % PAGE) as usize));
+        let starts = (address / PAGE + 1..).map(|page| page.wrapping_mul(PAGE));
+        for (start, part) in [(address, first)].into_iter().chain(starts.zip(rest.chunks(PAGE_BYTES))) {
+            let is_open = self.writes[(start / PAGE) as usize % SHORTCUTS].0 == start / PAGE
+                || self.region(start).is_some_and(|it| it.is_writable);
+            if let Some(place) = self.mark_place(start).filter(|_| is_open) {
+                self.arena[place..][..part.len()].copy_from_slice(part);
+            }
+        }
+    }
+
+    /// The marks of each character of a text, which are those of its first byte.
+    pub fn character_marks(&self, start: u64, count: usize, width: usize) -> Vec<u8> {
+        let mut marks = vec![0; count * width];
+        self.read_marks(start, &mut marks);
+        marks.into_iter().step_by(width).collect()
     }
 
     pub fn exhausted(&self) -> Halt {
@@ -240,7 +317,7 @@ impl<'a> Memory<'a> {
             }
             let (part, rest) = bytes.split_at(bytes.len().min(PAGE_BYTES - offset));
             if let Some(level) = self.levels.last_mut() {
-                level.pages.entry(page).or_insert_with(|| self.arena[frame..frame + PAGE_BYTES].into());
+                level.pages.entry(page).or_insert_with(|| self.arena[frame..frame + self.frame_bytes].into());
             }
             if let Some(watched) = self.watched.as_mut().filter(|all| all.iter().rev().all(|it| it.0 != page))
             {
@@ -261,6 +338,9 @@ impl<'a> Memory<'a> {
                 None => {}
             }
             old.copy_from_slice(part);
+            if self.frame_bytes > PAGE_BYTES {
+                self.arena[frame + PAGE_BYTES + offset..][..part.len()].fill(self.ink);
+            }
             (address, bytes) = (address.wrapping_add(part.len() as u64), rest);
         }
         Ok(())
@@ -354,7 +434,7 @@ impl<'a> Memory<'a> {
         self.forget_writes();
         let Some(level) = self.levels.pop() else { return };
         for (page, old) in level.pages {
-            let bytes = &mut self.arena[self.frames[&page]..][..PAGE_BYTES];
+            let bytes = &mut self.arena[self.frames[&page]..][..self.frame_bytes];
             self.is_stale |= self
                 .code
                 .get(&page)

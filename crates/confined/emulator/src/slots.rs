@@ -95,6 +95,10 @@ pub fn limbs(size: u32, is_big: bool) -> impl Iterator<Item = Cell> {
 
 pub struct Slots {
     pub values: Box<[u64; COUNT]>,
+    /// Those of `provenance`, for each value. There are none unless they are kept.
+    pub marks: Vec<u64>,
+    /// The marks that [`Self::set`] gives.
+    pub ink: u8,
     pub cells: Cells,
     pub is_big: bool,
     /// By their names in lower case.
@@ -115,6 +119,8 @@ impl Slots {
         let values = vec![0; COUNT].try_into().expect("it has that length");
         let mut slots = Self {
             values,
+            marks: Vec::new(),
+            ink: 0,
             cells: Cells::new(named.values().copied()),
             is_big,
             named,
@@ -209,18 +215,26 @@ impl Slots {
         for (slot, it) in parts.iter().flatten() {
             let (old, new) = (self.values[*slot], (value >> it.in_value) as u64 & mask(it.size));
             self.values[*slot] = old & !(mask(it.size) << it.in_cell) | new << it.in_cell;
+            if let Some(marks) = self.marks.get_mut(*slot) {
+                *marks = crate::provenance::each(self.ink) & mask(it.size) << it.in_cell;
+            }
         }
         parts.is_some()
     }
 
+    /// The registers' values, and then their marks.
     pub fn save(&self) -> Vec<u64> {
-        self.values[..usize::from(REGISTERS) + self.sizes.len()].into()
+        let used = ..usize::from(REGISTERS) + self.sizes.len();
+        [&self.values[used], self.marks.get(used).unwrap_or_default()].concat()
     }
 
     pub fn restore(&mut self, saved: &[u64]) {
-        let (known, newer) =
-            self.values[..usize::from(REGISTERS) + self.sizes.len()].split_at_mut(saved.len());
-        known.copy_from_slice(saved);
-        newer.fill(0);
+        let used = ..usize::from(REGISTERS) + self.sizes.len();
+        let size = if self.marks.is_empty() { saved.len() } else { saved.len() / 2 };
+        for (all, saved) in [&mut self.values[..], &mut self.marks].into_iter().zip(saved.chunks(size)) {
+            let (known, newer) = all[used].split_at_mut(size);
+            known.copy_from_slice(saved);
+            newer.fill(0);
+        }
     }
 }

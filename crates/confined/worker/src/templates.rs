@@ -32,10 +32,11 @@ impl<'t> Format<'t> {
         for (conversion, part) in CONVERSION.find_iter(text).map(|it| it.as_str()).zip(&parts[1..]) {
             let is_text = conversion.ends_with(['s', 'S', 'c']);
             numbers.extend((!is_text).then_some(conversion));
+            // A number that the program has spelled itself, from what was assumed, is `%s` already.
             pattern += match conversion.ends_with(['d', 'i', 'u']) {
                 _ if is_text => ".*?",
-                true => " *(-?[0-9]+)",
-                false => " *((?:0x)?[0-9a-fA-F]+)",
+                true => " *(-?[0-9]*%s[0-9]*|-?[0-9]+)",
+                false => " *((?:0x)?(?:%s|[0-9a-fA-F])+)",
             };
             pattern += &regex::escape(part);
         }
@@ -59,7 +60,7 @@ impl<'t> Format<'t> {
             let is_port =
                 text[..number.start()].ends_with(':') && text.contains("://") && number.as_str() != "0";
             let is_octet = text[number.end()..].starts_with('.') || text[..number.start()].ends_with('.');
-            if !is_port && !(is_octet && self.numbers.len() >= 4) {
+            if !(is_port || is_octet && self.numbers.len() >= 4) {
                 restored.replace_range(number.range(), conversion);
             }
         }

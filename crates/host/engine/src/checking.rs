@@ -19,7 +19,7 @@ impl View {
     /// A function's syntax tree, and its variables.
     pub fn tree(&self, function: &Function) -> Result<(syntax::Function, Vec<Variable>)> {
         match self.named(function.entry, None)? {
-            Decompiled { code: Code::C(tree), variables, .. } => Ok((tree, variables)),
+            Decompiled { code: Code::C(tree), variables, .. } => Ok((*tree, variables)),
             _ => Err(malformed()),
         }
     }

@@ -45,7 +45,7 @@ fn show_operand(world: &World, instruction: &Instruction, operand: u32, matcher:
     let is_address = |number: u64| image.base.0 >= MAX_STRUCTURE_BYTES && image.is_mapped(Address(number));
     let is_sum = instruction.mnemonic() == Mnemonic::Add;
     if let Some((number, _)) = immediate(instruction, operand) {
-        if !is_address(number) && !(is_sum && instruction.op0_register() == Register::ESP) {
+        if !(is_address(number) || is_sum && instruction.op0_register() == Register::ESP) {
             matcher.number(index, number, at);
             if is_sum && (1..MAX_STRUCTURE_BYTES).contains(&number) {
                 matcher.offset(index, number, at);

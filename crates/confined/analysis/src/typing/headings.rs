@@ -94,14 +94,17 @@ fn defined(world: &World, class: &str) -> Option<Type> {
     })
 }
 
-/// Where `this` and the other parameters are. `has_this` is `None` for a class's function that may be static.
+/// Where `this` and the other parameters are.
+type Places = (Option<Storage>, Vec<(Storage, Passed)>);
+
+/// `has_this` is `None` for a class's function that may be static.
 fn place(
     world: &World,
     facts: &Facts,
     address: Address,
     heading: &Heading,
     has_this: Option<bool>,
-) -> Option<(Option<Storage>, Vec<(Storage, Passed)>)> {
+) -> Option<Places> {
     let (abi, image, word) = (world.abi, world.memory.image, Type::Unknown(world.abi.word.into()));
     let is_in_ecx = image.arch == Arch::X86 && image.platform == Platform::Windows && has_this != Some(false);
     let storages = |hidden: usize| {

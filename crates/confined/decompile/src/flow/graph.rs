@@ -158,6 +158,14 @@ impl std::ops::IndexMut<BlockId> for Graph {
 }
 
 impl Graph {
+    /// Moves a block's actions from `position` on, and its exit, to a new block.
+    pub fn split(&mut self, id: BlockId, position: usize) -> BlockId {
+        let block = &mut self[id];
+        let (actions, exit) = (block.actions.split_off(position), std::mem::take(&mut block.exit));
+        let rest = Block { start: None, actions, exit, end: block.end.take() };
+        self.add(rest)
+    }
+
     pub fn add(&mut self, block: Block) -> BlockId {
         self.blocks.push(block);
         self.blocks.len() - 1

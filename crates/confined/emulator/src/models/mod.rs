@@ -139,7 +139,10 @@ impl<'c, 'a> Call<'c, 'a> {
     fn copy(&mut self, to: u64, from: u64, size: u64) -> Flow<u64> {
         let bytes = self.machine.memory.bytes(from, size)?;
         self.machine.steps += size as i64 / 32;
-        self.machine.memory.write(to, &bytes).map(|()| to)
+        let marks = self.machine.memory.character_marks(from, bytes.len(), 1);
+        self.machine.memory.write(to, &bytes)?;
+        self.machine.memory.write_marks(to, &marks);
+        Ok(to)
     }
 
     fn fill(&mut self, to: u64, byte: u64, size: u64) -> Flow<u64> {

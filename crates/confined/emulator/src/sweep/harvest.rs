@@ -8,6 +8,7 @@ use program::activity::{Deed, Kind, prints};
 use super::plain::Plain;
 use super::strings::SHORTEST;
 use crate::Subject;
+use crate::provenance::Making;
 
 const MAX_STRINGS: usize = 5000;
 const MAX_COMPARED: usize = 500;
@@ -19,8 +20,14 @@ const MIN_JUMBLED: usize = 12;
 #[derive(Default)]
 pub struct Harvest {
     found: BTreeMap<String, Deed>,
-    /// Those that were first seen anywhere but on the stack.
-    elsewhere: BTreeSet<String>,
+    sources: BTreeMap<String, Source>,
+}
+
+/// How a string was first seen.
+#[derive(Clone, Copy)]
+pub struct Source {
+    pub is_on_stack: bool,
+    pub making: Making,
 }
 
 /// A number that the program has formatted itself is no secret. An address is.
@@ -89,9 +96,9 @@ fn is_secret(deed: &Deed, is_passed: bool, plain: &Plain) -> bool {
 
 impl Harvest {
     /// Says whether it is new.
-    pub fn add(&mut self, place: (Address, Address), kind: Kind, text: String, is_on_stack: bool) -> bool {
+    pub fn add(&mut self, place: (Address, Address), kind: Kind, text: String, source: Source) -> bool {
         let is_new = self.found.len() < MAX_STRINGS && !self.found.contains_key(&text);
-        self.elsewhere.extend((is_new && !is_on_stack).then(|| text.clone()));
+        self.sources.extend(is_new.then(|| (text.clone(), source)));
         is_new.then(|| self.found.insert(text.clone(), Deed::new(place, kind, text))).is_some()
     }
 
@@ -127,11 +134,19 @@ impl Harvest {
         all.retain(|_| stages.next() != Some(true));
         for deed in all.iter_mut().filter(|it| it.kind != Kind::BuiltString) {
             let is_passed = passed.contains(deed.subject.as_str());
-            if plain.is_made_of(&deed.subject, is_passed) || !is_passed && plain.is_patchwork(&deed.subject) {
+            let source = self.sources.get(&deed.subject);
+            // Letters that are copied hide something only if their order has changed.
+            let is_copy = source.is_some_and(|it| it.making == Making::Copied)
+                && deed.kind == Kind::DecodedString
+                && plain.has_pieces_of(&deed.subject);
+            if is_copy
+                || plain.is_made_of(&deed.subject, is_passed)
+                || !is_passed && plain.is_patchwork(&deed.subject)
+            {
                 deed.kind = Kind::BuiltString;
             } else if deed.kind == Kind::DecodedString && plain.is_in_instructions(&deed.subject) {
                 // Compilers copy short text from the instructions, to the heap as well.
-                let is_stacked = is_passed && !self.elsewhere.contains(&deed.subject);
+                let is_stacked = is_passed && source.is_none_or(|it| it.is_on_stack);
                 deed.kind = if is_stacked { Kind::StackString } else { Kind::BuiltString };
             }
             // A program that finds functions by itself compares their names in its own code.

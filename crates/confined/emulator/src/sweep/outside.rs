@@ -8,6 +8,7 @@ use crate::machine::Machine;
 use crate::memory::pages_of;
 use crate::models::{Call, guessed};
 use crate::process::Binding;
+use crate::provenance::ASSUMED;
 use crate::{Flow, Halt};
 
 /// Among the addresses that are set aside for stubs, these are never given out or mapped.
@@ -26,6 +27,20 @@ impl Machine<'_> {
 
     pub fn is_unknown(&self, value: u64) -> bool {
         UNKNOWN.contains(&value.wrapping_sub(self.stubs))
+    }
+
+    /// What `give` puts in registers or in memory is marked as made up.
+    pub fn assume<T>(&mut self, give: impl FnOnce(&mut Self) -> T) -> T {
+        (self.slots.ink, self.memory.ink) = (ASSUMED, ASSUMED);
+        let given = give(self);
+        (self.slots.ink, self.memory.ink) = (0, 0);
+        given
+    }
+
+    /// Returns from a call whose result is made up.
+    pub fn leave_assuming(&mut self, back: u64, (scalar, value): (Scalar, u64), pops: u16) -> Flow<()> {
+        self.leave(back, (scalar, value), pops)?;
+        self.assume(|machine| machine.deliver(&machine.convention.result(scalar), scalar, value))
     }
 
     /// Makes the call that has just reached an import, by a model or else by a guess. Says whether it had a model.
@@ -49,7 +64,12 @@ impl Machine<'_> {
             // A place for a handle that is not known is no reason to stop.
             self.note_handle(&import.name, &import.shape, values, result.1).ok();
         }
-        self.leave(back, result, import.shape.pops.unwrap_or(0))?;
+        let pops = import.shape.pops.unwrap_or(0);
+        self.memory.ink = 0;
+        match modelled {
+            Some(_) => self.leave(back, result, pops)?,
+            None => self.leave_assuming(back, result, pops)?,
+        }
         Ok(modelled.is_some())
     }
 
@@ -122,7 +142,9 @@ impl Machine<'_> {
             _ => 0,
         };
         self.skip_instruction();
-        self.kernel_registers().map(|(_, register, _)| self.slots.set(register, result.into()));
+        if let Some((_, register, _)) = self.kernel_registers() {
+            self.assume(|machine| machine.slots.set(register, result.into()));
+        }
         // MIPS says in a second register that a call has failed.
         self.arch.is_mips().then(|| self.slots.set("a3", 0));
         Ok(())

@@ -27,6 +27,15 @@ fn runs(bytes: &[u8]) -> impl Iterator<Item = Run> {
     bytes.array_windows().copied()
 }
 
+/// How many of its letters are in runs that pass the test.
+fn covered<const N: usize>(text: &str, test: impl Fn([u8; N]) -> bool) -> usize {
+    let mut is_covered = vec![false; text.len()];
+    for (at, _) in text.as_bytes().array_windows().enumerate().filter(|it| test(*it.1)) {
+        is_covered[at..at + N].fill(true);
+    }
+    is_covered.iter().filter(|it| **it).count()
+}
+
 fn lower(run: Run) -> Run {
     run.map(|it| it.to_ascii_lowercase())
 }
@@ -67,15 +76,16 @@ impl<'a> Plain<'a> {
 
     /// How many in a hundred of its letters are in longer runs that the file has.
     pub fn share_in_file(&self, text: &str) -> usize {
-        let mut is_covered = vec![false; text.len()];
-        for (at, _) in text.as_bytes().array_windows().enumerate().filter(|it| self.in_file.contains(it.1)) {
-            is_covered[at..at + LONG_RUN].fill(true);
-        }
-        100 * is_covered.iter().filter(|it| **it).count() / text.len().max(1)
+        100 * covered(text, |run| self.in_file.contains(&run)) / text.len().max(1)
     }
 
     fn places(&self, text: &[u8]) -> impl Iterator<Item = (&'a [u8], usize)> {
         runs(text).next().and_then(|it| self.strings.get(&lower(it))).into_iter().flatten().copied()
+    }
+
+    /// Whether a quarter of it is in pieces that the file's strings have.
+    pub fn has_pieces_of(&self, text: &str) -> bool {
+        4 * covered(text, |run| self.strings.contains_key(&lower(run))) >= text.len()
     }
 
     /// In any case.
@@ -126,10 +136,6 @@ impl<'a> Plain<'a> {
 
     /// Whether a good part of it stands in the code.
     pub fn is_in_instructions(&self, text: &str) -> bool {
-        let mut is_covered = vec![false; text.len()];
-        for (at, _) in runs(text.as_bytes()).enumerate().filter(|it| self.in_code.contains(&it.1)) {
-            is_covered[at..at + SHORTEST].fill(true);
-        }
-        2 * is_covered.iter().filter(|it| **it).count() >= text.len()
+        2 * covered(text, |run| self.in_code.contains(&run)) >= text.len()
     }
 }

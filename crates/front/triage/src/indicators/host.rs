@@ -6,10 +6,13 @@ const ROOTS: &str = "/etc/ /tmp/ /var/ /dev/shm/ /home/ /root/ /opt/ /run/ /usr/
     /Library/ /Users/ /private/ /Applications/ ~/ $HOME/ $TMPDIR/";
 /// Where programs keep their own parts.
 const ORDINARY: &str = "/usr/share /usr/include /usr/lib/x86 /usr/lib/gcc /usr/lib/locale /usr/lib/debug /usr/src /usr/local/share";
-const SOURCE_ENDINGS: &str =
-    ".c .h .cc .cpp .hpp .hxx .inl .rs .go .pdb .cxx .cs .pyx .pxd .s .asm .m .mm .swift .f90 .o .obj";
+const SOURCE_ENDINGS: &str = ".c .h .cc .cpp .hpp .hxx .inl .rs .go .pdb .cxx .cs .pyx .pxd .s .asm .m .mm .swift .f90 .o .obj .inc .ipp .tcc .hh .def .y .l .f .zig .d";
 /// Only the machine that has built a program has these.
-const BUILD_PARTS: [&str; 8] = [
+const BUILD_PARTS: [&str; 12] = [
+    r":\a\",
+    r"\.cargo\",
+    "/usr/lib/go",
+    "/usr/local/go",
     "/runner/work/",
     "/.cargo/",
     "/.rustup/",

@@ -7,7 +7,7 @@ mod text;
 use std::collections::{BTreeMap, BTreeSet};
 
 use engine::View;
-use program::activity::{Activity, Deed, Kind};
+use program::activity::{Activity, Deed, Kind, is_routine};
 use program::{Address, FunctionKind, Result};
 use serde_json::json;
 
@@ -149,6 +149,15 @@ fn in_deed(deed: &Deed) -> Vec<(Type, &str)> {
         .collect()
 }
 
+/// As many of the indicators of one type as a report lists. It says so if there are more.
+fn listed<'a, T>(inquiry: &mut Inquiry, item: &Item, name: &str, all: &'a [T]) -> &'a [T] {
+    if all.len() > MAX_OF_A_TYPE {
+        let message = format!("{MAX_OF_A_TYPE} of {} indicators of the type {name} are listed", all.len());
+        inquiry.limit(INDICATORS, item, message);
+    }
+    &all[..all.len().min(MAX_OF_A_TYPE)]
+}
+
 pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let view = item.view()?;
     let (activity, mut uses) = (view.program().activity()?, BTreeMap::<_, Vec<&Deed>>::new());
@@ -160,7 +169,13 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
         };
         for found in in_deed(deed).into_iter().filter(is_whole) {
             let mut texts = deed.strings().filter(|it| it.contains(found.1));
-            if !is_concealed(deed) && texts.all(|it| is_mention(found, it, printed.has(deed, it))) {
+            // What a manual's address is passed to may really fetch it.
+            let is_fetched =
+                deed.kind == Kind::Call && !is_routine(&deed.subject) && !deed.subject.contains("cmp");
+            let is_said = |text| {
+                is_mention(found, text, printed.has(deed, text)) || !is_fetched && is_in_manual(found.1, text)
+            };
+            if !is_concealed(deed) && texts.all(is_said) {
                 mentioned.insert(found);
             } else {
                 uses.entry(found).or_default().push(deed);
@@ -171,7 +186,9 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let plain = view.facts().strings.iter().filter(|it| it.text.len() <= MAX_TEXT_BYTES);
     let unused = plain.flat_map(|string| {
         let found = recognise(&string.text, None, false).into_iter();
-        found.filter(|it| !is_mention(*it, &string.text, false)).map(move |it| (it, string.address))
+        found
+            .filter(|it| !is_mention(*it, &string.text, false) && !is_in_manual(it.1, &string.text))
+            .map(move |it| (it, string.address))
     });
     let is_described =
         |value: &str| item.makeup.build.version_information.iter().any(|it| it.1.contains(value));
@@ -212,14 +229,7 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     });
     for group in all.chunk_by(|a, b| a.0.0 == b.0.0) {
         let (name, label) = group[0].0.0.names();
-        if group.len() > MAX_OF_A_TYPE {
-            inquiry.limit(
-                INDICATORS,
-                item,
-                format!("{MAX_OF_A_TYPE} of {} indicators of the type {name} are listed", group.len()),
-            );
-        }
-        for (key @ (ty, value), deeds) in group.iter().take(MAX_OF_A_TYPE) {
+        for (key @ (ty, value), deeds) in listed(inquiry, item, name, group) {
             let finding = Finding {
                 kind: ty.kind(),
                 indicator: Some(name.into()),
@@ -286,6 +296,13 @@ fn is_mention((ty, value): (Type, &str), text: &str, is_printed: bool) -> bool {
     let is_name = matches!(ty, Type::Url | Type::Domain | Type::Email) && !value.contains(".onion");
     (is_printed && ty > Type::Email && ty != Type::Wallet)
         || (is_name && (is_printed || is_sentence) && !is_order())
+}
+
+/// Whether it is a manual's URL in the text, or the host of one.
+fn is_in_manual(value: &str, text: &str) -> bool {
+    let urls =
+        network::find(text, false, false).into_iter().filter(|it| it.0 == Type::Url && it.1.contains(value));
+    urls.map(|it| network::is_manual(it.1)).reduce(|a, b| a && b).unwrap_or(false)
 }
 
 /// Whether code uses the string there, and all of that is a library's.
@@ -369,6 +386,24 @@ mod tests {
         let (link, prose) = ("https://a.example.org/x", "It rounds a tie to the even number. ".repeat(4));
         assert!(tells(link) && !tells(&format!("{prose}See {link}")));
         assert!(tells(&format!("{prose}Pay 1BoatSLRHtKNngkdXEeobR76b53LETtpyT")));
+    }
+
+    #[test]
+    fn a_manual_is_told_from_a_download() {
+        for url in [
+            "http://a.example.org/doc/Notes.html#x",
+            "https://github.com/a/b/",
+            "http://a.example.org/x/y.dtd",
+        ] {
+            assert!(is_in_manual(url, url) && is_in_manual("http", &format!("see {url}.")), "{url}");
+        }
+        for url in [
+            "http://a.example.org/doc/a.exe",
+            "https://github.com/a/b/raw/c",
+            "http://a.example.org/index.html",
+        ] {
+            assert!(!is_in_manual(url, url), "{url}");
+        }
     }
 
     #[test]

@@ -24,6 +24,27 @@ const SHARED: &str = "github.com raw.githubusercontent.com gist.githubuserconten
 const REFERENCE_PARTS: [&str; 10] =
     ["://crl", "://ocsp", "://cacerts.", ".crl", ".crt", "/pki/", "/pkiops/", "/cps", "://bugs.", "/issues"];
 
+/// A schema's name, which nothing fetches, and a place in a manual.
+const MANUAL_ENDINGS: [&str; 3] = [".dtd", ".xsd", ".ent"];
+const MANUAL_PARTS: [&str; 7] =
+    [".html#", "/doc/", "/docs/", "/wiki/", "/manual/", "://docs.", ".readthedocs."];
+
+/// Whether a URL leads to something for people to read: a manual, or a project's front page.
+pub fn is_manual(url: &str) -> bool {
+    let is_front_page = ["://github.com/", "://gitlab.com/"]
+        .iter()
+        .filter_map(|it| url.split_once(it))
+        .any(|it| it.1.trim_end_matches('/').matches('/').count() <= 1);
+    let is_page = url
+        .rsplit('/')
+        .next()
+        .and_then(|it| it.split('#').next()?.rsplit_once('.'))
+        .is_none_or(|it| it.1.starts_with("htm"));
+    is_front_page
+        || MANUAL_ENDINGS.iter().any(|it| url.ends_with(it))
+        || is_page && MANUAL_PARTS.iter().any(|it| url.contains(it))
+}
+
 fn has(list: &str, word: &str) -> bool {
     list.split(' ').any(|it| it == word)
 }

@@ -6,7 +6,7 @@ use program::Result;
 use program::makeup::MAX_FILE_STRINGS;
 use serde_json::json;
 
-use super::{MAX_OF_A_TYPE, Type, is_mention, network, recognise};
+use super::{Type, is_mention, listed, network, recognise};
 use crate::intake::{Item, is_script};
 use crate::pipeline::{INDICATORS, Inquiry};
 use crate::report::{Confidence, Finding};
@@ -52,14 +52,7 @@ pub fn find_in_text(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     }
     for group in Vec::from_iter(all).chunk_by(|a, b| a.0.0 == b.0.0) {
         let (name, label) = group[0].0.0.names();
-        if group.len() > MAX_OF_A_TYPE {
-            inquiry.limit(
-                INDICATORS,
-                item,
-                format!("{MAX_OF_A_TYPE} of {} indicators of the type {name} are listed", group.len()),
-            );
-        }
-        for &((ty, value), offset) in group.iter().take(MAX_OF_A_TYPE) {
+        for &((ty, value), offset) in listed(inquiry, item, name, group) {
             let arguments = json!({ "filter": format!("/(?-i){}/", regex::escape(value)), "limit": 1 });
             let finding = Finding {
                 kind: ty.kind(),

@@ -80,7 +80,7 @@ impl Walk<'_> {
         while let Some((index, state)) = self.guards.waiting.pop() {
             let step = self.body.steps[index];
             let (last, is_call) = (step.end().offset(-1), step.callee().is_some());
-            let is_early = !is_call && !(step.kind == Kind::Plain && step.slot.is_some());
+            let is_early = !(is_call || step.kind == Kind::Plain && step.slot.is_some());
             let of_table = |(_, table): &(Address, Table)| {
                 let faults = |handler: &Handler| {
                     let is_own = |it: &&exceptions::Region| {

@@ -24,14 +24,7 @@ pub fn skip(graph: &mut Graph, scope: &Scope, exceptions: &Exceptions) -> Vec<Ad
     let mut catches = BTreeSet::new();
     for id in graph.order() {
         if let Some(position) = graph[id].actions.iter().position(starts_catch) {
-            let block = &mut graph[id];
-            let rest = Block {
-                start: None,
-                actions: block.actions.split_off(position),
-                exit: std::mem::take(&mut block.exit),
-                end: block.end.take(),
-            };
-            let rest = graph.add(rest);
+            let rest = graph.split(id, position);
             graph[id].exit = Exit::Jump(rest);
             catches.insert(rest);
         }

@@ -11,7 +11,7 @@ use program::syntax::{Expression, ExpressionKind, Handler, Statement, Unary};
 use program::{Address, Span, Warning};
 
 use crate::flow::effects::Scope;
-use crate::flow::graph::{Block, BlockId, Exit, Graph};
+use crate::flow::graph::{BlockId, Exit, Graph};
 use crate::flow::liveness::Liveness;
 use crate::flow::structure::{self, Choices, Layout};
 use crate::flow::{conditions, temporaries};
@@ -199,15 +199,9 @@ fn opened(
     }
     openings.sort_by_key(|it| std::cmp::Reverse((it.0, it.1, it.2)));
     for (id, position, _, mut exit) in openings {
-        let block = &mut graph[id];
-        let rest = Block {
-            start: None,
-            actions: block.actions.split_off(position),
-            exit: std::mem::take(&mut block.exit),
-            end: block.end.take(),
-        };
+        let rest = graph.split(id, position);
         if let Exit::Try(.., body) = &mut exit {
-            *body = graph.add(rest);
+            *body = rest;
         }
         graph[id].exit = exit;
     }

@@ -126,6 +126,8 @@ impl Frame {
 impl<'a, 'w> Sweeper<'a, 'w> {
     pub fn new(mut machine: Machine<'a>, wanted: &'w Wanted) -> Self {
         machine.start_stepping();
+        machine.slots.marks = vec![0; crate::slots::COUNT];
+        machine.memory.keep_marks();
         machine.memory.is_lenient = true;
         // Much that is unknown is zero, and offsets from that would read the loader's tables.
         let code = machine.subject.memory.image.sections.iter().find(|it| it.permissions.execute);
@@ -254,14 +256,16 @@ impl<'a, 'w> Sweeper<'a, 'w> {
                 self.machine.slots.values[usize::from(self.machine.mode)] = thumb.into();
                 Ok(())
             }
-            Resume::Return { back, pops } => self.machine.leave(back, (word, self.machine.unknown(8)), pops),
+            Resume::Return { back, pops } => {
+                self.machine.leave_assuming(back, (word, self.machine.unknown(8)), pops)
+            }
             Resume::Callback(entry, argument) => {
                 self.entered.insert(entry);
                 self.machine.enter(entry.0 | u64::from(self.function(entry).is_some_and(|it| it.thumb)))?;
                 let mut places = self.machine.convention.arguments();
                 (0..6).try_for_each(|index| {
                     let value = if index == 0 { argument } else { self.machine.unknown(index) };
-                    self.machine.deliver(&places.place(word), word, value)
+                    self.machine.assume(|machine| machine.deliver(&places.place(word), word, value))
                 })
             }
         }

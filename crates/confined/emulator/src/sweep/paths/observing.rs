@@ -10,6 +10,8 @@ use rustc_hash::FxBuildHasher;
 use super::{Frame, Resume, Sweeper};
 use crate::Flow;
 use crate::models::guessed;
+use crate::provenance::{COMPUTED, Making};
+use crate::sweep::harvest::Source;
 
 /// What a call of the outside costs if it shows nothing new, so that a loop which waits for something soon ends.
 const IDLE_CALL: i64 = 25_000;
@@ -67,22 +69,28 @@ impl Sweeper<'_, '_> {
                 continue;
             }
             for (span, text) in self.machine.texts_around(change) {
+                let width = (span.size() as usize / text.len()).max(1);
+                let making =
+                    Making::of(&self.machine.memory.character_marks(span.start.0, text.len(), width));
+                let is_on_stack = self.machine.stack.contains(span.start);
                 let kind = match kind {
                     Some(kind) => kind,
                     None if self.origins.is_given(span, &text) || self.origins.has_placeholder(&text) => {
                         Kind::BuiltString
                     }
-                    None if !self.origins.is_fresh(span) => continue,
-                    None if has_looped || !self.machine.stack.contains(span.start) => Kind::DecodedString,
-                    None => Kind::StackString,
+                    None if !self.origins.is_fresh(span) || making == Making::Assumed => continue,
+                    None if is_on_stack && (!has_looped || making == Making::FromInstructions) => {
+                        Kind::StackString
+                    }
+                    None => Kind::DecodedString,
                 };
-                found.push((kind, text, self.machine.stack.contains(span.start)));
+                found.push((kind, text, Source { is_on_stack, making }));
             }
         }
         // A string may have been decoded and then copied.
         found.sort_by_key(|it| it.0);
-        for (kind, text, is_on_stack) in found {
-            if self.harvest.add(place, kind, text, is_on_stack) && kind != Kind::BuiltString {
+        for (kind, text, source) in found {
+            if self.harvest.add(place, kind, text, source) && kind != Kind::BuiltString {
                 self.feed();
             }
         }
@@ -93,7 +101,10 @@ impl Sweeper<'_, '_> {
         let import = self.machine.imports[index].clone();
         let is_plain = self.origins.gives_plain_text(&mut self.machine, &import.name, values);
         self.machine.memory.log = is_plain.then(Vec::new);
+        // Only `memcpy` and its like pass marks on one by one.
+        self.machine.memory.ink = if is_plain { 0 } else { COMPUTED };
         let answered = self.machine.answer_import(index, values, succeeds);
+        self.machine.memory.ink = 0;
         let writes = self.machine.memory.log.take().unwrap_or_default();
         self.origins.note_given(&mut self.machine, &writes);
         if guessed::gives_placeholder(&import.name) {
