@@ -31,7 +31,7 @@ pub struct AgentFlags {
     /// The most to spend [env: RESWARM_MAX_COST]
     #[arg(long, value_name = "DOLLARS")]
     max_cost: Option<f64>,
-    /// Let agents run Python, confined and with no network
+    /// Let agents, and a server's clients, run Python, confined and with no network
     #[arg(long)]
     allow_python: bool,
 }

@@ -3,10 +3,11 @@
 
 use std::io::{self, IsTerminal, Write};
 use std::process::ExitCode;
+use std::sync::LazyLock;
 use std::time::Duration;
 
 use anstyle::{AnsiColor, Style};
-use indicatif::{ProgressBar, ProgressStyle};
+use indicatif::{MultiProgress, ProgressBar, ProgressStyle};
 use program::text::{one_line, terminal_safe_json};
 use program::{Error, ErrorCode};
 use serde::Serialize;
@@ -14,6 +15,8 @@ use serde::Serialize;
 use crate::highlight::highlight;
 
 const ERROR: Style = AnsiColor::Red.on_default().bold();
+
+static BARS: LazyLock<MultiProgress> = LazyLock::new(MultiProgress::new);
 
 #[derive(Clone, Copy)]
 pub struct Printer {
@@ -88,11 +91,16 @@ pub fn while_waiting<T>(message: String, work: impl FnOnce() -> T) -> T {
     if !io::stderr().is_terminal() {
         return work();
     }
-    let spinner = ProgressBar::new_spinner().with_message(one_line(&message).into_owned());
+    let spinner = BARS.add(ProgressBar::new_spinner().with_message(one_line(&message).into_owned()));
     spinner.enable_steady_tick(Duration::from_millis(120));
     let result = work();
     spinner.finish_and_clear();
     result
+}
+
+/// Keeps what is printed meanwhile out of the spinner's line.
+pub fn above_spinner(print: impl FnOnce()) {
+    BARS.suspend(print);
 }
 
 pub fn progress_bar(total: usize) -> ProgressBar {

@@ -15,25 +15,30 @@ const FILE: &str = "binary";
 /// The global `--timeout` stands for it.
 const TIMEOUT: &str = "timeout_s";
 
+/// Whether an argument has a flag or a place of its own. A shell has loops for several targets.
+fn is_own(argument: &str) -> bool {
+    ![FILE, TIMEOUT, "targets"].contains(&argument)
+}
+
 pub fn commands(registry: &Registry) -> impl Iterator<Item = clap::Command> {
     registry.tools().iter().zip(10..).filter_map(|(tool, order)| {
         let command = tool.command?;
         let examples: String =
             command.examples.iter().map(|rest| format!("\n  reswarm {} {rest}", command.name)).collect();
         let file = Arg::new(FILE).value_name("FILE").required(true).value_parser(value_parser!(PathBuf));
-        let others = tool.arguments().filter(|(name, ..)| *name != FILE && *name != TIMEOUT).map(
-            |(name, schema, is_required)| {
-                let argument = typed(
-                    Arg::new(name.to_owned()).required(is_required).value_name(name.to_uppercase()),
-                    schema,
-                );
-                if command.positionals.contains(&name) {
-                    argument.allow_negative_numbers(true)
-                } else {
-                    flag(argument, name, schema)
-                }
-            },
-        );
+        let others = tool.arguments().filter(|(name, ..)| is_own(name)).map(|(name, schema, is_required)| {
+            let argument = typed(
+                Arg::new(name.to_owned())
+                    .required(is_required || name == "target" && tool.takes_several())
+                    .value_name(name.to_uppercase()),
+                schema,
+            );
+            if command.positionals.contains(&name) {
+                argument.allow_negative_numbers(true)
+            } else {
+                flag(argument, name, schema)
+            }
+        });
         let built = clap::Command::new(command.name)
             .about(tool.summary())
             .long_about(tool.description)
@@ -86,15 +91,13 @@ pub fn run(session: &Session, name: &str, matches: &ArgMatches) -> Result<ExitCo
     let (Some(tool), Some(file)) = (tool, matches.get_one::<PathBuf>(FILE)) else {
         return Err(Error::not_found(format!("no command `{name}`")));
     };
-    let given = tool.arguments().filter(|(name, ..)| *name != FILE && *name != TIMEOUT).filter_map(
-        |(name, schema, _)| {
-            let mut values = matches.get_many::<String>(name)?.map(String::as_str);
-            Some((
-                name.to_owned(),
-                if schema["type"] == "array" { values.collect() } else { values.next()?.into() },
-            ))
-        },
-    );
+    let given = tool.arguments().filter(|(name, ..)| is_own(name)).filter_map(|(name, schema, _)| {
+        let mut values = matches.get_many::<String>(name)?.map(String::as_str);
+        Some((
+            name.to_owned(),
+            if schema["type"] == "array" { values.collect() } else { values.next()?.into() },
+        ))
+    });
     let timeout = tool.arguments().find(|(name, ..)| *name == TIMEOUT).and(session.limits.timeout);
     let given = given.chain(timeout.map(|seconds| (TIMEOUT.to_owned(), seconds.into())));
     session.run_tool(session.engine()?, tool.name, file, given.collect::<Map<_, _>>())

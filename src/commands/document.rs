@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::process::ExitCode;
 
-use engine::{Engine, Scratch, Settings};
+use engine::{Engine, Folders, Scratch, Settings};
 use program::{Error, ErrorCode, OpenOptions, Result};
 use swarm::document::{self, Options};
 use swarm::{Crew, Request, evaluate};
@@ -77,13 +77,16 @@ pub fn document(session: &Session, arguments: &Document) -> Result<ExitCode> {
 #[command(after_help = "Example:
   reswarm evaluate ./server-with-symbols --limit 100 --model anthropic/claude-sonnet-5
 
-It works in a store of its own, which it deletes, so it cannot be resumed.")]
+It works in a store of its own, which it deletes unless --keep names a folder for it.")]
 pub struct Evaluate {
     /// A program that has its symbols
     file: PathBuf,
     /// The same program without them [default: made with llvm-strip or strip]
     #[arg(long, value_name = "FILE")]
     stripped: Option<PathBuf>,
+    /// Keep the store in this folder, so that the run can be resumed, and read with RESWARM_HOME set to it
+    #[arg(long, value_name = "DIR")]
+    keep: Option<PathBuf>,
     #[command(flatten)]
     choice: Choice,
     #[command(flatten)]
@@ -91,19 +94,31 @@ pub struct Evaluate {
 }
 
 pub fn evaluate(session: &Session, arguments: &Evaluate) -> Result<ExitCode> {
-    let (engine, _home) =
-        Engine::disposable(&Settings { read_only: false, ..config::settings(&session.limits)? })?;
+    let settings = Settings { read_only: false, ..config::settings(&session.limits)? };
+    let (own, _home) = Engine::disposable(&settings)?;
+    let kept = arguments
+        .keep
+        .as_deref()
+        .map(|it| Engine::new(Settings { folders: Folders::under(it), ..settings }))
+        .transpose()?;
+    let engine = kept.unwrap_or(own.clone());
     let folder = Scratch::temporary()
         .map_err(|error| Error::new(ErrorCode::Storage, format!("cannot make a scratch folder: {error}")))?;
     let crew = Crew::new(&engine, &arguments.flags.agents.config()?, document::ROLES)?;
-    let open = |file: &std::path::Path| engine.open(file, &OpenOptions::default())?.view();
-    let original = open(&arguments.file)?;
+    let original = own.open(&arguments.file, &OpenOptions::default())?.view()?;
     let stripped =
-        open(&arguments.stripped.clone().map_or_else(|| evaluate::strip(&original, folder.path()), Ok)?)?;
+        arguments.stripped.clone().map_or_else(|| evaluate::strip(&original, folder.path()), Ok)?;
+    let stripped = engine.open(&stripped, &OpenOptions::default())?.view()?;
     let hidden = evaluate::hidden_names(&original, &stripped)?;
     let watched =
         arguments.flags.open(crew, stripped.program().id(), Request::Document(arguments.choice.options()))?;
-    let mut evaluation = watched.watch("functions", |run| evaluate::evaluate(run, hidden))?;
-    evaluation.run.summary.error.iter_mut().for_each(|error| error.hint = None);
+    let mut evaluation = watched.watch("functions", |run| evaluate::evaluate(run, &original, hidden))?;
+    evaluation
+        .run
+        .summary
+        .error
+        .iter_mut()
+        .filter(|_| arguments.keep.is_none())
+        .for_each(|error| error.hint = None);
     Ok(watched.report(session, &evaluation, &evaluation.run.summary))
 }

@@ -66,7 +66,12 @@ impl Session {
             let by_id = || engine.open(file, &OpenOptions::default()).map(|program| program.id().0.clone());
             arguments
                 .insert("binary".into(), file.to_str().map_or_else(by_id, |path| Ok(path.into()))?.into());
-            self.registry.find(tool)?.call(&context(&engine, Reader::Person), arguments.into())
+            let print = |text: &str| output::above_spinner(|| self.printer.text(text));
+            let context = Context {
+                print_early: (!self.printer.json).then_some(&print),
+                ..context(&engine, Reader::Person)
+            };
+            self.registry.find(tool)?.call(&context, arguments.into())
         };
         let result = output::while_waiting(format!("reading {}", file.display()), work)?;
         // Freeing a large program takes a while, so it is done beside the printing.

@@ -206,16 +206,20 @@ pub fn run(session: Session, arguments: Arguments) -> Result<ExitCode> {
 
     let idle_timeout = options.idle_timeout()?;
     let engine = Engine::new(Settings { serving: options.serving()?, ..settings })?;
+    let has_script =
+        agents.limits.allow_python && matches!(arguments.profile, ProfileName::Default | ProfileName::Full);
+    let script = has_script.then(|| swarm::script_tool(&engine, &agents)).transpose()?;
+    let registry = session.registry.with(script.into_iter().collect());
     let profile = match arguments.profile {
         ProfileName::Default => {
-            compat::compact(session.registry, &engine, agents.model.is_some() || !agents.roles.is_empty())
+            compat::compact(registry, &engine, agents.model.is_some() || !agents.roles.is_empty())
         }
-        ProfileName::Full => compat::full(session.registry, &engine),
-        ProfileName::GhidraMcp => compat::ghidra::profile(session.registry, &engine, &arguments.open)?,
+        ProfileName::Full => compat::full(registry, &engine),
+        ProfileName::GhidraMcp => compat::ghidra::profile(registry, &engine, &arguments.open)?,
         ProfileName::IdaHeadless => {
             let folder = peer.sessions.unwrap_or_else(|| engine.settings().folders.data.join("sessions"));
             let sessions = compat::ida::Options { folder, timeout: idle_timeout, most: peer.max_sessions };
-            compat::ida::profile(session.registry, &engine, sessions)?
+            compat::ida::profile(registry, &engine, sessions)?
         }
     };
     let server = Server {

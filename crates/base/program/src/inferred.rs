@@ -14,6 +14,11 @@ pub fn is_name(word: &str) -> bool {
         .is_some_and(|rest| !rest.is_empty() && rest.chars().all(|it| it.is_ascii_hexdigit() || it == '_'))
 }
 
+/// The offset that a member is named for, if it has no other name.
+pub fn member_offset(name: &str) -> Option<u64> {
+    u64::from_str_radix(name.strip_prefix("field_")?, 16).ok()
+}
+
 /// Whether a member only stands for bytes of which nothing is known, as ours and other tools' padding does.
 pub fn is_gap(name: &str, ty: &Type) -> bool {
     let is_bytes = matches!(ty.plain(), Type::Array(of, _) if of.size(0, &|_| 0) == 1);

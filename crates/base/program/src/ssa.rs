@@ -31,6 +31,17 @@ pub struct Value {
     pub is_input: bool,
     /// The target of a jump or a call has none.
     pub ty: Option<Type>,
+    pub home: Option<Home>,
+}
+
+/// Where a value lives, if pointers can get at it or are made from it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Home {
+    /// From the stack pointer at entry.
+    Stack(i64),
+    Image(Address),
+    /// It is that pointer.
+    StackPointer,
 }
 
 macro_rules! opcodes {
@@ -87,6 +98,23 @@ opcodes! {
 }
 
 impl Opcode {
+    /// Whether it compares its inputs.
+    pub fn is_test(self) -> bool {
+        use Opcode::*;
+        matches!(
+            self,
+            IntEqual
+                | IntNotEqual
+                | IntSLess
+                | IntSLessEqual
+                | IntLess
+                | IntLessEqual
+                | IntCarry
+                | IntSCarry
+                | IntSBorrow
+        ) || matches!(self, FloatEqual | FloatNotEqual | FloatLess | FloatLessEqual | FloatNan)
+    }
+
     pub fn is_call(self) -> bool {
         matches!(self, Self::Call | Self::CallInd)
     }

@@ -3,7 +3,7 @@
 use program::emulation::Stop;
 
 use crate::machine::{Entry, Machine};
-use crate::operation::{Code, Wide, pcode};
+use crate::operation::{Code, Wide};
 use crate::provenance::of_load;
 use crate::slots::{WIDE_INPUTS, WIDE_OUTPUT};
 use crate::{Flow, Halt};
@@ -167,21 +167,25 @@ impl Machine<'_> {
                         u128::from(values[usize::from(WIDE_INPUTS) + slot])
                             | u128::from(values[usize::from(WIDE_INPUTS) + slot + 1]) << 64
                     };
-                    if HAS_MARKS && operation.code == Code::Wide {
-                        let first = usize::from(WIDE_INPUTS);
-                        let wide = Wide::unpack(operation.number);
-                        let second = if wide.code >= pcode::MULT { marks[first + 2] } else { 0 };
-                        let of_result = wide.marks(marks[first] | second);
-                        marks[WIDE_OUTPUT.into()..][..2].fill(of_result);
-                    } else if HAS_MARKS {
-                        marks[out] = Wide::unpack(operation.number).marks(inputs[0] | inputs[1]);
-                    }
-                    let inputs = if operation.code == Code::Wide {
+                    let operands = if operation.code == Code::Wide {
                         [0, 2, 4].map(input)
                     } else {
                         [a.into(), b.into(), 0]
                     };
-                    match Wide::unpack(operation.number).compute(inputs) {
+                    let wide = Wide::unpack(operation.number);
+                    let result = wide.compute(operands);
+                    if HAS_MARKS {
+                        let all = [operands[0], operands[1], result.unwrap_or(0)];
+                        match operation.code {
+                            Code::Divide => marks[out] = wide.marks(all, inputs),
+                            _ => {
+                                let of_result =
+                                    wide.marks(all, [0, 2].map(|it| marks[usize::from(WIDE_INPUTS) + it]));
+                                marks[WIDE_OUTPUT.into()..][..2].fill(of_result);
+                            }
+                        }
+                    }
+                    match result {
                         Some(result) if operation.code == Code::Divide => values[out] = result as u64,
                         Some(result) => values[WIDE_OUTPUT.into()..][..2]
                             .copy_from_slice(&[result as u64, (result >> 64) as u64]),

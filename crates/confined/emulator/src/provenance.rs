@@ -2,6 +2,7 @@
 //! it can tell text that the program has decoded from text that it has only copied, or made of what the emulator assumed.
 //! A byte without marks is from an instruction.
 
+use crate::machine::Machine;
 use crate::operation::{Code, Operation, Wide, pcode};
 
 /// It depends on something that the emulator has made up.
@@ -75,12 +76,16 @@ impl Operation {
 }
 
 impl Wide {
-    /// Of each half of the result, given those of the inputs' low halves. The lanes of a vector that are not in use may hold anything, so they do not count.
-    pub fn marks(self, inputs: u64) -> u64 {
+    /// Of each half of the result, given the first two inputs and the marks of their low halves.
+    pub fn marks(self, [a, b, result]: [u128; 3], [of_a, of_b]: [u64; 2]) -> u64 {
+        let given = [a.to_le_bytes(), b.to_le_bytes()];
+        let is_moved = result.to_le_bytes().iter().all(|it| *it == 0 || given.as_flattened().contains(it));
         match self.code {
-            pcode::MULT => each(COMPUTED) | upwards(inputs),
-            pcode::DIV..=pcode::SREM => each(COMPUTED) | spread(inputs),
-            pcode::ZEXT | pcode::SEXT => inputs,
+            pcode::MULT => each(COMPUTED) | upwards(of_a | of_b),
+            pcode::DIV..=pcode::SREM => each(COMPUTED) | spread(of_a | of_b),
+            pcode::ZEXT | pcode::SEXT => of_a,
+            // The lanes of a vector that are not in use may hold anything.
+            _ if is_moved => spread(of_a | of_b) & !each(ASSUMED),
             _ => each(COMPUTED),
         }
     }
@@ -95,12 +100,30 @@ pub enum Making {
     FromInstructions,
 }
 
-/// Whether a character is one of a name or a number that has been made from an assumed value.
-pub fn is_invented(marks: u8) -> bool {
-    marks & (ASSUMED | COMPUTED) == ASSUMED | COMPUTED
+impl Machine<'_> {
+    /// The text at an address, with `%s` for what the program has computed from assumed values, such as a temporary file's letters.
+    pub fn as_template(&self, address: u64, width: u64, text: Vec<u32>) -> Vec<u32> {
+        let is_invented = |it: &(u32, u8)| it.1 & (ASSUMED | COMPUTED) == ASSUMED | COMPUTED;
+        let marks = self.memory.character_marks(address, text.len(), width as usize);
+        let marked = Vec::from_iter(text.into_iter().zip(marks));
+        let runs = marked.chunk_by(|a, b| is_invented(a) && is_invented(b));
+        runs.flat_map(
+            |run| if is_invented(&run[0]) { vec![b'%'.into(), b's'.into()] } else { vec![run[0].0] },
+        )
+        .collect()
+    }
 }
 
 impl Making {
+    pub fn marks(self) -> u8 {
+        match self {
+            Self::Assumed => ASSUMED,
+            Self::Computed => COMPUTED,
+            Self::Copied => COPIED,
+            Self::FromInstructions => 0,
+        }
+    }
+
     pub fn of(characters: &[u8]) -> Self {
         let share = |marks: u8| {
             100 * characters.iter().filter(|it| **it & marks != 0).count() / characters.len().max(1)

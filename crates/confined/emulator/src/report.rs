@@ -63,8 +63,12 @@ impl Machine<'_> {
         if self.setup.is_brief {
             return run;
         }
-        run.text_result =
-            value.filter(|_| !scalar.is_float).and_then(|it| self.readable(it, 1)).filter(|it| it.len() > 1);
+        // One letter is a text by chance too often, except in a buffer that was given.
+        let is_in_buffer =
+            value.is_some_and(|value| buffers.iter().any(|it| it.1.contains(program::Address(value))));
+        let text = value.filter(|_| !scalar.is_float).and_then(|it| self.readable(it, 1));
+        let is_at_end = is_in_buffer && value.is_some_and(|it| self.number(it, 1).is_ok_and(|it| it == 0));
+        run.text_result = text.filter(|it| it.len() > 1 || is_in_buffer).or(is_at_end.then(String::new));
         let is_outside =
             |it: &Span| buffers.iter().all(|buffer| it.start < buffer.1.start || it.end > buffer.1.end);
         let (stack, mut changes): (Vec<_>, Vec<_>) = self

@@ -43,7 +43,14 @@ private:
                 value.getOffset(),
                 -1,
                 value.isInput(),
-                -1};
+                -1,
+                value.getSpace()->getType() == g::IPTR_SPACEBASE,
+                value.isPersist() && value.getSpace() == value.getSpace()->getManager()->getDefaultDataSpace(),
+                value.isInput() && value.isSpacebase()};
+    if (datum.on_stack) {
+      auto topBit = static_cast<g::int4>(8 * value.getSpace()->getAddrSize() - 1);
+      datum.constant = static_cast<uint64_t>(g::sign_extend(static_cast<g::intb>(value.getOffset()), topBit));
+    }
     if (value.getSpace()->getType() == g::IPTR_FSPEC) {
       datum.constant = g::FuncCallSpecs::getFspecFromConst(value.getAddr())->getEntryAddress().getOffset();
     } else if (!value.isAnnotation()) {

@@ -465,6 +465,10 @@ mod bridge {
         variable: i32,
         is_input: bool,
         ty: i32,
+        /// With the first two, `constant` says where.
+        on_stack: bool,
+        in_memory: bool,
+        is_stack_pointer: bool,
     }
 
     #[derive(Debug)]

@@ -1,7 +1,7 @@
 //! Turns what the bridge has written into a decompiled function.
 
 use program::plan::Plan;
-use program::ssa::{Opcode, Operation, Pcode, Value};
+use program::ssa::{Home, Opcode, Operation, Pcode, Value};
 use program::syntax::{ExpressionKind, Function, Parameter, TypeId};
 use program::{Address, Result, Variable, Warning};
 
@@ -119,6 +119,13 @@ fn pcode(host: &Host, output: &ffi::Output, function: &Function, ranks: &[Option
         constant: it.is_constant.then(|| constant(it.constant)),
         variable: usize::try_from(it.variable).ok().and_then(|index| ranks[index]),
         is_input: it.is_input,
+        home: match host.meaning(it.constant) {
+            _ if it.is_constant => None,
+            _ if it.is_stack_pointer => Some(Home::StackPointer),
+            _ if it.on_stack => Some(Home::Stack(it.constant as i64)),
+            Meaning::Image(address) if it.in_memory => Some(Home::Image(address)),
+            _ => None,
+        },
         ty: it.ty.try_into().ok().map(|id| function.ty(TypeId(id)).clone()),
     };
     Pcode {

@@ -29,6 +29,8 @@ pub struct Limits {
     pub agents: NonZero<usize>,
     pub agent_turns: NonZero<usize>,
     pub documenter_turns: NonZero<usize>,
+    /// How many small functions one agent may get.
+    pub batch: NonZero<usize>,
     /// Zero turns the grader off.
     pub grading_rounds: usize,
     pub debate_rounds: usize,
@@ -47,6 +49,7 @@ impl Default for Limits {
             agents: count(8),
             agent_turns: count(40),
             documenter_turns: count(6),
+            batch: count(8),
             grading_rounds: 2,
             debate_rounds: 2,
             max_turns: None,

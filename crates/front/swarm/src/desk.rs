@@ -10,20 +10,22 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Value, json};
-use tools::{Context, Effect, Output, Processes, Reader, Tool};
+use tools::{Context, Effect, Output, Processes, Reader, ShownVariables, Tool};
 
 use crate::crew::{CONSULT, PYTHON, offered, spec};
+use crate::kits::{self, Kit};
 use crate::run::OrHalt;
-use crate::{Role, Run, Script, debate};
+use crate::{Role, Run, Script, debate, evidence};
 
 pub const COMMON_PROMPT: &str = include_str!("prompts/common.md");
+pub const CITING_PROMPT: &str = include_str!("prompts/citing.md");
 /// All that a model with a small context is offered of the registry.
 const ESSENTIAL: &[&str] = &["decompile", "xrefs", "search", "annotate"];
 const NEED_OTHERS: &[&str] = &["match_functions", "diff_functions", "carry_over"];
 /// Its result depends on the clock.
 const UNREPEATABLE: &str = "history";
 const MAX_RESULT_BYTES: usize = 40_000;
-const MAX_NOTES_BYTES: usize = 6000;
+pub const MAX_NOTES_BYTES: usize = 6000;
 
 /// Where a call stands in its conversation.
 #[derive(Clone, Copy)]
@@ -33,7 +35,7 @@ pub struct Place<'p> {
 }
 
 type Handler<'d> = Box<dyn Fn(&Desk<'d>, Value, Place) -> Result<Outcome> + Sync + 'd>;
-type Review<'d> = Box<dyn Fn(&Desk<'d>, Outcome, Place) -> Outcome + Sync + 'd>;
+type Review<'d> = Box<dyn Fn(&Desk<'d>, Outcome, Place) -> Result<Outcome> + Sync + 'd>;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Access {
@@ -51,6 +53,8 @@ pub struct Desk<'d> {
     pub branch: Option<String>,
     /// If set, it has no other tools than these and those that are offered.
     pub only: Option<&'d [String]>,
+    /// Those who are briefed cite nothing by its line, so their results have no numbers.
+    pub kit: Kit,
     /// Sees the outcome of each edit. Since it can show what is left, `annotate` then keeps what is valid of a batch.
     pub review: Option<Review<'d>>,
     access: Access,
@@ -84,6 +88,7 @@ impl<'d> Desk<'d> {
             workspace,
             branch: None,
             only: None,
+            kit: Kit::Investigator,
             review: None,
             access,
             own,
@@ -163,6 +168,14 @@ impl<'d> Desk<'d> {
         self.run.crew.registry.find(tool)?.call_on_own(&self.context(Reader::Model), arguments)
     }
 
+    pub fn shown_variables(&self) -> Result<ShownVariables> {
+        Ok(self.run.decision::<Vec<_>>(&format!("shown/{}", self.name))?.into_iter().flatten().collect())
+    }
+
+    pub fn note_shown_variables(&self, all: ShownVariables) -> Result<()> {
+        self.run.record(&format!("shown/{}", self.name), &Vec::from_iter(all))
+    }
+
     /// What earlier work has noted about the whole program, as a section of a prompt.
     pub fn notes(&self) -> Result<String> {
         let view = self.workspace.uncorrected_view().or_halt()?;
@@ -195,8 +208,9 @@ impl<'d> Desk<'d> {
         *last += 1;
         let id = format!("c{last}");
         owners.insert(id.clone(), self.name.clone());
-        let data =
-            json!({ "call": id, "artifact": program.sha256(), "branch": self.branch, "revision": revision });
+        let is_numbered = self.kit == Kit::Investigator;
+        let text = if is_numbered { evidence::numbered(&text).into() } else { text };
+        let data = json!({ "call": id, "artifact": program.sha256(), "branch": self.branch, "revision": revision, "numbered": is_numbered });
         Ok(Outcome { data, ..Outcome::text(format!("[{id}]\n{text}")) })
     }
 
@@ -219,14 +233,15 @@ impl<'d> Desk<'d> {
             if self.review.is_some() && tool.name == "annotate" && arguments["partial"].is_null() {
                 arguments["partial"] = true.into();
             }
-            let result = tool.call_on_own(&self.context(Reader::Model), arguments);
+            let context = Context { shown_variables: self.shown_variables()?, ..self.context(Reader::Model) };
+            let result = tool.call_on_own(&context, arguments);
             result.is_err().then(|| self.workspace.take_held());
             Ok(result.map_or_else(|error| failure(&error), |output| Outcome::text(output.text())))
         })?;
-        Ok(match &self.review {
+        match &self.review {
             Some(review) if !outcome.is_error => review(self, outcome, place),
-            _ => outcome,
-        })
+            _ => Ok(outcome),
+        }
     }
 
     /// Adds what became of the edits that `work` could not land.
@@ -252,7 +267,7 @@ impl<'d> Desk<'d> {
             ..Desk::new(run, &name, Access::Read)
         };
         let (system, turns) = (
-            [COMMON_PROMPT, include_str!("prompts/expert.md")].join("\n"),
+            [COMMON_PROMPT, CITING_PROMPT, include_str!("prompts/expert.md")].join("\n"),
             run.crew.config.limits.agent_turns.get(),
         );
         Ok(
@@ -302,7 +317,12 @@ impl<'d> Desk<'d> {
 
     fn find(&self, name: &str) -> program::Result<&'d Tool> {
         self.tools().find(|it| it.name == name).ok_or_else(|| {
-            let all = Vec::from_iter(self.specs(false).into_iter().map(|it| it.name)).join(", ");
+            let own = self
+                .specs(false)
+                .into_iter()
+                .map(|it| it.name)
+                .filter(|it| self.tools().all(|tool| tool.name != it));
+            let all = Vec::from_iter(self.tools().map(|it| it.name.to_owned()).chain(own)).join(", ");
             Error::new(ErrorCode::NotAllowed, format!("you have no tool `{}`", clip(name, 80)))
                 .hint(format!("yours are {all}"))
         })
@@ -311,23 +331,36 @@ impl<'d> Desk<'d> {
 
 impl Toolbox for Desk<'_> {
     fn specs(&self, essential_only: bool) -> Vec<ToolSpec> {
+        let is_managed = self.workspace.program().facts().managed.is_some();
+        let is_listed = |it: &Tool| {
+            self.only.is_some() || self.kit.lists(it) && (!essential_only || ESSENTIAL.contains(&it.name))
+        };
         let tools =
-            self.tools().filter(|it| !essential_only || self.only.is_some() || ESSENTIAL.contains(&it.name));
-        let tools = tools.map(|it| spec(it, !self.workspace.others().is_empty()));
-        tools.chain(self.outside_specs().cloned()).chain(self.own.iter().map(|it| it.0.clone())).collect()
+            Vec::from_iter(self.tools().filter(|it| self.only.is_some() || kits::fits(it, is_managed)));
+        let specs = self.kit.specs(&tools, &is_listed, !self.workspace.others().is_empty());
+        specs
+            .into_iter()
+            .chain(self.outside_specs().cloned())
+            .chain(self.own.iter().map(|it| it.0.clone()))
+            .collect()
     }
 
     fn is_parallel(&self, tool: &str) -> bool {
         self.tools().any(|it| it.name == tool && it.effect == Effect::Read)
     }
 
-    fn call(
-        &self,
-        ToolCall { name, arguments, .. }: &ToolCall,
-        number: usize,
-        earlier: &[Step],
-    ) -> Result<Outcome> {
-        let place = Place { number, earlier };
+    fn call(&self, call: &ToolCall, number: usize, earlier: &[Step]) -> Result<Outcome> {
+        let (place, ToolCall { name, arguments, .. }) =
+            (Place { number, earlier }, &kits::unwrapped(call.clone()));
+        if arguments.is_null() {
+            return Ok(self.find(name).map_or_else(
+                |error| failure(&error),
+                |it| Outcome::text(json!(spec(it, false)).to_string()),
+            ));
+        }
+        if !arguments.is_object() {
+            return Ok(Outcome::error("error: `arguments` is not a JSON object"));
+        }
         if let Some((_, handler)) = self.own.iter().find(|it| it.0.name == *name) {
             return handler(self, arguments.clone(), place);
         }

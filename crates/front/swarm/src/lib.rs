@@ -13,6 +13,7 @@ pub mod document;
 pub mod evaluate;
 mod evidence;
 mod families;
+mod kits;
 mod outside;
 mod python;
 mod run;
@@ -20,7 +21,7 @@ mod run;
 pub use config::{Config, Limits, OutsideServer, Role, Specialist, Weights};
 pub use crew::{Crew, spec};
 pub use desk::failure;
-pub use families::tools;
+pub use families::{script_tool, tools};
 pub use python::{Python, Script, Stream};
 pub use run::{Progress, Request, Resumption, Run, Summary};
 

@@ -1,10 +1,11 @@
 //! Who is calling a tool, and what for.
 
+use std::collections::BTreeMap;
 use std::path::Path;
 use std::sync::Arc;
 
 use engine::{Engine, File, Outputs, Program, Subject, View, Workspace, Yara};
-use program::{Author, Error, ErrorCode, OpenOptions, Result};
+use program::{Address, Author, Error, ErrorCode, OpenOptions, Result};
 
 use crate::Processes;
 
@@ -52,7 +53,13 @@ pub struct Context<'e> {
     pub is_user: bool,
     /// If not, every program is seen as its file has it.
     pub sees_patches: bool,
+    /// Takes text that is ready before the result is. The result's text then lacks it.
+    pub print_early: Option<&'e (dyn Fn(&str) + Sync)>,
+    /// The ids of each function's variables, by the names that the caller was shown. Others' edits may have changed those since.
+    pub shown_variables: ShownVariables,
 }
+
+pub type ShownVariables = BTreeMap<Address, BTreeMap<String, String>>;
 
 impl<'e> Context<'e> {
     pub fn new(engine: &'e Engine, author: Author, reader: Reader) -> Self {
@@ -67,6 +74,8 @@ impl<'e> Context<'e> {
             may_patch: engine.settings().allow_patch,
             is_user: false,
             sees_patches: true,
+            print_early: None,
+            shown_variables: BTreeMap::new(),
         }
     }
 

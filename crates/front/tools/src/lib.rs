@@ -10,11 +10,12 @@ mod ledger;
 mod page;
 mod registry;
 mod schema;
+mod several;
 
 pub use arguments::read as read_arguments;
-pub use context::{Context, Reader};
+pub use context::{Context, Reader, ShownVariables};
 pub use families::code::{Decompilation, describe as describe_source};
-pub use families::context::describe_quickly;
+pub use families::context::describe_briefly;
 pub use families::debugging::Processes;
 pub use families::edits::{EditItem, stored as describe_edit};
 pub use families::graph::calls;

@@ -41,7 +41,7 @@ pub struct Page<T> {
     start: usize,
 }
 
-/// Where a cursor says to go on from. A caller that scrolls may write `@N` for the item after the first N.
+/// Where a cursor says to go on from. `@N` is the item after the first N, and so is `cN`, which stored calls have.
 pub fn position(cursor: Option<&str>) -> Result<usize> {
     let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(0) };
     let bad = || {
@@ -52,7 +52,7 @@ pub fn position(cursor: Option<&str>) -> Result<usize> {
 }
 
 pub fn cursor(position: usize, total: usize) -> Option<String> {
-    (position < total).then(|| format!("c{position}"))
+    (position < total).then(|| format!("@{position}"))
 }
 
 /// How many of the items fit on a page: always one at least, so that paging makes progress. A

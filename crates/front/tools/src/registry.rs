@@ -10,7 +10,7 @@ use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value, json};
 
-use crate::{Context, arguments, families, schema};
+use crate::{Context, arguments, families, schema, several};
 
 /// What calling a tool can do. Permissions are granted by effect.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -138,6 +138,23 @@ impl Tool {
         Self { command: Some(Command { name, positionals, examples }), ..self }
     }
 
+    /// It also takes a list of targets.
+    #[must_use]
+    pub fn for_several(mut self) -> Self {
+        let list = json!({ "type": "array", "items": { "type": "string" }, "description": "Or several." });
+        if let Some(Value::Object(properties)) = self.schema.get_mut("properties") {
+            properties.insert(several::ARGUMENT.into(), list);
+        }
+        if let Some(Value::Array(required)) = self.schema.get_mut("required") {
+            required.retain(|it| it != "target");
+        }
+        self
+    }
+
+    pub fn takes_several(&self) -> bool {
+        !self.is_untyped && self.arguments().any(|it| it.0 == several::ARGUMENT)
+    }
+
     pub fn summary(&self) -> &'static str {
         self.description.split_once(". ").map_or(self.description, |(first, _)| first).trim_end_matches('.')
     }
@@ -172,7 +189,7 @@ impl Tool {
         self.call(context, arguments)
     }
 
-    pub fn call(&self, context: &Context, arguments: Value) -> Result<Box<dyn Output>> {
+    pub fn call(&self, context: &Context, mut arguments: Value) -> Result<Box<dyn Output>> {
         let is_read_only = context.engine.settings().read_only;
         if !self.is_allowed(context.engine)
             && (self.effect != Effect::Patch || !context.may_patch || is_read_only)
@@ -188,6 +205,7 @@ impl Tool {
             };
             return Err(Error::new(ErrorCode::NotAllowed, format!("{} {why}", self.name)).hint(hint));
         }
+        self.takes_several().then(|| several::take_list(&mut arguments));
         let arguments =
             if self.is_untyped { arguments } else { arguments::conform(arguments, &self.schema, self.name)? };
         match (self.effect, arguments["binary"].as_str()) {
@@ -198,7 +216,8 @@ impl Tool {
             (Effect::Annotate | Effect::Patch, _) => context.check_unconfined("change another program")?,
             _ => context.check_unconfined(&format!("use {}", self.name))?,
         }
-        (self.run)(context, arguments)
+        let run = |arguments| (self.run)(context, arguments);
+        if self.takes_several() { several::call(context.reader, arguments, &run) } else { run(arguments) }
     }
 }
 

@@ -7,6 +7,9 @@ use engine::{Source, View};
 use program::ssa::{Opcode, Operation, Pcode, Value};
 use program::{Address, Error, Function, ReferenceKind, Result};
 
+/// Only a worker that has gone wrong sends copies that go around in a circle.
+const MAX_COPIES: usize = 16;
+
 pub struct Body {
     pub source: Source,
     pub pcode: Pcode,
@@ -68,6 +71,60 @@ impl Body {
             }
             _ => self.value(value).constant,
         }
+    }
+
+    /// The value that this one is only a copy, a cast or an extension of.
+    fn plain(&self, value: u32) -> u32 {
+        let inner = |value: &u32| {
+            let codes = [Opcode::Copy, Opcode::Cast, Opcode::IntZExt, Opcode::IntSExt];
+            self.definition(*value).filter(|it| codes.contains(&it.code))?.inputs.first().copied()
+        };
+        std::iter::successors(Some(value), inner).take(MAX_COPIES).last().unwrap_or(value)
+    }
+
+    /// Whether `next`, which is made from `value`, is what that is the next time around a loop.
+    pub fn is_induction(&self, value: u32, next: u32) -> bool {
+        let merge = self.definition(self.plain(value)).filter(|it| it.code == Opcode::MultiEqual);
+        merge.is_some_and(|it| it.inputs.iter().any(|input| self.plain(*input) == next))
+    }
+
+    /// What an index is known to be a multiple of.
+    pub fn factor(&self, index: u32) -> u32 {
+        let factor = match self.definition(self.plain(index)).map(|it| (it.code, &it.inputs[..])) {
+            Some((Opcode::IntMult, [_, by])) => self.constant(*by),
+            Some((Opcode::IntLeft, [_, by])) => {
+                self.constant(*by).and_then(|it| 1_u64.checked_shl(it.try_into().ok()?))
+            }
+            _ => None,
+        };
+        factor.and_then(|it| u16::try_from(it).ok()).map_or(1, u32::from).max(1)
+    }
+
+    /// The counters of a loop that goes through bytes until one has some value, given a load in it and what that gives.
+    pub fn scanned_by(&self, pointer: u32, loaded: u32) -> Vec<u32> {
+        let is_compared = |it: &Operation| matches!(it.code, Opcode::IntEqual | Opcode::IntNotEqual);
+        let is_merged = |it: &&Operation| it.code == Opcode::MultiEqual;
+        let merged = self.uses(loaded).filter(is_merged).filter_map(|it| it.output);
+        if self.value(loaded).size > 2
+            || !merged.chain([loaded]).flat_map(|it| self.uses(it)).any(is_compared)
+        {
+            return Vec::new();
+        }
+        let is_sum = |it: &&Operation| matches!(it.code, Opcode::IntAdd | Opcode::PtrAdd);
+        let terms = |value: u32| {
+            let value = self.plain(value);
+            self.definition(value)
+                .filter(is_sum)
+                .into_iter()
+                .flat_map(|it| &it.inputs)
+                .map(|it| self.plain(*it))
+                .chain([value])
+        };
+        let is_counter = |value: &u32| {
+            let mut inputs = self.definition(*value).filter(is_merged).into_iter().flat_map(|it| &it.inputs);
+            inputs.any(|it| self.plain(*it) != *value && terms(*it).any(|term| term == *value))
+        };
+        terms(pointer).flat_map(terms).filter(is_counter).collect()
     }
 
     /// What a direct call reaches, behind any thunks.

@@ -12,6 +12,7 @@ use schemars::JsonSchema;
 use serde::Serialize;
 
 use crate::body::{Bodies, Body};
+use crate::flows::{Crossing, Memory};
 
 const DEADLINE: Duration = Duration::from_secs(20);
 
@@ -43,6 +44,9 @@ struct Place {
 
 struct Follower<'v> {
     bodies: Bodies<'v>,
+    start: Address,
+    /// It is made when a value first goes through memory.
+    memory: Option<Memory<'v>>,
     depth: usize,
     deadline: Instant,
     queue: VecDeque<(Place, u32)>,
@@ -63,6 +67,8 @@ pub fn follow(
     let queue = starts.into_iter().map(|value| (start.clone(), value)).collect();
     let mut follower = Follower {
         bodies,
+        start: body.source.entry,
+        memory: None,
         depth,
         deadline: Instant::now() + DEADLINE,
         queue,
@@ -125,6 +131,28 @@ impl Follower<'_> {
         Some(Place { body: self.bodies.get(callee).ok()?, depth: place.depth + 1, entered_by })
     }
 
+    /// Goes on from where a value was written to memory, or to where it is read from there.
+    fn cross_memory(&mut self, place: &Place, value: u32, is_forward: bool) -> Result<()> {
+        let memory = match &mut self.memory {
+            Some(memory) => memory,
+            none => none.insert(Memory::around(self.bodies.view, self.start, self.depth)?),
+        };
+        let entry = place.body.source.entry;
+        for Crossing { function, address, value } in memory.crossings(entry, value, is_forward) {
+            let other = match self.bodies.get(function) {
+                _ if function == entry => place.clone(),
+                Ok(body) if place.depth < self.depth => {
+                    Place { body, depth: place.depth + 1, entered_by: None }
+                }
+                _ => continue,
+            };
+            let note = if is_forward { "reads it from memory" } else { "writes it to memory" };
+            address.into_iter().for_each(|it| self.show(&other, it, Some(note.into())));
+            self.next(&other, value);
+        }
+        Ok(())
+    }
+
     /// The calls through which a value leaves its function.
     fn exits(&mut self, place: &Place) -> Result<Vec<(Place, Operation)>> {
         let (view, entry) = (self.bodies.view, place.body.source.entry);
@@ -179,6 +207,12 @@ impl Follower<'_> {
     fn backward(&mut self, place: &Place, value: u32) -> Result<()> {
         let body = &place.body;
         let user = body.uses(value).next();
+        let code = body.definition(value).map(|it| it.code);
+        if code == Some(Opcode::Load)
+            || body.value(value).home.is_some() && code.is_none_or(|it| it == Opcode::Indirect)
+        {
+            self.cross_memory(place, value, false)?;
+        }
         if let Some(number) = body.parameter(value) {
             self.show(place, body.source.entry, Some(format!("parameter {}", number + 1)));
             for (caller, call) in self.exits(place)? {
@@ -237,6 +271,11 @@ impl Follower<'_> {
     }
 
     fn forward(&mut self, place: &Place, value: u32) -> Result<()> {
+        let is_stored =
+            place.body.uses(value).any(|it| it.code == Opcode::Store && it.inputs.last() == Some(&value));
+        if is_stored || place.body.value(value).home.is_some() {
+            self.cross_memory(place, value, true)?;
+        }
         for operation in place.body.uses(value) {
             let slot = operation.inputs.iter().rposition(|input| *input == value).unwrap_or(0);
             let note = match (operation.code, slot) {

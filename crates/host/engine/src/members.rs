@@ -82,10 +82,11 @@ fn whole_of(place: &Expression) -> Option<&Expression> {
     }
 }
 
-/// By its name or its offset.
+/// By its name, by its offset, or by the name that it had for its offset.
 pub fn find_member(record: &Defined, wanted: &str) -> Result<usize> {
-    let offset = parse_number(wanted);
-    record.members.iter().position(|it| it.name == wanted || Some(it.offset) == offset).ok_or_else(|| {
+    let offset = parse_number(wanted).or(program::inferred::member_offset(wanted));
+    let by_offset = || record.members.iter().position(|it| Some(it.offset) == offset);
+    record.members.iter().position(|it| it.name == wanted).or_else(by_offset).ok_or_else(|| {
         let near = closest(wanted, record.members.iter().map(|it| it.name.as_str()));
         let hint = near.map_or("`list_types` shows its members".into(), |near| format!("closest: {near}"));
         Error::not_found(format!("`{}` has no member `{wanted}`", record.name)).hint(hint)

@@ -162,10 +162,8 @@ fn convert(
             } else {
                 call.width
             };
-            return Ok((
-                String::new(),
-                call.machine.text(address, width, precision.map_or(u64::MAX, |it| it as u64))?,
-            ));
+            let text = call.machine.text(address, width, precision.map_or(u64::MAX, |it| it as u64))?;
+            return Ok((String::new(), call.machine.as_template(address, width, text)));
         }
         'c' => {
             return Ok((String::new(), vec![(call.word()? & crate::slots::mask(call.width as u32)) as u32]));

@@ -8,7 +8,6 @@ use program::calling::{Pointee, Scalar, Shape};
 use crate::Flow;
 use crate::machine::Machine;
 use crate::models::guessed::{FILES, FIRST_FILE, SOCKET};
-use crate::provenance::is_invented;
 
 const MAX_TEXT: u64 = 2048;
 const MAX_LISTED: u64 = 16;
@@ -111,18 +110,10 @@ impl Machine<'_> {
         Ok(())
     }
 
-    /// What the program has made of the emulator's assumptions, such as a temporary file's random letters, is `%s`.
     fn plain_text(&mut self, address: u64, width: u64) -> Option<String> {
         let text = self.readable_within(address, width, MAX_TEXT)?;
-        let marks = self.memory.character_marks(address, text.len(), width as usize);
-        if !text.is_ascii() || !marks.iter().any(|it| is_invented(*it)) {
-            return Some(text);
-        }
-        let characters = Vec::from_iter(
-            text.chars().zip(marks).map(|(it, marks)| Some(it).filter(|_| !is_invented(marks))),
-        );
-        let runs = characters.chunk_by(|a, b| a.is_none() && b.is_none());
-        Some(runs.map(|run| run[0].map_or("%s".into(), String::from)).collect())
+        let units = self.as_template(address, width, text.chars().map(u32::from).collect());
+        Some(if text.is_ascii() { units.into_iter().filter_map(char::from_u32).collect() } else { text })
     }
 
     fn listed_texts(&mut self, list: u64) -> Option<String> {

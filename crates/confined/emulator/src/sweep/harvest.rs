@@ -74,12 +74,16 @@ fn is_secret(deed: &Deed, is_passed: bool, plain: &Plain) -> bool {
     // The emulator's list of modules has these.
     let is_module = text.starts_with(r"C:\Windows\System32\")
         && (text.to_lowercase().ends_with(".dll") || text.contains("sample."));
+    let is_path = (text.starts_with(['/', '\\', '%', '~'])
+        || text.get(1..3) == Some(":\\")
+        || text.to_lowercase().starts_with("software"))
+        && text[1..].contains(['/', '\\']);
     let shortest = match (is_passed, is_literal) {
         (true, false) => 5,
         (true, true) if text.contains('.') => 7,
         (true, true) => 9,
         (false, false) => 10,
-        (false, true) if is_address || text.contains(['/', '\\']) => LONG,
+        (false, true) if is_address || is_path => LONG,
         (false, true) => return false,
     };
     let most_in_file = if is_address { 74 } else { 34 };
@@ -138,7 +142,8 @@ impl Harvest {
             // Letters that are copied hide something only if their order has changed.
             let is_copy = source.is_some_and(|it| it.making == Making::Copied)
                 && deed.kind == Kind::DecodedString
-                && plain.has_pieces_of(&deed.subject);
+                && plain.has_pieces_of(&deed.subject)
+                && plain.share_in_file(&String::from_iter(deed.subject.chars().rev())) < 50;
             if is_copy
                 || plain.is_made_of(&deed.subject, is_passed)
                 || !is_passed && plain.is_patchwork(&deed.subject)

@@ -62,17 +62,18 @@ impl Origins {
         file.is_some_and(|it| it.overlap(change).is_some() && self.fresh_bytes(it) >= MIN_EXECUTABLE_BYTES)
     }
 
-    /// Whether a library function that is about to be called can write nothing that the program has hidden.
-    pub fn gives_plain_text(&self, machine: &mut Machine, name: &str, arguments: &[u64]) -> bool {
+    /// Where a library function that is about to be called copies from, unless that is nothing that the program has hidden.
+    pub fn hidden_source(&self, machine: &mut Machine, name: &str, arguments: &[u64]) -> Option<u64> {
         let has = |parts: &str| parts.split(' ').any(|it| name.contains(it));
         let source = match arguments {
             [source, ..] if has("dup ealloc bcopy") => *source,
             [_, source, ..] if has("cpy cat move Copy Move") => *source,
-            _ => return true,
+            _ => return None,
         };
         let first = machine.number(source, 1).ok();
-        machine.subject.memory.image.is_constant(Address(source))
-            || self.given.get(&source).map(|it| u64::from(*it)) == first
+        let is_plain = machine.subject.memory.image.is_constant(Address(source))
+            || self.given.get(&source).map(|it| u64::from(*it)) == first;
+        (!is_plain).then_some(source)
     }
 
     pub fn note_given(&mut self, machine: &mut Machine, writes: &[Span]) {

@@ -1,6 +1,6 @@
 //! Stands in for everything outside the program: imports that have no model, and the kernel.
 
-use program::calling::{Scalar, Shape};
+use program::calling::{Pointee, Scalar, Shape};
 use program::emulation::Stop;
 use program::{Arch, Platform};
 
@@ -13,6 +13,7 @@ use crate::{Flow, Halt};
 
 /// Among the addresses that are set aside for stubs, these are never given out or mapped.
 const UNKNOWN: std::ops::Range<u64> = 0x1f0_0000..0x200_0000;
+const MAX_FILLED_BYTES: u64 = 256;
 /// Windows functions that return zero for success begin like this, or with a small letter.
 const STATUSES: [&str; 9] = ["Reg", "Nt", "Zw", "Co", "WSAStartup", "WSAConnect", "URL", "SH", "BCrypt"];
 /// What 32-bit x86 Linux reaches through one system call, by number from 1.
@@ -66,6 +67,14 @@ impl Machine<'_> {
         }
         let pops = import.shape.pops.unwrap_or(0);
         self.memory.ink = 0;
+        // It may have filled the structures that it was given.
+        for (parameter, value) in import.shape.parameters.iter().zip(values).filter(|_| modelled.is_none()) {
+            if let Some(Pointee::Record(_, size @ 1..=MAX_FILLED_BYTES)) = parameter.pointee
+                && let Ok(bytes) = self.memory.bytes(*value, size)
+            {
+                self.assume(|machine| machine.memory.write(*value, &bytes)).ok();
+            }
+        }
         match modelled {
             Some(_) => self.leave(back, result, pops)?,
             None => self.leave_assuming(back, result, pops)?,

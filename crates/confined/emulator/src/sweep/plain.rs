@@ -19,7 +19,7 @@ pub struct Plain<'a> {
     /// The file's strings, by each run of bytes in them, in lower case.
     strings: FxHashMap<Run, Vec<(&'a [u8], usize)>>,
     in_code: FxHashSet<Run>,
-    /// Longer runs, from anywhere in the file.
+    /// Longer runs, from anywhere in the file, also in lower case.
     in_file: FxHashSet<[u8; LONG_RUN]>,
 }
 
@@ -36,7 +36,7 @@ fn covered<const N: usize>(text: &str, test: impl Fn([u8; N]) -> bool) -> usize 
     is_covered.iter().filter(|it| **it).count()
 }
 
-fn lower(run: Run) -> Run {
+fn lower<const N: usize>(run: [u8; N]) -> [u8; N] {
     run.map(|it| it.to_ascii_lowercase())
 }
 
@@ -55,28 +55,36 @@ impl<'a> Plain<'a> {
         let code = chunks.filter_map(|it| subject.memory.slice(it.start, it.size())).flat_map(runs);
         let is_wanted =
             |run: &Run| run.iter().all(|it| (b' '..=b'~').contains(it)) && wanted.contains(&lower(*run));
-        let long = FxHashSet::<&[u8; LONG_RUN]>::from_iter(
-            texts.iter().flat_map(|it| it.subject.as_bytes().array_windows()),
-        );
+        let mut long = FxHashSet::<[u8; LONG_RUN]>::default();
+        for mut run in texts.iter().flat_map(|it| it.subject.as_bytes().array_windows()).copied().map(lower) {
+            long.insert(run);
+            run.reverse();
+            long.insert(run);
+        }
         let data =
             image.segments.iter().map(|it| subject.memory.rest(it.span.start)).filter(|_| !long.is_empty());
         let wide =
             subject.facts.strings.iter().filter(|it| it.encoding.is_wide()).map(|it| it.text.as_bytes());
         let printable = data.chain(wide).flat_map(|it| it.split(|byte| !byte.is_ascii() || *byte == 0));
-        let in_file =
-            printable.flat_map(<[u8]>::array_windows).filter(|it| long.contains(it)).copied().collect();
+        let in_file = printable
+            .flat_map(<[u8]>::array_windows)
+            .copied()
+            .map(lower)
+            .filter(|it| long.contains(it))
+            .collect();
         Self { strings, in_code: code.take(MAX_CODE_BYTES).filter(is_wanted).collect(), in_file }
     }
 
     /// Whether the file has as much of it in one piece as a compiler copies from its constants with one instruction.
     pub fn has_vector_of(&self, text: &str) -> bool {
-        let has = |piece: &[u8; VECTOR_BYTES]| piece.array_windows().all(|it| self.in_file.contains(it));
+        let has =
+            |piece: &[u8; VECTOR_BYTES]| piece.array_windows().all(|it| self.in_file.contains(&lower(*it)));
         text.as_bytes().array_windows().any(has)
     }
 
     /// How many in a hundred of its letters are in longer runs that the file has.
     pub fn share_in_file(&self, text: &str) -> usize {
-        100 * covered(text, |run| self.in_file.contains(&run)) / text.len().max(1)
+        100 * covered(text, |run| self.in_file.contains(&lower(run))) / text.len().max(1)
     }
 
     fn places(&self, text: &[u8]) -> impl Iterator<Item = (&'a [u8], usize)> {

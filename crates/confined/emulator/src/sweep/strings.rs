@@ -18,8 +18,9 @@ fn is_plausible(text: &str) -> bool {
     let (bytes, count) = (text.as_bytes(), |test: fn(&u8) -> bool| text.bytes().filter(test).count());
     let is_periodic =
         (1..=bytes.len() / 3).take(32).any(|period| bytes[period..] == bytes[..bytes.len() - period]);
-    let is_counting =
-        bytes.windows(2).filter(|pair| pair[1].wrapping_sub(pair[0]) <= 1).count() * 10 > 8 * bytes.len();
+    let is_counting = bytes.windows(2).filter(|pair| pair[1].abs_diff(pair[0]) <= 1).count() * 10
+        > 7 * bytes.len()
+        || bytes.len() >= 10 && bytes.is_sorted();
     let (ordinary, letters) = (
         count(|it| it.is_ascii_alphanumeric() || b" ./\\:_-%".contains(it)),
         count(u8::is_ascii_alphanumeric),

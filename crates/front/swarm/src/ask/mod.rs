@@ -3,6 +3,7 @@
 mod answer;
 mod files;
 mod findings;
+mod grader;
 mod merge;
 mod specialist;
 
@@ -19,7 +20,7 @@ pub use self::answer::Answer;
 pub(crate) use self::findings::Findings;
 use self::specialist::Task;
 pub(crate) use self::specialist::{RECORDS as REPORTS, Report, Standing};
-use crate::desk::{Access, COMMON_PROMPT, Desk, Place};
+use crate::desk::{Access, CITING_PROMPT, COMMON_PROMPT, Desk, Place};
 use crate::run::OrHalt;
 use crate::{Request, Role, Run};
 
@@ -102,7 +103,7 @@ fn orchestrate(
         );
     }
     findings::offer(&mut desk, "answer", "Answer the user. It ends your work on the question.");
-    let system = [COMMON_PROMPT, include_str!("../prompts/orchestrator.md")].join("\n");
+    let system = [COMMON_PROMPT, CITING_PROMPT, include_str!("../prompts/orchestrator.md")].join("\n");
     let mut conversation = run.conversation(
         ORCHESTRATOR,
         run.crew.model(Role::Orchestrator),

@@ -1,18 +1,20 @@
 //! One task, done on a branch of its own and graded.
 
-use agent::{Ending, Outcome, Result, Step, digest};
+use agent::Result;
 use program::text::shorten;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::findings::{self, Findings};
-use crate::desk::{Access, COMMON_PROMPT, Desk};
+use super::grader::Grader;
+use crate::desk::{Access, CITING_PROMPT, COMMON_PROMPT, Desk};
 use crate::run::OrHalt;
 use crate::{Role, Run};
 
 /// What the names of the decisions that hold reports start with.
 pub const RECORDS: &str = "report/";
-const GRADER_TURNS: usize = 3;
+/// The same for each specialist's latest claims, which can be cited.
+pub const CLAIMS: &str = "claims/";
 
 #[derive(Deserialize, JsonSchema)]
 pub struct Task {
@@ -20,15 +22,6 @@ pub struct Task {
     task: String,
     /// One of those that are described, if any are.
     specialist: Option<String>,
-}
-
-#[derive(Serialize, Deserialize, JsonSchema)]
-struct Grade {
-    /// Whether the tool results bear the report out, and it answers the task.
-    approved: bool,
-    /// If not, what the specialist must check or find.
-    #[serde(default)]
-    questions: Vec<String>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize, JsonSchema)]
@@ -86,8 +79,13 @@ fn investigate(run: &Run, name: &str, task: &Task) -> Result<Report> {
     let model = kind
         .and_then(|it| run.crew.named_model(it.model.as_ref()?))
         .unwrap_or(run.crew.model(Role::Specialist));
-    let system = [COMMON_PROMPT, include_str!("../prompts/specialist.md"), kind.map_or("", |it| &it.prompt)]
-        .join("\n");
+    let system = [
+        COMMON_PROMPT,
+        CITING_PROMPT,
+        include_str!("../prompts/specialist.md"),
+        kind.map_or("", |it| &it.prompt),
+    ]
+    .join("\n");
     let mut conversation = run.conversation(name, model, system, config.limits.agent_turns.get())?;
 
     let mut report = Report {
@@ -97,21 +95,23 @@ fn investigate(run: &Run, name: &str, task: &Task) -> Result<Report> {
         objections: Vec::new(),
         findings: None,
     };
-    for round in 1..=config.limits.grading_rounds.max(1) {
+    let mut grader = Grader::new(run, &format!("{name}/grader"))?;
+    for _ in 0..config.limits.grading_rounds.max(1) {
         let text = || match report.objections.last() {
             None => Ok(format!("{}\n{}", task.task, super::overview(&desk)?)),
             Some(questions) => Ok(format!(
-                "The grader has not approved your report. Settle these, and report again:\n{questions}"
+                "The grader has not approved your report. Settle these, and report again. Cite a claim that stands as {name}#N, without its words:\n{questions}"
             )),
         };
         let findings = match findings::gather(&mut conversation, &desk, "report", text)? {
             Ok(findings) => report.findings.insert(findings),
             Err(why) => return Ok(Report { standing: Standing::Failed, objections: vec![why], ..report }),
         };
+        run.record(&format!("{CLAIMS}{name}"), &findings.claims)?;
         if config.limits.grading_rounds == 0 {
             break;
         }
-        let grade = grade(run, &format!("{name}/grader-{round}"), conversation.steps(), findings)?;
+        let grade = grader.grade(&task.task, conversation.steps(), findings)?;
         if grade.as_ref().is_some_and(|it| it.approved) {
             return Ok(Report { standing: Standing::Approved, ..report });
         }
@@ -124,29 +124,6 @@ fn investigate(run: &Run, name: &str, task: &Task) -> Result<Report> {
         }
     }
     Ok(report)
-}
-
-fn grade(run: &Run, name: &str, work: &[Step], findings: &Findings) -> Result<Option<Grade>> {
-    let (model, mut desk) = (run.crew.model(Role::Grader), Desk::new(run, name, Access::None));
-    desk.offer("grade", "Give your verdict.", |_, grade: Grade, _| {
-        Ok(match grade.approved || !grade.questions.is_empty() {
-            true => Outcome::conclusion("recorded", serde_json::json!(grade)),
-            false => Outcome::error("error: say in `questions` what is missing"),
-        })
-    });
-    let mut conversation =
-        run.conversation(name, model, include_str!("../prompts/grader.md").into(), GRADER_TURNS)?;
-    let record = || {
-        Ok(format!(
-            "# The specialist's work\n{}\n\n# Its report\n{findings}",
-            digest(work, model.context() as usize * 3 / 2)
-        ))
-    };
-    let mut ending = conversation.tell(&desk, record)?;
-    if let Ending::Said(_) = ending {
-        ending = conversation.tell(&desk, || Ok("Give your verdict with the `grade` tool.".into()))?;
-    }
-    Ok(if let Ending::Concluded(value) = ending { serde_json::from_value(value).ok() } else { None })
 }
 
 impl Report {
@@ -164,12 +141,16 @@ impl Report {
         }
     }
 
+    /// Each claim has the number by which it is cited.
     pub fn in_full(&self) -> String {
+        let mut findings = self.findings.clone();
+        let claims = findings.iter_mut().flat_map(|it| &mut it.claims);
+        claims.zip(1..).for_each(|(it, number)| it.claim = format!("{}#{number}: {}", self.name, it.claim));
         format!(
             "# {}: {}\n{}",
             self.name,
             self.verdict(),
-            self.findings.as_ref().map(Findings::to_string).unwrap_or_default()
+            findings.as_ref().map(Findings::to_string).unwrap_or_default()
         )
     }
 }

@@ -1,4 +1,4 @@
-//! Settles different values for one entity.
+//! Settles different values for one entity. Code merges those that do not really disagree.
 //!
 //! The value that is in place is one side's first proposal, and the edit that was held back the other's.
 //! The sides speak in turn, so that they cannot both give way at once.
@@ -18,6 +18,7 @@ use serde::{Deserialize, Serialize};
 
 pub use self::analyst::{Thread, rule, threads};
 use crate::desk::{Access, COMMON_PROMPT, Desk, failure};
+use crate::kits::Kit;
 use crate::run::OrHalt;
 use crate::{Role, Run};
 
@@ -27,7 +28,7 @@ pub const RECORDS: &str = "debate/";
 const MINUTES: &str = "minutes/";
 const TURNS_TO_SPEAK: usize = 5;
 /// How much of a side's earlier work it is reminded of.
-const MEMORY_BYTES: usize = 24_000;
+const MEMORY_BYTES: usize = 10_000;
 
 /// Where the values are, and the name of its branch.
 type Stage<'s> = (&'s Workspace, &'s Option<String>);
@@ -108,6 +109,9 @@ pub fn resolve(run: &Run, name: &str, stage: Stage, challenges: Vec<(String, Hel
         .ok();
     }
     let _turn = Turn::wait(run, contested.iter().map(|(_, held)| held.edit.entity.clone()).collect());
+    let (contested, merged): (_, String) =
+        run.once(&format!("merged/{name}"), || reconcile(run, stage.0, contested).or_halt())?;
+    lines += &merged;
     let agendas = run.once(&format!("agendas/{name}"), || agendas(run, stage.0, contested))?;
     let hold = |(number, items): &(usize, Vec<Item>)| {
         let name = format!("{name}/debate-{number}");
@@ -121,6 +125,38 @@ pub fn resolve(run: &Run, name: &str, stage: Stage, challenges: Vec<(String, Hel
         lines.extend(debate?.items.iter().map(|item| format!("\ndebated with another agent: {item}")));
     }
     Ok(lines)
+}
+
+/// Lands what only adds to the value in place, and drops what only has other words for it. Returns the rest, and a line on each name that stays.
+fn reconcile(
+    run: &Run,
+    stage: &Workspace,
+    challenges: Vec<(String, Held)>,
+) -> program::Result<(Vec<(String, Held)>, String)> {
+    let (stage, mut contested, mut lines) = (stage.overruling(), Vec::new(), String::new());
+    for (agent, held) in challenges {
+        let entity = &held.edit.entity;
+        let is_settled = loop {
+            let view = stage.view()?;
+            let Some(value) = view.reconcile(entity, held.edit.new.as_deref().unwrap_or_default())? else {
+                break false;
+            };
+            if view.knowledge().get(entity) == Some(&value) {
+                let thing = tools::describe_edit(&view, held.edit.clone()).thing();
+                lines.extend(
+                    (entity.kind == Kind::Name)
+                        .then(|| format!("\nthe {thing} stays {}, which came first", brief(&value))),
+                );
+                break true;
+            }
+            match view.commit(&run.author(&agent), vec![(entity.clone(), Some(value))], false) {
+                Err(error) if error.code == program::ErrorCode::Conflict && view.is_outdated()? => {}
+                landed => break landed.is_ok() && stage.take_held().is_empty(),
+            }
+        };
+        contested.extend((!is_settled).then_some((agent, held)));
+    }
+    Ok((contested, lines))
 }
 
 /// Keeps two debates from being about one entity at once.
@@ -190,7 +226,7 @@ impl Debate {
         let speaker = |side: &str, model, prompt| {
             let (name, agenda) = (format!("{}/{side}", self.name), &agenda);
             let mut desk = Desk::new(run, &name, Access::Read);
-            (desk.workspace, desk.branch) = (stage.0.anew(), stage.1.clone());
+            (desk.workspace, desk.branch, desk.kit) = (stage.0.anew(), stage.1.clone(), Kit::Brief);
             desk.offer(
                 "propose",
                 "Give your value for each open item. It ends your turn.",

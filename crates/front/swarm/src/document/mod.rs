@@ -1,5 +1,6 @@
-//! Naming, typing and commenting every function, with one short conversation for each.
+//! Naming, typing and commenting every function, with one short conversation for each, or for a few small ones.
 
+mod brief;
 mod estimate;
 mod plan;
 mod schedule;
@@ -97,7 +98,18 @@ pub fn document(run: &Run) -> Result<Documented> {
         Plan::new(&run.shared.view()?, addresses, top_down, &crew.config.weights)?,
         crew.config.limits.agents.get(),
     );
-    run.progress.lock().total = plan.addresses.len();
+    let function_count = plan.addresses.len();
+    run.progress.lock().total = function_count;
+    let view = run.shared.view()?;
+    let batches = run
+        .once("batches", || Ok(plan.batches(&view, crew.config.limits.batch.get())))
+        .map_err(|halt| run.explain(halt))?;
+    let plan = plan.of_batches(&batches);
+    if let Err(halt) =
+        run.once("briefed", || if brief::is_due(&view, function_count) { brief::write(run) } else { Ok(()) })
+    {
+        run.meter.halt(halt);
+    }
 
     let (schedule, changed, outcomes) =
         (Mutex::new(Schedule::new(&plan, agents)), Condvar::new(), Mutex::new(Vec::new()));
@@ -108,11 +120,10 @@ pub fn document(run: &Run) -> Result<Documented> {
     };
     crate::side_by_side(&vec![(); agents.min(plan.addresses.len())], agents, |()| {
         while let Some(index) = next() {
-            let address = plan.addresses[index];
-            match work_once(run, address) {
+            match work_once(run, &batches[index]) {
                 Ok(finished) => {
-                    outcomes.lock().push((address, finished));
-                    run.progress.lock().done += 1;
+                    run.progress.lock().done += finished.len();
+                    outcomes.lock().extend(finished);
                 }
                 Err(halt) => drop(run.meter.halt(halt)),
             }
@@ -123,8 +134,7 @@ pub fn document(run: &Run) -> Result<Documented> {
 
     let mut outcomes = outcomes.into_inner();
     outcomes.sort_by_key(|(address, _)| *address);
-    let has_more_to_do =
-        outcomes.len() < plan.addresses.len() || outcomes.iter().any(|(_, it)| it.is_rejected);
+    let has_more_to_do = outcomes.len() < function_count || outcomes.iter().any(|(_, it)| it.is_rejected);
     let halt = run.meter.check().err().filter(|_| has_more_to_do);
     let done_count = outcomes.len();
     let incomplete = Vec::from_iter(
@@ -145,27 +155,26 @@ pub fn document(run: &Run) -> Result<Documented> {
         }
         (None, _) => run.close(None)?,
     };
-    Ok(Documented {
-        function_count: plan.addresses.len(),
-        documented_count,
-        incomplete,
-        score_before,
-        score_after,
-        summary,
-    })
+    Ok(Documented { function_count, documented_count, incomplete, score_before, score_after, summary })
 }
 
 /// As [`Run::once`], but a task whose request was rejected is not put on record.
-fn work_once(run: &Run, address: Address) -> agent::Result<Finished> {
-    let name = format!("{RECORDS}{address}");
-    if let Some(shortfall) = run.decision(&name)? {
-        return Ok(Finished { shortfall, is_rejected: false });
+fn work_once(run: &Run, batch: &[Address]) -> agent::Result<Vec<(Address, Finished)>> {
+    let (mut all, mut pending) = (Vec::new(), Vec::new());
+    for address in batch {
+        match run.decision(&format!("{RECORDS}{address}"))? {
+            Some(shortfall) => all.push((*address, Finished { shortfall, is_rejected: false })),
+            None => pending.push(*address),
+        }
     }
-    let finished = task::work(run, address)?;
-    if !finished.is_rejected {
-        run.record(&name, &finished.shortfall)?;
+    let results = if pending.is_empty() { Vec::new() } else { task::work(run, &pending)? };
+    for (address, finished) in pending.into_iter().zip(results) {
+        if !finished.is_rejected {
+            run.record(&format!("{RECORDS}{address}"), &finished.shortfall)?;
+        }
+        all.push((address, finished));
     }
-    Ok(finished)
+    Ok(all)
 }
 
 impl fmt::Display for Documented {

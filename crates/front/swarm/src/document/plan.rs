@@ -12,6 +12,9 @@ use crate::Weights;
 
 /// A shorter string says little about the code that uses it.
 const TELLING_STRING: usize = 10;
+/// In bytes of code: a function that may share its agent, and all that one agent gets.
+const SMALL_FUNCTION: u64 = 1000;
+const LARGEST_BATCH: u64 = 2400;
 
 pub struct Plan {
     pub addresses: Vec<Address>,
@@ -21,6 +24,8 @@ pub struct Plan {
     pub rank: Vec<usize>,
     /// The length of the longest chain of functions that starts with it, each waiting for the one before.
     pub chain: Vec<usize>,
+    /// Nothing refers to it. It may well be left over from inlining, so it comes last.
+    pub is_unused: Vec<bool>,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -122,17 +127,94 @@ impl Plan {
         let score = |(at, traits): (&Address, &Traits)| {
             traits.score(view.facts().function(*at), weights) + weights.entry_points * entry_point(*at)
         };
+        let referred = HashSet::<_>::from_iter(view.program().references()?.iter().map(|it| it.to));
+        let is_unused = Vec::from_iter(
+            addresses.iter().map(|it| !referred.contains(it) && !exported.contains(it) && main != Some(*it)),
+        );
+        if top_down {
+            waiting.iter_mut().zip(&is_unused).filter(|it| *it.1).for_each(|it| it.0.clear());
+        }
         let (scores, mut order) =
             (Vec::from_iter(addresses.iter().zip(&traits).map(score)), Vec::from_iter(0..index.len()));
         order.sort_by(|a, b| {
-            in_cycle[*a]
-                .cmp(&in_cycle[*b])
+            (is_unused[*a], in_cycle[*a])
+                .cmp(&(is_unused[*b], in_cycle[*b]))
                 .then(scores[*b].total_cmp(&scores[*a]))
                 .then(addresses[*a].cmp(&addresses[*b]))
         });
         let mut rank = vec![0; order.len()];
         order.into_iter().enumerate().for_each(|(place, index)| rank[index] = place);
-        Ok(Self { addresses, waiting, rank, chain })
+        Ok(Self { addresses, waiting, rank, chain, is_unused })
+    }
+
+    /// What each agent gets: one function, or up to `most` small ones that lie near each other. Those are at one depth, so none waits
+    /// for another, and no two batches for each other.
+    pub fn batches(&self, view: &View, most: usize) -> Vec<Vec<Address>> {
+        let (mut depths, mut order) =
+            (vec![0; self.addresses.len()], Vec::from_iter(0..self.addresses.len()));
+        let mut schedule = Schedule::new(self, 1);
+        while let Some(index) = schedule.take() {
+            self.waiting[index].iter().for_each(|next| depths[*next] = depths[*next].max(depths[index] + 1));
+            schedule.finish(index);
+        }
+        let size = |index: usize| view.facts().function(self.addresses[index]).map_or(0, Function::size);
+        let group = |index: usize| {
+            (
+                self.is_unused[index],
+                if self.is_unused[index] { 0 } else { depths[index] },
+                size(index) > SMALL_FUNCTION,
+            )
+        };
+        order.sort_by_key(|it| (group(*it), self.addresses[*it]));
+        let mut batches = Vec::<Vec<usize>>::new();
+        for index in order {
+            let has_room = |all: &Vec<usize>| {
+                all.len() < most && all.iter().map(|it| size(*it)).sum::<u64>() + size(index) <= LARGEST_BATCH
+            };
+            match batches
+                .last_mut()
+                .filter(|it| group(it[0]) == group(index) && size(index) <= SMALL_FUNCTION && has_room(it))
+            {
+                Some(batch) => batch.push(index),
+                None => batches.push(vec![index]),
+            }
+        }
+        batches.into_iter().map(|all| all.into_iter().map(|it| self.addresses[it]).collect()).collect()
+    }
+
+    /// The plan for batches, each under its first function's address.
+    pub fn of_batches(&self, batches: &[Vec<Address>]) -> Self {
+        let batch_of = HashMap::<_, _>::from_iter(
+            batches.iter().zip(0..).flat_map(|(all, index)| all.iter().map(move |it| (*it, index))),
+        );
+        let count = batches.len();
+        let (addresses, waiting) = (batches.iter().map(|it| it[0]).collect(), vec![Vec::new(); count]);
+        let mut plan = Self {
+            addresses,
+            waiting,
+            rank: vec![usize::MAX; count],
+            chain: vec![1; count],
+            is_unused: vec![false; count],
+        };
+        let mut graph = DiGraph::<(), ()>::new();
+        batches.iter().for_each(|_| _ = graph.add_node(()));
+        for (index, own) in self.addresses.iter().map(|it| batch_of[it]).enumerate() {
+            (plan.rank[own], plan.is_unused[own]) =
+                (plan.rank[own].min(self.rank[index]), self.is_unused[index]);
+            let next = self.waiting[index].iter().map(|it| batch_of[&self.addresses[*it]]);
+            next.for_each(|it| _ = graph.update_edge(NodeIndex::new(own), NodeIndex::new(it), ()));
+        }
+        // A run that is resumed may see calls that it did not when it made its batches.
+        for component in petgraph::algo::kosaraju_scc(&graph) {
+            for own in &component {
+                let next = Vec::from_iter(
+                    graph.neighbors(*own).filter(|it| !component.contains(it)).map(NodeIndex::index),
+                );
+                plan.chain[own.index()] = 1 + next.iter().map(|it| plan.chain[*it]).max().unwrap_or(0);
+                plan.waiting[own.index()] = next;
+            }
+        }
+        plan
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod control;
 mod records;
+mod script;
 mod sessions;
 mod status;
 
@@ -13,6 +14,7 @@ use schemars::JsonSchema;
 use serde::Deserialize;
 use tools::{Binary, Context, Tool};
 
+pub use self::script::script_tool;
 use crate::Config;
 
 /// How many runs each family of tools may have at work in one process.

@@ -29,7 +29,7 @@ pub fn tools() -> Vec<Tool> {
             Effect::Read,
             decompile,
             "Decompile the function at or around the target to C, with current names and comments. Managed code comes as pseudo-code or, from an installed decompiler, as source.",
-        ),
+        ).for_several(),
         Tool::new("disassemble", Effect::Read, disassemble, disassembles).command(
             "disassemble",
             &["target"],
@@ -39,7 +39,7 @@ pub fn tools() -> Vec<Tool> {
                 "/bin/ls main --filter call",
                 "/bin/ls main --pcode",
             ],
-        ),
+        ).for_several(),
     ]
 }
 
@@ -47,6 +47,8 @@ pub fn tools() -> Vec<Tool> {
 struct Decompile {
     #[serde(flatten)]
     at: Target,
+    /// Only so many lines before and after the target's own.
+    around: Option<usize>,
     /// The next_cursor of the previous page.
     cursor: Option<String>,
     /// The most lines to return.
@@ -168,8 +170,14 @@ fn decompile(context: &Context, input: Decompile) -> Result<Decompilation> {
         let long = Arc::make_mut(&mut source).lines.iter_mut().filter(|line| line.len() > MAX_LINE_FOR_MODEL);
         long.for_each(|line| *line = shorten(line, MAX_LINE_FOR_MODEL).into_owned());
     }
-    let start = start.min(source.lines.len());
-    let count = page::fitting(source.lines[start..].iter().map(String::len), input.limit, context.reader)?;
+    let (mut start, mut end) = (start.min(source.lines.len()), source.lines.len());
+    if let Some(reach) = input.around.filter(|_| start == 0) {
+        let address = view.resolve(&target)?;
+        let own = if address == source.entry { 0 } else { source.line_of(address) };
+        (start, end) =
+            (own.saturating_sub(reach).min(end), end.min(own.saturating_add(reach).saturating_add(1)));
+    }
+    let count = page::fitting(source.lines[start..end].iter().map(String::len), input.limit, context.reader)?;
     let library = provider.map(|provider| Elsewhere::new(&provider.program, provider.address));
     Ok(Decompilation { library, ..part_of(source, start..start + count) })
 }
@@ -221,10 +229,21 @@ impl fmt::Display for Decompilation {
         for warning in self.warnings.iter().filter(|_| self.language != "c").take(MAX_WARNINGS_SHOWN) {
             writeln!(f, "{}", Source::comment(&format!("warning: {}", shorten(&warning.to_string(), 200))))?;
         }
+        if self.shown.start > 0 {
+            writeln!(
+                f,
+                "{}",
+                Source::comment(&format!(
+                    "from line {} of {}",
+                    self.shown.start + 1,
+                    self.variables.heading()
+                ))
+            )?;
+        }
         f.write_str(&self.code)?;
         let (first, last, total) = (self.shown.start + 1, self.shown.end, self.total_lines);
         self.next_cursor.iter().try_for_each(|next| {
-            write!(f, "// lines {first}-{last} of {total}; for more, pass cursor \"{next}\"")
+            write!(f, "// lines {first}-{last} of {total}; for more, pass cursor \"{next}\" to decompile")
         })
     }
 }

@@ -1,14 +1,15 @@
 //! Changing what is known, and looking back at the changes.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
-use engine::{Action, Intent, View};
+use engine::{Action, Intent, Proposal, View};
 use program::text::{one_line, parse_number, quoted, shorten, squeezed};
 use program::{Address, ChangeId, Edit, Error, ErrorCode, FunctionKind, Kind, Result, Rva, VariableId};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::shorthand::{self, Shorthand};
 use super::{Binary, List};
 use crate::conventions::{Conventions, Subject};
 use crate::page::{Item, Page};
@@ -61,8 +62,10 @@ struct Request {
 struct Annotate {
     #[serde(flatten)]
     of: Binary,
-    /// The edits to make.
-    edits: Vec<Request>,
+    /// The edits to make, one by one.
+    edits: Option<Vec<Request>>,
+    #[serde(flatten)]
+    shorthand: Shorthand,
     /// Check the edits and show their effect, but change nothing.
     dry_run: Option<bool>,
     /// Land the edits that are valid and list the rest. A variable's name that is taken gets a number.
@@ -96,8 +99,8 @@ struct Annotated {
 }
 
 fn annotate(context: &Context, input: Annotate) -> Result<Annotated> {
-    // A name can be taken between its check and the commit. Checked again, it is left out and the rest lands.
-    let mut attempts = if input.partial == Some(true) { MAX_ATTEMPTS } else { 1 };
+    // A name can be taken, or a structure changed, between the check and the commit.
+    let mut attempts = MAX_ATTEMPTS;
     loop {
         let view = context.view(&input.of.binary)?;
         attempts -= 1;
@@ -111,16 +114,36 @@ fn annotate(context: &Context, input: Annotate) -> Result<Annotated> {
 }
 
 fn annotate_once(context: &Context, view: &View, input: &Annotate) -> Result<Annotated> {
-    let count = input.edits.len();
-    if count == 0 {
+    let intent = |Request { action, target, variable, value }| Intent { action, target, variable, value };
+    let mut intents = Vec::from_iter(input.edits.iter().flatten().cloned().map(intent));
+    let (listed, is_agents) = (intents.len(), context.author.run.is_some());
+    intents.extend(input.shorthand.intents(view)?);
+    if intents.is_empty() {
         return Err(Error::invalid("`edits` is empty"));
     }
-    let (conventions, mut notes) = (Conventions::load(context)?, Vec::new());
-    let failed = |(index, error): (usize, Error)| {
-        if count > 1 { error.about(format!("nothing was changed: edits[{index}]")) } else { error }
+    let (conventions, mut notes, mut remarks) = (Conventions::load(context)?, Vec::new(), Vec::new());
+    if is_agents {
+        shorthand::keep_first_names(view, &mut intents, &mut remarks)?;
+    }
+    let (count, given) = (intents.len(), intents.clone());
+    let label = |index: usize| match given.get(index).filter(|_| index >= listed || !remarks.is_empty()) {
+        Some(Intent { target, variable, value, .. }) => {
+            format!(
+                "`{}` for {}",
+                shorten(value, VALUE_CHARACTERS),
+                variable.as_ref().or(target.as_ref()).map_or("the types", |it| it)
+            )
+        }
+        None => format!("edits[{index}]"),
     };
-    let intent = |Request { action, target, variable, value }| Intent { action, target, variable, value };
-    let mut intents: Vec<_> = input.edits.iter().cloned().map(intent).collect();
+    let failed = |(index, error): (usize, Error)| {
+        if count > 1 { error.about(format!("nothing was changed: {}", label(index))) } else { error }
+    };
+    for intent in &mut intents {
+        let function = intent.target.as_ref().and_then(|it| view.resolve_function(it).ok());
+        let id = || context.shown_variables.get(&function?.entry)?.get(intent.variable.as_ref()?);
+        intent.variable = id().cloned().or(intent.variable.take());
+    }
     let (is_partial, mut invalid, mut refused) =
         (input.partial.unwrap_or(false), BTreeMap::new(), Vec::new());
     for index in (0..count).filter(|_| !conventions.is_empty()) {
@@ -132,9 +155,18 @@ fn annotate_once(context: &Context, view: &View, input: &Annotate) -> Result<Ann
             }
         }
     }
-    let proposals = match is_partial {
-        true => view.salvage(intents, invalid, &mut refused).map_err(failed)?,
-        false => view.propose(&intents).map_err(failed)?,
+    let proposals = loop {
+        refused.clone_from(&remarks);
+        let proposals = match is_partial && count > 0 {
+            true => view.salvage(intents.clone(), invalid.clone(), &label, &mut refused).map_err(failed)?,
+            false => view.propose(&intents).map_err(failed)?,
+        };
+        let harmful = if is_agents { harmful(view, &intents, &invalid, &proposals) } else { Vec::new() };
+        match harmful.first() {
+            None => break proposals,
+            Some(first) if !is_partial => return Err(failed(first.clone())),
+            Some(_) => invalid.extend(harmful),
+        }
     };
     let dry_run = input.dry_run.unwrap_or(false);
     let (change, edits) = view.commit(&context.author, proposals, dry_run)?;
@@ -152,6 +184,44 @@ fn annotate_once(context: &Context, view: &View, input: &Annotate) -> Result<Ann
         notes,
         refused,
     })
+}
+
+/// The types in a batch that would make a function's C wrong. Those of its variables are blamed first, then its prototype, and
+/// then those of members and globals.
+fn harmful(
+    view: &View,
+    intents: &[Intent],
+    invalid: &BTreeMap<usize, Error>,
+    proposals: &[Proposal],
+) -> Vec<(usize, Error)> {
+    let function_of = |it: &Intent| Some(view.resolve_function(it.target.as_ref()?).ok()?.entry);
+    let is_typing = |it: &(usize, &Intent)| {
+        matches!(it.1.action, Action::Retype | Action::Prototype) && !invalid.contains_key(&it.0)
+    };
+    let typing = Vec::from_iter(intents.iter().enumerate().filter(is_typing));
+    let mut blamed = Vec::new();
+    for entry in BTreeSet::from_iter(intents.iter().filter_map(function_of).filter(|_| !typing.is_empty())) {
+        let Some(why) = view.harm(proposals, entry) else { continue };
+        let is_own = |it: &Intent| function_of(it) == Some(entry);
+        let suspects: [&dyn Fn(&Intent) -> bool; 3] =
+            [&|it| is_own(it) && it.variable.is_some(), &is_own, &|it| function_of(it).is_none()];
+        let is_cause = |test: &&dyn Fn(&Intent) -> bool| {
+            let rest = intents
+                .iter()
+                .enumerate()
+                .filter(|it| !(invalid.contains_key(&it.0) || is_typing(it) && test(it.1)));
+            typing.iter().any(|it| test(it.1))
+                && view
+                    .propose(&Vec::from_iter(rest.map(|it| it.1.clone())))
+                    .is_ok_and(|it| view.harm(&it, entry).is_none())
+        };
+        let cause = suspects.into_iter().find(is_cause);
+        let own = typing
+            .iter()
+            .filter(|it| cause.map_or(is_own(it.1) || function_of(it.1).is_none(), |test| test(it.1)));
+        blamed.extend(own.map(|it| (it.0, Error::invalid(why.clone()))));
+    }
+    blamed
 }
 
 /// What a rename is of, and the type that the thing has after the batch. The names of imports, exports

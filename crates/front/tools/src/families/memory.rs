@@ -19,12 +19,12 @@ const ROW: usize = 16;
 pub fn tools() -> Vec<Tool> {
     let description = "Read bytes as they are once loaded, with relocations applied. Without a size, it reads the whole object there, and gives its value by its type. It stops where mapped memory ends. A \
         file: target also reaches what is not loaded, such as an overlay.";
-    let examples = &["/bin/ls main 64", "/bin/ls file:0x318 0x20"];
-    vec![Tool::new("read_memory", Effect::Read, read, description).command(
-        "read",
-        &["target", "size"],
-        examples,
-    )]
+    let examples = &["/bin/ls main 64", "/bin/ls file:0x318 0x20", "./server suffixes --type 'char *[7]'"];
+    vec![
+        Tool::new("read_memory", Effect::Read, read, description)
+            .command("read", &["target", "size"], examples)
+            .for_several(),
+    ]
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -33,6 +33,9 @@ struct Read {
     at: Target,
     /// How many bytes, up to 1048576.
     size: Option<u64>,
+    /// A C type to read it as, such as `char *[7]`. With a size, it reads an array of those.
+    #[serde(rename = "type")]
+    ty: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -44,7 +47,7 @@ struct Bytes {
     /// How many bytes were read, which may be fewer than were asked for.
     size: usize,
     hex: String,
-    /// If no size was asked for and the data has a type. A pointer is a name, or a string in its quotes.
+    /// If a type was given, or no size was and the data has a type. A pointer is a name, or a string in its quotes.
     #[serde(skip_serializing_if = "Option::is_none")]
     value: Option<serde_json::Value>,
     comment: Option<String>,
@@ -65,7 +68,10 @@ fn read(context: &Context, input: Read) -> Result<Bytes> {
         |it: &FileOffset| it.0 < view.program().file_size() && view.image().address_of(*it).is_none();
     let file_offset = offset.filter(is_unmapped);
     let address = file_offset.is_none().then(|| view.resolve(&input.at.target)).transpose()?;
-    let object = address.filter(|_| input.size.is_none()).map(|it| Object::at(&view, it)).transpose()?;
+    let object = match &input.ty {
+        Some(ty) => Some(Object::of_type(&view, ty, input.size)?),
+        None => address.filter(|_| input.size.is_none()).map(|it| Object::at(&view, it)).transpose()?,
+    };
     let wanted = input.size.or(object.as_ref().map(|it| it.size));
     let wanted = wanted.ok_or_else(|| Error::invalid("bytes that are only in the file need a `size`"))?;
     let size = wanted.min(if context.reader == Reader::Model { MAX_BYTES_FOR_MODEL } else { MAX_BYTES });

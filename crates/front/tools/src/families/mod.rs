@@ -20,6 +20,7 @@ mod references;
 pub mod score;
 mod search;
 mod shelf;
+mod shorthand;
 mod structure;
 mod trace;
 mod transfer;

@@ -6,9 +6,15 @@ use program::{Address, ReferenceKind, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
+use super::context::line_using;
 use super::{Elsewhere, Target};
 use crate::page::{Item, Page, Paging};
-use crate::{Context, Effect, Tool};
+use crate::{Context, Effect, Reader, Tool};
+
+const FUNCTIONS_READ: usize = 30;
+const LARGEST_READ: u64 = 8000;
+/// What a model's page has to spare.
+const ROOM_FOR_CODE: usize = 7000;
 
 pub fn tools() -> Vec<Tool> {
     let description = "List what refers to the target, or what it refers to. References through thunks and import slots \
@@ -16,7 +22,11 @@ pub fn tools() -> Vec<Tool> {
         root, references cross between a program and its libraries. A target TYPE.MEMBER lists the reads and writes of that member. \
         Calls through a member or a table come last, as `possible`.";
     let examples = &["/bin/ls malloc", "/bin/ls main --direction from"];
-    vec![Tool::new("xrefs", Effect::Read, xrefs, description).command("xrefs", &["target"], examples)]
+    vec![
+        Tool::new("xrefs", Effect::Read, xrefs, description)
+            .command("xrefs", &["target"], examples)
+            .for_several(),
+    ]
 }
 
 #[derive(Clone, Copy, Deserialize, JsonSchema)]
@@ -32,6 +42,8 @@ struct Xrefs {
     at: Target,
     /// The default is to.
     direction: Option<Direction>,
+    /// Add each one's line of C. By default, text has it for the first 30 functions of moderate size.
+    code: Option<bool>,
     #[serde(flatten)]
     paging: Paging,
 }
@@ -50,6 +62,9 @@ struct ReferenceItem {
     function: Option<String>,
     /// The name of `to`, or the string there.
     to_name: String,
+    /// Its line of C.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    code: Option<String>,
     /// Where `from` is, if that is in another program.
     #[serde(skip_serializing_if = "Option::is_none")]
     source: Option<Elsewhere>,
@@ -60,6 +75,43 @@ struct ReferenceItem {
 
 fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
     let view = context.view(&input.at.of.binary)?;
+    let mut page = references(context, &view, &input)?;
+    let holder = |item: &ReferenceItem| {
+        view.program().function_around(item.from).filter(|it| item.source.is_none() && it.thunk_to.is_none())
+    };
+    let mut functions = Vec::from_iter(page.items.iter().filter_map(holder));
+    functions.dedup_by_key(|it| it.entry);
+    match input.code {
+        Some(true) => {}
+        None if context.reader != Reader::Script => {
+            functions.retain(|it| it.size() <= LARGEST_READ);
+            functions.truncate(FUNCTIONS_READ);
+        }
+        _ => functions.clear(),
+    }
+    let mut room = if input.paging.limit.is_some() || context.reader != Reader::Model {
+        usize::MAX
+    } else {
+        ROOM_FOR_CODE
+    };
+    view.for_each_function(
+        &functions,
+        |it| view.decompile(it, None),
+        || {},
+        |function, source| {
+            for item in
+                page.items.iter_mut().filter(|it| holder(it).is_some_and(|it| it.entry == function.entry))
+            {
+                let line = source.as_ref().ok().and_then(|source| line_using(source, item.from, &[item.to]));
+                item.code = line.filter(|it| room.checked_sub(it.len()).map(|left| room = left).is_some());
+            }
+            engine::Watch::check()
+        },
+    )?;
+    Ok(page)
+}
+
+fn references(context: &Context, view: &engine::View, input: &Xrefs) -> Result<Page<ReferenceItem>> {
     if let Some((record, Some(member))) = view.resolve_record(&input.at.target)? {
         let item = |it: program::Reference| ReferenceItem {
             from: it.from,
@@ -68,6 +120,7 @@ fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
             possible: false,
             function: view.function_name(it.from).map(Into::into),
             to_name: format!("{}.{member}", record.name),
+            code: None,
             source: None,
             provider: None,
         };
@@ -76,7 +129,7 @@ fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
     }
     let address = view.resolve(&input.at.target)?;
     let (own, others) = match input.direction.unwrap_or(Direction::To) {
-        Direction::To => (view.references_to(address)?, context.engine.references_elsewhere(&view, address)?),
+        Direction::To => (view.references_to(address)?, context.engine.references_elsewhere(view, address)?),
         Direction::From => (view.references_from(address)?, Vec::new()),
     };
     let is_outgoing = matches!(input.direction, Some(Direction::From));
@@ -94,6 +147,7 @@ fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
     let item = |(view, reference, is_other): (&engine::View, &program::Reference, bool)| ReferenceItem {
         source: is_other.then(|| Elsewhere::new(view.program(), reference.from)),
         provider: Elsewhere::behind(view, reference.to).filter(|_| is_outgoing),
+        code: None,
         from: reference.from,
         to: reference.to,
         kind: reference.kind,
@@ -101,8 +155,8 @@ fn xrefs(context: &Context, input: Xrefs) -> Result<Page<ReferenceItem>> {
         function: view.function_name(reference.from).map(Into::into),
         to_name: engine::describe::address(view, reference.to),
     };
-    let possible = possible.iter().map(|it| ReferenceItem { possible: true, ..item((&view, it, false)) });
-    let items = own.iter().map(|it| (&view, it, false)).chain(others).map(item).chain(possible);
+    let possible = possible.iter().map(|it| ReferenceItem { possible: true, ..item((view, it, false)) });
+    let items = own.iter().map(|it| (view, it, false)).chain(others).map(item).chain(possible);
     input.paging.page(context.reader, "from, in function, kind, to", items)
 }
 
@@ -127,6 +181,7 @@ impl fmt::Display for ReferenceItem {
             self.to,
             self.to_name
         )?;
-        self.provider.iter().try_for_each(|provider| write!(f, " -> {provider}"))
+        self.provider.iter().try_for_each(|provider| write!(f, " -> {provider}"))?;
+        self.code.iter().try_for_each(|code| write!(f, " | {}", super::bare(code)))
     }
 }

@@ -1,12 +1,13 @@
 //! How completely something is documented. It measures form, not truth.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 use std::sync::LazyLock;
 
 use engine::{Source, View};
+use program::inspection::{Defined, Keyword, Member};
 use program::syntax::{self, Binary as Operator, ExpressionKind, Integer};
-use program::{Address, Function, FunctionKind, Kind, ReferenceKind, Result, Type};
+use program::{Address, Entity, Function, FunctionKind, Kind, ReferenceKind, Result, Type, inferred};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -18,24 +19,83 @@ use crate::{Context, Effect, Tool};
 const SUBJECTS_SHOWN: usize = 12;
 /// A longer function should have comments inside it.
 const LONG: usize = 60;
+const MAX_DUPLICATES: usize = 6;
 
 static MADE_UP: LazyLock<Regex> =
     LazyLock::new(|| Regex::new(r"^(a\d+|v\d+|(var|arg)_[0-9a-f]+)(_\d+)?$").expect("it is valid"));
 
-/// The variables that are cast to pointers with an offset, as in `*(int *)(a1 + 8)`.
+/// The variables that are cast to pointers with more than one offset, as in `*(int *)(a1 + 8)`.
 fn bases_of_raw_offsets(tree: &syntax::Function) -> BTreeSet<u32> {
     let mut bases = BTreeSet::new();
     tree.each_expression(&mut |expression| {
         if let ExpressionKind::Cast(ty, sum) = &expression.kind
             && tree.ty(*ty).pointee().is_some()
             && let ExpressionKind::Binary(Operator::Add, base, offset) = &sum.kind
-            && let ExpressionKind::Integer(Integer { is_negative: false, .. }) = offset.kind
+            && let ExpressionKind::Integer(Integer { is_negative: false, magnitude, .. }) = offset.kind
             && let ExpressionKind::Variable(index) = base.uncast().kind
         {
-            bases.insert(index);
+            bases.insert((index, magnitude));
         }
     });
-    bases
+    let bases = Vec::from_iter(bases);
+    bases.chunk_by(|a, b| a.0 == b.0).filter(|it| it.len() > 1).map(|it| it[0].0).collect()
+}
+
+/// The pairs of declared structures that look like one: most of the smaller one's members are in the other, and none clashes.
+fn duplicate_types(view: &View) -> Result<Vec<[String; 2]>> {
+    let mut all =
+        view.definitions(view.knowledge().all(Kind::Type).map(|it| it.0.key.clone()).collect(), false)?;
+    all.retain(|it| it.keyword == Keyword::Struct && !inferred::is_name(&it.name));
+    let mut by_member = BTreeMap::<_, Vec<_>>::new();
+    for (index, defined) in all.iter_mut().enumerate() {
+        defined
+            .members
+            .retain(|it| !inferred::is_gap(&it.name, &it.ty) && inferred::member_offset(&it.name).is_none());
+        defined.members.iter().for_each(|it| {
+            by_member.entry((it.offset, it.size, it.name.to_lowercase())).or_default().push(index)
+        });
+    }
+    let mut shared = BTreeMap::<_, usize>::new();
+    // What many have is a common header.
+    for owners in by_member.values().filter(|it| it.len() <= MAX_DUPLICATES) {
+        let pairs = owners.iter().flat_map(|a| owners.iter().filter(move |b| a < *b).map(move |b| [*a, *b]));
+        pairs.for_each(|it| *shared.entry(it).or_default() += 1);
+    }
+    let is_one = |[a, b]: [&Defined; 2], count: usize| {
+        let clashes = |x: &Member, y: &Member| {
+            x.offset < y.offset + u64::from(y.size)
+                && y.offset < x.offset + u64::from(x.size)
+                && (x.offset, x.size) != (y.offset, y.size)
+        };
+        count >= 2
+            && 2 * count > a.members.len().min(b.members.len())
+            && !a.members.iter().any(|x| b.members.iter().any(|y| clashes(x, y)))
+    };
+    let pairs = shared.into_iter().map(|(pair, count)| (pair.map(|it| &all[it]), count));
+    Ok(pairs.filter(|it| is_one(it.0, it.1)).map(|it| it.0.map(|it| it.name.clone())).collect())
+}
+
+/// The pairs of declared structures whose pointers the C casts to each other.
+fn confused_types(view: &View, tree: &syntax::Function) -> BTreeSet<String> {
+    let declared = |ty: syntax::TypeId| match tree.ty(ty).pointee()?.plain() {
+        Type::Record(name) if !inferred::is_name(name) => {
+            view.knowledge().get(&Entity::of_type(name.as_str())).map(|_| name)
+        }
+        _ => None,
+    };
+    let mut pairs = BTreeSet::new();
+    tree.each_expression(&mut |expression| {
+        if let ExpressionKind::Cast(to, value) = &expression.kind
+            && matches!(
+                value.kind,
+                ExpressionKind::Variable(_) | ExpressionKind::Call(..) | ExpressionKind::Global { .. }
+            )
+            && let Some((a, b)) = declared(*to).zip(value.ty.and_then(declared)).filter(|it| it.0 != it.1)
+        {
+            pairs.insert(format!("{} and {}", a.min(b), a.max(b)));
+        }
+    });
+    pairs
 }
 
 pub fn is_made_up_variable(name: &str) -> bool {
@@ -120,6 +180,7 @@ impl Tally {
 const NAME: (&str, &str) = ("name", "annotate with rename");
 const COMMENT: (&str, &str) = ("comment", "annotate with comment: say what it is for");
 const PROTOTYPE: (&str, &str) = ("prototype", "annotate with prototype");
+const DUPLICATES: (&str, &str) = ("duplicate_types", "if they are one structure, rename one to the other");
 const CONVENTIONS: (&str, &str) = ("conventions", "rename to follow the conventions");
 
 fn score(context: &Context, input: Input) -> Result<Score> {
@@ -170,8 +231,15 @@ pub fn score_function(
         tally.lose_if(("not_decompiled", "nothing: its variables cannot be judged"), 0, true, &name);
         return Ok(tally.finish(Some(entry)));
     };
-    let (leftovers, variables): (Vec<_>, Vec<_>) =
-        source.variables.iter().partition(|it| it.name.starts_with("in_") || it.name.starts_with("out_"));
+    let prototype = view.value(Kind::Prototype, entry).unwrap_or_default();
+    let is_given = |name: &str| {
+        let named = view.knowledge().keyed(Kind::VariableName, view.image().rva(entry)).map(|it| it.1);
+        named.chain(program::text::words(prototype)).any(|it| it == name)
+    };
+    let (leftovers, variables): (Vec<_>, Vec<_>) = source
+        .variables
+        .iter()
+        .partition(|it| (it.name.starts_with("in_") || it.name.starts_with("out_")) && !is_given(&it.name));
     for (is_parameter, category, points) in [(true, "parameter_names", 10), (false, "variable_names", 10)] {
         let own: Vec<_> = variables.iter().filter(|it| it.is_parameter == is_parameter).collect();
         let unnamed = own.iter().filter(|it| MADE_UP.is_match(&it.name)).map(|it| it.name.clone());
@@ -192,11 +260,13 @@ pub fn score_function(
         bases.chain(source.variables.iter().filter(|it| it.is_parameter && it.ty.layers().any(is_inferred)));
     let bases = BTreeSet::from_iter(bases.filter(|it| variables.contains(it)).map(|it| it.name.clone()));
     tally.lose(
-        ("raw_offsets", "propose_struct, then annotate with declare and retype"),
+        ("raw_offsets", "name the inferred struct and its members, or propose_struct, declare and retype"),
         8,
         bases.into_iter().collect(),
         2,
     );
+
+    tally.lose(DUPLICATES, 5, source.tree.iter().flat_map(|it| confused_types(view, it)).collect(), 1);
 
     let is_global = |at: &&Address| {
         view.program().function_around(**at).is_none()
@@ -259,7 +329,7 @@ fn audit_global(context: &Context, view: &View, address: Address) -> Result<Scor
     Ok(tally.finish(Some(address)))
 }
 
-/// Decompiles nothing, so it judges names, prototypes and comments only. The most called come first.
+/// Decompiles nothing, so it judges names, prototypes, comments and declared types only. The most called come first.
 fn whole_program(view: &View) -> Result<Score> {
     let mut callers = std::collections::HashMap::<_, usize>::new();
     super::graph::calls(view)?.into_iter().for_each(|(_, to, _)| *callers.entry(to).or_default() += 1);
@@ -278,6 +348,7 @@ fn whole_program(view: &View) -> Result<Score> {
     tally.lose(NAME, 42, lacking(&|entry, _| view.own_name(entry).is_none()), own.len());
     tally.lose(COMMENT, 33, lacking(&|entry, _| view.comment(entry).is_none()), own.len());
     tally.lose(PROTOTYPE, 25, lacking(&|_, is_stated| !is_stated), own.len());
+    tally.lose(DUPLICATES, 10, duplicate_types(view)?.iter().map(|it| it.join(" and ")).collect(), 2);
     Ok(tally.finish(None))
 }
 

@@ -1,21 +1,33 @@
 //! Data flow: where a value comes from, where it goes, and what a pointer points to.
 
-use dataflow::{Bodies, Proposed, Traced};
+use std::fmt;
+
+use dataflow::{Bodies, Flow, Proposed, Traced};
 use program::{Error, Result};
 use schemars::JsonSchema;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 
-use super::Target;
-use crate::{Context, Effect, Tool, page};
+use super::{Binary, Target};
+use crate::{Context, Effect, Item, Page, Paging, Tool, page};
 
 const DEPTH: usize = 2;
 
 pub fn tools() -> Vec<Tool> {
     let traces = "Trace a value backward to where it comes from, or forward to where it is used, across calls. Start at a \
-        variable, or at an argument of the call at target. It does not follow a value through memory.";
+        variable, or at an argument of the call at target. It follows fields and out-parameters.";
     let proposes = "Propose a struct from how a pointer is used, in its function and those that it is passed to. Nothing is \
         changed: edit the result and declare it.";
+    let finds = "List the calls of the sinks that can take an argument from the sources, anywhere in the program, each with a path and \
+        the conditions on it that test the input. A flow is possible, not proved.";
     vec![
+        Tool::new("find_flows", Effect::Read, flows, finds).command(
+            "flows",
+            &[],
+            &[
+                "./server --source network --sink copies",
+                "./server --source handle_request:2 --sink system --sink memcpy:3",
+            ],
+        ),
         Tool::new("trace", Effect::Read, trace, traces).command(
             "trace",
             &["target", "variable"],
@@ -65,6 +77,48 @@ fn trace(context: &Context, input: Trace) -> Result<Traced> {
     let limit = input.limit.map_or(context.reader.items(), |limit| limit.min(page::MAX_LIMIT));
     let is_forward = input.direction == Some(Direction::Forward);
     dataflow::follow(bodies, &body, starts, is_forward, input.depth.unwrap_or(DEPTH), limit)
+}
+
+#[derive(Deserialize, JsonSchema)]
+struct FindFlows {
+    #[serde(flatten)]
+    of: Binary,
+    /// NAME, NAME:N for what argument N brings, or network, files or environment.
+    sources: Vec<String>,
+    /// NAME, NAME:N for argument N only, or copies, commands, formats, allocations or paths.
+    sinks: Vec<String>,
+    #[serde(flatten)]
+    paging: Paging,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct Found {
+    #[serde(flatten)]
+    page: Page<Flow>,
+    /// How many calls of the sinks there are, with a flow or without.
+    call_count: usize,
+    /// What may have hidden a flow.
+    warnings: Vec<String>,
+}
+
+fn flows(context: &Context, input: FindFlows) -> Result<Found> {
+    let found = dataflow::find_flows(&context.view(&input.of.binary)?, &input.sources, &input.sinks)?;
+    let page = input.paging.page(context.reader, "", found.all.into_iter())?;
+    Ok(Found { page, call_count: found.call_count, warnings: found.warnings })
+}
+
+impl Item for Flow {
+    fn texts(&self) -> impl Iterator<Item = &str> {
+        [&self.function, &self.call, &self.source].into_iter().map(String::as_str)
+    }
+}
+
+impl fmt::Display for Found {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        writeln!(f, "{} flows, among {} calls of the sinks", self.page.total, self.call_count)?;
+        self.warnings.iter().try_for_each(|it| writeln!(f, "warning: {}", super::bare(it)))?;
+        self.page.fmt(f)
+    }
 }
 
 #[derive(Deserialize, JsonSchema)]

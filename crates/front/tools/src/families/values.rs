@@ -47,6 +47,17 @@ impl Object {
         })
     }
 
+    /// One of a type, or as many as fill `size`.
+    pub fn of_type(view: &View, ty: &str, size: Option<u64>) -> Result<Self> {
+        let stated = view.measure(ty)?;
+        let own = Some(u64::from(stated.size)).filter(|it| *it > 0);
+        let own = own.ok_or_else(|| {
+            program::Error::invalid(format!("`{}` has no size", stated.text)).hint("give the array's length")
+        })?;
+        let ty = size.map_or(stated.ty.clone(), |size| stated.ty.array((size / own) as u32));
+        Ok(Self { size: size.unwrap_or(own), ty: Some(ty) })
+    }
+
     /// Of as much of it as the bytes hold.
     pub fn value(&self, view: &View, bytes: &[u8]) -> Result<Option<Value>> {
         let Some(ty) = &self.ty else { return Ok(None) };

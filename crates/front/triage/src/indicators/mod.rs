@@ -173,7 +173,8 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
             let is_fetched =
                 deed.kind == Kind::Call && !is_routine(&deed.subject) && !deed.subject.contains("cmp");
             let is_said = |text| {
-                is_mention(found, text, printed.has(deed, text)) || !is_fetched && is_in_manual(found.1, text)
+                is_mention(found, text, printed.has(deed, text))
+                    || !is_fetched && is_for_readers(found.1, text)
             };
             if !is_concealed(deed) && texts.all(is_said) {
                 mentioned.insert(found);
@@ -187,7 +188,7 @@ pub fn find(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let unused = plain.flat_map(|string| {
         let found = recognise(&string.text, None, false).into_iter();
         found
-            .filter(|it| !is_mention(*it, &string.text, false) && !is_in_manual(it.1, &string.text))
+            .filter(|it| !is_mention(*it, &string.text, false) && !is_for_readers(it.1, &string.text))
             .map(move |it| (it, string.address))
     });
     let is_described =
@@ -298,8 +299,11 @@ fn is_mention((ty, value): (Type, &str), text: &str, is_printed: bool) -> bool {
         || (is_name && (is_printed || is_sentence) && !is_order())
 }
 
-/// Whether it is a manual's URL in the text, or the host of one.
-fn is_in_manual(value: &str, text: &str) -> bool {
+/// Whether it is a manual's URL in the text, the host of one, or a lone e-mail address such as an author's.
+fn is_for_readers(value: &str, text: &str) -> bool {
+    if value == text.trim() && network::find(value, false, false).iter().any(|it| it.0 == Type::Email) {
+        return true;
+    }
     let urls =
         network::find(text, false, false).into_iter().filter(|it| it.0 == Type::Url && it.1.contains(value));
     urls.map(|it| network::is_manual(it.1)).reduce(|a, b| a && b).unwrap_or(false)
@@ -395,14 +399,14 @@ mod tests {
             "https://github.com/a/b/",
             "http://a.example.org/x/y.dtd",
         ] {
-            assert!(is_in_manual(url, url) && is_in_manual("http", &format!("see {url}.")), "{url}");
+            assert!(is_for_readers(url, url) && is_for_readers("http", &format!("see {url}.")), "{url}");
         }
         for url in [
             "http://a.example.org/doc/a.exe",
             "https://github.com/a/b/raw/c",
             "http://a.example.org/index.html",
         ] {
-            assert!(!is_in_manual(url, url), "{url}");
+            assert!(!is_for_readers(url, url), "{url}");
         }
     }
 

@@ -26,8 +26,8 @@ const REFERENCE_PARTS: [&str; 10] =
 
 /// A schema's name, which nothing fetches, and a place in a manual.
 const MANUAL_ENDINGS: [&str; 3] = [".dtd", ".xsd", ".ent"];
-const MANUAL_PARTS: [&str; 7] =
-    [".html#", "/doc/", "/docs/", "/wiki/", "/manual/", "://docs.", ".readthedocs."];
+const MANUAL_PARTS: [&str; 8] =
+    [".html#", "/faq/", "/doc/", "/docs/", "/wiki/", "/manual/", "://docs.", ".readthedocs."];
 
 /// Whether a URL leads to something for people to read: a manual, or a project's front page.
 pub fn is_manual(url: &str) -> bool {

@@ -86,10 +86,12 @@ impl View {
         let new_entries: Vec<_> =
             intents.iter().filter(makes).filter_map(|it| self.resolve(it.target.as_ref()?).ok()).collect();
         let mut records = super::records::Records::default();
-        let mut draft = |intent| match self.declarations_for(intent, &mut records)? {
-            Some(text) => Ok(Draft::declarations(&text)),
-            None => self.draft(intent, &new_entries),
-        };
+        let declaring = self.with_declarations_for_members(intents).map_err(|error| (0, error))?;
+        let mut draft =
+            |intent| match declaring.as_ref().unwrap_or(self).declarations_for(intent, &mut records)? {
+                Some(text) => Ok(Draft::declarations(&text)),
+                None => self.draft(intent, &new_entries),
+            };
         let drafts =
             intents.iter().enumerate().map(|(index, intent)| draft(intent).map_err(|error| (index, error)));
         let mut proposals = Vec::new();

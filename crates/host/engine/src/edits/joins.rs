@@ -14,10 +14,12 @@ impl View {
         // An import names the variables of functions that have never been decompiled.
         let mut functions = BTreeSet::from_iter(naming.map(|it| it.0.rva));
         functions.retain(|it| self.cached(self.image().address(*it)).is_some());
+        // A new prototype or structure can decide whether two are of one type.
+        let others = Vec::from_iter(proposals.iter().filter(|it| it.0.variable().is_none()).cloned());
         for function in functions {
             let is_own = |it: &Proposal| it.0.rva == function && it.0.variable().is_some();
             let own = Vec::from_iter(proposals.iter().filter(|it| is_own(it)).cloned());
-            if let Some(joined) = self.joined_in(function, &own) {
+            if let Some(joined) = self.joined_in(function, &own, &others) {
                 proposals.retain(|it| !is_own(it));
                 proposals.extend(joined);
             }
@@ -25,7 +27,7 @@ impl View {
         proposals
     }
 
-    fn joined_in(&self, function: Rva, proposals: &[Proposal]) -> Option<Vec<Proposal>> {
+    fn joined_in(&self, function: Rva, proposals: &[Proposal], others: &[Proposal]) -> Option<Vec<Proposal>> {
         let entry = self.image().address(function);
         let mut variables = self.cached_variables(entry);
         self.after(proposals).name_variables(entry, &mut variables);
@@ -42,19 +44,25 @@ impl View {
             variables.remove(own);
             joined.push((entity.clone(), None));
             joined.push((Entity { kind: Kind::SameVariable, ..entity.clone() }, Some(other.clone())));
-            pairs.push([entity.key.clone(), other]);
+            pairs.push(([entity.key.clone(), other], (entity.clone(), value.clone())));
         }
         joined.reverse();
         pairs.first()?;
-        let variables = self.after(&joined).named(entry, None).ok()?.variables;
+        let variables = self.after(others).after(&joined).named(entry, None).ok()?.variables;
         let has = |variable: &Variable, id: &String| {
             variable.id.0 == *id || variable.aliases.iter().any(|it| it.0 == *id)
         };
         let is_one = |pair: &[String; 2]| variables.iter().any(|it| pair.iter().all(|id| has(it, id)));
-        pairs.iter().all(is_one).then_some(joined)
+        for (_, (entity, name)) in pairs.into_iter().filter(|it| !is_one(&it.0)) {
+            joined.retain(|it| {
+                it.0.key != entity.key || !matches!(it.0.kind, Kind::VariableName | Kind::SameVariable)
+            });
+            joined.push((entity, name));
+        }
+        Some(joined)
     }
 
-    fn after(&self, proposals: &[Proposal]) -> Self {
+    pub(super) fn after(&self, proposals: &[Proposal]) -> Self {
         let mut knowledge = (*self.knowledge).clone();
         proposals.iter().for_each(|(entity, value)| _ = knowledge.set(entity.clone(), value.clone()));
         self.with(knowledge)

@@ -8,9 +8,11 @@ mod drafts;
 mod intents;
 mod joins;
 mod merge;
+mod reconcile;
 mod records;
 mod runs;
 mod salvage;
+mod synonyms;
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 use std::sync::Arc;
@@ -47,6 +49,8 @@ impl View {
         let named: Vec<_> = of(Kind::Name).map(|rva| self.image().address(rva)).collect();
 
         let proposals = self.with_joins(proposals);
+        let types =
+            Vec::from_iter(proposals.iter().filter(|it| it.0.kind == Kind::Type).map(|it| it.0.clone()));
         crate::Watch::check()?;
         self.program.shared.store.commit(
             (self.branch(), &mut self.knowledge.clone()),
@@ -55,6 +59,14 @@ impl View {
             dry_run,
             |before, after| {
                 crate::patches::check(before, after)?;
+                // A structure is stored whole, so an edit of one member would take back a newer edit of another.
+                if let Some(changed) = types.iter().find(|it| before.get(it) != self.knowledge.get(it)) {
+                    return Err(Error::new(
+                        ErrorCode::Conflict,
+                        format!("`{}` has just been changed", changed.key),
+                    )
+                    .hint("try again"));
+                }
                 let after = self.with(after.clone());
                 if let Some((address, other)) = after.namesakes(&named).into_iter().next() {
                     return Err(taken(format!("{other} is already named `{}`", after.name(address))));

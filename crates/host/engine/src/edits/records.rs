@@ -3,20 +3,39 @@
 use std::collections::BTreeMap;
 
 use program::inspection::{Defined, Keyword, Member, TypeOrigin};
-use program::{Definition, Entity, Error, Field, Kind, Result, Type, inferred};
+use program::text::is_name_character;
+use program::{Entity, Error, Kind, Result, inferred};
 
 use super::drafts::valid_name;
-use super::{Action, Intent, Proposal};
+use super::reconcile::absorb;
+use super::{Action, Draft, Intent, Proposal};
 use crate::View;
 use crate::members::find_member;
 
-/// The structures that a batch has changed so far, by their names before it, so that its edits of one add up.
+/// The structures that a batch has changed so far, so that its edits of one add up.
 #[derive(Default)]
-pub struct Records(BTreeMap<String, Defined>);
+pub struct Records {
+    changed: BTreeMap<String, Defined>,
+    /// The new name for each old one.
+    renamed: BTreeMap<String, String>,
+}
 
 impl View {
+    /// With the types that a batch declares, if it also gives members types, which may be those.
+    pub(super) fn with_declarations_for_members(&self, intents: &[Intent]) -> Result<Option<Self>> {
+        let is_of_member = |it: &Intent| {
+            it.action == Action::Retype && it.target.as_ref().is_some_and(|it| it.contains('.'))
+        };
+        let declarations =
+            intents.iter().filter(|it| it.action == Action::Declare).map(|it| Draft::declarations(&it.value));
+        let drafts = Vec::from_iter(declarations.filter(|_| intents.iter().any(is_of_member)));
+        let settle =
+            || Ok(self.after(&Vec::from_iter(self.settle(drafts.clone())?.into_iter().flatten().flatten())));
+        (!drafts.is_empty()).then(settle).transpose()
+    }
+
     /// The declarations that do it, if its target is a structure or a member.
-    pub(super) fn declarations_for(&self, intent: &Intent, changed: &mut Records) -> Result<Option<String>> {
+    pub(super) fn declarations_for(&self, intent: &Intent, records: &mut Records) -> Result<Option<String>> {
         let (Action::Rename | Action::Retype, Some(target), None) =
             (intent.action, &intent.target, &intent.variable)
         else {
@@ -24,25 +43,40 @@ impl View {
         };
         let Some((found, member)) = self.resolve_record(target)? else { return Ok(None) };
         let (old_name, value) = (found.name.clone(), intent.value.trim());
-        let record = changed.0.entry(old_name.clone()).or_insert(found);
+        let mut record = records
+            .changed
+            .get(records.renamed.get(&old_name).unwrap_or(&old_name))
+            .cloned()
+            .unwrap_or(found);
         match (intent.action, member) {
             (Action::Rename, Some(member)) => {
-                let position = find_member(record, member)?;
+                let position = find_member(&record, member)?;
                 record.members[position].name = valid_name(value)?;
             }
-            (_, Some(member)) => self.retype_member(record, member, value)?,
-            (Action::Rename, None) => self.rename_record(record, value)?,
+            (_, Some(member)) => {
+                // A name that this batch gives is not known yet, but its old one will mean the same.
+                let pieces = value.split_inclusive(|c| !is_name_character(c)).flat_map(|it| {
+                    let word = it.trim_end_matches(|c| !is_name_character(c));
+                    [
+                        records.renamed.iter().find(|it| it.1 == word).map_or(word, |it| it.0),
+                        &it[word.len()..],
+                    ]
+                });
+                self.retype_member(&mut record, member, &String::from_iter(pieces))?;
+            }
+            (Action::Rename, None) => self.rename_record(&mut record, value, records.changed.get(value))?,
             _ => {
                 return Err(Error::invalid(format!("`{old_name}` is a type"))
                     .hint("`declare` it, or name a member: TYPE.MEMBER"));
             }
         }
-        let own = self.spell(&record.name, record.record())?;
-        Ok(Some(if record.name == old_name {
-            own
-        } else {
-            format!("{own}\ntypedef struct {} {old_name};", record.name)
-        }))
+        let mut text = self.spell(&record.name, record.record())?;
+        if record.name != old_name {
+            text += &format!("\ntypedef struct {} {old_name};", record.name);
+            records.renamed.insert(old_name, record.name.clone());
+        }
+        records.changed.insert(record.name.clone(), record);
+        Ok(Some(text))
     }
 
     /// It replaces all that it overlaps. An offset can also lead into a gap.
@@ -70,45 +104,28 @@ impl View {
     }
 
     /// If there is a structure of that name, the two become one.
-    fn rename_record(&self, record: &mut Defined, name: &str) -> Result<()> {
-        if !inferred::is_name(&record.name) {
-            return Err(Error::invalid(format!("`{}` is no inferred structure", record.name))
-                .hint("`declare` a typedef for it"));
-        }
+    fn rename_record(&self, record: &mut Defined, name: &str, changed: Option<&Defined>) -> Result<()> {
         let name = valid_name(name)?;
-        let Some(other) = self.definitions(vec![name.clone()], false)?.pop().filter(|it| !it.text.is_empty())
-        else {
-            record.name = name;
-            return Ok(());
-        };
-        let (
-            Keyword::Struct,
-            Definition::Record { fields: over, .. },
-            Definition::Record { fields: under, .. },
-        ) = (other.keyword, other.record(), record.record())
-        else {
-            return Err(Error::invalid(format!("`{name}` is already a {}", other.keyword.text()))
-                .hint("choose another name"));
-        };
-        let sizes =
-            Vec::from_iter(record.members.iter().chain(&other.members).map(|it| (it.ty.clone(), it.size)));
-        let size_of = |ty: &Type| sizes.iter().find(|it| it.0 == *ty).map_or(0, |it| it.1);
-        let member = |Field { name, offset, ty, bits }| Member {
-            name,
-            offset: offset.into(),
-            size: size_of(&ty),
-            ty,
-            bits,
-        };
-        *record = match other.origin {
+        let stored =
+            self.resolve_record(&name)?.map(|it| it.0).or(self.definitions(vec![name.clone()], false)?.pop());
+        let other = changed.cloned().or(stored).filter(|it| !it.text.is_empty());
+        if !inferred::is_name(&record.name) && (other.is_none() || record.origin != TypeOrigin::Given) {
+            return Err(Error::invalid(format!("`{}` is no inferred structure", record.name))
+                .hint("`declare` a typedef for it, or give it the name of a structure to merge it with"));
+        }
+        match other {
+            None => record.name = name,
+            Some(other) if (other.keyword, record.keyword) != (Keyword::Struct, Keyword::Struct) => {
+                return Err(Error::invalid(format!("`{name}` is already a {}", other.keyword.text()))
+                    .hint("choose another name"));
+            }
             // Those are known in full.
-            TypeOrigin::Debug | TypeOrigin::BuiltIn => other,
-            _ => Defined {
-                size: other.size.max(record.size),
-                members: inferred::overlaid(&over, &under, &size_of).into_iter().map(member).collect(),
-                ..other
-            },
-        };
+            Some(other) if matches!(other.origin, TypeOrigin::Debug | TypeOrigin::BuiltIn) => *record = other,
+            Some(mut other) => {
+                absorb(&mut other, record);
+                *record = other;
+            }
+        }
         Ok(())
     }
 

@@ -17,9 +17,10 @@ impl View {
         &self,
         intents: Vec<Intent>,
         mut invalid: BTreeMap<usize, Error>,
+        label: &dyn Fn(usize) -> String,
         refused: &mut Vec<String>,
     ) -> Result<Vec<Proposal>, (usize, Error)> {
-        let mut proposals = loop {
+        let proposals = loop {
             let (indices, valid): (Vec<_>, Vec<_>) =
                 intents.iter().cloned().enumerate().filter(|it| !invalid.contains_key(&it.0)).unzip();
             if (valid.is_empty() || invalid.len() > MAX_REFUSED)
@@ -32,7 +33,9 @@ impl View {
                 Err((index, error)) => drop(invalid.insert(indices[index], error)),
             }
         };
-        refused.extend(invalid.iter().map(|(index, error)| format!("edits[{index}] is left out: {error}")));
+        refused
+            .extend(invalid.iter().map(|(index, error)| format!("{} is left out: {error}", label(*index))));
+        let mut proposals = self.with_joins(proposals);
         self.number_namesakes(&mut proposals, refused);
         let (proposals, clashes) = self.merge(proposals, true);
         refused.extend(
@@ -41,7 +44,7 @@ impl View {
         Ok(proposals)
     }
 
-    /// The decompiler splits one variable of the source into several, which then deserve the same name.
+    /// Variables that cannot be made one may still deserve the same name.
     fn number_namesakes(&self, proposals: &mut [Proposal], refused: &mut Vec<String>) {
         let renamed: HashSet<_> = proposals.iter().map(|it| it.0.clone()).collect();
         let functions: HashSet<_> =

@@ -1,4 +1,4 @@
-//! Writes the program as a project in C: a file for each function, a header, the data and a Makefile.
+//! Writes the program as a project in C: a file for each function, a header, the data, a Makefile and lists to search.
 //!
 //! Each function is decompiled alone, and has its own idea of the types of all that it names. So `survey` first reads
 //! them all and settles on one type for each name, and `fit` then casts where a function disagrees.
@@ -6,6 +6,7 @@
 mod data;
 mod fit;
 mod header;
+mod index;
 mod makefile;
 mod names;
 mod survey;
@@ -29,12 +30,13 @@ pub fn write(view: &View, folder: &Path, outputs: &Outputs) -> Result<(usize, us
     let names = Names::new(view)?;
     let functions =
         Vec::from_iter(view.facts().functions.iter().filter(|it| names.import(it.entry).is_none()));
-    let path_of = |function: &Function| {
+    let file_of = |function: &Function| {
         let stem = names.of(function.entry);
         let stem = &stem[..stem.floor_char_boundary(MAX_FILE_NAME_BYTES)];
-        folder.join("functions").join(format!("{:x}_{stem}.c", function.entry.0))
+        format!("functions/{:x}_{stem}.c", function.entry.0)
     };
-    let others = OTHER_FILES.map(|name| folder.join(name));
+    let path_of = |function: &Function| folder.join(file_of(function));
+    let others = Vec::from_iter(OTHER_FILES.into_iter().chain(index::FILES).map(|name| folder.join(name)));
     let paths = BTreeSet::from_iter(functions.iter().map(|it| path_of(it)).chain(others.clone()));
     // What an earlier export wrote under a name that has since changed.
     let present =
@@ -75,6 +77,7 @@ pub fn write(view: &View, folder: &Path, outputs: &Outputs) -> Result<(usize, us
         },
     )?;
     let texts = [header::text(&survey, needs)?, data.text(&survey), makefile::text(view, &names)];
+    let texts = texts.into_iter().chain(index::texts(view, &names, &functions, &file_of)?);
     new_files.extend(others.into_iter().zip(texts).map(|(path, text)| NewFile::new(path, text)));
     outputs.write(&new_files, &obsolete)?;
     Ok((functions.len(), failed))

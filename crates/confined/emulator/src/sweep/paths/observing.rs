@@ -10,7 +10,7 @@ use rustc_hash::FxBuildHasher;
 use super::{Frame, Resume, Sweeper};
 use crate::Flow;
 use crate::models::guessed;
-use crate::provenance::{COMPUTED, Making};
+use crate::provenance::{ASSUMED, Making};
 use crate::sweep::harvest::Source;
 
 /// What a call of the outside costs if it shows nothing new, so that a loop which waits for something soon ends.
@@ -99,10 +99,17 @@ impl Sweeper<'_, '_> {
     /// Says whether it had a model.
     fn answer(&mut self, index: usize, values: &[u64], succeeds: bool) -> Flow<bool> {
         let import = self.machine.imports[index].clone();
-        let is_plain = self.origins.gives_plain_text(&mut self.machine, &import.name, values);
-        self.machine.memory.log = is_plain.then(Vec::new);
+        let source = self.origins.hidden_source(&mut self.machine, &import.name, values);
+        self.machine.memory.log = source.is_none().then(Vec::new);
         // Only `memcpy` and its like pass marks on one by one.
-        self.machine.memory.ink = if is_plain { 0 } else { COMPUTED };
+        self.machine.memory.ink = match source {
+            Some(source) => {
+                let length = self.machine.readable(source, 1).map_or(1, |it| it.len());
+                Making::of(&self.machine.memory.character_marks(source, length, 1)).marks()
+            }
+            None if guessed::gives_placeholder(&import.name) => ASSUMED,
+            None => 0,
+        };
         let answered = self.machine.answer_import(index, values, succeeds);
         self.machine.memory.ink = 0;
         let writes = self.machine.memory.log.take().unwrap_or_default();

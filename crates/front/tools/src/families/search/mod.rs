@@ -19,6 +19,7 @@ use crate::{Context, Effect, Reader, Tool, page};
 
 /// Clients give up on a call after about thirty seconds.
 const DEADLINE: Duration = Duration::from_secs(20);
+const MAX_CONTEXT_LINES: usize = 50;
 
 pub fn tools() -> Vec<Tool> {
     let description = "Search names, strings, notes, types, bytes, constants, instructions or decompiled code. Kind crypto \
@@ -57,6 +58,8 @@ struct Search {
     query: Option<String>,
     /// The default is all of the first seven.
     kind: Option<Kind>,
+    /// For code, how many lines to add before and after each hit.
+    context: Option<usize>,
     /// The most items to return, up to 10000.
     limit: Option<usize>,
     /// The next_cursor of the previous page.
@@ -71,11 +74,49 @@ struct Hit {
     address: Option<Address>,
     function: Option<String>,
     text: String,
+    /// The lines around it, if they were asked for.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    before: Vec<String>,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    after: Vec<String>,
 }
 
 impl Hit {
     fn at(view: &View, kind: Kind, address: Address, text: String) -> Self {
-        Self { kind, address: Some(address), function: view.function_name(address).map(Into::into), text }
+        Self {
+            address: Some(address),
+            function: view.function_name(address).map(Into::into),
+            ..Self::new(kind, text)
+        }
+    }
+
+    fn new(kind: Kind, text: String) -> Self {
+        Self { kind, address: None, function: None, text, before: Vec::new(), after: Vec::new() }
+    }
+
+    /// `is_mixed` says that there are hits of other kinds too.
+    fn lines(&self, is_mixed: bool) -> String {
+        let Self { kind, address, function, text, before, after } = self;
+        let Some(address) = address else {
+            return many_lines(&program::text::shorten(text, program::text::SHOWN_CHARACTERS * 8)).into();
+        };
+        let label = if is_mixed {
+            format!("{} ", super::spelling(kind).trim_end_matches('s'))
+        } else {
+            String::new()
+        };
+        let place = function
+            .as_ref()
+            .filter(|name| *name != text)
+            .map(|name| format!("in {name}: "))
+            .unwrap_or_default();
+        let text = if *kind == Kind::Strings { super::quote(text) } else { bare(text) };
+        let [before, after] =
+            [before, after].map(|all| String::from_iter(all.iter().map(|it| format!("\n  {}", bare(it)))));
+        match before.is_empty() && after.is_empty() {
+            true => format!("{address} {label}{place}{text}"),
+            false => format!("{address} {}{before}\n> {text}{after}", place.trim_end()),
+        }
     }
 }
 
@@ -90,6 +131,9 @@ struct Hits {
     skipped: Vec<Address>,
     #[serde(skip)]
     is_mixed: bool,
+    /// How many have been shown already.
+    #[serde(skip)]
+    printed: usize,
 }
 
 /// A search in parts, such as one for each function, after any of which it can stop.
@@ -110,12 +154,20 @@ fn search(context: &Context, input: Search) -> Result<Hits> {
     let (view, query) = (context.view(&input.of.binary)?, input.query.as_deref().unwrap_or_default());
     let patience = page::seconds(input.timeout_s)?.or((context.reader != Reader::Person).then_some(DEADLINE));
     let deadline = patience.map(|patience| Instant::now() + patience);
+    if input.context.is_some_and(|it| it > MAX_CONTEXT_LINES) {
+        return Err(Error::invalid(format!("`context` may be {MAX_CONTEXT_LINES} at most"))
+            .hint("`decompile` has `around`"));
+    }
     let scan: Box<dyn Scan> = match input.kind {
         Some(Kind::Bytes) => Box::new(scans::Machine::bytes(&view, query)?),
         Some(Kind::Constants) => Box::new(scans::Machine::constant(&view, query)?),
         Some(Kind::Instructions) => Box::new(scans::Machine::instructions(&view, &page::pattern(query)?)),
         Some(Kind::Crypto) => Box::new(scans::Machine::crypto(&view, &page::pattern(query)?)),
-        Some(Kind::Code) => Box::new(scans::Code { view: &view, pattern: page::pattern(query)? }),
+        Some(Kind::Code) => Box::new(scans::Code {
+            view: &view,
+            pattern: page::pattern(query)?,
+            reach: input.context.unwrap_or(0),
+        }),
         kind => Box::new(notes::Notes { view: &view, kind, pattern: page::pattern(query)? }),
     };
     let start = position(input.cursor.as_deref())?;
@@ -128,6 +180,7 @@ fn search(context: &Context, input: Search) -> Result<Hits> {
         timed_out: false,
         skipped: Vec::new(),
         is_mixed: input.kind.is_none(),
+        printed: 0,
     };
     let (mut part, mut seen) = start;
     while part < scan.parts() && !hits.timed_out {
@@ -137,11 +190,16 @@ fn search(context: &Context, input: Search) -> Result<Hits> {
             for hit in found.into_iter().flatten().skip(seen) {
                 let length = hit.text.len().min(program::text::SHOWN_CHARACTERS * 8)
                     + hit.function.as_ref().map_or(0, String::len)
+                    + hit.before.iter().chain(&hit.after).map(|it| it.len() + 3).sum::<usize>()
                     + 32;
                 if hits.items.len() >= limit || (length > room && !hits.items.is_empty()) {
                     return Ok(Hits { next_cursor: Some(format!("s{part}.{seen}")), ..hits });
                 }
                 (room, seen) = (room.saturating_sub(length), seen + 1);
+                if let Some(print) = context.print_early {
+                    print(&hit.lines(hits.is_mixed));
+                    hits.printed += 1;
+                }
                 hits.items.push(hit);
             }
             (part, seen) = (part + 1, 0);
@@ -166,28 +224,7 @@ fn position(cursor: Option<&str>) -> Result<(usize, usize)> {
 
 impl fmt::Display for Hits {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for Hit { kind, address, function, text } in &self.items {
-            let Some(address) = address else {
-                writeln!(
-                    f,
-                    "{}",
-                    many_lines(&program::text::shorten(text, program::text::SHOWN_CHARACTERS * 8))
-                )?;
-                continue;
-            };
-            let label = if self.is_mixed {
-                format!("{} ", super::spelling(kind).trim_end_matches('s'))
-            } else {
-                String::new()
-            };
-            let place = function
-                .as_ref()
-                .filter(|name| *name != text)
-                .map(|name| format!("in {name}: "))
-                .unwrap_or_default();
-            let text = if *kind == Kind::Strings { super::quote(text) } else { bare(text) };
-            writeln!(f, "{address} {label}{place}{text}")?;
-        }
+        self.items[self.printed..].iter().try_for_each(|hit| writeln!(f, "{}", hit.lines(self.is_mixed)))?;
         if self.items.is_empty() && self.next_cursor.is_none() {
             writeln!(f, "(none)")?;
         }

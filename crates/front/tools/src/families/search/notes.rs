@@ -37,7 +37,7 @@ impl Scan for Notes<'_> {
             Kind::Types => return Ok(vec![Some(self.types(enough)?)]),
             Kind::Notes => {
                 let texts = given(program::Kind::Note).map(|(_, title, text)| format!("{title}: {text}"));
-                let hit = |text| Hit { kind, address: None, function: None, text };
+                let hit = |text| Hit::new(kind, text);
                 return Ok(vec![Some(
                     texts.filter(|it| self.pattern.is_match(it)).take(enough).map(hit).collect(),
                 )]);
@@ -81,11 +81,8 @@ impl Notes<'_> {
                 .definitions(batch.to_vec(), false)?
                 .into_iter()
                 .filter(|it| self.pattern.is_match(&it.text));
-            let hit = |it: program::inspection::Defined| Hit {
-                kind: Kind::Types,
-                address: None,
-                function: None,
-                text: format!("{} // {} bytes", it.text, it.size),
+            let hit = |it: program::inspection::Defined| {
+                Hit::new(Kind::Types, format!("{} // {} bytes", it.text, it.size))
             };
             hits.extend(defined.filter(|it| !it.text.is_empty()).map(hit));
             if hits.len() >= enough {

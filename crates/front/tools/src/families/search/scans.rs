@@ -15,6 +15,7 @@ use super::{Hit, Kind, Scan, crypto};
 
 const BYTES_AT_ONCE: u64 = 8 << 20;
 const FUNCTIONS_AT_ONCE: usize = 128;
+const DECOMPILED_AT_ONCE: usize = 48;
 const MAX_PATTERN_BYTES: usize = 1024;
 /// A smaller number is in the data by chance too often.
 const SMALLEST_IN_DATA: u64 = 0x1000;
@@ -173,6 +174,8 @@ impl Scan for Machine<'_> {
 pub struct Code<'v> {
     pub view: &'v View,
     pub pattern: Regex,
+    /// How many lines around a hit are given.
+    pub reach: usize,
 }
 
 impl Scan for Code<'_> {
@@ -182,7 +185,7 @@ impl Scan for Code<'_> {
 
     /// A function that the deadline cuts short is tried again by the next call, where it comes first.
     fn run(&self, parts: Range<usize>, _: usize, deadline: Option<Instant>) -> Result<Vec<Option<Vec<Hit>>>> {
-        let batch: Vec<_> = self.view.facts().functions[parts].iter().take(FUNCTIONS_AT_ONCE).collect();
+        let batch: Vec<_> = self.view.facts().functions[parts].iter().take(DECOMPILED_AT_ONCE).collect();
         let began = Instant::now();
         let search = |function: &program::Function| {
             let left = deadline.map(|deadline| deadline.saturating_duration_since(Instant::now()));
@@ -208,6 +211,8 @@ impl Scan for Code<'_> {
                         source.lines.iter().enumerate().filter(|(_, line)| self.pattern.is_match(line));
                     let hit = |(number, line): (usize, &String)| Hit {
                         function: Some(source.name.clone()),
+                        before: source.lines[number.saturating_sub(self.reach)..number].into(),
+                        after: source.lines[number + 1..].iter().take(self.reach).cloned().collect(),
                         ..Hit::at(self.view, Kind::Code, address(number), line.trim().into())
                     };
                     Ok(Some(lines.map(hit).collect()))

@@ -1,4 +1,7 @@
-//! Measures the names that `document` gives against a program's own symbols.
+//! Measures what `document` gives against a program's own symbols and debug information.
+
+mod names;
+mod types;
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -6,7 +9,6 @@ use std::path::{Path, PathBuf};
 use std::process::Stdio;
 
 use engine::View;
-use heck::ToSnakeCase;
 use program::{Address, Error, ErrorCode, Result};
 use serde::Serialize;
 
@@ -24,6 +26,8 @@ pub struct Evaluation {
     recall: f64,
     f1: f64,
     exact_count: usize,
+    /// Null if the program has no debug information.
+    types: Option<types::Typing>,
     names: Vec<Naming>,
     #[serde(flatten)]
     pub run: Documented,
@@ -71,36 +75,36 @@ pub fn hidden_names(original: &View, stripped: &View) -> Result<Vec<(Address, St
     if names.is_empty() { Err(nothing()) } else { Ok(names) }
 }
 
-/// A compiler's suffix for a specialised copy is no part of a name.
-fn words(name: &str) -> BTreeSet<String> {
-    let snake = name.to_snake_case();
-    snake
-        .split('_')
-        .take_while(|word| !["isra", "constprop"].contains(word))
-        .filter(|it| !it.is_empty() && it.parse::<u64>().is_err())
-        .map(Into::into)
-        .collect()
+fn share(count: usize, total: usize) -> f64 {
+    count as f64 / total.max(1) as f64
 }
 
-pub fn evaluate(run: &Run, hidden: Vec<(Address, String)>) -> Result<Evaluation> {
+pub fn evaluate(run: &Run, original: &View, hidden: Vec<(Address, String)>) -> Result<Evaluation> {
     let (documented, planned) = (document::document(run)?, BTreeSet::from_iter(document::functions(run)?));
     let (view, mut names) = (run.shared.view()?, Vec::new());
     let (mut shared, mut given_count, mut wanted_count, mut exact_count) = (0, 0, 0, 0);
+    let all_names = hidden
+        .iter()
+        .flat_map(|(address, symbol)| view.given_name(*address).into_iter().chain([symbol.as_str()]));
+    let all_words = Vec::from_iter(all_names.flat_map(names::words));
+    let vocabulary = BTreeSet::from_iter(all_words.iter().map(String::as_str));
     for (address, symbol) in hidden.into_iter().filter(|it| planned.contains(&it.0)) {
         let given = view.given_name(address).map(String::from);
-        let (ours, theirs) = (words(given.as_deref().unwrap_or_default()), words(&symbol));
+        let (ours, theirs) = (names::words(given.as_deref().unwrap_or_default()), names::words(&symbol));
+        let (ours, theirs) =
+            (names::comparable(&ours, &theirs, &vocabulary), names::comparable(&theirs, &ours, &vocabulary));
         shared += ours.intersection(&theirs).count();
         (given_count, wanted_count) = (given_count + ours.len(), wanted_count + theirs.len());
         exact_count += usize::from(ours == theirs);
         names.push(Naming { address, symbol, given });
     }
-    let share = |count: usize, total: usize| count as f64 / total.max(1) as f64;
     Ok(Evaluation {
         scored_count: names.len(),
         precision: share(shared, given_count),
         recall: share(shared, wanted_count),
         f1: share(2 * shared, given_count + wanted_count),
         exact_count,
+        types: types::measure(original, &view, &Vec::from_iter(names.iter().map(|it| it.address)))?,
         names,
         run: documented,
     })
@@ -113,6 +117,7 @@ impl fmt::Display for Evaluation {
             f,
             "token F1 {f1:.3} (precision {precision:.3}, recall {recall:.3}) over {scored_count} names, of which {exact_count} are exact"
         )?;
+        self.types.iter().try_for_each(|it| it.fmt(f))?;
         self.run.fmt(f)
     }
 }
