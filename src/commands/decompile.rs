@@ -17,6 +17,7 @@ use crate::output;
 #[command(after_help = "Examples:
   reswarm decompile /bin/ls main
   reswarm decompile /bin/ls 0x6400 --timeout 300
+  reswarm decompile /bin/ls 0x6400 --around 20
   reswarm decompile app.apk MainActivity.onCreate --decompiler own
   reswarm decompile /bin/ls --all > ls.c")]
 pub struct Arguments {
@@ -25,6 +26,9 @@ pub struct Arguments {
     /// A name, 0x401000, name+0x10, rva:0x1000, file:0x400 or token:0x06000001
     #[arg(required_unless_present = "all")]
     target: Option<String>,
+    /// Only so many lines before and after the target's own
+    #[arg(long, value_name = "N", conflicts_with = "all")]
+    around: Option<usize>,
     /// Every function, by address; with --json, one result a line
     #[arg(long, conflicts_with = "target")]
     all: bool,
@@ -43,7 +47,7 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
             engine,
             "decompile",
             view.program().id().0.as_ref(),
-            object(json!({ "target": target, "decompiler": arguments.decompiler })),
+            object(json!({ "target": target, "around": arguments.around, "decompiler": arguments.decompiler })),
         );
     }
     let Ok(failed) = each_function::<Infallible>(&view, !io::stdout().is_terminal(), |address, result| {

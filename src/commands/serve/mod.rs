@@ -26,7 +26,7 @@ const SPARE_WORKERS: usize = 36;
 
 #[derive(Clone, Copy, Default, PartialEq, clap::ValueEnum)]
 pub enum ProfileName {
-    /// At most 30 tools, one of which reaches the rest
+    /// The everyday tools, one of which reaches the rest
     #[default]
     Default,
     /// Every tool

@@ -43,6 +43,7 @@ const PARTS: &[(&str, fn())] = &[
     ("matching", versions::matching),
     ("import", imports::il2cpp),
     ("swarm", swarm::schedule),
+    ("input", swarm::input),
     ("emulation", emulation::speed),
     ("floss", triage::against_floss),
     ("benign", triage::benign),

@@ -1,15 +1,15 @@
-//! How close many agents come to the ideal schedule, and what each costs in memory.
+//! How close many agents come to the ideal schedule, what each costs in memory, and how much they are sent.
 
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::Duration;
 
-use fixtures::model::{Format, Move, ScriptedModel};
+use fixtures::model::{Asked, Format, Move, ScriptedModel};
 use fixtures::{Subject, Target};
 use serde_json::{Value, json};
 
 use crate::tools::Reswarm;
-use crate::{heading, measure, row};
+use crate::{heading, is_chosen, measure, row, share};
 
 const FUNCTIONS: u64 = 640;
 const AGENTS: u64 = 64;
@@ -26,6 +26,9 @@ fn model(turns: u64, pause: Duration) -> ScriptedModel {
             edit("comment", "Does it."),
         ];
         std::thread::sleep(pause);
+        if asked.has_tool("brief") {
+            return Move::Say("It computes.".into());
+        }
         Move::call(
             "annotate",
             json!({ "edits": if turns == 1 { &edits[..] } else if asked.turn == 0 { &edits[..2] } else { &edits[2..] } }),
@@ -59,6 +62,7 @@ pub fn schedule() {
     ];
     heading(&format!("{AGENTS} agents on {FUNCTIONS} functions, at a second a turn"), &columns);
     let folder = tempfile::tempdir().expect("there is a folder for temporary files");
+    let store = || Reswarm::configured("[swarm]\nbatch = 1");
     let built = |subject| fixtures::build(subject, Target::Gcc, "-O2").stripped;
     for (label, file, turns) in [
         ("generated", flat_program(folder.path()), 1),
@@ -73,24 +77,24 @@ pub fn schedule() {
         let parsed =
             |run: &measure::Run| serde_json::from_str::<Value>(&run.printed).expect("it prints JSON");
         let slow = model(turns, Duration::from_secs(1));
-        let plan = measure::once(document(&Reswarm::new(), &slow, AGENTS).arg("--dry-run"))
-            .expect("reswarm plans it");
+        let plan =
+            measure::once(document(&store(), &slow, AGENTS).arg("--dry-run")).expect("reswarm plans it");
         let chain = parsed(&plan)["longest_chain"].as_u64().expect("the plan has its longest chain");
-        let run = measure::once(&mut document(&Reswarm::new(), &slow, AGENTS)).expect("reswarm documents it");
+        let run = measure::once(&mut document(&store(), &slow, AGENTS)).expect("reswarm documents it");
         assert_eq!(
             (&parsed(&run)["documented_count"], slow.bill().turns),
-            (&json!(FUNCTIONS), FUNCTIONS * turns)
+            (&json!(FUNCTIONS), FUNCTIONS * turns + 1)
         );
 
         let quick = model(turns, Duration::from_millis(200));
         let peak = |agents| {
             measure::watch(
-                document(&Reswarm::new(), &quick, agents).stdout(std::process::Stdio::null()),
+                document(&store(), &quick, agents).stdout(std::process::Stdio::null()),
                 Duration::from_millis(20),
             )
         };
         let [many, few] = [AGENTS, FEW_AGENTS].map(|agents| peak(agents).expect("reswarm starts").1);
-        let ideal = turns * chain.max(FUNCTIONS.div_ceil(AGENTS));
+        let ideal = 1 + turns * chain.max(FUNCTIONS.div_ceil(AGENTS));
         row([
             label.into(),
             turns.to_string(),
@@ -100,5 +104,74 @@ pub fn schedule() {
             format!("{:.2}", run.seconds / ideal as f64),
             format!("{:.1} MB", (many - few) / (AGENTS - FEW_AGENTS) as f64),
         ]);
+    }
+}
+
+/// Answers each task at once, with texts of a usual length, and leaves the types as they are inferred.
+fn brisk(asked: &Asked) -> Move {
+    if asked.has_tool("brief") {
+        return Move::call("brief", json!({ "text": "A sentence about the program. ".repeat(19) }));
+    }
+    let function = |at: &str| {
+        let is_heading = |line: &&str| !line.starts_with("//");
+        let heading = asked.told[0]
+            .lines()
+            .skip_while(|it| *it != format!("// {at}"))
+            .find(is_heading)
+            .unwrap_or_default();
+        let (result, parameters) = heading.split_once('(').unwrap_or(("void f", "void)"));
+        let result = result.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_');
+        let comment =
+            "Says in one sentence what the function does, and in another what it returns to its callers.";
+        json!({ "at": at, "is": format!("{result}does_its_work_{at}({parameters}"), "comment": comment })
+    };
+    let entries = asked.told[0].split(' ').take_while(|it| it.starts_with("0x"));
+    match asked.turn {
+        0 => Move::call("annotate", json!({ "functions": Vec::from_iter(entries.map(function)) })),
+        _ => Move::Say("done".into()),
+    }
+}
+
+pub fn input() {
+    let columns = [
+        "Program",
+        "Functions",
+        "Tasks",
+        "Characters for each function",
+        "Of those, tools and prompt",
+        "Estimate, of what is sent",
+    ];
+    heading("What `document` sends before any follow-up", &columns);
+    for (label, subject) in [("zlib", Subject::Zlib), ("Lua", Subject::Lua), ("SQLite", Subject::Sqlite)]
+        .into_iter()
+        .filter(|it| is_chosen(it.0))
+    {
+        let (file, model) = (
+            fixtures::build(subject, Target::Gcc, "-O2").stripped,
+            ScriptedModel::start(Format::Anthropic, brisk),
+        );
+        let document = |rest: &[&str]| {
+            let run = measure::once(
+                Reswarm::new().command("document", &file, &model.flags()).arg("--json").args(rest),
+            );
+            serde_json::from_str::<Value>(&run.expect("reswarm succeeds").printed).expect("it prints JSON")
+        };
+        let estimate = document(&["--dry-run"])["estimate"]["by_model"][0]["input_tokens"]
+            .as_f64()
+            .expect("it has tokens");
+        let count = document(&[])["function_count"].as_u64().expect("it has a count") as usize;
+        let first = Vec::from_iter(model.asked().into_iter().filter(|it| it.turn == 0));
+        let sent = first.iter().map(|it| it.body.to_string().len()).sum::<usize>();
+        let fixed =
+            first.iter().map(|it| it.system.len() + it.body["tools"].to_string().len()).sum::<usize>();
+        // The scripted model bills a token for every four characters.
+        let cells = [
+            count.to_string(),
+            first.len().to_string(),
+            (sent / count).to_string(),
+            share(fixed, sent),
+            share(estimate as usize, sent / 4),
+        ];
+        row([label.to_owned()].into_iter().chain(cells));
     }
 }

@@ -29,6 +29,12 @@ impl Reswarm {
         command
     }
 
+    pub fn configured(text: &str) -> Self {
+        let own = Self::new();
+        std::fs::write(own.0.path().join("config.toml"), text).expect("the folder is writable");
+        own
+    }
+
     pub fn cache(&self) -> PathBuf {
         self.0.path().join("cache")
     }

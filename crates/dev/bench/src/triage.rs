@@ -176,11 +176,10 @@ pub fn unseen() {
         "ELF, helpers of the system",
         some(
             [
-                "/usr/lib/git-core",
-                "/usr/lib/openssh",
-                "/usr/lib/udev",
-                "/usr/lib/llvm-19/bin",
-                "/usr/lib/jvm",
+                "/usr/libexec",
+                "/usr/lib/apt",
+                "/usr/lib/x86_64-linux-gnu/security",
+                "/usr/lib/x86_64-linux-gnu/perl-base",
             ]
             .iter()
             .flat_map(|it| files(Path::new(it), b"\x7fELF"))

@@ -29,18 +29,22 @@ pub struct Profile {
     pub registry: Registry,
     /// The names of those that clients are told of.
     pub listed: Vec<&'static str>,
+    /// Their schemas are shortened.
+    is_brief: bool,
 }
 
 impl Profile {
     /// It lists every tool that is allowed.
     fn new(manner: Manner, instructions: &'static str, registry: Registry, engine: &engine::Engine) -> Self {
         let listed = registry.tools().iter().filter(|it| it.is_allowed(engine)).map(|it| it.name).collect();
-        Self { manner, instructions, registry, listed }
+        Self { manner, instructions, registry, listed, is_brief: false }
     }
 
     /// What MCP's `tools/list` holds.
     pub fn listing(&self) -> Vec<Value> {
-        self.registry.tools().iter().filter(|it| self.listed.contains(&it.name)).map(describe).collect()
+        let mut all = Vec::from_iter(self.registry.tools().iter().filter(|it| self.listed.contains(&it.name)).map(describe));
+        all.iter_mut().filter(|_| self.is_brief).for_each(|it| own::abridge(&mut it["inputSchema"]));
+        all
     }
 
     /// How a failure looks in JSON.

@@ -5,6 +5,7 @@ use std::rc::Rc;
 
 use engine::{Source, View};
 use program::ssa::{Opcode, Operation, Pcode, Value};
+use program::syntax::{ExpressionKind, Intrinsic, Repeated};
 use program::{Address, Error, Function, ReferenceKind, Result};
 
 /// Only a worker that has gone wrong sends copies that go around in a circle.
@@ -133,6 +134,32 @@ impl Body {
             self.constant(*call.inputs.first().filter(|_| call.code == Opcode::Call)?)?,
         ))
         .last()
+    }
+
+    /// The function of the C library that an x86 instruction with `rep` is a call of, in p-code.
+    pub fn repeated_at(&self, address: Address) -> Option<&'static str> {
+        let mut name = None;
+        self.source.tree.as_ref()?.each_expression(&mut |it| match it.kind {
+            ExpressionKind::Intrinsic(Intrinsic::Repeated(what), _) if it.address == Some(address) => {
+                name = Some(match what {
+                    Repeated::Memcpy => "memcpy",
+                    Repeated::Memset | Repeated::Fill(_) => "memset",
+                    Repeated::Strlen => "strlen",
+                    Repeated::Memcmp => "memcmp",
+                });
+            }
+            _ => {}
+        });
+        name
+    }
+
+    /// The line that shows an instruction. For a call, that is where its callee is named, and not where its arguments are set up.
+    pub fn line_of(&self, view: &View, address: Address) -> usize {
+        let own = self.source.line_of(address);
+        let mut calls = self.calls().filter(|it| it.address == address);
+        let callee = calls.find_map(|it| self.constant(*it.inputs.first()?)).map(Address);
+        let names = callee.into_iter().flat_map(|it| view.through_thunks(it)).filter_map(|it| self.source.mentions.get(&it));
+        names.flatten().map(|it| *it as usize).filter(|it| *it >= own).min().unwrap_or(own)
     }
 
     pub fn calls(&self) -> impl Iterator<Item = &Operation> {

@@ -93,7 +93,7 @@ impl Follower<'_> {
         let source = &place.body.source;
         let is_heading =
             address == source.entry && note.as_ref().is_some_and(|it| it.starts_with("parameter"));
-        let line = if is_heading { 0 } else { source.line_of(address) + 1 };
+        let line = if is_heading { 0 } else { place.body.line_of(self.bodies.view, address) + 1 };
         let count = self.functions.len();
         let position = (*self.functions.entry(source.entry).or_insert(count), line);
         let index = self.steps.iter().position(|step| step.0 == position).unwrap_or_else(|| {
@@ -138,7 +138,12 @@ impl Follower<'_> {
             none => none.insert(Memory::around(self.bodies.view, self.start, self.depth)?),
         };
         let entry = place.body.source.entry;
-        for Crossing { function, address, value } in memory.crossings(entry, value, is_forward) {
+        let crossings = memory.crossings(entry, value, is_forward);
+        let is_variable = !is_forward && !crossings.is_empty() && place.body.value(value).home.is_some();
+        if let Some(user) = place.body.uses(value).find(|it| is_variable && !matches!(it.code, Opcode::Indirect | Opcode::MultiEqual)) {
+            self.show(place, user.address, Some("read from memory".into()));
+        }
+        for Crossing { function, address, value } in crossings {
             let other = match self.bodies.get(function) {
                 _ if function == entry => place.clone(),
                 Ok(body) if place.depth < self.depth => {

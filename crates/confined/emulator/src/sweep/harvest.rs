@@ -139,10 +139,10 @@ impl Harvest {
         for deed in all.iter_mut().filter(|it| it.kind != Kind::BuiltString) {
             let is_passed = passed.contains(deed.subject.as_str());
             let source = self.sources.get(&deed.subject);
-            // Letters that are copied hide something only if their order has changed.
+            // Letters that are copied hide something only if they are put backwards, or in another order for a call.
             let is_copy = source.is_some_and(|it| it.making == Making::Copied)
                 && deed.kind == Kind::DecodedString
-                && plain.has_pieces_of(&deed.subject)
+                && (!is_passed || plain.has_pieces_of(&deed.subject))
                 && plain.share_in_file(&String::from_iter(deed.subject.chars().rev())) < 50;
             if is_copy
                 || plain.is_made_of(&deed.subject, is_passed)

@@ -185,6 +185,13 @@ impl<'v> Model<'v> {
             None => return,
         };
         let (cell, definition) = (Cell::exact(start, value.size), body.definition(index));
+        // The decompiler may fold a store into the merge or the call that follows it.
+        for merge in definition.iter().filter(|it| matches!(it.code, Opcode::MultiEqual | Opcode::Indirect)) {
+            for stored in merge.inputs.iter().filter(|it| body.value(**it).home != value.home) {
+                let memory = graph.cell(region, cell, write);
+                graph.link(node - index + stored, memory);
+            }
+        }
         match definition.map(|it| (it.code, &it.inputs[..])) {
             Some((Opcode::MultiEqual, _)) => {}
             Some((Opcode::Copy, [from])) if body.value(*from).home == value.home => {}
@@ -253,6 +260,11 @@ impl<'v> Model<'v> {
                 let rules = match (code, inputs) {
                     _ if body.constant(*out).is_some() => vec![],
                     (Opcode::PtrSub, [base, by]) => vec![(base, step(base, number(by).unwrap_or(0)))],
+                    // An array's address may be folded with a member's offset.
+                    (Opcode::IntAdd, [index, base]) if let Some(start) = number(base).filter(|it| body.factor(*index) > 1 && graph.layout.is_variable(*it)) => {
+                        graph.point(node(out), Pointer::exact(Region::Image, start).indexed(body.factor(*index)));
+                        vec![]
+                    }
                     (Opcode::IntAdd, [base, by]) if let Some(by) = number(by).filter(|_| !is_address(by)) => {
                         vec![(base, step(base, by))]
                     }
@@ -276,21 +288,24 @@ impl<'v> Model<'v> {
     }
 
     fn bind(&mut self, copy: usize, index: usize, callee: Address) {
-        let is_callable =
-            self.view.facts().function(callee).is_some() || self.view.image().import_at(callee).is_some();
-        if !is_callable || !self.bound.insert((copy, index, callee)) {
-            return;
-        }
         let Copy { body, first, depth, .. } = &self.copies[copy];
         let (body, first, depth) = (body.clone(), *first, *depth);
         let call = &body.pcode.operations[index];
+        let is_callable =
+            self.view.facts().function(callee).is_some() || self.view.image().import_at(callee).is_some();
+        let name = if is_callable {
+            Some(self.view.name(callee).into())
+        } else {
+            body.repeated_at(call.address).map(String::from)
+        };
+        let Some(name) = name.filter(|_| self.bound.insert((copy, index, callee))) else { return };
         let site = Site { copy, address: call.address };
         let is_pointer = |value: u32| body.value(value).ty.as_ref().and_then(Type::pointee).is_some();
         let result = call.output.map_or_else(|| self.graph.node(Some(site)), |it| first + it);
         let arguments = call.inputs.get(1..).unwrap_or_default();
         let mut called = Called {
             site,
-            name: self.view.name(callee).into(),
+            name,
             is_own: self.bodies.contains_key(&callee),
             values: [(result, true)]
                 .into_iter()

@@ -18,7 +18,7 @@ impl Graph {
     }
 
     /// The pointers in the word at this index, of each element of so many words.
-    pub fn member(&mut self, pointer: Node, index: u8, words: u32) -> Node {
+    fn member(&mut self, pointer: Node, index: u8, words: u32) -> Node {
         let (word, element, found) = (self.layout.word, self.node(None), self.node(None));
         self.add_rule(
             pointer,

@@ -13,7 +13,7 @@ use std::fmt;
 
 use engine::View;
 use program::ssa::Opcode;
-use program::syntax::{ExpressionKind, Intrinsic, Repeated, Statement, StatementKind};
+use program::syntax::{Statement, StatementKind};
 use program::text::{bare, closest, shorten};
 use program::{Address, Error, FunctionKind, Result};
 use rustc_hash::FxHashMap;
@@ -145,7 +145,6 @@ pub fn find(view: &View, sources: &[String], sinks: &[String]) -> Result<Flows> 
     let own = Vec::from_iter(view.facts().functions.iter().filter(|it| it.kind == FunctionKind::Code));
     let mut model = Model::of(view, &own)?;
     let origins = model.origins(&sources);
-    model.add_inline_copies();
     let ends = model.ends(&sinks);
     model.solve()?;
 
@@ -207,7 +206,9 @@ impl Model<'_> {
                     origins.insert(input, format!("{name}:{number}"));
                     for parameter in self.parameters(copy, number - 1) {
                         // As with `argv`, what it points to may be a list of pointers.
-                        let inner = self.graph.member(parameter, 0, 1);
+                        let inner = self.graph.node(None);
+                        self.graph.allocate(inner, false);
+                        self.graph.add_rule(parameter, Rule::Write(inner, Extent::Rest));
                         self.graph.influence(input, parameter);
                         [parameter, inner]
                             .into_iter()
@@ -217,36 +218,6 @@ impl Model<'_> {
             }
         }
         origins
-    }
-
-    /// An x86 instruction with `rep` is a loop in p-code. It counts as a call whose length is what that loop tests.
-    fn add_inline_copies(&mut self) {
-        for (index, copy) in self.copies.iter().enumerate() {
-            let mut places = Vec::new();
-            copy.body.source.tree.iter().for_each(|tree| {
-                tree.each_expression(&mut |it| {
-                    if let ExpressionKind::Intrinsic(Intrinsic::Repeated(Repeated::Memcpy), _) = it.kind {
-                        places.extend(it.address);
-                    }
-                })
-            });
-            for address in places {
-                let (site, length) = (Site { copy: index, address }, self.graph.node(None));
-                let tests =
-                    copy.body.pcode.operations.iter().filter(|it| it.address == address && it.code.is_test());
-                tests.flat_map(|it| &it.inputs).for_each(|it| self.graph.influence(copy.first + it, length));
-                let nothing = (self.graph.node(None), false);
-                let values = vec![nothing, nothing, nothing, (length, false)];
-                self.calls.push(Called {
-                    site,
-                    name: "memcpy".into(),
-                    is_own: false,
-                    values,
-                    numbers: Vec::new(),
-                    input: None,
-                });
-            }
-        }
     }
 
     /// For each argument of a sink: its value, and what it points to.
@@ -270,7 +241,7 @@ impl Model<'_> {
 
     fn line(&self, Site { copy, address }: Site) -> Line {
         let source = &self.copies[copy].body.source;
-        let own = source.lines.get(source.line_of(address)).filter(|_| address != source.entry);
+        let own = source.lines.get(self.copies[copy].body.line_of(self.view, address)).filter(|_| address != source.entry);
         Line {
             function: source.name.clone(),
             address,
@@ -381,7 +352,7 @@ impl fmt::Display for Flow {
             write!(
                 f,
                 "\n  {} {line}",
-                holds.map_or("after", |it| if it { "only if true:" } else { "only if false:" })
+                holds.map_or("comes after:", |it| if it { "only if true:" } else { "only if false:" })
             )?;
         }
         if self.guards.is_empty() { write!(f, "\n  no condition on the way tests it") } else { Ok(()) }

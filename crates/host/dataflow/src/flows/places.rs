@@ -100,7 +100,8 @@ pub struct Layout {
     /// The places in the image whose addresses are taken. Sorted.
     taken: Vec<Address>,
     stored: BTreeMap<i64, Address>,
-    constants: Vec<Span>,
+    /// Each with whether it can be written.
+    segments: Vec<(Span, bool)>,
 }
 
 impl Layout {
@@ -116,13 +117,7 @@ impl Layout {
             frames: Vec::new(),
             taken,
             stored: stored.map(|it| (it.from.0 as i64, it.to)).collect(),
-            constants: view
-                .image()
-                .segments
-                .iter()
-                .filter(|it| !it.permissions.write)
-                .map(|it| it.span)
-                .collect(),
+            segments: view.image().segments.iter().map(|it| (it.span, it.permissions.write)).collect(),
         })
     }
 
@@ -131,7 +126,11 @@ impl Layout {
     }
 
     pub fn is_constant(&self, address: i64) -> bool {
-        self.constants.iter().any(|it| it.contains(Address(address as u64)))
+        self.segments.iter().any(|it| !it.1 && it.0.contains(Address(address as u64)))
+    }
+
+    pub fn is_variable(&self, address: i64) -> bool {
+        self.segments.iter().any(|it| it.1 && it.0.contains(Address(address as u64)))
     }
 
     /// Those that the file has there.

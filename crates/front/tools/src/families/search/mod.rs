@@ -79,6 +79,8 @@ struct Hit {
     before: Vec<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     after: Vec<String>,
+    #[serde(skip)]
+    indent: String,
 }
 
 impl Hit {
@@ -91,12 +93,12 @@ impl Hit {
     }
 
     fn new(kind: Kind, text: String) -> Self {
-        Self { kind, address: None, function: None, text, before: Vec::new(), after: Vec::new() }
+        Self { kind, address: None, function: None, text, before: Vec::new(), after: Vec::new(), indent: String::new() }
     }
 
     /// `is_mixed` says that there are hits of other kinds too.
     fn lines(&self, is_mixed: bool) -> String {
-        let Self { kind, address, function, text, before, after } = self;
+        let Self { kind, address, function, text, before, after, indent } = self;
         let Some(address) = address else {
             return many_lines(&program::text::shorten(text, program::text::SHOWN_CHARACTERS * 8)).into();
         };
@@ -115,7 +117,7 @@ impl Hit {
             [before, after].map(|all| String::from_iter(all.iter().map(|it| format!("\n  {}", bare(it)))));
         match before.is_empty() && after.is_empty() {
             true => format!("{address} {label}{place}{text}"),
-            false => format!("{address} {}{before}\n> {text}{after}", place.trim_end()),
+            false => format!("{address} {}{before}\n> {indent}{text}{after}", place.trim_end()),
         }
     }
 }

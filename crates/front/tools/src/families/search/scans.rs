@@ -211,6 +211,7 @@ impl Scan for Code<'_> {
                         source.lines.iter().enumerate().filter(|(_, line)| self.pattern.is_match(line));
                     let hit = |(number, line): (usize, &String)| Hit {
                         function: Some(source.name.clone()),
+                        indent: line[..line.len() - line.trim_start().len()].into(),
                         before: source.lines[number.saturating_sub(self.reach)..number].into(),
                         after: source.lines[number + 1..].iter().take(self.reach).cloned().collect(),
                         ..Hit::at(self.view, Kind::Code, address(number), line.trim().into())
