@@ -47,7 +47,9 @@ pub fn run(session: &Session, arguments: &Arguments) -> Result<ExitCode> {
             engine,
             "decompile",
             view.program().id().0.as_ref(),
-            object(json!({ "target": target, "around": arguments.around, "decompiler": arguments.decompiler })),
+            object(
+                json!({ "target": target, "around": arguments.around, "decompiler": arguments.decompiler }),
+            ),
         );
     }
     let Ok(failed) = each_function::<Infallible>(&view, !io::stdout().is_terminal(), |address, result| {

@@ -13,7 +13,7 @@ use crate::support::{ACCOUNT, Home, assert_has, assert_lacks, column, hex, ledge
 
 #[test]
 fn callees_go_first_and_a_persons_work_stays() {
-    let (home, fixture) = (Home::new(), ledger(Target::Gcc));
+    let (home, fixture) = (Home::without_batches(), ledger(Target::Gcc));
     let [deposit, find, main] = ["deposit", "find_owner", "main"].map(|it| hex(fixture.address_of(it)));
     let open = home.open(&fixture.stripped);
     open.edit(&[("rename", &find, None, "my_lookup"), ("rename", &deposit, Some("a2"), "my_amount")]);
@@ -45,7 +45,7 @@ fn callees_go_first_and_a_persons_work_stays() {
 
 #[test]
 fn weights_rank_what_is_ready_and_filters_narrow_it() {
-    let (home, fixture) = (Home::new(), lua());
+    let (home, fixture) = (Home::without_batches(), lua());
     let sizes = home.open(&fixture.stripped).list("list_functions", json!({}));
     let first_size = |weights: &str| {
         home.configure(&format!("[weights]\napi_calls = 0\nstrings = 0\ncallers = 0\n{weights}"));
@@ -69,7 +69,7 @@ fn weights_rank_what_is_ready_and_filters_narrow_it() {
 
 #[test]
 fn agents_reuse_a_type_and_debate_a_different_one() {
-    let (home, fixture) = (Home::new(), ledger(Target::Gcc));
+    let (home, fixture) = (Home::without_batches(), ledger(Target::Gcc));
     let [deposit, find] = ["deposit", "find_owner"].map(|it| hex(fixture.address_of(it)));
     let model = ScriptedModel::start(Format::Gemini, move |asked| {
         let whole = ACCOUNT.split_once("struct account").map(|it| format!("struct account{}", it.1)).unwrap();
@@ -105,7 +105,7 @@ fn a_stopped_run_resumes_without_paying_twice() {
     let fixture = fixtures::build(Subject::Zlib, Target::Gcc, "-O2");
     for (format, signal) in Format::ALL.into_iter().zip(["-KILL", "-KILL", "-INT", "-KILL"]) {
         let (home, (reached, stalled), (release, released)) =
-            (Home::new(), mpsc::channel(), mpsc::channel::<()>());
+            (Home::without_batches(), mpsc::channel(), mpsc::channel::<()>());
         let (count, released) = (Mutex::new(0), Mutex::new(released));
         // The tenth request is a function's second, and waits for the signal.
         let model = ScriptedModel::start(format, move |asked| {
@@ -147,7 +147,7 @@ fn caps_hold_across_agents_and_across_resumes() {
         (Format::Responses, "--max-turns", "turns", 11.0),
         (Format::Gemini, "--max-turns", "turns", 11.0),
     ] {
-        let (home, model) = (Home::new(), ScriptedModel::start(format, documenter));
+        let (home, model) = (Home::without_batches(), ScriptedModel::start(format, documenter));
         let run = |rest: &[&str]| {
             home.swarm(
                 "document",
@@ -181,7 +181,7 @@ fn caps_hold_across_agents_and_across_resumes() {
 
 #[test]
 fn raising_one_cap_keeps_the_others() {
-    let (home, model) = (Home::new(), ScriptedModel::start(Format::Chat, documenter));
+    let (home, model) = (Home::without_batches(), ScriptedModel::start(Format::Chat, documenter));
     let run = |caps: &[&str]| {
         home.swarm("document", &lua().stripped, &model, &[&["--limit", "30", "--agents", "1"], caps].concat())
     };
@@ -193,7 +193,7 @@ fn raising_one_cap_keeps_the_others() {
 
 #[test]
 fn agents_really_work_at_once() {
-    let (home, all) = (Home::new(), Barrier::new(24));
+    let (home, all) = (Home::without_batches(), Barrier::new(24));
     let model = ScriptedModel::start(Format::Chat, move |asked| {
         all.wait();
         documenter(asked)
@@ -211,7 +211,7 @@ fn agents_really_work_at_once() {
 
 #[test]
 fn evaluation_scores_names_by_their_words() {
-    let (home, fixture) = (Home::new(), ledger(Target::Gcc));
+    let (home, fixture) = (Home::without_batches(), ledger(Target::Gcc));
     let deposit = fixture.address_of("deposit");
     let model = ScriptedModel::start(Format::Chat, move |asked| {
         assert_lacks(&asked.told[0], &["find_owner", "ledger"]);

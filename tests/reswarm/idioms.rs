@@ -47,3 +47,18 @@ fn a_number_takes_a_name_or_an_enumeration() {
     open.edit(&[("constant", &target, None, "0x400"), ("constant", &target, None, "4")]);
     assert_eq!(open.code(&target), before);
 }
+
+#[test]
+fn short_strings_in_a_row_stay_narrow_and_letters_are_shown_as_such() {
+    let source = r#"#include <stdio.h>
+        __attribute__((noinline)) int next(void) { int c = getchar(); return c == '/' ? 0x101 : c; }
+        int depth(void) { int n = 0, c; while ((c = next()) != -1) { if (c == '{') n++; else if (c == '}') n--; else if (c == ';') puts("s"); } return n; }
+        void show(unsigned char format) {
+          switch (format) { case 'A': puts("a"); break; case 'B': putchar(1); break; case 'D': puts("dd"); break; case 'H': puts("h"); getchar(); }
+        }
+        int main(void) {}"#;
+    let home = Home::new();
+    let open = home.open(home.compile("signs", source, &["-O2"]));
+    assert_has(&open.code("depth"), &["case '{':", "puts(\"s\")"]);
+    assert_has(&open.code("show"), &["case 'D':", "puts(\"dd\")", "puts(\"a\")"]);
+}

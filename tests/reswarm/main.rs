@@ -16,11 +16,13 @@ mod decompile;
 mod discovery;
 mod documenting;
 mod durability;
+mod economy;
 mod edits;
 mod emulation;
 mod exceptions;
 #[cfg(feature = "fleet")]
 mod fleet;
+mod flows;
 mod formats;
 mod ghidra_profile;
 mod headers;

@@ -89,7 +89,7 @@ fn the_default_profile_is_small_and_reaches_every_tool() {
         let listing = client.mcp("tools/list", json!({}));
         let tools = listing.json()["result"]["tools"].as_array().unwrap().clone();
         assert!(
-            tools.len() <= 30 && listing.body.len() <= 24_000,
+            tools.len() <= 30 && listing.body.len() <= if flags.is_empty() { 14_000 } else { 24_000 },
             "{} tools, {} bytes",
             tools.len(),
             listing.body.len()

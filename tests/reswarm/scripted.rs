@@ -11,6 +11,13 @@ use crate::support::{Edit, Home, batch, text};
 pub const KEY: &str = "sk-test-0123456789abcdef";
 
 impl Home {
+    /// One in which each function gets an agent of its own.
+    pub fn without_batches() -> Self {
+        let home = Self::new();
+        home.configure("[swarm]\nbatch = 1");
+        home
+    }
+
     /// Writes `config.toml`.
     pub fn configure(&self, text: &str) {
         self.write(
@@ -56,15 +63,20 @@ pub fn cited(text: &str, call: &str, quote: &str) -> Value {
     json!({ "text": text, "claims": [{ "claim": text, "evidence": [{ "call": call, "quote": quote }] }] })
 }
 
-/// Documents a function in two turns.
+/// Documents a function in two turns, with the types that it is shown.
 pub fn documenter(asked: &Asked) -> Move {
     let (at, name) = (asked.subject(), format!("f_{}", asked.subject()));
     match asked.turn {
+        _ if asked.has_tool("brief") => Move::Say("A program.".into()),
         0 => annotate(&[("rename", at, None, &name)]),
-        _ => annotate(&[
-            ("comment", at, None, "Does it."),
-            ("prototype", at, None, "long f(long first, long second)"),
-        ]),
+        _ => {
+            let heading = asked.told[0].lines().skip(2).find(|it| !it.starts_with("//")).unwrap_or_default();
+            let prototype = heading
+                .replacen(" a1", " first", 1)
+                .replacen("*a1", "*first", 1)
+                .replacen(" a2", " second", 1);
+            annotate(&[("comment", at, None, "Does it."), ("prototype", at, None, &prototype)])
+        }
     }
 }
 

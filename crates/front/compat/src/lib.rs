@@ -42,7 +42,9 @@ impl Profile {
 
     /// What MCP's `tools/list` holds.
     pub fn listing(&self) -> Vec<Value> {
-        let mut all = Vec::from_iter(self.registry.tools().iter().filter(|it| self.listed.contains(&it.name)).map(describe));
+        let mut all = Vec::from_iter(
+            self.registry.tools().iter().filter(|it| self.listed.contains(&it.name)).map(describe),
+        );
         all.iter_mut().filter(|_| self.is_brief).for_each(|it| own::abridge(&mut it["inputSchema"]));
         all
     }

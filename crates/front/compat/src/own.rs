@@ -35,7 +35,8 @@ pub fn full(registry: Registry, engine: &Engine) -> Profile {
 pub fn compact(registry: Registry, engine: &Engine, has_model: bool) -> Profile {
     let is_useful = |tool: &&Tool| tool.is_allowed(engine) && (has_model || tool.effect != Effect::Delegate);
     let usable = Vec::from_iter(registry.tools().iter().filter(is_useful));
-    let mut listed = Vec::from_iter(LISTED.split_whitespace().filter(|name| usable.iter().any(|it| it.name == *name)));
+    let mut listed =
+        Vec::from_iter(LISTED.split_whitespace().filter(|name| usable.iter().any(|it| it.name == *name)));
     let more =
         gateway(&registry, &Vec::from_iter(usable.into_iter().filter(|it| !listed.contains(&it.name))));
     listed.push(MORE);

@@ -158,7 +158,10 @@ impl Body {
         let own = self.source.line_of(address);
         let mut calls = self.calls().filter(|it| it.address == address);
         let callee = calls.find_map(|it| self.constant(*it.inputs.first()?)).map(Address);
-        let names = callee.into_iter().flat_map(|it| view.through_thunks(it)).filter_map(|it| self.source.mentions.get(&it));
+        let names = callee
+            .into_iter()
+            .flat_map(|it| view.through_thunks(it))
+            .filter_map(|it| self.source.mentions.get(&it));
         names.flatten().map(|it| *it as usize).filter(|it| *it >= own).min().unwrap_or(own)
     }
 

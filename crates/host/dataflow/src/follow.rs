@@ -140,7 +140,11 @@ impl Follower<'_> {
         let entry = place.body.source.entry;
         let crossings = memory.crossings(entry, value, is_forward);
         let is_variable = !is_forward && !crossings.is_empty() && place.body.value(value).home.is_some();
-        if let Some(user) = place.body.uses(value).find(|it| is_variable && !matches!(it.code, Opcode::Indirect | Opcode::MultiEqual)) {
+        if let Some(user) = place
+            .body
+            .uses(value)
+            .find(|it| is_variable && !matches!(it.code, Opcode::Indirect | Opcode::MultiEqual))
+        {
             self.show(place, user.address, Some("read from memory".into()));
         }
         for Crossing { function, address, value } in crossings {

@@ -1,6 +1,6 @@
 //! Tells text from other bytes.
 
-use program::{Address, Encoding, Endian, FoundString, Memory, Span};
+use program::{Address, Encoding, Endian, FoundString, Memory, Platform, Span};
 
 pub const MIN_CHARACTERS: usize = 4;
 /// For a run that has no terminator, or lies among code, and that nothing refers to.
@@ -177,6 +177,17 @@ impl Scanner<'_> {
         let whole = Some(wide_text(bytes, endian, is_text))
             .filter(|it| is_terminated(it) && is_one_language(it, is_referenced));
         let text = whole.unwrap_or_else(|| wide_text(bytes, endian, |c| c.is_ascii() && is_text(c)));
+        // Strings of one or two letters in a row read as wide text too, but code refers to each.
+        let has_inner_starts = self
+            .referenced
+            .iter()
+            .find(|it| **it > address)
+            .is_some_and(|it| *it < address + size(&text) as u64);
+        let may_be_narrow = bytes[..size(&text)].is_ascii()
+            && (!text.is_ascii() || self.memory.image.platform != Platform::Windows);
+        if is_referenced && has_inner_starts && may_be_narrow {
+            return None;
+        }
         let is_sure = is_terminated(&text) && (is_referenced || !among_code);
         text.chars().nth(if is_sure { MIN_CHARACTERS } else { MIN_DOUBTFUL_CHARACTERS } - 1)?;
         let encoding = if endian == Endian::Little { Encoding::Utf16Le } else { Encoding::Utf16Be };

@@ -55,7 +55,7 @@ struct Used {
     comment: Option<String>,
     /// The string that it is, or points to.
     text: Option<String>,
-    /// Some other functions that use it, if it is a global that has not been given a type. Named ones come first.
+    /// Some other functions that use it, if it is a global that has not been given a name or a type. Named ones come first.
     users: Vec<String>,
 }
 
@@ -162,7 +162,10 @@ pub fn describe_briefly(view: &View, sources: &[Source]) -> Result<String> {
             } else {
                 view.image().import_at(it.address).is_some()
             };
-            !is_the_systems && !is_literal(it) && sources.iter().all(|source| source.entry != it.address)
+            !is_the_systems
+                && !is_literal(it)
+                && it.line() != it.name
+                && sources.iter().all(|source| source.entry != it.address)
         };
         others.extend(all.into_iter().filter(is_news).map(|it| (it.address, it.line())));
         names.extend(type_names(source));
@@ -303,7 +306,10 @@ fn used(view: &View, source: &Source) -> Result<(Vec<Used>, usize)> {
     }
     let describe = |((address, name), declared): ((Address, String), program::inspection::Declared)| Used {
         users: {
-            let (all, mut seen) = (users.get(&address).filter(|_| !declared.is_stated), BTreeSet::new());
+            let (all, mut seen) = (
+                users.get(&address).filter(|_| !declared.is_stated && view.own_name(address).is_none()),
+                BTreeSet::new(),
+            );
             all.into_iter()
                 .flatten()
                 .filter(|it| seen.insert(it.2))

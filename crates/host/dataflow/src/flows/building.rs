@@ -261,8 +261,14 @@ impl<'v> Model<'v> {
                     _ if body.constant(*out).is_some() => vec![],
                     (Opcode::PtrSub, [base, by]) => vec![(base, step(base, number(by).unwrap_or(0)))],
                     // An array's address may be folded with a member's offset.
-                    (Opcode::IntAdd, [index, base]) if let Some(start) = number(base).filter(|it| body.factor(*index) > 1 && graph.layout.is_variable(*it)) => {
-                        graph.point(node(out), Pointer::exact(Region::Image, start).indexed(body.factor(*index)));
+                    (Opcode::IntAdd, [index, base])
+                        if let Some(start) = number(base)
+                            .filter(|it| body.factor(*index) > 1 && graph.layout.is_variable(*it)) =>
+                    {
+                        graph.point(
+                            node(out),
+                            Pointer::exact(Region::Image, start).indexed(body.factor(*index)),
+                        );
                         vec![]
                     }
                     (Opcode::IntAdd, [base, by]) if let Some(by) = number(by).filter(|_| !is_address(by)) => {

@@ -241,7 +241,10 @@ impl Model<'_> {
 
     fn line(&self, Site { copy, address }: Site) -> Line {
         let source = &self.copies[copy].body.source;
-        let own = source.lines.get(self.copies[copy].body.line_of(self.view, address)).filter(|_| address != source.entry);
+        let own = source
+            .lines
+            .get(self.copies[copy].body.line_of(self.view, address))
+            .filter(|_| address != source.entry);
         Line {
             function: source.name.clone(),
             address,

@@ -93,7 +93,15 @@ impl Hit {
     }
 
     fn new(kind: Kind, text: String) -> Self {
-        Self { kind, address: None, function: None, text, before: Vec::new(), after: Vec::new(), indent: String::new() }
+        Self {
+            kind,
+            address: None,
+            function: None,
+            text,
+            before: Vec::new(),
+            after: Vec::new(),
+            indent: String::new(),
+        }
     }
 
     /// `is_mixed` says that there are hits of other kinds too.
