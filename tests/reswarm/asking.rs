@@ -113,10 +113,7 @@ fn only_what_the_grader_approves_is_merged() {
             (Home::new(), ["deposit", "find_owner"].map(|it| hex(fixture.address_of(it))));
         let model = ScriptedModel::start(format, move |asked| match asked.subject() {
             _ if asked.has_tool("delegate") => orchestrator(asked, &["mended", "stubborn", "broken"]),
-            _ if asked.has_tool("grade")
-                && asked.told[0].contains("mended(")
-                && asked.told[0].contains("Who calls it?") =>
-            {
+            _ if asked.has_tool("grade") && asked.told[0].contains("mended(") && asked.told.len() > 1 => {
                 approve()
             }
             _ if asked.has_tool("grade") => {
@@ -134,7 +131,14 @@ fn only_what_the_grader_approves_is_merged() {
         assert_eq!(["mended", "stubborn", "broken"].map(standing), ["approved", "rejected", "failed"]);
         let gradings = Vec::from_iter(model.asked().into_iter().filter(|it| it.has_tool("grade")));
         assert_eq!(gradings.len(), 4, "two rounds each");
-        assert!(gradings.iter().all(|it| it.told[0].contains("return")), "it sees the code that they read");
+        assert!(
+            gradings.iter().all(|it| it.told[0].contains("return")),
+            "it sees the code around the quotes"
+        );
+        assert!(
+            gradings.iter().filter_map(|it| it.told.get(1)).all(|it| !it.contains("return")),
+            "it is not shown that again"
+        );
         let main = home.open(&fixture.stripped).code("main");
         assert_has(&main, &["mended("]);
         assert_lacks(&main, &["stubborn", "Half done"]);

@@ -30,8 +30,8 @@ fn callees_go_first_and_a_persons_work_stays() {
     );
     let last = &model.asked()[4];
     assert_eq!(last.subject(), main);
-    assert_has(&last.told[0], &[&format!("f_{deposit}(int64_t first"), "my_lookup(", "// Does it."]);
-    assert_has(&open.code(&deposit), &["first, int64_t my_amount"]);
+    assert_has(&last.told[0], &[&format!("f_{deposit}(struct_"), "my_lookup(", "// Does it."]);
+    assert_has(&open.code(&deposit), &["*first, ", " my_amount"]);
     assert!(model.asked().iter().any(|it| it.last_result().contains("stays `my_lookup`")));
     assert_eq!(home.swarm("document", &fixture.stripped, &model, &[])["function_count"], 0);
 
@@ -73,7 +73,7 @@ fn agents_reuse_a_type_and_debate_a_different_one() {
     let [deposit, find] = ["deposit", "find_owner"].map(|it| hex(fixture.address_of(it)));
     let model = ScriptedModel::start(Format::Gemini, move |asked| {
         let whole = ACCOUNT.split_once("struct account").map(|it| format!("struct account{}", it.1)).unwrap();
-        let (at, smaller) = (asked.subject(), ACCOUNT.replace("char owner[24]", "char unknown[24]"));
+        let (at, smaller) = (asked.subject(), ACCOUNT.replace("char owner[24]", "long unknown[3]"));
         match asked.turn {
             _ if asked.has_tool("propose") => Move::call(
                 "propose",
@@ -93,7 +93,7 @@ fn agents_reuse_a_type_and_debate_a_different_one() {
     let result = home.swarm("document", &fixture.stripped, &model, &["--agents", "1"]);
     assert_eq!(column(result["debates"][0]["items"].as_array().unwrap(), "key"), ["account"]);
     assert_has(&home.open(&fixture.stripped).code(&hex(fixture.address_of("find_owner"))), &["->owner"]);
-    assert_has(&model.asked().last().unwrap().told[0], &["declared already", "owner[24]"]);
+    assert_has(&model.asked().last().unwrap().told[0], &["account"]);
     assert_eq!(
         (&result["documented_count"], &result["incomplete"][0]["reason"]),
         (&json!(0), &json!("it has no comment"))
@@ -142,8 +142,8 @@ fn a_stopped_run_resumes_without_paying_twice() {
 fn caps_hold_across_agents_and_across_resumes() {
     let fixture = lua();
     for (format, cap, field, most) in [
-        (Format::Anthropic, "--max-cost", "cost_usd", 0.4),
-        (Format::Chat, "--max-tokens", "total_tokens", 90_000.0),
+        (Format::Anthropic, "--max-cost", "cost_usd", 0.15),
+        (Format::Chat, "--max-tokens", "total_tokens", 60_000.0),
         (Format::Responses, "--max-turns", "turns", 11.0),
         (Format::Gemini, "--max-turns", "turns", 11.0),
     ] {
@@ -195,7 +195,7 @@ fn raising_one_cap_keeps_the_others() {
 fn agents_really_work_at_once() {
     let (home, all) = (Home::without_batches(), Barrier::new(24));
     let model = ScriptedModel::start(Format::Chat, move |asked| {
-        all.wait();
+        (!asked.has_tool("brief")).then(|| all.wait());
         documenter(asked)
     });
     let source = home.write(

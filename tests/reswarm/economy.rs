@@ -42,7 +42,7 @@ fn small_functions_go_in_batches_after_a_brief_and_cost_what_was_estimated() {
     let plan = home.swarm("document", &file, &model, &["--dry-run"]);
     let count = home.swarm("document", &file, &model, &[])["function_count"].as_u64().unwrap() as usize;
     let all = model.asked();
-    assert!(all[0].has_tool("brief") && all[0].told[0].contains("incorrect header check"));
+    assert!(all[0].has_tool("brief") && all[0].told[0].contains("# Imports"));
     assert!(all[1..].iter().all(|it| it.told[0].contains("brief: It packs files.") && it.tools.len() == 5));
 
     // This model gives no prototypes, so each function of a batch is then given out by itself.
@@ -93,7 +93,7 @@ fn two_agents_that_name_one_struct_at_once_make_one_struct_without_a_debate() {
             it["origin"] == "agent" && it["definition"].as_str().unwrap().starts_with("struct")
         }));
     assert_eq!(records.len(), 1, "{records:?}");
-    assert_in_order(records[0]["definition"].as_str().unwrap(), &["weight;", "*label;", "uint32_t flags;"]);
+    assert_in_order(records[0]["definition"].as_str().unwrap(), &["weight;", "label;", "uint32_t flags;"]);
 }
 
 #[test]

@@ -89,6 +89,16 @@ impl Body {
         merge.is_some_and(|it| it.inputs.iter().any(|input| self.plain(*input) == next))
     }
 
+    /// An index without the constant that is added to it last, and that constant.
+    pub fn without_offset(&self, index: u32) -> (u32, i64) {
+        match self.definition(self.plain(index)).map(|it| (it.code, &it.inputs[..])) {
+            Some((Opcode::IntAdd, [rest, by])) if let Some(by @ ..0x1000) = self.value(*by).constant => {
+                (*rest, by as i64)
+            }
+            _ => (index, 0),
+        }
+    }
+
     /// What an index is known to be a multiple of.
     pub fn factor(&self, index: u32) -> u32 {
         let factor = match self.definition(self.plain(index)).map(|it| (it.code, &it.inputs[..])) {

@@ -207,15 +207,14 @@ impl Meanings<'_> {
 
     /// The codes of an interpreter or a protocol are bytes too, but some of those are small.
     fn interpret_labels(&self, value: &Expression, labels: Vec<&mut Expression>) {
-        let is_cut_to_byte = matches!(value.kind, ExpressionKind::Cast(..))
-            && self.integer(value).is_some_and(|it| it.size == 1);
+        let is_byte = self.integer(value).is_some_and(|it| it.size == 1);
         let all =
             Vec::from_iter(labels.iter().filter_map(|it| bits(it)).filter(|it| ![0, u64::MAX].contains(it)));
         // No other set of codes consists of these.
         let are_signs =
             all.iter().all(|it| b"\t\n\r \"#'(),/;<=>[\\]{}".iter().any(|sign| u64::from(*sign) == *it));
         let are_text = all.len() > 2 && are_signs
-            || (is_cut_to_byte || self.of(value) == Some(Meaning::Byte))
+            || (is_byte || self.of(value) == Some(Meaning::Byte))
                 && labels.len() > 2
                 && labels.iter().all(|it| bits(it).is_some_and(|it| it == 0 || is_text(it)));
         for label in labels {

@@ -167,6 +167,13 @@ impl Harvest {
                 deed.kind = Kind::BuiltString;
             }
         }
+        // A forced branch may skip the first letter.
+        let tails = BTreeSet::from_iter(
+            all.iter()
+                .filter(|it| it.kind.is_hidden())
+                .filter_map(|it| Some(it.subject.get(1..)?.to_owned())),
+        );
+        all.retain(|it| !tails.contains(&it.subject));
         let mut doubtful = BTreeMap::<_, Vec<_>>::new();
         for deed in
             all.iter_mut().filter(|it| it.subject.len() < LONG && !passed.contains(it.subject.as_str()))

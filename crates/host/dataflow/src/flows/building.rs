@@ -60,6 +60,13 @@ fn signed(value: u64, size: u32) -> i64 {
     (value << above) as i64 >> above
 }
 
+/// For a pointer to elements of `size` bytes, to which `index` is added.
+fn indexing(graph: &mut Graph, body: &Body, index: u32, size: i64, out: Node) -> Rule {
+    let ((index, offset), element) = (body.without_offset(index), graph.node(None));
+    graph.add_rule(element, Rule::Move(out, offset.wrapping_mul(size)));
+    Rule::Index(element, (size as u32).saturating_mul(body.factor(index)).max(1))
+}
+
 impl<'v> Model<'v> {
     pub fn of(view: &'v View, functions: &[&Function]) -> Result<Self> {
         let (mut bodies, mut skipped, mut size) = (BTreeMap::new(), Vec::new(), 0);
@@ -275,14 +282,13 @@ impl<'v> Model<'v> {
                         vec![(base, step(base, by))]
                     }
                     (Opcode::IntAdd, [a, b]) => vec![
-                        (a, Rule::Index(node(out), body.factor(*b))),
-                        (b, Rule::Index(node(out), body.factor(*a))),
+                        (a, indexing(graph, body, *b, 1, node(out))),
+                        (b, indexing(graph, body, *a, 1, node(out))),
                     ],
                     (Opcode::PtrAdd, [base, by, size]) => {
                         let size = number(size).unwrap_or(1);
-                        let any =
-                            Rule::Index(node(out), (size as u32).saturating_mul(body.factor(*by)).max(1));
-                        vec![(base, number(by).map_or(any, |by| step(base, by.wrapping_mul(size))))]
+                        let any = || indexing(graph, body, *by, size, node(out));
+                        vec![(base, number(by).map_or_else(any, |by| step(base, by.wrapping_mul(size))))]
                     }
                     (Opcode::IntSub, [base, _]) if is_pointer => vec![(base, Rule::Index(node(out), 1))],
                     _ => vec![],

@@ -160,7 +160,7 @@ impl View {
             .map(Some)
     }
 
-    /// Whether these would make `check` find a difference in a function or one of its callers, which it does not now.
+    /// Whether these would make `check` find a difference in a function or one of its callers, which it does not now, or give the function its first warning.
     pub fn harm(&self, proposals: &[super::Proposal], entry: program::Address) -> Option<String> {
         const CALLERS: usize = 2;
         const LARGEST_CALLER: u64 = 2000;
@@ -175,8 +175,15 @@ impl View {
         callers.dedup_by_key(|it| it.entry);
         self.facts().function(entry).into_iter().chain(callers.into_iter().take(CALLERS)).find_map(
             |function| {
-                let warning =
-                    after.known_difference(function).filter(|_| self.known_difference(function).is_none())?;
+                // A caller's inferred result may go with its callee's, which only gives it a warning until it gets a prototype too.
+                let warnings =
+                    |view: &View| view.named(entry, None).map(|it| it.warnings).unwrap_or_default();
+                let new = (function.entry == entry)
+                    .then(|| warnings(&after))
+                    .filter(|it| !it.is_empty() && warnings(self).is_empty());
+                let difference =
+                    || after.known_difference(function).filter(|_| self.known_difference(function).is_none());
+                let warning = new.and_then(|mut it| it.pop()).or_else(difference)?;
                 Some(format!("the C of {} would be wrong: {}", self.name(function.entry), warning.message))
             },
         )
