@@ -12,7 +12,7 @@ await browse(async ({ page, shot, sees }) => {
   await shot("swarm-new");
   await click("Ask");
 
-  await sees(".tree li li a", "grader-1");
+  await sees(".tree li li a", "grader");
   await (await sees(".tree a", "name of 0x")).click();
   await page.locator(".statement").nth(2).waitFor();
   await sees(".statement", "specialist-2");

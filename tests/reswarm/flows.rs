@@ -46,7 +46,7 @@ fn a_flow_has_its_path_and_its_guards() {
         "read_length: if (recv(",
         "read_length: *",
         "flow_out_parameter: memmove(",
-        "only if true:",
+        "only if true (tests this value):",
         "0x2329",
     ];
     assert_in_order(&printed, &steps);
@@ -84,4 +84,31 @@ fn a_trace_goes_through_fields_and_out_parameters() {
     let forward =
         functions(json!({ "target": call("remember", "strtol"), "argument": 0, "direction": "forward" }));
     assert!(forward.contains("flow_global") && !forward.contains("safe_global"), "{forward:?}");
+}
+
+#[test]
+fn a_guard_says_whether_it_tests_the_value_that_is_used() {
+    let source = r#"#include <string.h>
+        #include <sys/socket.h>
+        #define APART __attribute__((noinline))
+        char out[4096], in[4096];
+        APART void checked(int peer) { unsigned n; recv(peer, &n, 4, 0); if (n > 64) return; memcpy(out, in, n); }
+        APART void read_again(int peer) { unsigned n; recv(peer, &n, 4, 0); if (n > 64) return; recv(peer, &n, 4, 0); memcpy(out, in, n); }
+        APART void either(int peer, int other) { unsigned all[2], n; recv(peer, all, 8, 0); n = all[0]; if (n > 64) return; if (other) n = all[1]; memcpy(out, in, n); }
+        APART void shared(unsigned n) { memcpy(out, in + 1, n); }
+        APART void careful(int peer) { unsigned n; recv(peer, &n, 4, 0); if (n <= 64) shared(n); }
+        APART void careless(int peer) { unsigned n; recv(peer, &n, 4, 0); shared(n); }
+        APART void too_early(int peer) { char text[64] = "hello"; memcpy(out, text, strlen(text)); recv(peer, text, 64, 0); }
+        int main(int count) { checked(count), read_again(count), either(count, count > 2), careful(count), careless(count), too_early(count); }"#;
+    let home = Home::new();
+    let found =
+        find(&home, &home.compile("guarded", source, &["-O1", "-w", "-fno-builtin"]), "recv", "memcpy:3");
+    let is_covered = |it: &&Value| it["guards"].as_array().unwrap().iter().any(|it| it["covers"] == true);
+    assert_eq!(functions(&found), BTreeSet::from(["checked", "either", "read_again", "shared"]));
+    assert_eq!(
+        Vec::from_iter(
+            found["items"].as_array().unwrap().iter().filter(is_covered).map(|it| &it["function"])
+        ),
+        ["checked"]
+    );
 }

@@ -31,7 +31,7 @@ fn failing(
 fn three_refusals_in_a_row_stop_the_run_and_none_is_sent_again() {
     let file = lua().stripped;
     for format in Format::ALL {
-        let home = Home::new();
+        let home = Home::without_batches();
         let (model, is_mended) = failing(format, 0, || Move::Refuse(EXPLANATION));
         let stopped = home.swarm("document", &file, &model, &TEN);
         assert_has(&stopped["error"].to_string(), &["3 refusals in a row", EXPLANATION]);
@@ -48,7 +48,7 @@ fn three_refusals_in_a_row_stop_the_run_and_none_is_sent_again() {
 
 #[test]
 fn one_refusal_costs_one_function_and_shows_its_category() {
-    let (home, fixture) = (Home::new(), ledger(Target::Gcc));
+    let (home, fixture) = (Home::without_batches(), ledger(Target::Gcc));
     let deposit = hex(fixture.address_of("deposit"));
     let model = ScriptedModel::start(Format::Anthropic, move |asked| {
         if asked.subject() == deposit { Move::Refuse(EXPLANATION) } else { documenter(asked) }
@@ -56,6 +56,10 @@ fn one_refusal_costs_one_function_and_shows_its_category() {
     let result = home.swarm("document", &fixture.stripped, &model, &[]);
     assert_eq!((&result["documented_count"], model.asked().len()), (&json!(2), 5));
     assert_has(&result["incomplete"][0]["reason"].to_string(), &["(cyber)", EXPLANATION]);
+
+    let before = model.asked().len();
+    assert_eq!(Home::new().swarm("document", &fixture.stripped, &model, &[])["documented_count"], 1);
+    assert_eq!(model.asked().len() - before, 3, "a batch that is refused is not sent again in parts");
 }
 
 #[test]

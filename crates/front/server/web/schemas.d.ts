@@ -405,6 +405,8 @@ interface Results {
       users: string[];
     }[];
     types: string[];
+    used_left_out: number;
+    types_left_out: number;
     score: {
       address: (string | null);
       score: number;
@@ -426,6 +428,7 @@ interface Results {
       possible?: boolean;
       function: (string | null);
       to_name: string;
+      code?: (string | null);
       source?: ({
         binary: string;
         file_name: string;
@@ -446,6 +449,8 @@ interface Results {
       address: (string | null);
       function: (string | null);
       text: string;
+      before?: string[];
+      after?: string[];
     }[];
     total: (number | null);
     next_cursor: (string | null);
@@ -466,6 +471,32 @@ interface Results {
     }[];
     truncated: boolean;
     text: (string | null);
+  };
+  find_flows: {
+    items: {
+      function: string;
+      address: string;
+      call: string;
+      argument: number;
+      is_pointed_to: boolean;
+      source: string;
+      path: {
+        function: string;
+        address: string;
+        code: string;
+      }[];
+      guards: {
+        function: string;
+        address: string;
+        code: string;
+        holds: (boolean | null);
+        covers: boolean;
+      }[];
+    }[];
+    total: number;
+    next_cursor: (string | null);
+    call_count: number;
+    warnings: string[];
   };
   trace: {
     items: {

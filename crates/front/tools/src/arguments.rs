@@ -1,5 +1,5 @@
 //! Reads arguments as clients really send them: a number as a string, a list as JSON text, one
-//! item for a list of them, null for nothing.
+//! item for a list of them, null for nothing, a map for `names`.
 
 use program::text::parse_number;
 use program::{Error, Result};
@@ -41,6 +41,11 @@ pub fn conform(value: Value, schema: &Map<String, Value>, owner: &str) -> Result
         (Some("boolean"), Value::String(text)) => {
             text.to_lowercase().parse::<bool>().map_or_else(|_| text.into(), Value::from)
         }
+        (Some("string"), Value::Object(pairs)) if owner == "names" => Vec::from_iter(
+            pairs.iter().map(|(old, new)| format!("{old}={}", new.as_str().unwrap_or_default())),
+        )
+        .join(";")
+        .into(),
         (Some("string"), Value::Number(number)) => number.to_string().into(),
         (_, value) => value,
     })

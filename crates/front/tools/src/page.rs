@@ -41,18 +41,18 @@ pub struct Page<T> {
     start: usize,
 }
 
-/// Where a cursor says to go on from. `@N` is the item after the first N, and so is `cN`, which stored calls have.
+/// Where a cursor says to go on from. A caller that scrolls may write `@N` for the item after the first N. Stored calls have `cN`.
 pub fn position(cursor: Option<&str>) -> Result<usize> {
     let Some(cursor) = cursor.filter(|cursor| !cursor.is_empty()) else { return Ok(0) };
     let bad = || {
         Error::invalid(format!("`{cursor}` is not a cursor"))
             .hint("pass the `next_cursor` of the previous result")
     };
-    cursor.strip_prefix(['c', '@']).and_then(|digits| digits.parse().ok()).ok_or_else(bad)
+    cursor.strip_prefix(['p', 'c', '@']).and_then(|digits| digits.parse().ok()).ok_or_else(bad)
 }
 
 pub fn cursor(position: usize, total: usize) -> Option<String> {
-    (position < total).then(|| format!("@{position}"))
+    (position < total).then(|| format!("p{position}"))
 }
 
 /// How many of the items fit on a page: always one at least, so that paging makes progress. A

@@ -4,7 +4,7 @@ use std::collections::{BTreeSet, HashMap};
 use std::rc::Rc;
 
 use engine::{Source, View};
-use program::ssa::{Opcode, Operation, Pcode, Value};
+use program::ssa::{Home, Opcode, Operation, Pcode, Value};
 use program::syntax::{ExpressionKind, Intrinsic, Repeated};
 use program::{Address, Error, Function, ReferenceKind, Result};
 
@@ -81,6 +81,53 @@ impl Body {
             self.definition(*value).filter(|it| codes.contains(&it.code))?.inputs.first().copied()
         };
         std::iter::successors(Some(value), inner).take(MAX_COPIES).last().unwrap_or(value)
+    }
+
+    /// A value, and those that it is only a conversion of, or a constant away from.
+    pub fn made_from(&self, value: u32) -> impl Iterator<Item = u32> {
+        let inner = |value: &u32| match self.definition(*value).map(|it| (it.code, &it.inputs[..]))? {
+            (Opcode::Copy | Opcode::Cast | Opcode::IntZExt | Opcode::IntSExt, [inner]) => Some(*inner),
+            (Opcode::IntAdd, [inner, by]) if self.value(*by).constant.is_some() => Some(*inner),
+            _ => None,
+        };
+        std::iter::successors(Some(value), inner).take(MAX_COPIES)
+    }
+
+    /// Whether an operation only carries a value of memory along.
+    pub fn is_carrying(&self, operation: &Operation) -> bool {
+        let home = operation.output.and_then(|it| self.value(it).home);
+        match (operation.code, &operation.inputs[..]) {
+            (Opcode::MultiEqual | Opcode::Indirect, _) => true,
+            (Opcode::Copy, [from]) => home.is_some() && self.value(*from).home == home,
+            _ => false,
+        }
+    }
+
+    /// For each value, whether anything is done with it. Each global has a new one after every call, and few of those are.
+    pub fn used_values(&self) -> Vec<bool> {
+        let mut is_used = vec![false; self.pcode.values.len()];
+        let is_moved = |operation: &Operation, input: u32| {
+            self.value(input).home != operation.output.and_then(|it| self.value(it).home)
+        };
+        let inputs =
+            self.pcode.operations.iter().flat_map(|it| it.inputs.iter().map(move |input| (it, *input)));
+        let mut pending = Vec::from_iter(
+            inputs.filter(|it| !self.is_carrying(it.0) || is_moved(it.0, it.1)).map(|it| it.1),
+        );
+        while let Some(value) = pending.pop() {
+            let is_reloaded = |it: &Operation| {
+                it.code == Opcode::Indirect && matches!(self.value(value).home, Some(Home::Image(_)))
+            };
+            if !std::mem::replace(&mut is_used[value as usize], true) {
+                pending.extend(
+                    self.definition(value)
+                        .filter(|it| !is_reloaded(it))
+                        .into_iter()
+                        .flat_map(|it| &it.inputs),
+                );
+            }
+        }
+        is_used
     }
 
     /// Whether `next`, which is made from `value`, is what that is the next time around a loop.

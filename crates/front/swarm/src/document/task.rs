@@ -33,16 +33,18 @@ pub struct Finished {
 
 /// For each function. One that an agent has left out of a batch gets an agent of its own.
 pub fn work(run: &Run, entries: &[Address]) -> Result<Vec<Finished>> {
-    let mut all = converse(run, entries)?;
+    let (mut all, has_failed) = converse(run, entries)?;
+    // What a provider has refused is not sent again, in any form.
     for (entry, finished) in
-        entries.iter().zip(&mut all).filter(|it| entries.len() > 1 && it.1.shortfall.is_some())
+        entries.iter().zip(&mut all).filter(|it| entries.len() > 1 && !has_failed && it.1.shortfall.is_some())
     {
-        *finished = converse(run, &[*entry])?.remove(0);
+        *finished = converse(run, &[*entry])?.0.remove(0);
     }
     Ok(all)
 }
 
-fn converse(run: &Run, entries: &[Address]) -> Result<Vec<Finished>> {
+/// Also says whether the conversation has failed.
+fn converse(run: &Run, entries: &[Address]) -> Result<(Vec<Finished>, bool)> {
     let name = format!("function{}-{}", if entries.len() > 1 { "s" } else { "" }, entries[0]);
     let mut desk = Desk::new(run, &name, Access::Edit);
     desk.kit = Kit::Brief;
@@ -86,7 +88,7 @@ fn converse(run: &Run, entries: &[Address]) -> Result<Vec<Finished>> {
         Ending::Concluded(_) if entries.len() == 1 => vec![Vec::new()],
         _ => desk.workspace.view().and_then(|view| lacks(&view, entries)).or_halt()?,
     };
-    Ok(missing.into_iter().map(finished).collect())
+    Ok((missing.into_iter().map(finished).collect(), ending.failure().is_some()))
 }
 
 /// Also returns the functions that could be decompiled.

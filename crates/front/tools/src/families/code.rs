@@ -243,7 +243,10 @@ impl fmt::Display for Decompilation {
         f.write_str(&self.code)?;
         let (first, last, total) = (self.shown.start + 1, self.shown.end, self.total_lines);
         self.next_cursor.iter().try_for_each(|next| {
-            write!(f, "// lines {first}-{last} of {total}; for more, pass cursor \"{next}\" to decompile")
+            write!(
+                f,
+                "// lines {first}-{last} of {total}; for more, call decompile and pass cursor \"{next}\""
+            )
         })
     }
 }

@@ -4,7 +4,7 @@ use std::sync::LazyLock;
 
 use engine::{Action, Intent, View};
 use program::text::{parse_signed, shorten, words};
-use program::{Error, Result, inferred};
+use program::{Error, Result, Type, inferred};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::Deserialize;
@@ -92,7 +92,22 @@ fn read_names(view: &View, list: &str, function: Option<&str>, all: &mut Vec<Int
                         (old.to_owned(), None)
                     }
                 };
-            all.extend(ty.iter().map(|ty| intent(Action::Retype, &target, variable, ty)));
+            // A type alone is meant as one, and a buffer is often called a pointer.
+            let is_record = variable.is_none() && !target.contains('.') && view.resolve(&target).is_err();
+            if !is_record
+                && ty.is_none()
+                && name.ends_with("_t")
+                && view.measure(name).is_ok_and(|it| it.size > 0)
+            {
+                all.push(intent(Action::Retype, &target, variable, name));
+                continue;
+            }
+            let shown =
+                variable.and_then(|it| view.find_variable(view.resolve_function(&target).ok()?, it).ok());
+            let is_buffer =
+                shown.is_some_and(|it| matches!(it.1.ty.plain(), Type::Array(_, 2..)) && it.1.size > 16);
+            let is_meant = |ty: &&String| !is_record && !(is_buffer && ty.trim_end().ends_with('*'));
+            all.extend(ty.iter().filter(is_meant).map(|ty| intent(Action::Retype, &target, variable, ty)));
             all.extend((name != old).then(|| intent(Action::Rename, &target, variable, name)));
         }
     }
@@ -112,6 +127,7 @@ impl Shorthand {
         }));
         read_names(view, self.names.as_deref().unwrap_or_default(), None, &mut all)?;
         for Function { at, is, comment, names } in self.functions.iter().flatten() {
+            let at = &view.resolve_function(at).map_or(at.clone(), |it| it.entry.to_string());
             if let Some(text) = given(is) {
                 let (name, ty) = split_declaration(text.trim_end_matches(';')).unwrap_or_default();
                 let is_new =

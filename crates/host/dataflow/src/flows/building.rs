@@ -14,8 +14,9 @@ use crate::Body;
 
 const MAX_COPIED_OPERATIONS: usize = 400;
 const MAX_COPY_DEPTH: usize = 4;
-/// With more nodes than this, no more copies are made.
-const ROOM_FOR_COPIES: usize = 1_500_000;
+const MAX_LEAF_OPERATIONS: usize = 60;
+/// With more nodes than this beyond the functions' own, only the smallest are still copied.
+const ROOM_FOR_COPIES: usize = 100_000;
 const MAX_OPERATIONS: usize = 4_000_000;
 /// A constant outside this is no buffer's length.
 const LENGTHS: std::ops::Range<u64> = 2..1 << 24;
@@ -26,6 +27,8 @@ pub struct Copy {
     pub first: Node,
     result: Node,
     depth: usize,
+    /// The call that it is a copy for.
+    pub caller: Option<Site>,
 }
 
 /// A call of a function that has a name.
@@ -53,6 +56,7 @@ pub struct Model<'v> {
     shared: BTreeMap<Address, usize>,
     bound: BTreeSet<(usize, usize, Address)>,
     unread: Vec<usize>,
+    room: usize,
 }
 
 fn signed(value: u64, size: u32) -> i64 {
@@ -89,7 +93,18 @@ impl<'v> Model<'v> {
         view.for_each_function(functions, |it| Body::of(view, it), || {}, keep)?;
         let (copies, calls, shared, bound, unread) = Default::default();
         let graph = Graph::new(Layout::of(view)?);
-        let mut model = Self { view, graph, copies, calls, skipped, bodies, shared, bound, unread };
+        let mut model = Self {
+            view,
+            graph,
+            copies,
+            calls,
+            skipped,
+            bodies,
+            shared,
+            bound,
+            unread,
+            room: size + ROOM_FOR_COPIES,
+        };
         model.start_everywhere()?;
         Ok(model)
     }
@@ -140,37 +155,49 @@ impl<'v> Model<'v> {
     }
 
     fn shared_copy(&mut self, entry: Address) -> usize {
-        let copy = self.shared.get(&entry).copied().unwrap_or_else(|| self.new_copy(entry, 0));
+        let copy = self.shared.get(&entry).copied().unwrap_or_else(|| self.new_copy(entry, None));
         *self.shared.entry(entry).or_insert(copy)
     }
 
-    fn new_copy(&mut self, entry: Address, depth: usize) -> usize {
+    fn new_copy(&mut self, entry: Address, caller: Option<Site>) -> usize {
+        let depth = caller.map_or(0, |it| self.copies[it.copy].depth + 1);
         let (body, copy, first) =
             (self.bodies[&entry].clone(), self.copies.len(), self.graph.nodes.len() as Node);
         for value in 0..body.pcode.values.len() as u32 {
             let is_shown = |it: &&Operation| {
                 !matches!(it.code, Opcode::MultiEqual | Opcode::Indirect | Opcode::Cast | Opcode::Copy)
             };
-            self.graph
+            let node = self
+                .graph
                 .node(body.definition(value).filter(is_shown).map(|it| Site { copy, address: it.address }));
+            self.graph.nodes[node as usize].is_narrow = body.value(value).size < self.graph.layout.word;
         }
         let variables = body.source.variables.iter().filter_map(|it| Some((it.id.stack_offset()?, it.size)));
         self.graph.layout.frames.push(
             variables.map(|(start, size)| (start.into(), i64::from(start) + i64::from(size))).collect(),
         );
-        self.copies.push(Copy { body, first, result: self.graph.node(None), depth });
+        self.copies.push(Copy { body, first, result: self.graph.node(None), depth, caller });
         self.unread.push(copy);
         copy
     }
 
     fn read(&mut self, copy: usize) {
         let body = self.copies[copy].body.clone();
-        (0..body.pcode.values.len() as u32).for_each(|value| self.read_value(copy, &body, value));
-        (0..body.pcode.operations.len()).for_each(|index| self.read_operation(copy, &body, index));
+        let is_used = body.used_values();
+        (0..).zip(&is_used).for_each(|(value, is_used)| self.read_value(copy, &body, value, *is_used));
+        let matters = |it: &(usize, &Operation)| {
+            !body.is_carrying(it.1) || it.1.output.is_some_and(|it| is_used[it as usize])
+        };
+        body.pcode
+            .operations
+            .iter()
+            .enumerate()
+            .filter(matters)
+            .for_each(|it| self.read_operation(copy, &body, it.0));
     }
 
     /// Ties a value to the memory that it lives in, or says what it points to if it is a constant.
-    fn read_value(&mut self, copy: usize, body: &Body, index: u32) {
+    fn read_value(&mut self, copy: usize, body: &Body, index: u32, is_used: bool) {
         let (value, node, graph) = (body.value(index), self.copies[copy].first + index, &mut self.graph);
         if let Some(number) = body.constant(index) {
             let is_pointer = value.ty.as_ref().is_some_and(|it| it.pointee().is_some());
@@ -178,7 +205,10 @@ impl<'v> Model<'v> {
                 && number != 0
                 && (is_pointer || graph.layout.is_taken(number))
             {
-                graph.point(node, Pointer::exact(Region::Image, number as i64));
+                // No input is in a literal.
+                let is_literal = self.view.facts().string_around(Address(number)).is_some()
+                    && graph.layout.is_constant(number as i64);
+                (!is_literal).then(|| graph.point(node, Pointer::exact(Region::Image, number as i64)));
             } else if LENGTHS.contains(&number) {
                 graph.point(node, Pointer::exact(Region::Number, number as i64));
             }
@@ -202,6 +232,7 @@ impl<'v> Model<'v> {
         match definition.map(|it| (it.code, &it.inputs[..])) {
             Some((Opcode::MultiEqual, _)) => {}
             Some((Opcode::Copy, [from])) if body.value(*from).home == value.home => {}
+            None | Some((Opcode::Indirect, _)) if !is_used => {}
             None | Some((Opcode::Indirect, _)) => {
                 let memory = graph.cell(region, cell, read);
                 graph.link(memory, node);
@@ -328,11 +359,15 @@ impl<'v> Model<'v> {
         };
         match self.bodies.get(&callee).map(|it| it.pcode.operations.len()) {
             Some(size) => {
-                let is_copied = size <= MAX_COPIED_OPERATIONS
+                let is_leaf = size <= MAX_LEAF_OPERATIONS
+                    && self.bodies[&callee].calls().count() <= 1
+                    && depth < 2 * MAX_COPY_DEPTH;
+                let is_small = size <= MAX_COPIED_OPERATIONS
                     && depth < MAX_COPY_DEPTH
-                    && self.graph.nodes.len() < ROOM_FOR_COPIES;
+                    && self.graph.nodes.len() < self.room;
+                let is_copied = is_small || is_leaf && self.graph.nodes.len() < 4 * self.room;
                 let inner =
-                    if is_copied { self.new_copy(callee, depth + 1) } else { self.shared_copy(callee) };
+                    if is_copied { self.new_copy(callee, Some(site)) } else { self.shared_copy(callee) };
                 for (number, (argument, _)) in called.values[1..].iter().enumerate() {
                     let passed = self.graph.node(Some(site));
                     self.graph.link(*argument, passed);

@@ -1,5 +1,5 @@
 //! Which values can flow into which, and what each can point to. Rules are added to nodes, and [`Graph::next_call`] applies them
-//! until nothing changes. The order of a function's writes to memory is not known here: a read can see every one of them.
+//! until nothing changes. The order of writes to memory is not known here: a read can see every one of them.
 
 use std::collections::{BTreeMap, VecDeque};
 
@@ -10,8 +10,8 @@ use super::places::{Cell, Extent, Layout, Pointer, Region};
 
 pub type Node = u32;
 
-const MAX_POINTERS: usize = 200;
-const MAX_NUMBERS: usize = 8;
+const MAX_POINTERS: usize = 48;
+const MAX_NUMBERS: usize = 4;
 /// A pointer that has been moved to more places of one object is taken to go all through it.
 const MAX_OFFSETS: usize = 4;
 /// How far the pointers in memory from outside the program are followed.
@@ -55,6 +55,10 @@ pub enum Access {
 pub struct Vertex {
     pub site: Option<Site>,
     pub is_memory: bool,
+    /// It is memory on the stack of this copy.
+    pub frame: Option<usize>,
+    /// It is too small for a pointer.
+    pub is_narrow: bool,
     pub successors: Vec<Node>,
     pointers: Vec<Pointer>,
     /// How many of the pointers the rules have seen.
@@ -67,7 +71,6 @@ pub struct Graph {
     pub nodes: Vec<Vertex>,
     /// Some value may point to more than is kept.
     pub is_cut: bool,
-    known: FxHashSet<(Node, Pointer)>,
     links: FxHashSet<(Node, Node)>,
     cells: FxHashMap<(Region, Cell, Access), Node>,
     by_region: BTreeMap<Region, Vec<(Cell, Access, Node)>>,
@@ -78,8 +81,8 @@ pub struct Graph {
 
 impl Graph {
     pub fn new(layout: Layout) -> Self {
-        let (nodes, known, links, cells, by_region, changed, due) = Default::default();
-        Self { layout, nodes, is_cut: false, known, links, cells, by_region, changed, due, blocks: 0 }
+        let (nodes, links, cells, by_region, changed, due) = Default::default();
+        Self { layout, nodes, is_cut: false, links, cells, by_region, changed, due, blocks: 0 }
     }
 
     pub fn node(&mut self, site: Option<Site>) -> Node {
@@ -109,14 +112,13 @@ impl Graph {
     pub fn point(&mut self, node: Node, pointer: Pointer) {
         let vertex = &mut self.nodes[node as usize];
         let is_number = pointer.region == Region::Number;
-        if self.known.contains(&(node, pointer)) {
+        if vertex.is_narrow && !is_number || vertex.pointers.contains(&pointer) {
             return;
         }
         if vertex.pointers.len() >= if is_number { MAX_NUMBERS } else { MAX_POINTERS } {
             self.is_cut |= !is_number;
             return;
         }
-        self.known.insert((node, pointer));
         self.changed.extend((vertex.done == vertex.pointers.len()).then_some(node));
         vertex.pointers.push(pointer);
     }
@@ -136,7 +138,9 @@ impl Graph {
             return *node;
         }
         let node = self.node(None);
-        self.nodes[node as usize].is_memory = true;
+        let vertex = &mut self.nodes[node as usize];
+        (vertex.is_memory, vertex.frame) =
+            (true, if let Region::Frame(copy) = region { Some(copy) } else { None });
         self.cells.insert((region, cell, access), node);
         let others = self.by_region.entry(region).or_default();
         let pairs =

@@ -1,77 +1,147 @@
-//! The conditions that come before an instruction, as the C has them.
+//! Which of the conditions on a flow's path test input, and whether they test the very value that flows.
+
+use std::collections::BTreeSet;
 
 use program::Address;
+use program::ssa::{Opcode, Operation};
 use program::syntax::{Statement, StatementKind};
+use rustc_hash::{FxHashMap, FxHashSet};
+use schemars::JsonSchema;
+use serde::Serialize;
 
-/// A statement with a condition, and whether that is true when the instruction runs. It may be either after an `if` that only
-/// changes something, as one that clamps a length does.
-pub type Before<'t> = (&'t Statement, Option<bool>);
+use super::building::Model;
+use super::graph::{Node, Site};
+use super::{Line, conditions, library};
 
-fn leaves(body: &[Statement], never_returns: &dyn Fn(&Statement) -> bool) -> bool {
-    body.last().is_some_and(|last| match last.kind {
-        StatementKind::Return(_)
-        | StatementKind::Goto(_)
-        | StatementKind::Break
-        | StatementKind::Continue => true,
-        _ => never_returns(last),
-    })
+const MAX_LINES_BEFORE_HEADING: usize = 4;
+const NEVER_RETURN: [&str; 9] =
+    ["exit", "abort", "err", "errx", "assert_fail", "stack_chk_fail", "longjmp", "siglongjmp", "ExitProcess"];
+
+#[derive(PartialEq, Serialize, JsonSchema)]
+pub struct Guard {
+    #[serde(flatten)]
+    pub line: Line,
+    /// Whether it is true on the way to the call. Null if it may be either.
+    pub holds: Option<bool>,
+    /// All the input that reaches the argument goes through a value that it tests. If not, it tests other input, an earlier value,
+    /// or one of several.
+    pub covers: bool,
 }
 
-/// From the outermost. `None` if no statement shows the instruction.
-pub fn before<'t>(
-    body: &'t [Statement],
-    place: Address,
-    never_returns: &dyn Fn(&Statement) -> bool,
-) -> Option<Vec<Before<'t>>> {
-    let mut passed = Vec::new();
-    for statement in body {
-        if statement.instructions().contains(&place) {
-            return Some(passed);
+/// All that input reaches.
+pub struct Reached {
+    /// The node before each, on a shortest way there. An origin has itself.
+    pub before: FxHashMap<Node, Node>,
+    predecessors: FxHashMap<Node, Vec<Node>>,
+}
+
+impl Reached {
+    pub fn new(model: &Model, before: FxHashMap<Node, Node>) -> Self {
+        let mut predecessors = FxHashMap::<_, Vec<_>>::default();
+        for node in before.keys() {
+            model.graph.nodes[*node as usize]
+                .successors
+                .iter()
+                .for_each(|it| predecessors.entry(*it).or_default().push(*node));
         }
-        let blocks: Vec<(&[Statement], Option<Option<bool>>)> = match &statement.kind {
-            StatementKind::If { then, otherwise, .. } => {
-                vec![(then, Some(Some(true))), (otherwise, Some(Some(false)))]
-            }
-            StatementKind::While { body, .. } | StatementKind::For { body, .. } => {
-                vec![(body, Some(Some(true)))]
-            }
-            StatementKind::DoWhile { body, .. } => vec![(body, None)],
-            StatementKind::Switch { cases, .. } => {
-                cases.iter().map(|it| (&it.body[..], Some(None))).collect()
-            }
-            StatementKind::Try { body, handlers } => [body]
-                .into_iter()
-                .chain(handlers.iter().map(|it| &it.body))
-                .map(|it| (&it[..], None))
-                .collect(),
-            _ => Vec::new(),
-        };
-        for (block, holds) in blocks {
-            if let Some(inner) = before(block, place, never_returns) {
-                passed.extend(holds.map(|it| (statement, it)).into_iter().chain(inner));
-                return Some(passed);
-            }
-        }
-        match &statement.kind {
-            StatementKind::If { then, otherwise, .. } => {
-                let [then, otherwise] = [then, otherwise].map(|it| leaves(it, never_returns));
-                passed.push((statement, (then != otherwise).then_some(otherwise)));
-            }
-            // A jump may come here around all that is above.
-            StatementKind::Label(_) => passed.iter_mut().for_each(|it| it.1 = None),
-            _ => {}
-        }
+        Self { before, predecessors }
     }
-    None
+
+    /// From its origin.
+    pub fn path(&self, end: Node) -> Vec<Node> {
+        let mut nodes = Vec::from_iter(std::iter::successors(Some(end), |it| {
+            Some(self.before[it]).filter(|next| next != it)
+        }));
+        nodes.reverse();
+        nodes
+    }
+
+    fn only_through(&self, gate: Node, path: &[Node]) -> bool {
+        let mut pending = Vec::from_iter(path.last().filter(|_| path.contains(&gate)).copied());
+        let mut seen = FxHashSet::from_iter([gate]);
+        while let Some(node) = pending.pop() {
+            if seen.insert(node) {
+                if self.before[&node] == node {
+                    return false;
+                }
+                pending.extend(self.predecessors.get(&node).into_iter().flatten());
+            }
+        }
+        path.contains(&gate)
+    }
 }
 
-/// Whether there is a label inside the statement, through which a jump could get around its condition.
-pub fn has_label(statement: &Statement) -> bool {
-    let mut found = matches!(statement.kind, StatementKind::Label(_));
-    statement.each_part(&mut |part| {
-        if let program::syntax::Part::Block(block) = part {
-            found |= block.iter().any(has_label);
+impl Model<'_> {
+    /// Those before each place where the path leaves a function, and before the calls that lead to the last.
+    pub fn guards(&self, path: &[Node], sites: &[Site], reached: &Reached) -> Vec<Guard> {
+        let mut places =
+            Vec::from_iter(sites.chunk_by(|a, b| a.copy == b.copy).filter_map(<[Site]>::last).copied());
+        let mut callers =
+            Vec::from_iter(std::iter::successors(places.last().copied(), |it| self.copies[it.copy].caller));
+        callers.reverse();
+        places.pop();
+        let mut all = Vec::<Guard>::new();
+        for site in places.into_iter().chain(callers) {
+            for guard in self.guards_before(site, path, reached) {
+                match all.iter_mut().find(|it| {
+                    (&it.line.function, &it.line.code, it.holds)
+                        == (&guard.line.function, &guard.line.code, guard.holds)
+                }) {
+                    Some(known) => known.covers |= guard.covers,
+                    None => all.push(guard),
+                }
+            }
         }
-    });
-    found
+        all
+    }
+
+    fn guards_before(&self, site: Site, path: &[Node], reached: &Reached) -> Vec<Guard> {
+        let (body, first) = (&self.copies[site.copy].body, self.copies[site.copy].first);
+        let never_returns = |statement: &Statement| {
+            let calls = body.calls().filter(|it| Some(it.address) == statement.address);
+            matches!(statement.kind, StatementKind::Expression(_))
+                && calls.filter_map(|it| body.callee(self.view, it)).any(|it| self.never_returns(it))
+        };
+        let tree = body.source.tree.as_ref();
+        let guard = |(statement, holds): conditions::Before| {
+            let own = statement.instructions();
+            // A function that is called in a condition may do the testing.
+            let is_test = |it: &&Operation| {
+                (it.code.is_test() || it.code == Opcode::BranchInd || it.code.is_call())
+                    && own.contains(&it.address)
+            };
+            let tests = body.pcode.operations.iter().filter(is_test);
+            let tested = tests
+                .flat_map(|test| test.inputs.iter().map(move |it| (*it, test.code)))
+                .filter(|it| reached.before.contains_key(&(first + it.0)));
+            tested.clone().next()?;
+            let compared =
+                BTreeSet::from_iter(tested.filter(|it| !it.1.is_call()).flat_map(|it| body.made_from(it.0)));
+            Some(Guard {
+                line: self.heading_at(Site { address: statement.address.unwrap_or(own[0]), ..site }),
+                holds: holds.filter(|_| !conditions::has_label(statement)),
+                covers: compared.into_iter().any(|it| reached.only_through(first + it, path)),
+            })
+        };
+        tree.and_then(|it| conditions::before(&it.body, site.address, &never_returns))
+            .into_iter()
+            .flatten()
+            .filter_map(guard)
+            .collect()
+    }
+
+    /// A conditional move shows first in the line that sets the other value.
+    fn heading_at(&self, site: Site) -> Line {
+        let (line, source) = (self.line(site), &self.copies[site.copy].body.source);
+        let is_heading = |it: &&str| {
+            ["if (", "else if (", "while (", "for (", "switch ("].iter().any(|start| it.starts_with(start))
+        };
+        let near = source.lines.iter().skip(source.line_of(site.address)).take(MAX_LINES_BEFORE_HEADING);
+        Line { code: near.map(|it| it.trim()).find(is_heading).map_or(line.code, Into::into), ..line }
+    }
+
+    fn never_returns(&self, callee: Address) -> bool {
+        self.view.facts().function(callee).is_some_and(|it| !it.returns)
+            || NEVER_RETURN.contains(&library::stem(&self.view.name(callee)))
+    }
 }

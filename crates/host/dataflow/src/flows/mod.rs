@@ -1,19 +1,19 @@
 //! Finds the calls that can take an argument from some source, over the whole program and through memory.
 
 mod building;
+mod conditions;
 mod effects;
 mod graph;
 mod guards;
 mod library;
 mod memory;
+mod order;
 mod places;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
 
 use engine::View;
-use program::ssa::Opcode;
-use program::syntax::{Statement, StatementKind};
 use program::text::{bare, closest, shorten};
 use program::{Address, Error, FunctionKind, Result};
 use rustc_hash::FxHashMap;
@@ -22,12 +22,14 @@ use serde::Serialize;
 
 use self::building::{Called, Model};
 use self::graph::{Node, Rule, Site};
+use self::guards::{Guard, Reached};
 use self::library::Effect;
 pub use self::memory::{Crossing, Memory};
 use self::places::Extent;
 
 /// Of a longer path, the text shows the start and the end.
 const STEPS_SHOWN: usize = 14;
+const MAX_CALLERS: usize = 32;
 
 #[derive(Serialize, JsonSchema)]
 pub struct Flow {
@@ -46,18 +48,10 @@ pub struct Flow {
 }
 
 #[derive(PartialEq, Serialize, JsonSchema)]
-struct Line {
+pub struct Line {
     function: String,
     address: Address,
     code: String,
-}
-
-#[derive(PartialEq, Serialize, JsonSchema)]
-struct Guard {
-    #[serde(flatten)]
-    line: Line,
-    /// Whether it is true on the way to the call. Null if it may be either.
-    holds: Option<bool>,
 }
 
 pub struct Flows {
@@ -148,35 +142,54 @@ pub fn find(view: &View, sources: &[String], sinks: &[String]) -> Result<Flows> 
     let ends = model.ends(&sinks);
     model.solve()?;
 
-    let before = model.graph.reach(origins.keys().copied());
-    let mut all = BTreeMap::new();
-    for (call, argument, [value, contents]) in &ends {
-        let Some(end) = [*value, *contents].into_iter().find(|it| before.contains_key(it)) else { continue };
-        let mut nodes =
-            Vec::from_iter(std::iter::successors(Some(end), |it| Some(before[it]).filter(|next| next != it)));
-        nodes.reverse();
-        all.entry((call.site.address, *argument)).or_insert_with(|| {
-            let sites = Vec::from_iter(
-                nodes.iter().filter_map(|it| model.graph.nodes[*it as usize].site).chain([call.site]),
-            );
-            let mut path = Vec::from_iter(sites.iter().map(|it| model.line(*it)));
-            path.dedup_by(|a, b| (&a.function, &a.code) == (&b.function, &b.code));
-            Flow {
-                function: model.line(call.site).function,
-                address: call.site.address,
-                call: call.name.clone(),
-                argument: *argument,
-                is_pointed_to: end != *value,
-                source: origins[&nodes[0]].clone(),
-                path,
-                guards: model.guards(&sites, &before),
-            }
+    let mut first = Vec::from_iter(model.graph.reach(origins.keys().copied()).into_keys());
+    first.sort_unstable();
+    model.heed_order(first.into_iter());
+    let reached = Reached::new(&model, model.graph.reach(origins.keys().copied()));
+    let mut candidates = BTreeMap::<_, Vec<_>>::new();
+    for (call, argument, nodes) in &ends {
+        let end = nodes.iter().find(|it| reached.before.contains_key(it));
+        end.into_iter().for_each(|end| {
+            candidates.entry((call.site.address, *argument)).or_default().push((call, *end, *end != nodes[0]))
         });
     }
+    let flow = |argument, (call, end, is_pointed_to): (&Called, Node, bool)| {
+        let nodes = reached.path(end);
+        let sites = Vec::from_iter(
+            nodes.iter().filter_map(|it| model.graph.nodes[*it as usize].site).chain([call.site]),
+        );
+        let mut path = Vec::from_iter(sites.iter().rev().map(|it| model.line(*it)));
+        path.dedup_by(|a, b| (&a.function, &a.code) == (&b.function, &b.code));
+        path.reverse();
+        Flow {
+            function: model.line(call.site).function,
+            address: call.site.address,
+            call: call.name.clone(),
+            argument,
+            is_pointed_to,
+            source: origins[&nodes[0]].clone(),
+            path,
+            guards: model.guards(&nodes, &sites, &reached),
+        }
+    };
+    // Of the callers of the function that has the call, the least careful counts.
+    let least_guarded = |((_, argument), all): ((Address, usize), Vec<_>)| {
+        let flows = all.into_iter().take(MAX_CALLERS).map(|it| flow(argument, it));
+        flows.min_by_key(|it| (it.guards.iter().filter(|it| it.covers).count(), it.guards.len()))
+    };
+    let all = candidates.into_iter().filter_map(least_guarded).collect();
+    let is_short = |it: &&Wanted| {
+        it.is_named
+            && model.calls.iter().any(|call| it.is(&call.name))
+            && ends.iter().all(|end| !it.is(&end.0.name))
+    };
+    warnings.extend(
+        sinks.iter().filter(is_short).map(|it| format!("no call of `{}` has that argument", it.name)),
+    );
     warnings.extend(origins.is_empty().then(|| "the program's own code calls none of the sources".into()));
-    warnings.extend(model.gaps(&before));
+    warnings.extend(model.gaps(&reached.before));
     let call_count = BTreeSet::from_iter(ends.iter().map(|it| it.0.site.address)).len();
-    Ok(Flows { all: all.into_values().collect(), call_count, warnings })
+    Ok(Flows { all, call_count, warnings })
 }
 
 impl Model<'_> {
@@ -241,68 +254,15 @@ impl Model<'_> {
 
     fn line(&self, Site { copy, address }: Site) -> Line {
         let source = &self.copies[copy].body.source;
-        let own = source
-            .lines
-            .get(self.copies[copy].body.line_of(self.view, address))
-            .filter(|_| address != source.entry);
+        let own = source.lines.get(self.copies[copy].body.line_of(self.view, address)).filter(|_| {
+            address != source.entry
+                || self.copies[copy].body.pcode.operations.iter().any(|it| it.address == address)
+        });
         Line {
             function: source.name.clone(),
             address,
             code: own.map_or(source.heading(), |it| it.trim()).into(),
         }
-    }
-
-    /// Those before the place where the path leaves each function.
-    fn guards(&self, sites: &[Site], reached: &FxHashMap<Node, Node>) -> Vec<Guard> {
-        let mut all = Vec::new();
-        for site in sites.chunk_by(|a, b| a.copy == b.copy).filter_map(<[Site]>::last) {
-            let copy = &self.copies[site.copy];
-            let is_reached = |value: &u32| reached.contains_key(&(copy.first + value));
-            let tests = copy
-                .body
-                .pcode
-                .operations
-                .iter()
-                .filter(|it| it.code.is_test() || it.code == Opcode::BranchInd);
-            let tests =
-                BTreeSet::from_iter(tests.filter(|it| it.inputs.iter().any(is_reached)).map(|it| it.address));
-            let never_returns = |statement: &Statement| {
-                let calls = copy.body.calls().filter(|it| Some(it.address) == statement.address);
-                matches!(statement.kind, StatementKind::Expression(_))
-                    && calls.filter_map(|it| copy.body.callee(self.view, it)).any(|it| self.never_returns(it))
-            };
-            let tree = copy.body.source.tree.as_ref();
-            for (statement, holds) in
-                tree.and_then(|it| guards::before(&it.body, site.address, &never_returns)).unwrap_or_default()
-            {
-                let own = statement.instructions();
-                if own.iter().any(|it| tests.contains(it)) {
-                    let address = statement.address.unwrap_or(own[0]);
-                    let guard = Guard {
-                        line: self.line(Site { address, ..*site }),
-                        holds: holds.filter(|_| !guards::has_label(statement)),
-                    };
-                    all.extend((!all.contains(&guard)).then_some(guard));
-                }
-            }
-        }
-        all
-    }
-
-    fn never_returns(&self, callee: Address) -> bool {
-        let by_name = [
-            "exit",
-            "abort",
-            "err",
-            "errx",
-            "assert_fail",
-            "stack_chk_fail",
-            "longjmp",
-            "siglongjmp",
-            "ExitProcess",
-        ];
-        self.view.facts().function(callee).is_some_and(|it| !it.returns)
-            || by_name.contains(&library::stem(&self.view.name(callee)))
     }
 
     fn gaps(&self, reached: &FxHashMap<Node, Node>) -> Vec<String> {
@@ -351,13 +311,20 @@ impl fmt::Display for Flow {
                 write!(f, "\n    ({} more steps)", hidden.len())?;
             }
         }
-        for Guard { line, holds } in &self.guards {
+        // What only comes before, and is about other input, is seldom worth reading.
+        let shown = Vec::from_iter(self.guards.iter().filter(|it| it.covers || it.holds.is_some()));
+        for Guard { line, holds, covers } in &shown {
+            let how = holds.map_or("comes after", |it| if it { "only if true" } else { "only if false" });
             write!(
                 f,
-                "\n  {} {line}",
-                holds.map_or("comes after:", |it| if it { "only if true:" } else { "only if false:" })
+                "\n  {how} ({}): {line}",
+                if *covers { "tests this value" } else { "may test another value" }
             )?;
         }
-        if self.guards.is_empty() { write!(f, "\n  no condition on the way tests it") } else { Ok(()) }
+        match self.guards.len() - shown.len() {
+            _ if self.guards.is_empty() => write!(f, "\n  no test of input was found on the way"),
+            0 => Ok(()),
+            more => write!(f, "\n  ({more} more tests of input come before it; the JSON has them)"),
+        }
     }
 }

@@ -1,12 +1,14 @@
 //! Pointers, and the bytes that an access through one can touch.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use engine::View;
 use program::{Address, ReferenceKind, Result, Span};
 
 /// Where nothing says how long an array is, it is taken to have at least so many elements.
 const ELEMENTS: i64 = 8;
+/// Code may read so much of a buffer by its addresses. What it reads further on is another variable.
+const HEADER_BYTES: i64 = 512;
 const MAX_TABLE_ELEMENTS: i64 = 256;
 /// Places in the image that are further apart are in different objects.
 const NEAR: u64 = 64;
@@ -99,6 +101,8 @@ pub struct Layout {
     pub frames: Vec<Vec<(i64, i64)>>,
     /// The places in the image whose addresses are taken. Sorted.
     taken: Vec<Address>,
+    /// Those that code reads or writes by their addresses.
+    used: BTreeSet<i64>,
     stored: BTreeMap<i64, Address>,
     /// Each with whether it can be written.
     segments: Vec<(Span, bool)>,
@@ -116,6 +120,11 @@ impl Layout {
             word: view.image().arch.pointer_size().into(),
             frames: Vec::new(),
             taken,
+            used: references
+                .iter()
+                .filter(|it| matches!(it.kind, ReferenceKind::Read | ReferenceKind::Write))
+                .map(|it| it.to.0 as i64)
+                .collect(),
             stored: stored.map(|it| (it.from.0 as i64, it.to)).collect(),
             segments: view.image().segments.iter().map(|it| (it.span, it.permissions.write)).collect(),
         })
@@ -152,7 +161,13 @@ impl Layout {
                 // Code takes the addresses of the members of a table's first element too.
                 let next = self.taken.partition_point(|it| (it.0 as i64) < elements(1));
                 let end = self.taken.get(next).map_or(i64::MAX, |it| it.0 as i64);
-                if is_table { end.min(elements(MAX_TABLE_ELEMENTS)) } else { end.max(elements(ELEMENTS)) }
+                let variable = self.used.range(elements(ELEMENTS)..).next().copied().unwrap_or(i64::MAX);
+                if is_table {
+                    end.min(variable).min(elements(MAX_TABLE_ELEMENTS))
+                } else {
+                    end.min(self.used.range(elements(HEADER_BYTES)..).next().copied().unwrap_or(i64::MAX))
+                        .max(elements(ELEMENTS))
+                }
             }
             _ if start == 0 || is_table => i64::MAX,
             _ => elements(2 * ELEMENTS),

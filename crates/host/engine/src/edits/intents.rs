@@ -110,6 +110,11 @@ impl View {
             implied.append(&mut own);
         }
         implied.append(&mut stated);
+        // Each edit of a member declares its structure anew.
+        let mut declared = std::collections::HashSet::new();
+        implied.reverse();
+        implied.retain(|it| it.0.kind != Kind::Type || declared.insert(it.0.key.clone()));
+        implied.reverse();
         implied.splice(..0, self.inferred_types_in(&implied).map_err(|error| (0, error))?);
         self.check_unused(&implied).map_err(|error| {
             (intents.iter().position(|it| it.action == Action::Undeclare).unwrap_or(0), error)
