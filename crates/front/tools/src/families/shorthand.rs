@@ -106,7 +106,7 @@ fn read_names(view: &View, list: &str, function: Option<&str>, all: &mut Vec<Int
                 variable.and_then(|it| view.find_variable(view.resolve_function(&target).ok()?, it).ok());
             let is_buffer =
                 shown.is_some_and(|it| matches!(it.1.ty.plain(), Type::Array(_, 2..)) && it.1.size > 16);
-            let is_meant = |ty: &&String| !is_record && !(is_buffer && ty.trim_end().ends_with('*'));
+            let is_meant = |ty: &&String| !(is_record || is_buffer && ty.trim_end().ends_with('*'));
             all.extend(ty.iter().filter(is_meant).map(|ty| intent(Action::Retype, &target, variable, ty)));
             all.extend((name != old).then(|| intent(Action::Rename, &target, variable, name)));
         }
