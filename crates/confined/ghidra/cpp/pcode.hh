@@ -45,7 +45,8 @@ private:
                 value.isInput(),
                 -1,
                 value.getSpace()->getType() == g::IPTR_SPACEBASE,
-                value.isPersist() && value.getSpace() == value.getSpace()->getManager()->getDefaultDataSpace(),
+                value.isPersist() &&
+                    value.getSpace() == value.getSpace()->getManager()->getDefaultDataSpace(),
                 value.isInput() && value.isSpacebase()};
     if (datum.on_stack) {
       auto topBit = static_cast<g::int4>(8 * value.getSpace()->getAddrSize() - 1);
