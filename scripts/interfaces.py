@@ -10,7 +10,9 @@ HEADERS = """
     windows activscp amsi audioclient bits d3d11 dxgi exdisp iads mmdeviceapi mscoree mstask msxml netfw
     netlistmgr shlobj strmif taskschd urlmon wbemcli wbemdisp wincodec wuapi uuids
 """
-GUID = re.compile(r"(?:DEFINE_(OLE)?GUID|OUR_GUID_ENTRY)\s*\(\s*((?:IID|DIID|CLSID|FOLDERID)_\w+)\s*,([\s\w,]+)\)")
+GUID = re.compile(
+    r"(?:DEFINE_(OLE)?GUID|OUR_GUID_ENTRY)\s*\(\s*((?:IID|DIID|CLSID|FOLDERID)_\w+)\s*,([\s\w,]+)\)"
+)
 # All that `DEFINE_OLEGUID` leaves out.
 OLE_END = [0xC0, 0, 0, 0, 0, 0, 0, 0x46]
 
@@ -22,7 +24,8 @@ def guids(unit: TranslationUnit) -> dict[str, str]:
         for is_ole, name, text in GUID.findall(Path(path).read_text(encoding="latin-1")):
             numbers = [int(it.strip().rstrip("Ll"), 0) for it in text.split(",")]
             first, second, third, *rest = numbers + (OLE_END if is_ole else [])
-            whole = uuid.UUID(fields=(first, second, third, *rest[:2], int.from_bytes(bytes(rest[2:]))))
+            node = int.from_bytes(bytes(rest[2:]))
+            whole = uuid.UUID(fields=(first, second, third, rest[0], rest[1], node))
             if any(rest):
                 found.setdefault(whole.bytes_le.hex(), name)
     return found

@@ -123,6 +123,15 @@ fn patches_and_versions_show_side_by_side() {
 }
 
 #[test]
+fn a_key_acts_on_the_chosen_place_and_nothing_typed_is_lost() {
+    let home = Home::new();
+    let [_, new] = next_ledger(&home);
+    home.printed("info", &new, &[]);
+    let (_served, url) = ui(&home, &[path(&ledger(Target::Gcc).with_symbols)]);
+    browse(&home, "editing.mjs", &[&url]);
+}
+
+#[test]
 fn a_declared_class_leads_to_its_methods() {
     let home = Home::new();
     let (_served, url) = ui(&home, &[path(&fixtures::managed::android(&home.path("app")))]);

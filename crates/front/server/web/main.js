@@ -132,7 +132,8 @@ function start() {
     if (!isOld && (!news.binary || !shown.subject || news.binary === shown.subject.id))
       shown.view?.hear?.(news);
   };
-  listen(hear, () => {
+  listen(hear, (isRefused) => {
+    connection.textContent = isRefused ? "Open the new address" : "No connection";
     connection.hidden = false;
   });
   navigate();

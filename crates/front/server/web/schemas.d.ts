@@ -834,6 +834,8 @@ interface Results {
       run: (string | null);
       time: string;
       undoes: (number | null);
+      redoes: (number | null);
+      undone_by: (number | null);
       edits: {
         action: ("rename" | "comment" | "retype" | "prototype" | "constant" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
         address: (string | null);

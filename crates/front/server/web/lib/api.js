@@ -36,7 +36,9 @@ async function request(path, init) {
   });
   if (response.ok) return response;
   const { error } = await response.json();
-  throw new Refusal(response.status === 401 ? { ...error, code: "unauthorized" } : error);
+  if (response.status !== 401) throw new Refusal(error);
+  const hint = "if it has been started again, open the new address that it printed";
+  throw new Refusal({ code: "unauthorized", message: "the server does not know this token", hint });
 }
 
 /**
@@ -64,7 +66,7 @@ async function read(hear, signal) {
 
 /**
  * A browser has only six connections to a server, so a tab that is hidden gives its own up.
- * @param {(news: News) => void} hear @param {() => void} lost
+ * @param {(news: News) => void} hear @param {(isRefused: boolean) => void} lost
  */
 export function listen(hear, lost) {
   let control = new AbortController();
@@ -73,9 +75,9 @@ export function listen(hear, lost) {
     control = new AbortController();
     const { signal } = control;
     while (!document.hidden && !signal.aborted) {
-      await read(hear, signal).catch(() => {});
+      const code = await read(hear, signal).catch((error) => error.code);
       if (signal.aborted) return;
-      lost();
+      lost(code === "unauthorized");
       await new Promise((resume) => setTimeout(resume, RECONNECT_MS));
     }
   };

@@ -12,7 +12,7 @@ function control(field) {
       h(
         "select",
         { name },
-        options.map((it) => h("option", "", it)),
+        options.map((it) => h("option", { selected: it === field.value }, it)),
       ),
     ];
   const type = field.isNumber ? "number" : field.isSecret ? "password" : "text";
@@ -77,6 +77,8 @@ export function dialog(title, kind, ...content) {
     h("h2", { id: "dialog-title" }, title),
     content,
   );
+  // Once something has been typed, a stray click outside does not throw it away.
+  element.addEventListener("input", () => element.setAttribute("closedby", "closerequest"));
   element.addEventListener("close", () => element.remove());
   document.body.append(element);
   element.showModal();

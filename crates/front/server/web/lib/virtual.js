@@ -17,6 +17,8 @@ export class VirtualList {
   #source = null;
   #control = new AbortController();
   #isFetching = false;
+  /** Enter came before the first page did. */
+  #opensFirst = false;
   #rows = h("div", "rows");
   #track = h("div", "track", this.#rows);
   #draw;
@@ -42,7 +44,7 @@ export class VirtualList {
 
   /** @param {(start: number, limit: number, signal: AbortSignal) => Promise<Page<T>>} source */
   start(source) {
-    this.#source = source;
+    [this.#source, this.#opensFirst] = [source, false];
     [this.total, this.cursor, this.element.scrollTop] = [-1, -1, 0];
     if (this.#rows.childElementCount === 0) fill(this.#rows, loading("Listing"));
     this.refresh();
@@ -95,6 +97,7 @@ export class VirtualList {
     } else if (event.key === "Enter") {
       const item = this.at(Math.max(this.cursor, first));
       if (item) this.#draw(item).click();
+      this.#opensFirst = this.total < 0;
     } else return;
     event.preventDefault();
     event.stopPropagation();
@@ -116,6 +119,8 @@ export class VirtualList {
       [this.total, this.#isFetching] = [total, false];
       this.#track.style.height = `${Math.min(total * ROW, MAX_HEIGHT)}px`;
       this.#counted(total);
+      if (this.#opensFirst && items[0]) this.#draw(items[0]).click();
+      this.#opensFirst = false;
       this.render();
     } catch (error) {
       if (isAbort(error)) return;

@@ -5,9 +5,10 @@ import { ask } from "../lib/dialog.js";
 import { sideBySide } from "../lib/diff.js";
 import { badge, button, card, entry, fill, h } from "../lib/dom.js";
 import { choose } from "../lib/files.js";
-import { bytes, count } from "../lib/format.js";
-import { go, link } from "../lib/route.js";
-import { empty, load, toast } from "../lib/states.js";
+import { bytes, count, plural } from "../lib/format.js";
+import { current, go, link } from "../lib/route.js";
+import { attempt, coalesced, empty, load, toast } from "../lib/states.js";
+import { edit } from "./history.js";
 
 const MAX_LISTED = 3000;
 const WHOLE = 1_000_000;
@@ -53,14 +54,51 @@ async function lines({ id: binary }, other, { address, other_address }, signal) 
 }
 
 /** @param {Subject} subject @param {Opened} other */
-function carry(subject, other) {
-  const note = `Names, types and comments of ${subject.name} go to the functions of ${other.file_name} that surely match, as one change that can be undone.`;
-  ask({ title: "Carry notes over?", note, action: "Carry over" }, async () => {
-    const { change } = await call("carry_over", { binary: other.id, other: subject.id });
+async function carry(subject, other) {
+  const pair = { binary: other.id, other: subject.id };
+  const plan = await call("carry_over", { ...pair, dry_run: true });
+  const note = h(
+    "div",
+    "stack",
+    h(
+      "p",
+      "",
+      `Names, types and comments of ${subject.name} go to the functions of ${other.file_name} that surely match: ${plural(plan.edit_count, "edit")}, as one change that can be undone.`,
+    ),
+    plan.conflict_count > 0 &&
+      card(
+        "Already set otherwise",
+        plan.conflict_count,
+        h(
+          "div",
+          "change",
+          plan.conflicts.map((it) => edit(other.id, it)),
+        ),
+      ),
+    plan.skipped_count > 0 &&
+      card(
+        "Not carried",
+        plan.skipped_count,
+        plan.skipped.map((it) => h("p", "finding", it)),
+      ),
+  );
+  const fields =
+    plan.conflict_count > 0
+      ? [{ name: "conflicts", label: "What is already set", options: ["keep", "overwrite"] }]
+      : [];
+  ask({ title: "Carry notes over?", note, fields, action: "Carry over" }, async ({ conflicts }) => {
+    const overwrite = conflicts === "overwrite";
+    const { change, edit_count, conflict_count, skipped_count } = await call("carry_over", {
+      ...pair,
+      overwrite,
+    });
+    const carried = `Carried ${plural(edit_count, "edit")}`;
     toast(
       change
-        ? h("a", { href: link([other.id, "history"]) }, `Saved as change #${change}`)
-        : "There was nothing to carry over.",
+        ? h("a", { href: link([other.id, "history"]) }, `${carried}, as change #${change}.`)
+        : `${carried}.`,
+      !overwrite && conflict_count > 0 && ` Kept ${count(conflict_count)} that were set otherwise.`,
+      skipped_count > 0 && ` Skipped ${count(skipped_count)}.`,
     );
   });
 }
@@ -91,7 +129,8 @@ export function compare(subject, signal) {
       const name = (/** @type {Difference} */ it) => it.address ?? `new-${it.other_address}`;
       const item = all.items.find((it) => name(it) === chosen) ?? all.items[0];
       const totals = `${count(all.changed)} changed, ${count(all.added)} added, ${count(all.removed)} removed, ${count(all.unchanged)} the same`;
-      if (!item) return empty("No function differs", totals);
+      const carrying = button("Carry notes over", () => attempt(() => carry(subject, other)));
+      if (!item) return empty("No function differs", totals, h("br"), carrying);
       const row = (/** @type {Difference} */ it) =>
         entry(
           link([subject.id, "compare", key, name(it)]),
@@ -136,10 +175,18 @@ export function compare(subject, signal) {
             ),
           ),
           h("a", { class: "button", href: link([other.id, "compare", subject.id]) }, "Swap"),
-          button("Carry notes over", () => carry(subject, other)),
+          carrying,
         ),
         h("section", "card", sideBySide(text, titles)),
       ];
     });
-  return { element: h("div", "split", list, detail), show };
+  const refresh = coalesced(() => {
+    known = undefined;
+    return show(current());
+  });
+  return {
+    element: h("div", "split", list, detail),
+    show,
+    hear: (news) => news.event === "change" && refresh(),
+  };
 }

@@ -9,12 +9,15 @@ import { attempt, coalesced, empty, load, toast } from "../lib/states.js";
 
 const PAGE = 50;
 const EDITS_SHOWN = 8;
+const EDITS_TOLD = 3;
 
 /** @param {string} binary @param {number} [change] the default is the caller's last */
 export function undo(binary, change) {
-  return attempt(async () =>
-    toast(`Undid ${plural((await call("undo", { binary, change })).edits.length, "edit")}.`),
-  );
+  return attempt(async () => {
+    const { edits } = await call("undo", { binary, change });
+    const shown = edits.slice(0, EDITS_TOLD).map((it) => edit(binary, it));
+    toast(h("div", "undid", `Undid ${plural(edits.length, "edit")}.`, shown));
+  });
 }
 
 /** @param {string} binary @param {string} run */
@@ -32,7 +35,7 @@ export function undoRun(binary, run) {
 }
 
 /** @param {string} binary @param {Edit} it */
-function edit(binary, it) {
+export function edit(binary, it) {
   const place = it.address && h("a", { href: link([binary, "code", it.address]) }, it.address);
   return h(
     "div",
@@ -49,9 +52,10 @@ function edit(binary, it) {
   );
 }
 
-/** @param {string} binary @param {Change} it @param {boolean} isUndone */
-export function change(binary, it, isUndone) {
+/** @param {string} binary @param {Change} it @param {boolean} [isRunUndone] */
+export function change(binary, it, isRunUndone = false) {
   const { run } = it;
+  const isUndone = isRunUndone || it.undone_by !== null;
   const rest = it.edits.slice(EDITS_SHOWN, 2000);
   const more = button(
     `Show ${count(rest.length)} more`,
@@ -67,12 +71,12 @@ export function change(binary, it, isUndone) {
       h("span", "count", `#${it.change}`),
       it.author,
       run && h("a", { class: "note", href: link([binary, "swarm", run]) }, run),
-      it.undoes && badge("info", `undoes #${it.undoes}`),
+      it.undoes && badge("info", it.redoes ? `redoes #${it.redoes}` : `undoes #${it.undoes}`),
       isUndone && badge("undone"),
       h("span", "grow"),
       h("span", "note", time(it.time)),
       run && !isUndone && button("Undo the run", () => undoRun(binary, run)),
-      !isUndone && button(it.undoes ? "Redo" : "Undo", () => undo(binary, it.change)),
+      !isUndone && !it.redoes && button(it.undoes ? "Redo" : "Undo", () => undo(binary, it.change)),
     ),
     it.edits.slice(0, EDITS_SHOWN).map((own) => edit(binary, own)),
     rest.length > 0 && more,
@@ -95,10 +99,9 @@ export function changes({ id: binary }, signal) {
   const show = () =>
     load(list, signal, list.hasChildNodes() ? null : "Reading the history", async (signal) => {
       const page = await call("history", { binary, filter: search.value, limit }, signal);
-      const undone = new Set(page.items.map((it) => it.undoes));
       if (page.total > 0)
         return [
-          page.items.map((it) => change(binary, it, undone.has(it.change))),
+          page.items.map((it) => change(binary, it)),
           page.next_cursor && button("Show older changes", more),
         ];
       return search.value

@@ -4,10 +4,13 @@ import { call } from "../lib/api.js";
 import { ask } from "../lib/dialog.js";
 import { compared, sideBySide } from "../lib/diff.js";
 import { badge, button, card, entry, fill, h, kbd } from "../lib/dom.js";
-import { time } from "../lib/format.js";
+import { plural, time } from "../lib/format.js";
 import { current, go, link } from "../lib/route.js";
 import { empty, load, sentence } from "../lib/states.js";
 import { undo } from "./history.js";
+
+/** What was last previewed at each place, until it is applied. @type {Map<string, Record<string, string>>} */
+const drafts = new Map();
 
 /** @param {Versions} versions */
 function beforeAndAfter({ before, after }) {
@@ -25,19 +28,40 @@ function beforeAndAfter({ before, after }) {
   ];
 }
 
-/** @param {string} binary @param {Previewed} previewed */
-function review(binary, previewed) {
+/** @param {NonNullable<Previewed["comparison"]>} comparison */
+function emulated({ inputs, same, different, differences, not_run, skipped_calls }) {
+  const ran = same + different;
+  /** @param {string} tone @param {string} label @param {Child[]} text */
+  const row = (tone, label, ...text) => h("p", "finding", badge(tone, label), h("span", "", text));
+  return [
+    ran > 0
+      ? row("info", "emulated", `${different} of the ${ran} inputs that ran give another outcome`)
+      : row("warning", "not run", `None of the ${inputs} inputs ran, so nothing was compared`),
+    differences.map((it) =>
+      row(
+        "info",
+        "differs",
+        h("code", "", `(${it.arguments.join(", ")})`),
+        ` ${it.what}: ${it.old} → ${it.new}`,
+      ),
+    ),
+    Object.entries(not_run).map(([cause, number]) =>
+      row("warning", "not run", `${plural(number, "input")}: ${cause}`),
+    ),
+    skipped_calls.length > 0 && row("info", "skipped", `Calls of ${skipped_calls.join(", ")}`),
+  ];
+}
+
+/** @param {string} binary @param {Previewed} previewed @param {() => void} applied */
+function review(binary, previewed, applied) {
   const { preview, comparison } = previewed;
   const checks = previewed.checks.map((it) => h("p", "finding", badge(it.status), sentence(it.detail)));
-  const emulated =
-    comparison &&
-    h(
-      "p",
-      "finding",
-      badge("info", "emulated"),
-      `${comparison.different} of ${comparison.inputs} inputs give another outcome`,
-    );
-  const note = h("div", "stack", card("Checks", null, checks, emulated), beforeAndAfter(previewed));
+  const note = h(
+    "div",
+    "stack",
+    card("Checks", null, checks, comparison && emulated(comparison)),
+    beforeAndAfter(previewed),
+  );
   ask(
     {
       title: preview ? "Nothing has changed yet" : "A check blocks this patch",
@@ -46,21 +70,26 @@ function review(binary, previewed) {
       kind: "vast",
     },
     async () => {
-      if (preview) go(link([binary, "patches", (await call("apply_patch", { binary, preview })).patch]));
+      if (!preview) return;
+      const { patch } = await call("apply_patch", { binary, preview });
+      applied();
+      go(link([binary, "patches", patch]));
     },
   );
 }
 
 /** @param {string} binary @param {string} target @param {Element | null} near */
 export function patchAt(binary, target, near) {
+  const key = `${binary}/${target}`;
   const fields = [
     { name: "kind", label: "Kind", options: ["assembly", "bytes", "function", "inject"] },
     { name: "source", label: "Assembly, hex or C. Shift+Enter starts a line", rows: 4 },
     { name: "reason", label: "Why" },
-  ];
-  ask({ title: `Patch at ${target}`, fields, action: "Preview", near }, async (values) =>
-    review(binary, await call("preview_patch", { binary, target, ...values })),
-  );
+  ].map((it) => ({ ...it, value: drafts.get(key)?.[it.name] }));
+  ask({ title: `Patch at ${target}`, fields, action: "Preview", near }, async (values) => {
+    drafts.set(key, values);
+    review(binary, await call("preview_patch", { binary, target, ...values }), () => drafts.delete(key));
+  });
 }
 
 /** @type {ViewMaker} */
@@ -70,7 +99,7 @@ export function patches({ id: binary }, signal) {
   const show = ({ parts }) =>
     load(detail, signal, "Reading both versions", async (signal) => {
       const all = (await call("list_patches", { binary }, signal)).items.reverse();
-      const own = all.find((it) => it.patch === parts[0]) ?? all[0];
+      const own = parts[0] ? all.find((it) => it.patch === parts[0]) : all[0];
       const row = (/** @type {Patch} */ it) =>
         entry(
           link([binary, "patches", it.patch]),
@@ -79,7 +108,8 @@ export function patches({ id: binary }, signal) {
           it.ended_by && badge("undone", "ended"),
         );
       fill(list, h("h3", "", "Patches"), all.map(row));
-      list.hidden = !own;
+      list.hidden = all.length === 0;
+      if (!own && parts[0]) return empty("There is no such patch", h("code", "", parts[0]));
       if (!own)
         return empty(
           "Nothing has been patched",

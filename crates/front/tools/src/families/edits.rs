@@ -396,12 +396,35 @@ struct ChangeItem {
     /// RFC 3339.
     time: String,
     undoes: Option<ChangeId>,
+    /// The first change of the chain, if this one brings it back.
+    redoes: Option<ChangeId>,
+    /// The change that took it back. Null while it stands, which it does again after a redo.
+    undone_by: Option<ChangeId>,
     edits: Vec<EditItem>,
 }
 
 fn history(context: &Context, input: List) -> Result<Page<ChangeItem>> {
     let view = context.view_for_journal(&input.of.binary)?;
-    let items = view.history()?.into_iter().rev().map(|change| ChangeItem {
+    let changes = view.history()?;
+    // A change and the undos that lead back to it are a chain, in which each link reverses the one before.
+    let mut firsts = BTreeMap::new();
+    let mut chains = BTreeMap::<ChangeId, Vec<ChangeId>>::new();
+    let (mut redoes, mut undone_by) = (BTreeMap::new(), BTreeMap::new());
+    for change in &changes {
+        let first = change.undoes.and_then(|it| firsts.get(&it).copied()).unwrap_or(change.id);
+        firsts.insert(change.id, first);
+        let chain = chains.entry(first).or_default();
+        undone_by.extend(chain.last().map(|before| (*before, change.id)));
+        if chain.len() % 2 == 1 {
+            undone_by.insert(first, change.id);
+        } else if undone_by.remove(&first).is_some() {
+            redoes.insert(change.id, first);
+        }
+        chain.push(change.id);
+    }
+    let items = changes.into_iter().rev().map(|change| ChangeItem {
+        redoes: redoes.get(&change.id).copied(),
+        undone_by: undone_by.get(&change.id).copied(),
         change: change.id,
         author: change.author.name,
         run: change.author.run,

@@ -64,6 +64,24 @@ async function prepare(binary, listing, isGraph, signal) {
   return (stage) => fill(stage, source, pane("assembly", "Disassembly", instructions));
 }
 
+/**
+ * Of a line's instructions, the one with a comment, else the last that names a thing. A line that has none, such as an
+ * `else`, stands for the next that has. The heading stands for the function.
+ * @param {Listing} listing @param {number} number
+ */
+function addressOfLine({ lines, instructions, function: entry, address }, number) {
+  const isComment = (/** @type {Part[]} */ parts) => parts[0]?.text.trimStart().startsWith("//");
+  const heading = lines.findIndex((parts) => !isComment(parts) && parts.some((it) => it.address === entry));
+  const numbers = instructions
+    .map((it) => it.line ?? -1)
+    .filter((it) => it > heading)
+    .sort((a, b) => a - b);
+  const nearest = number > heading ? (numbers.find((it) => it >= number) ?? numbers.at(-1)) : undefined;
+  const own = instructions.filter((it) => it.line === nearest && it.address !== entry);
+  const best = own.find((it) => it.comment) ?? own.findLast((it) => it.mentions.length > 0) ?? own.at(-1);
+  return best?.address ?? entry ?? address;
+}
+
 /** @type {ViewMaker} */
 export function code({ id: binary, program }, signal) {
   const [lists, toolbar, stage, around] = [
@@ -76,26 +94,21 @@ export function code({ id: binary, program }, signal) {
   let listing;
   let [isGraph, isStarted, isLoading] = [false, false, false];
 
-  /** The instruction that the cursor is on. For a line of C, the one with a comment, else the last that names a thing. */
-  const address = () => {
-    const { at, line } = cursor.line?.dataset ?? {};
-    let number = Number(line);
-    while (listing?.lines[number]?.[0]?.text.trimStart().startsWith("//")) number++;
-    const own =
-      listing?.instructions.filter((it) => it.line === number && it.address !== listing?.function) ?? [];
-    return (
-      at ??
-      (own.find((it) => it.comment) ?? own.findLast((it) => it.mentions.length > 0) ?? own.at(-1))?.address ??
-      listing?.function ??
-      listing?.address ??
-      ""
-    );
-  };
+  /** The address that was gone to, until the cursor is moved. A line of C has several. @type {string | undefined} */
+  let arrivedAt;
+
+  const address = () =>
+    cursor.line?.dataset.at ??
+    arrivedAt ??
+    (listing ? addressOfLine(listing, Number(cursor.line?.dataset.line)) : "");
   const settle = (/** @type {string} */ at) => {
     amend(codeLink(binary, at));
     places.set(binary, at);
   };
-  const cursor = new Cursor(stage, () => settle(address()));
+  const cursor = new Cursor(stage, () => {
+    arrivedAt = undefined;
+    settle(address());
+  });
 
   /** @param {string} at @param {ScrollLogicalPosition} block */
   const arrive = (at, block) => {
@@ -113,6 +126,7 @@ export function code({ id: binary, program }, signal) {
     const line =
       (cursor.line?.isConnected && cursor.line.dataset.at ? instruction : source) ?? instruction ?? null;
     cursor.select(line, null, block);
+    arrivedAt = own?.address;
     instruction?.classList.add("related");
     settle(at);
     if (!document.activeElement?.matches("input, .virtual"))

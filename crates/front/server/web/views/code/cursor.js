@@ -12,6 +12,8 @@ export class Cursor {
   #name = null;
   /** @type {HTMLElement | null} */
   #pointed = null;
+  /** Where the pointer rests, once the wheel has moved the text under it. @type {[number, number] | null} */
+  #wheeledAt = null;
   #stage;
   #moved;
 
@@ -23,10 +25,15 @@ export class Cursor {
       html(event.target instanceof Element ? event.target.closest(selector) : null);
     stage.addEventListener("mousemove", (event) => {
       // A page that changes under a resting pointer also sends this.
-      if (event.movementX || event.movementY) this.#pointed = under(event, ".name");
+      if (event.movementX || event.movementY)
+        [this.#pointed, this.#wheeledAt] = [under(event, ".name"), null];
     });
+    const onwheel = (/** @type {WheelEvent} */ event) => {
+      this.#wheeledAt = [event.clientX, event.clientY];
+    };
+    stage.addEventListener("wheel", onwheel, { passive: true });
     stage.addEventListener("mouseleave", () => {
-      this.#pointed = null;
+      [this.#pointed, this.#wheeledAt] = [null, null];
     });
     stage.addEventListener("mousedown", (event) => {
       const line = under(event, ".line");
@@ -42,7 +49,10 @@ export class Cursor {
 
   /** What a key acts on. */
   get name() {
-    return [this.#pointed, this.#name].find((it) => it?.isConnected) ?? null;
+    const pointed = this.#wheeledAt
+      ? html(document.elementFromPoint(...this.#wheeledAt)?.closest(".name"))
+      : this.#pointed;
+    return [pointed, this.#name].find((it) => it?.isConnected) ?? null;
   }
 
   /** @param {string} selector */
@@ -54,7 +64,7 @@ export class Cursor {
   select(line, name, block) {
     for (const it of this.#all(".selected, .related, .twin"))
       it.classList.remove("selected", "related", "twin");
-    [this.line, this.#name] = [line, name];
+    [this.line, this.#name, this.#wheeledAt] = [line, name, null];
     if (!line) return;
     const related = this.#all(`.line[data-line="${Number(line.dataset.line)}"]`);
     const isTwin = (/** @type {HTMLElement} */ it) =>

@@ -1,10 +1,13 @@
 // Renaming, retyping and commenting, in a box beside the thing.
 
-import { call } from "../../lib/api.js";
+import { call, Refusal } from "../../lib/api.js";
 import { ask } from "../../lib/dialog.js";
 import { button, h } from "../../lib/dom.js";
 import { toast } from "../../lib/states.js";
 import { undo } from "../history.js";
+
+/** The name in a prototype. It comes before the first bracket that opens no pointer's declarator and no attribute. */
+const DECLARED_FUNCTION = /\b(?!__attribute__|__declspec)([A-Za-z_][\w:]*)\s*\((?!\s*[*(])/;
 
 /**
  * What a key was pressed on.
@@ -13,9 +16,9 @@ import { undo } from "../history.js";
 
 /**
  * @param {Spot} spot @param {[string, string]} title @param {Omit<Field, "name">} field
- * @param {{action: string, target: string, variable?: string}} edit
+ * @param {(value: string) => Promise<object[]>} edits what saving a value comes to
  */
-function prompt({ binary, element }, title, field, edit) {
+function prompt({ binary, element }, title, field, edits) {
   const request = {
     title: [title[0], h("code", "", title[1])],
     fields: [{ name: "value", ...field }],
@@ -24,7 +27,7 @@ function prompt({ binary, element }, title, field, edit) {
   };
   ask(request, async ({ value }) => {
     if (value === field.value) return;
-    const { change, notes } = await call("annotate", { binary, edits: [{ ...edit, value }] });
+    const { change, notes } = await call("annotate", { binary, edits: await edits(value) });
     if (change)
       toast(
         [`Saved as change #${change}.`, ...notes].join(" "),
@@ -56,7 +59,7 @@ export async function rename(spot) {
     spot,
     ["Rename ", name],
     { label: "Name. Empty brings back the default", value: name },
-    { action: "rename", ...edit },
+    async (value) => [{ action: "rename", ...edit, value }],
   );
 }
 
@@ -64,22 +67,35 @@ export async function rename(spot) {
 export async function retype(spot) {
   const { name, type, isFunction, edit } = await named(spot);
   const field = isFunction ? { label: "A C prototype", rows: 2 } : { label: "A C type" };
-  prompt(
-    spot,
-    ["Type of ", name],
-    { ...field, value: type ?? "" },
-    { action: isFunction ? "prototype" : "retype", ...edit },
+  prompt(spot, ["Type of ", name], { ...field, value: type ?? "" }, async (value) => {
+    const [old, typed] = [type, value].map((it) => it?.match(DECLARED_FUNCTION)?.[1]);
+    const renames =
+      isFunction && old && typed && typed !== old ? [{ action: "rename", ...edit, value: typed }] : [];
+    return [{ action: isFunction ? "prototype" : "retype", ...edit, value }, ...renames];
+  });
+}
+
+/** @param {Listing} listing @param {string} target */
+function commentIn(listing, target) {
+  const isWhole = target === (listing.function ?? listing.address);
+  return (
+    (isWhole ? listing.comment : listing.instructions.find((it) => it.address === target)?.comment) ?? ""
   );
 }
 
 /** @param {Spot} spot @param {string} target */
-export function comment(spot, target) {
-  const { listing } = spot;
+export async function comment(spot, target) {
+  const { binary, listing } = spot;
+  const saved = async () => commentIn(await call("code_listing", { binary, target }), target);
   const isWhole = target === (listing.function ?? listing.address);
-  const old = isWhole ? listing.comment : listing.instructions.find((it) => it.address === target)?.comment;
-  const field = { label: "Shift+Enter starts a line. Empty removes it", value: old ?? "", rows: 3 };
-  prompt(spot, isWhole ? ["Comment on ", listing.name] : ["Comment at ", target], field, {
-    action: "comment",
-    target,
+  // The listing of data has only its first row's comment.
+  let seen = isWhole || listing.function ? commentIn(listing, target) : await saved();
+  const field = { label: "Shift+Enter starts a line. Empty removes it", value: seen, rows: 3 };
+  prompt(spot, isWhole ? ["Comment on ", listing.name] : ["Comment at ", target], field, async (value) => {
+    const [before, now] = [seen, await saved()];
+    seen = now;
+    if (now === before || now === "") return [{ action: "comment", target, value }];
+    const message = `someone has written here since you began: ${now}`;
+    throw new Refusal({ code: "conflict", message, hint: "save again to replace it with your text" });
   });
 }

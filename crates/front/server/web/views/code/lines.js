@@ -100,7 +100,7 @@ export function dataLines(start, hex) {
       .join("");
     return h(
       "div",
-      "line",
+      { class: "line", "data-at": `0x${address}` },
       h("span", "gutter", address),
       h("code", "", pairs.join(" ").padEnd(50), h("span", "string", text)),
     );

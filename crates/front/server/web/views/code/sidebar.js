@@ -14,7 +14,7 @@ const TYPING_MS = 120;
 export function sidebar(binary, signal) {
   /** @type {(typeof LISTS)[number]} */
   let kind = "functions";
-  let [selected, timer] = ["", 0];
+  let [selected, filter, timer] = ["", "", 0];
   const total = h("span", "count");
   /** @param {Named} it */
   const row = (it) => {
@@ -34,16 +34,21 @@ export function sidebar(binary, signal) {
   });
   /** @param {number} start @param {number} limit @param {AbortSignal} own */
   const page = (start, limit, own) =>
-    call(
-      `list_${kind}`,
-      { binary, filter: search.value, limit, cursor: `@${start}` },
-      AbortSignal.any([signal, own]),
-    );
+    call(`list_${kind}`, { binary, filter, limit, cursor: `@${start}` }, AbortSignal.any([signal, own]));
+  const restart = () => {
+    clearTimeout(timer);
+    filter = search.value;
+    list.start(page);
+  };
   const oninput = () => {
     clearTimeout(timer);
-    timer = setTimeout(() => list.start(page), TYPING_MS);
+    timer = setTimeout(restart, TYPING_MS);
   };
-  const onkeydown = (/** @type {KeyboardEvent} */ event) => list.press(event);
+  const onkeydown = (/** @type {KeyboardEvent} */ event) => {
+    if (event.key === "Escape") search.value = "";
+    if (["Escape", "Enter"].includes(event.key) && search.value !== filter) restart();
+    list.press(event);
+  };
   const search = h("input", {
     type: "search",
     placeholder: "Filter, or /regex/",
@@ -59,7 +64,7 @@ export function sidebar(binary, signal) {
     kind = LISTS.find((it) => it === name) ?? "functions";
     for (const tab of tabs) tab.ariaPressed = `${tab.textContent === kind}`;
     search.value = "";
-    list.start(page);
+    restart();
   };
 
   /**
