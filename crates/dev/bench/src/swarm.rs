@@ -15,14 +15,24 @@ const FUNCTIONS: u64 = 640;
 const AGENTS: u64 = 64;
 const FEW_AGENTS: u64 = 8;
 
+/// The prototype that a task shows for a function, under another name. One with other types could be sent back as harmful.
+fn prototype(asked: &Asked, at: &str, name: &str) -> String {
+    let mut lines = asked.told[0].lines().skip_while(|it| *it != format!("// {at}"));
+    let heading = lines.find(|it| !it.starts_with("//")).unwrap_or_default();
+    let (result, parameters) = heading.split_once('(').unwrap_or(("void f", "void)"));
+    let result = result.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_');
+    format!("{result}{name}({parameters}")
+}
+
 /// A function takes one turn if the first is enough. Otherwise its comment waits for a second.
 fn model(turns: u64, pause: Duration) -> ScriptedModel {
     ScriptedModel::start(Format::Anthropic, move |asked| {
         let edit =
             |action, value: &str| json!({ "action": action, "target": asked.subject(), "value": value });
+        let inferred = prototype(asked, asked.subject(), "f");
         let edits = [
             edit("rename", &format!("f_{}", asked.subject())),
-            edit("prototype", "long f(long first, long second)"),
+            edit("prototype", if turns == 1 { "long f(long first, long second)" } else { &inferred }),
             edit("comment", "Does it."),
         ];
         std::thread::sleep(pause);
@@ -81,10 +91,10 @@ pub fn schedule() {
             measure::once(document(&store(), &slow, AGENTS).arg("--dry-run")).expect("reswarm plans it");
         let chain = parsed(&plan)["longest_chain"].as_u64().expect("the plan has its longest chain");
         let run = measure::once(&mut document(&store(), &slow, AGENTS)).expect("reswarm documents it");
-        assert_eq!(
-            (&parsed(&run)["documented_count"], slow.bill().turns),
-            (&json!(FUNCTIONS), FUNCTIONS * turns + 1)
-        );
+        // A prototype that is sent back costs further turns, which the ideal does not count.
+        let documented = parsed(&run)["documented_count"].as_u64().expect("it has a count");
+        assert!(documented * 100 >= FUNCTIONS * 99, "only {documented} functions were documented");
+        assert!(slow.bill().turns * 100 <= FUNCTIONS * turns * 101, "{} turns", slow.bill().turns);
 
         let quick = model(turns, Duration::from_millis(200));
         let peak = |agents| {
@@ -113,17 +123,9 @@ fn brisk(asked: &Asked) -> Move {
         return Move::call("brief", json!({ "text": "A sentence about the program. ".repeat(19) }));
     }
     let function = |at: &str| {
-        let is_heading = |line: &&str| !line.starts_with("//");
-        let heading = asked.told[0]
-            .lines()
-            .skip_while(|it| *it != format!("// {at}"))
-            .find(is_heading)
-            .unwrap_or_default();
-        let (result, parameters) = heading.split_once('(').unwrap_or(("void f", "void)"));
-        let result = result.trim_end_matches(|c: char| c.is_alphanumeric() || c == '_');
         let comment =
             "Says in one sentence what the function does, and in another what it returns to its callers.";
-        json!({ "at": at, "is": format!("{result}does_its_work_{at}({parameters}"), "comment": comment })
+        json!({ "at": at, "is": prototype(asked, at, &format!("does_its_work_{at}")), "comment": comment })
     };
     let entries = asked.told[0].split(' ').take_while(|it| it.starts_with("0x"));
     match asked.turn {

@@ -86,21 +86,30 @@ async function carry(subject, other) {
     plan.conflict_count > 0
       ? [{ name: "conflicts", label: "What is already set", options: ["keep", "overwrite"] }]
       : [];
-  ask({ title: "Carry notes over?", note, fields, action: "Carry over" }, async ({ conflicts }) => {
-    const overwrite = conflicts === "overwrite";
-    const { change, edit_count, conflict_count, skipped_count } = await call("carry_over", {
-      ...pair,
-      overwrite,
-    });
-    const carried = `Carried ${plural(edit_count, "edit")}`;
-    toast(
-      change
-        ? h("a", { href: link([other.id, "history"]) }, `${carried}, as change #${change}.`)
-        : `${carried}.`,
-      !overwrite && conflict_count > 0 && ` Kept ${count(conflict_count)} that were set otherwise.`,
-      skipped_count > 0 && ` Skipped ${count(skipped_count)}.`,
-    );
-  });
+  ask(
+    {
+      title: "Carry notes over?",
+      note,
+      fields,
+      action: "Carry over",
+      kind: plan.conflict_count > 0 ? "vast" : "",
+    },
+    async ({ conflicts }) => {
+      const overwrite = conflicts === "overwrite";
+      const { change, edit_count, conflict_count, skipped_count } = await call("carry_over", {
+        ...pair,
+        overwrite,
+      });
+      const carried = `Carried ${plural(edit_count, "edit")}`;
+      toast(
+        change
+          ? h("a", { href: link([other.id, "history"]) }, `${carried}, as change #${change}.`)
+          : `${carried}.`,
+        !overwrite && conflict_count > 0 && ` Kept ${count(conflict_count)} that were set otherwise.`,
+        skipped_count > 0 && ` Skipped ${count(skipped_count)}.`,
+      );
+    },
+  );
 }
 
 /** @type {ViewMaker} */
