@@ -140,9 +140,8 @@ enum Command {
 static AGENT_FLAGS: OnceLock<AgentFlags> = OnceLock::new();
 
 fn registry() -> Registry {
-    Registry::standard()
-        .with(triage::tools())
-        .with(swarm::tools(|| AGENT_FLAGS.get_or_init(AgentFlags::default).config()))
+    let config = || AGENT_FLAGS.get_or_init(AgentFlags::default).config();
+    Registry::standard().with(triage::tools(config)).with(swarm::tools(config))
 }
 
 fn grammar(registry: &Registry) -> clap::Command {

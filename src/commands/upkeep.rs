@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::process::ExitCode;
 
 use indicatif::DecimalBytes;
-use program::{BinaryId, Error, ErrorCode, Result};
+use program::{Error, ErrorCode, Result};
 use serde::Serialize;
 
 use super::Session;
@@ -70,14 +70,7 @@ pub fn unusable_files(names: &[String]) -> Error {
 
 pub fn remove(session: &Session, Remove { file, force }: &Remove) -> Result<ExitCode> {
     let outcome = session.engine()?.remove(file, *force)?;
-    let list = |ids: &[BinaryId]| Vec::from_iter(ids.iter().map(|it| it.0.as_str())).join(", ");
-    let what = if outcome.removed.is_empty() { "the file".into() } else { list(&outcome.removed) };
-    let mut text = format!("removed {what}, and freed {}", DecimalBytes(outcome.freed_bytes));
-    if !outcome.kept.is_empty() {
-        text +=
-            &format!("\nkept, because they were recovered from it but have edits: {}", list(&outcome.kept));
-    }
-    print(session, &outcome, &text);
+    print(session, &outcome, &outcome.to_string());
     Ok(ExitCode::SUCCESS)
 }
 

@@ -132,6 +132,7 @@ fn analyze(batch: &Batch, analyzer: &Analyzer, sample: &Sample) -> Result<Report
     } else {
         output::while_waiting(format!("examining {}", path.display()), work)
     }?;
+    triage::keep(analyzer.engine(), &report)?;
     if arguments.source {
         attach_source(analyzer.engine(), &mut report, program)?;
     }

@@ -55,7 +55,8 @@ pub fn run(session: Session, arguments: &Arguments) -> Result<ExitCode> {
         Err(error) => {
             let archive =
                 engine.file(file).ok().filter(|it| engine.makeup(it).is_ok_and(|it| it.format == "zip"));
-            archive.map(|it| it.sha256).ok_or(error)
+            let archive = archive.ok_or(error)?;
+            engine.keep_name(&archive).map(|()| archive.sha256)
         }
     };
     let binary = arguments.file.as_ref().map(start).transpose()?.unwrap_or_default();

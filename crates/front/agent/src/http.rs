@@ -2,16 +2,17 @@
 
 use std::io::Read;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::time::{Duration, Instant, SystemTime};
 
 use parking_lot::Mutex;
 use reqwest::Url;
-use reqwest::blocking::Client;
+use reqwest::blocking::{Client, Response};
 use reqwest::header::{HeaderMap, HeaderName, HeaderValue, RETRY_AFTER};
 use serde_json::Value;
 
 use crate::failure::{self, Fault};
-use crate::{Halt, Meter};
+use crate::{Halt, Meter, Requests};
 
 const MAX_REPLY_BYTES: u64 = 32 << 20;
 const FIRST_PAUSE: Duration = Duration::from_millis(500);
@@ -20,6 +21,8 @@ const FIRST_PAUSE_AT_A_RATE_LIMIT: Duration = Duration::from_secs(2);
 const LONGEST_PAUSE: Duration = Duration::from_secs(60);
 /// If a provider asks for a longer wait, the run stops instead, to be resumed later.
 const LONGEST_WAIT: Duration = Duration::from_secs(600);
+/// How soon a request that has been given up is let go.
+const TICK: Duration = Duration::from_millis(100);
 const LOOK_UP_TIMEOUT: Duration = Duration::from_secs(5);
 
 pub enum Failure {
@@ -42,6 +45,13 @@ impl From<Halt> for Failure {
 #[expect(deprecated, reason = "ring lacks post-quantum key exchange, but aws-lc takes minutes to build")]
 pub fn install_tls() {
     rustls::crypto::ring::default_provider().install_default().ok();
+}
+
+struct Answer {
+    status: u16,
+    /// How long the server asks to be left alone.
+    wait: Option<Duration>,
+    body: std::io::Result<Vec<u8>>,
 }
 
 pub struct Endpoint {
@@ -111,13 +121,15 @@ impl Endpoint {
         let body = body.to_string();
         let earlier_successes = self.successes.load(Relaxed);
         let halt = |why: String| Failure::Halt(Halt::Model(why));
+        let under_way = meter.requests.begin();
         let mut tries = 0;
         loop {
             while let Some(end) = Some(*self.not_before.lock()).filter(|end| *end > Instant::now()) {
                 meter.sleep_until(end)?;
             }
             tries += 1;
-            let fault = match self.attempt(&body).map(&read) {
+            let sent = self.send(&body, &meter.requests).ok_or(Halt::Interrupted)?;
+            let fault = match self.understand(sent).map(&read) {
                 Ok(Some(reply)) => {
                     self.successes.fetch_add(1, Relaxed);
                     return Ok(reply);
@@ -141,6 +153,7 @@ impl Endpoint {
                 Fault::TooLong(context) => return Err(Failure::TooLong(context)),
                 Fault::Fatal(why) => return Err(halt(why)),
             };
+            under_way.has_failed(&why);
             match wait {
                 Some(wait) if wait > LONGEST_WAIT => {
                     return Err(halt(format!("{why}; it asks for a wait of {} s", wait.as_secs())));
@@ -157,13 +170,29 @@ impl Endpoint {
         }
     }
 
-    fn attempt(&self, body: &str) -> Result<Value, Fault> {
+    /// Nothing, if the requests are given up first. The thread that waits then ends at the timeout.
+    fn send(&self, body: &str, requests: &Requests) -> Option<reqwest::Result<Answer>> {
         let request = self
             .client
             .post(self.url.clone())
             .header("content-type", "application/json")
             .timeout(self.timeout);
-        let response = request.body(body.to_owned()).send().map_err(|error| {
+        let (request, (sender, receiver)) = (request.body(body.to_owned()), mpsc::channel());
+        let read = |response: Response| {
+            let (status, wait, mut bytes) = (response.status().as_u16(), asked_wait(response.headers()), Vec::new());
+            Answer { status, wait, body: response.take(MAX_REPLY_BYTES).read_to_end(&mut bytes).map(|_| bytes) }
+        };
+        std::thread::spawn(move || sender.send(request.send().map(read)));
+        loop {
+            match receiver.recv_timeout(TICK) {
+                Err(RecvTimeoutError::Timeout) if !requests.are_abandoned() => {}
+                received => return received.ok(),
+            }
+        }
+    }
+
+    fn understand(&self, sent: reqwest::Result<Answer>) -> Result<Value, Fault> {
+        let Answer { status, wait, body } = sent.map_err(|error| {
             let unreachable = format!("cannot reach {}: {}", self.url, cause(&error));
             if error.is_connect() && !self.has_succeeded() {
                 // An address that has never answered is a mistake, and waiting will not mend it.
@@ -174,12 +203,7 @@ impl Endpoint {
                 Fault::Passing(unreachable, None)
             }
         })?;
-        let status = response.status().as_u16();
-        let wait = asked_wait(response.headers());
-        let mut bytes = Vec::new();
-        if let Err(error) = response.take(MAX_REPLY_BYTES).read_to_end(&mut bytes) {
-            return Err(Fault::Passing(format!("the reply broke off: {}", cause(&error)), None));
-        }
+        let bytes = body.map_err(|error| Fault::Passing(format!("the reply broke off: {}", cause(&error)), None))?;
         let text = self.without_key(String::from_utf8_lossy(&bytes).into_owned());
         let value: Value = serde_json::from_str(&text).unwrap_or_default();
         if status == 200 && value["error"].is_null() {

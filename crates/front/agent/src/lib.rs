@@ -14,6 +14,7 @@ mod model;
 mod ollama;
 mod price;
 mod provider;
+mod requests;
 mod settings;
 mod usage;
 mod wire;
@@ -25,6 +26,7 @@ pub use message::{Ending, Outcome, Reply, Step, ToolCall, ToolSpec};
 pub use meter::{Caps, Lanes, Meter};
 pub use model::Model;
 pub use price::Price;
+pub use requests::Requests;
 pub use settings::ModelSettings;
 pub use usage::{Profile, Tokens, Usage};
 

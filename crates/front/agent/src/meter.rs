@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Halt, Model, Profile, Result, Step, Tokens, Usage};
+use crate::{Requests, Halt, Model, Profile, Result, Step, Tokens, Usage};
 
 /// A turn that may write less than this is not worth taking.
 const LEAST_OUTPUT: u64 = 512;
@@ -78,6 +78,7 @@ pub struct Meter {
     state: Mutex<State>,
     settled: Condvar,
     lanes: Option<Arc<Lanes>>,
+    pub requests: Arc<Requests>,
 }
 
 /// A limit on how many turns are under way at once, which meters can share.
@@ -113,7 +114,7 @@ pub(crate) struct Reservation<'m> {
 impl Meter {
     /// No turn starts once `interrupt` is set.
     pub fn new(caps: Caps, interrupt: Arc<AtomicBool>) -> Self {
-        Self { caps, interrupt, state: Mutex::default(), settled: Condvar::new(), lanes: None }
+        Self { caps, interrupt, state: Mutex::default(), settled: Condvar::new(), lanes: None, requests: Arc::default() }
     }
 
     #[must_use]

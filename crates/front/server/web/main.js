@@ -4,21 +4,25 @@ import { call, keepToken, listen, logIn, Refusal } from "./lib/api.js";
 import { form } from "./lib/dialog.js";
 import { fill, h, visible } from "./lib/dom.js";
 import { open, send } from "./lib/files.js";
-import { amend, current, go, link } from "./lib/route.js";
-import { empty, failure, load, toasts } from "./lib/states.js";
+import { amend, arrived, current, go, link } from "./lib/route.js";
+import { attempt, empty, failure, load, toasts } from "./lib/states.js";
 import { bar, connection, shellKeys, showBar } from "./shell.js";
 import { code } from "./views/code/code.js";
 import { compare } from "./views/compare.js";
 import { evidence } from "./views/evidence.js";
 import { changes } from "./views/history.js";
 import { home } from "./views/home.js";
-import { forgetReport, overview } from "./views/overview.js";
+import { importNotes, isNotes } from "./views/merging.js";
+import { overview } from "./views/overview.js";
 import { patches } from "./views/patches.js";
+import { forgetReport } from "./views/reports.js";
+import { search } from "./views/search.js";
 import { swarm } from "./views/swarm/swarm.js";
+import { types } from "./views/types.js";
 
 /** @type {Map<string, ViewMaker>} */
 const VIEWS = new Map(
-  Object.entries({ overview, evidence, code, swarm, history: changes, patches, compare }),
+  Object.entries({ overview, evidence, code, swarm, history: changes, patches, compare, types, search }),
 );
 const main = h("main");
 
@@ -42,7 +46,28 @@ async function mount(route, known, signal) {
   view?.show(current());
 }
 
-function navigate() {
+/** How far each page of the history was scrolled, by its address. @type {Map<string, number>} */
+const scrolled = new Map();
+
+/** A page fills over time, so it is scrolled back as it grows, until that is done or the reader acts. */
+function scrollBack() {
+  const [top, control] = [scrolled.get(location.hash), new AbortController()];
+  if (!top) return;
+  const observer = new MutationObserver(() => {
+    const sheet = main.querySelector(".sheet");
+    sheet?.scrollTo(0, top);
+    if (sheet && sheet.scrollTop >= top - 1) control.abort();
+  });
+  observer.observe(main, { childList: true, subtree: true });
+  control.signal.addEventListener("abort", () => observer.disconnect());
+  for (const name of ["wheel", "keydown", "pointerdown", "popstate"])
+    addEventListener(name, () => control.abort(), { signal: control.signal });
+}
+
+/** @param {HashChangeEvent} [event] */
+function navigate(event) {
+  if (event) scrolled.set(new URL(event.oldURL).hash, main.querySelector(".sheet")?.scrollTop ?? 0);
+  if (arrived()) scrollBack();
   const route = current();
   const key = `${route.binary}/${route.view}`;
   if (takeToken()) return location.reload();
@@ -107,13 +132,16 @@ function acceptDrops() {
     if (!hasFiles(event)) return;
     event.preventDefault();
     document.body.classList.add("dropping");
+    document.body.dataset.drop = `Drop a file to open it${shown.subject?.program ? ", or notes or a header to import" : ""}`;
   });
   addEventListener("dragleave", (event) => event.relatedTarget || document.body.classList.remove("dropping"));
   addEventListener("drop", async (event) => {
     document.body.classList.remove("dropping");
     if (!hasFiles(event)) return;
     event.preventDefault();
-    const id = await send([...(event.dataTransfer?.files ?? [])]);
+    const [files, { subject }] = [[...(event.dataTransfer?.files ?? [])], shown];
+    if (subject?.program && files.every(isNotes)) return attempt(() => importNotes(subject, files));
+    const id = await send(files);
     if (id) go(link([id]));
   });
 }

@@ -9,12 +9,13 @@ interface Route {
   query: URLSearchParams;
 }
 
-/** The file that the page is about. An archive has no program. */
+/** The file that the page is about. An archive has no program, and `plain` says why. */
 interface Subject {
   id: string;
   name: string;
   sha256: string;
   program: Opened | null;
+  plain?: { format: string; size: number; why: string };
 }
 
 /** `ready` says that any event may have been missed. */
@@ -42,6 +43,9 @@ interface Field {
   placeholder?: string;
   rows?: number;
   options?: string[];
+  /** Enter starts a line in it, and Ctrl+Enter submits. */
+  isSource?: boolean;
+  isHidden?: boolean;
   isNumber?: boolean;
   isSecret?: boolean;
   suggest?: (text: string) => Promise<string[]>;

@@ -27,7 +27,9 @@ type Named = { address: string } & Partial<
   ItemOf<"list_functions"> & ItemOf<"list_strings"> & Pick<ItemOf<"list_imports">, "library">
 >;
 type Reference = ItemOf<"xrefs">;
-type Flow = Results["graph"];
+type DataRow = ItemOf<"data_listing">;
+type Hit = ItemOf<"search">;
+type TypeItem = ItemOf<"list_types">;
 
 type Triage = Results["triage"];
 type Finding = Triage["findings"][number];

@@ -50,9 +50,23 @@ interface Results {
     total: number;
     next_cursor: (string | null);
   };
+  list_files: {
+    items: {
+      sha256: string;
+      file_name: string;
+      size: number;
+    }[];
+    total: number;
+    next_cursor: (string | null);
+  };
   add_file: {
     sha256: string;
     id: (string | null);
+  };
+  remove_binary: {
+    removed: string[];
+    kept: string[];
+    freed_bytes: number;
   };
   identify: {
     format: string;
@@ -244,6 +258,15 @@ interface Results {
       size: number;
       origin: ("user" | "agent" | "debug" | "inferred" | "built_in");
       definition: string;
+      keyword: string;
+      members: {
+        name: string;
+        offset: string;
+        size: number;
+        type: string;
+        bits: (number | null);
+        is_gap: boolean;
+      }[];
     }[];
     total: number;
     next_cursor: (string | null);
@@ -252,6 +275,7 @@ interface Results {
     address: string;
     name: string;
     variables: {
+      id: string;
       offset: number;
       size: number;
       name: string;
@@ -333,17 +357,22 @@ interface Results {
       address?: (string | null);
       variable?: (string | null);
       type?: (string | null);
+      member?: (string | null);
+      is_type?: boolean;
     }[][];
     instructions: {
       address: string;
       bytes: string;
       text: string;
       line: (number | null);
+      other_lines?: number[];
       mentions: {
         text: string;
         address?: (string | null);
         variable?: (string | null);
         type?: (string | null);
+        member?: (string | null);
+        is_type?: boolean;
       }[];
       comment: (string | null);
     }[];
@@ -351,11 +380,53 @@ interface Results {
       address: (string | null);
       message: string;
     }[];
+    warning_lines: number[];
     decompile_error: ({
       code: ("invalid_argument" | "not_found" | "ambiguous" | "conflict" | "unreadable_file" | "unsupported_file" | "file_too_large" | "timeout" | "decompile_failed" | "worker_failed" | "storage" | "not_allowed" | "budget_spent" | "interrupted" | "model_failed" | "debugger_failed" | "not_supported");
       message: string;
       hint: (string | null);
     } | null);
+  };
+  data_listing: {
+    address: string;
+    name: string;
+    type: (string | null);
+    size: number;
+    listed: number;
+    before: {
+      address: string;
+      name: string;
+    }[];
+    after: {
+      address: string;
+      name: string;
+    }[];
+    items: {
+      address: string;
+      size: number;
+      path: string;
+      member: (string | null);
+      type: (string | null);
+      value: string;
+      points_to: (string | null);
+      label: (string | null);
+      comment: (string | null);
+    }[];
+    total: number;
+    next_cursor: (string | null);
+  };
+  hex_listing: {
+    items: {
+      file_offset: string;
+      hex: string;
+      addresses: (string | null)[];
+      names: {
+        address: string;
+        name: string;
+      }[];
+    }[];
+    total: number;
+    next_cursor: (string | null);
   };
   function_context: {
     address: string;
@@ -802,9 +873,13 @@ interface Results {
       subject?: (string | null);
       old: (string | null);
       new: (string | null);
+      name?: (string | null);
+      variable_name?: (string | null);
+      default?: (string | null);
     }[];
     notes: string[];
     refused: string[];
+    undefined_types: string[];
   };
   undo: {
     change: number;
@@ -817,6 +892,9 @@ interface Results {
       subject?: (string | null);
       old: (string | null);
       new: (string | null);
+      name?: (string | null);
+      variable_name?: (string | null);
+      default?: (string | null);
     }[];
     kept: {
       action: ("rename" | "comment" | "retype" | "prototype" | "constant" | "declare" | "undeclare" | "tag" | "untag" | "bookmark" | "note" | "function" | "function_size" | "code" | "data" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
@@ -825,6 +903,9 @@ interface Results {
       subject?: (string | null);
       old: (string | null);
       new: (string | null);
+      name?: (string | null);
+      variable_name?: (string | null);
+      default?: (string | null);
     }[];
   };
   history: {
@@ -843,6 +924,9 @@ interface Results {
         subject?: (string | null);
         old: (string | null);
         new: (string | null);
+        name?: (string | null);
+        variable_name?: (string | null);
+        default?: (string | null);
       }[];
     }[];
     total: number;
@@ -959,6 +1043,9 @@ interface Results {
       subject?: (string | null);
       old: (string | null);
       new: (string | null);
+      name?: (string | null);
+      variable_name?: (string | null);
+      default?: (string | null);
     }[];
     conflict_count: number;
     conflicts: {
@@ -968,6 +1055,9 @@ interface Results {
       subject?: (string | null);
       old: (string | null);
       new: (string | null);
+      name?: (string | null);
+      variable_name?: (string | null);
+      default?: (string | null);
     }[];
     skipped_count: number;
     skipped: string[];
@@ -991,6 +1081,9 @@ interface Results {
       subject?: (string | null);
       old: (string | null);
       new: (string | null);
+      name?: (string | null);
+      variable_name?: (string | null);
+      default?: (string | null);
     }[];
     conflict_count: number;
     conflicts: {
@@ -1000,9 +1093,18 @@ interface Results {
       subject?: (string | null);
       old: (string | null);
       new: (string | null);
+      name?: (string | null);
+      variable_name?: (string | null);
+      default?: (string | null);
     }[];
     skipped_count: number;
     skipped: string[];
+  };
+  download: {
+    file_name: string;
+    size: number;
+    base64: string;
+    warnings: string[];
   };
   triage: {
     schema: number;
@@ -1059,6 +1161,8 @@ interface Results {
       classification: ("nothing_found" | "suspicious" | "malicious" | "undetermined");
       rationale: string;
       score: number;
+      suspicious_from: number;
+      malicious_from: number;
       reasons: string[];
       author?: (string | null);
     };
@@ -1250,6 +1354,512 @@ interface Results {
     capa_sha256?: (string | null);
     fingerprint?: (string | null);
     source?: (string | null);
+  };
+  triage_with_model: {
+    schema: number;
+    engine: string;
+    sample: {
+      file_name: string;
+      sha256: string;
+      size: number;
+      format: string;
+      kind: ((("executable" | "library" | "driver" | "firmware") | "object") | null);
+      arch: (string | null);
+      base: (string | null);
+      entry: (string | null);
+      main: (string | null);
+      function_count: number;
+      string_count: number;
+      export_count: number;
+      libraries: string[];
+      md5: string;
+      imphash: (string | null);
+      tlsh: (string | null);
+      ssdeep: string;
+      entropy: number;
+      compiler: (string | null);
+      packer: ({
+        name: string;
+        reason: string;
+      } | null);
+      installer: (string | null);
+      build: {
+        compiled: (string | null);
+        version_information: unknown[][];
+        rich_header: ({
+          md5: string;
+          tools: unknown[][];
+        } | null);
+        hardening: (string[] | null);
+        tls_callbacks: string[];
+      };
+      signers: {
+        subject: string;
+        issuer: string;
+        thumbprint: string;
+        matches_file: boolean;
+      }[];
+      overlay: ({
+        offset: string;
+        size: number;
+      } | null);
+      parent?: (string | null);
+      unexamined?: (string | null);
+    };
+    verdict: {
+      classification: ("nothing_found" | "suspicious" | "malicious" | "undetermined");
+      rationale: string;
+      score: number;
+      suspicious_from: number;
+      malicious_from: number;
+      reasons: string[];
+      author?: (string | null);
+    };
+    summary: string;
+    sections: {
+      name: string;
+      address: string;
+      size: number;
+      permissions: string;
+      entropy: (number | null);
+    }[];
+    imports: {
+      name: string;
+      library: (string | null);
+    }[];
+    recovered: {
+      file_name: string;
+      sha256: string;
+      size: number;
+      format: string;
+      kind: ((("executable" | "library" | "driver" | "firmware") | "object") | null);
+      arch: (string | null);
+      base: (string | null);
+      entry: (string | null);
+      main: (string | null);
+      function_count: number;
+      string_count: number;
+      export_count: number;
+      libraries: string[];
+      md5: string;
+      imphash: (string | null);
+      tlsh: (string | null);
+      ssdeep: string;
+      entropy: number;
+      compiler: (string | null);
+      packer: ({
+        name: string;
+        reason: string;
+      } | null);
+      installer: (string | null);
+      build: {
+        compiled: (string | null);
+        version_information: unknown[][];
+        rich_header: ({
+          md5: string;
+          tools: unknown[][];
+        } | null);
+        hardening: (string[] | null);
+        tls_callbacks: string[];
+      };
+      signers: {
+        subject: string;
+        issuer: string;
+        thumbprint: string;
+        matches_file: boolean;
+      }[];
+      overlay: ({
+        offset: string;
+        size: number;
+      } | null);
+      parent?: (string | null);
+      unexamined?: (string | null);
+    }[];
+    findings: {
+      id: string;
+      kind: (("behavior" | "network_ioc" | "host_ioc" | "yara" | "prompt_injection" | "hidden_string" | "notable_string" | "notable_function") | "metadata" | "capability");
+      type?: (string | null);
+      claim: string;
+      value: string;
+      artifact: string;
+      address: (string | null);
+      function?: (string | null);
+      callers?: string[];
+      confidence: ("low" | "medium" | "high");
+      severity: ("info" | "low" | "medium" | "high");
+      rule?: (string | null);
+      attack: string[];
+      mbc?: string[];
+      recovered?: boolean;
+      evidence: {
+        call: string;
+        quote: string;
+      }[];
+      author?: (string | null);
+    }[];
+    attack: {
+      id: string;
+      name: (string | null);
+      tactic: (string | null);
+      findings: string[];
+    }[];
+    calls: {
+      id: string;
+      tool: string;
+      artifact: string;
+      arguments: Record<string, unknown>;
+      edits?: {
+        entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+        rva: string;
+        key: string;
+        value: string;
+      }[];
+      as_text?: boolean;
+    }[];
+    artifacts: {
+      sha256: string;
+      parent: (string | null);
+      recipe: unknown;
+      open_options: {
+        arch: (string | null);
+        base: (string | null);
+        entry: (string | null);
+        slice: (string | null);
+        layout: (("file" | "memory" | "raw") | null);
+        side_files: {
+          role: ("debug" | "signatures" | "library");
+          name: string;
+          sha256: string;
+        }[];
+        origin: ({
+          parent: string;
+          recipe: string;
+        } | null);
+      };
+      edits: {
+        entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+        rva: string;
+        key: string;
+        value: string;
+      }[];
+    }[];
+    limitations: {
+      stage: string;
+      message: string;
+    }[];
+    incomplete: string[];
+    validation: {
+      accepted: number;
+      rejected: number;
+    };
+    reviews: {
+      author: string;
+      action: ("added" | "weakened" | "rejected" | "overruled");
+      subject: string;
+      reason: string;
+      withdrawn?: ({
+        id: string;
+        kind: (("behavior" | "network_ioc" | "host_ioc" | "yara" | "prompt_injection" | "hidden_string" | "notable_string" | "notable_function") | "metadata" | "capability");
+        type?: (string | null);
+        claim: string;
+        value: string;
+        artifact: string;
+        address: (string | null);
+        function?: (string | null);
+        callers?: string[];
+        confidence: ("low" | "medium" | "high");
+        severity: ("info" | "low" | "medium" | "high");
+        rule?: (string | null);
+        attack: string[];
+        mbc?: string[];
+        recovered?: boolean;
+        evidence: {
+          call: string;
+          quote: string;
+        }[];
+        author?: (string | null);
+      } | null);
+    }[];
+    usage: {
+      turns: number;
+      total_tokens: number;
+      cost_usd: (number | null);
+      partial: boolean;
+      by_model: {
+        model: string;
+        turns: number;
+        input_tokens: number;
+        cached_tokens: number;
+        cache_write_tokens: number;
+        output_tokens: number;
+        thinking_tokens: number;
+        estimated_turns: number;
+        unreconciled_turns: number;
+        total_tokens: number;
+        cost_usd: (number | null);
+      }[];
+    };
+    yara_sha256?: (string | null);
+    capa_sha256?: (string | null);
+    fingerprint?: (string | null);
+    source?: (string | null);
+  };
+  kept_report: {
+    report: ({
+      schema: number;
+      engine: string;
+      sample: {
+        file_name: string;
+        sha256: string;
+        size: number;
+        format: string;
+        kind: ((("executable" | "library" | "driver" | "firmware") | "object") | null);
+        arch: (string | null);
+        base: (string | null);
+        entry: (string | null);
+        main: (string | null);
+        function_count: number;
+        string_count: number;
+        export_count: number;
+        libraries: string[];
+        md5: string;
+        imphash: (string | null);
+        tlsh: (string | null);
+        ssdeep: string;
+        entropy: number;
+        compiler: (string | null);
+        packer: ({
+          name: string;
+          reason: string;
+        } | null);
+        installer: (string | null);
+        build: {
+          compiled: (string | null);
+          version_information: unknown[][];
+          rich_header: ({
+            md5: string;
+            tools: unknown[][];
+          } | null);
+          hardening: (string[] | null);
+          tls_callbacks: string[];
+        };
+        signers: {
+          subject: string;
+          issuer: string;
+          thumbprint: string;
+          matches_file: boolean;
+        }[];
+        overlay: ({
+          offset: string;
+          size: number;
+        } | null);
+        parent?: (string | null);
+        unexamined?: (string | null);
+      };
+      verdict: {
+        classification: ("nothing_found" | "suspicious" | "malicious" | "undetermined");
+        rationale: string;
+        score: number;
+        suspicious_from: number;
+        malicious_from: number;
+        reasons: string[];
+        author?: (string | null);
+      };
+      summary: string;
+      sections: {
+        name: string;
+        address: string;
+        size: number;
+        permissions: string;
+        entropy: (number | null);
+      }[];
+      imports: {
+        name: string;
+        library: (string | null);
+      }[];
+      recovered: {
+        file_name: string;
+        sha256: string;
+        size: number;
+        format: string;
+        kind: ((("executable" | "library" | "driver" | "firmware") | "object") | null);
+        arch: (string | null);
+        base: (string | null);
+        entry: (string | null);
+        main: (string | null);
+        function_count: number;
+        string_count: number;
+        export_count: number;
+        libraries: string[];
+        md5: string;
+        imphash: (string | null);
+        tlsh: (string | null);
+        ssdeep: string;
+        entropy: number;
+        compiler: (string | null);
+        packer: ({
+          name: string;
+          reason: string;
+        } | null);
+        installer: (string | null);
+        build: {
+          compiled: (string | null);
+          version_information: unknown[][];
+          rich_header: ({
+            md5: string;
+            tools: unknown[][];
+          } | null);
+          hardening: (string[] | null);
+          tls_callbacks: string[];
+        };
+        signers: {
+          subject: string;
+          issuer: string;
+          thumbprint: string;
+          matches_file: boolean;
+        }[];
+        overlay: ({
+          offset: string;
+          size: number;
+        } | null);
+        parent?: (string | null);
+        unexamined?: (string | null);
+      }[];
+      findings: {
+        id: string;
+        kind: (("behavior" | "network_ioc" | "host_ioc" | "yara" | "prompt_injection" | "hidden_string" | "notable_string" | "notable_function") | "metadata" | "capability");
+        type?: (string | null);
+        claim: string;
+        value: string;
+        artifact: string;
+        address: (string | null);
+        function?: (string | null);
+        callers?: string[];
+        confidence: ("low" | "medium" | "high");
+        severity: ("info" | "low" | "medium" | "high");
+        rule?: (string | null);
+        attack: string[];
+        mbc?: string[];
+        recovered?: boolean;
+        evidence: {
+          call: string;
+          quote: string;
+        }[];
+        author?: (string | null);
+      }[];
+      attack: {
+        id: string;
+        name: (string | null);
+        tactic: (string | null);
+        findings: string[];
+      }[];
+      calls: {
+        id: string;
+        tool: string;
+        artifact: string;
+        arguments: Record<string, unknown>;
+        edits?: {
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          rva: string;
+          key: string;
+          value: string;
+        }[];
+        as_text?: boolean;
+      }[];
+      artifacts: {
+        sha256: string;
+        parent: (string | null);
+        recipe: unknown;
+        open_options: {
+          arch: (string | null);
+          base: (string | null);
+          entry: (string | null);
+          slice: (string | null);
+          layout: (("file" | "memory" | "raw") | null);
+          side_files: {
+            role: ("debug" | "signatures" | "library");
+            name: string;
+            sha256: string;
+          }[];
+          origin: ({
+            parent: string;
+            recipe: string;
+          } | null);
+        };
+        edits: {
+          entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
+          rva: string;
+          key: string;
+          value: string;
+        }[];
+      }[];
+      limitations: {
+        stage: string;
+        message: string;
+      }[];
+      incomplete: string[];
+      validation: {
+        accepted: number;
+        rejected: number;
+      };
+      reviews: {
+        author: string;
+        action: ("added" | "weakened" | "rejected" | "overruled");
+        subject: string;
+        reason: string;
+        withdrawn?: ({
+          id: string;
+          kind: (("behavior" | "network_ioc" | "host_ioc" | "yara" | "prompt_injection" | "hidden_string" | "notable_string" | "notable_function") | "metadata" | "capability");
+          type?: (string | null);
+          claim: string;
+          value: string;
+          artifact: string;
+          address: (string | null);
+          function?: (string | null);
+          callers?: string[];
+          confidence: ("low" | "medium" | "high");
+          severity: ("info" | "low" | "medium" | "high");
+          rule?: (string | null);
+          attack: string[];
+          mbc?: string[];
+          recovered?: boolean;
+          evidence: {
+            call: string;
+            quote: string;
+          }[];
+          author?: (string | null);
+        } | null);
+      }[];
+      usage: {
+        turns: number;
+        total_tokens: number;
+        cost_usd: (number | null);
+        partial: boolean;
+        by_model: {
+          model: string;
+          turns: number;
+          input_tokens: number;
+          cached_tokens: number;
+          cache_write_tokens: number;
+          output_tokens: number;
+          thinking_tokens: number;
+          estimated_turns: number;
+          unreconciled_turns: number;
+          total_tokens: number;
+          cost_usd: (number | null);
+        }[];
+      };
+      yara_sha256?: (string | null);
+      capa_sha256?: (string | null);
+      fingerprint?: (string | null);
+      source?: (string | null);
+    } | null);
+  };
+  download_report: {
+    file_name: string;
+    size: number;
+    base64: string;
+    warnings: string[];
   };
   list_runs: {
     items: {
@@ -1453,6 +2063,8 @@ interface Results {
       message: string;
       hint: (string | null);
     } | null);
+    delay: (string | null);
+    shortfalls: string[];
     done: number;
     total: number;
     usage: {
@@ -1554,6 +2166,7 @@ interface Results {
   };
   start_run: OneOf<({
     run: string;
+    notes: string[];
   } | {
     function_count: number;
     functions: {
@@ -1584,6 +2197,7 @@ interface Results {
   })>;
   resume_run: OneOf<({
     run: string;
+    notes: string[];
   } | {
     function_count: number;
     functions: {

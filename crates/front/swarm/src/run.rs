@@ -7,7 +7,7 @@ use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::sync::{Arc, mpsc};
 use std::time::{Duration, Instant};
 
-use agent::{Brief, Caps, Conversation, Halt, Meter, Model, Profile, Step, Tape, Usage};
+use agent::{Brief, Caps, Conversation, Halt, Meter, Model, Profile, Requests, Step, Tape, Usage};
 use engine::{RunRecord, RunState, Runs, Workspace};
 use parking_lot::{Condvar, Mutex};
 use program::{Author, BinaryId, ChangeId, Entity, Error, ErrorCode, OpenOptions, Result};
@@ -22,6 +22,10 @@ const AGENT: &str = "agent:";
 const MAX_REMARKS: usize = 1000;
 /// The name of the decision through which any process can ask a run to stop.
 pub const STOP: &str = "stop";
+/// Its value if the requests that are under way are to be given up too.
+pub const AT_ONCE: &str = "\"at once\"";
+/// The name of the decision that says what holds a run up.
+pub const DELAY: &str = "delay";
 const STOP_POLL: Duration = Duration::from_millis(200);
 pub const CAPS: &str = "caps";
 /// What the configuration said of caps when the run was last started or resumed.
@@ -140,11 +144,13 @@ impl Run {
         runs.decide(&id, CAPS, &json(&caps))?;
         runs.decide(&id, CONFIGURED_CAPS, &json(&crew.config.configured_caps()))?;
         runs.decide(&id, STOP, "false")?;
-        let listening = listen(crew.engine.clone(), id.clone(), interrupt.clone());
+        runs.decide(&id, DELAY, "null")?;
+        let meter = Meter::new(caps, interrupt.clone());
+        let listening = listen(crew.engine.clone(), id.clone(), interrupt, meter.requests.clone());
 
         let others = if let Request::Ask { others, .. } = &request { &others[..] } else { &[] };
         let shared = Workspace::new(opened, others.iter().map(open).collect::<Result<_>>()?);
-        let (meter, mut calls) = (Meter::new(caps, interrupt), (HashMap::new(), 0));
+        let mut calls = (HashMap::new(), 0);
         runs.each_step(&id, |agent, step| {
             let step = parse(step)?;
             meter.count(&step);
@@ -279,14 +285,25 @@ impl Run {
 }
 
 pub fn is_stopping(runs: Runs, id: &str) -> bool {
-    runs.decision(id, STOP).is_ok_and(|it| it.as_deref() == Some("true"))
+    runs.decision(id, STOP).is_ok_and(|it| it.is_some_and(|it| it != "false"))
 }
 
-fn listen(engine: engine::Engine, id: String, interrupt: Arc<AtomicBool>) -> mpsc::Sender<()> {
+/// Passes between the run and the store what other processes ask of it, and what they should know.
+fn listen(engine: engine::Engine, id: String, interrupt: Arc<AtomicBool>, requests: Arc<Requests>) -> mpsc::Sender<()> {
     let (sender, ended) = mpsc::channel();
     std::thread::spawn(move || {
+        let (runs, mut told) = (engine.runs(), None);
         while ended.recv_timeout(STOP_POLL) == Err(mpsc::RecvTimeoutError::Timeout) {
-            interrupt.fetch_or(is_stopping(engine.runs(), &id), Relaxed);
+            if is_stopping(runs, &id) {
+                interrupt.store(true, Relaxed);
+                if runs.decision(&id, STOP).is_ok_and(|it| it.as_deref() == Some(AT_ONCE)) {
+                    requests.abandon();
+                }
+            }
+            let delay = requests.delay();
+            if delay != told && runs.decide(&id, DELAY, &json(&delay)).is_ok() {
+                told = delay;
+            }
         }
     });
     sender

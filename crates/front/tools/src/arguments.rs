@@ -80,8 +80,19 @@ pub fn read<T: serde::de::DeserializeOwned + schemars::JsonSchema>(value: Value,
 }
 
 pub fn explain(error: serde_path_to_error::Error<serde_json::Error>) -> Error {
+    let mut cause = error.inner().to_string();
+    // Serde says what it expects by the names of Rust's types.
+    if let Some((found, expected)) = cause.rsplit_once(", expected ") {
+        let plain = match expected {
+            "usize" | "u64" | "u32" | "u16" | "u8" => "a whole number that is not negative",
+            "isize" | "i64" | "i32" => "a whole number",
+            "f64" | "f32" => "a number",
+            other => other,
+        };
+        cause = format!("{found}, expected {plain}");
+    }
     match error.path().to_string().as_str() {
-        "." => Error::invalid(format!("bad arguments: {}", error.inner())),
-        path => Error::invalid(format!("bad argument `{path}`: {}", error.inner())),
+        "." => Error::invalid(format!("bad arguments: {cause}")),
+        path => Error::invalid(format!("bad argument `{path}`: {cause}")),
     }
 }

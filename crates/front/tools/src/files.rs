@@ -4,7 +4,14 @@ use std::fs::{self, File};
 use std::io::Read;
 use std::path::Path;
 
+use base64::Engine as _;
 use program::{Error, ErrorCode, Result};
+
+/// The bytes of a file that has come in a call.
+pub fn sent(base64: &str) -> Result<Vec<u8>> {
+    let decoded = base64::engine::general_purpose::STANDARD.decode(base64.trim());
+    decoded.map_err(|error| Error::invalid(format!("`base64` is not Base64: {error}")))
+}
 
 pub fn read_text(path: &Path, most: u64) -> Result<String> {
     let failed = |code, why: String| Error::new(code, why).about(path.display());

@@ -3,7 +3,7 @@
 use std::fmt::{self, Display};
 use std::time::Duration;
 
-use program::{Error, Result};
+use program::{Address, Error, Result};
 use regex::Regex;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -26,6 +26,11 @@ pub struct Paging {
 pub trait Item: Serialize + Display + Send {
     /// The texts that a filter looks at.
     fn texts(&self) -> impl Iterator<Item = &str>;
+
+    /// A filter that is this in hex also finds it.
+    fn address(&self) -> Option<Address> {
+        None
+    }
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -78,14 +83,25 @@ impl Paging {
         all: &[S],
         item: impl Fn(&S) -> T,
     ) -> Result<Page<T>> {
+        self.page_by_index(reader, heading, all.len(), |index| item(&all[index]))
+    }
+
+    /// As [`Self::page_of`], for so many items that are made from their numbers.
+    pub fn page_by_index<T: Item>(
+        &self,
+        reader: Reader,
+        heading: &str,
+        total: usize,
+        item: impl Fn(usize) -> T,
+    ) -> Result<Page<T>> {
         if self.filter.as_ref().is_some_and(|it| !it.is_empty()) {
-            return self.page(reader, heading, all.iter().map(item));
+            return self.page(reader, heading, (0..total).map(item));
         }
         let (start, count) = (position(self.cursor.as_deref())?, self.limit.unwrap_or(reader.items()));
-        let own = all.iter().skip(start).take(count).map(item);
+        let own = (start..total).take(count).map(item);
         let page = Self { limit: self.limit, ..Self::default() }.page(reader, heading, own)?;
-        let next_cursor = cursor(start.saturating_add(page.items.len()), all.len());
-        Ok(Page { total: all.len(), next_cursor, start, ..page })
+        let next_cursor = cursor(start.saturating_add(page.items.len()), total);
+        Ok(Page { total, next_cursor, start, ..page })
     }
 
     pub fn page<T: Item>(
@@ -99,8 +115,12 @@ impl Paging {
             position(self.cursor.as_deref())?,
         );
         let limit = self.limit.map(|limit| limit.min(MAX_LIMIT));
-        let passes =
-            |item: &T| filter.as_ref().is_none_or(|filter| item.texts().any(|text| filter.is_match(text)));
+        let digits = self.filter.as_deref().unwrap_or_default().trim().trim_start_matches("0x");
+        let address = u64::from_str_radix(digits, 16).ok().map(Address);
+        let passes = |item: &T| {
+            filter.as_ref().is_none_or(|filter| item.texts().any(|text| filter.is_match(text)))
+                || (address.is_some() && item.address() == address)
+        };
         let (mut items, mut total) = (Vec::new(), 0);
         for item in all.filter(passes) {
             if total >= start && items.len() < limit.unwrap_or(reader.items()) {

@@ -68,7 +68,7 @@ pub fn yara(engine: &Engine, sample: &Path, report: &Report) -> Result<String> {
         let error =
             Error::new(ErrorCode::NotFound, "it has too few strings of its own in plain for a YARA rule");
         return Err(error
-            .about(sample.display())
+            .about(&report.sample.file_name)
             .hint("if it holds another file, extract that and draft a rule for it"));
     }
     let start = match report.sample.format.as_str() {
@@ -86,6 +86,6 @@ pub fn yara(engine: &Engine, sample: &Path, report: &Report) -> Result<String> {
         strings.concat()
     );
     let unmatched =
-        || Error::new(ErrorCode::Conflict, "the draft does not match the sample").about(sample.display());
+        || Error::new(ErrorCode::Conflict, "the draft does not match the sample").about(&report.sample.file_name);
     (!matching(rule.clone())?.is_empty()).then_some(rule).ok_or_else(unmatched)
 }

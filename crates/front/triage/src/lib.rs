@@ -4,6 +4,7 @@ mod agents;
 mod attack;
 mod behaviour;
 pub mod draft;
+mod family;
 mod functions;
 mod indicators;
 mod intake;
@@ -23,7 +24,8 @@ mod verdict;
 mod verify;
 
 pub use agents::Models;
-pub use pipeline::{Analyzer, build, tools};
+pub use family::{keep, tools};
+pub use pipeline::{Analyzer, build};
 pub use replay::Materials;
 pub use report::{Classification, Confidence, FindingKind, Limitation, Report, Severity};
 pub use rules::Rules;

@@ -7,7 +7,7 @@ use engine::{Engine, File, Program, Yara};
 use program::{Author, Error, ErrorCode, Result};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
-use tools::{Binary, Context, Effect, Ledger, Reader, Registry, Tool};
+use tools::{Context, Ledger, Reader, Registry};
 
 use crate::agents::{self, Models};
 use crate::intake::{Item, Technology};
@@ -263,22 +263,6 @@ impl<'a> Analyzer<'a> {
         verdict::conclude(&mut report);
         report
     }
-}
-
-pub fn tools() -> Vec<Tool> {
-    let description = "Triage a program, an archive or any other file, without running it or asking a model. Unpacks it, and reports a \
-        verdict, behaviour and indicators, each with the call that shows it.";
-    let analyze = |context: &Context, input: Binary| {
-        context.check_unconfined("start a triage")?;
-        let file = context.file(&input.binary)?;
-        let program = match context.program(&input.binary) {
-            Err(error) if error.code == ErrorCode::UnsupportedFile => None,
-            opened => Some(opened?),
-        };
-        Analyzer::new(context.engine, &Registry::standard(), &Rules::load(&[])?, None, None)
-            .analyze(file, program)
-    };
-    vec![Tool::new("triage", Effect::Read, analyze, description)]
 }
 
 impl std::fmt::Display for Report {

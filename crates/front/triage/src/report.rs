@@ -109,6 +109,9 @@ pub struct Verdict {
     pub classification: Classification,
     pub rationale: String,
     pub score: u32,
+    /// The least scores for those two verdicts.
+    pub suspicious_from: u32,
+    pub malicious_from: u32,
     /// The ids of the findings that count towards it, the gravest first.
     pub reasons: Vec<String>,
     /// The analyst who has overruled the score.

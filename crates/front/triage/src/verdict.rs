@@ -71,6 +71,7 @@ pub fn conclude(report: &mut Report) {
     };
     let reasons = grave.iter().map(|it| it.id.clone()).collect();
     (report.verdict.score, report.verdict.reasons) = (score, reasons);
+    (report.verdict.suspicious_from, report.verdict.malicious_from) = (SUSPICIOUS, MALICIOUS);
     if report.verdict.author.is_none() {
         (report.verdict.classification, report.verdict.rationale) = (classification, rationale);
     }

@@ -62,7 +62,11 @@ impl Engine {
     pub fn file(&self, binary: &Path) -> Result<File> {
         let (mut sample, records) = self.identify(binary)?;
         self.shared.store.keep(&mut sample)?;
-        let stored = records.first().filter(|_| !binary.exists()).map(|it| it.file_name.clone());
+        let stored = match records.first() {
+            _ if binary.exists() => None,
+            Some(record) => Some(record.file_name.clone()),
+            None => self.kept_name(&sample.sha256)?,
+        };
         Ok(File {
             name: stored
                 .unwrap_or_else(|| binary.file_name().unwrap_or_default().to_string_lossy().into_owned()),

@@ -26,6 +26,8 @@ pub struct Source {
     pub lines: Vec<String>,
     /// The numbers of the lines that are warnings or someone's comments, in order.
     pub comment_lines: Vec<u32>,
+    /// Those of them that are warnings.
+    pub warning_lines: Vec<u32>,
     /// Whether the decompiler has added comments of its own.
     pub has_remarks: bool,
     /// Which lines name each thing that has an address.
@@ -38,10 +40,7 @@ pub struct Source {
     pub warnings: Vec<Warning>,
 }
 
-/// A stretch of a line, and what it names.
-pub type Piece = (String, Option<Referent>);
-
-fn spell<'n>(
+pub(crate) fn spell<'n>(
     referent: Referent,
     variables: &'n [Variable],
     name: &dyn Fn(Address) -> Cow<'n, str>,
@@ -88,24 +87,10 @@ impl View {
         self.checked_source(function).map(|it| it.0)
     }
 
-    fn checked_source(&self, function: &Function) -> Result<(Source, Listing)> {
+    pub(crate) fn checked_source(&self, function: &Function) -> Result<(Source, Listing)> {
         let mut decompiled = self.named(function.entry, None)?;
         decompiled.warnings.extend(self.known_difference(function));
         Ok(self.source(function, decompiled, Style::Reading, &|address| self.name(address)))
-    }
-
-    /// As [`Self::decompile_checked`], with each line cut at its names.
-    pub fn decompile_in_pieces(&self, function: &Function) -> Result<(Source, Vec<Vec<Piece>>)> {
-        let (source, listing) = self.checked_source(function)?;
-        let mut pieces = Vec::from_iter(source.lines.iter().map(|line| vec![(line.clone(), None)]));
-        let piece = |(text, referent): (&str, Option<Referent>)| {
-            let text = referent.map_or(text.into(), |it| spell(it, &source.variables, &|at| self.name(at)));
-            (!text.is_empty()).then(|| (one_line(&text).into_owned(), referent))
-        };
-        for ((number, _), linked) in source.code_lines().zip(&listing.lines) {
-            pieces[number] = linked.pieces().filter_map(piece).collect();
-        }
-        Ok((source, pieces))
     }
 
     /// Has today's names, but the types that it had when it was last decompiled, if it ever was. What it
@@ -135,7 +120,7 @@ impl View {
             Code::Pseudo { listing, has_remarks } => (listing, None, has_remarks),
         };
         let shown = if tree.is_some() { &warnings[..] } else { &[] };
-        let (lines, numbers) = self.with_comments(function, &listing, &variables, shown, name);
+        let (lines, numbers, warning_lines) = self.with_comments(function, &listing, &variables, shown, name);
         let mut mentions = BTreeMap::<_, Vec<_>>::new();
         for (line, number) in listing.lines.iter().zip(&numbers) {
             for (_, referent) in &line.names {
@@ -159,6 +144,7 @@ impl View {
             tree,
             lines,
             comment_lines,
+            warning_lines,
             has_remarks,
             anchors,
             variables,
@@ -209,7 +195,7 @@ impl View {
     }
 
     /// The variables under the names that the decompiler gave them, or none if it has not run.
-    pub(crate) fn cached_variables(&self, entry: Address) -> Vec<Variable> {
+    pub fn cached_variables(&self, entry: Address) -> Vec<Variable> {
         self.cached(entry).map(|function| function.variables).unwrap_or_default()
     }
 
@@ -254,19 +240,20 @@ impl View {
         variables: &[Variable],
         warnings: &[Warning],
         name: &dyn Fn(Address) -> Cow<'n, str>,
-    ) -> (Vec<String>, Vec<u32>) {
+    ) -> (Vec<String>, Vec<u32>, Vec<u32>) {
         // A comment goes above the first line that shows its instruction, or failing that a later one.
         let line_of =
             |address| if address == function.entry { 0 } else { line_of(&listing.anchors, address) };
         let comments = function.chunks.iter().flat_map(|chunk| self.comments_in(*chunk));
-        let mut comments: Vec<_> = comments.map(|(address, text)| (line_of(address), text)).collect();
+        let mut comments: Vec<_> = comments.map(|(address, text)| (line_of(address), text, false)).collect();
         let warnings = Vec::from_iter(
             warnings.iter().map(|it| (it.address.map_or(0, line_of), format!("warning: {}", it.message))),
         );
         let names = self.names_without_variables(function.entry, variables);
         let names = Vec::from_iter(names.map(|(address, text)| (line_of(address), text)));
-        comments.extend(warnings.iter().chain(&names).map(|(line, text)| (*line, text.as_str())));
-        comments.sort_by_key(|(line, _)| *line);
+        comments.extend(warnings.iter().map(|(line, text)| (*line, text.as_str(), true)));
+        comments.extend(names.iter().map(|(line, text)| (*line, text.as_str(), false)));
+        comments.sort_by_key(|(line, ..)| *line);
         // The heading does not say where the parameters are.
         let is_placed = |text: &&str| {
             let parsed = cdecl::prototype(text, &mut cdecl::Target::of(self.image()));
@@ -276,20 +263,22 @@ impl View {
             .value(Kind::Prototype, function.entry)
             .filter(is_placed)
             .map(|text| format!("Declared as {text}"));
-        comments.splice(..0, placed.as_deref().map(|text| (0, text)));
+        comments.splice(..0, placed.as_deref().map(|text| (0, text, false)));
         let mut comments = comments.into_iter().peekable();
 
         let (mut lines, mut numbers) = (Vec::with_capacity(listing.lines.len()), Vec::new());
+        let mut warning_lines = Vec::new();
         for (number, linked) in listing.lines.iter().enumerate() {
             let line = linked.fill(|referent| spell(referent, variables, &|at| name(at)));
             let indent = &line[..line.len() - line.trim_start().len()];
-            while let Some((_, text)) = comments.next_if(|(at, _)| *at <= number) {
+            while let Some((_, text, is_warning)) = comments.next_if(|(at, ..)| *at <= number) {
+                warning_lines.extend(is_warning.then_some(lines.len() as u32));
                 lines.extend(text.lines().map(|text| format!("{indent}{}", Source::comment(text))));
             }
             numbers.push(lines.len() as u32);
             lines.push(if let Cow::Owned(escaped) = one_line(&line) { escaped } else { line });
         }
-        (lines, numbers)
+        (lines, numbers, warning_lines)
     }
 }
 

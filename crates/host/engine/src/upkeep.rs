@@ -1,8 +1,8 @@
 //! Looking after the store: checking it, copying it, and freeing space in it.
 
 use std::collections::{BTreeSet, HashSet};
-use std::fs;
 use std::path::{Path, PathBuf};
+use std::{fmt, fs};
 
 use program::{BinaryId, Error, ErrorCode, Result};
 use serde::Serialize;
@@ -27,13 +27,25 @@ pub struct Backup {
     pub left_out: Vec<String>,
 }
 
-#[derive(Default, Serialize)]
+#[derive(Default, Serialize, schemars::JsonSchema)]
 pub struct Removed {
     /// The programs that were asked for, and then those that were recovered from them.
     pub removed: Vec<BinaryId>,
     /// Recovered programs that have been worked on.
     pub kept: Vec<BinaryId>,
     pub freed_bytes: u64,
+}
+
+impl fmt::Display for Removed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let list = |ids: &[BinaryId]| Vec::from_iter(ids.iter().map(|it| it.0.as_str())).join(", ");
+        let what = if self.removed.is_empty() { "the file".into() } else { list(&self.removed) };
+        write!(f, "removed {what}, and freed {:.2} MB", self.freed_bytes as f64 / 1e6)?;
+        if !self.kept.is_empty() {
+            write!(f, "\nkept, because they were recovered from it but have edits: {}", list(&self.kept))?;
+        }
+        Ok(())
+    }
 }
 
 #[derive(Default, Serialize)]
@@ -113,13 +125,14 @@ impl Engine {
         let of_runs = files_under(&store.folder().join("runs"))
             .into_iter()
             .filter(|it| it.parent() != Some(&store.folder().join("runs")));
+        let kept = files_under(&self.kept_folder());
         let copy = |from: PathBuf, path| NewFile {
             path,
             content: Content::CopyOf(from),
             readers: Readers::OnlyOwner,
         };
         let mut files = Vec::new();
-        for path in samples.into_iter().chain(of_runs).chain(self.installed_signatures()) {
+        for path in samples.into_iter().chain(of_runs).chain(kept).chain(self.installed_signatures()) {
             let to = folder.join(path.strip_prefix(store.folder()).unwrap_or(&path));
             files.push(copy(path, to));
         }
@@ -203,7 +216,7 @@ impl Engine {
         for file in &loose {
             let is_wanted = if *file == sha256 { &needed } else { &referred_to };
             if !is_wanted.contains(file.as_str()) {
-                outcome.freed_bytes += self.remove_file(file)?;
+                outcome.freed_bytes += self.remove_file(file)? + remove_folder(&self.kept_folder().join(file));
             }
         }
         Ok(outcome)

@@ -8,7 +8,7 @@ use program::syntax::{Binary, Expression, ExpressionKind, Intrinsic, Repeated, U
 use program::{Referent, Type};
 
 use crate::printer::Printer;
-use crate::{SLOT_PREFIX, Style, compiling, literals};
+use crate::{Mark, SLOT_PREFIX, Style, compiling, literals};
 
 /// C's levels, from the loosest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -227,8 +227,8 @@ impl Printer<'_> {
                 self.text(&literals::float(*value, *size));
             }
             ExpressionKind::Character { code, is_wide } => self.text(&literals::character(*code, *is_wide)),
-            ExpressionKind::Text { text, is_wide, is_cut, .. } => {
-                self.text(&literals::text(text, *is_wide, *is_cut))
+            ExpressionKind::Text { text, is_wide, is_cut, address } => {
+                self.marked_text(address.map(Mark::Place), &literals::text(text, *is_wide, *is_cut))
             }
             ExpressionKind::Bool(value) => self.text(if *value { "true" } else { "false" }),
             ExpressionKind::Null => self.text("NULL"),
@@ -267,7 +267,7 @@ impl Printer<'_> {
             ExpressionKind::Member { of, name, through_pointer } => {
                 self.operand(of, Precedence::Postfix);
                 self.text(if *through_pointer { "->" } else { "." });
-                self.word(name);
+                self.marked_word(of.ty.map(Mark::Member), name);
             }
             ExpressionKind::Bytes { of, offset, size } if self.style == Style::Compiling => {
                 let (before, after) = compiling::part(*offset, *size);

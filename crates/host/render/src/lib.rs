@@ -7,12 +7,15 @@ pub mod compiling;
 mod composites;
 mod expressions;
 pub mod literals;
+mod marks;
 mod objects;
 mod printer;
 mod statements;
 
 use program::syntax::Function;
 use program::{Listing, Type, Variable};
+
+pub use self::marks::{Mark, Marks};
 
 /// Goes before an import's name, for the memory that the loader puts its address in.
 pub const SLOT_PREFIX: &str = "ptr_";
@@ -29,6 +32,14 @@ pub fn print(function: &Function, variables: &[Variable], style: Style) -> Listi
     let mut printer = printer::Printer::new(function, variables, style);
     printer.function();
     printer.finish()
+}
+
+/// For the lines that [`print`] gives for reading.
+pub fn marks(function: &Function, variables: &[Variable]) -> Marks {
+    let mut printer = printer::Printer::new(function, variables, Style::Reading);
+    printer.marks = Some(Marks::default());
+    printer.function();
+    printer.marks.unwrap_or_default()
 }
 
 /// As in a cast.

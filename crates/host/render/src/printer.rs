@@ -6,7 +6,7 @@ use program::composites::{Composites, Group};
 use program::syntax::{Function, Object, TypeId};
 use program::{Address, Linked, Listing, Referent, Type, Variable};
 
-use crate::{Style, compiling, objects};
+use crate::{Mark, Marks, Style, compiling, objects};
 
 const INDENT: &str = "  ";
 /// Stands for the name while a declaration is spelled. No type's name has it.
@@ -22,6 +22,8 @@ pub struct Printer<'p> {
     pub composites: Option<&'p Composites>,
     pub groups: Vec<Group>,
     pub depth: usize,
+    /// They are gathered only if they are wanted.
+    pub marks: Option<Marks>,
     /// The spelling of each of the function's types, once it has been needed.
     type_names: Vec<Option<String>>,
     lines: Vec<Linked>,
@@ -42,6 +44,7 @@ impl<'p> Printer<'p> {
             style,
             homes: objects::homes(function, variables, style),
             depth: 0,
+            marks: None,
             type_names: vec![None; function.types.len()],
             lines: Vec::new(),
             line: Linked::default(),
@@ -83,13 +86,39 @@ impl<'p> Printer<'p> {
     pub fn anchor(&mut self, address: Option<Address>) {
         if let Some(address) = address {
             self.anchors.entry(address).or_insert(self.lines.len() as u32);
+            self.show(address);
+        }
+    }
+
+    /// As [`Self::anchor`], but a comment on the instruction does not come here.
+    pub fn show(&mut self, address: Address) {
+        if let Some(marks) = &mut self.marks {
+            marks.shown.push((address, self.lines.len() as u32));
+        }
+    }
+
+    pub fn marked_word(&mut self, mark: Option<Mark>, word: &str) {
+        let start = self.line.text.len();
+        self.word(word);
+        self.mark_from(start, mark);
+    }
+
+    pub fn marked_text(&mut self, mark: Option<Mark>, text: &str) {
+        let start = self.line.text.len();
+        self.text(text);
+        self.mark_from(start, mark);
+    }
+
+    fn mark_from(&mut self, start: usize, mark: Option<Mark>) {
+        if let (Some(marks), Some(mark)) = (&mut self.marks, mark) {
+            marks.stretches.push((self.lines.len() as u32, start..self.line.text.len(), mark));
         }
     }
 
     pub fn type_name(&mut self, id: TypeId) {
         let known = self.type_names.get_mut(id.0 as usize).and_then(Option::take);
         let name = known.unwrap_or_else(|| crate::type_name(self.function.ty(id)));
-        self.word(&name);
+        self.marked_word(Some(Mark::Type), &name);
         if let Some(slot) = self.type_names.get_mut(id.0 as usize) {
             *slot = Some(name);
         }
@@ -98,7 +127,7 @@ impl<'p> Printer<'p> {
     fn declare(&mut self, ty: &Type, declarator: impl FnOnce(&mut Self)) {
         let whole = cdecl::declare(ty, HOLE);
         let (before, after) = whole.split_once(HOLE).unwrap_or((&whole, ""));
-        self.word(before);
+        self.marked_word(Some(Mark::Type), before);
         declarator(self);
         self.word(after);
     }

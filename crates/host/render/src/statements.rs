@@ -5,8 +5,8 @@ use program::exceptions::Catch;
 use program::nesting::with_stack;
 use program::syntax::{Case, Expression, Handler, Label, Statement, StatementKind};
 
-use crate::Style;
 use crate::printer::Printer;
+use crate::{Mark, Style};
 
 impl Printer<'_> {
     pub fn statements(&mut self, statements: &[Statement]) {
@@ -90,6 +90,7 @@ impl Printer<'_> {
             StatementKind::Switch { value, cases } => self.switch(value, cases),
             StatementKind::Try { body, handlers } => self.guarded(body, handlers),
             StatementKind::Label(label) => {
+                self.show(label.address);
                 self.label(*label);
                 self.text(":");
             }
@@ -126,21 +127,30 @@ impl Printer<'_> {
 
     /// C has no exceptions, so there the handlers stay only for the jumps into them.
     fn guarded(&mut self, body: &[Statement], handlers: &[Handler]) {
-        self.text(match handlers.first() {
+        let keyword = match handlers.first() {
             _ if self.style == Style::Compiling => "if (1)",
             Some(Handler { catch: Catch::Filter(_), .. }) => "__try",
             _ => "try",
-        });
+        };
+        self.marked_text(handlers.first().and_then(|it| it.starts.first()).copied().map(Mark::Place), keyword);
         self.block(body);
         for Handler { catch, starts, body } in handlers {
             self.new_line();
             starts.iter().for_each(|it| self.anchor(Some(*it)));
+            let start = starts.first().copied().map(Mark::Place);
             match catch {
                 _ if self.style == Style::Compiling => self.text("else if (0) /* after an exception */"),
-                Catch::Type(name) => self.text(&format!("catch ({name})")),
-                Catch::Filter(None) => self.text("__except (1)"),
+                Catch::Type(name) => {
+                    self.marked_text(start, "catch");
+                    self.text(&format!(" ({name})"));
+                }
+                Catch::Filter(None) => {
+                    self.marked_text(start, "__except");
+                    self.text(" (1)");
+                }
                 Catch::Filter(Some(filter)) => {
-                    self.text("__except (");
+                    self.marked_text(start, "__except");
+                    self.text(" (");
                     self.name(Referent::Global(*filter));
                     self.text("())");
                 }
@@ -177,7 +187,10 @@ impl Printer<'_> {
     fn label(&mut self, label: Label) {
         match label.number {
             0 => self.name(Referent::Global(label.address)),
-            number => self.text(&format!("label_{:x}_{}", label.address.0, number + 1)),
+            number => {
+                let name = format!("label_{:x}_{}", label.address.0, number + 1);
+                self.marked_text(Some(Mark::Place(label.address)), &name);
+            }
         }
     }
 }

@@ -107,3 +107,12 @@ export function card(title, count, ...children) {
 export function entry(href, isCurrent, ...children) {
   return h("a", { class: "entry", href, "aria-current": isCurrent && "true" }, children);
 }
+
+/** @param {[string, Child][]} rows those without a value are left out */
+export function facts(rows) {
+  return h(
+    "dl",
+    "facts",
+    rows.map(([name, value]) => value && [h("dt", "", name), h("dd", "", value)]),
+  );
+}

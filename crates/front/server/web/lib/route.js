@@ -23,10 +23,16 @@ export function link(path, query = {}) {
   return `#/${parts.join("/")}${given.length > 0 ? `?${new URLSearchParams(given)}` : ""}`;
 }
 
-/** @param {string} binary @param {string} target */
-export function codeLink(binary, target) {
-  const isInGraph = current().view === "code" && current().query.has("graph");
-  return link([binary, "code", target], { graph: isInGraph ? "1" : undefined });
+/**
+ * To a place in the code, shown in the way that the code is shown now.
+ * @param {string} binary @param {string} target @param {Record<string, string | undefined>} more
+ */
+export function codeLink(binary, target, more = {}) {
+  const { view, query } = current();
+  const mode = [...query].filter(
+    ([name]) => view === "code" && ["graph", "calls", "frame", "hex"].includes(name),
+  );
+  return link([binary, "code", target], { ...Object.fromEntries(mode), ...more });
 }
 
 /** @param {string} href */
@@ -39,5 +45,21 @@ export function go(href) {
  * @param {string} href
  */
 export function amend(href) {
-  history.replaceState(null, "", href);
+  history.replaceState(history.state, "", href);
+}
+
+/** How many steps the tab has taken within the page. */
+let depth = -1;
+
+/** Numbers a new entry of the history. It is called on each arrival, and returns whether the entry was there before. */
+export function arrived() {
+  const isReturn = typeof history.state?.depth === "number";
+  depth = isReturn ? history.state.depth : depth + 1;
+  history.replaceState({ ...history.state, depth }, "");
+  return isReturn;
+}
+
+/** It never leaves the page. */
+export function back() {
+  if (depth > 0) history.back();
 }

@@ -5,11 +5,24 @@ import { button, fill, h } from "./dom.js";
 
 /** Quicker answers than this come without a flicker. */
 const PATIENCE_MS = 160;
-const TOAST_MS = 5000;
+const TOAST_MS = 7000;
+
+/** A message can also start with a name from the program, whose case matters. */
+const OPENING =
+  /^(?:a|an|the|it|its|this|that|there|they|no|not|nothing|none|only|all|each|every|one|some|someone|if|for|to|in|at|cannot|bad|choose|give|use|write|start|try|save|correct|make|see|closest:) /;
 
 /** @param {string} text */
 export function sentence(text) {
-  return text.replace(/^[a-z](?=[a-z]* )/, (it) => it.toUpperCase());
+  return text.replace(OPENING, (it) => it[0].toUpperCase() + it.slice(1));
+}
+
+/**
+ * Leaves out the advice that is for a caller of the tools, such as which of them to call next.
+ * @param {string} hint
+ */
+function forPage(hint) {
+  const clauses = hint.split(/(?=; |, or )/).filter((it) => !/`[a-z][a-z_]+[` ]|\bbatch\b/.test(it));
+  return clauses.join("").replace(/^(?:; |, or )/, "");
 }
 
 /** @param {string} title @param {Child[]} more */
@@ -29,7 +42,7 @@ export function failure(error, remedy) {
     "div",
     { class: "failure", role: "alert" },
     h("strong", "", sentence(message)),
-    hint && h("p", "", sentence(hint)),
+    hint && forPage(hint) && h("p", "", sentence(forPage(hint))),
     remedy,
   );
 }
@@ -78,7 +91,9 @@ export const toasts = h("div", { class: "toasts", "aria-live": "polite" });
 export function toast(...content) {
   const element = h("div", "toast", content);
   toasts.replaceChildren(element);
-  setTimeout(() => element.remove(), TOAST_MS);
+  /** @returns {unknown} */
+  const leave = () => (element.matches(":hover") ? setTimeout(leave, TOAST_MS) : element.remove());
+  setTimeout(leave, TOAST_MS);
 }
 
 /**

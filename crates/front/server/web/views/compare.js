@@ -1,14 +1,13 @@
 // Two versions of a program side by side.
 
 import { call } from "../lib/api.js";
-import { ask } from "../lib/dialog.js";
 import { sideBySide } from "../lib/diff.js";
 import { badge, button, card, entry, fill, h } from "../lib/dom.js";
 import { choose } from "../lib/files.js";
-import { bytes, count, plural } from "../lib/format.js";
+import { bytes, count } from "../lib/format.js";
 import { current, go, link } from "../lib/route.js";
-import { attempt, coalesced, empty, load, toast } from "../lib/states.js";
-import { edit } from "./history.js";
+import { attempt, coalesced, empty, load } from "../lib/states.js";
+import { offerMerge } from "./merging.js";
 
 const MAX_LISTED = 3000;
 const WHOLE = 1_000_000;
@@ -54,74 +53,36 @@ async function lines({ id: binary }, other, { address, other_address }, signal) 
 }
 
 /** @param {Subject} subject @param {Opened} other */
-async function carry(subject, other) {
-  const pair = { binary: other.id, other: subject.id };
-  const plan = await call("carry_over", { ...pair, dry_run: true });
-  const note = h(
-    "div",
-    "stack",
-    h(
-      "p",
-      "",
-      `Names, types and comments of ${subject.name} go to the functions of ${other.file_name} that surely match: ${plural(plan.edit_count, "edit")}, as one change that can be undone.`,
-    ),
-    plan.conflict_count > 0 &&
-      card(
-        "Already set otherwise",
-        plan.conflict_count,
-        h(
-          "div",
-          "change",
-          plan.conflicts.map((it) => edit(other.id, it)),
-        ),
-      ),
-    plan.skipped_count > 0 &&
-      card(
-        "Not carried",
-        plan.skipped_count,
-        plan.skipped.map((it) => h("p", "finding", it)),
-      ),
-  );
-  const fields =
-    plan.conflict_count > 0
-      ? [{ name: "conflicts", label: "What is already set", options: ["keep", "overwrite"] }]
-      : [];
-  ask(
-    {
-      title: "Carry notes over?",
-      note,
-      fields,
-      action: "Carry over",
-      kind: plan.conflict_count > 0 ? "vast" : "",
-    },
-    async ({ conflicts }) => {
-      const overwrite = conflicts === "overwrite";
-      const { change, edit_count, conflict_count, skipped_count } = await call("carry_over", {
-        ...pair,
-        overwrite,
-      });
-      const carried = `Carried ${plural(edit_count, "edit")}`;
-      toast(
-        change
-          ? h("a", { href: link([other.id, "history"]) }, `${carried}, as change #${change}.`)
-          : `${carried}.`,
-        !overwrite && conflict_count > 0 && ` Kept ${count(conflict_count)} that were set otherwise.`,
-        skipped_count > 0 && ` Skipped ${count(skipped_count)}.`,
-      );
-    },
+function carry(subject, other) {
+  const about = `Names, types and comments of ${subject.name} go to the functions of ${other.file_name} that surely match.`;
+  return offerMerge(
+    { binary: other.id, title: "Carry notes over?", about, action: "Carry over", done: "Carried" },
+    (options, signal) => call("carry_over", { binary: other.id, other: subject.id, ...options }, signal),
   );
 }
 
 /** @type {ViewMaker} */
 export function compare(subject, signal) {
-  const [list, detail] = [h("aside", "side"), h("div", "detail stack")];
+  const [summary, rows, detail] = [h("p", "note"), h("div"), h("div", "detail stack")];
+  const sift = () => {
+    const wanted = search.value.trim().toLowerCase().replace(/^0x/, "");
+    for (const row of rows.querySelectorAll("a")) row.hidden = !row.dataset.text?.includes(wanted);
+  };
+  const search = h("input", {
+    type: "search",
+    placeholder: "Name, address or status",
+    "aria-label": "Filter the differences",
+    oninput: sift,
+  });
+  const list = h("aside", "side", h("h3", "", "Differences"), summary, search, rows);
   /** @type {{key: string, other: Opened, all: Differences} | undefined} */
   let known;
   /** @param {Route} route */
   const show = ({ parts: [key, chosen] }) =>
     load(detail, signal, key ? "Comparing" : "Reading the store", async (signal) => {
       list.hidden = !key || known?.key !== key;
-      if (!key || !/^[\da-f]{16,64}$/.test(key)) return chooser(subject, signal);
+      if (!key) return chooser(subject, signal);
+      if (!/^[\da-f]{16,64}$/.test(key)) return empty("There is no such file to compare with");
       if (known?.key !== key) {
         const other = await call("open_binary", { binary: key }, signal);
         known = {
@@ -136,25 +97,25 @@ export function compare(subject, signal) {
       }
       const { other, all } = known;
       const name = (/** @type {Difference} */ it) => it.address ?? `new-${it.other_address}`;
-      const item = all.items.find((it) => name(it) === chosen) ?? all.items[0];
+      const item = all.items.find((it) => name(it) === chosen) ?? (chosen ? undefined : all.items[0]);
       const totals = `${count(all.changed)} changed, ${count(all.added)} added, ${count(all.removed)} removed, ${count(all.unchanged)} the same`;
       const carrying = button("Carry notes over", () => attempt(() => carry(subject, other)));
-      if (!item) return empty("No function differs", totals, h("br"), carrying);
-      const row = (/** @type {Difference} */ it) =>
-        entry(
+      if (all.items.length === 0) return empty("No function differs", totals, h("br"), carrying);
+      const row = (/** @type {Difference} */ it) => {
+        const element = entry(
           link([subject.id, "compare", key, name(it)]),
           it === item,
           h("code", "grow", it.name),
           badge(it.status),
         );
-      fill(
-        list,
-        h("h3", "", "Differences"),
-        h("p", "note", totals),
-        all.items.map(row),
-        all.next_cursor && h("p", "note", "`reswarm diff` lists the rest."),
-      );
+        element.dataset.text = [it.name, it.address, it.other_address, it.status].join(" ").toLowerCase();
+        return element;
+      };
+      fill(summary, totals);
+      fill(rows, all.items.map(row), all.next_cursor && h("p", "note", "`reswarm diff` lists the rest."));
+      sift();
       list.hidden = false;
+      if (!item) return empty("No such function differs", h("code", "", chosen));
 
       const text = await lines(subject, other, item, signal);
       /** @param {string} id @param {string} file @param {string | null} at */

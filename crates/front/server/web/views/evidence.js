@@ -1,11 +1,11 @@
 // A finding beside the call that it cites. The call is made again, so what shows is no copy of the claim.
 
 import { call } from "../lib/api.js";
-import { badge, entry, fill, h } from "../lib/dom.js";
+import { badge, entry, facts, fill, h } from "../lib/dom.js";
 import { go, link } from "../lib/route.js";
 import { empty, load } from "../lib/states.js";
 import { coloured, linked, marked } from "../lib/text.js";
-import { binaryOf, facts, reportOn } from "./overview.js";
+import { binaryOf, reportOn } from "./reports.js";
 
 /**
  * A result as a table or a list of fields, with the quote marked wherever `verify` would accept it.
@@ -105,6 +105,8 @@ function claim(subject, report, finding, number) {
     h("div", "", badge(finding.severity)),
     h("h1", "", finding.claim),
     facts([
+      ["Value", !finding.claim.includes(finding.value) && h("code", "", finding.value)],
+      ["Found by", finding.author?.replace(/^model:/, "the model ")],
       ["File", report.recovered.find((it) => it.sha256 === finding.artifact)?.file_name],
       ["Function", finding.function && named(finding.function)],
       ["Reached from", finding.callers?.map((it, index) => [index > 0 && " → ", named(it)])],
@@ -132,7 +134,12 @@ export function evidence(subject, signal) {
       const finding = report.findings.find((it) => it.id === parts[0]);
       const citation = finding?.evidence[number];
       const cited = report.calls.find((it) => it.id === citation?.call);
-      if (!finding || !citation || !cited) return empty("The report has no such finding");
+      side.hidden = !finding || !citation || !cited;
+      if (!finding || !citation || !cited)
+        return empty(
+          "The report has no such finding",
+          h("a", { href: link([subject.id]) }, "Back to the report"),
+        );
       fill(side, claim(subject, report, finding, number));
       const binary = binaryOf(subject, cited.artifact);
       const result = await call(

@@ -15,8 +15,7 @@ const EDITS_TOLD = 3;
 export function undo(binary, change) {
   return attempt(async () => {
     const { edits } = await call("undo", { binary, change });
-    const shown = edits.slice(0, EDITS_TOLD).map((it) => edit(binary, it));
-    toast(h("div", "undid", `Undid ${plural(edits.length, "edit")}.`, shown));
+    toast(told(binary, `Undid ${plural(edits.length, "edit")}.`, edits));
   });
 }
 
@@ -24,32 +23,49 @@ export function undo(binary, change) {
 export function undoRun(binary, run) {
   const note =
     "Its edits are taken back as one change, except those that have been changed since. The run cannot be resumed afterwards.";
-  ask({ title: `Undo all of ${run}?`, note, action: "Undo the run" }, async () => {
+  ask({ title: "Undo the whole run?", note, action: "Undo the run" }, async () => {
     const { edits, kept } = await call("undo", { binary, run });
-    toast(
-      `Undid ${plural(edits.length, "edit")}`,
-      kept.length > 0 && `, and kept ${kept.length} that had been changed or used since`,
-      ".",
-    );
+    const rest = kept.length > 0 ? ` Kept ${count(kept.length)} that had been changed or used since:` : "";
+    toast(told(binary, `Undid ${plural(edits.length, "edit")}.${rest}`, kept));
   });
+}
+
+/**
+ * A type is stored whole, so of two versions only the lines that differ are shown.
+ * @param {string | null} own @param {string | null} other
+ */
+function differing(own, other) {
+  const same = new Set(other?.split("\n"));
+  const lines = own?.split("\n").filter((it) => !same.has(it)) ?? [];
+  return lines.length > 0 ? lines.map((it) => it.trim()).join(" ") : null;
 }
 
 /** @param {string} binary @param {Edit} it */
 export function edit(binary, it) {
-  const place = it.address && h("a", { href: link([binary, "code", it.address]) }, it.address);
+  const isType = ["declare", "undeclare"].includes(it.action);
+  const [old, now] = isType
+    ? [differing(it.old, it.new), differing(it.new, it.old)]
+    : [it.old ?? it.default, it.new ?? it.default];
+  const href = isType
+    ? link([binary, "types", it.subject ?? ""])
+    : it.address && link([binary, "code", it.address]);
+  const holder = isType ? it.subject : (it.name ?? it.address);
+  const place = href && h("a", { href, title: it.address }, holder);
+  const inner = it.variable ? (it.variable_name ?? "a variable") : !isType && it.subject;
   return h(
     "div",
     "edit",
     h("span", "note", it.action.replace("_", " ")),
-    h("code", "", place, " ", it.variable ?? it.subject),
-    h(
-      "code",
-      "",
-      it.old !== null && h("del", "", it.old),
-      it.old !== null && it.new !== null && " → ",
-      it.new !== null && h("ins", "", it.new),
-    ),
+    h("code", "", inner, inner && place && h("span", "note", " in "), place),
+    h("code", "", old && h("del", "", old), old && now && " → ", now && h("ins", "", now)),
   );
+}
+
+/** For a toast. @param {string} binary @param {string} lead @param {Edit[]} edits */
+export function told(binary, lead, edits) {
+  const rest = edits.length - EDITS_TOLD;
+  const shown = edits.slice(0, EDITS_TOLD).map((it) => edit(binary, it));
+  return h("div", "told", lead, shown, rest > 0 && h("p", "note", `and ${count(rest)} more`));
 }
 
 /** @param {string} binary @param {Change} it @param {boolean} [isRunUndone] */
@@ -70,7 +86,7 @@ export function change(binary, it, isRunUndone = false) {
       "",
       h("span", "count", `#${it.change}`),
       it.author,
-      run && h("a", { class: "note", href: link([binary, "swarm", run]) }, run),
+      run && h("a", { class: "note", href: link([binary, "swarm", run]), title: run }, "in a run"),
       it.undoes && badge("info", it.redoes ? `redoes #${it.redoes}` : `undoes #${it.undoes}`),
       isUndone && badge("undone"),
       h("span", "grow"),
@@ -88,7 +104,7 @@ export function changes({ id: binary }, signal) {
   const list = h("div", "stack");
   const search = h("input", {
     type: "search",
-    placeholder: "Filter by author, run or value",
+    placeholder: "Filter by name, author or value",
     "aria-label": "Filter the changes",
   });
   let limit = PAGE;

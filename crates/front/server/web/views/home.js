@@ -6,19 +6,31 @@ import { button, h, kbd } from "../lib/dom.js";
 import { choose, open } from "../lib/files.js";
 import { bytes, count } from "../lib/format.js";
 import { go, link } from "../lib/route.js";
-import { coalesced, empty, load } from "../lib/states.js";
+import { attempt, coalesced, empty, load } from "../lib/states.js";
+import { offerRemoval } from "./transfer.js";
 
 const PAGE = 100;
 
-/** @param {Stored} it */
-function row(it) {
+/** @param {Stored | ItemOf<"list_files">} it @param {() => void} removed */
+function row(it, removed) {
+  const program = "id" in it ? it : undefined;
+  const id = program?.id ?? it.sha256;
   return h(
-    "a",
-    { class: "binary", href: link([it.id]) },
-    h("span", "name", it.file_name, it.parent && h("small", "", "recovered from another file")),
-    h("span", "", it.arch),
-    h("span", "right", bytes(it.size)),
-    h("code", "", it.sha256.slice(0, 12)),
+    "div",
+    "stored",
+    h(
+      "a",
+      { class: "binary", href: link([id]) },
+      h("span", "name", it.file_name, program?.parent && h("small", "", "recovered from another file")),
+      h("span", "", program?.arch ?? "no program"),
+      h("span", "right", bytes(it.size)),
+      h("code", "", it.sha256.slice(0, 12)),
+    ),
+    button(
+      "Remove",
+      () => attempt(() => offerRemoval(id, it.file_name, program !== undefined, removed)),
+      "quiet",
+    ),
   );
 }
 
@@ -35,11 +47,18 @@ export function home(signal) {
     limit *= 4;
     show();
   };
+  /** @returns {Promise<void>} */
   const show = () =>
     load(list, signal, list.hasChildNodes() ? null : "Reading the store", async (signal) => {
-      const page = await call("list_binaries", { filter: search.value, limit }, signal);
-      total.textContent = count(page.total);
-      if (page.total > 0) return [page.items.map(row), page.next_cursor && button("Show more", more, "wide")];
+      const input = { filter: search.value, limit };
+      const pages = await Promise.all([
+        call("list_binaries", input, signal),
+        call("list_files", input, signal),
+      ]);
+      const rows = pages.flatMap((page) => page.items.map((it) => row(it, show)));
+      total.textContent = count(pages[0].total + pages[1].total);
+      if (rows.length > 0)
+        return [rows, pages.some((it) => it.next_cursor) && button("Show more", more, "wide")];
       return search.value
         ? empty("No file has that name")
         : empty("The store is empty", "Files that you open, here or at the command line, are listed here.");
@@ -57,7 +76,7 @@ export function home(signal) {
       h(
         "p",
         "note",
-        "ELF, PE, Mach-O, .NET, Android, Java or a zip archive. It is read in a sandbox, and not run.",
+        "ELF, PE, Mach-O, .NET, Android, Java, an archive or any other. It is read in a sandbox, and not run.",
       ),
       button(["Choose a file", kbd("O")], () => choose((id) => go(link([id])))),
     ),

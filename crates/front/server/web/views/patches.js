@@ -1,16 +1,14 @@
 // Patches, each before and after.
 
 import { call } from "../lib/api.js";
-import { ask } from "../lib/dialog.js";
+import { ask, forgetDraft } from "../lib/dialog.js";
 import { compared, sideBySide } from "../lib/diff.js";
 import { badge, button, card, entry, fill, h, kbd } from "../lib/dom.js";
 import { plural, time } from "../lib/format.js";
 import { current, go, link } from "../lib/route.js";
-import { empty, load, sentence } from "../lib/states.js";
+import { attempt, empty, load, sentence, toast } from "../lib/states.js";
 import { undo } from "./history.js";
-
-/** What was last previewed at each place, until it is applied. @type {Map<string, Record<string, string>>} */
-const drafts = new Map();
+import { saved } from "./transfer.js";
 
 /** @param {Versions} versions */
 function beforeAndAfter({ before, after }) {
@@ -52,8 +50,8 @@ function emulated({ inputs, same, different, differences, not_run, skipped_calls
   ];
 }
 
-/** @param {string} binary @param {Previewed} previewed @param {() => void} applied */
-function review(binary, previewed, applied) {
+/** @param {string} binary @param {Previewed} previewed @param {{applied: () => void, again: () => void}} then */
+function review(binary, previewed, { applied, again }) {
   const { preview, comparison } = previewed;
   const checks = previewed.checks.map((it) => h("p", "finding", badge(it.status), sentence(it.detail)));
   const note = h(
@@ -62,8 +60,13 @@ function review(binary, previewed, applied) {
     card("Checks", null, checks, comparison && emulated(comparison)),
     beforeAndAfter(previewed),
   );
-  ask(
+  const change = () => {
+    box.close();
+    again();
+  };
+  const box = ask(
     {
+      more: button("Change it", change),
       title: preview ? "Nothing has changed yet" : "A check blocks this patch",
       note,
       action: preview ? "Apply" : "Close",
@@ -80,15 +83,19 @@ function review(binary, previewed, applied) {
 
 /** @param {string} binary @param {string} target @param {Element | null} near */
 export function patchAt(binary, target, near) {
-  const key = `${binary}/${target}`;
+  const draft = `${binary}/patch/${target}`;
   const fields = [
     { name: "kind", label: "Kind", options: ["assembly", "bytes", "function", "inject"] },
     { name: "source", label: "Assembly, hex or C. Shift+Enter starts a line", rows: 4 },
     { name: "reason", label: "Why" },
-  ].map((it) => ({ ...it, value: drafts.get(key)?.[it.name] }));
-  ask({ title: `Patch at ${target}`, fields, action: "Preview", near }, async (values) => {
-    drafts.set(key, values);
-    review(binary, await call("preview_patch", { binary, target, ...values }), () => drafts.delete(key));
+  ];
+  const title = `Patch at ${target}`;
+  ask({ title, fields, action: "Preview", near, draft, outlives: true }, async (values) => {
+    const previewed = await call("preview_patch", { binary, target, ...values });
+    review(binary, previewed, {
+      applied: () => forgetDraft(draft),
+      again: () => patchAt(binary, target, near),
+    });
   });
 }
 
@@ -100,12 +107,16 @@ export function patches({ id: binary }, signal) {
     load(detail, signal, "Reading both versions", async (signal) => {
       const all = (await call("list_patches", { binary }, signal)).items.reverse();
       const own = parts[0] ? all.find((it) => it.patch === parts[0]) : all[0];
+      const successor = (/** @type {Patch} */ it) => all.find((other) => other.change === it.ended_by);
+      const ending = (/** @type {Patch} */ it) => (successor(it) ? "replaced" : "undone");
+      const download = () =>
+        attempt(async () => toast(saved(await call("download", { binary, format: "binary" }))));
       const row = (/** @type {Patch} */ it) =>
         entry(
           link([binary, "patches", it.patch]),
           it === own,
           h("span", "grow", h("code", "", it.function ?? it.address), h("small", "", it.reason || it.kind)),
-          it.ended_by && badge("undone", "ended"),
+          it.ended_by && badge("undone", ending(it)),
         );
       fill(list, h("h3", "", "Patches"), all.map(row));
       list.hidden = all.length === 0;
@@ -123,7 +134,7 @@ export function patches({ id: binary }, signal) {
         h(
           "div",
           "grow",
-          h("h1", "", own.reason || own.patch),
+          h("h1", "", own.reason || `A patch of ${own.function ?? own.address}`),
           h(
             "p",
             "note",
@@ -134,8 +145,11 @@ export function patches({ id: binary }, signal) {
           ),
         ),
         own.ended_by
-          ? badge("undone", `ended by change #${own.ended_by}`)
-          : button("Undo", () => undo(binary, own.change)),
+          ? badge("undone", `${ending(own)} by change #${own.ended_by}`)
+          : [
+              button("Undo", () => undo(binary, own.change)),
+              button("Download the patched file", download, "primary"),
+            ],
       );
       return [
         heading,

@@ -14,7 +14,7 @@ use tools::{Binary, Context, Effect, Tool};
 
 use super::{Configure, MAX_WORKING, Which, not_blank};
 use crate::document::{self, Estimate, Options};
-use crate::run::{STOP, parse};
+use crate::run::{AT_ONCE, STOP, parse};
 use crate::{Config, Crew, Request, Resumption, Role, Run, ask, debate};
 
 static WORKING: AtomicUsize = AtomicUsize::new(0);
@@ -92,6 +92,18 @@ struct Budget {
 }
 
 impl Budget {
+    /// For each cap that is asked for in vain, the one that holds.
+    fn lowered(&self, config: &Config) -> Vec<String> {
+        let Caps { turns, tokens, cost_usd } = config.caps();
+        let lowered = [
+            cost_usd.filter(|it| self.max_cost > Some(*it)).map(|it| format!("${it}")),
+            tokens.filter(|it| self.max_tokens > Some(*it)).map(|it| format!("{it} tokens")),
+            turns.filter(|it| self.max_turns > Some(*it)).map(|it| format!("{it} turns")),
+        ];
+        let note = |cap| format!("the cap is {cap}, which is the most that the server allows");
+        lowered.into_iter().flatten().map(note).collect()
+    }
+
     fn crew(&self, context: &Context, mut config: Config, request: &Request) -> Result<Arc<Crew>> {
         if WORKING.load(Relaxed) >= MAX_WORKING {
             return Err(Error::new(ErrorCode::Conflict, format!("{MAX_WORKING} runs are at work already"))
@@ -132,7 +144,11 @@ struct Start {
 #[derive(Serialize, JsonSchema)]
 #[serde(untagged)]
 enum Started {
-    Run { run: String },
+    Run {
+        run: String,
+        /// Where a cap is lower than was asked for.
+        notes: Vec<String>,
+    },
     Estimate(Estimate),
 }
 
@@ -148,8 +164,9 @@ fn start(context: &Context, config: Config, input: Start) -> Result<Started> {
             Request::Document(options)
         }
     };
+    let notes = input.budget.lowered(&config);
     let crew = input.budget.crew(context, config, &request)?;
-    open(crew, view.program().id(), request, Resumption::Never).map(launch)
+    open(crew, view.program().id(), request, Resumption::Never).map(|run| launch(run, notes))
 }
 
 #[derive(Deserialize, JsonSchema)]
@@ -166,18 +183,19 @@ fn resume(context: &Context, config: Config, input: Resume) -> Result<Started> {
     let (record, question) =
         (input.which.find(context)?, input.question.as_deref().map(not_blank).transpose()?);
     let request = parse(&record.request)?;
+    let notes = input.budget.lowered(&config);
     let crew = input.budget.crew(context, config, &request)?;
     let run = open(crew, &record.program, request, Resumption::Named(&record.id))?;
     question.map(|question| ask::follow_up(&run, question)).transpose()?;
-    Ok(launch(run))
+    Ok(launch(run, notes))
 }
 
 fn open(crew: Arc<Crew>, program: &BinaryId, request: Request, resumption: Resumption) -> Result<Run> {
     Run::open(crew, program, request, resumption, Arc::default())
 }
 
-fn launch(run: Run) -> Started {
-    let started = Started::Run { run: run.id.clone() };
+fn launch(run: Run, notes: Vec<String>) -> Started {
+    let started = Started::Run { run: run.id.clone(), notes };
     WORKING.fetch_add(1, Relaxed);
     std::thread::spawn(move || {
         let ended = match run.request {
@@ -194,7 +212,10 @@ fn launch(run: Run) -> Started {
 impl fmt::Display for Started {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Run { run } => write!(f, "{run} is at work; run_status follows it"),
+            Self::Run { run, notes } => {
+                write!(f, "{run} is at work; run_status follows it")?;
+                notes.iter().try_for_each(|note| write!(f, "\n{note}"))
+            }
             Self::Estimate(estimate) => estimate.fmt(f),
         }
     }
@@ -206,9 +227,17 @@ struct Stopped {
     was_running: bool,
 }
 
-fn stop(context: &Context, which: Which) -> Result<Stopped> {
+#[derive(Deserialize, JsonSchema)]
+struct Stop {
+    #[serde(flatten)]
+    which: Which,
+    /// Do not wait for the model's replies. A provider may still charge for them, and they are asked for again on resuming.
+    now: Option<bool>,
+}
+
+fn stop(context: &Context, Stop { which, now }: Stop) -> Result<Stopped> {
     let (runs, run) = (context.engine.runs(), which.find(context)?.id);
-    runs.decide(&run, STOP, "true")?;
+    runs.decide(&run, STOP, if now == Some(true) { AT_ONCE } else { "true" })?;
     Ok(Stopped { was_running: runs.is_running(&run), run })
 }
 

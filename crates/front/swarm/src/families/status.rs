@@ -16,7 +16,7 @@ use tools::{Context, Effect, Tool};
 use super::Which;
 use crate::ask::{self, Findings, Report, Standing};
 use crate::debate::{self, Thread};
-use crate::run::{CAPS, decisions, is_stopping, parse};
+use crate::run::{CAPS, DELAY, decisions, is_stopping, parse};
 use crate::{Request, Summary, document};
 
 /// How many runs' steps need not be read again.
@@ -111,6 +111,10 @@ struct Status {
     request: Request,
     /// Why it stopped before its end.
     stopped_by: Option<Error>,
+    /// What holds it up, while it runs.
+    delay: Option<String>,
+    /// For each of the functions that are done but not documented, why.
+    shortfalls: Vec<String>,
     /// Of specialists, or of functions.
     done: usize,
     total: usize,
@@ -175,7 +179,11 @@ fn status(context: &Context, tallies: &Mutex<HashMap<String, Tally>>, which: &Wh
             (runs.decisions(&run, document::RECORDS)?.len(), plan.map_or(0, |it| it.len()))
         }
     };
+    let delay = runs.decision(&run, DELAY)?.as_deref().map(parse::<Option<String>>).transpose()?;
+    let shortfalls: Vec<Option<String>> = decisions(runs, &run, document::RECORDS)?;
     Ok(Status {
+        delay: delay.flatten().filter(|_| is_running),
+        shortfalls: shortfalls.into_iter().flatten().collect(),
         state,
         request,
         stopped_by: error.filter(|_| !is_running),
@@ -208,6 +216,10 @@ impl fmt::Display for Status {
             self.usage.brief()
         )?;
         self.stopped_by.iter().try_for_each(|error| writeln!(f, "{}", one_line(&error.message)))?;
+        self.delay.iter().try_for_each(|why| writeln!(f, "{}", one_line(why)))?;
+        if let Some(why) = self.shortfalls.first() {
+            writeln!(f, "{} are not documented; the first: {}", self.shortfalls.len(), one_line(why))?;
+        }
         for agent in self.agents.iter().rev().take(AGENTS_SHOWN).rev() {
             writeln!(f, "  {:8} {}: {}", agent.state, one_line(&agent.name), one_line(&agent.task))?;
         }

@@ -1,9 +1,10 @@
 //! A function's C and instructions together, for a program that shows them.
 
+use std::collections::BTreeMap;
 use std::fmt;
 
-use engine::{Piece, View};
-use program::{Address, Error, Function, Kind, Referent, Result, Variable, VariableId, Warning};
+use engine::{Meaning, Piece, View};
+use program::{Address, Error, Function, Kind, Result, Variable, VariableId, Warning};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -40,6 +41,8 @@ struct Code {
     lines: Vec<Vec<Part>>,
     instructions: Vec<InstructionItem>,
     warnings: Vec<Warning>,
+    /// The numbers of the lines that are those warnings.
+    warning_lines: Vec<u32>,
     /// Why there are no lines.
     decompile_error: Option<Error>,
 }
@@ -53,6 +56,13 @@ struct Part {
     variable: Option<VariableId>,
     #[serde(rename = "type", skip_serializing_if = "Option::is_none")]
     type_name: Option<String>,
+    /// As TYPE.MEMBER.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    member: Option<String>,
+    /// It is the name of a structure, a union or an enum.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    #[schemars(default)]
+    is_type: bool,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -62,32 +72,40 @@ struct InstructionItem {
     text: String,
     /// From zero. One that leaves no trace in the C goes with the next that does.
     line: Option<usize>,
+    /// The further lines that show it: those of a block that was copied, and its label.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    #[schemars(default)]
+    other_lines: Vec<usize>,
     mentions: Vec<Part>,
     comment: Option<String>,
 }
 
-fn part((text, referent): Piece, variables: &[Variable]) -> Part {
-    let (address, variable) = match referent {
-        Some(Referent::Global(address) | Referent::Member(address)) => (Some(address), None),
-        Some(Referent::Variable(index)) => (None, variables.get(index as usize)),
-        None => (None, None),
-    };
-    Part {
-        text,
-        address,
-        variable: variable.map(|it| it.id.clone()),
-        type_name: variable.map(|it| render::type_name(&it.ty)),
+fn part((text, meaning): Piece, variables: &[Variable]) -> Part {
+    let mut part = Part::default();
+    match meaning {
+        Some(Meaning::Place(address)) => part.address = Some(address),
+        Some(Meaning::Variable(index)) => {
+            let variable = variables.get(index as usize);
+            part.variable = variable.map(|it| it.id.clone());
+            part.type_name = variable.map(|it| render::type_name(&it.ty));
+        }
+        Some(Meaning::Member(record)) => part.member = Some(format!("{record}.{text}")),
+        Some(Meaning::Type(_)) => part.is_type = true,
+        None => {}
     }
+    Part { text, ..part }
 }
 
 /// Also returns its heading.
 fn code(view: &View, function: &Function) -> Result<(Code, Option<String>)> {
     let (mut code, decompiled) = (Code::default(), view.decompile_in_pieces(function));
+    let mut shown = BTreeMap::new();
     let source = match decompiled {
-        Ok((source, lines)) => {
+        Ok((source, pieces)) => {
+            (code.warning_lines, shown) = (source.warning_lines.clone(), pieces.shown);
             let line =
                 |pieces: Vec<Piece>| pieces.into_iter().map(|it| part(it, &source.variables)).collect();
-            (code.lines, code.warnings) = (lines.into_iter().map(line).collect(), source.warnings.clone());
+            (code.lines, code.warnings) = (pieces.lines.into_iter().map(line).collect(), source.warnings.clone());
             Some(source)
         }
         Err(error) => {
@@ -101,10 +119,13 @@ fn code(view: &View, function: &Function) -> Result<(Code, Option<String>)> {
         ..Part::default()
     };
     for instruction in view.program().function_listing(function.entry)? {
+        let line = source.as_ref().map(|it| it.line_of(instruction.address));
+        let lines = shown.remove(&instruction.address).unwrap_or_default();
         code.instructions.push(InstructionItem {
             address: instruction.address,
             bytes: hex::encode(&instruction.bytes),
-            line: source.as_ref().map(|it| it.line_of(instruction.address)),
+            line,
+            other_lines: lines.into_iter().filter(|it| Some(*it) != line).collect(),
             mentions: instruction.mentions.iter().map(mention).collect(),
             comment: view.comment(instruction.address).map(Into::into),
             text: instruction.text,

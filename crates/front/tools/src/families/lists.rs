@@ -4,7 +4,7 @@ use std::fmt;
 
 use program::{Address, Encoding, FileOffset, FunctionKind, Result};
 use schemars::JsonSchema;
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use super::{Elsewhere, List, bare, quote};
 use crate::page::{Item, Page};
@@ -70,7 +70,15 @@ struct FunctionItem {
     tags: Vec<String>,
 }
 
-fn functions(context: &Context, input: List) -> Result<Page<FunctionItem>> {
+#[derive(Deserialize, JsonSchema)]
+struct Functions {
+    #[serde(flatten)]
+    list: List,
+    /// Leave out thunks, and what is surely a library's.
+    own: Option<bool>,
+}
+
+fn functions(context: &Context, Functions { list: input, own }: Functions) -> Result<Page<FunctionItem>> {
     let view = context.view(&input.of.binary)?;
     let item = |function: &program::Function| FunctionItem {
         address: function.entry,
@@ -88,10 +96,18 @@ fn functions(context: &Context, input: List) -> Result<Page<FunctionItem>> {
             .map(|it| format!("{it:#010x}")),
         tags: view.tags(function.entry).map(Into::into).collect(),
     };
-    input.paging.page_of(context.reader, "address, size, name", &view.facts().functions, item)
+    let is_own = |it: &program::Function| {
+        it.thunk_to.is_none() && it.library.as_ref().map_or(it.kind == FunctionKind::Code, |it| it.is_doubtful)
+    };
+    let all = Vec::from_iter(view.facts().functions.iter().filter(|it| own != Some(true) || is_own(it)));
+    input.paging.page_of(context.reader, "address, size, name", &all, |it| item(it))
 }
 
 impl Item for FunctionItem {
+    fn address(&self) -> Option<Address> {
+        Some(self.address)
+    }
+
     fn texts(&self) -> impl Iterator<Item = &str> {
         self.symbol.as_deref().into_iter().chain([self.name.as_str()])
     }
@@ -140,6 +156,10 @@ fn strings(context: &Context, input: List) -> Result<Page<StringItem>> {
 }
 
 impl Item for StringItem {
+    fn address(&self) -> Option<Address> {
+        Some(self.address)
+    }
+
     fn texts(&self) -> impl Iterator<Item = &str> {
         [self.text.as_str()].into_iter()
     }
@@ -176,6 +196,10 @@ fn imports(context: &Context, input: List) -> Result<Page<ImportItem>> {
 }
 
 impl Item for ImportItem {
+    fn address(&self) -> Option<Address> {
+        Some(self.address)
+    }
+
     fn texts(&self) -> impl Iterator<Item = &str> {
         self.library.as_deref().into_iter().chain([self.name.as_str()])
     }
@@ -212,6 +236,10 @@ fn exports(context: &Context, input: List) -> Result<Page<ExportItem>> {
 }
 
 impl Item for ExportItem {
+    fn address(&self) -> Option<Address> {
+        Some(self.address)
+    }
+
     fn texts(&self) -> impl Iterator<Item = &str> {
         self.forwarded_to.as_deref().into_iter().chain([self.name.as_str()])
     }

@@ -45,6 +45,9 @@ struct Identified {
 fn identify(context: &Context, input: Binary) -> Result<Identified> {
     let file = context.file(&input.binary)?;
     let yara = context.yara.as_ref().map(|rules| context.engine.scan(&file, rules)).transpose()?;
+    if context.workspace.is_none() && std::path::Path::new(&input.binary).exists() {
+        context.engine.keep_name(&file)?;
+    }
     Ok(Identified { makeup: context.engine.makeup(&file)?, yara })
 }
 

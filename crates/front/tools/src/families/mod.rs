@@ -6,10 +6,14 @@ pub mod check;
 pub mod code;
 pub mod context;
 mod convert;
+mod data;
 pub mod debugging;
-pub mod edits;
+pub mod download;
+pub mod edit_items;
+mod edits;
 mod emulation;
 pub mod graph;
+mod history;
 mod listing;
 mod lists;
 mod makeup;
@@ -50,6 +54,7 @@ pub const ALL: &[fn() -> Vec<Tool>] = &[
     code::tools,
     check::tools,
     listing::tools,
+    data::tools,
     context::tools,
     references::tools,
     search::tools,
@@ -61,9 +66,11 @@ pub const ALL: &[fn() -> Vec<Tool>] = &[
     debugging::tools,
     score::tools,
     edits::tools,
+    history::tools,
     patching::tools,
     versions::tools,
     transfer::tools,
+    download::tools,
 ];
 
 #[derive(Deserialize, JsonSchema)]

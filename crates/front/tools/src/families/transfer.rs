@@ -11,7 +11,7 @@ use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
 use super::Binary;
-use super::edits::{EditItem, stored, write_edits, write_outcome};
+use super::edit_items::{EditItem, named, stored, write_edits, write_outcome};
 use crate::{Context, Effect, Tool, files};
 
 /// How many edits, conflicts and refusals a result lists. It counts them all.
@@ -197,17 +197,15 @@ impl Merging {
         let (proposals, clashes) = view.merge(proposals, self.overwrite.unwrap_or(false));
         let dry_run = self.dry_run.unwrap_or(false);
         let (change, edits) = view.commit(&context.author, proposals, dry_run)?;
-        let conflict = |it: engine::Clash| {
-            stored(view, Edit { entity: it.entity, old: Some(it.ours), new: Some(it.theirs) })
-        };
+        let conflict = |it: engine::Clash| Edit { entity: it.entity, old: Some(it.ours), new: Some(it.theirs) };
         let listed = if context.reader == crate::Reader::Model { LISTED } else { usize::MAX };
         Ok(Merged {
             change,
             dry_run,
             edit_count: edits.len(),
-            edits: edits.into_iter().take(LISTED).map(|edit| stored(view, edit)).collect(),
+            edits: named(context, view, edits.into_iter().take(LISTED).collect(), stored),
             conflict_count: clashes.len(),
-            conflicts: clashes.into_iter().take(listed).map(conflict).collect(),
+            conflicts: named(context, view, clashes.into_iter().take(listed).map(conflict).collect(), stored),
             skipped_count: skipped.len(),
             skipped: skipped.into_iter().take(LISTED).collect(),
         })
@@ -240,6 +238,8 @@ struct Import {
     of: Binary,
     /// The file. Its content says which kind it is.
     path: PathBuf,
+    /// Its bytes, if the server cannot reach it. The path is then only its name.
+    base64: Option<String>,
     /// For script.json: its il2cpp.h, if that is not beside it.
     header: Option<PathBuf>,
     /// For a C header: folders for its #include lines, besides its own and the system's.
@@ -281,14 +281,16 @@ fn with_includes(view: &View, text: &str, folders: &[PathBuf], passed_over: &mut
 
 fn import(
     context: &Context,
-    Import { of, path, header, include, sections, merging }: Import,
+    Import { of, path, base64, header, include, sections, merging }: Import,
 ) -> Result<Merged> {
     context.check_unconfined("read files")?;
     let (view, most) = (context.view(&of.binary)?, context.engine.settings().max_file_bytes);
     let read_text =
         |path: &PathBuf| context.engine.settings().permit(path).and_then(|()| files::read_text(path, most));
-    let text = read_text(&path)?;
-    let own_folder = std::path::absolute(&path).ok().and_then(|it| it.parent().map(PathBuf::from));
+    let (text, own_folder) = match &base64 {
+        Some(sent) => (program::text::decode(&files::sent(sent)?).map_err(|error| error.about(path.display()))?, None),
+        None => (read_text(&path)?, std::path::absolute(&path).ok().and_then(|it| it.parent().map(PathBuf::from))),
+    };
     let folders = Vec::from_iter(own_folder.into_iter().chain(include));
     folders.iter().try_for_each(|folder| context.engine.settings().permit(folder))?;
     let mut passed_over = None;
@@ -301,7 +303,7 @@ fn import(
             ),
             Some(Outline { notes: Some(_), .. }) => notes::read(&view, parse(&text)?)?,
             Some(Outline { methods: Some(_), .. }) => {
-                let header = header.or(Some(path.with_file_name("il2cpp.h")).filter(|it| it.exists()));
+                let header = header.or(Some(path.with_file_name("il2cpp.h")).filter(|it| base64.is_none() && it.exists()));
                 let script = parse::<foreign::Script>(&text)?.only(&sections)?;
                 (foreign::il2cpp(&view, script, header.as_ref().map(read_text).transpose()?), false)
             }

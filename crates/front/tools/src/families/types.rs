@@ -2,7 +2,7 @@
 
 use std::fmt;
 
-use program::inspection::TypeOrigin;
+use program::inspection::{Member, TypeOrigin};
 use program::{Address, Entity, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -47,6 +47,23 @@ struct TypeItem {
     origin: TypeSource,
     /// In C. It is empty for a structure that is known only by its name.
     definition: String,
+    /// `struct`, `union`, `enum` or `typedef`.
+    keyword: &'static str,
+    members: Vec<MemberItem>,
+}
+
+#[derive(Serialize, JsonSchema)]
+struct MemberItem {
+    name: String,
+    /// In hex. For an enumerator, its value.
+    offset: String,
+    size: u32,
+    #[serde(rename = "type")]
+    type_name: String,
+    /// Of a bit field.
+    bits: Option<u8>,
+    /// It only fills a stretch of which nothing is known.
+    is_gap: bool,
 }
 
 fn types(context: &Context, input: List) -> Result<Page<TypeItem>> {
@@ -61,7 +78,16 @@ fn types(context: &Context, input: List) -> Result<Page<TypeItem>> {
             TypeOrigin::Inferred => TypeSource::Inferred,
             TypeOrigin::BuiltIn => TypeSource::BuiltIn,
         };
-        TypeItem { name: it.name, size: it.size, origin, definition: it.text }
+        let member = |it: Member| MemberItem {
+            offset: format!("{:#x}", it.offset),
+            size: it.size,
+            type_name: render::type_name(&it.ty),
+            bits: it.bits.map(|it| it.width),
+            is_gap: program::inferred::is_gap(&it.name, &it.ty),
+            name: it.name,
+        };
+        let members = it.members.into_iter().map(member).collect();
+        TypeItem { name: it.name, size: it.size, origin, definition: it.text, keyword: it.keyword.text(), members }
     });
     input.paging.page(context.reader, "name, size, origin: definition", items)
 }
@@ -97,6 +123,7 @@ struct StackFrame {
 
 #[derive(Serialize, JsonSchema)]
 struct FrameItem {
+    id: program::VariableId,
     /// From the stack pointer at entry.
     offset: i32,
     size: u32,
@@ -114,6 +141,7 @@ fn frame(context: &Context, input: Target) -> Result<StackFrame> {
         let ty = cdecl::declare(&it.ty, "");
         Some(FrameItem {
             offset: it.id.stack_offset()?,
+            id: it.id,
             size: it.size,
             name: it.name,
             ty,
@@ -133,7 +161,7 @@ impl fmt::Display for StackFrame {
             "offset, size, name, type"
         };
         write!(f, "{} {}: {heading}", self.address, self.name)?;
-        for FrameItem { offset, size, name, ty, is_parameter } in &self.variables {
+        for FrameItem { offset, size, name, ty, is_parameter, .. } in &self.variables {
             let (sign, role) =
                 (if *offset < 0 { '-' } else { '+' }, if *is_parameter { " (parameter)" } else { "" });
             write!(f, "\n{sign}{:<#6x} {size:>5} {name} {ty}{role}", offset.unsigned_abs())?;

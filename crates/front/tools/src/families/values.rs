@@ -12,7 +12,7 @@ const MAX_DEPTH: usize = 16;
 
 pub struct Object {
     pub size: u64,
-    ty: Option<Type>,
+    pub ty: Option<Type>,
 }
 
 impl Object {
@@ -61,27 +61,34 @@ impl Object {
     /// Of as much of it as the bytes hold.
     pub fn value(&self, view: &View, bytes: &[u8]) -> Result<Option<Value>> {
         let Some(ty) = &self.ty else { return Ok(None) };
-        let definitions =
-            view.definitions(ty.spelled_names().into_iter().map(String::from).collect(), true)?;
-        Ok(Reader { view, definitions }.value(ty, bytes, 0))
+        Ok(self.reader(view)?.value(ty, bytes, 0))
+    }
+
+    /// It knows the types that this one is made of.
+    pub fn reader<'r>(&self, view: &'r View) -> Result<Reader<'r>> {
+        let names = self.ty.iter().flat_map(Type::spelled_names).map(String::from).collect();
+        Ok(Reader { view, definitions: view.definitions(names, true)? })
     }
 }
 
-struct Reader<'r> {
+pub struct Reader<'r> {
     view: &'r View,
     definitions: Vec<Defined>,
 }
 
 impl Reader<'_> {
-    fn defined(&self, name: &str) -> Option<&Defined> {
+    pub fn defined(&self, name: &str) -> Option<&Defined> {
         self.definitions.iter().find(|it| it.name == name && it.keyword != Keyword::Typedef)
     }
 
-    fn value(&self, ty: &Type, bytes: &[u8], depth: usize) -> Option<Value> {
+    pub fn size(&self, ty: &Type) -> usize {
+        let word = self.view.image().arch.pointer_size();
+        ty.size(word, &|name| self.defined(name).map_or(0, |it| it.size.into())) as usize
+    }
+
+    pub fn value(&self, ty: &Type, bytes: &[u8], depth: usize) -> Option<Value> {
         let arch = self.view.image().arch;
-        let size = |ty: &Type| {
-            ty.size(arch.pointer_size(), &|name| self.defined(name).map_or(0, |it| it.size.into())) as usize
-        };
+        let size = |ty: &Type| self.size(ty);
         let number =
             || Some(arch.endian().number(bytes.get(..size(ty)).filter(|it| (1..=8).contains(&it.len()))?));
         Some(match ty.plain() {
@@ -129,7 +136,7 @@ impl Reader<'_> {
 }
 
 /// As in an initialiser. A string is already written as C has it.
-fn spelled(value: &Value) -> String {
+pub fn spelled(value: &Value) -> String {
     let list = |parts: Vec<String>| format!("{{{}}}", parts.join(", "));
     match value {
         Value::Null => "NULL".into(),

@@ -2,7 +2,7 @@
 
 use program::text::closest;
 use program::{
-    Address, Arch, Entity, Error, ErrorCode, Function, Kind, ReferenceKind, Result, Rva, Variable,
+    Address, Arch, Entity, Error, ErrorCode, Function, Kind, Knowledge, ReferenceKind, Result, Rva, Variable,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -256,22 +256,45 @@ impl View {
             after.set(entity.clone(), value.clone());
         }
         for (Entity { key: name, .. }, _) in gone {
-            let typed = [Kind::Type, Kind::Prototype, Kind::DataType, Kind::VariableType, Kind::Constant]
-                .into_iter()
-                .flat_map(|kind| after.all(kind));
-            if let Some((user, _)) =
-                typed.into_iter().find(|(_, text)| program::text::words(text).any(|word| word == name))
-            {
-                let user = if user.kind == Kind::Type {
-                    user.key.as_str().into()
-                } else {
-                    self.name(self.image().address(user.rva))
-                };
+            if let Some(user) = self.user_of_type(&after, name) {
                 return Err(Error::new(ErrorCode::Conflict, format!("`{user}` still uses `{name}`"))
                     .hint("change that in the same batch"));
             }
         }
         Ok(())
+    }
+
+    /// The name of a type, a function or a global whose given type mentions this one.
+    pub(super) fn user_of_type(&self, knowledge: &Knowledge, name: &str) -> Option<String> {
+        let kinds = [Kind::Type, Kind::Prototype, Kind::DataType, Kind::VariableType, Kind::Constant];
+        let mut typed = kinds.into_iter().flat_map(|kind| knowledge.all(kind));
+        let (user, _) = typed.find(|(_, text)| program::text::words(text).any(|word| word == name))?;
+        Some(match user.kind {
+            Kind::Type => user.key.clone(),
+            _ => self.name(self.image().address(user.rva)).into(),
+        })
+    }
+
+    /// The structures, unions and enums that these give something as its type, and that nothing defines. C allows a pointer to one,
+    /// so a misspelt name is no error.
+    pub fn undefined_types(&self, proposals: &[Proposal]) -> Result<Vec<String>> {
+        let mut names = Vec::new();
+        for (entity, value) in proposals {
+            if matches!(entity.kind, Kind::Prototype | Kind::DataType | Kind::VariableType) {
+                let words = Vec::from_iter(program::text::words(value.as_deref().unwrap_or_default()));
+                let tagged = words.windows(2).filter(|it| ["struct", "union", "enum"].contains(&it[0]));
+                names.extend(tagged.map(|it| it[1].to_owned()));
+            }
+        }
+        names.sort();
+        names.dedup();
+        names.retain(|name| {
+            let entity = Entity::of_type(name.as_str());
+            self.knowledge.get(&entity).is_none() && proposals.iter().all(|it| it.0 != entity)
+        });
+        let defined = if names.is_empty() { Vec::new() } else { self.definitions(names.clone(), false)? };
+        names.retain(|name| defined.iter().all(|it| it.name != *name || it.text.is_empty()));
+        Ok(names)
     }
 
     fn jump_targets(&self, jump: Address, list: &str) -> Result<Draft> {

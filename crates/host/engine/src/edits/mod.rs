@@ -121,6 +121,14 @@ impl View {
                 return Err(Error::new(ErrorCode::NotAllowed, "the change is a patch")
                     .hint("start reswarm with --allow-patch"));
             }
+            // An inferred structure is still there without its declaration.
+            let gone = before.all(Kind::Type).map(|it| it.0).filter(|it| after.get(it).is_none());
+            for name in gone.map(|it| &it.key).filter(|it| !program::inferred::is_name(it)) {
+                if let Some(user) = self.user_of_type(after, name) {
+                    let message = format!("the change declares `{name}`, which `{user}` has come to use");
+                    return Err(Error::new(ErrorCode::Conflict, message).hint("give that another type first"));
+                }
+            }
             crate::patches::check(before, after)
         };
         self.program.shared.store.undo((self.branch(), &mut self.knowledge.clone()), author, change, check)

@@ -165,6 +165,7 @@ impl View {
         let (anchors, variables, mentions, globals, warnings) = Default::default();
         let name = self.name(function.entry).into_owned();
         Ok(Source {
+            warning_lines: Vec::new(),
             entry: function.entry,
             name,
             language,

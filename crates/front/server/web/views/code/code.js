@@ -1,68 +1,21 @@
-// The code browser: the lists, a function as text or as a graph, and its neighbours.
+// The code browser: the lists, a place in one of its modes, and its neighbours.
 
 import { call } from "../../lib/api.js";
 import { button, fill, h, kbd } from "../../lib/dom.js";
-import { amend, codeLink, current, go, link } from "../../lib/route.js";
-import { attempt, coalesced, empty, failure, load } from "../../lib/states.js";
+import { amend, back, codeLink, current, go, link } from "../../lib/route.js";
+import { attempt, coalesced, empty, load, toast } from "../../lib/states.js";
 import { undo } from "../history.js";
 import { patchAt } from "../patches.js";
 import { Cursor } from "./cursor.js";
-import { comment, rename, retype } from "./edits.js";
-import { drawFlow, zoom } from "./flow.js";
-import { dataLines, instructionLines, sourceLines } from "./lines.js";
-import { listReferences, neighbours } from "./references.js";
+import { comment, instructionAround, rename, retype } from "./edits.js";
+import { showCallTargets } from "./lines.js";
+import { MODES, sceneOf } from "./modes.js";
+import { listReferences, listUses, neighbours } from "./references.js";
 import { sidebar } from "./sidebar.js";
-
-const DATA_BYTES = 512;
+import { verdictOn } from "./verdict.js";
 
 /** Where the reader last was in each binary. @type {Map<string, string>} */
 const places = new Map();
-
-/** @param {string} kind @param {string} label @param {Child[]} content */
-function pane(kind, label, ...content) {
-  return h("div", { class: `pane ${kind}`, tabindex: 0, role: "region", "aria-label": label }, content);
-}
-
-/**
- * Fetches all that a place needs. Returns what draws it.
- * @param {string} binary @param {Listing} listing @param {boolean} isGraph @param {AbortSignal} signal
- * @returns {Promise<(stage: HTMLElement) => void>}
- */
-async function prepare(binary, listing, isGraph, signal) {
-  const { function: target, address, decompile_error: error } = listing;
-  if (!target) {
-    const read = () => call("read_memory", { binary, target: address, size: DATA_BYTES }, signal);
-    // A managed class comes with lines of its own.
-    const data =
-      listing.lines.length > 0
-        ? sourceLines(binary, listing)
-        : await read().then((it) => dataLines(address, it.hex), failure);
-    const about = [listing.type, listing.comment && `// ${listing.comment}`].map(
-      (it) => it && h("p", "remark", it),
-    );
-    return (stage) =>
-      fill(stage, pane("data", "Data", about, listing.string && h("pre", "string", listing.string), data));
-  }
-  const instructions = instructionLines(binary, listing);
-  if (isGraph) {
-    const [flow, graph] = [
-      await call("graph", { binary, target, kind: "flow" }, signal),
-      pane("graph", "Control flow"),
-    ];
-    return (stage) => {
-      fill(stage, graph);
-      drawFlow(graph, listing, instructions, flow);
-    };
-  }
-  const warnings = listing.warnings.slice(0, 3).map((it) => h("p", "warning", it.message));
-  const source = pane(
-    "source",
-    "Decompiled code",
-    warnings,
-    error ? failure(error) : sourceLines(binary, listing),
-  );
-  return (stage) => fill(stage, source, pane("assembly", "Disassembly", instructions));
-}
 
 /**
  * Of a line's instructions, the one with a comment, else the last that names a thing. A line that has none, such as an
@@ -72,65 +25,115 @@ async function prepare(binary, listing, isGraph, signal) {
 function addressOfLine({ lines, instructions, function: entry, address }, number) {
   const isComment = (/** @type {Part[]} */ parts) => parts[0]?.text.trimStart().startsWith("//");
   const heading = lines.findIndex((parts) => !isComment(parts) && parts.some((it) => it.address === entry));
-  const numbers = instructions
-    .map((it) => it.line ?? -1)
-    .filter((it) => it > heading)
-    .sort((a, b) => a - b);
+  const linesOf = (/** @type {Instruction} */ it) => [it.line ?? -1, ...(it.other_lines ?? [])];
+  const numbers = Int32Array.from(instructions.flatMap(linesOf).filter((it) => it > heading)).sort();
   const nearest = number > heading ? (numbers.find((it) => it >= number) ?? numbers.at(-1)) : undefined;
-  const own = instructions.filter((it) => it.line === nearest && it.address !== entry);
-  const best = own.find((it) => it.comment) ?? own.findLast((it) => it.mentions.length > 0) ?? own.at(-1);
+  const own = instructions.filter((it) => linesOf(it).includes(nearest ?? -2));
+  const inner = own.filter((it) => it.address !== entry);
+  const best =
+    inner.find((it) => it.comment) ?? inner.findLast((it) => it.mentions.length > 0) ?? inner.at(-1);
   return best?.address ?? entry ?? address;
+}
+
+/** @param {URLSearchParams} query */
+function modeOf(query) {
+  return MODES.find((it) => query.has(it.name))?.name ?? "text";
 }
 
 /** @type {ViewMaker} */
 export function code({ id: binary, program }, signal) {
-  const [lists, toolbar, stage, around] = [
-    sidebar(binary, signal),
+  const lists = sidebar(binary, signal);
+  const [toolbar, stage, verdict, around] = [
     h("div", "toolbar"),
     h("div", "stage"),
+    h("div", "checked"),
     h("aside", "around"),
   ];
   /** @type {Listing | undefined} */
   let listing;
-  let [isGraph, isStarted, isLoading] = [false, false, false];
+  /** @type {import("./modes.js").Scene | undefined} */
+  let scene;
+  let [mode, isStarted, isLoading] = ["text", false, false];
 
-  /** The address that was gone to, until the cursor is moved. A line of C has several. @type {string | undefined} */
-  let arrivedAt;
+  /**
+   * The address that was gone to, until the cursor is moved: a line has several. In hex, it is the selected byte's, and null
+   * if that is not loaded.
+   * @type {string | null | undefined}
+   */
+  let exact;
 
-  const address = () =>
-    cursor.line?.dataset.at ??
-    arrivedAt ??
-    (listing ? addressOfLine(listing, Number(cursor.line?.dataset.line)) : "");
-  const settle = (/** @type {string} */ at) => {
-    amend(codeLink(binary, at));
-    places.set(binary, at);
+  const address = () => {
+    const { at, object, line } = cursor.line?.dataset ?? {};
+    return exact ?? at ?? object ?? (listing ? addressOfLine(listing, Number(line)) : "");
+  };
+  /** A line of C that is not its address's own is named too, so that Back comes to the same line. */
+  const settle = () => {
+    const at = address();
+    const { line, at: isInstruction } = cursor.line?.dataset ?? {};
+    const usual = at === listing?.function ? undefined : listing && instructionAround(listing, at)?.line;
+    const isOther = line && !isInstruction && Number(line) !== usual && !exact;
+    if (mode !== "calls") amend(codeLink(binary, at, { line: isOther ? line : undefined }));
+    places.set(binary, mode === "calls" ? (listing?.address ?? at) : at);
   };
   const cursor = new Cursor(stage, () => {
-    arrivedAt = undefined;
-    settle(address());
+    exact = undefined;
+    settle();
   });
+  /** @param {string | null} at */
+  const movedInHex = (at) => {
+    exact = at;
+    if (at) settle();
+    toolbar.querySelector("code")?.replaceChildren(at ?? "not loaded");
+  };
 
-  /** @param {string} at @param {ScrollLogicalPosition} block */
-  const arrive = (at, block) => {
-    const lines = /** @type {HTMLElement[]} */ ([...stage.querySelectorAll(".line")]);
-    const own = listing?.instructions.findLast(
-      (it) =>
-        BigInt(it.address) <= BigInt(at) && BigInt(at) < BigInt(it.address) + BigInt(it.bytes.length / 2),
+  /** @param {string} selector */
+  const find = (selector) => /** @type {HTMLElement | null} */ (stage.querySelector(selector));
+  /** The line of an instruction, or the row of data, that holds an address. @param {string} at */
+  const lineAround = (at) => {
+    const start = listing && instructionAround(listing, at)?.address;
+    const rows = /** @type {HTMLElement[]} */ ([...stage.querySelectorAll("[data-size]")]);
+    return (
+      find(`[data-at="${start ?? at}"]`) ??
+      rows.findLast((it) => BigInt(it.dataset.at ?? 0) <= BigInt(at)) ??
+      null
     );
-    const instruction = lines.find((it) => it.dataset.at === (own?.address ?? at));
-    const heading = lines.find((it) => !it.dataset.at && it.querySelector(".name"));
-    const source =
-      at === listing?.function
-        ? heading
-        : lines.find((it) => !it.dataset.at && it.dataset.line === instruction?.dataset.line);
-    const line =
-      (cursor.line?.isConnected && cursor.line.dataset.at ? instruction : source) ?? instruction ?? null;
-    cursor.select(line, null, block);
-    arrivedAt = own?.address;
-    instruction?.classList.add("related");
-    settle(at);
-    if (!document.activeElement?.matches("input, .virtual"))
-      /** @type {HTMLElement | null | undefined} */ (line?.closest(".pane"))?.focus({ preventScroll: true });
+  };
+  const focus = () => {
+    const target = scene?.hex?.element ?? cursor.line?.closest(".pane") ?? find(".pane");
+    if (target instanceof HTMLElement) target.focus({ preventScroll: true });
+  };
+
+  /** @param {string} at @param {string | null} number the line of C, if it is not the address's own */
+  const arrive = (at, number) => {
+    const own = lineAround(mode === "calls" ? (listing?.function ?? at) : at);
+    const ofC = (/** @type {unknown} */ it) => find(`.source [data-line="${Number(it)}"]`);
+    const heading = listing?.lines.findIndex((parts) => parts.some((it) => it.address === listing?.function));
+    const asked = number === null ? null : ofC(number);
+    const source = ofC(at === listing?.function ? heading : own?.dataset.line);
+    const staysInAssembly = cursor.line?.isConnected && cursor.line.dataset.at;
+    cursor.select(asked ?? (staysInAssembly ? own : source) ?? own, null, "center");
+    own?.classList.add("related");
+    exact = asked ? undefined : at;
+    settle();
+    if (!document.activeElement?.matches("input, .lists .virtual")) focus();
+  };
+
+  const nextWarning = () => {
+    const all = listing?.warning_lines ?? [];
+    const number = all.find((it) => it > Number(cursor.line?.dataset.line ?? -1)) ?? all[0];
+    if (number === undefined || !listing) return toast("This function has no warning.");
+    go(link([binary, "code", addressOfLine(listing, number)], { line: `${number}` }));
+  };
+
+  /** What takes longer than the text, and follows it. @param {Listing} fresh */
+  const showAround = (fresh) => {
+    load(around, signal, null, async (own) => {
+      const { content, outgoing } = await neighbours(binary, fresh, scene?.subject?.address, own);
+      if (listing === fresh) showCallTargets(stage, binary, fresh, outgoing);
+      return content;
+    });
+    verdict.hidden = !fresh.function || fresh.decompile_error !== null || mode !== "text";
+    if (!verdict.hidden) load(verdict, signal, null, (own) => verdictOn(binary, fresh, nextWarning, own));
   };
 
   /** @param {string} target @param {boolean} isRefresh */
@@ -139,57 +142,87 @@ export function code({ id: binary, program }, signal) {
       isLoading = !isRefresh;
       const old = listing;
       if (!isRefresh) listing = undefined;
-      const fresh = await call("code_listing", { binary, target }, own).finally(() => {
+      try {
+        const fresh = await call("code_listing", { binary, target }, own);
+        const isSame =
+          isRefresh && JSON.stringify({ ...fresh, address: old?.address }) === JSON.stringify(old);
+        if (old && isRefresh && (scene?.hex || (isSame && old.function && mode === "text"))) {
+          scene?.hex?.refresh();
+          return showAround(old);
+        }
+        const { query } = current();
+        const made = await sceneOf(binary, fresh, query, own, { moved: movedInHex, signal });
+        own.throwIfAborted();
+        const [restore, hadFocus] = [isRefresh && cursor.remember(), stage.contains(document.activeElement)];
+        [listing, scene] = [fresh, made];
+        fill(stage, made.content);
+        if (!isRefresh) verdict.replaceChildren();
+        showToolbar(fresh);
+        showAround(fresh);
+        if (!restore) arrive(fresh.address, query.get("line"));
+        else restore();
+        if (restore && hadFocus) focus();
+        attempt(() => lists.select(fresh.function ?? ""));
+      } catch (error) {
+        if (own.aborted) throw error;
+        // Nothing of the last place may seem to be about this one.
+        [listing, scene, verdict.hidden] = [undefined, undefined, true];
+        toolbar.replaceChildren();
+        load(around, signal, null, async () => []);
+        attempt(() => lists.select(""));
+        throw error;
+      } finally {
         isLoading &&= own.aborted;
-      });
-      load(around, signal, null, (it) => neighbours(binary, fresh, it));
-      if (isRefresh && JSON.stringify({ ...fresh, address: old?.address }) === JSON.stringify(old)) return;
-      const draw = await prepare(binary, fresh, isGraph, own);
-      own.throwIfAborted();
-      const [restore, hadFocus] = [isRefresh && cursor.remember(), stage.contains(document.activeElement)];
-      listing = fresh;
-      draw(stage);
-      showToolbar(fresh);
-      if (!restore) arrive(fresh.address, "center");
-      else restore();
-      if (restore && hadFocus)
-        /** @type {HTMLElement | null | undefined} */ (cursor.line?.closest(".pane"))?.focus({
-          preventScroll: true,
-        });
-      attempt(() => lists.select(fresh.function ?? ""));
+      }
     });
 
   /** @param {(spot: import("./edits.js").Spot) => unknown} deed @param {boolean} [isOfLine] */
   const on = (deed, isOfLine) => () => {
-    const element = isOfLine ? cursor.line : (cursor.name ?? toolbar.querySelector("h1"));
-    if (listing) attempt(async () => listing && deed({ binary, listing, element }));
+    if (!listing) return;
+    if (exact === null) return toast("This byte is not loaded into memory, so it has no address.");
+    const line = scene?.hex ? find(".selected") : cursor.line;
+    const whole = scene?.hex ? address() : (listing.function ?? scene?.subject?.address ?? listing.address);
+    const element = isOfLine || scene?.hex ? line : (cursor.name ?? toolbar.querySelector("h1"));
+    const spot = { binary, listing, element, address: isOfLine ? address() : whole };
+    attempt(async () => deed(spot));
   };
-  const toggle = () =>
-    listing?.function && go(link([binary, "code", address()], { graph: isGraph ? undefined : "1" }));
+  /** @param {string} wanted */
+  const switchTo = (wanted) => () => {
+    const name = wanted === mode ? "text" : wanted;
+    if (listing) go(link([binary, "code", address()], name === "text" ? {} : { [name]: "1" }));
+  };
+  const follow = () => {
+    const { member } = cursor.name?.dataset ?? {};
+    const { activeElement: focused } = document;
+    if (focused instanceof HTMLAnchorElement && !stage.contains(focused)) focused.click();
+    else if (member) go(link([binary, "types", ...member.split(/\.(?=[^.]*$)/)]));
+    else cursor.name?.click();
+  };
   const keys = {
     n: on(rename),
     y: on(retype),
-    ";": on((spot) => comment(spot, address()), true),
-    x: on(({ listing, element }) => {
-      const other = element?.dataset.address;
-      listReferences(
-        binary,
-        other ?? listing.function ?? listing.address,
-        other ? (element?.textContent ?? "") : listing.name,
-      );
+    ";": on(comment, true),
+    x: on(({ listing, element, address: whole }) => {
+      const { address: other, member, variable, record } = element?.dataset ?? {};
+      if (variable) listUses(binary, listing, variable, addressOfLine);
+      else if (record) go(link([binary, "types", record]));
+      else if (member ?? other)
+        listReferences(binary, member ?? other ?? "", member ?? element?.textContent ?? "");
+      else listReferences(binary, whole, scene?.hex ? whole : (scene?.subject?.name ?? listing.name));
     }),
-    p: on(({ element }) => patchAt(binary, address(), element), true),
+    p: on(({ element, address }) => patchAt(binary, address, element), true),
     u: () => undo(binary),
-    " ": toggle,
-    "+": () => zoom(stage.firstElementChild, 1.25),
-    "=": () => zoom(stage.firstElementChild, 1.25),
-    "-": () => zoom(stage.firstElementChild, 0.8),
-    Escape: () => history.back(),
-    Enter: () =>
-      (document.activeElement instanceof HTMLAnchorElement && !stage.contains(document.activeElement)
-        ? document.activeElement
-        : cursor.name
-      )?.click(),
+    w: nextWarning,
+    " ": () => switchTo(mode === "text" ? "graph" : "text")(),
+    c: switchTo("calls"),
+    k: switchTo("frame"),
+    h: switchTo("hex"),
+    f: () => scene?.graph?.fit(),
+    "+": () => scene?.graph?.zoom(1.25),
+    "=": () => scene?.graph?.zoom(1.25),
+    "-": () => scene?.graph?.zoom(0.8),
+    Escape: back,
+    Enter: follow,
     ArrowUp: () => cursor.byLine(-1),
     ArrowDown: () => cursor.byLine(1),
     ArrowLeft: () => cursor.byName(-1),
@@ -197,32 +230,48 @@ export function code({ id: binary, program }, signal) {
   };
 
   /** @param {Listing} it */
-  const showToolbar = ({ name, provider, function: entry, address: at }) =>
+  const showToolbar = ({ name: own, provider, function: entry, address: at }) => {
+    const { name = own, address: start = entry ?? at } = scene?.subject ?? {};
+    const shown = entry || mode === "hex" ? mode : "text";
+    const modes = MODES.filter((it) => entry || !("needsFunction" in it)).map((it) =>
+      h(
+        "button",
+        { type: "button", title: it.key, "aria-pressed": `${it.name === shown}`, onclick: switchTo(it.name) },
+        it.label,
+      ),
+    );
     fill(
       toolbar,
-      h("h1", { title: name }, name),
-      h("code", "note", entry ?? at),
+      h("h1", { title: name }, scene?.hex ? "The file" : name),
+      h("code", "note", scene?.hex ? at : start),
       provider && h("a", { href: codeLink(provider.binary, provider.address) }, `in ${provider.file_name}`),
       h("span", "grow"),
-      button(["Rename", kbd("N")], keys.n, "quiet"),
-      button(["Type", kbd("Y")], keys.y, "quiet"),
-      button(["Comment", kbd(";")], keys[";"], "quiet"),
-      button(["Refs", kbd("X")], keys.x, "quiet"),
-      button(["Patch", kbd("P")], keys.p, "quiet"),
-      entry && button([isGraph ? "Text" : "Graph", kbd("Space")], toggle),
+      h(
+        "span",
+        "edits",
+        button(["Rename", kbd("N")], keys.n, "quiet"),
+        button(["Type", kbd("Y")], keys.y, "quiet"),
+        button(["Comment", kbd(";")], keys[";"], "quiet"),
+        button(["Refs", kbd("X")], keys.x, "quiet"),
+        button(["Patch", kbd("P")], keys.p, "quiet"),
+      ),
+      h("span", "modes", modes),
     );
+  };
 
   /** @param {Route} route */
   const show = async ({ parts, query }) => {
     if (!isStarted || query.has("list")) lists.choose(query.get("list"));
-    const wasGraph = isGraph;
-    [isStarted, isGraph] = [true, query.has("graph")];
+    const before = mode;
+    [isStarted, mode] = [true, modeOf(query)];
+    if (mode !== before) lists.redraw();
     const first = async () =>
       (await call("list_functions", { binary, limit: 1 }, signal).catch(() => null))?.items[0]?.address;
     const target = parts[0] || places.get(binary) || program?.main || program?.entry || (await first());
     if (!target) return fill(stage, empty("No function was found in this file"));
-    if (wasGraph === isGraph && listing?.instructions.some((it) => it.address === target))
-      return arrive(target, "center");
+    const isOnStage = before === mode && ["text", "graph"].includes(mode);
+    if (isOnStage && listing?.instructions.some((it) => it.address === target))
+      return arrive(target, query.get("line"));
     open(target, false);
   };
   const refresh = coalesced(async () => {
@@ -230,11 +279,13 @@ export function code({ id: binary, program }, signal) {
     if (listing && !isLoading) await open(listing.function ?? listing.address, true);
     else if (!isLoading) show(current());
   });
-  // The function's own name leads nowhere, so a click only selects it.
+  // The name of what is shown leads nowhere, so a click only selects it.
   stage.addEventListener("click", (event) => {
-    if (event.target instanceof HTMLElement && event.target.dataset.address === listing?.function)
+    const own = mode === "calls" ? undefined : (listing?.function ?? scene?.subject?.address);
+    if (own && event.target instanceof HTMLElement && event.target.dataset.address === own)
       event.preventDefault();
   });
-  const element = h("div", "browser", lists.element, h("div", "centre", toolbar, stage), around);
+  stage.addEventListener("dblclick", () => cursor.name?.dataset.member && follow());
+  const element = h("div", "browser", lists.element, h("div", "centre", toolbar, stage, verdict), around);
   return { element, show, keys, hear: (news) => ["change", "ready"].includes(news.event) && refresh() };
 }

@@ -1,5 +1,10 @@
 // The selected line and name. Selecting in one pane lights up what belongs to it in the other.
 
+import { complete } from "../../lib/lazy.js";
+
+/** What a name can stand for. */
+const MEANINGS = ["address", "variable", "member", "record"];
+
 /** @param {Element | null | undefined} element @returns {HTMLElement | null} */
 function html(element) {
   return element instanceof HTMLElement ? element : null;
@@ -66,11 +71,20 @@ export class Cursor {
       it.classList.remove("selected", "related", "twin");
     [this.line, this.#name, this.#wheeledAt] = [line, name, null];
     if (!line) return;
-    const related = this.#all(`.line[data-line="${Number(line.dataset.line)}"]`);
-    const isTwin = (/** @type {HTMLElement} */ it) =>
-      it.dataset.address === name?.dataset.address && it.dataset.variable === name?.dataset.variable;
+    const { line: number = "none", also, at } = line.dataset;
+    const copies = at ? (also?.split(" ") ?? []) : [];
+    const selectors = [
+      `.line[data-line="${number}"]`,
+      ...(at ? copies.map((it) => `.source [data-line="${it}"]`) : [`.line[data-also~="${number}"]`]),
+    ];
+    const related = this.#all(selectors.join());
+    const meaning = MEANINGS.find((it) => name?.dataset[it]);
+    const twins = meaning
+      ? this.#all(`.name[data-${meaning}="${CSS.escape(name?.dataset[meaning] ?? "")}"]`)
+      : [];
+    complete(line);
     for (const it of related) it.classList.add("related");
-    for (const it of name ? this.#all(".name").filter(isTwin) : []) it.classList.add("twin");
+    for (const it of twins) it.classList.add("twin");
     for (const it of [line, name]) it?.classList.add("selected");
     if (!block) return;
     line.scrollIntoView({
@@ -93,6 +107,7 @@ export class Cursor {
   byLine(step) {
     const lines = [...(this.line?.closest(".pane") ?? this.#stage).querySelectorAll(".line")];
     const line = html(lines[this.line ? lines.indexOf(this.line) + step : 0]);
+    if (line) complete(line);
     this.#move(line, html(line?.querySelector(".name")));
   }
 
@@ -106,14 +121,21 @@ export class Cursor {
   remember() {
     const { line: number, at } = this.line?.dataset ?? {};
     const index = [...(this.line?.querySelectorAll(".name") ?? [])].indexOf(this.#name ?? this.#stage);
-    const address = at ?? this.#all(`[data-at][data-line="${Number(number)}"]`).at(-1)?.dataset.at;
+    const anchor = this.#all(`[data-at][data-line="${Number(number)}"]`).at(-1);
+    const address = at ?? anchor?.dataset.at;
+    const position = this.line ? this.#all(".line").indexOf(this.line) : -1;
     const scrolled = this.#all(".pane").map((it) => [it.scrollLeft, it.scrollTop]);
     return () => {
       // A new comment moves the lines of C, but no instruction.
-      const instruction = this.#all("[data-at]").find((it) => it.dataset.at === address);
+      const instruction = this.#all(`[data-at="${address}"]`).at(0);
+      const moved =
+        Number(number) + Number(instruction?.dataset.line ?? 0) - Number(anchor?.dataset.line ?? 0);
       const line = at
         ? instruction
-        : this.#all(`.source [data-line="${Number(instruction?.dataset.line ?? number)}"]`)[0];
+        : number
+          ? this.#all(`.source [data-line="${moved}"]`)[0]
+          : this.#all(".line")[position];
+      if (line) complete(line);
       for (const [place, pane] of this.#all(".pane").entries())
         pane.scrollTo(scrolled[place]?.[0] ?? 0, scrolled[place]?.[1] ?? 0);
       this.select(line ?? null, html(line?.querySelectorAll(".name")[index]), null);

@@ -1,48 +1,32 @@
 // Renaming, retyping and commenting, in a box beside the thing.
 
 import { call, Refusal } from "../../lib/api.js";
-import { ask } from "../../lib/dialog.js";
-import { button, h } from "../../lib/dom.js";
-import { toast } from "../../lib/states.js";
-import { undo } from "../history.js";
-
-/** The name in a prototype. It comes before the first bracket that opens no pointer's declarator and no attribute. */
-const DECLARED_FUNCTION = /\b(?!__attribute__|__declspec)([A-Za-z_][\w:]*)\s*\((?!\s*[*(])/;
+import { ask, waitFor } from "../../lib/dialog.js";
+import { h } from "../../lib/dom.js";
+import { askType, declare, findType, renameMember, renameType, retypeMember, saveEdits } from "../typing.js";
 
 /**
- * What a key was pressed on.
- * @typedef {{binary: string, listing: Listing, element: HTMLElement | null}} Spot
+ * What a key was pressed on. `address` is what it acts on if `element` names nothing.
+ * @typedef {{binary: string, listing: Listing, address: string, element: HTMLElement | null}} Spot
  */
 
-/**
- * @param {Spot} spot @param {[string, string]} title @param {Omit<Field, "name">} field
- * @param {(value: string) => Promise<object[]>} edits what saving a value comes to
- */
-function prompt({ binary, element }, title, field, edits) {
-  const request = {
-    title: [title[0], h("code", "", title[1])],
-    fields: [{ name: "value", ...field }],
-    action: "Save",
-    near: element,
-  };
-  ask(request, async ({ value }) => {
-    if (value === field.value) return;
-    const { change, notes } = await call("annotate", { binary, edits: await edits(value) });
-    if (change)
-      toast(
-        [`Saved as change #${change}.`, ...notes].join(" "),
-        button("Undo", () => undo(binary, change)),
-      );
-  });
+/** @param {Spot} spot @param {string} target */
+function listingAt({ binary, listing }, target) {
+  const isKnown = target === listing.function || listing.instructions.some((it) => it.address === target);
+  return isKnown
+    ? listing
+    : waitFor("Looking it up", (signal) => call("code_listing", { binary, target }, signal));
 }
 
 /** @param {Spot} spot */
-async function named({ binary, listing, element }) {
-  const own = listing.function ?? listing.address;
-  const { variable, type, address = own } = element?.dataset ?? {};
-  if (variable)
-    return { name: element?.textContent ?? "", type, isFunction: false, edit: { target: own, variable } };
-  const found = address === own ? listing : await call("code_listing", { binary, target: address });
+async function named(spot) {
+  const { listing, element } = spot;
+  const { variable, type, address = spot.address } = element?.dataset ?? {};
+  if (variable) {
+    const edit = { target: listing.function ?? "", variable };
+    return { name: element?.textContent ?? "", type, isFunction: false, edit };
+  }
+  const found = await listingAt(spot, address);
   const isLabel = found.function !== null && found.function !== address;
   return {
     name: isLabel ? address : found.name,
@@ -54,48 +38,83 @@ async function named({ binary, listing, element }) {
 
 /** @param {Spot} spot */
 export async function rename(spot) {
-  const { name, edit } = await named(spot);
-  prompt(
-    spot,
-    ["Rename ", name],
-    { label: "Name. Empty brings back the default", value: name },
-    async (value) => [{ action: "rename", ...edit, value }],
+  const { binary, element } = spot;
+  if (element?.dataset.member) return renameMember(binary, element);
+  if (element?.dataset.record) return renameType(binary, element.dataset.record, element);
+  // A name that is on the screen need not be waited for.
+  const shown = element?.matches("a.name:not(.string, .keyword)") && (element.title || element.textContent);
+  const { name, edit } = shown
+    ? { name: shown, edit: { target: element?.dataset.address } }
+    : await named(spot);
+  const fields = [{ name: "value", label: "Name. Empty brings back the default", value: name }];
+  ask(
+    { title: ["Rename ", h("code", "", name)], fields, action: "Save", near: element },
+    async ({ value }) => {
+      if (value !== name) await saveEdits(binary, { edits: [{ action: "rename", ...edit, value }] });
+    },
   );
 }
 
 /** @param {Spot} spot */
 export async function retype(spot) {
+  const { binary, element } = spot;
+  const { member, record } = element?.dataset ?? {};
+  if (element && member) return retypeMember(binary, element);
+  if (record) return declare(binary, await waitFor("Reading the type", (it) => findType(binary, record, it)));
   const { name, type, isFunction, edit } = await named(spot);
-  const field = isFunction ? { label: "A C prototype", rows: 2 } : { label: "A C type" };
-  prompt(spot, ["Type of ", name], { ...field, value: type ?? "" }, async (value) => {
-    const [old, typed] = [type, value].map((it) => it?.match(DECLARED_FUNCTION)?.[1]);
-    const renames =
-      isFunction && old && typed && typed !== old ? [{ action: "rename", ...edit, value: typed }] : [];
-    return [{ action: isFunction ? "prototype" : "retype", ...edit, value }, ...renames];
-  });
-}
-
-/** @param {Listing} listing @param {string} target */
-function commentIn(listing, target) {
-  const isWhole = target === (listing.function ?? listing.address);
-  return (
-    (isWhole ? listing.comment : listing.instructions.find((it) => it.address === target)?.comment) ?? ""
+  const field = {
+    ...(isFunction ? { label: "A C prototype", rows: 2 } : { label: "A C type" }),
+    value: type ?? "",
+  };
+  askType(binary, { name, key: Object.values(edit).join("/"), near: element, field }, (value) =>
+    isFunction && value.trim()
+      ? { functions: [{ at: edit.target, is: value }] }
+      : { edits: [{ action: "retype", ...edit, value }] },
   );
 }
 
-/** @param {Spot} spot @param {string} target */
-export async function comment(spot, target) {
-  const { binary, listing } = spot;
-  const saved = async () => commentIn(await call("code_listing", { binary, target }), target);
+/**
+ * The comment at an address, which in code is moved to the start of its instruction.
+ * @param {Listing} listing @param {string} at
+ */
+function commentIn(listing, at) {
+  const own = instructionAround(listing, at);
+  const target = own?.address ?? at;
   const isWhole = target === (listing.function ?? listing.address);
-  // The listing of data has only its first row's comment.
-  let seen = isWhole || listing.function ? commentIn(listing, target) : await saved();
-  const field = { label: "Shift+Enter starts a line. Empty removes it", value: seen, rows: 3 };
-  prompt(spot, isWhole ? ["Comment on ", listing.name] : ["Comment at ", target], field, async (value) => {
-    const [before, now] = [seen, await saved()];
-    seen = now;
-    if (now === before || now === "") return [{ action: "comment", target, value }];
-    const message = `someone has written here since you began: ${now}`;
-    throw new Refusal({ code: "conflict", message, hint: "save again to replace it with your text" });
-  });
+  return { target, isWhole, text: (isWhole ? listing.comment : own?.comment) ?? "" };
+}
+
+/** @param {Listing} listing @param {string} at */
+export function instructionAround({ instructions }, at) {
+  const wanted = BigInt(at);
+  const holds = (/** @type {Instruction} */ it) =>
+    BigInt(it.address) <= wanted && wanted < BigInt(it.address) + BigInt(it.bytes.length / 2);
+  return instructions.find((it) => it.address === at) ?? instructions.findLast(holds);
+}
+
+/** @param {Spot} spot */
+export async function comment(spot) {
+  const { binary, address, element } = spot;
+  const listing = await listingAt(spot, address);
+  const { target, isWhole, text } = commentIn(listing, address);
+  const title = isWhole
+    ? ["Comment on ", h("code", "", listing.name)]
+    : ["Comment at ", h("code", "", target)];
+  const fields = [
+    { name: "value", label: "Shift+Enter starts a line. Empty removes it", value: text, rows: 3 },
+  ];
+  let seen = text;
+  ask(
+    { title, fields, action: "Save", near: element, draft: `${binary}/comment/${target}` },
+    async ({ value }) => {
+      if (value === text) return;
+      const before = seen;
+      seen = commentIn(await call("code_listing", { binary, target }), target).text;
+      if (seen !== before && seen !== "") {
+        const message = `someone has written here since you began: ${seen}`;
+        throw new Refusal({ code: "conflict", message, hint: "save again to replace it with your text" });
+      }
+      await saveEdits(binary, { edits: [{ action: "comment", target, value }] });
+    },
+  );
 }

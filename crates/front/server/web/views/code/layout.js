@@ -1,5 +1,7 @@
 // Lays a control-flow graph out in rows. An edge that skips rows has a slot in each, so it crosses no block.
 
+import { pacer } from "../../lib/lazy.js";
+
 const GAP = 28;
 const SLOT_GAP = 10;
 const LANE = 7;
@@ -70,8 +72,8 @@ function pack(row, wanted) {
   for (const [index, box] of row.entries()) box.x = starts[index] + offsets[index];
 }
 
-/** @param {Box[][]} rows */
-function arrange(rows) {
+/** @param {Box[][]} rows @param {() => Promise<void>} pause */
+async function arrange(rows, pause) {
   for (let sweep = 0; sweep <= SWEEPS; sweep++) {
     const isDown = sweep % 2 === 0;
     for (const row of isDown ? rows : rows.toReversed()) {
@@ -83,6 +85,7 @@ function arrange(rows) {
       const wanted = new Map(row.map((box) => [box, middle(box)]));
       row.sort((a, b) => (wanted.get(a) ?? 0) - (wanted.get(b) ?? 0));
       pack(row, wanted);
+      await pause();
     }
   }
 }
@@ -105,9 +108,9 @@ function ports(ends) {
  * The first block is the entry. Returns each block's corner, and the corners of each edge.
  * @param {{width: number, height: number}[]} sizes @param {Arc[]} arcs
  */
-export function layOut(sizes, arcs) {
+export async function layOut(sizes, arcs) {
   /** @type {Box[]} */
-  const boxes = sizes.map((it) => ({ ...it, row: 0, x: 0, y: 0, up: [], down: [] }));
+  const boxes = sizes.map(({ width, height }) => ({ width, height, row: 0, x: 0, y: 0, up: [], down: [] }));
   const backward = rank(boxes, arcs);
   /** @type {Box[][]} */
   const rows = Array.from({ length: Math.max(...boxes.map((it) => it.row)) + 1 }, () => []);
@@ -138,7 +141,7 @@ export function layOut(sizes, arcs) {
     }
     return { from, to, isBack, slots: isBack ? slots.toReversed() : slots };
   });
-  arrange(rows);
+  await arrange(rows, pacer());
   const left = rows.reduce((least, [it]) => Math.min(least, it.x - it.width / 2), Infinity);
   for (const box of rows.flat()) box.x += MARGIN - left;
 

@@ -9,6 +9,7 @@ import { VirtualList } from "../../lib/virtual.js";
 
 const LISTS = /** @type {const} */ (["functions", "strings", "imports", "exports"]);
 const TYPING_MS = 120;
+const HIDES_LIBRARY = "reswarm.hides-library";
 
 /** @param {string} binary @param {AbortSignal} signal */
 export function sidebar(binary, signal) {
@@ -34,7 +35,11 @@ export function sidebar(binary, signal) {
   });
   /** @param {number} start @param {number} limit @param {AbortSignal} own */
   const page = (start, limit, own) =>
-    call(`list_${kind}`, { binary, filter, limit, cursor: `@${start}` }, AbortSignal.any([signal, own]));
+    call(
+      `list_${kind}`,
+      { binary, filter, limit, cursor: `@${start}`, own: kind === "functions" ? hiding.checked : undefined },
+      AbortSignal.any([signal, own]),
+    );
   const restart = () => {
     clearTimeout(timer);
     filter = search.value;
@@ -51,19 +56,30 @@ export function sidebar(binary, signal) {
   };
   const search = h("input", {
     type: "search",
-    placeholder: "Filter, or /regex/",
+    placeholder: "Text, address or /regex/",
     "aria-label": "Filter the list",
     spellcheck: "false",
     oninput,
     onkeydown,
   });
+  const onchange = () => {
+    localStorage.setItem(HIDES_LIBRARY, `${hiding.checked}`);
+    hiding.blur();
+    restart();
+  };
+  const hiding = h("input", {
+    type: "checkbox",
+    checked: localStorage.getItem(HIDES_LIBRARY) === "true",
+    onchange,
+  });
+  const option = h("label", "option", hiding, "Hide library code and thunks");
   const tabs = LISTS.map((name) => h("button", { type: "button", onclick: () => choose(name) }, name));
 
   /** @param {string | null} name */
   const choose = (name) => {
     kind = LISTS.find((it) => it === name) ?? "functions";
     for (const tab of tabs) tab.ariaPressed = `${tab.textContent === kind}`;
-    search.value = "";
+    [search.value, option.hidden] = ["", kind !== "functions"];
     restart();
   };
 
@@ -75,7 +91,7 @@ export function sidebar(binary, signal) {
     const isNew = address !== selected;
     selected = address;
     list.render(true);
-    const isWanted = () => selected === address && kind === "functions" && !search.value;
+    const isWanted = () => address && selected === address && kind === "functions" && !search.value;
     if (!isNew || !isWanted() || list.element.querySelector("[aria-current]")) return;
     let [low, high] = [0, (await page(0, 1, signal)).total - 1];
     while (low < high && isWanted()) {
@@ -92,6 +108,13 @@ export function sidebar(binary, signal) {
     h("div", "tabs", tabs),
     h("div", "filter", search, total),
     list.element,
+    option,
   );
-  return { element, choose, select, refresh: () => kind === "functions" && list.refresh() };
+  return {
+    element,
+    choose,
+    select,
+    redraw: () => list.render(true),
+    refresh: () => kind === "functions" && list.refresh(),
+  };
 }

@@ -27,8 +27,15 @@ function item(binary, run, debate, index) {
       { name: "reason", label: "Why, for the record" },
     ];
     const note = "It lands as your own edit, and ends the debate on this item.";
-    ask({ title: `Rule on the ${thing}`, note, fields, action: "Rule" }, (values) =>
-      call("rule_on_debate", { binary, run, debate: debate.name, item: index + 1, ...values }),
+    ask(
+      {
+        title: `Rule on the ${thing}`,
+        note,
+        fields,
+        action: "Rule",
+        draft: `${run}/${debate.name}/${index}`,
+      },
+      (values) => call("rule_on_debate", { binary, run, debate: debate.name, item: index + 1, ...values }),
     );
   };
   const sides = opening.map((it, side) =>

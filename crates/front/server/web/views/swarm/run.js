@@ -3,9 +3,9 @@
 import { call } from "../../lib/api.js";
 import { ask } from "../../lib/dialog.js";
 import { badge, button, fill, h, update } from "../../lib/dom.js";
-import { count, dollars } from "../../lib/format.js";
+import { count, dollars, plural } from "../../lib/format.js";
 import { current } from "../../lib/route.js";
-import { attempt, coalesced, empty, failure, load, loading, sentence } from "../../lib/states.js";
+import { attempt, coalesced, empty, failure, load, loading, sentence, toast } from "../../lib/states.js";
 import { undoRun } from "../history.js";
 import { answers, citedResult, latestEdits } from "./answers.js";
 import { thread } from "./debate.js";
@@ -36,6 +36,24 @@ export function budget({ max_cost, max_tokens }) {
   };
 }
 
+/** Tells of a cap that is lower than was asked for, and returns the run. @param {Results["start_run"]} started */
+export function started({ run, notes }) {
+  if (notes?.length) toast(notes.map((it) => h("p", "", `${sentence(it)}.`)));
+  return run ?? "";
+}
+
+/** @param {RunStatus} status */
+function notices({ state, stopped_by: cause, delay, shortfalls }) {
+  const reasons = [...Map.groupBy(shortfalls, String)].slice(0, 3);
+  const texts = [
+    cause && cause.code !== "interrupted" && sentence(cause.message),
+    delay && sentence(delay),
+    state === "stopping" && "It stops when the model has replied to the requests that are under way.",
+    ...reasons.map(([why, all]) => `Not documented, ${plural(all.length, "function")}: ${why}`),
+  ];
+  return texts.map((it) => it && h("p", "warning", it));
+}
+
 /** @param {string} label @param {number | null} value @param {number | null} most @param {(value: number) => string} write */
 function gauge(label, value, most, write) {
   const figure = h(
@@ -59,23 +77,30 @@ function gauge(label, value, most, write) {
 }
 
 /** @param {string} binary @param {RunStatus} status @param {() => void} refresh */
-function controls(binary, { run, state, request, stopped_by: cause }, refresh) {
-  const resume = (input = {}) => call("resume_run", { binary, run, ...input }).then(refresh);
+function controls(binary, { run, state, request, stopped_by: cause, shortfalls }, refresh) {
+  const resume = (input = {}) =>
+    call("resume_run", { binary, run, ...input })
+      .then(started)
+      .then(refresh);
   const note = "The cap counts what the run has spent so far.";
   const lift = () =>
     ask({ title: "Go on, with a new cap", note, fields: budgetFields(), action: "Resume" }, (values) =>
       resume(budget(values)),
     );
   const fields = [{ name: "question", label: "The orchestrator remembers its work so far", rows: 3 }];
+  const stop = (/** @type {boolean} */ now) => () =>
+    attempt(() => call("stop_run", { binary, run, now }).then(refresh));
   return [
-    badge(state),
-    state === "running" &&
-      button("Stop", () => attempt(() => call("stop_run", { binary, run }).then(refresh))),
+    state === "finished" && shortfalls.length > 0 ? badge("warning", "incomplete") : badge(state),
+    state === "running" && button("Stop", stop(false)),
+    state === "stopping" && button("Stop without waiting", stop(true)),
     state === "stopped" &&
       button("Resume", cause?.code === "budget_spent" ? lift : () => attempt(resume), "primary"),
     state === "finished" &&
       request.question &&
-      button("Follow up", () => ask({ title: "Ask more", fields, action: "Ask" }, resume)),
+      button("Follow up", () =>
+        ask({ title: "Ask more", fields, action: "Ask", draft: `${run}/question` }, resume),
+      ),
     ["finished", "stopped", "failed"].includes(state) && button("Undo the run", () => undoRun(binary, run)),
   ];
 }
@@ -137,15 +162,16 @@ export function runView(binary, run, signal, changed) {
     const [now, { query }] = [status, current()];
     const { usage, caps, stopped_by: cause } = now;
     update(title, now.request, () => titleOf(now.request));
-    update(buttons, [now.state, cause], () => controls(binary, now, refresh));
-    update(
-      notice,
-      cause,
-      () => cause && cause.code !== "interrupted" && h("p", "warning", sentence(cause.message)),
-    );
+    update(buttons, [now.state, cause, now.shortfalls.length > 0], () => controls(binary, now, refresh));
+    update(notice, [now.state, cause, now.delay, now.shortfalls.length], () => notices(now));
     fill(
       gauges,
-      gauge(now.request.question ? "Specialists done" : "Functions done", now.done, now.total, count),
+      gauge(
+        now.request.question ? "Specialists done" : "Functions documented",
+        now.done - now.shortfalls.length,
+        now.total,
+        count,
+      ),
       gauge("Cost", usage.cost_usd, caps.cost_usd, dollars),
       gauge("Tokens", usage.total_tokens, caps.tokens, count),
       gauge("Turns", usage.turns, caps.turns, count),

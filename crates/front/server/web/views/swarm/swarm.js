@@ -6,7 +6,7 @@ import { badge, card, entry, fill, h } from "../../lib/dom.js";
 import { count, dollars, plural, time } from "../../lib/format.js";
 import { current, go, link } from "../../lib/route.js";
 import { coalesced, empty, load } from "../../lib/states.js";
-import { budget, budgetFields, runView, titleOf } from "./run.js";
+import { budget, budgetFields, runView, started, titleOf } from "./run.js";
 
 /** @param {string} binary @param {Record<string, string>} values */
 async function estimate(binary, values) {
@@ -21,7 +21,7 @@ async function estimate(binary, values) {
   const cost = usage.cost_usd === null ? "" : `, or ${dollars(usage.cost_usd)}`;
   const note = `That takes about ${count(usage.total_tokens)} tokens${cost}, without thinking. The whole run can be undone.`;
   ask({ title: `Document ${plural(total, "function")}?`, note, action: "Start" }, async () => {
-    go(link([binary, "swarm", (await call("start_run", input)).run ?? ""]));
+    go(link([binary, "swarm", started(await call("start_run", input))]));
   });
 }
 
@@ -43,15 +43,12 @@ async function composer(binary, signal) {
     rows: 3,
     placeholder: "How are passwords checked?",
   };
-  const asking = form([question, ...budgetFields(caps)], "Ask", async (values) => {
-    go(
-      link([
-        binary,
-        "swarm",
-        (await call("start_run", { binary, question: values.question, ...budget(values) })).run ?? "",
-      ]),
-    );
-  });
+  /** @param {Record<string, string>} values */
+  const start = async (values) => {
+    const run = started(await call("start_run", { binary, question: values.question, ...budget(values) }));
+    go(link([binary, "swarm", run]));
+  };
+  const asking = form([question, ...budgetFields(caps)], "Ask", start, { draft: `${binary}/question` });
   const choice = [
     { name: "filter", label: "Only functions whose name has", placeholder: "All that need it" },
     { name: "limit", label: "Most functions", isNumber: true, placeholder: "All" },

@@ -10,7 +10,7 @@ const MAX_AGENTS = 400;
 /** @param {Agent} agent */
 export function doing({ state, calling, standing, turns }) {
   if (state === "running")
-    return calling.length > 0 ? `calling ${[...new Set(calling)].join(", ")}` : "thinking";
+    return calling.length > 0 ? `calling ${[...new Set(calling)].join(", ")}` : "waiting for the model";
   return `${standing ?? state}, ${turns} ${turns === 1 ? "turn" : "turns"}`;
 }
 
