@@ -31,7 +31,7 @@ await browse(async ({ page, shot, sees }) => {
   await sees(".lists .count", /^1$/);
   await page.keyboard.press("Enter");
   await sees(".toolbar h1", "LLVMBuildAlloca");
-  await page.locator(".lists input").fill("llvm::");
+  await page.locator(".lists [type=search]").fill("llvm::");
   await sees(".lists .count", /^\d\d,\d\d\d$/);
   await list.evaluate((it) => it.scrollTo(0, it.scrollHeight / 2));
   await sees(".lists a.entry", "llvm::");

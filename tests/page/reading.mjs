@@ -6,8 +6,7 @@ import { browse, parameters } from "./browser.mjs";
 
 const [file, archive] = parameters;
 
-await browse(async ({ page, shot, sees, refused, type }) => {
-  const press = (key) => page.keyboard.press(key);
+await browse(async ({ page, press, shot, sees, refused, type, drop }) => {
   await sees(".state", "The store is empty");
   assert.ok(!page.url().includes("token"));
   await page.getByLabel("Or a path").fill(`${file}-missing`);
@@ -16,15 +15,7 @@ await browse(async ({ page, shot, sees, refused, type }) => {
   refused(404);
   await shot("home-empty");
 
-  const dataTransfer = await page.evaluateHandle(
-    (bytes) => {
-      const transfer = new DataTransfer();
-      transfer.items.add(new File([new Uint8Array(bytes)], "updater é"));
-      return transfer;
-    },
-    [...readFileSync(file)],
-  );
-  await page.dispatchEvent("body", "drop", { dataTransfer });
+  await drop("updater é", readFileSync(file));
   await sees("h1", "updater é");
   await sees(".verdict", /Malicious|Suspicious/);
   await shot("overview");
@@ -103,7 +94,7 @@ await browse(async ({ page, shot, sees, refused, type }) => {
   await press("t");
 
   await (await sees(".tabs button", "strings")).click();
-  await page.locator(".lists input").fill("lookalike.pid");
+  await page.locator(".lists [type=search]").fill("lookalike.pid");
   await sees(".lists .count", /^1$/);
   await press("Enter");
   await sees(".data .line", "/var/run");
@@ -130,11 +121,11 @@ await browse(async ({ page, shot, sees, refused, type }) => {
   await press("Enter");
   await sees("h1", "bundle.zip");
   refused(422);
-  await shot("archive");
   await (await sees(".card:has-text('Files inside') a", "ledger")).click();
   await sees("h1", "ledger");
   await press("0");
   await sees("a.binary", "updater é");
+  await sees("a.binary", "bundle.zip");
   await shot("home");
   refused(422);
 });

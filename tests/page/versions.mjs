@@ -32,6 +32,6 @@ await browse(async ({ page, shot, sees, type }) => {
   assert.ok(before.length > 2);
   await shot("patches");
   await page.getByRole("button", { name: "Undo" }).click();
-  await sees(".badge", "ended by change");
+  await sees(".badge", "undone by change");
   assert.deepEqual(await page.locator(".versions .removed").allInnerTexts(), before);
 });

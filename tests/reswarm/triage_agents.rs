@@ -38,7 +38,7 @@ pub fn idle(asked: &Asked) -> Move {
 }
 
 /// Only the agent that has `main` reports anything.
-fn reader(asked: &Asked) -> Move {
+pub fn reader(asked: &Asked) -> Move {
     let id = |index: usize| asked.results[index].lines().next().unwrap();
     let finding = |claim: &str, value: &str, call: &str, quote: &str| json!({ "kind": "behavior", "claim": claim, "value": value, "severity": "high", "function": "main", "evidence": [{ "call": call, "quote": quote }] });
     match asked.turn {

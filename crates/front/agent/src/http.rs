@@ -179,8 +179,13 @@ impl Endpoint {
             .timeout(self.timeout);
         let (request, (sender, receiver)) = (request.body(body.to_owned()), mpsc::channel());
         let read = |response: Response| {
-            let (status, wait, mut bytes) = (response.status().as_u16(), asked_wait(response.headers()), Vec::new());
-            Answer { status, wait, body: response.take(MAX_REPLY_BYTES).read_to_end(&mut bytes).map(|_| bytes) }
+            let (status, wait, mut bytes) =
+                (response.status().as_u16(), asked_wait(response.headers()), Vec::new());
+            Answer {
+                status,
+                wait,
+                body: response.take(MAX_REPLY_BYTES).read_to_end(&mut bytes).map(|_| bytes),
+            }
         };
         std::thread::spawn(move || sender.send(request.send().map(read)));
         loop {
@@ -203,7 +208,8 @@ impl Endpoint {
                 Fault::Passing(unreachable, None)
             }
         })?;
-        let bytes = body.map_err(|error| Fault::Passing(format!("the reply broke off: {}", cause(&error)), None))?;
+        let bytes =
+            body.map_err(|error| Fault::Passing(format!("the reply broke off: {}", cause(&error)), None))?;
         let text = self.without_key(String::from_utf8_lossy(&bytes).into_owned());
         let value: Value = serde_json::from_str(&text).unwrap_or_default();
         if status == 200 && value["error"].is_null() {

@@ -10,7 +10,7 @@ use parking_lot::{Condvar, Mutex};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Requests, Halt, Model, Profile, Result, Step, Tokens, Usage};
+use crate::{Halt, Model, Profile, Requests, Result, Step, Tokens, Usage};
 
 /// A turn that may write less than this is not worth taking.
 const LEAST_OUTPUT: u64 = 512;
@@ -114,7 +114,14 @@ pub(crate) struct Reservation<'m> {
 impl Meter {
     /// No turn starts once `interrupt` is set.
     pub fn new(caps: Caps, interrupt: Arc<AtomicBool>) -> Self {
-        Self { caps, interrupt, state: Mutex::default(), settled: Condvar::new(), lanes: None, requests: Arc::default() }
+        Self {
+            caps,
+            interrupt,
+            state: Mutex::default(),
+            settled: Condvar::new(),
+            lanes: None,
+            requests: Arc::default(),
+        }
     }
 
     #[must_use]

@@ -15,7 +15,18 @@ use crate::{Config, Python, Role};
 
 /// An agent reads no file and no other program, and has no use for what is made for a screen.
 const WITHHELD: &[&str] = &[
-    "import", "add_file", "list_binaries", "list_files", "remove_binary", "download", "download_report", "kept_report", "code_listing", "data_listing", "hex_listing", "show_patch",
+    "import",
+    "add_file",
+    "list_binaries",
+    "list_files",
+    "remove_binary",
+    "download",
+    "download_report",
+    "kept_report",
+    "code_listing",
+    "data_listing",
+    "hex_listing",
+    "show_patch",
 ];
 pub const CONSULT: &str = "consult";
 pub const PYTHON: &str = "python";

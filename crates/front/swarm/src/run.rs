@@ -289,7 +289,12 @@ pub fn is_stopping(runs: Runs, id: &str) -> bool {
 }
 
 /// Passes between the run and the store what other processes ask of it, and what they should know.
-fn listen(engine: engine::Engine, id: String, interrupt: Arc<AtomicBool>, requests: Arc<Requests>) -> mpsc::Sender<()> {
+fn listen(
+    engine: engine::Engine,
+    id: String,
+    interrupt: Arc<AtomicBool>,
+    requests: Arc<Requests>,
+) -> mpsc::Sender<()> {
     let (sender, ended) = mpsc::channel();
     std::thread::spawn(move || {
         let (runs, mut told) = (engine.runs(), None);

@@ -85,7 +85,8 @@ pub fn yara(engine: &Engine, sample: &Path, report: &Report) -> Result<String> {
         &hash[..12],
         strings.concat()
     );
-    let unmatched =
-        || Error::new(ErrorCode::Conflict, "the draft does not match the sample").about(&report.sample.file_name);
+    let unmatched = || {
+        Error::new(ErrorCode::Conflict, "the draft does not match the sample").about(&report.sample.file_name)
+    };
     (!matching(rule.clone())?.is_empty()).then_some(rule).ok_or_else(unmatched)
 }

@@ -42,7 +42,8 @@ fn analyze(context: &Context, input: &Binary, models: Option<&Models>) -> Result
         Err(error) if error.code == ErrorCode::UnsupportedFile => None,
         opened => Some(opened?),
     };
-    Analyzer::new(context.engine, &Registry::standard(), &Rules::load(&[])?, None, models).analyze(file, program)
+    Analyzer::new(context.engine, &Registry::standard(), &Rules::load(&[])?, None, models)
+        .analyze(file, program)
 }
 
 /// A report that a model has added to cannot be made again for nothing, so the store keeps the last one on each file.
@@ -109,7 +110,9 @@ fn download(context: &Context, Rendering { report, format }: Rendering) -> Resul
         Format::Json => ("report.json", json(&report)),
         Format::Stix => ("report.stix.json", json(&render::stix(&report))),
         Format::Misp => ("report.misp.json", json(&render::misp(&report))),
-        Format::Yara => ("yar", draft::yara(context.engine, Path::new(&report.sample.sha256), &report)? + "\n"),
+        Format::Yara => {
+            ("yar", draft::yara(context.engine, Path::new(&report.sample.sha256), &report)? + "\n")
+        }
         Format::Csv => ("summary.csv", render::csv(&[render::Row::new(name, Ok(&report))])),
     };
     Download::new(format!("{}.{ending}", Download::own_name(name)), text.as_bytes())

@@ -33,7 +33,8 @@ impl View {
     pub fn decompile_in_pieces(&self, function: &Function) -> Result<(Source, Pieces)> {
         let (source, listing) = self.checked_source(function)?;
         let marks = source.tree.as_ref().map(|it| render::marks(it, &source.variables)).unwrap_or_default();
-        let types = source.tree.iter().flat_map(|it| &it.types).chain(source.variables.iter().map(|it| &it.ty));
+        let types =
+            source.tree.iter().flat_map(|it| &it.types).chain(source.variables.iter().map(|it| &it.ty));
         let is_composed = |it: &&Type| matches!(it.layers().last(), Some(Type::Record(_) | Type::Enum(..)));
         let type_names = BTreeSet::from_iter(types.filter(is_composed).flat_map(Type::spelled_names));
         let meaning = |mark: Mark, text: &str| match mark {

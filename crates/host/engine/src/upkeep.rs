@@ -216,7 +216,8 @@ impl Engine {
         for file in &loose {
             let is_wanted = if *file == sha256 { &needed } else { &referred_to };
             if !is_wanted.contains(file.as_str()) {
-                outcome.freed_bytes += self.remove_file(file)? + remove_folder(&self.kept_folder().join(file));
+                outcome.freed_bytes +=
+                    self.remove_file(file)? + remove_folder(&self.kept_folder().join(file));
             }
         }
         Ok(outcome)

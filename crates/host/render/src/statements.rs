@@ -132,7 +132,10 @@ impl Printer<'_> {
             Some(Handler { catch: Catch::Filter(_), .. }) => "__try",
             _ => "try",
         };
-        self.marked_text(handlers.first().and_then(|it| it.starts.first()).copied().map(Mark::Place), keyword);
+        self.marked_text(
+            handlers.first().and_then(|it| it.starts.first()).copied().map(Mark::Place),
+            keyword,
+        );
         self.block(body);
         for Handler { catch, starts, body } in handlers {
             self.new_line();

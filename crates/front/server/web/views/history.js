@@ -51,7 +51,9 @@ export function edit(binary, it) {
     : it.address && link([binary, "code", it.address]);
   const holder = isType ? it.subject : (it.name ?? it.address);
   const place = href && h("a", { href, title: it.address }, holder);
-  const inner = it.variable ? (it.variable_name ?? "a variable") : !isType && it.subject;
+  const inner = it.variable
+    ? (it.action === "rename" && now) || it.variable_name || "a variable"
+    : !isType && it.subject;
   return h(
     "div",
     "edit",

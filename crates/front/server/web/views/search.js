@@ -58,6 +58,7 @@ function row(binary, { kind, address, function: holder, text }, query) {
 function hits(binary, { title, kind }, query, signal) {
   const [rows, foot] = [h("div"), h("div")];
   const element = card(title, 0, rows, foot);
+  element.ariaLabel = title;
   const total = /** @type {HTMLElement} */ (element.querySelector(".count"));
   /** @type {string | null} */
   let cursor = null;

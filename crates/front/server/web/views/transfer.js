@@ -8,7 +8,7 @@ import { bytes, plural } from "../lib/format.js";
 import { go, link } from "../lib/route.js";
 import { attempt, load, sentence, toast } from "../lib/states.js";
 import { importNotes } from "./merging.js";
-import { reportOn } from "./reports.js";
+import { forgetReport, reportOn } from "./reports.js";
 
 const REPORTS = {
   html: "HTML",
@@ -122,6 +122,7 @@ export async function offerRemoval(binary, name, isProgram, removed = () => go(l
       `Removed ${name}, and freed ${bytes(freed_bytes)}.`,
       kept.length > 0 && ` Kept ${plural(kept.length, "program")} from inside it, with edits.`,
     );
+    forgetReport(binary);
     removed();
   });
   // A stray Enter must not be what loses work.

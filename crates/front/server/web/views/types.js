@@ -164,7 +164,7 @@ export function types({ id: binary }, signal) {
         "heading",
         h("div", "grow", h("h1", "", it.name), h("p", "note", `${it.keyword} of ${plural(it.size, "byte")}`)),
         badge("info", ORIGINS[it.origin]),
-        it.origin === "inferred" && button("Name it", rename),
+        isRecord && /^struct_[\da-f]/.test(it.name) && button("Name it", rename),
         ["user", "agent"].includes(it.origin) && button("Remove", () => remove(it)),
         button(["Edit as C", kbd("E")], edit),
       ),

@@ -161,11 +161,16 @@ impl Rows<'_> {
         let word = usize::from(self.view.image().arch.pointer_size());
         while offset < end {
             let address = self.start + offset as u64;
-            let target = self.target(offset).filter(|_| self.pointers.contains(&address) && offset + word <= end);
-            let next = [&self.pointers, self.starts].into_iter().filter_map(|it| it.range(address + 1..).next());
+            let target =
+                self.target(offset).filter(|_| self.pointers.contains(&address) && offset + word <= end);
+            let next =
+                [&self.pointers, self.starts].into_iter().filter_map(|it| it.range(address + 1..).next());
             let room = next.min().map_or(ROW, |it| ROW.min((*it - address) as usize));
             let size = if target.is_some() { word } else { room.min(end - offset) };
-            let digits = || Vec::from_iter(self.bytes[offset..offset + size].iter().map(|it| format!("{it:02x}"))).join(" ");
+            let digits = || {
+                Vec::from_iter(self.bytes[offset..offset + size].iter().map(|it| format!("{it:02x}")))
+                    .join(" ")
+            };
             let value = target.map_or_else(digits, |it| engine::describe::address(self.view, it));
             let row = self.push(offset, size, value);
             (row.points_to, row.path) = (target, path.into());
@@ -176,14 +181,18 @@ impl Rows<'_> {
     fn typed(&mut self, ty: &Type, offset: usize, path: &str, depth: usize) {
         let size = self.reader.size(ty).min(self.bytes.len().saturating_sub(offset));
         let end = offset + size;
-        let is_number = |it: &Type| !matches!(it.plain(), Type::Array(..) | Type::Record(_) | Type::Pointer(_) | Type::Enum(..));
+        let is_number = |it: &Type| {
+            !matches!(it.plain(), Type::Array(..) | Type::Record(_) | Type::Pointer(_) | Type::Enum(..))
+        };
         let is_text = || {
             let rest = self.bytes[offset..end].iter().skip_while(|it| **it != 0);
             rest.copied().all(|it| it == 0)
         };
         match ty.plain() {
             _ if size == 0 || depth > MAX_DEPTH => {}
-            Type::Array(of, _) if *of.plain() == Type::Char(1) && is_text() => self.leaf(ty, offset, size, path),
+            Type::Array(of, _) if *of.plain() == Type::Char(1) && is_text() => {
+                self.leaf(ty, offset, size, path)
+            }
             Type::Array(of, _) if *of.plain() == Type::Char(1) => self.untyped(offset, end, path),
             Type::Array(of, _) => {
                 let each = self.reader.size(of).max(1);
@@ -208,7 +217,8 @@ impl Rows<'_> {
     /// Bit fields and gaps show as their bytes.
     fn members(&mut self, record: &Defined, offset: usize, end: usize, path: &str, depth: usize) {
         for member in record.members.iter().filter(|it| it.offset < (end - offset) as u64) {
-            let (at, first, path) = (offset + member.offset as usize, self.all.len(), format!("{path}.{}", member.name));
+            let (at, first, path) =
+                (offset + member.offset as usize, self.all.len(), format!("{path}.{}", member.name));
             if member.bits.is_some() || program::inferred::is_gap(&member.name, &member.ty) {
                 self.untyped(at, end.min(at + member.size as usize), &path);
             } else {
@@ -224,8 +234,11 @@ impl Rows<'_> {
         let Some(value) = self.reader.value(ty, &self.bytes[offset..offset + size], 0) else {
             return self.untyped(offset, offset + size, path);
         };
-        let is_pointer = matches!(ty.plain(), Type::Pointer(_)) || self.pointers.contains(&(self.start + offset as u64));
-        let target = self.target(offset).filter(|_| is_pointer && size == usize::from(self.view.image().arch.pointer_size()));
+        let is_pointer =
+            matches!(ty.plain(), Type::Pointer(_)) || self.pointers.contains(&(self.start + offset as u64));
+        let target = self
+            .target(offset)
+            .filter(|_| is_pointer && size == usize::from(self.view.image().arch.pointer_size()));
         let value = target.map_or_else(|| spelled(&value), |it| engine::describe::address(self.view, it));
         let row = self.push(offset, size, value);
         (row.points_to, row.path, row.type_name) = (target, path.into(), Some(render::type_name(ty)));

@@ -18,7 +18,8 @@ use crate::{Context, Effect, Tool};
 const MAX_BYTES: usize = 280 << 20;
 
 pub fn tools() -> Vec<Tool> {
-    let description = "Return what export would write, in Base64 in the JSON result. Format c is a zip archive.";
+    let description =
+        "Return what export would write, in Base64 in the JSON result. Format c is a zip archive.";
     vec![Tool::new("download", Effect::Read, download, description)]
 }
 
@@ -52,8 +53,11 @@ pub struct Download {
 impl Download {
     pub fn new(file_name: String, bytes: &[u8]) -> Result<Self> {
         if bytes.len() > MAX_BYTES {
-            let message = format!("it has {} MB, and a download may have {}", bytes.len() >> 20, MAX_BYTES >> 20);
-            return Err(Error::new(ErrorCode::FileTooLarge, message).hint("write it to a path with reswarm export"));
+            let message =
+                format!("it has {} MB, and a download may have {}", bytes.len() >> 20, MAX_BYTES >> 20);
+            return Err(
+                Error::new(ErrorCode::FileTooLarge, message).hint("write it to a path with reswarm export")
+            );
         }
         let base64 = base64::engine::general_purpose::STANDARD.encode(bytes);
         Ok(Self { file_name, size: bytes.len(), base64, warnings: Vec::new() })
@@ -61,7 +65,10 @@ impl Download {
 
     /// A file's name, without the folders that it may have had in an archive.
     pub fn own_name(name: &str) -> &str {
-        name.rsplit(['/', '\\', ':']).next().filter(|it| !it.trim_matches(['.', ' ']).is_empty()).unwrap_or("file")
+        name.rsplit(['/', '\\', ':'])
+            .next()
+            .filter(|it| !it.trim_matches(['.', ' ']).is_empty())
+            .unwrap_or("file")
     }
 }
 
@@ -83,7 +90,9 @@ fn download(context: &Context, Request { of, format }: Request) -> Result<Downlo
     let name = Download::own_name(view.program().file_name());
     match format {
         Format::Json => Download::new(format!("{name}.notes.json"), notes::json(&view).as_bytes()),
-        Format::Ida => Download::new(format!("{name}.ida.py"), notes::script(&view, scripts::TO_IDA)?.as_bytes()),
+        Format::Ida => {
+            Download::new(format!("{name}.ida.py"), notes::script(&view, scripts::TO_IDA)?.as_bytes())
+        }
         Format::Ghidra => {
             Download::new(format!("{name}.ghidra.py"), notes::script(&view, scripts::TO_GHIDRA)?.as_bytes())
         }
@@ -91,9 +100,11 @@ fn download(context: &Context, Request { of, format }: Request) -> Result<Downlo
             let folder = format!("{name}-c");
             let project = c_project::Project::new(&view, Path::new(&folder))?;
             let (files, failed) = project.files()?;
-            let bytes = zipped(files)
-                .map_err(|error| Error::new(ErrorCode::Storage, format!("cannot make the archive: {error}")))?;
-            let warning = format!("{failed} of {} functions could not be decompiled", project.function_count());
+            let bytes = zipped(files).map_err(|error| {
+                Error::new(ErrorCode::Storage, format!("cannot make the archive: {error}"))
+            })?;
+            let warning =
+                format!("{failed} of {} functions could not be decompiled", project.function_count());
             let warnings = Vec::from_iter((failed > 0).then_some(warning));
             Ok(Download { warnings, ..Download::new(format!("{folder}.zip"), &bytes)? })
         }

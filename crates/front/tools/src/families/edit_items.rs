@@ -71,7 +71,12 @@ pub fn shown(view: &View, edit: Edit) -> EditItem {
 }
 
 /// Describes edits, each with the names of what it is about. A model reads their text, which has none.
-pub fn named(context: &Context, view: &View, edits: Vec<Edit>, describe: fn(&View, Edit) -> EditItem) -> Vec<EditItem> {
+pub fn named(
+    context: &Context,
+    view: &View,
+    edits: Vec<Edit>,
+    describe: fn(&View, Edit) -> EditItem,
+) -> Vec<EditItem> {
     let mut variables = BTreeMap::new();
     let item = |edit: Edit| {
         let entity = edit.entity.clone();
@@ -143,4 +148,3 @@ pub fn write_edits(f: &mut fmt::Formatter<'_>, edits: &[EditItem], total: usize)
     let more = total - edits.len().min(EDITS_SHOWN);
     if more > 0 { write!(f, "\n  and {more} more") } else { Ok(()) }
 }
-

@@ -9,9 +9,9 @@ use program::{ChangeId, Error, ErrorCode, FunctionKind, Kind, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use super::shorthand::{self, Shorthand};
 use super::Binary;
 use super::edit_items::{EditItem, VALUE_CHARACTERS, named, shown, write_edits, write_outcome};
+use super::shorthand::{self, Shorthand};
 use crate::conventions::{Conventions, Subject};
 use crate::{Context, Effect, Tool};
 
@@ -21,9 +21,7 @@ const MAX_ATTEMPTS: usize = 16;
 pub fn tools() -> Vec<Tool> {
     let annotates = "Give names, types, comments and tags, and correct the analysis. The edits land together as one change or \
         not at all, and are saved before the reply. Targets and variables mean what they did before the batch. A target can be TYPE.MEMBER.";
-    vec![
-        Tool::new("annotate", Effect::Annotate, annotate, annotates),
-    ]
+    vec![Tool::new("annotate", Effect::Annotate, annotate, annotates)]
 }
 
 #[derive(Clone, Deserialize, JsonSchema)]
@@ -235,4 +233,3 @@ impl fmt::Display for Annotated {
         self.notes.iter().try_for_each(|note| write!(f, "\nconventions: {}", one_line(note)))
     }
 }
-

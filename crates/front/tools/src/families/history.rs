@@ -58,16 +58,11 @@ fn undo(context: &Context, input: Undo) -> Result<Undone> {
         context.check_unconfined("undo a run")?;
         input.change.map_or(Ok(()), |_| Err(Error::invalid("give a `change` or a `run`, not both")))?;
         let (change, edits, kept) = view.undo_run(&context.author, &run)?;
-        let [edits, kept] =
-            [edits, kept].map(|all| named(context, &view, all, stored));
+        let [edits, kept] = [edits, kept].map(|all| named(context, &view, all, stored));
         return Ok(Undone { change, undone: None, run: Some(run), edits, kept });
     }
     let (change, undone) = view.undo(&context.author, input.change.map(ChangeId), context.may_patch)?;
-    let inverse = undone
-        .edits
-        .into_iter()
-        .rev()
-        .map(|edit| Edit { old: edit.new, new: edit.old, ..edit });
+    let inverse = undone.edits.into_iter().rev().map(|edit| Edit { old: edit.new, new: edit.old, ..edit });
     let edits = named(context, &view, inverse.collect(), shown);
     Ok(Undone { change, undone: Some(undone.id), run: None, edits, kept: Vec::new() })
 }

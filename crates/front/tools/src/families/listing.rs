@@ -105,7 +105,8 @@ fn code(view: &View, function: &Function) -> Result<(Code, Option<String>)> {
             (code.warning_lines, shown) = (source.warning_lines.clone(), pieces.shown);
             let line =
                 |pieces: Vec<Piece>| pieces.into_iter().map(|it| part(it, &source.variables)).collect();
-            (code.lines, code.warnings) = (pieces.lines.into_iter().map(line).collect(), source.warnings.clone());
+            (code.lines, code.warnings) =
+                (pieces.lines.into_iter().map(line).collect(), source.warnings.clone());
             Some(source)
         }
         Err(error) => {

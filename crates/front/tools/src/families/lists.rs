@@ -97,7 +97,8 @@ fn functions(context: &Context, Functions { list: input, own }: Functions) -> Re
         tags: view.tags(function.entry).map(Into::into).collect(),
     };
     let is_own = |it: &program::Function| {
-        it.thunk_to.is_none() && it.library.as_ref().map_or(it.kind == FunctionKind::Code, |it| it.is_doubtful)
+        it.thunk_to.is_none()
+            && it.library.as_ref().map_or(it.kind == FunctionKind::Code, |it| it.is_doubtful)
     };
     let all = Vec::from_iter(view.facts().functions.iter().filter(|it| own != Some(true) || is_own(it)));
     input.paging.page_of(context.reader, "address, size, name", &all, |it| item(it))

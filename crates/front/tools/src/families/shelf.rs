@@ -80,7 +80,9 @@ fn add(context: &Context, Add { name, base64 }: Add) -> Result<Added> {
     let bytes = files::sent(&base64)?;
     let file = context.engine.keep(&bytes, &name).map_err(|error| error.about(bare(&name)))?;
     let id = match context.engine.open_file(&file) {
-        Err(error) if error.code == ErrorCode::UnsupportedFile => context.engine.keep_name(&file).map(|()| None)?,
+        Err(error) if error.code == ErrorCode::UnsupportedFile => {
+            context.engine.keep_name(&file).map(|()| None)?
+        }
         opened => Some(opened?.id().clone()),
     };
     Ok(Added { sha256: file.sha256, id })
@@ -128,8 +130,11 @@ struct Remove {
 fn remove(context: &Context, Remove { of, force }: Remove) -> Result<engine::Removed> {
     context.check_unconfined("remove a file")?;
     if force == Some(true) && !context.is_user {
-        return Err(Error::new(ErrorCode::NotAllowed, "only the store's owner may remove a program with its edits")
-            .hint("use reswarm ui, or reswarm remove --force"));
+        return Err(Error::new(
+            ErrorCode::NotAllowed,
+            "only the store's owner may remove a program with its edits",
+        )
+        .hint("use reswarm ui, or reswarm remove --force"));
     }
     // What is outside the roots is not the caller's to remove.
     context.file(&of.binary)?;

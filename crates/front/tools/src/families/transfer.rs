@@ -197,7 +197,8 @@ impl Merging {
         let (proposals, clashes) = view.merge(proposals, self.overwrite.unwrap_or(false));
         let dry_run = self.dry_run.unwrap_or(false);
         let (change, edits) = view.commit(&context.author, proposals, dry_run)?;
-        let conflict = |it: engine::Clash| Edit { entity: it.entity, old: Some(it.ours), new: Some(it.theirs) };
+        let conflict =
+            |it: engine::Clash| Edit { entity: it.entity, old: Some(it.ours), new: Some(it.theirs) };
         let listed = if context.reader == crate::Reader::Model { LISTED } else { usize::MAX };
         Ok(Merged {
             change,
@@ -288,8 +289,12 @@ fn import(
     let read_text =
         |path: &PathBuf| context.engine.settings().permit(path).and_then(|()| files::read_text(path, most));
     let (text, own_folder) = match &base64 {
-        Some(sent) => (program::text::decode(&files::sent(sent)?).map_err(|error| error.about(path.display()))?, None),
-        None => (read_text(&path)?, std::path::absolute(&path).ok().and_then(|it| it.parent().map(PathBuf::from))),
+        Some(sent) => {
+            (program::text::decode(&files::sent(sent)?).map_err(|error| error.about(path.display()))?, None)
+        }
+        None => {
+            (read_text(&path)?, std::path::absolute(&path).ok().and_then(|it| it.parent().map(PathBuf::from)))
+        }
     };
     let folders = Vec::from_iter(own_folder.into_iter().chain(include));
     folders.iter().try_for_each(|folder| context.engine.settings().permit(folder))?;
@@ -303,7 +308,8 @@ fn import(
             ),
             Some(Outline { notes: Some(_), .. }) => notes::read(&view, parse(&text)?)?,
             Some(Outline { methods: Some(_), .. }) => {
-                let header = header.or(Some(path.with_file_name("il2cpp.h")).filter(|it| base64.is_none() && it.exists()));
+                let header = header
+                    .or(Some(path.with_file_name("il2cpp.h")).filter(|it| base64.is_none() && it.exists()));
                 let script = parse::<foreign::Script>(&text)?.only(&sections)?;
                 (foreign::il2cpp(&view, script, header.as_ref().map(read_text).transpose()?), false)
             }

@@ -87,7 +87,14 @@ fn types(context: &Context, input: List) -> Result<Page<TypeItem>> {
             name: it.name,
         };
         let members = it.members.into_iter().map(member).collect();
-        TypeItem { name: it.name, size: it.size, origin, definition: it.text, keyword: it.keyword.text(), members }
+        TypeItem {
+            name: it.name,
+            size: it.size,
+            origin,
+            definition: it.text,
+            keyword: it.keyword.text(),
+            members,
+        }
     });
     input.paging.page(context.reader, "name, size, origin: definition", items)
 }

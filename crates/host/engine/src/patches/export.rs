@@ -31,16 +31,33 @@ impl View {
 impl Engine {
     /// Opens an export, and gives it each value of its original that it has none for.
     pub fn bequeath(&self, view: &View, path: &Path, author: &Author) -> Result<BinaryId> {
-        self.bequeath_to(view, self.take_in(path)?, &path.file_name().unwrap_or_default().to_string_lossy(), author)
+        self.bequeath_to(
+            view,
+            self.take_in(path)?,
+            &path.file_name().unwrap_or_default().to_string_lossy(),
+            author,
+        )
     }
 
     /// As [`Self::bequeath`], for an export that is sent somewhere.
-    pub fn bequeath_to_bytes(&self, view: &View, bytes: &[u8], name: &str, author: &Author) -> Result<BinaryId> {
+    pub fn bequeath_to_bytes(
+        &self,
+        view: &View,
+        bytes: &[u8],
+        name: &str,
+        author: &Author,
+    ) -> Result<BinaryId> {
         let sample = self.shared.store.sample(&self.keep(bytes, name)?.sha256)?;
         self.bequeath_to(view, sample, name, author)
     }
 
-    fn bequeath_to(&self, view: &View, sample: store::Sample, name: &str, author: &Author) -> Result<BinaryId> {
+    fn bequeath_to(
+        &self,
+        view: &View,
+        sample: store::Sample,
+        name: &str,
+        author: &Author,
+    ) -> Result<BinaryId> {
         if sample.sha256 == view.program.sha256() {
             return Ok(view.program.id().clone());
         }

@@ -35,7 +35,9 @@ pub struct Project<'p> {
 /// Returns how many functions there are, and how many of them failed.
 pub fn write(view: &View, folder: &Path, outputs: &Outputs) -> Result<(usize, usize)> {
     let project = Project::new(view, folder)?;
-    let paths = BTreeSet::from_iter(project.functions.iter().map(|it| project.path_of(it)).chain(project.other_paths()));
+    let paths = BTreeSet::from_iter(
+        project.functions.iter().map(|it| project.path_of(it)).chain(project.other_paths()),
+    );
     // What an earlier export wrote under a name that has since changed.
     let present =
         fs::read_dir(folder.join("functions")).into_iter().flatten().flatten().map(|entry| entry.path());
@@ -74,43 +76,46 @@ impl<'p> Project<'p> {
     /// Also returns how many functions have failed.
     pub fn files(&self) -> Result<(Vec<NewFile>, usize)> {
         let Self { view, names, functions, .. } = self;
-    let (mut survey, failures) = Survey::take(view, names, functions)?;
-    let data = data::Data::gather(view, names, &survey)?;
-    survey.settle(&data)?;
+        let (mut survey, failures) = Survey::take(view, names, functions)?;
+        let data = data::Data::gather(view, names, &survey)?;
+        survey.settle(&data)?;
 
-    let (mut needs, mut new_files) = (Needs::default(), Vec::new());
-    let compile = |function: &Function| match failures.get(&function.entry) {
-        Some(error) => Err(error.clone()),
-        None => view.decompile_for_compiling(function, |tree| fit::apply(&survey, tree), &|at| names.of(at)),
-    };
-    let mut failed = 0;
-    view.for_each_function(
-        functions,
-        compile,
-        || {},
-        |function, source| {
-            failed += usize::from(source.is_err());
-            let code = match source {
-                Ok(source) => {
-                    source.tree.iter().for_each(|tree| needs.add_function(tree, &source.variables));
-                    source.lines.join("\n")
-                }
-                Err(error) => stand_in(&names.of(function.entry), &error),
-            };
-            let text = format!(
-                "// {}, from {}.\n#include \"../program.h\"\n\n{code}\n",
-                crate::MARK,
-                function.entry
-            );
-            new_files.push(NewFile::new(self.path_of(function), text));
-            Ok::<_, Error>(())
-        },
-    )?;
-    let texts = [header::text(&survey, needs)?, data.text(&survey), makefile::text(view, names)];
-    let texts = texts.into_iter().chain(index::texts(view, names, functions, &|it| self.file_of(it))?);
-    new_files.extend(self.other_paths().zip(texts).map(|(path, text)| NewFile::new(path, text)));
-    Ok((new_files, failed))
-}}
+        let (mut needs, mut new_files) = (Needs::default(), Vec::new());
+        let compile = |function: &Function| match failures.get(&function.entry) {
+            Some(error) => Err(error.clone()),
+            None => {
+                view.decompile_for_compiling(function, |tree| fit::apply(&survey, tree), &|at| names.of(at))
+            }
+        };
+        let mut failed = 0;
+        view.for_each_function(
+            functions,
+            compile,
+            || {},
+            |function, source| {
+                failed += usize::from(source.is_err());
+                let code = match source {
+                    Ok(source) => {
+                        source.tree.iter().for_each(|tree| needs.add_function(tree, &source.variables));
+                        source.lines.join("\n")
+                    }
+                    Err(error) => stand_in(&names.of(function.entry), &error),
+                };
+                let text = format!(
+                    "// {}, from {}.\n#include \"../program.h\"\n\n{code}\n",
+                    crate::MARK,
+                    function.entry
+                );
+                new_files.push(NewFile::new(self.path_of(function), text));
+                Ok::<_, Error>(())
+            },
+        )?;
+        let texts = [header::text(&survey, needs)?, data.text(&survey), makefile::text(view, names)];
+        let texts = texts.into_iter().chain(index::texts(view, names, functions, &|it| self.file_of(it))?);
+        new_files.extend(self.other_paths().zip(texts).map(|(path, text)| NewFile::new(path, text)));
+        Ok((new_files, failed))
+    }
+}
 
 /// So that the rest still links.
 fn stand_in(name: &str, error: &Error) -> String {

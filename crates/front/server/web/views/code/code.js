@@ -43,6 +43,7 @@ function modeOf(query) {
 /** @type {ViewMaker} */
 export function code({ id: binary, program }, signal) {
   const lists = sidebar(binary, signal);
+  const isManaged = ["cil", "dalvik", "jvm"].includes(program?.arch ?? "");
   const [toolbar, stage, verdict, around] = [
     h("div", "toolbar"),
     h("div", "stage"),
@@ -132,7 +133,7 @@ export function code({ id: binary, program }, signal) {
       if (listing === fresh) showCallTargets(stage, binary, fresh, outgoing);
       return content;
     });
-    verdict.hidden = !fresh.function || fresh.decompile_error !== null || mode !== "text";
+    verdict.hidden = !fresh.function || fresh.decompile_error !== null || mode !== "text" || isManaged;
     if (!verdict.hidden) load(verdict, signal, null, (own) => verdictOn(binary, fresh, nextWarning, own));
   };
 
@@ -233,7 +234,9 @@ export function code({ id: binary, program }, signal) {
   const showToolbar = ({ name: own, provider, function: entry, address: at }) => {
     const { name = own, address: start = entry ?? at } = scene?.subject ?? {};
     const shown = entry || mode === "hex" ? mode : "text";
-    const modes = MODES.filter((it) => entry || !("needsFunction" in it)).map((it) =>
+    const modes = MODES.filter(
+      (it) => (entry || !("needsFunction" in it)) && !(isManaged && "needsNative" in it),
+    ).map((it) =>
       h(
         "button",
         { type: "button", title: it.key, "aria-pressed": `${it.name === shown}`, onclick: switchTo(it.name) },

@@ -97,9 +97,10 @@ export async function comment(spot) {
   const { binary, address, element } = spot;
   const listing = await listingAt(spot, address);
   const { target, isWhole, text } = commentIn(listing, address);
-  const title = isWhole
-    ? ["Comment on ", h("code", "", listing.name)]
-    : ["Comment at ", h("code", "", target)];
+  const title =
+    isWhole && listing.function
+      ? ["Comment on ", h("code", "", listing.name)]
+      : ["Comment at ", h("code", "", target)];
   const fields = [
     { name: "value", label: "Shift+Enter starts a line. Empty removes it", value: text, rows: 3 },
   ];

@@ -15,7 +15,7 @@ export const MODES = /** @type {const} */ ([
   { name: "text", label: "Text", key: "Space" },
   { name: "graph", label: "Graph", key: "Space", needsFunction: true },
   { name: "calls", label: "Calls", key: "C", needsFunction: true },
-  { name: "frame", label: "Frame", key: "K", needsFunction: true },
+  { name: "frame", label: "Frame", key: "K", needsFunction: true, needsNative: true },
   { name: "hex", label: "Hex", key: "H" },
 ]);
 
