@@ -2,9 +2,9 @@
 // BROWSER is `chromium` or `firefox`. With PAGE_CASE, only the cases whose names have that text are run.
 
 import assert from "node:assert/strict";
-import { existsSync, readFileSync } from "node:fs";
+import { existsSync, readdirSync, readFileSync, renameSync } from "node:fs";
 import { createRequire } from "node:module";
-import { basename, delimiter, join } from "node:path";
+import { basename, delimiter, join, resolve } from "node:path";
 
 const { chromium, firefox } = createRequire(import.meta.url)("playwright-core");
 const QUIET = [
@@ -14,6 +14,7 @@ const QUIET = [
   "--disable-component-update",
   "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1",
 ];
+const DOWNLOADS = "downloads";
 const SIZE = { width: 1440, height: 860 };
 const { BROWSER, CHROMIUM, FIREFOX, PAGE_CASE = "", PAGE_SHOTS, PAGE_PATIENCE = 120 } = process.env;
 
@@ -29,6 +30,7 @@ function launch() {
   return firefox.launch({
     channel: "moz-firefox",
     executablePath: FIREFOX ?? find("firefox-esr"),
+    downloadsPath: resolve(DOWNLOADS),
     firefoxUserPrefs: { "network.dns.disabled": true },
   });
 }
@@ -113,8 +115,22 @@ function helpers(page, faults) {
     };
     await page.evaluate(send, [name, Buffer.from(bytes).toString("base64")]);
   };
+  /** Playwright does not hear of Firefox's downloads, so their folder is watched. */
+  const downloadInFirefox = async (name) => {
+    await click(name);
+    for (let waited = 0; waited < 1000 * PAGE_PATIENCE; waited += 100) {
+      await page.waitForTimeout(100);
+      const [file, partial] = readdirSync(DOWNLOADS);
+      if (!file || partial || file.endsWith(".part") || readFileSync(join(DOWNLOADS, file)).length === 0)
+        continue;
+      renameSync(join(DOWNLOADS, file), file);
+      return file;
+    }
+    assert.fail(`${name} has downloaded nothing`);
+  };
   /** Presses a button, and saves what the browser then downloads under its own name, which is returned. */
   const download = async (name) => {
+    if (BROWSER === "firefox") return downloadInFirefox(name);
     const [file] = await Promise.all([page.waitForEvent("download"), click(name)]);
     await file.saveAs(file.suggestedFilename());
     return file.suggestedFilename();

@@ -39,6 +39,7 @@ await browse(async ({ page, press, sees, shot, goTo }) => {
 
   await press("Space");
   await sees(".graph .block .selected");
+  await report("graph");
   const pane = page.locator(".pane.graph");
   const overflow = () =>
     pane.evaluate((it) => it.scrollHeight - it.clientHeight + it.scrollWidth - it.clientWidth);
@@ -50,5 +51,14 @@ await browse(async ({ page, press, sees, shot, goTo }) => {
   assert.ok((await overflow()) <= 2);
   await press("f");
   assert.ok((await overflow()) > 10_000);
-  await report("graph");
+  await report("fitting");
+  await page.locator(".overview").click();
+  const isLegible = () => {
+    const { top, bottom } = document.querySelector(".pane.graph").getBoundingClientRect();
+    const isInSight = (it) =>
+      it.getBoundingClientRect().bottom > top && it.getBoundingClientRect().top < bottom;
+    const blocks = [...document.querySelectorAll(".block")].filter(isInSight);
+    return blocks.length > 0 && blocks.every((it) => it.querySelector("code"));
+  };
+  await page.waitForFunction(isLegible);
 });

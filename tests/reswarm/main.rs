@@ -63,6 +63,7 @@ mod rules;
 mod runs;
 mod sandbox;
 mod scoring;
+mod screens;
 mod scripted;
 mod serving;
 mod signatures;

@@ -144,7 +144,11 @@ pub fn of_function(
     unsaved.extend(clobbered.iter().filter(|it| !new.1.unsaved.contains(it) || old.1.unsaved.contains(it)));
     let unsaved = list(&unsaved).map(|it| format!("it changes {it}, which a callee must save"));
     let mut checks = vec![
-        Check::unless("calling convention", convention, "its parameters and result are where the old one has them"),
+        Check::unless(
+            "calling convention",
+            convention,
+            "its parameters and result are where the old one has them",
+        ),
         Check::unless("saved registers", unsaved, "it keeps what a callee must save"),
     ];
     // A replacement saves these itself.

@@ -157,7 +157,9 @@ export function ask({ title, note, fields = [], action, near, kind = "", more, d
   /** @type {HTMLElement | null} */ (first ?? element.querySelector(".primary"))?.focus();
   if (near) {
     const place = near.getBoundingClientRect();
-    new ResizeObserver(() => putBeside(element, place)).observe(element);
+    const observer = new ResizeObserver(() => putBeside(element, place));
+    for (const it of [element, document.body]) observer.observe(it);
+    element.addEventListener("close", () => observer.disconnect());
   }
   return element;
 }

@@ -24,26 +24,34 @@ export function complete(line) {
   if (unmade.delete(line)) line.prepend(...h("div", "", content?.()).childNodes);
 }
 
+/** @param {Element} group */
+function completeGroup(group) {
+  for (const line of group.children) complete(line);
+}
+
 /**
- * Completes the lines of each group when it comes into sight, and the rest in short slices, for the browser's own search.
+ * Completes the lines of each group when it comes into sight.
  * @param {HTMLElement[]} groups
  */
-export function completeInTime(groups) {
-  const whole = (/** @type {Element} */ group) => {
-    for (const line of group.children) complete(line);
-  };
-  if (groups.reduce((sum, it) => sum + it.childElementCount, 0) <= FEW) return groups.forEach(whole);
+export function completeInSight(groups) {
+  if (groups.reduce((sum, it) => sum + it.childElementCount, 0) <= FEW) return groups.forEach(completeGroup);
   for (const group of groups) {
     group.classList.add("lazy");
     group.addEventListener("contentvisibilityautostatechange", (event) => {
-      const isFar = group.closest(".far");
-      if (!(/** @type {ContentVisibilityAutoStateChangeEvent} */ (event).skipped) && !isFar) whole(group);
+      if (!(/** @type {ContentVisibilityAutoStateChangeEvent} */ (event).skipped)) completeGroup(group);
     });
   }
+}
+
+/**
+ * Completes all lines in short slices of time, so that the browser's own search finds them.
+ * @param {HTMLElement[]} groups
+ */
+function completeLater(groups) {
   let next = 0;
   const slice = () => {
     const end = performance.now() + SLICE_MS;
-    while (next < groups.length && performance.now() < end) whole(groups[next++]);
+    while (next < groups.length && performance.now() < end) completeGroup(groups[next++]);
     if (groups[next]?.isConnected) setTimeout(slice, SLICE_MS);
   };
   setTimeout(slice, SLICE_MS);
@@ -59,7 +67,8 @@ export function chunked(lines) {
     chunk.style.containIntrinsicHeight = `auto ${chunk.childElementCount * LINE_HEIGHT}px`;
     return chunk;
   });
-  completeInTime(chunks);
+  completeInSight(chunks);
+  completeLater(chunks);
   return chunks;
 }
 

@@ -35,9 +35,11 @@ export function undoRun(binary, run) {
  * @param {string | null} own @param {string | null} other
  */
 function differing(own, other) {
-  const same = new Set(other?.split("\n"));
-  const lines = own?.split("\n").filter((it) => !same.has(it)) ?? [];
-  return lines.length > 0 ? lines.map((it) => it.trim()).join(" ") : null;
+  const linesOf = (/** @type {string | null} */ text) =>
+    text?.split("\n").map((it) => it.replace(/\/\/.*/, "").trim()) ?? [];
+  const same = new Set(linesOf(other));
+  const lines = linesOf(own).filter((it) => !same.has(it));
+  return lines.length > 0 ? lines.join(" ") : null;
 }
 
 /** @param {string} binary @param {Edit} it */
@@ -45,7 +47,9 @@ export function edit(binary, it) {
   const isType = ["declare", "undeclare"].includes(it.action);
   const [old, now] = isType
     ? [differing(it.old, it.new), differing(it.new, it.old)]
-    : [it.old ?? it.default, it.new ?? it.default];
+    : [it.old, it.new].map((value) =>
+        it.action === "patch" ? value?.replace(/^patch-\w+: /, "") : (value ?? it.default),
+      );
   const href = isType
     ? link([binary, "types", it.subject ?? ""])
     : it.address && link([binary, "code", it.address]);

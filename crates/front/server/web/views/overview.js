@@ -40,8 +40,9 @@ function folded({ id }, title, rows) {
   return card(title, rows.length, rows.slice(0, FIRST_ROWS), more);
 }
 
-/** @param {Subject} subject @param {Finding} it */
-function finding(subject, it) {
+/** @param {Subject} subject @param {Triage} report @param {Finding} it */
+function finding(subject, report, it) {
+  const file = report.recovered.find((other) => other.sha256 === it.artifact);
   const isValue = it.kind.endsWith("_ioc") || it.kind.endsWith("_string");
   const isFunction = it.kind === "notable_function";
   return h(
@@ -57,6 +58,7 @@ function finding(subject, it) {
     it.author && badge("low", it.author.startsWith("model:") ? "model" : "analyst"),
     it.attack.length > 0 && h("small", "", it.attack[0]),
     it.function && !isFunction && qualified(it.function, "where"),
+    file && h("small", { class: "where", title: file.file_name }, `in ${file.file_name}`),
   );
 }
 
@@ -73,7 +75,7 @@ function findings(subject, report) {
     return folded(
       subject,
       title,
-      own.map((it) => finding(subject, it)),
+      own.map((it) => finding(subject, report, it)),
     );
   });
   const limits = report.limitations.map((it) =>
@@ -287,7 +289,7 @@ export function overview(subject, signal) {
         "note",
         program
           ? `${program.format.toUpperCase()} ${program.kind.replaceAll("_", " ")} for ${program.arch}, ${bytes(program.size)}`
-          : `${plain?.format === "zip" ? "Zip archive" : plain?.format}, ${bytes(plain?.size ?? 0)}`,
+          : `${plain?.format === "unknown" ? "A file" : `A ${plain?.format} file`}, ${bytes(plain?.size ?? 0)}`,
       ),
     ),
     program && [

@@ -10,6 +10,8 @@ import { attempt, empty, load, sentence, toast } from "../lib/states.js";
 import { undo } from "./history.js";
 import { saved } from "./transfer.js";
 
+const DIFFERENCES_SHOWN = 3;
+
 /** @param {Versions} versions */
 function beforeAndAfter({ before, after }) {
   /** @param {string} title @param {(version: Version) => string[]} lines */
@@ -35,14 +37,16 @@ function emulated({ inputs, same, different, differences, not_run, skipped_calls
     ran > 0
       ? row("info", "emulated", `${different} of the ${ran} inputs that ran give another outcome`)
       : row("warning", "not run", `None of the ${inputs} inputs ran, so nothing was compared`),
-    differences.map((it) =>
-      row(
-        "info",
-        "differs",
-        h("code", "", `(${it.arguments.join(", ")})`),
-        ` ${it.what}: ${it.old} → ${it.new}`,
+    differences
+      .slice(0, DIFFERENCES_SHOWN)
+      .map((it) =>
+        row(
+          "info",
+          "differs",
+          h("code", "", `(${it.arguments.join(", ")})`),
+          ` ${it.what}: ${it.old} → ${it.new}`,
+        ),
       ),
-    ),
     Object.entries(not_run).map(([cause, number]) =>
       row("warning", "not run", `${plural(number, "input")}: ${cause}`),
     ),

@@ -144,6 +144,8 @@ export class Graph {
 
   #showWindow() {
     const [{ x, y, width, height }, [across, down]] = [this.#seen, this.#shares];
+    const isWhole = width >= this.#size[0] && height >= this.#size[1];
+    this.#window.parentElement?.toggleAttribute("hidden", isWhole);
     const sides = { left: x * across, top: y * down, width: width * across, height: height * down };
     for (const [name, value] of Object.entries(sides)) this.#window.style.setProperty(name, `${value}px`);
   }

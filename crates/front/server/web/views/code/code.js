@@ -128,6 +128,7 @@ export function code({ id: binary, program }, signal) {
 
   /** What takes longer than the text, and follows it. @param {Listing} fresh */
   const showAround = (fresh) => {
+    around.hidden = mode === "hex";
     load(around, signal, null, async (own) => {
       const { content, outgoing } = await neighbours(binary, fresh, scene?.subject?.address, own);
       if (listing === fresh) showCallTargets(stage, binary, fresh, outgoing);

@@ -3,7 +3,7 @@
 import { call } from "../../lib/api.js";
 import { button, h } from "../../lib/dom.js";
 import { count } from "../../lib/format.js";
-import { completeInTime } from "../../lib/lazy.js";
+import { completeInSight } from "../../lib/lazy.js";
 import { go, link } from "../../lib/route.js";
 import { empty } from "../../lib/states.js";
 import { Graph, textWidth } from "./canvas.js";
@@ -51,7 +51,7 @@ export async function flowGraph(binary, listing, signal) {
     kind: kind === "next" && branching.has(from) ? "untaken" : kind,
   }));
   const graph = await Graph.make("Control flow", boxes, arcs);
-  completeInTime(boxes.map((it) => it.element));
+  completeInSight(boxes.map((it) => it.element));
   return graph;
 }
 

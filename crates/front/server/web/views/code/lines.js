@@ -140,7 +140,7 @@ export function showCallTargets(stage, binary, listing, references) {
       const links = targets
         .slice(0, SHOWN)
         .map((it, index) => [index > 0 && ", ", name(binary, { text: it.to_name, address: it.to })]);
-      const lead = targets.every((it) => it.possible) ? "may call " : "calls ";
+      const lead = targets.every((it) => it.possible) ? "perhaps calls " : "calls ";
       element.append(
         h("small", "targets", lead, links, targets.length > SHOWN && ` and ${targets.length - SHOWN} more`),
       );
