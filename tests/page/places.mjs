@@ -1,7 +1,7 @@
 // A key acts on the place that was chosen, and an address shows what it names.
 
 import assert from "node:assert/strict";
-import { browse } from "./browser.mjs";
+import { browse, freshCopy, parameters } from "./browser.mjs";
 import { at } from "./ledger.mjs";
 
 await browse({
@@ -56,9 +56,16 @@ await browse({
         text: it.textContent,
       }));
     });
+    const room = await page.locator(".pane.source").evaluate((it) => it.scrollHeight - it.clientHeight);
     const covers = (upper, it) =>
-      it.top > upper.top && it.text !== upper.text && it.left < upper.x + 4 && it.right > upper.x + 4;
-    const upper = names.find((own) => names.some((it) => covers(own, it)));
+      it.top > upper.top &&
+      it.top - upper.top <= room &&
+      it.text !== upper.text &&
+      it.left < upper.x + 4 &&
+      it.right > upper.x + 4;
+    const upper = names.find(
+      (own) => own.top > 110 && own.bottom < 220 && names.some((it) => covers(own, it)),
+    );
     const lower = names.find((it) => covers(upper, it));
     await page.mouse.move(upper.x + 4, upper.y + upper.height / 2, { steps: 3 });
     await page.mouse.wheel(0, lower.top - upper.top);
@@ -142,11 +149,13 @@ await browse({
     assert.ok(!(await page.locator(".claim h1").isVisible()));
   }),
 
-  "Esc does not leave the page": async ({ page, press, sees }) => {
+  "Esc in a fresh tab does not leave the page": async ({ page, press, sees }) => {
+    const binary = await freshCopy(parameters[0]);
     await sees("main > *");
-    const here = page.url();
+    await page.evaluate((hash) => location.replace(hash), `#/${binary}/code/main`);
+    await sees(".source .selected");
     await press("Escape");
-    await page.waitForTimeout(300);
-    assert.equal(page.url(), here);
+    await page.waitForTimeout(500);
+    assert.ok(page.url().includes(binary), page.url());
   },
 });

@@ -17,7 +17,10 @@ const ITEM: &str = "struct item { const char *title; int price; int stock; void 
 fn an_object_is_listed_by_its_type_from_any_place_in_it() {
     for target in [Target::Gcc, Target::Cross("mips-linux-gnu")] {
         let (home, fixture) = (Home::new(), fixtures::build(Subject::Own("shop.c"), target, "-O1"));
-        let (open, items) = (home.open(&fixture.stripped), fixture.address_of("items"));
+        let open = home.open(&fixture.stripped);
+        let symbols = fixtures::run(Command::new("llvm-nm-19").arg(&fixture.with_symbols));
+        let digits = symbols.lines().find_map(|it| it.strip_suffix(" d items")).unwrap();
+        let items = u64::from_str_radix(digits, 16).unwrap();
         open.call("annotate", json!({ "declare": ITEM, "edits": [{ "action": "retype", "target": hex(items), "value": "struct item[3]" }] }));
         let data = open.call("data_listing", json!({ "target": hex(items + 21) }));
         assert_eq!(number(&data["address"]), items);
