@@ -1,7 +1,7 @@
 // A key acts on the place that was chosen, and an address shows what it names.
 
 import assert from "node:assert/strict";
-import { browse, freshCopy, parameters } from "./browser.mjs";
+import { browse, freshCopy, parameters, url } from "./browser.mjs";
 import { at } from "./ledger.mjs";
 
 await browse({
@@ -152,7 +152,8 @@ await browse({
   "Esc in a fresh tab does not leave the page": async ({ page, press, sees }) => {
     const binary = await freshCopy(parameters[0]);
     await sees("main > *");
-    await page.evaluate((hash) => location.replace(hash), `#/${binary}/code/main`);
+    await page.goto("about:blank");
+    await page.goto(new URL(`#/${binary}/code/main`, url).href);
     await sees(".source .selected");
     await press("Escape");
     await page.waitForTimeout(500);
