@@ -19,6 +19,10 @@ await browse(async ({ page, press, sees, shot, type, close, closed, goTo, click,
   await sees("[aria-label=Constants] a");
   await query.fill("73 6f 6c 64 20");
   await sees("[aria-label=Bytes] a");
+  await query.fill("char var_");
+  await (await sees("[aria-label=C] a", "char var_")).click();
+  await sees(".source .selected", "char var_");
+  await press("s");
   await query.fill("sold out");
   await sees("[aria-label=Strings] mark", "sold out");
   const hit = await sees("[aria-label=C] a", "puts(");

@@ -26,6 +26,11 @@ await browse(async ({ page, press, sees, shot, goTo }) => {
     });
     console.log(`${what}: the longest pause was ${Math.round(pause)} ms`);
   };
+  // The search waits for it, however long it takes to decompile.
+  await press("s");
+  await page.getByLabel("Search the program").fill("note(7, 0x207)");
+  await sees("[aria-label=C] a", "long_one");
+  await press("Escape");
   await goTo("long_one");
   await sees(".source .selected", "long_one");
   const lines = page.locator(".source .line");

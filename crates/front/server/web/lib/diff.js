@@ -1,10 +1,13 @@
 // Two texts side by side.
 
-import { h } from "./dom.js";
+import { button, h } from "./dom.js";
+import { plural } from "./format.js";
 import { coloured } from "./text.js";
 
 /** Past this many pairs of lines, all that differs counts as one change. */
 const MAX_CELLS = 4_000_000;
+/** Of a long stretch that is the same, so many lines are shown at each end. */
+const CONTEXT = 8;
 
 /**
  * The lines of both, each after a space, a minus or a plus, as in a unified diff.
@@ -42,28 +45,46 @@ export function sideBySide(lines, titles) {
   /** @type {string[][]} */
   let changed = [[], []];
   const numbers = [0, 0];
-  /** @param {number} side @param {string} kind @param {Child} code */
-  const cell = (side, kind, code) =>
-    h("div", `cell ${kind}`, h("span", "gutter", ++numbers[side]), h("code", "", code));
+  /** @param {number} number @param {string} kind @param {Child} code */
+  const cell = (number, kind, code) =>
+    h("div", `cell ${kind}`, h("span", "gutter", number), h("code", "", code));
   const flush = () => {
     for (let row = 0; row < Math.max(changed[0].length, changed[1].length); row++) {
       for (const [side, kind] of ["removed", "added"].entries()) {
         const own = changed[side][row];
         cells.push(
-          own === undefined ? h("div", "cell gap") : cell(side, kind, stressed(own, changed[1 - side][row])),
+          own === undefined
+            ? h("div", "cell gap")
+            : cell(++numbers[side], kind, stressed(own, changed[1 - side][row])),
         );
       }
     }
     changed = [[], []];
   };
-  for (const line of lines) {
-    if (line[0] !== " ") changed[Number(line[0] === "+")].push(line.slice(1));
-    else {
-      flush();
-      cells.push(cell(0, "same", coloured(line.slice(1))), cell(1, "same", coloured(line.slice(1))));
-    }
+  /** @param {string[]} stretch @param {number[]} before the numbers of the lines before it */
+  const same = (stretch, before) =>
+    stretch.flatMap((line, index) =>
+      before.map((it) => cell(it + index + 1, "same", coloured(line.slice(1)))),
+    );
+  /** @param {string[]} stretch */
+  const keep = (stretch) => {
+    const from = (/** @type {number} */ start) => numbers.map((it) => it + start);
+    const [end, hidden] = [stretch.length - CONTEXT, from(CONTEXT)];
+    const unfold = () => fold.replaceWith(h("div", "unfolded", same(stretch.slice(CONTEXT, end), hidden)));
+    const fold = button(`Show ${plural(end - CONTEXT, "line")} that are the same`, unfold, "wide");
+    if (stretch.length <= 4 * CONTEXT) cells.push(...same(stretch, from(0)));
+    else
+      cells.push(...same(stretch.slice(0, CONTEXT), from(0)), fold, ...same(stretch.slice(end), from(end)));
+    [numbers[0], numbers[1]] = from(stretch.length);
+  };
+  for (let index = 0; index < lines.length; ) {
+    const start = index;
+    while (lines[index]?.[0] === " ") index++;
+    keep(lines.slice(start, index));
+    for (; index < lines.length && lines[index][0] !== " "; index++)
+      changed[Number(lines[index][0] === "+")].push(lines[index].slice(1));
+    flush();
   }
-  flush();
   return h(
     "div",
     "versions",

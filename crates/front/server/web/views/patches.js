@@ -31,6 +31,7 @@ function beforeAndAfter({ before, after }) {
 /** @param {NonNullable<Previewed["comparison"]>} comparison */
 function emulated({ inputs, same, different, differences, not_run, skipped_calls }) {
   const ran = same + different;
+  const causes = Object.entries(not_run).map(([cause, number]) => `${plural(number, "input")}: ${cause}`);
   /** @param {string} tone @param {string} label @param {Child[]} text */
   const row = (tone, label, ...text) => h("p", "finding", badge(tone, label), h("span", "", text));
   return [
@@ -47,9 +48,7 @@ function emulated({ inputs, same, different, differences, not_run, skipped_calls
           ` ${it.what}: ${it.old} → ${it.new}`,
         ),
       ),
-    Object.entries(not_run).map(([cause, number]) =>
-      row("warning", "not run", `${plural(number, "input")}: ${cause}`),
-    ),
+    causes.length > 0 && row("warning", "not run", causes.join("; ")),
     skipped_calls.length > 0 && row("info", "skipped", `Calls of ${skipped_calls.join(", ")}`),
   ];
 }
@@ -85,8 +84,8 @@ function review(binary, previewed, { applied, again }) {
   );
 }
 
-/** @param {string} binary @param {string} target @param {Element | null} near */
-export function patchAt(binary, target, near) {
+/** @param {string} binary @param {string} target @param {Element | null} near @param {string} [instruction] what is there now */
+export function patchAt(binary, target, near, instruction) {
   const draft = `${binary}/patch/${target}`;
   const fields = [
     { name: "kind", label: "Kind", options: ["assembly", "bytes", "function", "inject"] },
@@ -94,13 +93,24 @@ export function patchAt(binary, target, near) {
     { name: "reason", label: "Why" },
   ];
   const title = `Patch at ${target}`;
-  ask({ title, fields, action: "Preview", near, draft, outlives: true }, async (values) => {
-    const previewed = await call("preview_patch", { binary, target, ...values });
-    review(binary, previewed, {
-      applied: () => forgetDraft(draft),
-      again: () => patchAt(binary, target, near),
-    });
-  });
+  ask(
+    {
+      title,
+      note: instruction && h("code", "", instruction),
+      fields,
+      action: "Preview",
+      near,
+      draft,
+      outlives: true,
+    },
+    async (values) => {
+      const previewed = await call("preview_patch", { binary, target, ...values });
+      review(binary, previewed, {
+        applied: () => forgetDraft(draft),
+        again: () => patchAt(binary, target, near, instruction),
+      });
+    },
+  );
 }
 
 /** @type {ViewMaker} */

@@ -9,7 +9,7 @@ import { coloured, qualified, replaced } from "../lib/text.js";
 
 const TYPING_MS = 250;
 /** A call returns with what it has after this long. */
-const STEP_SECONDS = 0.4;
+const STEP_SECONDS = 1;
 const FIRST_HITS = 50;
 
 /** @param {string} query */
@@ -40,7 +40,10 @@ function row(binary, { kind, address, function: holder, text }, query) {
   const pieces = replaced(shown, wanted, ([found]) => h("mark", "", found));
   return h(
     "a",
-    { class: "finding", href: link([binary, "code", address ?? ""]) },
+    {
+      class: "finding",
+      href: link([binary, "code", address ?? ""], { reads: kind === "code" ? text.slice(0, 200) : "" }),
+    },
     h(
       "code",
       "grow",
@@ -49,6 +52,25 @@ function row(binary, { kind, address, function: holder, text }, query) {
     holder && holder !== text && qualified(holder, "where"),
     h("small", "", address?.slice(2)),
   );
+}
+
+/**
+ * A function that takes longer than a step is skipped by it. So that is decompiled by itself, and the step is taken again.
+ * @param {{binary: string, kind?: string, query: string, cursor: string | null, limit: number}} input @param {AbortSignal} signal
+ */
+async function step(input, signal) {
+  const tried = new Set();
+  for (;;) {
+    const page = await call("search", { ...input, timeout_s: STEP_SECONDS }, signal);
+    const untried = page.skipped.filter((it) => !tried.has(it));
+    if (untried.length === 0) return page;
+    for (const target of untried) {
+      tried.add(target);
+      await call("decompile", { binary: input.binary, target, limit: 1 }, signal).catch(() =>
+        signal.throwIfAborted(),
+      );
+    }
+  }
 }
 
 /**
@@ -68,9 +90,7 @@ function hits(binary, { title, kind }, query, signal) {
     fill(foot, h("p", "finding note", h("span", "spinner"), "Searching"));
     try {
       do {
-        const input = { binary, kind, query, cursor, limit: wanted - found, timeout_s: STEP_SECONDS };
-        /** @type {Results["search"]} */
-        const page = await call("search", input, signal);
+        const page = await step({ binary, kind, query, cursor, limit: wanted - found }, signal);
         append(
           rows,
           page.items.map((it) => row(binary, it, query)),

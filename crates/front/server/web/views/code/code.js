@@ -35,6 +35,24 @@ function addressOfLine({ lines, instructions, function: entry, address }, number
   return best?.address ?? entry ?? address;
 }
 
+/**
+ * The line of C that an address of the page names: by its number, or by its text if the instruction's own line has another.
+ * A hit of a search in a declaration or in a copied block has no instruction of its own.
+ * @param {Listing} listing @param {string} at @param {URLSearchParams} query
+ */
+function lineAsked(listing, at, query) {
+  const wanted = query.get("reads");
+  if (!wanted) return query.get("line");
+  const reads = (/** @type {Part[] | undefined} */ parts) =>
+    parts
+      ?.map((it) => it.text)
+      .join("")
+      .includes(wanted);
+  const own = instructionAround(listing, at)?.line ?? -1;
+  const found = reads(listing.lines[own]) ? own : listing.lines.findIndex(reads);
+  return found < 0 ? null : `${found}`;
+}
+
 /** @param {URLSearchParams} query */
 function modeOf(query) {
   return MODES.find((it) => query.has(it.name))?.name ?? "text";
@@ -161,7 +179,7 @@ export function code({ id: binary, program }, signal) {
         if (!isRefresh) verdict.replaceChildren();
         showToolbar(fresh);
         showAround(fresh);
-        if (!restore) arrive(fresh.address, query.get("line"));
+        if (!restore) arrive(fresh.address, lineAsked(fresh, fresh.address, query));
         else restore();
         if (restore && hadFocus) focus();
         attempt(() => lists.select(fresh.function ?? ""));
@@ -212,7 +230,11 @@ export function code({ id: binary, program }, signal) {
         listReferences(binary, member ?? other ?? "", member ?? element?.textContent ?? "");
       else listReferences(binary, whole, scene?.hex ? whole : (scene?.subject?.name ?? listing.name));
     }),
-    p: on(({ element, address }) => patchAt(binary, address, element), true),
+    p: on(
+      ({ listing, element, address }) =>
+        patchAt(binary, address, element, instructionAround(listing, address)?.text),
+      true,
+    ),
     u: () => undo(binary),
     w: nextWarning,
     " ": () => switchTo(mode === "text" ? "graph" : "text")(),
@@ -275,7 +297,7 @@ export function code({ id: binary, program }, signal) {
     if (!target) return fill(stage, empty("No function was found in this file"));
     const isOnStage = before === mode && ["text", "graph"].includes(mode);
     if (isOnStage && listing?.instructions.some((it) => it.address === target))
-      return arrive(target, query.get("line"));
+      return arrive(target, lineAsked(listing, target, query));
     open(target, false);
   };
   const refresh = coalesced(async () => {
