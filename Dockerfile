@@ -3,7 +3,7 @@ FROM rust:1.95-bookworm AS build
 WORKDIR /source
 COPY . .
 RUN cargo build --release --locked --features fleet && strip target/release/reswarm
-RUN apt-get update && apt-get install -y --no-install-recommends python3 && python3 scripts/licences.py >THIRD-PARTY.txt
+RUN apt-get update && apt-get install -y --no-install-recommends python3 && python3 scripts/licences.py "$(rustc --print host-tuple)" >THIRD-PARTY.txt
 
 FROM debian:bookworm-slim
 RUN apt-get update && apt-get install -y --no-install-recommends ca-certificates && rm -rf /var/lib/apt/lists/*

@@ -1,4 +1,4 @@
-"""Prints the licence of every crate that is linked into the executable, for the release archive."""
+"""Prints the licence of every crate that is linked into the executable for a target, which is its argument."""
 
 import json
 import re
@@ -19,9 +19,8 @@ def cargo(*arguments: str) -> str:
 
 def main() -> None:
     """Prints each distinct text once, under the crates that carry it."""
-    tree = cargo(
-        "tree", "--package=reswarm", "--features=fleet", "--edges=normal,no-proc-macro", "--prefix=none"
-    )
+    options = ["--features=fleet", f"--target={sys.argv[1]}", "--edges=normal,no-proc-macro", "--prefix=none"]
+    tree = cargo("tree", "--package=reswarm", *options)
     linked = {" ".join(line.split()[:2]) for line in tree.splitlines()}
     carriers: dict[str, list[str]] = defaultdict(list)
     for package in json.loads(cargo("metadata", "--format-version=1", "--features=fleet"))["packages"]:

@@ -45,6 +45,9 @@ pub struct Limits {
     /// Let clients and agents patch the program
     #[arg(long, global = true, env = "RESWARM_ALLOW_PATCH", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
     allow_patch: Option<bool>,
+    /// Read files even where this host cannot confine the processes that parse them
+    #[arg(long, global = true, env = "RESWARM_ALLOW_UNCONFINED", num_args = 0..=1, require_equals = true, default_missing_value = "true", value_name = "BOOL", value_parser = clap::builder::BoolishValueParser::new())]
+    allow_unconfined: Option<bool>,
     /// A file of naming conventions for renames to follow
     #[arg(long, global = true, env = "RESWARM_CONVENTIONS", value_name = "FILE")]
     conventions: Option<PathBuf>,
@@ -120,10 +123,10 @@ pub fn settings(given: &Limits) -> Result<Settings> {
     let cores = || std::thread::available_parallelism().map_or(1, NonZero::get);
     Ok(Settings {
         folders,
-        launcher: Launcher::own(bytes(
-            given.worker_memory_mb.or(file.worker_memory_mb),
-            DEFAULT_WORKER_MEMORY_MB,
-        ))?,
+        launcher: Launcher::own(
+            bytes(given.worker_memory_mb.or(file.worker_memory_mb), DEFAULT_WORKER_MEMORY_MB),
+            given.allow_unconfined.or(file.allow_unconfined).unwrap_or(false),
+        )?,
         jobs: given.jobs.or(file.jobs).map_or_else(cores, |jobs| jobs.get().into()),
         timeout: Duration::from_secs_f64(given.timeout.or(file.timeout).unwrap_or(DEFAULT_TIMEOUT)),
         read_only: given.read_only.or(file.read_only).unwrap_or(false),

@@ -73,8 +73,8 @@ async def manners() -> None:
         tools = (await session.list_tools()).tools
         writers = {tool.name for tool in tools if tool.annotations and not tool.annotations.read_only_hint}
         swarm = {"start_analysis_session", "send_message", "wait_for_response", "close_session"}
-        swarm |= {"start_run", "resume_run", "stop_run", "rule_on_debate"}
-        assert writers == {"annotate", "undo", "carry_over", "import", "export"} | swarm
+        swarm |= {"start_run", "resume_run", "stop_run", "rule_on_debate", "triage_with_model"}
+        assert writers == {"annotate", "undo", "carry_over", "import", "export", "remove_binary"} | swarm
 
         error = json.loads(await call(session, "decompile", fails=True, target="mian"))["error"]
         assert (error["code"], error["hint"]) == ("not_found", "closest: `main`")

@@ -139,41 +139,56 @@ fn try_workers(settings: &Settings) -> Result<Vec<Check>> {
         file: file.clone(),
         listener: listener.as_ref().and_then(|it| it.local_addr().ok()),
     })?;
-    let confined = |name, escaped: bool, cannot: &str| match (escaped, cfg!(target_os = "linux")) {
-        (false, _) => {
-            Check { name, status: Status::Ok, detail: format!("a worker tried, and cannot {cannot}") }
-        }
-        (true, true) => Check {
+    // What the user has allowed, or the host cannot do, is no failure of the installation.
+    let has_failed = probed.confinement.failure.is_some();
+    let confined = |name, escaped: bool, is_expected: bool, cannot: &str| match escaped {
+        false => Check { name, status: Status::Ok, detail: format!("a worker tried, and cannot {cannot}") },
+        true => Check {
             name,
-            status: Status::Failed,
+            status: if is_expected { Status::Warning } else { Status::Failed },
             detail: format!("a worker can {cannot}; do not open hostile files here"),
         },
-        (true, false) => Check {
-            name,
-            status: Status::Warning,
-            detail: format!("only Linux confines workers, so they can {cannot}"),
-        },
     };
-    let landlock = match probed.confinement.files {
+    let files = "read or write a file that it was not given";
+    let mut checks = vec![
+        check("decompiler", decompile(&engine, &file)),
+        match &probed.confinement.failure {
+            None => check("confinement", Ok(format!("by {}", sandbox::MEANS))),
+            Some(why) => Check {
+                name: "confinement",
+                status: Status::Warning,
+                detail: format!("none, as you have allowed: {why}"),
+            },
+        },
+        confined("network", probed.opened_socket, has_failed, "open a socket"),
+        confined("files", probed.read_file || probed.wrote_file, has_failed, files),
+        confined("programs", probed.started_program, has_failed, "start a program"),
+        confined("environment", probed.saw_environment, has_failed, "see environment variables"),
+        match probed.exceeded_memory && cfg!(target_os = "macos") {
+            true => {
+                check("memory", Ok(format!("macOS has no cap, so a worker ends itself at {memory_mb} MB")))
+            }
+            false => confined(
+                "memory",
+                probed.exceeded_memory,
+                has_failed,
+                &format!("use more than {memory_mb} MB"),
+            ),
+        },
+    ];
+    let (status, detail) = match probed.confinement.has_landlock {
         true => (Status::Ok, "denies every path, behind the filter on system calls"),
         false => (
             Status::Warning,
             "not available, so only the filter on system calls guards files; it needs Linux 5.13",
         ),
     };
-    Ok(vec![
-        check("decompiler", decompile(&engine, &file)),
-        confined("network", probed.opened_socket, "open a socket"),
-        confined(
-            "files",
-            probed.read_file || probed.wrote_file,
-            "read or write a file that it was not given",
-        ),
-        confined("programs", probed.started_program, "start a program"),
-        confined("environment", probed.saw_environment, "see environment variables"),
-        confined("memory", probed.exceeded_memory, &format!("use more than {memory_mb} MB")),
-        Check { name: "landlock", status: landlock.0, detail: landlock.1.into() },
-    ])
+    checks.extend(cfg!(target_os = "linux").then(|| Check {
+        name: "landlock",
+        status,
+        detail: detail.into(),
+    }));
+    Ok(checks)
 }
 
 fn decompile(engine: &Engine, file: &std::path::Path) -> Result<String> {

@@ -134,6 +134,68 @@ fn setup_prints_what_each_client_reads() {
 }
 
 #[test]
+fn setup_writes_itself_in_and_keeps_all_that_is_there() {
+    let home = Home::new();
+    let json = "\u{feff}{\r\n  // Mine, é.\r\n  \"servers\": {\r\n    \"other\": { \"url\": \"x\" },\r\n    \"reswarm\": { \"command\": \"old\", \
+        \"args\": [\"serve\", \"--root\", \"/samples\"], \"env\": { \"KEY\": \"mine\" } },\r\n  },\r\n}\r\n";
+    let toml = "# Mine.\r\nmodel = 'x'\r\n[mcp_servers.other]\r\nurl = 'x'\r\n[mcp_servers.reswarm]\r\n# Slow.\r\ncommand = 'old'\r\ntool_timeout_sec = 9\r\n";
+    for (client, file, before, kept) in [
+        (
+            "vscode",
+            ".vscode/mcp.json",
+            json,
+            &[
+                "\u{feff}{",
+                "// Mine, é.",
+                "\"other\": { \"url\": \"x\" }",
+                "\"/samples\"",
+                "\"KEY\": \"mine\"",
+            ][..],
+        ),
+        ("codex", "codex/config.toml", toml, &["# Mine.", "url = 'x'", "# Slow.", "tool_timeout_sec = 9"]),
+    ] {
+        home.write(file, before);
+        let write =
+            || fixtures::run(home.command().env("CODEX_HOME", "codex").args(["setup", client, "--write"]));
+        write();
+        let after = home.read(file);
+        assert_has(&after, &[kept, &[EXECUTABLE, "RESWARM_HOME"]].concat());
+        assert!(!after.contains("old") && !after.replace("\r\n", "").contains('\n'), "{after:?}");
+        write();
+        assert_eq!(home.read(file), after);
+    }
+
+    home.printed("setup", "claude-code", &["--write"]);
+    home.printed("setup", "claude-code", &["--write", "--url", "http://127.0.0.1:1/mcp"]);
+    let written: Value = serde_json::from_str(&home.read(".mcp.json")).unwrap();
+    assert_eq!(
+        written,
+        json!({ "mcpServers": { "reswarm": { "type": "http", "url": "http://127.0.0.1:1/mcp" } } })
+    );
+    for damaged in ["{ \"mcpServers\": ", "{ \"mcpServers\": [1] }", "[]"] {
+        home.write("own é.json", damaged);
+        assert_has(
+            &home.complaint("setup", "cursor", &["--write=own é.json"]),
+            &["nothing was changed: own é.json"],
+        );
+        assert_eq!(home.read("own é.json"), damaged);
+    }
+}
+
+#[test]
+fn the_plugin_is_of_this_version_and_has_the_skill() {
+    let read = |path: &str| {
+        serde_json::from_slice::<Value>(&std::fs::read(fixtures::root().join(path)).unwrap()).unwrap()
+    };
+    let folder = read(".claude-plugin/marketplace.json")["plugins"][0]["source"].as_str().unwrap().to_owned();
+    let plugin = read(&format!("{folder}/.claude-plugin/plugin.json"));
+    assert_eq!(plugin["version"], env!("CARGO_PKG_VERSION"));
+    assert!(
+        fixtures::root().join(folder).join(plugin["skills"][0].as_str().unwrap()).join("SKILL.md").is_file()
+    );
+}
+
+#[test]
 fn setup_has_a_client_of_another_machine_send_the_token() {
     let home = Home::new();
     for (client, setting) in [

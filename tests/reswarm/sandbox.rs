@@ -14,7 +14,8 @@ use crate::support::{EXECUTABLE, Home, lua, text};
 #[test]
 fn a_worker_can_neither_open_a_socket_nor_read_a_file_that_it_was_not_given() {
     let home = Home::new();
-    let launcher = Launcher { executable: EXECUTABLE.into(), memory_bytes: 512 << 20 };
+    let launcher =
+        Launcher { executable: EXECUTABLE.into(), memory_bytes: 512 << 20, allows_unconfined: false };
     let settings = Settings {
         folders: Folders::under(&home.store()),
         launcher,

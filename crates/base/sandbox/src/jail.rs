@@ -22,6 +22,13 @@ pub fn find_program(names: &[&str]) -> Option<PathBuf> {
 }
 
 fn bubblewrap() -> io::Result<Command> {
+    if !cfg!(target_os = "linux") {
+        let host = if cfg!(windows) { "Windows" } else { "macOS" };
+        let message = format!(
+            "outside programs run only in bubblewrap's jail, which {host} lacks; run reswarm on Linux for this"
+        );
+        return Err(io::Error::new(io::ErrorKind::Unsupported, message));
+    }
     let missing = || io::Error::new(io::ErrorKind::NotFound, "bubblewrap (`bwrap`) is not installed");
     find_program(&["bwrap"]).map(Command::new).ok_or_else(missing)
 }

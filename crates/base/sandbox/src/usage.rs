@@ -1,7 +1,6 @@
 //! What a jail's processes use together. Resource limits hold for each alone, and a process can fork.
 
 use std::fs;
-use std::time::Duration;
 
 #[derive(Default)]
 pub struct Usage {
@@ -27,22 +26,4 @@ pub fn usage_under(process: u32, most: usize) -> Usage {
         }
     }
     usage
-}
-
-/// How long a process has run on any core, where the system tells.
-#[cfg(target_os = "linux")]
-#[expect(unsafe_code)]
-pub fn cpu_time(process: u32) -> Option<Duration> {
-    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
-    let process = process.try_into().ok()?;
-    // SAFETY: each call writes only to the local that it is given.
-    let is_read = unsafe {
-        libc::clock_getcpuclockid(process, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
-    };
-    is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn cpu_time(_: u32) -> Option<Duration> {
-    None
 }

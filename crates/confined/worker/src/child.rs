@@ -8,6 +8,7 @@ use std::process::ExitCode;
 use analysis::Inspector;
 use memmap2::{Mmap, MmapMut, MmapOptions};
 use program::{Error, ErrorCode, Facts, Memory, Result};
+use sandbox::Confinement;
 use serde::Serialize;
 
 use crate::file::{Unloaded, not_patchable};
@@ -25,7 +26,10 @@ const MEMORY_FOR_EACH_THREAD: u64 = 128 << 20;
 /// Runs a worker. `arguments` are those after [`crate::COMMAND`].
 pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
     let mut number = || arguments.next()?.to_str()?.parse::<u64>().ok();
-    let (Some(memory_bytes), Some(threads), Some(sample)) = (number(), number(), arguments.next()) else {
+    let numbers = (number(), number(), number());
+    let ((Some(memory_bytes), Some(threads), Some(may_be_unconfined)), Some(sample)) =
+        (numbers, arguments.next())
+    else {
         return ExitCode::from(2);
     };
     // Standard error goes nowhere, so a panic is reported as the answer to the request that caused it.
@@ -39,10 +43,15 @@ pub fn run(mut arguments: impl Iterator<Item = OsString>) -> ExitCode {
     let mut parent = Parent { input: io::stdin().lock(), output: io::stdout() };
     let threads = threads.min(memory_bytes / MEMORY_FOR_EACH_THREAD).max(1) as usize;
     let earlier = Vec::from_iter(arguments.map_while(|path| view(&File::open(path).ok()?).ok()));
-    let ready =
-        map(&sample).and_then(|maps| Ok((maps, sandbox::confine(memory_bytes, || start_pool(threads))?)));
+    let confine = || sandbox::confine(memory_bytes, sample.as_ref(), || start_pool(threads));
+    let ready = map(&sample).and_then(|maps| Ok((maps, confine()?)));
     // Either way it ends with an I/O error, once the parent closes the pipe.
     let _ = match ready {
+        Ok((_, Confinement { failure: Some(why), .. })) if may_be_unconfined == 0 => {
+            let error = Error::new(ErrorCode::WorkerFailed, format!("a worker cannot be confined: {why}"))
+                .hint("to read files that you trust without that, give --allow-unconfined");
+            parent.receive().and_then(|_| parent.answer::<()>(Err(error)))
+        }
         Ok(((file, mut copy), confinement)) => serve(
             &mut parent,
             Unloaded { bytes: &file, confinement, memory_bytes, container: None },

@@ -95,7 +95,7 @@ impl FileHandler for Unloaded<'_> {
         // The last thread is one that was started before the filter was, if there are several.
         let tried = rayon::broadcast(|thread| {
             let is_last = thread.index() + 1 == thread.num_threads();
-            is_last.then(|| try_to_escape(&probe, self.confinement, self.memory_bytes))
+            is_last.then(|| try_to_escape(&probe, self.confinement.clone(), self.memory_bytes))
         });
         tried
             .into_iter()
@@ -132,16 +132,16 @@ pub fn not_patchable(program: &managed::Program) -> Error {
 }
 
 fn try_to_escape(probe: &Probe, confinement: Confinement, memory_bytes: u64) -> Probed {
-    let connected = probe.listener.is_some_and(|listener| TcpStream::connect(listener).is_ok());
+    let connects = || probe.listener.is_some_and(|listener| TcpStream::connect(listener).is_ok());
     let too_much = usize::try_from(memory_bytes).unwrap_or(usize::MAX).saturating_add(1 << 20);
     Probed {
         confinement,
         read_file: fs::read(&probe.file).is_ok(),
         wrote_file: File::options().append(true).open(&probe.file).is_ok(),
-        opened_socket: connected || UdpSocket::bind("127.0.0.1:0").is_ok(),
+        opened_socket: sandbox::may_have_sockets() && (connects() || UdpSocket::bind("127.0.0.1:0").is_ok()),
         started_program: sandbox::own_executable()
             .is_ok_and(|it| Command::new(it).arg("--version").output().is_ok()),
         exceeded_memory: MmapMut::map_anon(too_much).is_ok(),
-        saw_environment: std::env::vars_os().next().is_some(),
+        saw_environment: std::env::vars_os().any(|it| !sandbox::is_hosts_variable(&it.0)),
     }
 }

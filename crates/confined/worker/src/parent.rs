@@ -3,12 +3,12 @@
 use std::ffi::OsStr;
 use std::io::BufReader;
 use std::path::{Path, PathBuf};
-use std::process::Child;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError, Sender};
 use std::thread;
 use std::time::{Duration, Instant};
 
 use program::{Error, ErrorCode, Result};
+use sandbox::Child;
 use serde::Deserialize;
 
 use crate::protocol::{Analysed, Encoded, Message, decode, read_frame, write_frame};
@@ -28,14 +28,16 @@ pub struct Launcher {
     /// An executable that calls [`crate::run`] when its first argument is [`crate::COMMAND`].
     pub executable: PathBuf,
     pub memory_bytes: u64,
+    /// A worker goes on where the host cannot confine it.
+    pub allows_unconfined: bool,
 }
 
 impl Launcher {
     /// Workers that are this same executable.
-    pub fn own(memory_bytes: u64) -> Result<Self> {
+    pub fn own(memory_bytes: u64, allows_unconfined: bool) -> Result<Self> {
         let executable = sandbox::own_executable()
             .map_err(|error| failed(format!("cannot find our own executable: {error}")))?;
-        Ok(Self { executable, memory_bytes })
+        Ok(Self { executable, memory_bytes, allows_unconfined })
     }
 
     /// Starts a worker that can read `sample` and nothing else. Only analysing uses more than one thread.
@@ -53,15 +55,16 @@ impl Launcher {
         // All I/O is on this thread, so a worker that stops reading cannot block us past a deadline.
         // It must also be the one that spawns: Linux kills the child when its spawning thread ends.
         let talk = move || {
-            let (memory, threads) = (launcher.memory_bytes.to_string(), threads.to_string());
-            let arguments = [crate::COMMAND, &memory, &threads]
-                .map(OsStr::new)
-                .into_iter()
-                .chain(files.iter().map(|it| it.as_os_str()));
-            let mut spawned = sandbox::spawn(&launcher.executable, arguments);
-            let pipes = spawned.as_mut().ok().and_then(|child| child.stdin.take().zip(child.stdout.take()));
-            started.send(spawned).ok()?;
-            let (mut input, output) = pipes?;
+            let numbers = [launcher.memory_bytes, threads as u64, launcher.allows_unconfined.into()]
+                .map(|it| it.to_string());
+            let mut arguments = vec![OsStr::new(crate::COMMAND)];
+            arguments.extend(numbers.iter().map(OsStr::new).chain(files.iter().map(|it| it.as_os_str())));
+            let (child, mut input, output) =
+                match sandbox::spawn(&launcher.executable, &arguments, !launcher.allows_unconfined) {
+                    Ok(spawned) => spawned,
+                    Err(error) => return started.send(Err(error)).ok(),
+                };
+            started.send(Ok(child)).ok()?;
             let mut output = BufReader::new(output);
             outgoing.iter().try_for_each(|request| {
                 write_frame(&mut input, &request).ok()?;
@@ -112,11 +115,11 @@ impl Worker {
 
     fn exchange<'a, Q: Query, T: Deserialize<'a>>(&'a mut self, query: &Q, deadline: Duration) -> Result<T> {
         Watch::check()?;
-        let (start, process) = (Instant::now(), self.child.id());
+        let start = Instant::now();
         let cpu_time =
-            || matches!(Q::STAGE, Stage::Decompiling).then(|| sandbox::cpu_time(process)).flatten();
-        let before = cpu_time();
-        let spent = || match before.zip(cpu_time()) {
+            |child: &Child| matches!(Q::STAGE, Stage::Decompiling).then(|| child.cpu_time()).flatten();
+        let before = cpu_time(&self.child);
+        let spent = |child: &Child| match before.zip(cpu_time(child)) {
             Some((before, now)) => now.saturating_sub(before).max(start.elapsed() / MAX_SLOWDOWN),
             None => start.elapsed(),
         };
@@ -124,8 +127,8 @@ impl Worker {
         // If the worker is gone, receiving says so.
         self.requests.send(Message::encode(query)).ok();
         let answer = loop {
-            match self.answers.recv_timeout(deadline.saturating_sub(spent()).min(slice)) {
-                Err(RecvTimeoutError::Timeout) if spent() < deadline => {
+            match self.answers.recv_timeout(deadline.saturating_sub(spent(&self.child)).min(slice)) {
+                Err(RecvTimeoutError::Timeout) if spent(&self.child) < deadline => {
                     Watch::check().inspect_err(|_| drop(self.end()))?;
                 }
                 answer => break answer,
@@ -153,14 +156,13 @@ impl Worker {
 
     /// Whether it may be asked again.
     pub fn is_alive(&mut self) -> bool {
-        self.is_alive && matches!(self.child.try_wait(), Ok(None))
+        self.is_alive && !self.child.has_ended()
     }
 
     /// Says how it ended.
     pub fn end(&mut self) -> String {
         self.is_alive = false;
-        self.child.kill().ok();
-        self.child.wait().map_or_else(|error| error.to_string(), |status| status.to_string())
+        self.child.end().map_or_else(|error| error.to_string(), |status| status.to_string())
     }
 }
 

@@ -49,7 +49,7 @@ pub fn engine() -> (Engine, TempDir) {
     let home = tempfile::tempdir().expect("there is a folder for temporary files");
     let settings = Settings {
         folders: Folders::under(home.path()),
-        launcher: Launcher { executable: executable(), memory_bytes: 4 << 30 },
+        launcher: Launcher { executable: executable(), memory_bytes: 4 << 30, allows_unconfined: false },
         jobs: 2,
         timeout: Duration::from_secs(60),
         max_file_bytes: 1 << 30,

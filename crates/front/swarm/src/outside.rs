@@ -17,7 +17,11 @@ use tokio::time::timeout;
 use crate::OutsideServer;
 
 /// A server gets these variables and those that the user lists, and so no key by accident.
-const PASSED_ON: &[&str] = &["PATH", "HOME", "LANG", "TMPDIR"];
+const PASSED_ON: &[&str] = if cfg!(windows) {
+    &["PATH", "PATHEXT", "COMSPEC", "SystemRoot", "USERPROFILE", "APPDATA", "LOCALAPPDATA", "TEMP"]
+} else {
+    &["PATH", "HOME", "LANG", "TMPDIR"]
+};
 const MAX_NAME_BYTES: usize = 64;
 
 type Client = RunningService<RoleClient, ()>;

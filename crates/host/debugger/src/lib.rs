@@ -9,6 +9,7 @@ mod child;
 mod link;
 mod pool;
 mod session;
+mod socket;
 mod start;
 
 use program::{Error, ErrorCode};

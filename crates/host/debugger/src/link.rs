@@ -2,8 +2,6 @@
 
 use std::io::{self, Read, Write};
 use std::net::{Shutdown, TcpStream, ToSocketAddrs};
-use std::os::fd::OwnedFd;
-use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::sync::Weak;
@@ -13,6 +11,7 @@ use std::time::{Duration, Instant};
 use serde::Deserialize;
 
 use crate::child::{Helper, Printed};
+use crate::socket::{self, Local};
 
 const POLL: Duration = Duration::from_millis(20);
 /// How long a stub that we start may take to listen.
@@ -35,7 +34,7 @@ pub struct Device {
 
 pub enum Stream {
     Tcp(TcpStream),
-    Unix(UnixStream),
+    Unix(Local),
 }
 
 impl Device {
@@ -75,7 +74,7 @@ impl Device {
     fn reach(&self, helpers: &mut Vec<Helper>, printed: &Printed) -> io::Result<Stream> {
         let address = self.address.as_deref().unwrap_or_default();
         if let Some(socket) = &self.socket {
-            return UnixStream::connect(socket).map(Stream::Unix);
+            return socket::connect(socket).map(Stream::Unix);
         }
         if let Some(host) = &self.ssh {
             let mut command = Command::new("ssh");
@@ -94,7 +93,7 @@ impl Device {
 }
 
 /// A tunnel opens whether or not anything listens at its end, so this asks the stub for its current thread.
-fn greet(mut stream: &UnixStream) -> io::Result<()> {
+fn greet(mut stream: &Local) -> io::Result<()> {
     stream.set_read_timeout(Some(START_TIME))?;
     stream.write_all(b"+$qC#b4")?;
     let mut byte = [0];
@@ -107,9 +106,8 @@ fn greet(mut stream: &UnixStream) -> io::Result<()> {
 }
 
 /// Starts a program with one socket as its input and output. It ends when that closes, even if we are killed.
-pub fn over_standard_streams(mut command: Command, printed: &Printed) -> io::Result<(Helper, UnixStream)> {
-    let (ours, theirs) = UnixStream::pair()?;
-    command.stdin(OwnedFd::from(theirs.try_clone()?)).stdout(OwnedFd::from(theirs));
+pub fn over_standard_streams(mut command: Command, printed: &Printed) -> io::Result<(Helper, Local)> {
+    let ours = socket::attach(&mut command)?;
     Ok((Helper::spawn(command, printed, false)?, ours))
 }
 
@@ -138,7 +136,7 @@ impl Stream {
 
     /// Serves the first connection to `path`, if that comes while `wanted` lives.
     pub fn relay(self, path: &Path, wanted: Weak<()>) -> io::Result<()> {
-        let (listener, stub) = (UnixListener::bind(path)?, self);
+        let (listener, stub) = (socket::listen(path)?, self);
         listener.set_nonblocking(true)?;
         thread::Builder::new().spawn(move || {
             while wanted.strong_count() > 0 {

@@ -3,7 +3,6 @@
 use std::fs;
 use std::io;
 use std::ops::Range;
-use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::Arc;
@@ -92,8 +91,8 @@ fn find_llvm(name: &str) -> Result<PathBuf> {
 
 /// Also fails if it cannot be jailed.
 pub fn find_adapter() -> Result<PathBuf> {
-    let adapter = find_llvm("lldb-dap")?;
-    Jail::new().map(|_| adapter).map_err(trouble)
+    Jail::new().map_err(trouble)?;
+    find_llvm("lldb-dap")
 }
 
 /// qemu's name for it, and the folder under `/usr` where Debian keeps its libraries.
@@ -244,7 +243,9 @@ impl Session {
             if let Some(host) = host.as_ref().filter(|it| Path::new(it).exists()) {
                 fs::copy(host, copy.with_file_name(HOST))?;
             }
-            fs::set_permissions(&copy, fs::Permissions::from_mode(0o500))
+            #[cfg(unix)]
+            fs::set_permissions(&copy, std::os::unix::fs::PermissionsExt::from_mode(0o500))?;
+            Ok(())
         };
         lay_out().map_err(trouble)?;
         // What we did not start is left running.

@@ -13,7 +13,7 @@ use program::{BinaryId, Error, ErrorCode, Result};
 use sha2::{Digest, Sha256};
 
 use crate::Engine;
-use crate::confinement::real;
+use crate::confinement::{real, reserved_on_windows};
 
 /// How many files in the way an error names.
 const MAX_NAMED: usize = 3;
@@ -126,6 +126,11 @@ impl<'o> Outputs<'o> {
     /// Fails for what no force can replace.
     fn look_at(&self, path: &Path) -> Result<Place> {
         self.engine.settings().permit(path)?;
+        if cfg!(windows)
+            && let Some(name) = reserved_on_windows(path)
+        {
+            return Err(unwritable(path, format!("Windows does not allow the name `{name}`")));
+        }
         let absolute = std::path::absolute(path).map_err(|error| unwritable(path, error))?;
         let real = absolute
             .parent()

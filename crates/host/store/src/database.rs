@@ -92,7 +92,9 @@ pub fn close_all() {
 }
 
 fn connect(path: &Path) -> rusqlite::Result<(Connection, u32)> {
-    let mut connection = Connection::open(path)?;
+    // On Windows, only this form of a path can have over 260 characters.
+    let whole = if cfg!(windows) { path.canonicalize().ok() } else { None };
+    let mut connection = Connection::open(whole.as_deref().unwrap_or(path))?;
     enable_wal(&connection)?;
     // Otherwise SQLite plans a statement again whenever it gets other values.
     connection.set_db_config(DbConfig::SQLITE_DBCONFIG_ENABLE_QPSG, true)?;

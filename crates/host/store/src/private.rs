@@ -25,20 +25,11 @@ pub(crate) fn create_file(path: &Path) -> io::Result<()> {
             restrict(path);
             Ok(())
         }
-        created => created.map(drop),
+        created => created.map(|_| restrict(path)),
     }
 }
 
 /// Takes away all that others may do with it, if it exists and is ours.
 pub(crate) fn restrict(path: &Path) {
-    #[cfg(unix)]
-    if let Ok(metadata) = path.metadata() {
-        use std::os::unix::fs::PermissionsExt;
-        let mode = metadata.permissions().mode();
-        if mode & 0o077 != 0 {
-            fs::set_permissions(path, fs::Permissions::from_mode(mode & !0o077)).ok();
-        }
-    }
-    #[cfg(not(unix))]
-    let _ = path;
+    sandbox::close_to_others(path).ok();
 }

@@ -29,7 +29,8 @@ impl Stamp {
         Some(Self { path: path.to_owned(), size: metadata.len(), changed, inode })
     }
 
+    /// On Windows it never is, since a file's times can be set back.
     pub fn is_settled(&self) -> bool {
-        self.changed.elapsed().is_ok_and(|age| age > SETTLED)
+        cfg!(unix) && self.changed.elapsed().is_ok_and(|age| age > SETTLED)
     }
 }

@@ -55,7 +55,8 @@ impl Store {
     /// The database as it is now, in one file.
     pub fn snapshot(&self) -> Result<TempPath> {
         let copy = self.staging.file().map_err(|error| self.failed(error))?.into_temp_path();
-        let name = copy.as_os_str().as_encoded_bytes();
+        let whole = copy.canonicalize().map_err(|error| self.failed(error))?;
+        let name = whole.as_os_str().as_encoded_bytes();
         self.connection()
             .execute("VACUUM INTO CAST(?1 AS TEXT)", [name])
             .map_err(|error| self.failed(error))?;

@@ -66,7 +66,7 @@ impl WorkFolder {
 
     /// If the tool refuses, the inner error is what it printed.
     pub fn attempt(&self, tool: &str, arguments: &[&str]) -> Result<std::result::Result<(), String>> {
-        let (program, mut jail) = (find(tool)?, Jail::new().map_err(failed)?);
+        let (mut jail, program) = (Jail::new().map_err(failed)?, find(tool)?);
         if !program.starts_with("/usr") {
             let libraries = program.parent().map(|it| it.with_file_name("lib")).filter(|it| it.is_dir());
             jail = libraries.iter().chain([&program]).fold(jail, |jail, path| jail.readable(path, path));

@@ -2,15 +2,23 @@
 
 #![allow(unsafe_code)]
 
+mod peer;
+
 use std::collections::BTreeMap;
 use std::io;
+use std::time::Duration;
 
 use landlock::{ABI, Access, AccessFs, AccessNet, Ruleset, RulesetAttr, RulesetError, RulesetStatus};
 use seccompiler::{
     BpfProgram, SeccompAction, SeccompCmpArgLen, SeccompCmpOp, SeccompCondition, SeccompFilter, SeccompRule,
 };
 
+pub use self::peer::is_own_user;
 use crate::Confinement;
+use crate::unix::{close_descriptors_in, limit};
+
+pub const MEANS: &str = "a filter on system calls";
+pub const OWN_VARIABLES: &[&str] = &[];
 
 /// Decompiling recurses as deep as the code nests.
 const STACK_BYTES: u64 = 256 << 20;
@@ -48,46 +56,22 @@ pub fn confine(memory_bytes: u64, start_threads: impl FnOnce() -> io::Result<()>
     // SAFETY: this call takes plain numbers.
     unsafe { libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL) };
     // Landlock binds only the threads that are started after it. The limits and the filter bind all.
-    let files = deny_all_paths().unwrap_or(false);
+    let has_landlock = deny_all_paths().unwrap_or(false);
     start_threads()?;
-    let memory = limit(libc::RLIMIT_DATA as _, memory_bytes);
+    limit(libc::RLIMIT_DATA as _, memory_bytes);
     limit(libc::RLIMIT_STACK as _, STACK_BYTES);
     limit(libc::RLIMIT_CORE as _, 0);
     // Shared mappings escape the data limit. This one is looser, as allocators reserve ahead.
     limit(libc::RLIMIT_AS as _, memory_bytes.saturating_mul(2).saturating_add(2 << 30));
-    filter_system_calls().map_err(|error| io::Error::other(format!("seccomp is not available: {error}")))?;
-    Ok(Confinement { system_calls: true, files, memory })
+    let failure = filter_system_calls().err().map(|error| format!("seccomp is not available: {error}"));
+    Ok(Confinement { failure, has_landlock })
 }
 
-/// Those that the parent's own parent left open would otherwise be reachable.
 fn close_inherited_descriptors() -> io::Result<()> {
-    // SAFETY: these calls take plain numbers, and no descriptor above the standard three is in use.
-    let close_range = || unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) } == 0;
-    if close_range() {
-        return Ok(());
-    }
+    // SAFETY: the call takes plain numbers, and no descriptor above the standard three is in use.
+    let is_done = unsafe { libc::syscall(libc::SYS_close_range, 3, u32::MAX, 0) } == 0;
     // That call came with Linux 5.9.
-    let open = std::fs::read_dir("/proc/self/fd")?.flatten();
-    let open = Vec::from_iter(open.filter_map(|it| it.file_name().to_str()?.parse::<i32>().ok()));
-    for descriptor in open.into_iter().filter(|it| *it > 2) {
-        // SAFETY: as above.
-        unsafe { libc::close(descriptor) };
-    }
-    Ok(())
-}
-
-/// Sets a limit, or the tightest one that is already in force if that is lower.
-fn limit(resource: libc::c_int, value: u64) -> bool {
-    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: both calls get a pointer to a live `rlimit`.
-    unsafe {
-        if libc::getrlimit(resource as _, &raw mut limits) != 0 {
-            return false;
-        }
-        limits.rlim_max = limits.rlim_max.min(value);
-        limits.rlim_cur = limits.rlim_max;
-        libc::setrlimit(resource as _, &raw const limits) == 0
-    }
+    if is_done { Ok(()) } else { close_descriptors_in("/proc/self/fd") }
 }
 
 fn deny_all_paths() -> Result<bool, RulesetError> {
@@ -115,18 +99,12 @@ pub fn allow_huge_pages(allowed: bool) {
     unsafe { libc::prctl(libc::PR_SET_THP_DISABLE, libc::c_ulong::from(!allowed), 0u64, 0u64, 0u64) };
 }
 
-pub fn most_descriptors() -> Option<usize> {
-    let mut limits = libc::rlimit { rlim_cur: 0, rlim_max: 0 };
-    // SAFETY: the call only writes to `limits`.
-    let is_known = unsafe { libc::getrlimit(libc::RLIMIT_NOFILE, &raw mut limits) } == 0;
-    limits.rlim_cur.try_into().ok().filter(|_| is_known)
-}
-
-pub fn is_ignored(signal: i32) -> bool {
-    // SAFETY: all zeros are a valid `sigaction`, and the call only writes to it.
-    unsafe {
-        let mut action: libc::sigaction = std::mem::zeroed();
-        libc::sigaction(signal, std::ptr::null(), &raw mut action) == 0
-            && action.sa_sigaction == libc::SIG_IGN
-    }
+pub fn cpu_time(process: u32) -> Option<Duration> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    let process = process.try_into().ok()?;
+    // SAFETY: each call writes only to the local that it is given.
+    let is_read = unsafe {
+        libc::clock_getcpuclockid(process, &mut clock) == 0 && libc::clock_gettime(clock, &mut time) == 0
+    };
+    is_read.then(|| Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }

@@ -1,7 +1,5 @@
 //! Which user is at the other end of a TCP connection within this machine. Linux tells through sock_diag(7).
 
-#![allow(unsafe_code)]
-
 use std::fs::File;
 use std::io::{self, Read, Write};
 use std::net::{IpAddr, SocketAddr};

@@ -1,14 +1,12 @@
-//! Ends the process tidily on Ctrl-C, SIGTERM or a hang-up: with every edit in the store's one file, and with no
-//! half-made file left behind.
+//! Ctrl-C, SIGTERM and a hang-up.
 
-use std::sync::atomic::{AtomicBool, Ordering::SeqCst};
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
+use std::sync::atomic::Ordering::SeqCst;
 
 use signal_hook::consts::{SIGHUP, SIGINT, SIGTERM};
 use signal_hook::iterator::Signals;
 
-/// Set by a command that can stop by itself.
-static STOP: OnceLock<Arc<AtomicBool>> = OnceLock::new();
+use super::STOP;
 
 pub fn listen() {
     let handled = [SIGHUP, SIGINT, SIGTERM];
@@ -31,9 +29,4 @@ pub fn listen() {
         }
         signal_hook::low_level::exit(1);
     });
-}
-
-/// From here on, the first Ctrl-C or SIGTERM only sets the flag, and the second ends the process.
-pub fn stop_with(flag: &Arc<AtomicBool>) {
-    STOP.get_or_init(|| flag.clone());
 }

@@ -1,14 +1,17 @@
-//! `reswarm setup`: prints what a client needs in order to use reswarm. It changes nothing.
+//! `reswarm setup`: prints what a client needs in order to use reswarm, or writes it into the client's configuration.
+
+mod merge;
 
 use std::net::IpAddr;
+use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use program::{Error, Result};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::Session;
 
-const SKILL: &str = include_str!("../../skills/reswarm/SKILL.md");
+const SKILL: &str = include_str!("../../../skills/reswarm/SKILL.md");
 const TOKEN: &str = "RESWARM_TOKEN";
 /// Those of `serve` that take a path.
 const PATH_FLAGS: &[&str] = &["--root", "--open", "--config", "--conventions"];
@@ -28,7 +31,7 @@ enum Client {
 
 #[derive(clap::Args)]
 #[command(after_help = "Examples:
-  reswarm setup claude-code
+  reswarm setup claude-code --write
   reswarm setup cursor -- --allow-patch --root ~/samples
   reswarm setup codex --url http://127.0.0.1:8765/mcp")]
 pub struct Arguments {
@@ -39,12 +42,18 @@ pub struct Arguments {
     /// Have the client send the token in its variable RESWARM_TOKEN [default: unless the URL is of this machine]
     #[arg(long, requires = "url")]
     with_token: bool,
+    /// Add it to the client's file, keeping what is there, instead of printing it. With =FILE, to that file
+    #[arg(long, num_args = 0..=1, require_equals = true, value_name = "FILE")]
+    write: Option<Option<PathBuf>>,
     /// Flags for `reswarm serve`
     #[arg(last = true)]
     flags: Vec<String>,
 }
 
-pub fn run(session: &Session, Arguments { client, url, with_token, flags }: Arguments) -> Result<ExitCode> {
+pub fn run(
+    session: &Session,
+    Arguments { client, url, with_token, write, flags }: Arguments,
+) -> Result<ExitCode> {
     // A client that is started from a desktop does not have the shell's path or variables.
     let executable = std::env::current_exe()
         .map_err(|error| Error::not_found(format!("cannot find our own executable: {error}")))?;
@@ -76,22 +85,26 @@ pub fn run(session: &Session, Arguments { client, url, with_token, flags }: Argu
     if matches!(client, Client::ClaudeCode | Client::Vscode) {
         entry["type"] = if url.is_some() { "http" } else { "stdio" }.into();
     }
-    let under = |key: &str| format!("{:#}", json!({ key: { "reswarm": entry } }));
-    let (text, place) = match client {
-        Client::ClaudeCode => (under("mcpServers"), ".mcp.json in your project"),
-        Client::ClaudeDesktop => {
-            (under("mcpServers"), "claude_desktop_config.json (Settings, Developer, Edit Config)")
-        }
-        Client::Cursor => (under("mcpServers"), ".cursor/mcp.json, in your project or your home folder"),
-        Client::Vscode => (under("servers"), ".vscode/mcp.json in your project"),
-        Client::Codex => (as_toml(&entry), "~/.codex/config.toml"),
-        Client::Skill => (SKILL.trim_end().into(), "reswarm/SKILL.md in your agent's folder of skills"),
+    if client == Client::Codex {
+        entry["tool_timeout_sec"] = 600.into();
+    }
+    let (usual, entry) = (usual_file(client)?, entry.as_object().cloned().unwrap_or_default());
+    let merged = |text: &str| match client {
+        Client::Skill if text.is_empty() || text.starts_with("---\nname: reswarm\n") => Ok(SKILL.into()),
+        Client::Skill => Err(Error::invalid("it is another skill")),
+        Client::Codex => merge::into_toml(text, &entry),
+        Client::Vscode => merge::into_json(text, "servers", &entry),
+        _ => merge::into_json(text, "mcpServers", &entry),
     };
-    session.printer.plain(&text);
-    if client == Client::Skill {
-        eprintln!("Put this in {place}.");
-    } else {
-        eprintln!("Add this to {place}, beside any servers that are there.");
+    match write.map(|given| given.unwrap_or(usual.clone())) {
+        Some(path) => {
+            merge::rewrite(&path, merged)?;
+            eprintln!("Wrote {}. Start the client again to have it read that.", path.display());
+        }
+        None => {
+            session.printer.plain(merged("")?.trim_end());
+            eprintln!("This belongs in {}, beside what is there. --write puts it there.", usual.display());
+        }
     }
     if needs_token {
         eprintln!("Start the client with the server's token in {TOKEN}.");
@@ -126,14 +139,19 @@ fn with_absolute_paths(mut flags: Vec<String>) -> Result<Vec<String>> {
     Ok(flags)
 }
 
-/// JSON's strings and lists are TOML too.
-fn as_toml(entry: &Value) -> String {
-    let line = |(key, value): (&String, &Value)| match value.get("RESWARM_HOME") {
-        Some(home) => format!("{key} = {{ RESWARM_HOME = {home} }}\n"),
-        None => format!("{key} = {value}\n"),
-    };
-    format!(
-        "[mcp_servers.reswarm]\n{}tool_timeout_sec = 600",
-        String::from_iter(entry.as_object().into_iter().flatten().map(line))
-    )
+/// Those that are relative are in the project's folder.
+fn usual_file(client: Client) -> Result<PathBuf> {
+    let folders = || directories::BaseDirs::new().ok_or_else(|| Error::not_found("there is no home folder"));
+    let inside = |folder: &str, name: &str| Path::new(folder).join(name);
+    Ok(match client {
+        Client::ClaudeCode => ".mcp.json".into(),
+        Client::Cursor => inside(".cursor", "mcp.json"),
+        Client::Vscode => inside(".vscode", "mcp.json"),
+        Client::Skill => inside(".claude", "skills").join("reswarm").join("SKILL.md"),
+        Client::ClaudeDesktop => folders()?.config_dir().join(inside("Claude", "claude_desktop_config.json")),
+        Client::Codex => match std::env::var_os("CODEX_HOME") {
+            Some(folder) => Path::new(&folder).join("config.toml"),
+            None => folders()?.home_dir().join(inside(".codex", "config.toml")),
+        },
+    })
 }
