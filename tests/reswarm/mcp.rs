@@ -75,6 +75,7 @@ fn every_profile_has_schemas_that_every_provider_accepts() {
                 tool["annotations"]["readOnlyHint"].is_boolean()
                     && tool["annotations"]["destructiveHint"].is_boolean()
             );
+            assert!(tool["name"] != "remove_binary" || tool["annotations"]["destructiveHint"] == true);
             assert!(portable.is_match(tool["name"].as_str().unwrap()));
         }
     }

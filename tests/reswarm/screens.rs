@@ -96,7 +96,9 @@ fn a_models_report_is_kept_and_backed_up_until_its_file_is_removed() {
     assert_has(&kept().to_string(), &["Checks for a file of its own"]);
     home.printed("backup", "copy", &[]);
     assert!(home.files("copy/files").keys().any(|it| it.ends_with("report.json")));
-    home.printed("remove", &file, &[]);
+    let (_, message) = home.open(&file).refusal("remove_binary", json!({}));
+    assert_has(&message, &["a report that a model added to"]);
+    home.printed("remove", &file, &["--force"]);
     assert_eq!(kept(), Value::Null);
 }
 

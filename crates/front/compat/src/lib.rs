@@ -61,10 +61,9 @@ impl Profile {
 }
 
 fn describe(tool: &Tool) -> Value {
-    // Every edit and patch can be undone, unlike what a sample does on a device.
     let hints = json!({
         "readOnlyHint": tool.effect == Effect::Read,
-        "destructiveHint": tool.effect == Effect::Execute,
+        "destructiveHint": tool.is_irreversible,
         "openWorldHint": matches!(tool.effect, Effect::Delegate | Effect::Execute),
     });
     json!({ "name": tool.name, "description": tool.description, "inputSchema": tool.schema, "annotations": hints })

@@ -71,6 +71,8 @@ pub struct Tool {
     /// Its first sentence is a summary.
     pub description: &'static str,
     pub effect: Effect,
+    /// Edits and patches can be undone, unlike a removal or what a sample does on a device.
+    pub is_irreversible: bool,
     /// JSON Schema, in the subset that every model provider accepts.
     pub schema: Map<String, Value>,
     /// Of its result as JSON. It is made when asked for, since few callers need it.
@@ -100,6 +102,7 @@ impl Tool {
             name,
             description,
             effect,
+            is_irreversible: effect == Effect::Execute,
             schema: schema::of::<I>(),
             result_schema: schema::of_result::<O>,
             command: None,
@@ -120,6 +123,7 @@ impl Tool {
             name,
             description,
             effect,
+            is_irreversible: effect == Effect::Execute,
             schema,
             result_schema: schema::of_result::<Value>,
             command: None,
@@ -136,6 +140,11 @@ impl Tool {
         examples: &'static [&'static str],
     ) -> Self {
         Self { command: Some(Command { name, positionals, examples }), ..self }
+    }
+
+    #[must_use]
+    pub fn irreversible(self) -> Self {
+        Self { is_irreversible: true, ..self }
     }
 
     /// It also takes a list of targets.

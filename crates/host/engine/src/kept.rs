@@ -62,6 +62,10 @@ impl Engine {
         self.kept_about(&file.sha256, REPORT)
     }
 
+    pub(crate) fn has_kept_report(&self, sha256: &str) -> bool {
+        self.kept_folder().join(sha256).join(REPORT).exists()
+    }
+
     /// Those with a kept name that are within reach, the last to be named first.
     pub fn plain_files(&self) -> Result<Vec<PlainFile>> {
         let (store, mut all) = (&self.shared.store, Vec::new());

@@ -178,11 +178,18 @@ impl Engine {
                 return Err(refusal(record, work));
             }
         }
+        if !force && self.has_kept_report(&sha256) {
+            let message =
+                format!("{} has a report that a model added to, which would be lost", binary.display());
+            return Err(Error::new(ErrorCode::Conflict, message)
+                .hint("download it or make a `backup`, then give --force"));
+        }
 
         let mut outcome = Removed::default();
         let mut loose = BTreeSet::from_iter(store.samples_of_same_source(&sha256)?);
         let mut take_out = |record: &Record, with_work: bool| {
-            let is_removed = store.remove_program(&record.id, with_work)?;
+            let is_removed = (with_work || !self.has_kept_report(&record.sha256))
+                && store.remove_program(&record.id, with_work)?;
             if is_removed {
                 loose.extend(needed(std::slice::from_ref(record)).into_iter().map(String::from));
                 outcome.removed.push(record.id.clone());
@@ -215,7 +222,7 @@ impl Engine {
         loose.insert(sha256.clone());
         for file in &loose {
             let is_wanted = if *file == sha256 { &needed } else { &referred_to };
-            if !is_wanted.contains(file.as_str()) {
+            if !is_wanted.contains(file.as_str()) && (*file == sha256 || !self.has_kept_report(file)) {
                 outcome.freed_bytes +=
                     self.remove_file(file)? + remove_folder(&self.kept_folder().join(file));
             }

@@ -117,10 +117,10 @@ export async function offerRemoval(binary, name, isProgram, removed = () => go(l
   const notes = () => attempt(() => call("download", { binary, format: "json" }).then(save));
   const more = changes > 0 && button("Download the notes", notes);
   const box = ask({ title: `Remove ${name}?`, note, action: "Remove", more }, async () => {
-    const { kept, freed_bytes } = await call("remove_binary", { binary, force: changes + runs > 0 });
+    const { kept, freed_bytes } = await call("remove_binary", { binary, force: lost.length > 0 });
     toast(
       `Removed ${name}, and freed ${bytes(freed_bytes)}.`,
-      kept.length > 0 && ` Kept ${plural(kept.length, "program")} from inside it, with edits.`,
+      kept.length > 0 && ` Kept ${plural(kept.length, "program")} from inside it, with edits or a report.`,
     );
     forgetReport(binary);
     removed();

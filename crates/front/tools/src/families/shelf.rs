@@ -15,12 +15,12 @@ pub fn tools() -> Vec<Tool> {
     let adds = "Send a file that the server cannot reach by a path. Other tools then take the id, or for an archive the \
         SHA-256, as binary.";
     let lists = "List the files that are no programs, such as archives, that add_file or identify has put in the store.";
-    let removes = "Take a file out of the store, with what was recovered from it. One that has edits or runs is refused.";
+    let removes = "Take a file out of the store, with what was recovered from it. One that has edits, runs or a model's report is refused.";
     vec![
         Tool::new("list_binaries", Effect::Read, list, "List the programs in the store, the newest first."),
         Tool::new("list_files", Effect::Read, list_files, lists),
         Tool::new("add_file", Effect::Read, add, adds),
-        Tool::new("remove_binary", Effect::Annotate, remove, removes),
+        Tool::new("remove_binary", Effect::Annotate, remove, removes).irreversible(),
     ]
 }
 
