@@ -11,6 +11,8 @@ use serde::{Deserialize, Serialize};
 mod jail;
 #[cfg(target_os = "linux")]
 mod linux;
+#[cfg(any(target_os = "macos", all(test, unix)))]
+mod lsof;
 #[cfg(target_os = "macos")]
 mod macos;
 #[cfg(unix)]

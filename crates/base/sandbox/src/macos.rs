@@ -4,10 +4,10 @@
 
 use std::ffi::{CStr, c_char, c_int};
 use std::io;
-use std::net::SocketAddr;
 use std::time::Duration;
 
 use crate::Confinement;
+pub use crate::lsof::is_own_user;
 use crate::unix::{close_descriptors_in, limit};
 
 pub const MEANS: &str = "a sandbox profile";
@@ -58,8 +58,4 @@ fn watch(memory_bytes: u64) {
 
 pub fn cpu_time(_: u32) -> Option<Duration> {
     None
-}
-
-pub fn is_own_user(_: SocketAddr, _: SocketAddr) -> io::Result<bool> {
-    Err(io::Error::new(io::ErrorKind::Unsupported, "macOS does not say"))
 }

@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::convert::Infallible;
 use std::io::{self, Write};
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 use std::time::{Duration, Instant};
 
 use axum::body::Body;
@@ -28,10 +28,21 @@ const SILENCE: Duration = Duration::from_secs(10);
 const PAUSE_AFTER_FAILURE: Duration = Duration::from_millis(20);
 
 /// The two ends of a connection.
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub struct Ends {
-    pub server: SocketAddr,
-    pub client: SocketAddr,
+    server: SocketAddr,
+    client: SocketAddr,
+    known_as_own: Arc<OnceLock<bool>>,
+}
+
+impl Ends {
+    /// The host is asked once for each connection, since on macOS that starts a program.
+    pub fn is_own_user(&self) -> std::io::Result<bool> {
+        if let Some(&known) = self.known_as_own.get() {
+            return Ok(known);
+        }
+        sandbox::is_own_user(self.server, self.client).map(|it| *self.known_as_own.get_or_init(|| it))
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -85,7 +96,8 @@ where
             is_trusted: false,
             idle_since: Some(Instant::now()),
         }));
-        let task = tokio::spawn(converse(stream, Ends { server, client }, activity.clone(), answer.clone()));
+        let ends = Ends { server, client, known_as_own: Arc::default() };
+        let task = tokio::spawn(converse(stream, ends, activity.clone(), answer.clone()));
         open.insert(task.id(), Connection { activity, task: task.abort_handle() });
         // A connection that has been closed gives its descriptor back only when its task runs.
         tokio::task::yield_now().await;
@@ -125,7 +137,7 @@ async fn converse<F>(
         let mut activity = shared.lock();
         (activity.has_asked, activity.idle_since) = (true, None);
         let answering = Answering(shared.clone());
-        let response = answer(request.map(Body::new), ends);
+        let response = answer(request.map(Body::new), ends.clone());
         async move {
             let response = response.await;
             answering.0.lock().is_trusted |=

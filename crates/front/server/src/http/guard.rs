@@ -50,9 +50,9 @@ fn bearer(parts: &Parts) -> Option<&str> {
     scheme.eq_ignore_ascii_case("bearer").then(|| secret.trim())
 }
 
-fn check_is_own_user(Ends { server, client }: Ends) -> Result<()> {
+fn check_is_own_user(ends: &Ends) -> Result<()> {
     let hint = "to let others in, start it with a token in RESWARM_TOKEN";
-    match sandbox::is_own_user(server, client) {
+    match ends.is_own_user() {
         Ok(true) => Ok(()),
         Ok(false) => refusal("this server answers only the user who started it".into(), hint),
         Err(error) => refusal(format!("this server cannot tell which user is asking ({error})"), hint),
@@ -106,12 +106,12 @@ impl Access {
         }
     }
 
-    pub(super) fn check_user(&self, ends: Ends) -> Result<()> {
+    pub(super) fn check_user(&self, ends: &Ends) -> Result<()> {
         if self.tokens.is_empty() { check_is_own_user(ends) } else { Ok(()) }
     }
 
     /// The code comes in the token's place.
-    pub(super) fn log_in(&self, parts: &Parts, ends: Ends) -> Result<&str> {
+    pub(super) fn log_in(&self, parts: &Parts, ends: &Ends) -> Result<&str> {
         check_is_own_user(ends)?;
         let is_right = |(code, end): &mut (String, Instant)| {
             Instant::now() < *end

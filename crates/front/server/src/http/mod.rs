@@ -79,7 +79,7 @@ impl Routes {
     }
 
     async fn admit(&self, parts: Parts, body: Body, ends: Ends) -> Result<Response, (StatusCode, Error)> {
-        self.access.check_user(ends).map_err(|error| (StatusCode::FORBIDDEN, error))?;
+        self.access.check_user(&ends).map_err(|error| (StatusCode::FORBIDDEN, error))?;
         self.access.check_source(&parts).map_err(|error| (StatusCode::FORBIDDEN, error))?;
         let has_page = self.server.profile.manner == Manner::Own && parts.method == Method::GET;
         if let Some(file) = page::file(parts.uri.path()).filter(|_| has_page) {
@@ -87,7 +87,7 @@ impl Routes {
         }
         if parts.method == Method::POST && parts.uri.path() == "/api/v1/login" {
             let token =
-                self.access.log_in(&parts, ends).map_err(|error| (StatusCode::UNAUTHORIZED, error))?;
+                self.access.log_in(&parts, &ends).map_err(|error| (StatusCode::UNAUTHORIZED, error))?;
             return Ok(reply(StatusCode::OK, json!({ "token": token })));
         }
         let is_open = ["/health", "/mcp/health", "/check_connection"].contains(&parts.uri.path())
