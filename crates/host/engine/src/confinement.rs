@@ -9,13 +9,14 @@ use crate::{Engine, Settings};
 /// Where a path leads, with every link followed. Its last parts need not exist yet.
 pub(crate) fn real(path: &Path) -> Option<PathBuf> {
     let path = std::path::absolute(path).ok()?;
-    let existing = path.ancestors().find(|it| it.symlink_metadata().is_ok())?;
-    let rest = path.strip_prefix(existing).ok()?;
-    let mut real = existing
-        .canonicalize()
-        .ok()
-        .filter(|_| rest.components().all(|it| matches!(it, Component::Normal(_))))?;
-    real.extend(rest.components());
+    // Windows cannot resolve every path that exists. Below the last link, none has to be.
+    let (resolved, mut real) = path.ancestors().find_map(|it| Some((it, it.canonicalize().ok()?)))?;
+    for part in path.strip_prefix(resolved).ok()?.components() {
+        real.push(part);
+        if !matches!(part, Component::Normal(_)) || real.is_symlink() {
+            return None;
+        }
+    }
     Some(real)
 }
 

@@ -189,7 +189,12 @@ impl Store {
         };
         let persist = || {
             copy.as_file().sync_all()?;
-            copy.persist(&sample.stored)?;
+            // Windows does not replace a file that is in use, as it is if another process has just added the same.
+            if let Err(refusal) = copy.persist(&sample.stored)
+                && !sha256_of(&sample.stored).is_ok_and(|it| it == sample.sha256)
+            {
+                return Err(refusal.error);
+            }
             if cfg!(unix) { File::open(self.folder.join("samples"))?.sync_all() } else { Ok(()) }
         };
         persist().map_err(|error: io::Error| self.failed(error))?;

@@ -10,7 +10,6 @@ use program::{Error, ErrorCode, Result};
 use sandbox::Jail;
 use serde_json::{Value, json};
 
-const START: &str = "import sys; sys.path.insert(0, '/reswarm'); import reswarm; reswarm._run()";
 const WHERE: &str =
     "import os, sys; print(os.path.realpath(sys.executable)); print(os.path.realpath(sys.base_prefix))";
 const MAX_REQUEST_BYTES: u64 = 64 << 20;
@@ -22,6 +21,7 @@ type Tools<'t> = &'t (dyn Fn(&str, Value) -> Result<Value> + Sync);
 pub struct Python {
     executable: PathBuf,
     /// Its library, which the jail must show.
+    #[cfg_attr(not(unix), expect(dead_code))]
     library: PathBuf,
 }
 
@@ -118,6 +118,7 @@ impl Python {
 
     #[cfg(unix)]
     fn start(&self, script: &Script, folder: &Path) -> io::Result<(Child, std::os::unix::net::UnixStream)> {
+        const START: &str = "import sys; sys.path.insert(0, '/reswarm'); import reswarm; reswarm._run()";
         std::fs::write(folder.join("reswarm.py"), include_str!("reswarm.py"))?;
         std::fs::write(folder.join("script.py"), script.code)?;
         let (ours, theirs) = std::os::unix::net::UnixStream::pair()?;
