@@ -19,7 +19,8 @@ from pathlib import Path
 import debian
 
 ROOT = Path(__file__).resolve().parent.parent
-WORK = ROOT / os.environ.get("CARGO_TARGET_DIR", "target") / "signatures"
+TARGET = ROOT / os.environ.get("CARGO_TARGET_DIR", "target")
+WORK = TARGET / "signatures"
 TABLES = ROOT / "crates/base/signatures/tables"
 
 # With the version of GCC in each.
@@ -249,8 +250,7 @@ def zlib() -> Iterator[Path]:
 def conda(package: str) -> Path:
     folder = WORK / package
     if not folder.exists():
-        options = ["--yes", "--no-deps", "--override-channels", "--channel=conda-forge"]
-        run("micromamba", "create", *options, f"--prefix={folder}", package)
+        run(TARGET / "python/bin/python", Path(__file__).with_name("conda.py"), "--no-deps", folder, package)
     return folder
 
 
