@@ -10,6 +10,7 @@ from pathlib import Path
 LICENCE_FILE = re.compile(r"(licen[cs]e|copying|notice|copyright)", re.IGNORECASE)
 # Where crates keep the licences of the C and C++ that they bundle.
 BUNDLED = ("ghidra", "c_src/mimalloc/*")
+MINGW = Path("/usr/share/doc/mingw-w64-common/copyright")
 
 
 def cargo(*arguments: str) -> str:
@@ -19,7 +20,9 @@ def cargo(*arguments: str) -> str:
 
 def main() -> None:
     """Prints each distinct text once, under the crates that carry it."""
-    options = ["--features=fleet", f"--target={sys.argv[1]}", "--edges=normal,no-proc-macro", "--prefix=none"]
+    target = sys.argv[1]
+    features = ["--features=fleet"] if "linux" in target else []
+    options = [*features, f"--target={target}", "--edges=normal,no-proc-macro", "--prefix=none"]
     tree = cargo("tree", "--package=reswarm", *options)
     linked = {" ".join(line.split()[:2]) for line in tree.splitlines()}
     carriers: dict[str, list[str]] = defaultdict(list)
@@ -35,6 +38,8 @@ def main() -> None:
         texts = [file.read_text(errors="replace").strip() for file in files if file.is_file()]
         for text in texts or [f"Licensed under {licence}."]:
             carriers[text].append(f"{name} ({licence})")
+    if "windows" in target:
+        carriers[MINGW.read_text().strip()].append("mingw-w64's start-up code and threads")
     for text, names in carriers.items():
         print("=" * 80, *names, "-" * 80, text, "", sep="\n")
 
