@@ -67,7 +67,7 @@ await browse(async ({ page, shot, sees, refused, type }) => {
   await sees(".run-head .badge", "finished");
   await asText(".run-head h1");
   await asText(".runs a");
-  await (await sees(".tree a", "name of 0x")).click();
+  await (await sees(".tree a", "name of ")).click();
   await asText(".statement");
   await (await sees(".tree a", /^specialist-1approved/)).click();
   await (await sees(".step.call summary", "decompile")).click();

@@ -13,7 +13,7 @@ await browse(async ({ page, shot, sees }) => {
   await click("Ask");
 
   await sees(".tree li li a", "grader");
-  await (await sees(".tree a", "name of 0x")).click();
+  await (await sees(".tree a", /name of [a-z]/)).click();
   await page.locator(".statement").nth(2).waitFor();
   await sees(".statement", "specialist-2");
   await sees(".tree a:has(.dot[data-tone=running])", "specialist-2, debating");

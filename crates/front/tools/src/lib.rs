@@ -18,7 +18,7 @@ pub use families::code::{Decompilation, describe as describe_source};
 pub use families::context::describe_briefly;
 pub use families::debugging::Processes;
 pub use families::download::Download;
-pub use families::edit_items::{EditItem, stored as describe_edit};
+pub use families::edit_items::{EditItem, stored as describe_edit, thing_by_name};
 pub use families::graph::calls;
 pub use families::score::is_made_up_variable;
 pub use families::{Binary, List, check};

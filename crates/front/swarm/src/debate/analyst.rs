@@ -57,6 +57,7 @@ pub fn threads(runs: Runs, run: &str, view: &View) -> Result<Vec<Thread>> {
         debate.obey(&rulings);
         let entities = Vec::from_iter(debate.items.iter().map(|it| it.entity.clone()));
         for item in &mut debate.items {
+            item.thing = tools::thing_by_name(view, &item.entity);
             let values = item.opening.iter_mut().map(|it| &mut it.value).chain([&mut item.value]);
             values.for_each(|value| *value = shown(&item.entity, value));
         }

@@ -15,6 +15,9 @@ use crate::{Context, Reader};
 const EDITS_SHOWN: usize = 100;
 pub const VALUE_CHARACTERS: usize = 100;
 
+/// Those of each function that has been looked at.
+type Variables = BTreeMap<Address, Vec<Variable>>;
+
 #[derive(Serialize, JsonSchema)]
 pub struct EditItem {
     action: Action,
@@ -77,27 +80,40 @@ pub fn named(
     edits: Vec<Edit>,
     describe: fn(&View, Edit) -> EditItem,
 ) -> Vec<EditItem> {
-    let mut variables = BTreeMap::new();
+    let mut variables = Variables::new();
     let item = |edit: Edit| {
         let entity = edit.entity.clone();
         let mut item = describe(view, edit);
-        let Some(address) = item.address.filter(|_| context.reader != Reader::Model) else { return item };
-        item.name = Some(view.function_name(address).unwrap_or_else(|| view.name(address)).into());
-        if let Some(id) = &item.variable {
-            let all = variables.entry(address).or_insert_with(|| view.cached_variables(address));
-            let default = Variable::locate(all, &[&id.0])[0].map(|index| all[index].name.clone());
-            let given = view.knowledge().get(&Entity { kind: Kind::VariableName, ..entity });
-            item.variable_name = given.map(String::from).or(default.clone());
-            item.default = default.filter(|_| item.action == Action::Rename);
-        } else if entity.kind == Kind::Name {
-            item.default = view.default_value(&entity);
+        if context.reader != Reader::Model {
+            item.add_names(view, entity, &mut variables);
         }
         item
     };
     edits.into_iter().map(item).collect()
 }
 
+/// As [`EditItem::thing`], but by the names that the code shows now.
+pub fn thing_by_name(view: &View, entity: &Entity) -> String {
+    let mut item = stored(view, Edit { entity: entity.clone(), old: None, new: Some(String::new()) });
+    item.add_names(view, entity.clone(), &mut Variables::new());
+    item.thing_called(item.name.as_deref(), item.variable_name.as_deref())
+}
+
 impl EditItem {
+    fn add_names(&mut self, view: &View, entity: Entity, variables: &mut Variables) {
+        let Some(address) = self.address else { return };
+        self.name = Some(view.function_name(address).unwrap_or_else(|| view.name(address)).into());
+        if let Some(id) = &self.variable {
+            let all = variables.entry(address).or_insert_with(|| view.cached_variables(address));
+            let default = Variable::locate(all, &[&id.0])[0].map(|index| all[index].name.clone());
+            let given = view.knowledge().get(&Entity { kind: Kind::VariableName, ..entity });
+            self.variable_name = given.map(String::from).or(default.clone());
+            self.default = default.filter(|_| self.action == Action::Rename);
+        } else if entity.kind == Kind::Name {
+            self.default = view.default_value(&entity);
+        }
+    }
+
     /// What a filter looks at.
     pub fn texts(&self) -> impl Iterator<Item = &str> {
         let Self { old, new, subject, name, variable_name, default, .. } = self;
@@ -106,11 +122,18 @@ impl EditItem {
 
     /// What it is an edit of.
     pub fn thing(&self) -> String {
-        let (address, subject) =
-            (self.address.unwrap_or_default(), one_line(self.subject.as_deref().unwrap_or_default()));
-        match (&self.variable, self.action) {
-            (Some(variable), Action::Rename) => format!("variable {} in {address}", one_line(&variable.0)),
-            (Some(variable), _) => format!("type of variable {} in {address}", one_line(&variable.0)),
+        self.thing_called(None, None)
+    }
+
+    /// What has no name goes by its address or its id.
+    fn thing_called(&self, place: Option<&str>, variable: Option<&str>) -> String {
+        let address = place
+            .map_or_else(|| self.address.unwrap_or_default().to_string(), |it| one_line(it).into_owned());
+        let subject = one_line(self.subject.as_deref().unwrap_or_default());
+        let variable = variable.or(self.variable.as_ref().map(|it| &*it.0)).map(one_line);
+        match (variable, self.action) {
+            (Some(variable), Action::Rename) => format!("variable {variable} in {address}"),
+            (Some(variable), _) => format!("type of variable {variable} in {address}"),
             (_, Action::Rename) => format!("name of {address}"),
             (_, Action::Retype) => format!("type of {address}"),
             (_, Action::Declare | Action::Undeclare) => format!("type {subject}"),
