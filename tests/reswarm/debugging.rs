@@ -185,7 +185,7 @@ fn nothing_runs_unasked_and_a_launch_reaches_no_file_or_socket() {
     assert_eq!(code, "not_allowed");
     assert_has(&message, &["--allow-execute"]);
     let missing =
-        finished(command(&home, "debug", &file, &[]).env("PATH", home.path("empty")).spawn().unwrap());
+        finished(command(&home, "debug", &file, &[]).env("PATH", home.only_the_jail()).spawn().unwrap());
     assert_has(&missing["error"].to_string(), &["`lldb-dap` is not on the path", "install LLDB"]);
 
     for line in ["script print(1)", "platform shell id", "read main 4\nscript 1"] {

@@ -104,7 +104,7 @@ fn bytes_need_no_tools_and_warn_of_a_relocation() {
         patient
             .home
             .command()
-            .env("PATH", "/nowhere")
+            .env("PATH", patient.home.only_the_jail())
             .arg("patch")
             .arg(&patient.file)
             .args(rest)

@@ -64,6 +64,15 @@ fn crates_depend_only_downwards() {
         let reads_samples = name == "fuzz" || is_in(folder, "confined") || is_in(folder, "dev");
         for dependency in package["dependencies"].as_array().unwrap() {
             let parser = dependency["name"].as_str().unwrap();
+            if (name, parser) == ("tools", "zip") {
+                // It only writes one, for a download.
+                let mut reading = Command::new("git");
+                reading
+                    .args(["grep", "-E", "ZipArchive|zip::read"])
+                    .current_dir(folder.trim_end_matches("Cargo.toml"));
+                assert_eq!(reading.output().unwrap().status.code(), Some(1), "tools reads a zip file");
+                continue;
+            }
             assert!(reads_samples || !PARSERS.contains(&parser), "{name} has {parser}, and is not confined");
         }
         let own = package["dependencies"].as_array().unwrap().iter().filter(|it| it["path"].is_string());

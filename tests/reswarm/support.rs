@@ -96,6 +96,14 @@ impl Home {
         self.path("home")
     }
 
+    /// A folder for `PATH` that has the jail's program and no other.
+    pub fn only_the_jail(&self) -> PathBuf {
+        let folder = self.path("only the jail");
+        std::fs::create_dir_all(&folder).unwrap();
+        std::os::unix::fs::symlink("/usr/bin/bwrap", folder.join("bwrap")).ok();
+        folder
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }
