@@ -155,7 +155,7 @@ class OnEveryHost(Case):
         self.addCleanup(model.server_close)
         document = ["document", "shop.exe", "--agents", "1", "--json", *model.flags]
         with self.serving(*document) as first:
-            until(model.asked.is_set)
+            until(lambda: model.asked.is_set() or first.poll() is not None)
             run = json.loads(self.reswarm("status", "shop.exe", "--json"))
             self.assertEqual(run["state"], "running")
             self.assertIn("still running", self.reswarm(*document, "--resume", run["run"], fails=True))
@@ -230,14 +230,19 @@ class OnRealHost(Case):
         checks = self.doctor()
         self.assertEqual([checks[it] for it in ["decompiler", "confinement", "files", "network"]], ["ok"] * 4)
 
-
-class OutsideWine(Case):
-    """The server can tell whose this process is."""
-
     def test_the_server_answers_its_own_user(self) -> None:
         """Over HTTP, without a token."""
         with self.serving("serve", "--http", "127.0.0.1:0") as server:
             self.assertIn("x86", json.dumps(self.post(server)[1]()))
+
+
+class UnderQemu(Case):
+    """It does not pass on the question of whose a connection is."""
+
+    def test_a_server_that_cannot_tell_its_user_answers_nobody(self) -> None:
+        """Over HTTP, without a token."""
+        with self.serving("serve", "--http", "127.0.0.1:0") as server:
+            self.assertRaisesRegex(OSError, "403", self.post(server)[1])
 
 
 class UnderEmulator(Case):
@@ -313,7 +318,7 @@ def main() -> None:
         WithoutJail: kind.system != "Linux",
         OnRealHost: kind is Host,
         UnderEmulator: kind is not Host,
-        OutsideWine: kind is not Wine,
+        UnderQemu: kind is Qemu,
         UnderWine: kind is Wine,
     }
     loader = unittest.TestLoader()

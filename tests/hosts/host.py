@@ -90,9 +90,9 @@ class Qemu(Host):
         super().__init__(Path(shutil.copy(executable, scratch)), scratch)
         libraries = self.SYSROOT / "lib64"
         loader = ["--set-interpreter", libraries / "ld-linux-aarch64.so.1"]
-        subprocess.run(
-            ["patchelf", *loader, "--force-rpath", "--set-rpath", libraries, self.executable], check=True
-        )
+        unwinder = next(self.SYSROOT.parents[1].glob("lib/gcc/*/*/libgcc_s.so.1"))
+        search = ["--force-rpath", "--set-rpath", f"{libraries}:{unwinder.parent}"]
+        subprocess.run(["patchelf", *loader, *search, self.executable], check=True)
         self.formats = scratch / "formats"
         self.formats.mkdir()
         subprocess.run(["mount", "--types", "binfmt_misc", "none", self.formats], check=True)
