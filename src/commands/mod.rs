@@ -141,6 +141,12 @@ pub struct Loading {
     /// How the bytes are arranged: as a `file`, as a PE is in `memory`, or `raw`
     #[arg(long, value_parser = layout)]
     layout: Option<Layout>,
+    /// A part of firmware's memory: flash:START+SIZE@FILE_OFFSET, ram:START+SIZE or device:START+SIZE
+    #[arg(long = "region", value_name = "REGION")]
+    regions: Vec<program::Region>,
+    /// That of its strings, such as 1251 or gbk
+    #[arg(long, value_name = "NAME")]
+    code_page: Option<String>,
     #[command(flatten)]
     side_files: SideFiles,
 }
@@ -153,18 +159,22 @@ pub struct SideFiles {
     /// A .sig file of library functions, ours or FLIRT's, or a folder of them
     #[arg(long, value_name = "PATH", value_parser = path)]
     signatures: Option<PathBuf>,
-    /// A folder that has its libraries
-    #[arg(long, value_name = "FOLDER", value_parser = path)]
+    /// A folder or an archive that has its libraries
+    #[arg(long, value_name = "PATH", value_parser = path)]
     root: Option<PathBuf>,
+    /// The chip's SVD file, which names its registers
+    #[arg(long, value_name = "FILE", value_parser = path)]
+    svd: Option<PathBuf>,
 }
 
 impl SideFiles {
     fn companions(&self) -> Companions {
-        let Self { debug_file, signatures, root } = self;
+        let Self { debug_file, signatures, root, svd } = self;
         Companions {
             debug_file: debug_file.clone(),
             signatures: signatures.clone(),
             root: root.clone(),
+            svd: svd.clone(),
             only: None,
         }
     }
@@ -201,6 +211,8 @@ impl Loading {
             entry: self.entry,
             slice: self.slice.clone(),
             layout: self.layout,
+            regions: self.regions.clone(),
+            code_page: self.code_page.clone(),
             ..OpenOptions::default()
         }
     }

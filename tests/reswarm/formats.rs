@@ -1,4 +1,4 @@
-//! Files that are not linked executables: object files, firmware and dumps; and what a PE carries along.
+//! Dumps, what a PE carries along, and the variants of formats that are named and not read.
 
 use std::fs;
 use std::process::Command;
@@ -7,118 +7,6 @@ use fixtures::{Subject, Target, compile, run};
 use serde_json::json;
 
 use crate::support::{Home, assert_has, assert_lacks, column, hex, number};
-
-#[test]
-fn object_files_are_linked_for_every_processor() {
-    let home = Home::new();
-    let triples = ["x86_64", "i686", "aarch64", "mips", "powerpc", "riscv64", "sparc64"]
-        .map(|it| format!("{it}-linux-gnu"));
-    for triple in triples.iter().map(String::as_str).chain(["arm-linux-gnueabihf"]) {
-        for code in ["pic", "no-pic"] {
-            let object = compile(
-                &format!("{triple}-gcc"),
-                &format!("-O2 -c -f{code}"),
-                "tour.c",
-                &home.path(format!("{triple}-{code}.o")),
-            );
-            let open = home.open(&object);
-            let info = open.call("open_binary", json!({}));
-            assert_eq!((&info["kind"], &info["warnings"]), (&json!("object"), &json!([])), "{triple} {code}");
-            assert_has(&open.code("main"), &["getenv(\"TOUR_DETAILS\")", "qsort(argv, ", "seeded_checksum("]);
-            assert_has(&open.code("calculate"), &["counter = ", " << ", "give_up("]);
-
-            let symbols = run(Command::new("llvm-nm-19").arg(&object));
-            let stated = symbols.lines().find_map(|line| line.strip_suffix(" T greet")).unwrap();
-            let found = open.list("list_functions", json!({ "filter": "/^greet$/" }));
-            assert_eq!(number(&found[0]["address"]), u64::from_str_radix(stated, 16).unwrap() & !1);
-        }
-    }
-}
-
-#[test]
-fn a_kernel_module_reads_without_its_thunks() {
-    let home = Home::new();
-    let flags = "-O2 -g -c -fno-pic -mcmodel=kernel -pg -mfentry -fcf-protection=none -mfunction-return=thunk-extern \
-        -mindirect-branch=thunk-extern -mindirect-branch-register";
-    let open = home.open(compile("gcc", flags, "driver.c", &home.path("driver.ko")));
-    assert_eq!(open.call("open_binary", json!({}))["kind"], "driver");
-    let code = open.code("init_module");
-    assert_has(
-        &code,
-        &[
-            "int32_t init_module(void)",
-            "current_operations",
-            ")(3)",
-            "_printk(\"driver opened with %d\\n\"",
-            " + 1;",
-        ],
-    );
-    assert_lacks(&code, &["fentry", "thunk"]);
-}
-
-#[test]
-fn cortex_m_firmware_finds_its_base_its_handlers_and_unused_code() {
-    let home = Home::new();
-    let [elf, raw, intel_hex] = fixtures::firmware(&home.path(""));
-    assert_has(&home.open(&raw).refusal("open_binary", json!({})).1, &["give `arch`"]);
-    let addresses = |file| {
-        let functions = home.open(file).list("list_functions", json!({}));
-        column(&functions, "address").into_iter().map(str::to_owned).collect::<Vec<_>>()
-    };
-    for (file, options, format) in
-        [(&raw, json!({ "arch": "thumb" }), "raw"), (&intel_hex, json!({}), "intel_hex")]
-    {
-        let open = home.open(file);
-        let info = open.call("open_binary", options);
-        assert_eq!([&info["format"], &info["base"], &info["arch"]], [format, "0x8000000", "arm"]);
-        assert_eq!(addresses(file), addresses(&elf));
-        assert_has(&open.code("Reset_Handler"), &["\"blink is starting\"", "data_20000000"]);
-        assert_has(
-            &column(&open.list("xrefs", json!({ "target": "0x20000000" })), "function").join(" "),
-            &["SysTick_Handler"],
-        );
-    }
-}
-
-#[test]
-fn intel_hex_is_read_however_it_was_saved_and_damage_is_placed() {
-    let home = Home::new();
-    let text = fs::read_to_string(&fixtures::firmware(&home.path(""))[2]).unwrap().replace("\r\n", "\n");
-    let utf16: Vec<_> =
-        "\u{feff}".encode_utf16().chain(text.encode_utf16()).flat_map(u16::to_le_bytes).collect();
-    let variants = [
-        format!("\u{feff}\n{}\x1a", text.replace('\n', " \r\n")).into_bytes(),
-        text.to_lowercase().replace('\n', "\r").into_bytes(),
-        utf16,
-    ];
-    for (number, bytes) in variants.into_iter().enumerate() {
-        let info = home.open(home.write(format!("é {number}.hex"), bytes)).call("open_binary", json!({}));
-        assert_eq!((&info["function_count"], &info["warnings"]), (&json!(5), &json!([])));
-    }
-    let mut lines: Vec<_> = text.lines().map(str::to_owned).collect();
-    lines[2].replace_range(9..11, "A5");
-    assert_has(
-        &home.open(home.write("bad.hex", lines.join("\n"))).refusal("open_binary", json!({})).1,
-        &["line 3", "checksum"],
-    );
-}
-
-#[test]
-fn raw_code_takes_a_base_and_an_entry_and_its_gaps_are_guessed() {
-    let home = Home::new();
-    // mov eax, [0x7c20]; add eax, 7; ret
-    let mut bytes = b"MZ\0\0\xa1\x20\x7c\0\0\x83\xc0\x07\xc3".to_vec();
-    bytes.resize(0x100, 0xff);
-    bytes.extend(b"This sentence is all that the second part holds.\0");
-    let open = home.open(home.write("rom", bytes));
-    open.call("open_binary", json!({ "arch": "x86", "layout": "raw", "base": "0x7c00", "entry": "0x7c04" }));
-    // Nothing says that the variable is constant, so it is not folded away.
-    assert_has(&open.code("entry"), &["data_7c20 + 7"]);
-    let gaps = open.list("list_gaps", json!({}));
-    let guess = |address| &gaps.iter().find(|gap| gap["address"] == address).unwrap()["guess"];
-    assert_eq!([guess("0x7c24"), guess("0x7d00")], ["padding", "text"], "{gaps:?}");
-    assert_has(&open.refusal("open_binary", json!({ "base": "0xffffffff0" })).1, &["passes the end"]);
-}
 
 #[test]
 fn a_pe_dumped_from_memory_reads_like_its_file() {
@@ -165,4 +53,79 @@ fn resources_and_an_overlay_are_listed_and_can_be_read() {
         json!({ "offset": hex(bytes.len() as u64), "size": 8 })
     );
     assert_eq!(read(format!("file:{}", bytes.len() + 5), 100), "646564");
+}
+
+#[test]
+fn code_that_runs_before_the_entry_point_is_named() {
+    let home = Home::new();
+    let source = home.write(
+        "early.c",
+        r#"#include <windows.h>
+        static void NTAPI early(void *module, DWORD reason, void *rest) { if (reason == 1) DeleteFileA("early.tmp"); }
+        __attribute__((section(".CRT$XLB"), used)) PIMAGE_TLS_CALLBACK hook = early;
+        int main(void) { return 0; }"#,
+    );
+    for compiler in ["x86_64-w64-mingw32-gcc", "i686-w64-mingw32-gcc"] {
+        let program = home.path(format!("{compiler}.exe"));
+        run(Command::new(compiler).args(["-O1", "-s", "-o"]).arg(&program).arg(&source));
+        assert_has(&home.printed("info", &program, &[]), &["runs first tls_callback_0"]);
+        assert_has(&home.open(&program).code("tls_callback_0"), &["reason == 1", "early.tmp"]);
+    }
+    let source = r#"int puts(const char *);
+        __attribute__((constructor)) static void early(void) { puts("before main"); }
+        int main(void) { return 0; }"#;
+    let open = home.open(home.compile("early", source, &["-O1", "-s"]));
+    let early = open.call("open_binary", json!({}))["early_functions"].clone();
+    // The other is the C runtime's own.
+    let [_, name] = &early.as_array().unwrap()[..] else { panic!("{early}") };
+    assert_has(&open.code(name.as_str().unwrap()), &["initializer_", "before main"]);
+}
+
+#[test]
+fn a_core_dump_is_called_one() {
+    let home = Home::new();
+    let mut bytes = fs::read(fixtures::build(Subject::Own("tour.c"), Target::Gcc, "-O2").stripped).unwrap();
+    bytes[16] = 4;
+    assert_has(&home.printed("info", home.write("core", bytes), &[]), &["ELF core dump"]);
+}
+
+#[test]
+fn a_variant_that_is_not_decoded_is_named() {
+    let home = Home::new();
+    for (target, name) in [
+        ("arm64ec-windows-msvc", "ARM64EC"),
+        ("aarch64_be-linux-gnu", "big-endian aarch64"),
+        ("x86_64-linux-gnux32", "x86_64 with 32-bit pointers"),
+        ("arm64_32-apple-watchos", "arm64_32"),
+        ("s390x-linux-gnu", "IBM Z"),
+        ("powerpc64-ibm-aix", "XCOFF"),
+        ("x86_64-linux-gnu -flto", "bitcode"),
+    ] {
+        let object =
+            compile("clang-19", &format!("-c --target={target}"), "unlinked.c", &home.path("object"));
+        assert_has(&home.complaint("info", object, &[]), &[name]);
+    }
+}
+
+#[test]
+fn strings_are_read_in_utf_32_and_in_a_code_page_that_is_named() {
+    let home = Home::new();
+    let source = r#"#include <stdio.h>
+        #include <wchar.h>
+        const int primes[] = {37, 41, 43, 47, 53, 59, 61, 67, 71, 0};
+        int main(int count, char **words) { puts(TEXT); return wprintf(L"wide prompt %d\n", primes[count]) + 1; }"#;
+    for (charset, given, text) in
+        [("CP1251", "1251", "Файл не найден"), ("GBK", "cp936", "密码错误: code 17")]
+    {
+        let flags = ["-O1", "-s", &format!("-fexec-charset={charset}"), &format!("-DTEXT=\"{text}\"")];
+        let open = home.open(home.compile(charset, source, &flags));
+        let texts = || column(&open.list("list_strings", json!({})), "text").join("|");
+        assert_has(&texts(), &["wide prompt %d"]);
+        assert_lacks(&texts(), &[text, "%)+/5"]);
+        open.call("open_binary", json!({ "code_page": given }));
+        assert_has(&texts(), &[text]);
+        assert_has(&open.code("main"), &[&format!("puts(\"{text}\")"), "L\"wide prompt"]);
+        assert_eq!(open.call("check", json!({ "target": "main" }))["status"], "agrees");
+        assert_has(&open.refusal("open_binary", json!({ "code_page": "utf-16" })).1, &["no code page"]);
+    }
 }

@@ -1,5 +1,6 @@
 //! Processors other than x86-64, on stripped files without unwind tables.
 
+use fixtures::processors::{MORE_PROCESSORS, zlib_for};
 use fixtures::{Fixture, Subject, Target};
 use serde_json::json;
 
@@ -26,6 +27,30 @@ fn functions_match_the_symbols() {
         let (home, fixture) = (Home::new(), build(Subject::Zlib, triple));
         let score = fixture.score(home.open(&fixture.stripped).entries(&fixture));
         assert!(score.f1() >= 99.0, "{triple}: {score:x?}");
+    }
+}
+
+#[test]
+fn more_processors_have_their_functions_found_and_their_c_agrees() {
+    // These are short of this, as docs/files.md says. The benchmark measures them.
+    let short = ["mipsr6el", "mips64", "powerpc64"];
+    for (name, arch, target, flags) in
+        MORE_PROCESSORS.iter().filter(|processor| !short.contains(&processor.1))
+    {
+        let (home, fixture) = (Home::new(), zlib_for(*target, flags));
+        let open = home.open(&fixture.stripped);
+        assert_eq!(open.call("open_binary", json!({}))["arch"], *arch);
+        let score = fixture.score(open.entries(&fixture));
+        assert!(score.f1() >= 97.0, "{name}: {score:x?}");
+        for function in ["inflateReset2", "deflateParams", "compress2"] {
+            let checked = open.call("check", json!({ "target": hex(fixture.address_of(function)) }));
+            assert_eq!(checked["status"], "agrees", "{name}, {function}: {checked}");
+        }
+        let inflate = open.code(&hex(fixture.address_of("inflate")));
+        assert!(
+            inflate.matches("case ").count() >= 25 && inflate.contains("\"invalid block type\""),
+            "{name}"
+        );
     }
 }
 

@@ -11,6 +11,7 @@ use crate::support::{Home, hex, text};
 const KERNELS: &str = "crc_by_bits crc_of_zlib adler_of_zlib fnv64 murmur rc4 xtea chacha base64 deflate_and_inflate sort_and_search \
     sort_by_recursion divisions bit_tricks carries interpreter lanes vectors doubles singles conversions texts thread_storage frames many_integers \
     mixed_floats two_singles";
+const SUPERH: Target = Target::Cross("sh4-linux-gnu");
 const RUNS: usize = 6;
 /// Makes many calls in one process.
 const SCRIPT: &str = "import json\nprint(json.dumps([reswarm.emulate(**call)['items'] for call in json.load(open('calls.json'))]))";
@@ -21,6 +22,10 @@ fn really_run(fixture: &Fixture, target: Target, input: &str) -> String {
         let processor = triple.split('-').next().unwrap().replace("i686", "i386").replace("powerpc", "ppc");
         command = Command::new(format!("qemu-{processor}"));
         command.arg("-L").arg(format!("/usr/{triple}")).arg(&fixture.stripped);
+    }
+    if let Target::Musl(triple) = target {
+        command = Command::new(format!("qemu-{}", triple.split('-').next().unwrap()));
+        command.arg(&fixture.stripped);
     }
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
@@ -42,7 +47,7 @@ fn call(name: &str, seed: u32, bytes: &str) -> (Value, String) {
     (json!({ "arguments": Vec::from_iter(arguments.split(' ')), "result": result }), item)
 }
 
-/// Windows programs cannot run here, so they are held to what the same source does on Linux.
+/// Windows programs cannot run here, and Debian's for SuperH crash under qemu. They are held to what the same source does on x86-64.
 fn compare(target: Target, flags: &str, left_out: &[&str]) {
     let (home, fixture, mut random) =
         (Home::new(), fixtures::build(Subject::Kernels, target, flags), fastrand::Rng::with_seed(11));
@@ -58,7 +63,7 @@ fn compare(target: Target, flags: &str, left_out: &[&str]) {
         (all[0]["each"], all[0]["target"]) = (json!(each), json!(hex(fixture.address_of(name))));
         calls.push(all.swap_remove(0));
     }
-    let truth = match target.is_windows() {
+    let truth = match target.is_windows() || target == SUPERH {
         true => really_run(&fixtures::build(Subject::Kernels, Target::Gcc, "-O2"), Target::Gcc, &input),
         false => really_run(&fixture, target, &input),
     };
@@ -123,6 +128,12 @@ platforms! {
     powerpc: Target::Cross("powerpc-linux-gnu"), PROTECTED, &[];
     riscv64: Target::Cross("riscv64-linux-gnu"), PROTECTED, &[];
     sparc64: Target::Cross("sparc64-linux-gnu"), PROTECTED, &[];
+    // docs/files.md has these limits.
+    m68k: Target::Cross("m68k-linux-gnu"), PROTECTED, &["singles", "thread_storage"];
+    sh4: SUPERH, "-O1", &["texts", "deflate_and_inflate", "vectors", "doubles", "singles", "conversions", "mixed_floats", "two_singles"];
+    loongarch64: Target::Musl("loongarch64-linux-musl"), "-O2 -mcpu=generic_la64-lsx", &["frames", "texts", "deflate_and_inflate", "sort_and_search"];
+    mips_release_6: Target::Musl("mipsel-linux-musleabi"), "-O2 -mcpu=mips32r6",
+        &["texts", "deflate_and_inflate", "sort_and_search", "mixed_floats", "two_singles"];
     windows_x86_64: Target::Mingw, "-O2", &[];
     windows_x86: Target::Cross("i686-w64-mingw32"), "-O2 -msse2 -mfpmath=sse", &["vectors"];
 }

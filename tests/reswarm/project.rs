@@ -40,6 +40,9 @@ const PARSERS: &[&str] = &[
     "nsis",
     "sevenz-rust2",
     "tar",
+    "backhand",
+    "cpio_reader",
+    "svd-parser",
 ];
 
 fn is_in(path: &str, layer: &str) -> bool {

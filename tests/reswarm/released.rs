@@ -162,3 +162,20 @@ fn the_report_and_the_answer_verify_and_the_report_can_be_reviewed() {
     }
     assert_has(&released.read("report/report.md"), &["Copies its own name", "Seen again"]);
 }
+
+#[test]
+fn a_file_that_was_stored_as_plain_bytes_stays_so_when_its_format_becomes_known() {
+    const ADD: &str = "import hashlib, shutil, sqlite3, sys
+sha256 = hashlib.sha256(open('blocks', 'rb').read()).hexdigest()
+shutil.copy('blocks', 'home/samples/' + sha256)
+with sqlite3.connect('home/store.sqlite') as store:
+    store.execute('INSERT INTO programs VALUES (?, ?, ?, ?, ?, ?, 1)', ['a' * 16, sha256, '', 'arm', 'blocks', sys.argv[1]])
+    store.execute('INSERT INTO branches VALUES (1000, ?, ?, NULL, NULL)', ['a' * 16, 'main'])";
+    let (home, fresh) = (restored(), Home::new());
+    let file = home.write("blocks", fixtures::uf2(&[0x70, 0x47], 0x1000));
+    let options =
+        r#"{"arch":"arm","base":null,"entry":null,"slice":null,"layout":null,"side_files":[],"origin":null}"#;
+    fixtures::run(Command::new("python3").args(["-c", ADD, options]).current_dir(home.path("")));
+    assert_eq!(home.open(&file).call("open_binary", json!({}))["format"], "raw");
+    assert_eq!(fresh.open(&file).call("open_binary", json!({ "arch": "arm" }))["format"], "uf2");
+}

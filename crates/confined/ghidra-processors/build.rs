@@ -16,12 +16,17 @@ const FILES: &[(&str, &str)] = &[
     ),
     ("MIPS", "mips32be.slaspec mips32le.slaspec mips32.pspec mips32be.cspec"),
     ("MIPS", "mips32le.cspec mips64be.slaspec mips64le.slaspec mips64.pspec mips64.cspec"),
+    ("MIPS", "mips32R6be.slaspec mips32R6le.slaspec mips32R6.pspec mips64R6.pspec mips32_fp64.cspec"),
     ("PowerPC", "ppc_32_be.slaspec ppc_32.pspec ppc_32_be.cspec"),
     ("PowerPC", "ppc_64_isa_altivec_be.slaspec ppc_64_isa_altivec_le.slaspec ppc_64.pspec ppc_64.cspec"),
     ("RISCV", "riscv.ilp32d.slaspec riscv.lp64d.slaspec RV32GC.pspec RV64GC.pspec"),
     ("RISCV", "riscv32.cspec riscv32-fp.cspec riscv64.cspec riscv64-fp.cspec"),
     ("Sparc", "SparcV9_32.slaspec SparcV9_64.slaspec SparcV9.pspec SparcV9_32.cspec"),
     ("Sparc", "SparcV9_64.cspec"),
+    ("Loongarch", "loongarch32_f64.slaspec loongarch64_f64.slaspec"),
+    ("68000", "68040.slaspec 68000.cspec"),
+    ("SuperH4", "SuperH4_le.slaspec SuperH4_be.slaspec"),
+    ("Xtensa", "xtensa_le.slaspec xtensa_be.slaspec"),
 ];
 
 fn main() {

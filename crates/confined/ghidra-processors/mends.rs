@@ -166,12 +166,150 @@ fn risc_v() -> Vec<Mend> {
 }
 
 /// `folder` has a copy of the processor's files.
+fn loongarch() -> Vec<Mend> {
+    const NARROW: &str = "loongarch32_instructions.sinc";
+    const WIDE: &str = "loongarch64_instructions.sinc";
+    const SINGLE: &str = "loongarch_float.sinc";
+    const DOUBLE: &str = "loongarch_double.sinc";
+    let body = |file, constructors, body: &str| mend(file, constructors, BODY, &format!("{{ {body} }}"));
+    let insert = |size: u8, (old, new): (&str, &str), bits: u8| {
+        format!(
+            "local first:{size} = imm10_{bits}; local last:{size} = imm16_{bits}; local two:{size} = 2; \
+             local mask = ((two << (last - first)) - 1) << first; local result = ({old} & ~mask) | (({new} << first) & mask);"
+        )
+    };
+    let pick = |size: u8, (high, low): (&str, &str), count: &str| {
+        format!(
+            "local bits:{size} = {count}; bits = bits * 8; local result = ({high} << bits) | ({low} >> ({} - bits));",
+            8 * size
+        )
+    };
+    let zero = r#":vldi vrD, "0x0" is op18_31=0x1cf8 & vrD & simm5_13=0 { vrD = 0; }"#;
+    let mut all = vec![
+        mend(NARROW, r"rotri?\.w\s", "s>>", ">>"),
+        mend(WIDE, r"rotri?\.d\s", "s>>", ">>"),
+        mend(WIDE, r"s(?:ll|ra|rl)i\.d\s", r"& 0x1f;", "& 0x3f;"),
+        body(NARROW, r"bstrins\.w\s", &(insert(4, ("RD32", "RJ32src"), 5) + "RD = sext(result);")),
+        body(WIDE, r"bstrins\.d\s", &(insert(8, ("RD", "RJsrc"), 6) + "RD = result;")),
+        body(NARROW, r"bytepick\.w\s", &(pick(4, ("RK32src", "RJ32src"), "imm15_2") + "RD = sext(result);")),
+        body(WIDE, r"bytepick\.d\s", &(pick(8, ("RKsrc", "RJsrc"), "imm15_3") + "RD = result;")),
+        mend(WIDE, r"revh\.2w\s", r"<< *8\)", "<< 16)"),
+        mend(WIDE, r"revh\.d\s", r"RD\s*=[^;]*;", "RD = (tmp0 << 48) + (tmp1 << 32) + (tmp2 << 16) + tmp3;"),
+        // The register `zero` has no value of its own.
+        mend(NARROW, r"stptr\.w\s", r"\bRD32\b", "RD32src"),
+        // The store succeeds.
+        mend(NARROW, r"sc\.w\s", r"\}", "RD = 1; }"),
+        mend(WIDE, r"sc\.d\s", r"\}", "RD = 1; }"),
+        // The target may be in the register that gets the return address.
+        body(NARROW, r"jirl\s", "local target = RelJ16; RD = inst_next; call [target];"),
+        body(SINGLE, r"movcf2gr\s", "RD = zext(fccJ);"),
+        mend(SINGLE, r"ffint\.s\.l\s", r"\bdrD\b", "drJ"),
+        mend(SINGLE, r"ftintrz\.l\.s\s", r"\bfrD\b", "drD"),
+        body(SINGLE, r"ftintrz\.l\.s\s", "drD = trunc(frJ);"),
+        // These do not round as they should, and are better shown as unknown.
+        mend(SINGLE, r"(?:ftint(?:r[mp])?\.[wl]|ftintrne\.l|frint)\.s\s", BODY, "unimpl"),
+        mend(DOUBLE, r"(?:ftint(?:r[mp])?\.[wl]|frint)\.d\s", BODY, "unimpl"),
+        // No vector instruction has its meaning written down. Compilers use these for plain copying and clearing.
+        body("lsx.sinc", r"vld\s", "local at = RJsrc + simm10_12; vrD = *:16 at;"),
+        body("lsx.sinc", r"vst\s", "local at = RJsrc + simm10_12; *:16 at = vrD;"),
+        body("lsx.sinc", r"vldx\s", "local at = RJsrc + RKsrc; vrD = *:16 at;"),
+        body("lsx.sinc", r"vstx\s", "local at = RJsrc + RKsrc; *:16 at = vrD;"),
+        mend("lsx.sinc", r"vldi\s", r"\}", &format!("}}\n{zero}")),
+    ];
+    // A NaN is unordered, which is not the same as unequal.
+    for (file, kind, register) in [(SINGLE, "f", "FCMP"), (DOUBLE, "d", "DCMP")] {
+        let ordered = format!(
+            "ccf=0x8$1{{ {register}R = ({register}1 f< {register}2) || ({register}2 f< {register}1); }}"
+        );
+        all.push(mend(file, &format!("{kind}cond:"), r"ccf=0x8([^{]*)\{[^}]*\}", &ordered));
+    }
+    all
+}
+
+/// Release 6 has another encoding for `sc`, which is missing.
+fn mips() -> Vec<Mend> {
+    let added = ":sc RTsrc, OFF_BASER6 is $$(AMODE) & REL6=1 & prime=0x1F & fct=0x26 & bit6=0 & OFF_BASER6 & RT & RTsrc \
+        { *[ram]:4 OFF_BASER6 = RTsrc:$$(SIZETO4); RT = 1; }";
+    vec![mend("mips32Instructions.sinc", r"scx\s", r"\}", &format!("}}\n{added}"))]
+}
+
+/// Register windows become an ordinary convention, in which the arguments are where the caller of `call8` has them.
+/// `entry` keeps the caller's registers in the 32 bytes that every frame has for that.
+fn xtensa() -> Vec<Mend> {
+    let body = |constructors, body: &str| {
+        mend("xtensaInstructions.sinc", constructors, BODY, &format!("{{ {body} }}"))
+    };
+    let kept = || ["a0", "t0", "a2", "a3", "a4", "a5", "a6", "a7"].into_iter().zip((4..).step_by(4));
+    let save = String::from_iter(kept().map(|(register, depth)| format!("*:4 (a1 - {depth}) = {register};")));
+    let restore =
+        String::from_iter(kept().map(|(register, depth)| format!("{register} = *:4 (a1 - {depth});")));
+    let windows = [
+        ("4", "a15 = a11; a14 = a10; a13 = a9; a12 = a8; a11 = a7; a10 = a6;", "a6 = a10; a7 = a11;"),
+        ("8", "", ""),
+        (
+            "12",
+            "t1 = a8; t2 = a10; t3 = a11; t4 = a9; a10 = a14; a11 = a15;",
+            "a14 = a10; a15 = a11; a8 = t1; a9 = t4; a10 = t2; a11 = t3;",
+        ),
+    ];
+    let mut all = vec![
+        body(
+            r"entry\s",
+            &format!(
+                "{save} t0 = a1; as = a1 - zext(u15_12_23_sb3); a0 = a8; a2 = a10; a3 = a11; a4 = a12; a5 = a13; a6 = a14; a7 = a15;"
+            ),
+        ),
+        body(r"retw[\s.]", &format!("a8 = a0; a10 = a2; a11 = a3; a1 = t0; {restore} return [a8];")),
+        body(r"movsp\s", "at = as;"),
+        body(r"call0\s", "a0 = inst_next; call srel_6_23_sb2;"),
+        body(r"callx0\s", "local dest:4 = as; a0 = inst_next; call [dest];"),
+        // It comes before each access to a volatile variable.
+        body(r"memw\s", ""),
+        // The jump back is at an instruction that does not show it.
+        mend("xtensaInstructions.sinc", r"loop(?:gtz|nez)?\s", r"(?s)\[.*\}", "unimpl"),
+    ];
+    for (size, before, after) in windows {
+        let direct = format!("{before} a8 = inst_next; call srel_6_23_sb2; {after}");
+        let indirect = format!("local dest:4 = as; {before} a8 = inst_next; call [dest]; {after}");
+        all.push(mend(
+            "xtensaInstructions.sinc",
+            &format!(r"call{size}\s"),
+            BODY,
+            &format!("{{ {direct} }}"),
+        ));
+        all.push(mend(
+            "xtensaInstructions.sinc",
+            &format!(r"callx{size}\s"),
+            BODY,
+            &format!("{{ {indirect} }}"),
+        ));
+    }
+    all
+}
+
+/// Mistakes outside any constructor: the processor, the file, the text, and what it should be.
+const FIELDS: &[(&str, &str, &str, &str)] = &[
+    // In a big-endian Xtensa's short instructions, these keep their order.
+    ("Xtensa", "xtensaArch.sinc", "n_u1_7      =  (8,8)", "n_u1_7 = (11,11)"),
+    ("Xtensa", "xtensaArch.sinc", "n_u2_6_7    =  (8,9)", "n_u2_6_7 = (10,11)"),
+    ("Xtensa", "xtensaArch.sinc", "n_s3_4_6    =  (9,11)", "n_s3_4_6 = (8,10)"),
+    ("Xtensa", "xtensaArch.sinc", "n_u2_4_5    =  (10,11)", "n_u2_4_5 = (8,9)"),
+];
+
 pub fn apply(processor: &str, folder: &Path) {
+    for (_, file, wrong, right) in FIELDS.iter().filter(|it| it.0 == processor) {
+        let text = fs::read_to_string(folder.join(file)).expect("the processor has each mended file");
+        assert!(text.contains(wrong), "`{wrong}` in {file} has changed");
+        fs::write(folder.join(file), text.replace(wrong, right)).expect("OUT_DIR is writable");
+    }
     let all = match processor {
         "x86" => x86(),
         "AARCH64" => aarch64(),
         "ARM" => arm(),
         "RISCV" => risc_v(),
+        "Loongarch" => loongarch(),
+        "MIPS" => mips(),
+        "Xtensa" => xtensa(),
         _ => Vec::new(),
     };
     for Mend { file, constructors, wrong, right } in all {

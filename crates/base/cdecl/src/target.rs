@@ -1,5 +1,6 @@
 //! What a target's compilers have built in: its sizes, its alignments and its predefined names.
 
+use program::processor::Processor;
 use program::{Arch, Image, Platform, Type};
 
 #[derive(Clone, Copy)]
@@ -28,7 +29,7 @@ impl Target {
 
     /// What `aligned` means without a number.
     pub(crate) fn largest_alignment(self) -> u32 {
-        if matches!(self.arch, Arch::Arm | Arch::Mips | Arch::Mipsel | Arch::Sparc) { 8 } else { 16 }
+        Processor::of(self.arch).largest_alignment.into()
     }
 
     /// Of a number or a pointer, as a member.
@@ -43,11 +44,8 @@ impl Target {
 
     fn long_double_size(self) -> u8 {
         match (self.arch, self.platform) {
-            (_, Platform::Windows)
-            | (Arch::AArch64, Platform::Apple)
-            | (Arch::Arm | Arch::Mips | Arch::Mipsel, _) => 8,
-            (Arch::X86, _) => 12,
-            _ => 16,
+            (_, Platform::Windows) | (Arch::AArch64, Platform::Apple) => 8,
+            _ => Processor::of(self.arch).long_double_size,
         }
     }
 

@@ -3,8 +3,11 @@
 use std::fmt;
 use std::str::FromStr;
 
-use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
+
+use crate::processor::Processor;
+use crate::processor::families::ALL;
+pub use crate::processor::families::Arch;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub enum Endian {
@@ -32,58 +35,10 @@ impl Endian {
     }
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize, JsonSchema)]
-#[serde(into = "&str", try_from = "String")]
-pub enum Arch {
-    X86_64,
-    X86,
-    /// With Thumb.
-    Arm,
-    AArch64,
-    Mips,
-    Mipsel,
-    PowerPc,
-    RiscV32,
-    RiscV64,
-    Sparc,
-    Sparc64,
-    Mips64,
-    Mips64el,
-    PowerPc64,
-    PowerPc64le,
-    /// The rest are bytecodes.
-    Cil,
-    Dalvik,
-    Jvm,
-}
-
-/// In the order of the enum: the name that we print and store, then other spellings that we accept;
-/// the size of a pointer; the byte order.
-const ARCHES: &[(Arch, &[&str], u8, Endian)] = &[
-    (Arch::X86_64, &["x86_64", "x86-64", "amd64", "x64"], 8, Endian::Little),
-    (Arch::X86, &["x86", "i386", "i686"], 4, Endian::Little),
-    (Arch::Arm, &["arm", "thumb", "armv7", "arm32"], 4, Endian::Little),
-    (Arch::AArch64, &["aarch64", "arm64", "arm64e"], 8, Endian::Little),
-    (Arch::Mips, &["mips", "mipseb"], 4, Endian::Big),
-    (Arch::Mipsel, &["mipsel"], 4, Endian::Little),
-    (Arch::PowerPc, &["powerpc", "ppc"], 4, Endian::Big),
-    (Arch::RiscV32, &["riscv32"], 4, Endian::Little),
-    (Arch::RiscV64, &["riscv64", "riscv"], 8, Endian::Little),
-    (Arch::Sparc, &["sparc"], 4, Endian::Big),
-    (Arch::Sparc64, &["sparc64", "sparcv9"], 8, Endian::Big),
-    (Arch::Mips64, &["mips64"], 8, Endian::Big),
-    (Arch::Mips64el, &["mips64el"], 8, Endian::Little),
-    (Arch::PowerPc64, &["powerpc64", "ppc64"], 8, Endian::Big),
-    (Arch::PowerPc64le, &["powerpc64le", "ppc64le", "ppc64el"], 8, Endian::Little),
-    (Arch::Cil, &["cil", "msil", "dotnet"], 4, Endian::Little),
-    (Arch::Dalvik, &["dalvik"], 4, Endian::Little),
-    (Arch::Jvm, &["jvm", "java"], 4, Endian::Big),
-];
-
 impl Arch {
     /// The real processors.
     pub fn all() -> impl Iterator<Item = Self> {
-        ARCHES.iter().map(|row| row.0).filter(|it| !it.is_managed())
+        ALL.iter().map(|row| row.0).filter(|it| !it.is_managed())
     }
 
     pub fn is_managed(self) -> bool {
@@ -91,11 +46,15 @@ impl Arch {
     }
 
     pub fn name(self) -> &'static str {
-        ARCHES[self as usize].1[0]
+        Processor::of(self).names[0]
     }
 
     pub fn pointer_size(self) -> u8 {
-        ARCHES[self as usize].2
+        Processor::of(self).pointer_size
+    }
+
+    pub fn last_address(self) -> u64 {
+        u64::MAX >> (64 - 8 * self.pointer_size())
     }
 
     /// How far the stack pointer is below the top of the stack.
@@ -108,7 +67,19 @@ impl Arch {
     }
 
     pub fn is_mips(self) -> bool {
-        matches!(self, Self::Mips | Self::Mipsel | Self::Mips64 | Self::Mips64el)
+        self.is_mips32() || matches!(self, Self::Mips64 | Self::Mips64el)
+    }
+
+    pub fn is_mips32(self) -> bool {
+        matches!(self, Self::Mips | Self::Mipsel | Self::MipsR6 | Self::MipsR6el)
+    }
+
+    pub fn is_xtensa(self) -> bool {
+        matches!(self, Self::Xtensa | Self::XtensaEb)
+    }
+
+    pub fn is_loongarch(self) -> bool {
+        matches!(self, Self::LoongArch32 | Self::LoongArch64)
     }
 
     pub fn is_powerpc64(self) -> bool {
@@ -116,7 +87,7 @@ impl Arch {
     }
 
     pub fn endian(self) -> Endian {
-        ARCHES[self as usize].3
+        Processor::of(self).endian
     }
 }
 
@@ -130,9 +101,9 @@ impl FromStr for Arch {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        let row = ARCHES.iter().find(|row| row.1.iter().any(|name| name.eq_ignore_ascii_case(text)));
+        let row = ALL.iter().find(|row| row.1.names.iter().any(|name| name.eq_ignore_ascii_case(text)));
         row.map(|row| row.0).ok_or_else(|| {
-            let known: Vec<_> = ARCHES.iter().map(|row| row.1[0]).collect();
+            let known: Vec<_> = ALL.iter().map(|row| row.0.name()).collect();
             format!("unknown processor `{text}`; choose from {}", known.join(", "))
         })
     }
@@ -158,4 +129,15 @@ pub enum Platform {
     Unix,
     Windows,
     Apple,
+}
+
+/// What a file uses of its processor that the name does not tell.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub enum Variant {
+    #[default]
+    Plain,
+    /// That of 64-bit MIPS. With 32 bits it has other registers, and so is a processor of its own.
+    Release6,
+    /// Xtensa's, which the ESP32 has and the ESP8266 has not.
+    RegisterWindows,
 }

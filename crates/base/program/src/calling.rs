@@ -127,7 +127,7 @@ impl Convention {
     fn float_size(&self, size: u8) -> u8 {
         match self.arch {
             Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => 8,
-            Arch::X86 => 10,
+            Arch::X86 | Arch::M68k => 10,
             _ => size,
         }
     }
@@ -172,7 +172,7 @@ impl Arguments {
         let is_positional = arch.is_powerpc64()
             || matches!(arch, Arch::Mips64 | Arch::Mips64el | Arch::Sparc64)
             || (arch, platform) == (Arch::X86_64, Platform::Windows);
-        let is_o32 = matches!(arch, Arch::Mips | Arch::Mipsel);
+        let is_o32 = arch.is_mips32();
         let has_own_registers = matches!(
             (arch, platform),
             (Arch::PowerPc | Arch::AArch64, Platform::Unix)
@@ -218,7 +218,8 @@ impl Arguments {
     fn words(&mut self, size: u8) -> Vec<Place> {
         let Convention { arch, word, platform, abi, .. } = self.convention;
         let (count, names) = (usize::from(size.div_ceil(word)), abi.declared_arguments());
-        let may_split = arch == Arch::Sparc || (arch == Arch::RiscV32 && !self.is_variadic);
+        let may_split = matches!(arch, Arch::Sparc | Arch::Sh4 | Arch::Sh4eb)
+            || (matches!(arch, Arch::RiscV32 | Arch::LoongArch32) && !self.is_variadic);
         if count > 1 && !may_split {
             self.integers = self.integers.next_multiple_of(2);
         }
@@ -237,7 +238,7 @@ impl Arguments {
 
     fn on_stack(&mut self, count: usize) -> Vec<Place> {
         let Convention { arch, word, abi, .. } = self.convention;
-        if count > 1 && !matches!(arch, Arch::X86 | Arch::Sparc) {
+        if count > 1 && !matches!(arch, Arch::X86 | Arch::Sparc | Arch::M68k | Arch::Sh4 | Arch::Sh4eb) {
             self.stack = (self.stack + 7) & !7;
         }
         let next = |_| {

@@ -304,11 +304,27 @@ pub enum Encoding {
     Utf16Le,
     #[serde(rename = "utf-16be")]
     Utf16Be,
+    #[serde(rename = "utf-32le")]
+    Utf32Le,
+    #[serde(rename = "utf-32be")]
+    Utf32Be,
+    /// The one that the file was opened with.
+    #[serde(rename = "code-page")]
+    CodePage,
 }
 
 impl Encoding {
+    /// How many bytes an ASCII character takes.
+    pub fn unit(self) -> u8 {
+        match self {
+            Self::Ascii | Self::Utf8 | Self::CodePage => 1,
+            Self::Utf16Le | Self::Utf16Be => 2,
+            Self::Utf32Le | Self::Utf32Be => 4,
+        }
+    }
+
     pub fn is_wide(self) -> bool {
-        matches!(self, Self::Utf16Le | Self::Utf16Be)
+        self.unit() > 1
     }
 }
 
@@ -324,6 +340,17 @@ pub struct FoundString {
 impl FoundString {
     pub fn span(&self) -> Span {
         Span::new(self.address, u64::from(self.size))
+    }
+
+    /// Its text from an address in it on, since a linker lets one string be the end of another.
+    pub fn text_from(&self, address: Address) -> Option<&str> {
+        let skipped = (address - self.address) as usize / usize::from(self.encoding.unit());
+        match self.encoding {
+            Encoding::Ascii | Encoding::Utf8 => self.text.get(skipped..),
+            // How many bytes each character has there is not known here.
+            Encoding::CodePage if skipped > 0 && self.text.chars().count() != self.size as usize => None,
+            _ => self.text.char_indices().nth(skipped).map(|(at, _)| &self.text[at..]),
+        }
     }
 }
 

@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Arch};
+use crate::{Address, Arch, Region};
 
 /// A short name for a file's content, slice and processor.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, JsonSchema)]
@@ -29,6 +29,8 @@ pub struct OpenOptions {
     /// Sorted.
     pub side_files: Vec<SideFile>,
     pub origin: Option<Origin>,
+    pub regions: Vec<Region>,
+    pub code_page: Option<String>,
 }
 
 /// Where a program came from that is no file of the user's.
@@ -69,4 +71,6 @@ pub enum Role {
     Signatures,
     /// A library that the program imports from.
     Library,
+    /// A description of the chip's peripherals.
+    Svd,
 }

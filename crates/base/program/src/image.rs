@@ -5,7 +5,7 @@ use std::fmt;
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 
-use crate::{Address, Arch, FileOffset, Platform, Rva, Span};
+use crate::{Address, Arch, FileOffset, Platform, Rva, Span, Variant};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize, JsonSchema)]
 #[serde(rename_all = "snake_case")]
@@ -20,6 +20,21 @@ pub enum Format {
     Dex,
     Jar,
     Class,
+    Coff,
+    /// UEFI's terse executable.
+    Te,
+    SRecord,
+    Uf2,
+    #[serde(rename = "uimage")]
+    UImage,
+    Esp,
+}
+
+impl Format {
+    /// Whether it says little more than where its bytes go.
+    pub fn is_firmware(self) -> bool {
+        matches!(self, Self::Raw | Self::IntelHex | Self::SRecord | Self::Uf2 | Self::UImage | Self::Esp)
+    }
 }
 
 impl fmt::Display for Format {
@@ -34,6 +49,12 @@ impl fmt::Display for Format {
             Self::Dex => "DEX",
             Self::Jar => "JAR",
             Self::Class => "class",
+            Self::Coff => "COFF",
+            Self::Te => "TE",
+            Self::SRecord => "S-record",
+            Self::Uf2 => "UF2",
+            Self::UImage => "uImage",
+            Self::Esp => "ESP",
         })
     }
 }
@@ -47,6 +68,15 @@ pub enum FileKind {
     /// Compiled, but not linked.
     Object,
     Firmware,
+    StaticLibrary,
+    Uefi,
+    CoreDump,
+}
+
+impl FileKind {
+    pub fn is_unlinked(self) -> bool {
+        matches!(self, Self::Object | Self::StaticLibrary)
+    }
 }
 
 impl fmt::Display for FileKind {
@@ -57,6 +87,9 @@ impl fmt::Display for FileKind {
             Self::Driver => "driver",
             Self::Object => "object file",
             Self::Firmware => "firmware",
+            Self::StaticLibrary => "static library",
+            Self::Uefi => "UEFI module",
+            Self::CoreDump => "core dump",
         })
     }
 }
@@ -125,6 +158,7 @@ pub struct Image {
     /// Which of the file's programs this is, if it can hold several.
     pub slice: Option<String>,
     pub arch: Arch,
+    pub variant: Variant,
     pub platform: Platform,
     pub base: Address,
     pub entry: Option<Address>,
@@ -139,6 +173,12 @@ pub struct Image {
     pub exports: Vec<Export>,
     /// What cannot change once the program runs. Sorted and merged.
     pub constant: Vec<Span>,
+    /// Mapped memory where each read and write is an act in itself. Sorted and merged.
+    pub devices: Vec<Span>,
+    /// The functions that run before the program's own start. Sorted.
+    pub early_code: Vec<(Address, Early)>,
+    /// The name of the one that its strings are in, if the user has said so.
+    pub code_page: Option<String>,
     pub call_guards: CallGuards,
     /// What code reaches its global data through: MIPS's and RISC-V's `gp`, or x86's offset table.
     pub global_pointer: Option<Address>,
@@ -153,6 +193,13 @@ pub struct Image {
     pub overlay: Option<FileRange>,
     pub linkage: Linkage,
     pub sources: Sources,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Early {
+    /// Windows calls it before the entry point, and again for each thread. It has its number in their list.
+    TlsCallback(u32),
+    Initializer,
 }
 
 /// What a program says that it was built from, as Go's and Rust's do. Both lists are sorted.
@@ -175,6 +222,8 @@ pub struct Linkage {
     /// Exports that are such functions.
     pub indirect_exports: Vec<Address>,
     pub thumb_exports: Vec<Address>,
+    /// Code calls an import's slot itself, and no stub that jumps through it.
+    pub calls_slots: bool,
     /// The slots of imports that may be missing, and are then null. Sorted.
     pub weak_slots: Vec<Address>,
     /// The names of thread-local variables, by their offsets. Sorted.
@@ -254,6 +303,7 @@ impl Image {
             kind: FileKind::Executable,
             slice: None,
             arch,
+            variant: Variant::Plain,
             platform,
             base: Address(0),
             entry: None,
@@ -264,6 +314,9 @@ impl Image {
             imports: Vec::new(),
             exports: Vec::new(),
             constant: Vec::new(),
+            devices: Vec::new(),
+            early_code: Vec::new(),
+            code_page: None,
             call_guards: CallGuards::default(),
             global_pointer: None,
             soft_float: false,
@@ -295,6 +348,10 @@ impl Image {
 
     pub fn is_constant(&self, address: Address) -> bool {
         Span::find(&self.constant, address, |span| *span).is_some()
+    }
+
+    pub fn is_device(&self, address: Address) -> bool {
+        Span::find(&self.devices, address, |span| *span).is_some()
     }
 
     pub fn import_at(&self, slot: Address) -> Option<&Import> {
@@ -403,6 +460,10 @@ pub struct Hints {
     pub pointers_are_complete: bool,
     /// The format's own tables, which are neither code nor the program's data.
     pub metadata: Vec<Span>,
+    /// What is certainly text, in memory that does not say where its code is. Sorted and merged.
+    pub text: Vec<Span>,
+    /// Code of a kind that is not decoded. Sorted and merged.
+    pub foreign_code: Vec<Span>,
     /// Where names and types were read from, beyond the file's symbols.
     pub debug_format: Option<crate::DebugFormat>,
 }

@@ -16,6 +16,7 @@ pub mod emulation;
 mod error;
 pub mod exceptions;
 mod facts;
+pub mod firmware;
 mod identity;
 mod image;
 pub mod inferred;
@@ -30,6 +31,7 @@ pub mod patch;
 pub mod plan;
 pub mod processor;
 mod references;
+mod region;
 mod revision;
 pub mod ssa;
 pub mod syntax;
@@ -37,7 +39,7 @@ pub mod text;
 mod types;
 
 pub use address::{Address, FileOffset, Rva, Span};
-pub use arch::{Arch, Endian, Platform};
+pub use arch::{Arch, Endian, Platform, Variant};
 pub use code::{Code, Decompiled, Instruction, Linked, Listing, Referent, Variable, VariableId};
 pub use corrections::Corrections;
 pub use error::{Error, ErrorCode, Result, Warning};
@@ -47,13 +49,14 @@ pub use facts::{
 };
 pub use identity::{BinaryId, Layout, OpenOptions, Origin, Role, SideFile};
 pub use image::{
-    CallGuards, DebugLink, ExceptionTable, Export, FileKind, FileRange, Format, Hints, Image, Import,
+    CallGuards, DebugLink, Early, ExceptionTable, Export, FileKind, FileRange, Format, Hints, Image, Import,
     Language, Linkage, Permissions, Resource, Section, Segment, Sources, Symbol, SymbolKind, ThreadSlot,
     ThreadStorage, Unwind,
 };
 pub use knowledge::{Author, Change, ChangeId, Edit, Entity, Kind, Knowledge, Reach};
 pub use memory::Memory;
 pub use references::References;
+pub use region::{Region, RegionKind};
 pub use revision::Revision;
 pub use types::{
     Bits, Constant, Declarations, DeclaredFunction, Definition, Field, FrameBase, FunctionType, Local,

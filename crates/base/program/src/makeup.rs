@@ -134,8 +134,11 @@ pub fn is_program(format: &str) -> bool {
 
 /// Whether a file of this format has nothing but its members.
 pub fn is_archive(format: &str) -> bool {
-    ["zip", "gzip", "xz", "bzip2", "zstd", "tar", "ar", "deb", "7z", "cab", "iso", "ole", "mail", "pyz"]
-        .contains(&format)
+    [
+        "zip", "gzip", "xz", "bzip2", "zstd", "tar", "ar", "deb", "7z", "cab", "iso", "ole", "mail", "pyz",
+        "squashfs", "cpio",
+    ]
+    .contains(&format)
 }
 
 /// How to get at a file inside a file. Reports store these, so the spelling is fixed.

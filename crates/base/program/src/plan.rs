@@ -222,7 +222,7 @@ pub struct NamedNumbers {
     pub constants: Vec<Constant>,
 }
 
-/// A string without a terminator, as Go and Rust have.
+/// A string that the core cannot read itself: one without a terminator, as Go and Rust have, or one in a code page.
 #[derive(Clone, Debug, Serialize)]
 pub struct CountedString {
     /// What the code takes: the text, or else a pointer to it that its length follows.

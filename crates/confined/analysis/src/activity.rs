@@ -288,11 +288,8 @@ impl Surveyed {
     }
 }
 
-/// The linker lets a string be the end of a longer one.
 pub fn text_at(facts: &Facts, address: Address) -> Option<&str> {
-    let string = facts.string_around(address)?;
-    let skipped = (address - string.address) as usize / if string.encoding.is_wide() { 2 } else { 1 };
-    string.text.get(skipped..)
+    facts.string_around(address)?.text_from(address)
 }
 
 fn letters_in(number: u64) -> u32 {

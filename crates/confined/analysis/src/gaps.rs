@@ -1,5 +1,6 @@
 //! Judges whether bytes that no function claims are code.
 
+use program::processor::Processor;
 use program::{Address, Arch, Span};
 
 use crate::flow::{Callee, Fate, Known, World};
@@ -63,7 +64,7 @@ impl Coverage {
 }
 
 /// Where functions that nothing points to may be: the code sections if the file has any, less the
-/// linker's stubs and the format's own tables.
+/// linker's stubs, the format's own tables and text.
 pub fn code_areas(world: &Known) -> Vec<Span> {
     let sections = world.memory.image.sections.iter().filter(|section| section.permissions.execute);
     let (stubs, own): (Vec<_>, Vec<_>) =
@@ -74,14 +75,17 @@ pub fn code_areas(world: &Known) -> Vec<Span> {
     } else {
         Span::subtract(&world.code, &Span::subtract(&world.code, &stated))
     };
-    let excluded = stubs.iter().map(|section| section.span).chain(world.hints.metadata.iter().copied());
+    let excluded = stubs
+        .iter()
+        .map(|section| section.span)
+        .chain(world.hints.metadata.iter().chain(&world.hints.text).copied());
     Span::subtract(&areas, &Span::merge(excluded.collect()))
 }
 
 /// The first place in a gap where a function seems to start.
 pub fn first_function(world: &mut World, coverage: &Coverage, gap: Span) -> Option<Address> {
     let mut at = world.decoder.skip_padding(gap.start);
-    let mut follows_code = true;
+    let mut follows_code = !world.is_text(gap.start.offset(-1));
     while gap.contains(at) {
         if let Some(extent) = world.extent(at) {
             at = extent.span.end;
@@ -195,6 +199,8 @@ fn fate_of(world: &mut World, callee: Address, switches_mode: bool) -> Option<Fa
 /// Follows the start of a would-be function without committing to it. `None` if anything in it is
 /// unlike code, or if it is only a stray piece of another function.
 fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evidence> {
+    let alignment = Processor::of(world.memory.image.arch).entry_alignment.unwrap_or(1);
+    entry.0.is_multiple_of(alignment.into()).then_some(())?;
     let (mut evidence, mut lifted) = (Evidence::default(), Lifted::default());
     let (mut queue, mut seen) = (vec![(entry, Some(0))], Vec::new());
     while let Some((at, before)) = queue.pop().filter(|_| evidence.instructions < ENOUGH_INSTRUCTIONS) {
@@ -202,7 +208,11 @@ fn probe(world: &mut World, coverage: &Coverage, entry: Address) -> Option<Evide
             continue;
         }
         seen.push(at);
-        if !world.is_code(at) || !world.decoder.lift(at, &mut lifted) || lifted.role == Role::Unlikely {
+        if !world.is_code(at)
+            || world.is_text(at)
+            || !world.decoder.lift(at, &mut lifted)
+            || lifted.role == Role::Unlikely
+        {
             return None;
         }
         let next = at + u64::from(lifted.length);

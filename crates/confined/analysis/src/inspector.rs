@@ -7,6 +7,7 @@ use program::activity::Deed;
 use program::inspection::{Block, Declared, Defined, Features, Sighting, Sought, Statement, Understood};
 use program::patch::RegisterUse;
 use program::plan::Plan;
+use program::processor::Processor;
 use program::{
     Address, Declarations, Error, Facts, Hints, Instruction, Knowledge, Memory, ReferenceKind, Result, Span,
 };
@@ -265,11 +266,9 @@ impl<'a> Inspector<'a> {
             self.facts.function(entry).map_or_else(|| body.chunks(), |function| function.chunks.clone());
         let mut addresses: Vec<_> = body.steps.iter().map(|step| step.address).collect();
         // A delay slot is part of its branch's step.
-        for step in
-            body.steps.iter().filter(|step| step.length == 8 && self.world.abi.return_address_size == 0)
-        {
-            addresses.push(step.address + 4);
-        }
+        let size = Processor::of(self.world.memory.image.arch).delay_slot;
+        let with_slots = body.steps.iter().filter(|step| step.length == 2 * size);
+        addresses.extend(with_slots.map(|step| step.address + u64::from(size)));
         // The padding between its blocks is listed too.
         for step in body.steps.iter().filter(|step| !step.falls && step.kind != Kind::Invalid) {
             let end = chunks
@@ -315,7 +314,7 @@ impl<'a> Inspector<'a> {
     fn instruction(&mut self, address: Address) -> Instruction {
         let mut lifted = Lifted::default();
         let bytes = self.world.memory.rest(address);
-        let unit = if self.world.abi.return_address_size == 0 { 2 } else { 1 };
+        let unit = Processor::of(self.world.memory.image.arch).alignment.min(2);
         let (text, length) = self.world.decoder.text(address).unwrap_or_else(|| ("(bad)".into(), unit));
         self.world.decoder.lift(address, &mut lifted);
         let call = if let Control::Call(target) = lifted.control { Some(target) } else { None };

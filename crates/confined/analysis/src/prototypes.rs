@@ -136,7 +136,10 @@ pub fn of_entry_point(image: &Image, name: &str) -> Option<Prototype> {
         ("main", _) => "\ti4\ti4 argc,char** argv,char** envp",
         ("wmain", Platform::Windows) => "\ti4\ti4 argc,wchar** argv,wchar** envp",
         ("WinMain", Platform::Windows) => {
-            "stdcall\ti4\tHINSTANCE instance,HINSTANCE previous,LPSTR command_line,i4 show"
+            "stdcall\ti4\tvoid* instance,void* previous,char* command_line,i4 show"
+        }
+        (_, Platform::Windows) if name.starts_with("tls_callback_") => {
+            "stdcall\tvoid\tvoid* module,u4 reason,void* reserved"
         }
         _ => return None,
     };

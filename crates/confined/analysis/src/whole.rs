@@ -3,9 +3,10 @@
 //! A revision runs the same stages. Walking, solving for signatures, and reading strings, classes and names take nearly
 //! all the time, and each keeps what has not changed. The rest is a pass over a list, and is simply done again.
 
+use program::processor::Processor;
 use program::{
-    Address, Arch, Class, Corrections, Declarations, Facts, FileKind, FoundString, Function, FunctionKind,
-    Hints, Language, Memory, Name, Reference, ReferenceKind, References, Result, Span, Warning,
+    Address, Class, Corrections, Declarations, Facts, FileKind, FoundString, Function, FunctionKind, Hints,
+    Language, Memory, Name, Reference, ReferenceKind, References, Result, Span, Warning,
 };
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -20,6 +21,8 @@ use crate::{changes, classes, go, leftovers, names, pointers, signature, strings
 const MAX_WARNINGS: usize = 100;
 /// How far after code a pool of constants may lie.
 const LITERAL_REACH: u64 = 0x1000;
+/// Xtensa's come before it.
+const XTENSA_LITERAL_REACH: u64 = 0x4_0000;
 
 pub struct Subject<'a> {
     pub memory: Memory<'a>,
@@ -246,7 +249,8 @@ fn name(
     kept: Option<&Kept>,
 ) -> (Vec<Class>, Vec<Name>, u64) {
     let guids = crate::com::names(known.memory, taken);
-    let sources = (&known.hints.symbols, known.memory.image.imports.len(), runtime, &guids);
+    let image = known.memory.image;
+    let sources = (&known.hints.symbols, image.imports.len(), runtime, &guids);
     let from = crate::digest(&sources);
     let classes =
         kept.and_then(Kept::classes).map_or_else(|| classes::find(known, in_data, taken), <[_]>::to_vec);
@@ -269,9 +273,15 @@ fn name(
 /// only the code, what lies beside it and the strings are trusted.
 fn firmware_constants(world: &Known, found: &Functions, strings: &[FoundString]) -> Vec<Span> {
     let code = found.values().flat_map(|function| function.chunks.iter().copied());
-    let near = Span::merge(code.map(|it| Span { start: it.start, end: it.end + LITERAL_REACH }).collect());
-    // Only ARM's compilers put pools of constants among the code.
-    let has_pools = matches!(world.memory.image.arch, Arch::Arm | Arch::AArch64);
+    let before = if world.memory.image.arch.is_xtensa() { XTENSA_LITERAL_REACH } else { 0 };
+    let near = Span::merge(
+        code.map(|it| Span {
+            start: Address(it.start.0.saturating_sub(before)),
+            end: it.end + LITERAL_REACH,
+        })
+        .collect(),
+    );
+    let has_pools = Processor::of(world.memory.image.arch).has_literal_pools;
     let is_trusted = |span: &Span| Span::find(&near, span.start, |it| *it).is_some();
     let pools = found.values().flat_map(|it| &it.literals).filter(|span| has_pools && is_trusted(span));
     let tables = found.values().flat_map(|it| &it.switches).flat_map(|switch| &switch.tables);

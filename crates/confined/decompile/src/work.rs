@@ -48,7 +48,8 @@ impl<'w> Work<'w> {
                 if matches!(pointer.uncast().kind, ExpressionKind::Integer(it) if it.magnitude >= program::plan::LOWEST_DEVICE));
         });
         has_bare_address
-            || matches!(self.image.kind, FileKind::Firmware | FileKind::Driver)
+            || !self.image.devices.is_empty()
+            || matches!(self.image.kind, FileKind::Firmware | FileKind::Driver | FileKind::Uefi)
             || (is_bare && self.image.segments.iter().any(is_in_sram))
     }
 

@@ -55,6 +55,10 @@ impl Machine<'_> {
 
     /// A floating-point value goes as a double. An integer fills its place, so it must be extended already.
     pub fn deliver(&mut self, location: &Location, scalar: Scalar, value: u64) -> Flow<()> {
+        // The 68000's callers take a pointer from `A0`.
+        if self.arch == Arch::M68k && matches!(&location[..], [(Place::Register(name), _)] if name == "D0") {
+            self.slots.set("A0", value.into());
+        }
         let mut bits = match &location[..] {
             _ if !scalar.is_float => value.into(),
             [(Place::Register(name), size)] if *size == 10 || name.starts_with('f') => {
@@ -145,8 +149,11 @@ impl Machine<'_> {
                         || number as i64 >= i32::MIN.into() && (number as i64) < 0;
                     let size = size.or(declared.map(|it| it.size)).unwrap_or(if fits { word } else { 8 });
                     // These keep every 32-bit value extended by its sign, even an unsigned one.
-                    let extends =
-                        size == 4 && matches!(self.arch, Arch::RiscV64 | Arch::Mips64 | Arch::Mips64el);
+                    let extends = size == 4
+                        && matches!(
+                            self.arch,
+                            Arch::RiscV64 | Arch::Mips64 | Arch::Mips64el | Arch::LoongArch64
+                        );
                     (Scalar::integer(size.max(word)), if extends { number as i32 as u64 } else { number })
                 }
                 Value::Float(number, size) => (

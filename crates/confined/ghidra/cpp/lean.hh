@@ -340,6 +340,10 @@ public:
       op->getOut()->setAutoLiveHold();
     else
       op->getOut()->clearAutoLiveHold();
+    // The core lets go of that hold once the address has become that of a register with a name.
+    if (op->getOut()->isAutoLiveHold() && op->getOut()->hasNoDescend() &&
+        context.host->is_mapped(pointer->getOffset()))
+      op->getOut()->setAddrForce();
     g::Varnode *value =
         constantAt(data, g::Address(space, pointer->getOffset()), op->getOut()->getSize(), op);
     if (value == nullptr)

@@ -30,6 +30,7 @@ public:
     accessOnceIfLocked();
     ignoreDestination();
     readThreadPointer();
+    copyPointerResult();
   }
 
   // A call's push of its return address would become a stack variable, at every call.
@@ -43,6 +44,13 @@ public:
   }
 
 private:
+  // The 68000's callers take a pointer from `A0`, where a callee puts a copy of its result.
+  void copyPointerResult() const {
+    if (context.family == Family::M68k && !pcode.ops.empty() &&
+        (pcode.ops.back().code == g::CPUI_CALL || pcode.ops.back().code == g::CPUI_CALLIND))
+      append(g::CPUI_COPY, {sleigh.getRegister("D0")}, sleigh.getRegister("A0"));
+  }
+
   // RISC-V's `fcvt.w` leaves its result in a copy of the register that should get it.
   void mendConversion() const {
     if (pcode.ops.empty() || pcode.ops.back().code != g::CPUI_FLOAT_TRUNC ||

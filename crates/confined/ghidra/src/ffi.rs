@@ -36,6 +36,7 @@ mod bridge {
         X86_64,
         AArch64,
         Sparc,
+        M68k,
         Other,
     }
 

@@ -58,9 +58,10 @@ impl<'a> Host<'a> {
     pub fn for_decompiling(memory: Memory<'a>, pointers: &'a [Address]) -> Self {
         let image = memory.image;
         let end = image.segments.last().map_or(0, |it| it.span.end.0);
-        let moves = image.format == Format::Elf && !image.fixed_address && image.base.0 < LOW_ADDRESSES;
+        let may_move = image.format == Format::Elf || image.kind.is_unlinked();
+        let moves = may_move && !image.fixed_address && image.base.0 < LOW_ADDRESSES;
         let fits = image.arch.pointer_size() == 8 && end >> 32 == 0 || end >> 27 == 0;
-        let displacement = if moves && fits { DISPLACEMENT & mask(image.arch) } else { 0 };
+        let displacement = if moves && fits { DISPLACEMENT & image.arch.last_address() } else { 0 };
         Self { reads: Some(RefCell::default()), ..Self::displaced(memory, pointers, displacement) }
     }
 
@@ -69,7 +70,7 @@ impl<'a> Host<'a> {
         let mut host =
             Self { memory, pointers, displacement, window: None, reads: None, stand_ins: Span::default() };
         let size = (image.imports.len() as u64 + 1) * STRIDE + 4 * THREAD_MARGIN + host.thread_bytes();
-        let top = mask(image.arch) >> 1;
+        let top = image.arch.last_address() >> 1;
         let taken = image.segments.iter().map(|it| Span::new(it.span.start + displacement, it.span.size()));
         let free = Span::subtract(
             &[Span { start: Address(top / 0x80 * 0x65), end: Address(top) }],
@@ -151,7 +152,8 @@ impl<'a> Host<'a> {
             Arch::Arm | Arch::AArch64 => {
                 block - (2 * u64::from(image.arch.pointer_size())).next_multiple_of(alignment)
             }
-            Arch::RiscV32 | Arch::RiscV64 => block,
+            Arch::RiscV32 | Arch::RiscV64 | Arch::LoongArch32 | Arch::LoongArch64 => block,
+            Arch::Sh4 | Arch::Sh4eb => block - 8_u64.next_multiple_of(alignment),
             _ => block + 0x7000,
         }
     }
@@ -165,7 +167,8 @@ impl<'a> Host<'a> {
             (Arch::X86_64, _) | (Arch::X86, Platform::Unix) => Some("GS_OFFSET"),
             (Arch::AArch64, Platform::Unix) => Some("tpidr_el0"),
             (Arch::Arm, Platform::Unix) => Some("cr13"),
-            (Arch::RiscV32 | Arch::RiscV64, _) => Some("tp"),
+            (Arch::RiscV32 | Arch::RiscV64 | Arch::LoongArch32 | Arch::LoongArch64, _) => Some("tp"),
+            (Arch::Sh4 | Arch::Sh4eb, _) => Some("GBR"),
             (Arch::PowerPc, _) => Some("r2"),
             (Arch::PowerPc64 | Arch::PowerPc64le, _) => Some("r13"),
             (Arch::Sparc | Arch::Sparc64, _) => Some("g7"),
@@ -212,7 +215,7 @@ impl<'a> Host<'a> {
     pub fn is_device(&self, address: u64) -> bool {
         let displaced = self.displaced_range();
         address >= program::plan::LOWEST_DEVICE
-            && !self.is_mapped(address)
+            && (!self.is_mapped(address) || self.memory.image.is_device(self.inward(address)))
             && !self.stand_ins.contains(Address(address))
             && !(displaced.first..=displaced.last).contains(&address)
     }
@@ -280,8 +283,4 @@ impl<'a> Host<'a> {
         to.extend(crate::places::unnamed(image, &named, &types));
         true
     }
-}
-
-fn mask(arch: Arch) -> u64 {
-    u64::MAX >> (64 - 8 * arch.pointer_size())
 }

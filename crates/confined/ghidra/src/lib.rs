@@ -4,6 +4,7 @@
 //! process that can be killed.
 
 mod addresses;
+mod convention;
 mod ffi;
 mod format;
 mod host;

@@ -95,7 +95,7 @@ fn located(image: &Image, location: &Location, scalar: Scalar, value: Value) -> 
 
 /// On these, the core puts a value of eight bytes on the stack, where it belongs in a pair of registers.
 fn has_pairs(image: &Image) -> bool {
-    matches!(image.arch, Arch::Arm | Arch::Mips | Arch::Mipsel | Arch::PowerPc | Arch::Sparc | Arch::RiscV32)
+    image.arch.pointer_size() == 4 && !program::processor::Abi::of_c(image).declared_arguments().is_empty()
 }
 
 /// Places a declared function's values, if the core would misplace any.

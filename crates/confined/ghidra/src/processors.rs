@@ -1,40 +1,30 @@
 //! Which of Ghidra's descriptions goes with each processor and platform.
 
 use ghidra_processors::file;
-use program::processor::{Abi, Registers};
-use program::{Arch, Image, Language, Platform, Span};
+use program::processor::{Abi, Processor, Registers};
+use program::{Arch, Image, Language, Platform, Span, Variant};
 
+use crate::convention;
 use crate::ffi::{Family, Range, Specification};
 use crate::host::Host;
 
 /// The stems of the `.sla`, `.pspec` and `.cspec` files.
 fn files(image: &Image) -> [&'static str; 3] {
+    let [sla, pspec, cspec] = Processor::of(image.arch).sleigh;
     let is_go = image.language == Language::Go { uses_registers: true };
-    match (image.arch, image.platform == Platform::Windows, image.soft_float) {
-        (Arch::X86_64, ..) if is_go => ["x86-64", "x86-64", "x86-64-golang"],
-        (Arch::AArch64, ..) if is_go => ["AARCH64_AppleSilicon", "AARCH64", "AARCH64_golang"],
-        (Arch::X86_64, true, _) => ["x86-64", "x86-64", "x86-64-win"],
-        (Arch::X86_64, ..) => ["x86-64", "x86-64", "x86-64-gcc"],
-        (Arch::X86, true, _) => ["x86", "x86", "x86win"],
-        (Arch::X86, ..) => ["x86", "x86", "x86gcc"],
-        (Arch::Arm, _, true) => ["ARM8_le", "ARMt", "ARM_v45"],
-        (Arch::Arm, ..) => ["ARM8_le", "ARMt", "ARM"],
-        (Arch::AArch64, true, _) => ["AARCH64_AppleSilicon", "AARCH64", "AARCH64_win"],
-        (Arch::AArch64, ..) => ["AARCH64_AppleSilicon", "AARCH64", "AARCH64"],
-        (Arch::Mips, ..) => ["mips32be", "mips32", "mips32be"],
-        (Arch::Mipsel, ..) => ["mips32le", "mips32", "mips32le"],
-        (Arch::PowerPc, ..) => ["ppc_32_be", "ppc_32", "ppc_32_be"],
-        (Arch::Mips64, ..) => ["mips64be", "mips64", "mips64"],
-        (Arch::Mips64el, ..) => ["mips64le", "mips64", "mips64"],
-        (Arch::PowerPc64, ..) => ["ppc_64_isa_altivec_be", "ppc_64", "ppc_64"],
-        (Arch::PowerPc64le, ..) => ["ppc_64_isa_altivec_le", "ppc_64", "ppc_64"],
-        (Arch::RiscV32, _, true) => ["riscv.ilp32d", "RV32GC", "riscv32"],
-        (Arch::RiscV32, ..) => ["riscv.ilp32d", "RV32GC", "riscv32-fp"],
-        (Arch::RiscV64, _, true) => ["riscv.lp64d", "RV64GC", "riscv64"],
-        (Arch::RiscV64, ..) => ["riscv.lp64d", "RV64GC", "riscv64-fp"],
-        (Arch::Sparc, ..) => ["SparcV9_32", "SparcV9", "SparcV9_32"],
-        (Arch::Sparc64, ..) => ["SparcV9_64", "SparcV9", "SparcV9_64"],
-        (Arch::Cil | Arch::Dalvik | Arch::Jvm, ..) => unreachable!("no native loader takes bytecode"),
+    let (is_windows, is_release_6) =
+        (image.platform == Platform::Windows, image.variant == Variant::Release6);
+    match image.arch {
+        Arch::X86_64 if is_go => [sla, pspec, "x86-64-golang"],
+        Arch::AArch64 if is_go => [sla, pspec, "AARCH64_golang"],
+        Arch::X86_64 if is_windows => [sla, pspec, "x86-64-win"],
+        Arch::X86 if is_windows => [sla, pspec, "x86win"],
+        Arch::AArch64 if is_windows => [sla, pspec, "AARCH64_win"],
+        Arch::Arm if image.soft_float => [sla, pspec, "ARM_v45"],
+        Arch::RiscV32 if image.soft_float => [sla, pspec, "riscv32"],
+        Arch::RiscV64 if image.soft_float => [sla, pspec, "riscv64"],
+        Arch::Mips64 | Arch::Mips64el if is_release_6 => [sla, "mips64R6", cspec],
+        _ => [sla, pspec, cspec],
     }
 }
 
@@ -48,6 +38,12 @@ const MENDS: &[(&str, &str, &str)] = &[
     ),
     ("ppc_64", r#"offset="112""#, r#"offset="96""#),
     ("AARCH64_golang", r#"extrapop="8" stackshift="8""#, r#"extrapop="0" stackshift="0""#),
+    // The core would join the halves of a result in the wrong order.
+    (
+        "SparcV9_32",
+        "<pentry minsize=\"1\" maxsize=\"4\">\n          <register name=\"o1\"/>",
+        r#"<pentry minsize="5" maxsize="8"><addr space="join" piece1="o0" piece2="o1"/>"#,
+    ),
     // That place is among the local variables.
     ("SparcV9_64", r#"offset="0x7ef""#, r#"offset="0x7ff""#),
     (
@@ -59,6 +55,9 @@ const MENDS: &[(&str, &str, &str)] = &[
 
 fn mended(image: &Image) -> String {
     let [_, _, cspec] = files(image);
+    if cspec.is_empty() {
+        return convention::whole(image);
+    }
     let text = String::from_utf8_lossy(file(&format!("{cspec}.cspec"))).into_owned();
     let mends = MENDS.iter().filter(|mend| mend.0 == cspec);
     let text = mends.fold(text, |text, (_, from, to)| text.replace(from, to));
@@ -70,48 +69,19 @@ fn mended(image: &Image) -> String {
     // RISC-V's put floating-point values in the integer registers, and have no arguments on the stack.
     let own = text.find(r#" strategy="register">"#).zip(text.find("</output>"));
     match own.filter(|_| matches!(image.arch, Arch::RiscV32 | Arch::RiscV64)) {
-        Some((start, end)) => format!("{}>{}{}", &text[..start], storage(image), &text[end..]),
+        Some((start, end)) => format!("{}>{}{}", &text[..start], convention::storage(image), &text[end..]),
         None => text,
     }
 }
 
-/// A prototype's inputs and outputs from our own description, less the closing tag.
-fn storage(image: &Image) -> String {
-    let (abi, names) = (Abi::of(image), Registers::of(image.arch));
-    let (word, stack) = (abi.word, abi.first_stack_argument);
-    let entry = |sizes: &str, register: &u8| {
-        format!(r#"<pentry {sizes}><register name="{}"/></pentry>"#, names.name(*register))
-    };
-    let float = |register| entry(r#"minsize="4" maxsize="8" metatype="float""#, register);
-    let integer = |register| entry(&format!(r#"minsize="1" maxsize="{word}" extension="inttype""#), register);
-    let inputs = String::from_iter(
-        abi.float_arguments.iter().map(float).chain(abi.integer_arguments.iter().map(integer)),
-    );
-    let outputs =
-        String::from_iter(abi.float_arguments.first().map(float).into_iter().chain([integer(&abi.result)]));
-    let (low, high) = (names.name(abi.result), names.name(abi.second_result));
-    let in_floats = if abi.float_arguments.is_empty() { "" } else { IN_FLOAT_REGISTERS };
-    format!(
-        r#"<input>{inputs}<pentry minsize="1" maxsize="500" align="{word}"><addr offset="{stack}" space="stack"/></pentry>
-        {in_floats}<rule><datatype name="any" maxsize="{pair}"/><join storage="general"/></rule>
-        <rule><datatype name="any"/><convert_to_ptr/></rule></input>
-        <output>{outputs}<pentry minsize="{more}" maxsize="{pair}"><addr space="join" piece1="{high}" piece2="{low}"/></pentry>"#,
-        more = word + 1,
-        pair = 2 * word,
-    )
-}
-
-const IN_FLOAT_REGISTERS: &str =
-    r#"<rule><datatype name="float" maxsize="8"/><consume storage="float"/></rule>"#;
-
 pub fn specification(host: &Host) -> Specification<'static> {
     let image = host.memory.image;
     let [sla, pspec, _] = files(image);
-    let top = u64::MAX >> (64 - 8 * image.arch.pointer_size());
+    let top = image.arch.last_address();
     let range = |span: &Span| Range { first: span.start.0, last: (span.end.0 - 1).min(top) };
     Specification {
         sla: file(&format!("{sla}.sla")),
-        pspec: file(&format!("{pspec}.pspec")),
+        pspec: if pspec.is_empty() { b"<processor_spec/>" } else { file(&format!("{pspec}.pspec")) },
         cspec: mended(image).into_bytes(),
         registers: Registers::of(image.arch).numbered().to_vec(),
         constant: host
@@ -129,6 +99,7 @@ pub fn specification(host: &Host) -> Specification<'static> {
             Arch::X86_64 => Family::X86_64,
             Arch::AArch64 => Family::AArch64,
             Arch::Sparc | Arch::Sparc64 => Family::Sparc,
+            Arch::M68k => Family::M68k,
             _ => Family::Other,
         },
     }

@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use object::pod::{self, Pod};
 use program::{
-    Address, Arch, Endian, Error, FileOffset, FileRange, Hints, Image, Memory, OpenOptions, Permissions,
-    Result, Segment, Span, SymbolKind, Warning,
+    Address, Arch, Early, Endian, Error, FileOffset, FileRange, Hints, Image, Memory, OpenOptions,
+    Permissions, Result, Segment, Span, SymbolKind, Warning,
 };
 
 use crate::Loaded;
@@ -40,6 +40,8 @@ pub struct Builder<'a> {
     pub filled_at_run_time: Vec<Span>,
     warnings: Vec<Warning>,
     patches: Vec<Patch>,
+    /// Those of `hints.entry_tables` whose code runs before the program starts.
+    pub early_tables: Vec<(Span, Early)>,
     name_bytes: usize,
 }
 
@@ -57,6 +59,7 @@ impl<'a> Builder<'a> {
             filled_at_run_time: Vec::new(),
             warnings: Vec::new(),
             patches: Vec::new(),
+            early_tables: Vec::new(),
             name_bytes: 0,
         }
     }
@@ -149,6 +152,12 @@ impl<'a> Builder<'a> {
         self.image.segments = within(below).chain(clip(&new, span)).chain(within(above)).collect();
     }
 
+    /// Takes an array of pointers to code that the system calls.
+    pub fn add_entry_table(&mut self, span: Span, early: Option<Early>) {
+        self.hints.entry_tables.push(span);
+        self.early_tables.extend(early.map(|it| (span, it)));
+    }
+
     /// Writes `size` bytes at `address` once loading is done.
     pub fn patch(&mut self, address: Address, size: u8, value: u64) {
         if !self.is_full(self.patches.len(), MAX_RELOCATIONS, "relocations") {
@@ -192,6 +201,7 @@ impl<'a> Builder<'a> {
             && self.image.fixed_address
             && self.hints.pointers.is_empty()
             && self.rewritten.is_none()
+            && !self.image.format.is_firmware()
         {
             self.warn(Warning::new(
                 "the file has no relocations, so its absolute addresses ignore the new base",
@@ -260,6 +270,8 @@ pub fn tidy(hints: &mut Hints) {
     hints.unwind.sort_by_key(|unwind| unwind.span);
     hints.unwind.dedup_by(|next, kept| next.span.start < kept.span.end);
     hints.metadata = Span::merge(std::mem::take(&mut hints.metadata));
+    hints.text = Span::merge(std::mem::take(&mut hints.text));
+    hints.foreign_code = Span::merge(std::mem::take(&mut hints.foreign_code));
     hints.thumb.sort_unstable();
     hints.exception_tables.sort_unstable();
     hints.pushed_arguments.sort_by_key(|it| it.0);

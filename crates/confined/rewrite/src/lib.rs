@@ -4,12 +4,13 @@
 
 mod buffer;
 mod elf;
-mod intel_hex;
+mod firmware;
 mod macho;
 mod pe;
+mod records;
 
 use program::patch::{Annex, Level, Patch, Room};
-use program::{Address, Error, FileKind, Format, Image, Result, Span, Warning};
+use program::{Address, Error, Format, Image, Result, Span, Warning};
 
 use crate::buffer::Buffer;
 
@@ -94,7 +95,7 @@ impl Original<'_> {
 
     /// The patched file, and what its user should know.
     pub fn patched(&self, patches: &[Patch]) -> Result<(Vec<u8>, Vec<Warning>)> {
-        if self.image.kind == FileKind::Object {
+        if self.image.kind.is_unlinked() {
             return Err(
                 Error::invalid("an object file cannot be patched").hint("link it, and patch the result")
             );
@@ -119,8 +120,13 @@ impl Original<'_> {
                 .extend(code.map(|it| Span::new(Address(in_file(it.rva)), it.bytes.len() as u64)));
         }
         additions.replaced = Span::merge(additions.replaced);
-        if self.image.format == Format::IntelHex {
-            return Ok((intel_hex::patched(self.file, &writes), Vec::new()));
+        match self.image.format {
+            format @ (Format::IntelHex | Format::SRecord) => {
+                return Ok((records::patched(self.file, format, &writes), Vec::new()));
+            }
+            Format::Uf2 => return Ok((firmware::patched_uf2(self.file, &writes), Vec::new())),
+            Format::UImage => firmware::check_uimage(self.file)?,
+            _ => {}
         }
         let mut file = Buffer::new(self.file.to_vec(), self.image.arch.endian());
         self.write(&mut file, &writes, &mut additions)?;
@@ -129,7 +135,9 @@ impl Original<'_> {
             Format::Elf => elf::extend(&mut file, self.image, &mut additions)?,
             Format::Pe => pe::extend(&mut file, &mut additions)?,
             Format::MachO => macho::extend(&mut file, self, &mut additions)?,
-            Format::Raw | Format::IntelHex | Format::Apk | Format::Dex | Format::Jar | Format::Class => {}
+            Format::UImage => firmware::seal_uimage(&mut file.bytes),
+            Format::Esp => firmware::seal_esp(&mut file.bytes),
+            _ => {}
         }
         Ok((file.bytes, additions.warnings))
     }

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use loader::Loaded;
 use memmap2::MmapMut;
-use program::makeup::{Makeup, Match, Part};
+use program::makeup::{Inner, Makeup, Match, Part};
 use program::{Error, ErrorCode, Memory, Result, Warning};
 use rayon::prelude::*;
 use sandbox::Confinement;
@@ -41,6 +41,14 @@ impl FileHandler for Unloaded<'_> {
             Part::Member(number) => self.container(limit).member(number),
             _ => unpack::extract(self.bytes, part, limit),
         }
+    }
+
+    fn member_at(&mut self, query::MemberAt(path, limit): query::MemberAt) -> Result<Option<Inner>> {
+        Ok(self.container(limit).at_path(&path))
+    }
+
+    fn members_named(&mut self, query::MembersNamed(name, limit): query::MembersNamed) -> Result<Vec<Inner>> {
+        Ok(self.container(limit).named(&name))
     }
 
     fn file_strings(&mut self, _: query::FileStrings) -> Result<Vec<program::FoundString>> {

@@ -132,6 +132,9 @@ impl<'a> Loaded<'a> {
         // Workers that adopt these facts do not read declarations, and must see the same image.
         let metadata = loaded.hints.metadata.clone();
         let mut declarations = loaded.read_declarations(file, &Vec::from_iter(with(Role::Debug)));
+        for (name, svd) in with(Role::Svd) {
+            loader::read_svd(loaded, &mut declarations, svd).map_err(|error| error.about(name))?;
+        }
         for offer in with(Role::Library).filter_map(|(_, offer)| decode::<Declarations>(offer)) {
             declarations.imports.extend(offer.imports);
             for (name, definition) in offer.types {

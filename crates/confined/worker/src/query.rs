@@ -72,6 +72,10 @@ handled_by! {
     file_strings: FileStrings -> Vec<program::FoundString>;
     /// The bytes of a part, if there are no more than this.
     extract: Extract(Part, u64) -> Vec<u8>;
+    /// The member at a path, with symbolic links followed. Both of these take the limit that [`Identify`] does.
+    member_at: MemberAt(String, u64) -> Option<program::makeup::Inner>;
+    /// The members of a name in any folder, the likeliest to be a library first.
+    members_named: MembersNamed(String, u64) -> Vec<program::makeup::Inner>;
     /// Takes the name and the text of each file of YARA rules, and answers the bytes that [`Scan`] takes.
     compile_rules: CompileRules(Vec<(String, String)>) -> Vec<u8>;
     scan: Scan<'a>(#[serde(serialize_with = "as_bytes")] &'a [u8]) -> Vec<Match>;

@@ -30,6 +30,7 @@ const PARTS: &[(&str, fn())] = &[
     ("all", speed::whole_program),
     ("discovery", recovery::discovery),
     ("decompilation", recovery::decompilation),
+    ("processors", recovery::more_processors),
     ("swap", rightness::swap::measure),
     ("rebuild", rightness::rebuild::real_programs),
     ("csmith", rightness::rebuild::random_programs),

@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use fixtures::processors::{MORE_PROCESSORS, zlib_for};
 use fixtures::{Fixture, Subject, Target};
 use serde_json::Value;
 
@@ -143,6 +144,33 @@ pub fn decompilation() {
             format!("{:.2}%", 100.0 * whole as f64 / total as f64),
             format!("{lowest:.2}% ({label})"),
             format!("{} of {}", interpreters.iter().filter(|it| **it).count(), interpreters.len()),
+        ]);
+    }
+}
+
+pub fn more_processors() {
+    heading(
+        "More processors, on stripped zlib",
+        &["Processor", "Functions", "F1", "Whole", "`check` agrees", "Differs"],
+    );
+    for (name, _, target, flags) in MORE_PROCESSORS.iter().filter(|it| crate::is_chosen(it.0)) {
+        let fixture = zlib_for(*target, flags);
+        let (file, real) =
+            (&fixture.stripped, BTreeSet::from_iter(fixture.functions().iter().map(|it| it.address)));
+        let is_real =
+            |it: &Value| it["address"].as_str().and_then(address).is_some_and(|it| real.contains(&it));
+        let run = |command| Reswarm::cold(command, file, &["--all", "--json"]).expect("reswarm opens it");
+        let (ours, printed, checked) =
+            (our_entries(file), run("decompile").printed, tools::list(&run("check"), "items"));
+        let results = printed.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+        let status = |wanted: &str| checked.iter().filter(|it| is_real(it) && it["status"] == wanted).count();
+        row([
+            (*name).to_owned(),
+            real.len().to_string(),
+            format!("{:.1}", f1(&fixture, &ours, ours.iter().map(|it| it.0))),
+            crate::share(results.filter(|it| is_real(it) && tools::is_whole(it)).count(), real.len()),
+            crate::share(status("agrees"), real.len()),
+            crate::share(status("differs"), real.len()),
         ]);
     }
 }

@@ -17,7 +17,7 @@ const LISTED: &str = "open_binary list_functions list_strings list_imports list_
     read_memory find_flows trace convert score triage annotate undo export script preview_patch apply_patch debug start_analysis_session send_message \
     wait_for_response close_session";
 /// The list leaves these arguments out. They are still taken, and `more_tools` describes them.
-const RARE: &str = "timeout_s decompiler force pcode code partial dry_run entry slice layout debug_file signatures root only header own";
+const RARE: &str = "timeout_s decompiler force pcode code partial dry_run entry slice layout debug_file signatures root regions svd code_page only header own";
 /// These say nothing that their names and the instructions do not.
 const OBVIOUS: &str = "binary target targets filter limit cursor";
 

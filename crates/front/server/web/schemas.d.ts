@@ -6,12 +6,14 @@ interface Results {
     file_name: string;
     sha256: string;
     size: number;
-    format: ("elf" | "pe" | "macho" | "raw" | "intel_hex" | "apk" | "dex" | "jar" | "class");
-    kind: (("executable" | "library" | "driver" | "firmware") | "object");
+    format: (("elf" | "pe" | "macho" | "raw" | "intel_hex" | "apk" | "dex" | "jar" | "class" | "coff" | "s_record" | "uf2" | "uimage" | "esp") | "te");
+    kind: (("executable" | "library" | "driver" | "firmware" | "static_library" | "uefi" | "core_dump") | "object");
     arch: string;
     base: string;
     entry: (string | null);
     main: (string | null);
+    early_functions: string[];
+    early_function_count: number;
     function_count: number;
     string_count: number;
     import_count: number;
@@ -28,7 +30,7 @@ interface Results {
     } | null);
     debug_format: ("dwarf" | "pdb" | null);
     side_files: {
-      role: ("debug" | "signatures" | "library");
+      role: ("debug" | "signatures" | "library" | "svd");
       name: string;
       sha256: string;
     }[];
@@ -160,7 +162,7 @@ interface Results {
     items: {
       address: string;
       text: string;
-      encoding: ("ascii" | "utf-8" | "utf-16le" | "utf-16be");
+      encoding: (("ascii" | "utf-8" | "utf-16le" | "utf-16be" | "utf-32le" | "utf-32be") | "code-page");
     }[];
     total: number;
     next_cursor: (string | null);
@@ -1114,7 +1116,7 @@ interface Results {
       sha256: string;
       size: number;
       format: string;
-      kind: ((("executable" | "library" | "driver" | "firmware") | "object") | null);
+      kind: ((("executable" | "library" | "driver" | "firmware" | "static_library" | "uefi" | "core_dump") | "object") | null);
       arch: (string | null);
       base: (string | null);
       entry: (string | null);
@@ -1183,7 +1185,7 @@ interface Results {
       sha256: string;
       size: number;
       format: string;
-      kind: ((("executable" | "library" | "driver" | "firmware") | "object") | null);
+      kind: ((("executable" | "library" | "driver" | "firmware" | "static_library" | "uefi" | "core_dump") | "object") | null);
       arch: (string | null);
       base: (string | null);
       entry: (string | null);
@@ -1278,7 +1280,7 @@ interface Results {
         slice: (string | null);
         layout: (("file" | "memory" | "raw") | null);
         side_files: {
-          role: ("debug" | "signatures" | "library");
+          role: ("debug" | "signatures" | "library" | "svd");
           name: string;
           sha256: string;
         }[];
@@ -1286,6 +1288,8 @@ interface Results {
           parent: string;
           recipe: string;
         } | null);
+        regions: string[];
+        code_page: (string | null);
       };
       edits: {
         entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
@@ -1363,7 +1367,7 @@ interface Results {
       sha256: string;
       size: number;
       format: string;
-      kind: ((("executable" | "library" | "driver" | "firmware") | "object") | null);
+      kind: ((("executable" | "library" | "driver" | "firmware" | "static_library" | "uefi" | "core_dump") | "object") | null);
       arch: (string | null);
       base: (string | null);
       entry: (string | null);
@@ -1432,7 +1436,7 @@ interface Results {
       sha256: string;
       size: number;
       format: string;
-      kind: ((("executable" | "library" | "driver" | "firmware") | "object") | null);
+      kind: ((("executable" | "library" | "driver" | "firmware" | "static_library" | "uefi" | "core_dump") | "object") | null);
       arch: (string | null);
       base: (string | null);
       entry: (string | null);
@@ -1527,7 +1531,7 @@ interface Results {
         slice: (string | null);
         layout: (("file" | "memory" | "raw") | null);
         side_files: {
-          role: ("debug" | "signatures" | "library");
+          role: ("debug" | "signatures" | "library" | "svd");
           name: string;
           sha256: string;
         }[];
@@ -1535,6 +1539,8 @@ interface Results {
           parent: string;
           recipe: string;
         } | null);
+        regions: string[];
+        code_page: (string | null);
       };
       edits: {
         entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
@@ -1613,7 +1619,7 @@ interface Results {
         sha256: string;
         size: number;
         format: string;
-        kind: ((("executable" | "library" | "driver" | "firmware") | "object") | null);
+        kind: ((("executable" | "library" | "driver" | "firmware" | "static_library" | "uefi" | "core_dump") | "object") | null);
         arch: (string | null);
         base: (string | null);
         entry: (string | null);
@@ -1682,7 +1688,7 @@ interface Results {
         sha256: string;
         size: number;
         format: string;
-        kind: ((("executable" | "library" | "driver" | "firmware") | "object") | null);
+        kind: ((("executable" | "library" | "driver" | "firmware" | "static_library" | "uefi" | "core_dump") | "object") | null);
         arch: (string | null);
         base: (string | null);
         entry: (string | null);
@@ -1777,7 +1783,7 @@ interface Results {
           slice: (string | null);
           layout: (("file" | "memory" | "raw") | null);
           side_files: {
-            role: ("debug" | "signatures" | "library");
+            role: ("debug" | "signatures" | "library" | "svd");
             name: string;
             sha256: string;
           }[];
@@ -1785,6 +1791,8 @@ interface Results {
             parent: string;
             recipe: string;
           } | null);
+          regions: string[];
+          code_page: (string | null);
         };
         edits: {
           entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
@@ -2284,7 +2292,7 @@ interface Results {
           slice: (string | null);
           layout: (("file" | "memory" | "raw") | null);
           side_files: {
-            role: ("debug" | "signatures" | "library");
+            role: ("debug" | "signatures" | "library" | "svd");
             name: string;
             sha256: string;
           }[];
@@ -2292,6 +2300,8 @@ interface Results {
             parent: string;
             recipe: string;
           } | null);
+          regions: string[];
+          code_page: (string | null);
         };
         edits: {
           entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
@@ -2435,7 +2445,7 @@ interface Results {
           slice: (string | null);
           layout: (("file" | "memory" | "raw") | null);
           side_files: {
-            role: ("debug" | "signatures" | "library");
+            role: ("debug" | "signatures" | "library" | "svd");
             name: string;
             sha256: string;
           }[];
@@ -2443,6 +2453,8 @@ interface Results {
             parent: string;
             recipe: string;
           } | null);
+          regions: string[];
+          code_page: (string | null);
         };
         edits: {
           entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
@@ -2586,7 +2598,7 @@ interface Results {
           slice: (string | null);
           layout: (("file" | "memory" | "raw") | null);
           side_files: {
-            role: ("debug" | "signatures" | "library");
+            role: ("debug" | "signatures" | "library" | "svd");
             name: string;
             sha256: string;
           }[];
@@ -2594,6 +2606,8 @@ interface Results {
             parent: string;
             recipe: string;
           } | null);
+          regions: string[];
+          code_page: (string | null);
         };
         edits: {
           entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");
@@ -2737,7 +2751,7 @@ interface Results {
           slice: (string | null);
           layout: (("file" | "memory" | "raw") | null);
           side_files: {
-            role: ("debug" | "signatures" | "library");
+            role: ("debug" | "signatures" | "library" | "svd");
             name: string;
             sha256: string;
           }[];
@@ -2745,6 +2759,8 @@ interface Results {
             parent: string;
             recipe: string;
           } | null);
+          regions: string[];
+          code_page: (string | null);
         };
         edits: {
           entity: (("name" | "comment" | "bookmark" | "variable_type" | "code" | "data") | "variable_name" | "tag" | "note" | "type" | "prototype" | "data_type" | "same_variable" | "constant" | "function" | "function_size" | "mode" | "returns" | "jump_targets" | "reference" | "patch");

@@ -142,6 +142,7 @@ impl<'r> Replay<'r> {
                 Role::Debug => "--debug-file",
                 Role::Signatures => "--signatures",
                 Role::Library => "--root",
+                Role::Svd => "--svd",
             };
             return Err(lacking(format!(
                 "it needs `{}` with SHA-256 {}; give it with {flag}",

@@ -6,7 +6,7 @@ use debugger::{Halt, Point, Session};
 use engine::View;
 use program::calling::{Convention, Location, Place, Shape};
 use program::text::{parse_number, parse_signed};
-use program::{Address, Error, Format, Result};
+use program::{Address, Error, Result};
 use schemars::JsonSchema;
 use serde::Serialize;
 
@@ -49,7 +49,7 @@ impl Live {
     /// What ASLR adds to a static address. Firmware has no header, and lies where it was said to.
     fn slide(&mut self, view: &View) -> Option<u64> {
         let base = self.session.base().ok().flatten().map(|it| it.wrapping_sub(view.image().base.0));
-        base.or(matches!(view.image().format, Format::Raw | Format::IntelHex).then_some(0))
+        base.or(view.image().format.is_firmware().then_some(0))
     }
 
     pub fn runtime(&mut self, view: &View, address: Address) -> Result<u64> {

@@ -58,8 +58,7 @@ pub fn token(which: Trait, value: impl Hash) -> u64 {
 }
 
 fn text_at(view: &View, address: Address) -> Option<&str> {
-    let string = view.facts().string_around(address)?;
-    string.text.get(if string.encoding.is_wide() { 0 } else { (address - string.address) as usize }..)
+    view.facts().string_around(address)?.text_from(address)
 }
 
 /// Those of all functions but the stubs for imports, by address.

@@ -24,7 +24,9 @@ pub struct Companions {
     pub debug_file: Option<PathBuf>,
     /// A file or a folder.
     pub signatures: Option<PathBuf>,
+    /// A folder, or an archive.
     pub root: Option<PathBuf>,
+    pub svd: Option<PathBuf>,
     /// If given, no other side file is used.
     pub only: Option<Vec<SideFile>>,
 }
@@ -80,9 +82,17 @@ impl Engine {
                 Role::Library,
                 Some(root)
                     .filter(is_set)
-                    .map(|root| self.find_libraries(root, outline))
+                    .map(|root| self.needed_libraries(root, outline))
                     .transpose()?
                     .unwrap_or_default(),
+            );
+        }
+        if let Some(path) = &given.svd {
+            replace(
+                Role::Svd,
+                Vec::from_iter(
+                    Some(path).filter(is_set).map(|it| self.side_file(Role::Svd, it)).transpose()?,
+                ),
             );
         }
         if let Some(only) = &given.only {
@@ -151,10 +161,11 @@ impl Engine {
 
     fn side_file(&self, role: Role, path: &Path) -> Result<SideFile> {
         let mut sample = self.take_in(path)?;
-        let (magics, what) = if role == Role::Debug {
-            (DEBUG_MAGICS, "a DWARF or PDB")
-        } else {
-            (crate::signatures::MAGICS, "a signature")
+        let (magics, what): (&[&[u8]], _) = match role {
+            Role::Debug => (DEBUG_MAGICS, "a DWARF or PDB"),
+            // Text can start with anything. The worker that reads it says if it is none.
+            Role::Svd => (&[b""], "an SVD"),
+            _ => (crate::signatures::MAGICS, "a signature"),
         };
         if !starts_with_one_of(sample.path(), magics) {
             return Err(Error::new(program::ErrorCode::UnsupportedFile, format!("not {what} file"))
@@ -168,36 +179,43 @@ impl Engine {
         })
     }
 
-    fn find_libraries(&self, folder: &Path, outline: &Outline) -> Result<Vec<SideFile>> {
-        let mut root = Root::new(folder)?;
-        // A root often has one library for each of several processors.
-        let take = |path: &Path, name: &str| {
-            let program = self
-                .shared
-                .load(
-                    self.take_in(path).ok()?.path(),
-                    worker::query::Load(OpenOptions::default(), Vec::new()),
-                    1,
-                )
-                .ok()?
-                .1;
-            let is_fat = program.format == Format::MachO && program.arch != outline.arch;
-            let options = OpenOptions {
-                slice: is_fat.then(|| outline.arch.name().replace("aarch64", "arm64")),
-                ..OpenOptions::default()
-            };
-            (program.format == outline.format && (program.arch == outline.arch || is_fat)).then_some(())?;
-            let library = self.open(path, &options).ok()?;
-            (library.facts().image.arch == outline.arch).then(|| SideFile {
-                role: Role::Library,
-                name: name.into(),
-                sha256: library.sha256().into(),
-            })
+    /// `path` is a file's, or the SHA-256 of one in the store. A root often has one library for each of several processors.
+    fn as_library(&self, path: &Path, name: &str, outline: &Outline) -> Option<SideFile> {
+        let own = self.outline_of(self.identify(path).ok()?.0.path())?;
+        let is_fat = own.format == Format::MachO && own.arch != outline.arch;
+        let options = OpenOptions {
+            slice: is_fat.then(|| outline.arch.name().replace("aarch64", "arm64")),
+            ..OpenOptions::default()
         };
+        (own.format == outline.format && (own.arch == outline.arch || is_fat)).then_some(())?;
+        let file_name = if path.exists() { path.file_name()?.to_string_lossy() } else { name.into() };
+        let library = self.open_as(path, &file_name, &options, &Companions::default()).ok()?;
+        let file = SideFile { role: Role::Library, name: name.into(), sha256: library.sha256().into() };
+        (library.facts().image.arch == outline.arch).then_some(file)
+    }
+
+    /// Those of the program's that a folder or an archive has.
+    pub(crate) fn find_libraries(&self, root: &Path, outline: &Outline) -> Result<Vec<SideFile>> {
         let names = outline.libraries.iter().take(MAX_LIBRARIES);
-        let found: Vec<_> = names
-            .filter_map(|name| root.find(name, outline.format == Format::Pe, |path| take(path, name)))
-            .collect();
+        if !root.is_file() {
+            let (mut root, ignores_case) = (Root::new(root)?, outline.format == Format::Pe);
+            let find =
+                |name: &String| root.find(name, ignores_case, |path| self.as_library(path, name, outline));
+            return Ok(names.filter_map(find).collect());
+        }
+        let (archive, mut found) = (self.archive(root)?, Vec::new());
+        for name in names {
+            let members = self.members_named(&archive, name.rsplit(['/', '\\']).next().unwrap_or(name))?;
+            found.extend(members.iter().find_map(|member| {
+                self.as_library(Path::new(&self.take_out(&archive, member).ok()?.sha256), name, outline)
+            }));
+        }
+        Ok(found)
+    }
+
+    /// The same, but it is an error if there is none.
+    fn needed_libraries(&self, folder: &Path, outline: &Outline) -> Result<Vec<SideFile>> {
+        let found = self.find_libraries(folder, outline)?;
         if found.is_empty() && !outline.libraries.is_empty() {
             let names = program::text::shorten(&outline.libraries.join(", "), 300).into_owned();
             return Err(Error::not_found(format!(

@@ -9,11 +9,11 @@ const STRING_CHARACTERS: usize = 80;
 
 /// The string at an address if there is one, else its name.
 pub fn address(view: &View, address: Address) -> String {
-    let string =
-        view.facts().string_around(address).filter(|_| view.own_name(address).is_none()).and_then(|string| {
-            let skipped = (address - string.address) as usize / if string.encoding.is_wide() { 2 } else { 1 };
-            string.text.get(skipped..)
-        });
+    let string = view
+        .facts()
+        .string_around(address)
+        .filter(|_| view.own_name(address).is_none())
+        .and_then(|it| it.text_from(address));
     string.map_or_else(|| view.name(address).into_owned(), |text| quoted(&shorten(text, STRING_CHARACTERS)))
 }
 

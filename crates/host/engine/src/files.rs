@@ -63,7 +63,7 @@ impl Engine {
         let (mut sample, records) = self.identify(binary)?;
         self.shared.store.keep(&mut sample)?;
         let stored = match records.first() {
-            _ if binary.exists() => None,
+            _ if binary.exists() || crate::images::split(binary).is_some() => None,
             Some(record) => Some(record.file_name.clone()),
             None => self.kept_name(&sample.sha256)?,
         };
@@ -101,7 +101,7 @@ impl Engine {
         self.open_as(Path::new(&file.sha256), &file.name, &file.options, &crate::Companions::default())
     }
 
-    fn ask_about<Q: Query>(&self, path: &Path, request: &Q) -> Result<Q::Answer> {
+    pub(crate) fn ask_about<Q: Query>(&self, path: &Path, request: &Q) -> Result<Q::Answer> {
         self.shared
             .pool
             .lease(&path.to_string_lossy(), || self.settings().launcher.start(path, 1))?

@@ -15,6 +15,7 @@ pub mod describe;
 mod edits;
 mod emulation;
 mod files;
+mod images;
 mod kept;
 mod libraries;
 mod members;

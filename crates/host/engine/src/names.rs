@@ -12,7 +12,7 @@ const MAX_THUNKS: usize = 8;
 const STRING_NAME_CHARACTERS: usize = 20;
 
 /// Made-up names end in their address, so they resolve without a search.
-const MADE_UP_PREFIXES: &[&str] = &["sub_", "data_", "label_", "s_"];
+const MADE_UP_PREFIXES: &[&str] = &["sub_", "data_", "label_", "s_", "initializer_"];
 
 /// The address that a made-up name stands for.
 pub fn made_up_address(name: &str) -> Option<Address> {
@@ -61,7 +61,8 @@ impl View {
         }
         let hex = address.0;
         let made_up = if facts.function(address).is_some() {
-            format!("sub_{hex:x}")
+            let is_early = facts.image.early_code.binary_search_by_key(&address, |it| it.0).is_ok();
+            format!("{}_{hex:x}", if is_early { "initializer" } else { "sub" })
         } else if self.program.function_around(address).is_some() {
             format!("label_{hex:x}")
         } else if let Some(object) = facts.name_around(address) {

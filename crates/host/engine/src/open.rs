@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use parking_lot::Mutex;
-use program::{BinaryId, Error, ErrorCode, OpenOptions, Result, Role, SideFile};
+use program::{BinaryId, Error, ErrorCode, OpenOptions, RegionKind, Result, Role, SideFile};
 use store::{News, Record, Sample, Stamp, Store};
 use worker::{Outline, Probe, Probed, Worker, query};
 
@@ -114,13 +114,22 @@ impl Engine {
         let mut options = OpenOptions {
             arch: stored.arch.or(given.arch.filter(|_| record.is_none() || given.layout.is_some())),
             slice: stored.slice.clone().or(given.slice.clone()),
-            base: given.base.or(stored.base),
+            base: given
+                .base
+                .or(stored.base.filter(|_| given.regions.iter().all(|it| it.kind != RegionKind::Flash))),
             entry: given
                 .entry
                 .or(stored.entry.filter(|_| given.base.is_none_or(|base| stored.base == Some(base)))),
             layout: given.layout.or(stored.layout),
             side_files: stored.side_files.clone(),
             origin: stored.origin.clone().or(given.origin.clone()),
+            regions: match &given.regions[..] {
+                [] if given.base.is_none() => stored.regions.clone(),
+                // A base takes the place of the regions of flash.
+                [] => stored.regions.iter().copied().filter(|it| it.kind != RegionKind::Flash).collect(),
+                given => given.to_vec(),
+            },
+            code_page: given.code_page.clone().or(stored.code_page.clone()).filter(|it| !it.is_empty()),
         };
         let mut started = None;
         if record.is_none() || *companions != Companions::default() {
@@ -130,6 +139,9 @@ impl Engine {
                 .map_err(about)?;
             if record.is_none() {
                 options.side_files = self.installed_side_files(&outline)?;
+            }
+            if let (None, None, Some((image, _))) = (record, &companions.root, crate::images::split(binary)) {
+                options.side_files.extend(self.find_libraries(image, &outline)?);
             }
             self.gather(binary, &outline, companions, &mut options.side_files)?;
             started = Some((worker, outline));
@@ -213,7 +225,10 @@ impl Engine {
         if let Some((sha256, records)) = self.look_up(binary)? {
             return Ok((store.sample(&sha256)?, records));
         }
-        let sample = self.take_in(binary)?;
+        let sample = match crate::images::split(binary) {
+            Some((image, path)) => store.sample(&self.member_at(image, &path)?.sha256)?,
+            None => self.take_in(binary)?,
+        };
         let records = store.find(&sample.sha256)?;
         Ok((sample, records))
     }

@@ -24,7 +24,10 @@ pub struct Root {
 impl Root {
     pub fn new(folder: &Path) -> Result<Self> {
         if !folder.is_dir() {
-            return Err(Error::not_found(format!("the root {} is not a folder", folder.display())));
+            return Err(Error::not_found(format!(
+                "the root {} is neither a folder nor a file",
+                folder.display()
+            )));
         }
         Ok(Self {
             folder: folder.to_owned(),

@@ -135,10 +135,7 @@ impl Engine {
     }
 
     pub(crate) fn installed_signatures_for(&self, outline: &Outline) -> Vec<PathBuf> {
-        let is_native = matches!(
-            outline.format,
-            Format::Elf | Format::Pe | Format::MachO | Format::Raw | Format::IntelHex
-        ) && outline.arch != Arch::Cil;
+        let is_native = !outline.arch.is_managed();
         let fits = |path: &PathBuf| !starts_with_one_of(path, &[FLIRT_MAGIC]) || is_flirt_for(path, outline);
         self.installed_signatures().into_iter().filter(|it| is_native && fits(it)).collect()
     }

@@ -108,7 +108,7 @@ impl Builder<'_> {
 
     pub(crate) fn assemble_plain(&self, text: &str) -> Result<Object> {
         self.shop.put("patch.s", text)?;
-        let options = self.processor.assembler_options();
+        let options = self.processor.assembler_options()?;
         let options = options.iter().map(String::as_str).chain(["-filetype=obj", "patch.s", "-o", "patch.o"]);
         self.shop.run("llvm-mc", &Vec::from_iter(options), "it does not assemble")?;
         self.shop.get("patch.o").map(Object)

@@ -20,7 +20,7 @@ impl Processor {
     }
 
     /// The options for llvm-mc. Each allows all that a program for the processor may have.
-    pub(crate) fn assembler_options(self) -> Vec<String> {
+    pub(crate) fn assembler_options(self) -> program::Result<Vec<String>> {
         let riscv = if self.is_compressed { "+m,+a,+f,+d,+c" } else { "+m,+a,+f,+d" };
         let (triple, features) = match self.arch {
             Arch::X86_64 => ("x86_64", ""),
@@ -38,9 +38,14 @@ impl Processor {
             Arch::RiscV64 => ("riscv64", riscv),
             // The linker knows only the wider one, whose instructions include the other's.
             Arch::Sparc | Arch::Sparc64 => ("sparcv9", ""),
-            Arch::Cil | Arch::Dalvik | Arch::Jvm => (self.arch.name(), ""),
+            arch => {
+                let message = format!("assembly cannot be patched into code for {arch}");
+                return Err(
+                    program::Error::new(program::ErrorCode::NotSupported, message).hint("patch its bytes")
+                );
+            }
         };
-        vec![format!("-triple={triple}-linux-gnu"), format!("-mattr={features}")]
+        Ok(vec![format!("-triple={triple}-linux-gnu"), format!("-mattr={features}")])
     }
 
     /// Directives that make the assembler take what our listings show, and add nothing to it.

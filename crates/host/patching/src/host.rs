@@ -15,7 +15,7 @@ use crate::{Placement, Request};
 
 /// In front of an import's name, it means the word that holds its address.
 pub const SLOT_PREFIX: &str = "__imp_";
-const MADE_UP: &[&str] = &["sub_", "data_", "label_", "s_"];
+const MADE_UP: &[&str] = &["sub_", "data_", "label_", "s_", "initializer_"];
 const MIN_CAVE_BYTES: u64 = 32;
 
 /// What glibc keeps in a library of its own.

@@ -1,5 +1,7 @@
 //! Opens the SQLite file, brings its format up to date, and leaves it whole.
 
+use std::fs::File;
+use std::io::Read;
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
@@ -110,12 +112,36 @@ fn connect(path: &Path) -> rusqlite::Result<(Connection, u32)> {
         let found = format(&transaction)?;
         for (reached, step) in STEPS.iter().filter(|(reached, _)| *reached > found) {
             transaction.execute_batch(step)?;
+            if *reached == 4 {
+                keep_raw(&transaction, &path.with_file_name("samples"))?;
+            }
             transaction.pragma_update(None, "user_version", reached)?;
         }
         transaction.commit()?;
     }
     let found = format(&connection)?;
     Ok((connection, found))
+}
+
+/// In format 3, a file of no format that was known then was plain bytes for the processor that it was opened with.
+/// Its edits count from its first byte, so it must not be read as the uImage or the object file that it may be.
+fn keep_raw(connection: &Connection, samples: &Path) -> rusqlite::Result<()> {
+    const KNOWN: &[&[u8]] =
+        &[b"\x7fELF", b"MZ", b"\xcf\xfa\xed", b"\xce\xfa\xed", b"\xca\xfe\xba", b"PK", b"dex\n"];
+    const OPEN_TO_DOUBT: &str = "options ->> 'arch' IS NOT NULL AND options ->> 'layout' IS NULL";
+    let mut files =
+        connection.prepare(&format!("SELECT DISTINCT sha256 FROM programs WHERE {OPEN_TO_DOUBT}"))?;
+    for sha256 in files.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()? {
+        let mut start = Vec::new();
+        File::open(samples.join(&sha256)).and_then(|it| it.take(4096).read_to_end(&mut start)).ok();
+        let is_intel_hex = start.iter().find(|it| it.is_ascii_graphic()) == Some(&b':');
+        if !start.is_empty() && !is_intel_hex && !KNOWN.iter().any(|it| start.starts_with(it)) {
+            let update =
+                "UPDATE programs SET options = json_set(options, '$.layout', 'raw') WHERE sha256 = ?1";
+            connection.execute(&format!("{update} AND {OPEN_TO_DOUBT}"), [sha256])?;
+        }
+    }
+    Ok(())
 }
 
 /// Lets readers and a writer work at once, and makes writers wait for each other.

@@ -1,9 +1,9 @@
 //! Calling conventions. Ghidra's descriptions of them lack much that the analysis needs, and have mistakes, so these
 //! are not read from those. A test in the `ghidra` crate keeps the two in agreement.
 
-use super::x86::{R8, R9, R10, R11, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, ST0};
-use super::{FLOAT, Register, bit};
-use crate::{Arch, Image, Language, Platform, Slot, Storage, Type};
+use super::families::{arm, x86, xtensa};
+use super::{FLOAT, Processor, Register, bit};
+use crate::{Arch, Image, Language, Platform, Slot, Storage, Type, Variant};
 
 pub struct Abi {
     pub word: u8,
@@ -56,11 +56,11 @@ pub struct Abi {
 }
 
 /// The registers from `first` to `last`, as a set.
-const fn range(first: Register, last: Register) -> u64 {
+pub(super) const fn range(first: Register, last: Register) -> u64 {
     u64::MAX >> (63 - last) & u64::MAX << first
 }
 
-const fn set(registers: &[Register]) -> u64 {
+pub(super) const fn set(registers: &[Register]) -> u64 {
     match registers {
         [] => 0,
         [first, rest @ ..] => bit(*first) | set(rest),
@@ -68,7 +68,7 @@ const fn set(registers: &[Register]) -> u64 {
 }
 
 /// So many floating-point registers in a row.
-const fn floats(first: usize, count: usize) -> &'static [Register] {
+pub(super) const fn floats(first: usize, count: usize) -> &'static [Register] {
     const ALL: &[Register] = &{
         let (mut all, mut index) = ([0; 32], 0);
         while index < all.len() {
@@ -80,259 +80,24 @@ const fn floats(first: usize, count: usize) -> &'static [Register] {
     ALL.split_at(first).1.split_at(count).0
 }
 
-const SYSTEM_V: Abi = Abi {
-    word: 8,
-    stack_pointer: RSP,
-    integer_arguments: &[RDI, RSI, RDX, RCX, R8, R9],
-    float_arguments: floats(0, 8),
-    positional: false,
-    first_stack_argument: 8,
-    return_address_size: 8,
-    link: None,
-    result: RAX,
-    second_result: RDX,
-    remainder: 0,
-    float_result: FLOAT,
-    float_results: floats(0, 2),
-    pairs_floats: false,
-    shows_float_sizes: true,
-    extended_result: Some(ST0),
-    result_pointer: None,
-    float_count: Some(RAX),
-    volatile: set(&[RAX, RCX, RDX, RSI, RDI, R8, R9, R10, R11, ST0]) | 0xffff << FLOAT,
-    registers_are_optional: false,
-    shows_arguments: true,
-    builds_addresses: false,
-    global_pointer: None,
-    pins_global_pointer: false,
-    own_address: None,
-    has_many_results: false,
-    zero: None,
-};
-
-const WIN64: Abi = Abi {
-    integer_arguments: &[RCX, RDX, R8, R9],
-    float_arguments: floats(0, 4),
-    positional: true,
-    float_results: floats(0, 1),
-    extended_result: None,
-    float_count: None,
-    first_stack_argument: 0x28,
-    volatile: set(&[RAX, RCX, RDX, R8, R9, R10, R11]) | 0x3f << FLOAT,
-    ..SYSTEM_V
-};
-
-const I386: Abi = Abi {
-    word: 4,
-    integer_arguments: &[RAX, RDX, RCX],
-    float_arguments: &[],
-    first_stack_argument: 4,
-    return_address_size: 4,
-    float_result: ST0,
-    float_results: &[ST0],
-    shows_float_sizes: false,
-    float_count: None,
-    volatile: set(&[RAX, RCX, RDX, ST0]) | range(FLOAT, FLOAT + 7),
-    registers_are_optional: true,
-    builds_addresses: true,
-    global_pointer: Some(RBX),
-    ..SYSTEM_V
-};
-
-const WIN32: Abi =
-    Abi { integer_arguments: &[RCX, RDX], builds_addresses: false, global_pointer: None, ..I386 };
-
-const AARCH64: Abi = Abi {
-    stack_pointer: 31,
-    integer_arguments: &[0, 1, 2, 3, 4, 5, 6, 7],
-    first_stack_argument: 0,
-    return_address_size: 0,
-    link: Some("x30"),
-    result: 0,
-    second_result: 1,
-    float_results: floats(0, 4),
-    extended_result: None,
-    result_pointer: Some(8),
-    float_count: None,
-    volatile: range(0, 18) | bit(30) | range(FLOAT, FLOAT + 7) | range(FLOAT + 16, FLOAT + 31),
-    builds_addresses: true,
-    ..SYSTEM_V
-};
-
-const GO_X86_64: Abi = Abi {
-    integer_arguments: &[RAX, RBX, RCX, RDI, RSI, R8, R9, R10, R11],
-    second_result: RBX,
-    float_results: floats(0, 1),
-    extended_result: None,
-    float_count: None,
-    volatile: (range(0, 13) | bit(15)) & !set(&[RSP, RBP]) | range(FLOAT, FLOAT + 14),
-    has_many_results: true,
-    zero: Some(FLOAT + 15),
-    ..SYSTEM_V
-};
-
-const GO_AARCH64: Abi = Abi {
-    integer_arguments: &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15],
-    float_arguments: floats(0, 16),
-    first_stack_argument: 8,
-    float_results: floats(0, 1),
-    result_pointer: None,
-    volatile: range(0, 27) | bit(30) | range(FLOAT, FLOAT + 31),
-    has_many_results: true,
-    ..AARCH64
-};
-
-const ARM: Abi = Abi {
-    word: 4,
-    stack_pointer: 13,
-    link: Some("lr"),
-    integer_arguments: &[0, 1, 2, 3],
-    float_arguments: floats(0, 16),
-    remainder: range(2, 3),
-    float_results: floats(0, 8),
-    pairs_floats: true,
-    result_pointer: None,
-    volatile: range(0, 3) | bit(12) | bit(14) | range(FLOAT, FLOAT + 15),
-    ..AARCH64
-};
-
-const ARM_SOFT_FLOAT: Abi =
-    Abi { float_arguments: &[], float_results: floats(0, 1), shows_float_sizes: false, ..ARM };
-
-/// Floating-point registers are numbered in pairs.
-const MIPS: Abi = Abi {
-    stack_pointer: 29,
-    link: Some("ra"),
-    integer_arguments: &[4, 5, 6, 7],
-    float_arguments: floats(6, 2),
-    first_stack_argument: 16,
-    result: 2,
-    second_result: 3,
-    remainder: 0,
-    float_results: floats(0, 1),
-    pairs_floats: false,
-    shows_float_sizes: false,
-    volatile: range(1, 15) | range(24, 25) | bit(31) | range(FLOAT, FLOAT + 7),
-    global_pointer: Some(28),
-    pins_global_pointer: true,
-    own_address: Some(25),
-    ..ARM
-};
-
-const POWERPC: Abi = Abi {
-    stack_pointer: 1,
-    link: Some("LR"),
-    integer_arguments: &[3, 4, 5, 6, 7, 8, 9, 10],
-    float_arguments: floats(1, 8),
-    first_stack_argument: 8,
-    result: 3,
-    second_result: 4,
-    remainder: 0,
-    float_result: FLOAT + 1,
-    float_results: floats(1, 1),
-    pairs_floats: false,
-    shows_float_sizes: false,
-    volatile: bit(0) | range(3, 12) | range(FLOAT, FLOAT + 13),
-    ..ARM
-};
-
-const MIPS64: Abi = Abi {
-    word: 8,
-    integer_arguments: &[4, 5, 6, 7, 8, 9, 10, 11],
-    float_arguments: floats(12, 8),
-    positional: true,
-    first_stack_argument: 0,
-    volatile: range(1, 15) | range(24, 25) | bit(31) | range(FLOAT, FLOAT + 23),
-    ..MIPS
-};
-
-const POWERPC64: Abi = Abi {
-    word: 8,
-    float_arguments: floats(1, 13),
-    first_stack_argument: 96,
-    global_pointer: Some(2),
-    pins_global_pointer: true,
-    ..POWERPC
-};
-
-const RISCV64: Abi = Abi {
-    stack_pointer: 2,
-    link: Some("ra"),
-    integer_arguments: &[10, 11, 12, 13, 14, 15, 16, 17],
-    float_arguments: floats(10, 8),
-    result: 10,
-    second_result: 11,
-    float_result: FLOAT + 10,
-    float_results: floats(10, 2),
-    shows_float_sizes: false,
-    result_pointer: None,
-    volatile: bit(1)
-        | range(5, 7)
-        | range(10, 17)
-        | range(28, 31)
-        | range(FLOAT, FLOAT + 7)
-        | range(FLOAT + 10, FLOAT + 17),
-    global_pointer: Some(3),
-    pins_global_pointer: true,
-    ..AARCH64
-};
-
-const RISCV32: Abi = Abi { word: 4, ..RISCV64 };
-
-const RISCV64_SOFT_FLOAT: Abi = Abi { float_arguments: &[], ..RISCV64 };
-
-const RISCV32_SOFT_FLOAT: Abi = Abi { float_arguments: &[], ..RISCV32 };
-
-const SPARC64: Abi = Abi {
-    stack_pointer: 14,
-    link: Some("o7"),
-    integer_arguments: &[8, 9, 10, 11, 12, 13],
-    float_arguments: &[],
-    first_stack_argument: 0x8af,
-    result: 8,
-    second_result: 9,
-    float_results: floats(0, 1),
-    shows_float_sizes: false,
-    result_pointer: None,
-    volatile: range(1, 5) | range(8, 13) | bit(15),
-    shows_arguments: false,
-    ..AARCH64
-};
-
-const SPARC: Abi = Abi { word: 4, first_stack_argument: 0x5c, ..SPARC64 };
-
 impl Abi {
     /// That of the program's own functions.
     pub fn of(image: &Image) -> &'static Self {
         match (image.arch, image.language) {
-            (Arch::X86_64, Language::Go { uses_registers: true }) => &GO_X86_64,
-            (Arch::AArch64, Language::Go { uses_registers: true }) => &GO_AARCH64,
+            (Arch::X86_64, Language::Go { uses_registers: true }) => &x86::GO_X86_64,
+            (Arch::AArch64, Language::Go { uses_registers: true }) => &arm::GO_AARCH64,
             _ => Self::of_c(image),
         }
     }
 
     /// That of the system's libraries.
     pub fn of_c(image: &Image) -> &'static Self {
+        let processor = Processor::of(image.arch);
         match (image.arch, image.platform) {
-            (Arch::X86_64, Platform::Windows) => &WIN64,
-            (Arch::X86_64, _) => &SYSTEM_V,
-            (Arch::X86, Platform::Windows) => &WIN32,
-            (Arch::X86, _) => &I386,
-            (Arch::Arm, _) if image.soft_float => &ARM_SOFT_FLOAT,
-            (Arch::Arm, _) => &ARM,
-            (Arch::AArch64, _) => &AARCH64,
-            (Arch::Mips | Arch::Mipsel, _) => &MIPS,
-            (Arch::PowerPc, _) => &POWERPC,
-            (Arch::Mips64 | Arch::Mips64el, _) => &MIPS64,
-            (Arch::PowerPc64 | Arch::PowerPc64le, _) => &POWERPC64,
-            // Bytecode has no convention. Nothing that this says of it is used.
-            (Arch::Cil | Arch::Dalvik | Arch::Jvm, _) => &I386,
-            (Arch::RiscV32, _) if image.soft_float => &RISCV32_SOFT_FLOAT,
-            (Arch::RiscV32, _) => &RISCV32,
-            (Arch::RiscV64, _) if image.soft_float => &RISCV64_SOFT_FLOAT,
-            (Arch::RiscV64, _) => &RISCV64,
-            (Arch::Sparc, _) => &SPARC,
-            (Arch::Sparc64, _) => &SPARC64,
+            (Arch::X86_64, Platform::Windows) => &x86::WIN64,
+            (Arch::X86, Platform::Windows) => &x86::WIN32,
+            _ if image.variant == Variant::RegisterWindows => &xtensa::WINDOWED,
+            _ => processor.soft_float_abi.filter(|_| image.soft_float).unwrap_or(processor.abi),
         }
     }
 

@@ -3,10 +3,13 @@
 //! Analysis, the decompiler, the emulator and the debugger all number and name registers from here.
 
 mod abi;
+mod description;
+pub(crate) mod families;
 mod registers;
 mod system;
 
 pub use self::abi::Abi;
+pub use self::description::{Mark, Processor, Relocations};
 pub use self::registers::Registers;
 pub use self::system::SystemCalls;
 

@@ -3,30 +3,8 @@
 use std::collections::HashMap;
 use std::sync::LazyLock;
 
-use super::{FLOAT, Register};
+use super::{FLOAT, Processor, Register};
 use crate::Arch;
-
-/// SLEIGH's names for the general and the floating-point registers, in the order of their
-/// numbers. `r0..13` is short for `r0` to `r12`, and `-` leaves a number unused.
-fn lists(arch: Arch) -> (&'static str, &'static str) {
-    match arch {
-        Arch::X86_64 => ("RAX RCX RDX RBX RSP RBP RSI RDI R8..16", "XMM0..16"),
-        Arch::X86 => ("EAX ECX EDX EBX ESP EBP ESI EDI", "XMM0..8"),
-        Arch::Arm => ("r0..13 sp lr", "s0..32"),
-        Arch::AArch64 => ("x0..31 sp", "q0..32"),
-        Arch::Mips | Arch::Mipsel => (
-            "- at v0 v1 a0..4 t0..8 s0..8 t8 t9 k0 k1 gp sp s8 ra",
-            "f0_1 f2_3 f4_5 f6_7 f8_9 f10_11 f12_13 f14_15",
-        ),
-        Arch::Mips64 | Arch::Mips64el => ("- at v0 v1 a0..4 t0..8 s0..8 t8 t9 k0 k1 gp sp s8 ra", "f0..32"),
-        Arch::Cil | Arch::Dalvik | Arch::Jvm => ("", ""),
-        Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => ("r0..32", "f0..32"),
-        Arch::RiscV32 | Arch::RiscV64 => {
-            ("- ra sp gp tp t0..3 s0 s1 a0..8 s2..12 t3..7", "ft0..8 fs0 fs1 fa0..8 fs2..12 ft8..12")
-        }
-        Arch::Sparc | Arch::Sparc64 => ("- g1..8 o0..6 sp o7 l0..8 i0..6 fp i7", "fd0 fd2 fd4 fd6"),
-    }
-}
 
 fn expand(list: &str) -> Vec<String> {
     let names = |item: &str| match item.split_once("..") {
@@ -50,7 +28,7 @@ impl Registers {
     pub fn of(arch: Arch) -> &'static Self {
         static ALL: LazyLock<HashMap<Arch, Registers>> = LazyLock::new(|| {
             let registers = |arch| {
-                let (general, floats) = lists(arch);
+                let [general, floats] = Processor::of(arch).registers;
                 let mut numbered = expand(general);
                 numbered.resize(FLOAT.into(), String::new());
                 numbered.extend(expand(floats));

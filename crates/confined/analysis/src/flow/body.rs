@@ -4,7 +4,7 @@ use program::{Address, ReferenceKind, Span, Switch, Warning};
 use rustc_hash::FxHashMap;
 use serde::{Deserialize, Serialize};
 
-use crate::isa::ir::{Reads, Role, X87};
+use crate::isa::ir::{Reads, Register, Role, X87, bit};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Callee {
@@ -206,6 +206,17 @@ pub struct Body {
 }
 
 impl Body {
+    /// The register that holds one address throughout the program, unless this function uses it for other values, as
+    /// Clang does with MIPS's `gp`.
+    pub fn pinned(&self, known: &super::Known) -> Option<(Register, Address)> {
+        let (register, value) = known.pinned?;
+        let writers = || self.steps.iter().filter(|it| it.writes & bit(register) != 0);
+        let is_kept = !known.memory.image.arch.is_mips()
+            || writers().all(|it| it.slot.is_some())
+            || writers().any(|it| it.value == Some(value.0));
+        is_kept.then_some((register, value))
+    }
+
     pub fn step_at(&self, address: Address) -> Option<usize> {
         self.index.get(address)
     }

@@ -78,7 +78,10 @@ impl<'a> Known<'a> {
             stated_fates: corrections.returns.iter().map(|(at, returns)| (*at, Fate::of(*returns))).collect(),
             import_fates: vec![OnceLock::new(); image.imports.len()],
             abi: Abi::of(image),
-            code: Span::subtract(&Span::merge(code.collect()), &corrections.data),
+            code: Span::subtract(
+                &Span::subtract(&Span::merge(code.collect()), &corrections.data),
+                &hints.foreign_code,
+            ),
             areas: Vec::new(),
             entries: Entries::default(),
             certain: FxHashSet::default(),
@@ -125,10 +128,9 @@ impl<'a> Known<'a> {
         if self.memory.image.arch == Arch::Arm { Address(pointer.0 & !1) } else { pointer }
     }
 
-    /// What a call to this address reaches. SPARC's slots are themselves the code that is called.
+    /// What a call to this address reaches.
     pub fn callee_at(&self, pointer: Address) -> Callee {
-        if matches!(self.memory.image.arch, Arch::Sparc | Arch::Sparc64) && self.import_in(pointer).is_some()
-        {
+        if self.memory.image.linkage.calls_slots && self.import_in(pointer).is_some() {
             Callee::Import(pointer)
         } else {
             Callee::Code(self.without_mode(pointer))
@@ -142,6 +144,11 @@ impl<'a> Known<'a> {
 
     pub fn is_code(&self, address: Address) -> bool {
         Span::find(&self.code, address, |span| *span).is_some()
+    }
+
+    /// Whether it is in what is certainly text, though nothing else says that it is no code.
+    pub fn is_text(&self, address: Address) -> bool {
+        Span::find(&self.hints.text, address, |span| *span).is_some()
     }
 
     pub fn is_metadata(&self, address: Address) -> bool {

@@ -3,7 +3,7 @@
 //! Each instruction is visited once, on the first path that reaches it, so a value here is true of
 //! some path, not of all. That suits references and stack depth; `trace` is for certainty.
 
-use program::{Address, ReferenceKind};
+use program::{Address, Arch, ReferenceKind};
 
 use super::Known;
 use crate::isa::ir::{self, Control, FLOAT, Lifted, Op, OpKind, Operand, Register, Role, SCRATCH};
@@ -103,7 +103,7 @@ impl State {
         world.abi.own_address.into_iter().for_each(|register| state.set(register, Value::Anchor(entry)));
         // `jmp [ebx + N]` is a stub of x86's, whose caller has put the offset table there.
         let (image, code) = (world.memory.image, world.memory.rest(entry));
-        if let (program::Arch::X86, Some(register), Some(table)) =
+        if let (Arch::X86, Some(register), Some(table)) =
             (image.arch, world.abi.global_pointer, image.global_pointer)
             && code.strip_prefix(b"\xf3\x0f\x1e\xfb").unwrap_or(code).starts_with(b"\xff\xa3")
         {
@@ -280,6 +280,10 @@ impl Machine<'_, '_> {
             for pointer in pointers.filter_map(|it| world.memory.pointer(it)) {
                 observer.global(pointer, ReferenceKind::Address, 0);
             }
+        }
+        // SuperH has even small numbers, such as the size of a frame, in a pool.
+        if size == 2 && matches!(world.memory.image.arch, Arch::Sh4 | Arch::Sh4eb) && world.is_code(address) {
+            return world.memory.number(address, 2).map_or(Value::Unknown, Value::Number);
         }
         if size != world.abi.word || !world.memory.image.is_constant(address) {
             return Value::Unknown;

@@ -39,6 +39,7 @@ pub struct Tracer<'t, 'a> {
     /// For some registers, the steps that a long search passed, and what it found.
     regions: FxHashMap<Register, (Vec<bool>, Vec<Option<usize>>)>,
     work: usize,
+    pub pinned: Option<(Register, Address)>,
     nested: bool,
 }
 
@@ -59,6 +60,7 @@ pub struct Trace {
 impl<'t, 'a> Tracer<'t, 'a> {
     pub fn new(world: &'t mut World<'a>, body: &'t Body) -> Self {
         Self {
+            pinned: body.pinned(world),
             world,
             body,
             edges: body.edges(),
@@ -214,7 +216,7 @@ impl<'t, 'a> Tracer<'t, 'a> {
     }
 
     fn register(&mut self, trace: &mut Trace, register: Register) -> Id {
-        if let Some((_, value)) = self.world.pinned.filter(|pinned| pinned.0 == register) {
+        if let Some((_, value)) = self.pinned.filter(|pinned| pinned.0 == register) {
             return self.expressions.number(value.0);
         }
         if let Some(value) = trace.registers[usize::from(register)] {

@@ -2,11 +2,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use program::{Address, FileKind, Language, Library, Platform};
+use program::{Address, Early, FileKind, FileOffset, Language, Library, Platform};
 
 use super::{Recognised, Runtime};
 use crate::discover::{Found, Functions};
-use crate::flow::{Callee, Node, Tracer, Walk, World};
+use crate::flow::{Callee, Fate, Node, Tracer, Walk, World};
 use crate::isa::ir::{Control, Lifted, Operand};
 
 /// How many calls deep, and through how many functions, the runtime is followed.
@@ -45,6 +45,11 @@ pub fn recognise(world: &mut World, found: &Functions) -> Runtime {
     runtime
         .functions
         .extend(gcc_helpers(world, found).into_iter().map(|(entry, name)| start_up(entry, Some(name))));
+    for (address, early) in image.early_code.iter().filter(|it| found.contains_key(&it.0)) {
+        if let Early::TlsCallback(number) = early {
+            runtime.names.push((*address, format!("tls_callback_{number}")));
+        }
+    }
     let Some(entry) = image.entry.filter(|entry| world.entries.contains(*entry)) else { return runtime };
     runtime.names.push((entry, if image.platform == Platform::Windows { "entry" } else { "_start" }.into()));
     let named = symbols.iter().find(|symbol| ["main", "wmain", "WinMain"].contains(&symbol.name.as_str()));
@@ -107,14 +112,31 @@ fn gcc_helpers(world: &World, found: &Functions) -> Vec<(Address, &'static str)>
 }
 
 fn find_main(world: &mut World, entry: Address) -> Option<(Address, &'static str)> {
+    // A C library that runs under a kernel reads its program's headers. With none, start-up code calls `main` itself.
+    let image = world.memory.image;
+    if image.platform == Platform::Unix
+        && image.imports.is_empty()
+        && image.address_of(FileOffset(0)).is_none()
+    {
+        return None;
+    }
     let (mut queue, mut seen) = (VecDeque::from([(entry, 0)]), vec![entry]);
     while let Some((function, depth)) = queue.pop_front() {
         let body = Walk::body(world, function, None);
         let calls: Vec<_> =
             body.steps.iter().enumerate().filter_map(|(index, step)| Some((index, step.callee()?))).collect();
+        // The call that starts the library does not return, so at most one to `abort` follows it.
+        let is_last = |index: usize, callee: Callee| {
+            let mut later = calls.iter().filter(|it| it.0 > index).map(|it| world.fate(it.1));
+            world.fate(callee) == Fate::Never
+                || matches!((later.next(), later.next()), (None | Some(Fate::Never), None))
+        };
+        let last = Vec::from_iter(calls.iter().filter(|it| is_last(it.0, it.1)).map(|it| it.0));
         let mut tracer = Tracer::new(world, &body);
         let found = calls.iter().find_map(|(index, callee)| match tracer.world.memory.image.platform {
-            Platform::Unix | Platform::Apple => passed_to_libc(&mut tracer, *index).filter(|_| depth < 2),
+            Platform::Unix | Platform::Apple => {
+                passed_to_libc(&mut tracer, *index).filter(|_| depth < 2 && last.contains(index))
+            }
             Platform::Windows => called_like_main(&mut tracer, *index, *callee),
         });
         if found.is_some() {

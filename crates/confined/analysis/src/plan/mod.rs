@@ -34,8 +34,7 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     let mut tracer = Tracer::new(world, body);
     let mut plan = Plan { entry: body.entry, switches: body.switches.clone(), ..Plan::default() };
     plan.switches.iter_mut().for_each(|switch| crate::flow::complete_index(&mut tracer, switch));
-    (plan.thumb, plan.pinned) =
-        (tracer.world.thumb.contains(&body.entry), Vec::from_iter(tracer.world.pinned));
+    (plan.thumb, plan.pinned) = (tracer.world.thumb.contains(&body.entry), Vec::from_iter(tracer.pinned));
     plan.at_entry.extend(tracer.world.abi.own_address.map(|register| (register, body.entry)));
     plan.pinned.extend(tracer.world.abi.zero.map(|register| (register, Address(0))));
     plan.rewrites = protector::rewrites(&mut tracer, facts);
@@ -239,7 +238,12 @@ fn add_symbols(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
             .range(address + 1..)
             .find(|(_, (taken, _))| *taken)
             .map_or(u64::MAX, |(next, _)| *next - address);
-        if let Some(string) = strings::counted_at(world, facts, address) {
+        // The core reads no code page.
+        let decoded = facts.string_around(address).filter(|it| it.encoding == program::Encoding::CodePage);
+        let decoded = decoded.and_then(|it| it.text_from(address));
+        let decoded =
+            decoded.map(|it| program::plan::CountedString { address, is_header: false, text: it.into() });
+        if let Some(string) = decoded.or_else(|| strings::counted_at(world, facts, address)) {
             plan.counted_strings.push(string);
             plan.mentioned.push(address);
             continue;

@@ -46,9 +46,10 @@ pub fn find(
         pieces(world, area).filter(is_due).map(move |piece| (piece, among_code))
     }));
 
+    let code_page = image.code_page.as_ref().and_then(|it| encoding_rs::Encoding::for_label(it.as_bytes()));
     let scan = |&(piece, among_code): &(Span, bool)| {
         let referenced = &referenced[referenced.partition_point(|it| *it < piece.start)..];
-        let mut scanner = scan::Scanner { memory, referenced, found: Vec::new() };
+        let mut scanner = scan::Scanner { memory, referenced, code_page, found: Vec::new() };
         scanner.scan(piece, among_code);
         scanner.found.retain(|string| string.size >= 8 || !world.starts_pointers(string.address));
         scanner.found

@@ -68,6 +68,7 @@ pub struct Scanner<'a> {
     pub memory: Memory<'a>,
     /// The addresses that code or data refers to, from where the scan has got to. Sorted.
     pub referenced: &'a [Address],
+    pub code_page: Option<&'static encoding_rs::Encoding>,
     pub found: Vec<FoundString>,
 }
 
@@ -89,6 +90,16 @@ impl Scanner<'_> {
             let address = area.start + at as u64;
             while self.referenced.first().is_some_and(|first| *first < address) {
                 self.referenced = &self.referenced[1..];
+            }
+            let starts_afresh = at == 0 || all[at - 1] == 0 || self.is_referenced(address);
+            let rest = &all[at..end];
+            if starts_afresh
+                && let Some(string) =
+                    self.in_code_page(address, rest, among_code).or_else(|| self.widest(address, rest))
+            {
+                at += string.size as usize;
+                self.found.push(string);
+                continue;
             }
             // Most bytes of a table start nothing, and can be passed over quickly.
             if !matches!(all[at], 0 | b'\t'..=b'\r' | 0x1b | b' '..=b'~' | 0xc2..=0xf4)
@@ -154,6 +165,49 @@ impl Scanner<'_> {
         })
     }
 
+    /// Most bytes are letters in some code page, so more is asked of such text.
+    fn in_code_page(&self, address: Address, bytes: &[u8], among_code: bool) -> Option<FoundString> {
+        let (code_page, is_referenced) = (self.code_page?, self.is_referenced(address));
+        let size = bytes.iter().take(MAX_BYTES).position(|it| *it < b' ' && !b"\t\n\r".contains(it))?;
+        if bytes[size] != 0 || narrow_length(bytes) == size || (among_code && !is_referenced) {
+            return None;
+        }
+        let text = code_page.decode_without_bom_handling_and_without_replacement(&bytes[..size])?;
+        let mut characters = Vec::from_iter(text.chars());
+        let letters = characters.iter().filter(|it| it.is_alphabetic() || **it == ' ').count();
+        let is_prose = characters.iter().all(|it| is_text(*it)) && 2 * letters > characters.len();
+        let is_table = characters.is_sorted() && characters.len() > MIN_CHARACTERS;
+        characters.sort_unstable();
+        characters.dedup();
+        let least = if is_referenced { 2 } else { MIN_CHARACTERS + 2 };
+        (is_prose && !is_table && characters.len() >= least && size >= MIN_CHARACTERS).then(|| FoundString {
+            address,
+            size: size as u32,
+            encoding: Encoding::CodePage,
+            text: text.into(),
+        })
+    }
+
+    /// UTF-32, which is `wchar_t` outside Windows. A table of small numbers looks the same, but not like words.
+    fn widest(&self, address: Address, bytes: &[u8]) -> Option<FoundString> {
+        let endian = self.memory.image.arch.endian();
+        let units = bytes.as_chunks::<4>().0.iter().take(MAX_BYTES / 4).map(|it| endian.number(it) as u32);
+        let characters = || units.clone().map_while(|it| char::from_u32(it).filter(|it| is_text(*it)));
+        if !address.0.is_multiple_of(4) || self.memory.image.platform == Platform::Windows {
+            return None;
+        }
+        let (count, is_referenced) = (characters().count(), self.is_referenced(address));
+        let least = if is_referenced { MIN_CHARACTERS } else { MIN_DOUBTFUL_CHARACTERS };
+        if count < least || units.clone().nth(count) != Some(0) || characters().is_sorted() {
+            return None;
+        }
+        let text = String::from_iter(characters());
+        let encoding = if endian == Endian::Little { Encoding::Utf32Le } else { Encoding::Utf32Be };
+        let ascii_capitals = text.bytes().filter(u8::is_ascii_uppercase).count();
+        (is_one_language(&text, is_referenced) && (is_referenced || 2 * ascii_capitals < count))
+            .then_some(FoundString { address, size: 4 * count as u32, encoding, text })
+    }
+
     fn wide(&self, address: Address, bytes: &[u8], among_code: bool) -> Option<FoundString> {
         let endian = self.memory.image.arch.endian();
         let starts_ascii =
@@ -211,7 +265,7 @@ pub enum Literal {
 pub fn literal_at(memory: Memory, strings: &[FoundString], address: Address) -> Literal {
     let bytes = memory.rest(address);
     if let Some(string) = Span::find(strings, address, FoundString::span) {
-        let size = if string.encoding.is_wide() { 2 } else { 1 };
+        let size = string.encoding.unit();
         return Literal::Text { count: (string.span().end - address) as u32 / u32::from(size) + 1, size };
     }
     // A message for Linux's log starts with its level.

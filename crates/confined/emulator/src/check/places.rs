@@ -57,7 +57,7 @@ impl Machine<'_> {
         let mut bits = match self.arch {
             _ if passed.kind.size() > 4 => bits,
             Arch::X86_64 | Arch::AArch64 => extended & 0xffff_ffff,
-            Arch::RiscV64 | Arch::Mips64 | Arch::Mips64el => extended as i32 as u128,
+            Arch::RiscV64 | Arch::Mips64 | Arch::Mips64el | Arch::LoongArch64 => extended as i32 as u128,
             _ => extended,
         };
         for part in &passed.location {

@@ -361,11 +361,13 @@ fn return_to_caller(machine: &mut Machine, pops: u16) -> Result<(), Failure> {
 fn callee(machine: &mut Machine, target: u64) -> u64 {
     let (facts, target) = (
         machine.subject.facts,
-        Address(if machine.arch.pointer_size() == 4 || machine.arch == Arch::RiscV64 {
-            target & !1
-        } else {
-            target
-        }),
+        Address(
+            if machine.arch.pointer_size() == 4 || machine.arch == Arch::RiscV64 || machine.arch.is_mips() {
+                target & !1
+            } else {
+                target
+            },
+        ),
     );
     let chain = std::iter::successors(Some(target), |it| facts.function(*it)?.thunk_to);
     let real = chain.take(8).last().unwrap_or(target);

@@ -216,8 +216,8 @@ impl<'a> Machine<'a> {
         let (is_own, mut known) =
             (std::ptr::eq(module.image, self.subject.memory.image), rustc_hash::FxHashMap::default());
         let is_code = |slot| {
-            module.image.segment(slot).is_some_and(|it| it.permissions.execute)
-                && matches!(module.image.arch, Arch::Sparc | Arch::Sparc64)
+            let is_executable = module.image.segment(slot).is_some_and(|it| it.permissions.execute);
+            module.image.linkage.calls_slots && (is_executable || module.image.kind.is_unlinked())
         };
         for import in &module.image.imports {
             let (name, library) = (import.name.as_str(), import.library.as_deref());

@@ -28,6 +28,8 @@ impl<'a> Machine<'a> {
         // With one thread, a reservation always holds.
         self.slots.set("RESERVE", 1);
         self.slots.set("MXCSR", 0x1f80);
+        // SuperH starts with double precision.
+        self.slots.set("FPSCR_PR", 1);
         if image.platform == Platform::Windows {
             return Ok(());
         }
@@ -36,7 +38,8 @@ impl<'a> Machine<'a> {
         let is_below = matches!(self.arch, Arch::X86 | Arch::X86_64 | Arch::Sparc | Arch::Sparc64);
         let (bias, header) = match self.arch {
             Arch::Arm | Arch::AArch64 => (0, 2 * word),
-            Arch::RiscV32 | Arch::RiscV64 => (0, 0),
+            Arch::Sh4 | Arch::Sh4eb => (0, 2 * word),
+            Arch::RiscV32 | Arch::RiscV64 | Arch::LoongArch32 | Arch::LoongArch64 => (0, 0),
             _ => (if is_below { 0 } else { 0x7000 }, 0),
         };
         let (mut used, mut blocks) = (header, Vec::new());
@@ -70,6 +73,7 @@ impl<'a> Machine<'a> {
             Arch::PowerPc => ("r2", -8),
             Arch::PowerPc64 | Arch::PowerPc64le => ("r13", -16),
             Arch::AArch64 => ("tpidr_el0", -16),
+            Arch::Sh4 | Arch::Sh4eb => ("GBR", -16),
             _ => ("tp", -16),
         };
         self.slots.set(register, self.thread_pointer.into());

@@ -1,8 +1,9 @@
 //! Stands in for everything outside the program: imports that have no model, and the kernel.
 
+use program::Platform;
 use program::calling::{Pointee, Scalar, Shape};
 use program::emulation::Stop;
-use program::{Arch, Platform};
+use program::processor::{Registers, SystemCalls};
 
 use crate::machine::Machine;
 use crate::memory::pages_of;
@@ -98,25 +99,18 @@ impl Machine<'_> {
     }
 
     /// The registers of a system call's number, of its result, and of its arguments.
-    fn kernel_registers(&self) -> Option<(&'static str, &'static str, &'static str)> {
-        Some(match self.arch {
-            _ if self.subject.memory.image.platform != Platform::Unix => return None,
-            Arch::X86_64 => ("rax", "rax", "rdi rsi rdx r10 r8 r9"),
-            Arch::X86 => ("eax", "eax", "ebx ecx edx esi edi ebp"),
-            Arch::Arm => ("r7", "r0", "r0 r1 r2 r3 r4 r5"),
-            Arch::AArch64 => ("x8", "x0", "x0 x1 x2 x3 x4 x5"),
-            Arch::RiscV32 | Arch::RiscV64 => ("a7", "a0", "a0 a1 a2 a3 a4 a5"),
-            Arch::Sparc | Arch::Sparc64 => ("g1", "o0", "o0 o1 o2 o3 o4 o5"),
-            arch if arch.is_mips() => ("v0", "v0", "a0 a1 a2 a3"),
-            _ => ("r0", "r3", "r3 r4 r5 r6 r7 r8"),
-        })
+    fn kernel_registers(&self) -> Option<(&'static str, &'static str, Vec<&'static str>)> {
+        let image = self.subject.memory.image;
+        let calls = SystemCalls::of(image).filter(|_| image.platform == Platform::Unix)?;
+        let name = |register: &u8| Registers::of(image.arch).name(*register);
+        Some((name(&calls.number), name(&calls.result), calls.arguments.iter().map(name).collect()))
     }
 
     /// The name and the arguments of the system call at `pc`.
     pub fn system_call(&mut self) -> Option<(&'static str, Vec<u64>)> {
         let (number, _, arguments) = self.kernel_registers()?;
         let (number, values) =
-            (self.register(number), Vec::from_iter(arguments.split(' ').map(|it| self.register(it))));
+            (self.register(number), Vec::from_iter(arguments.into_iter().map(|it| self.register(it))));
         match self.subject.shapes.system_call(number)? {
             "socketcall" => {
                 let name = SOCKET_CALLS.split(' ').nth(usize::try_from(values[0]).ok()?.checked_sub(1)?)?;

@@ -12,8 +12,8 @@ use std::io::Read;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use program::{
-    Address, Arch, DebugFormat, Declarations, DeclaredFunction, Format, Language, Prototype, Symbol,
-    SymbolKind, Type, Warning,
+    Address, Arch, DebugFormat, Declarations, DeclaredFunction, Language, Prototype, Symbol, SymbolKind,
+    Type, Warning,
 };
 
 use self::table::Table;
@@ -46,7 +46,7 @@ pub fn read(
     let is_go = matches!(loaded.image.language, Language::Go { .. });
     let rewritten = loaded.rewritten.take();
     let own = object::File::parse(rewritten.as_deref().unwrap_or(bytes)).ok();
-    let own = own.filter(|_| !is_go && loaded.image.format != Format::Raw);
+    let own = own.filter(|_| !is_go && !loaded.image.format.is_firmware());
     let packed_names = own.as_ref().and_then(|it| it.section_by_name(".gnu_debugdata")?.data().ok());
     let own =
         own.filter(|it| it.section_by_name(".debug_info").or(it.section_by_name(".zdebug_info")).is_some());

@@ -85,11 +85,13 @@ pub fn read<'a, Elf: Header>(builder: &mut Builder<'a>, file: &File<'a, Elf>) ->
         .entries
         .extend([elf::DT_INIT, elf::DT_FINI].into_iter().filter_map(|tag| tags.address(tag)));
     let arrays = [
-        (elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ),
-        (elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ),
-        (elf::DT_PREINIT_ARRAY, elf::DT_PREINIT_ARRAYSZ),
+        (elf::DT_PREINIT_ARRAY, elf::DT_PREINIT_ARRAYSZ, Some(program::Early::Initializer)),
+        (elf::DT_INIT_ARRAY, elf::DT_INIT_ARRAYSZ, Some(program::Early::Initializer)),
+        (elf::DT_FINI_ARRAY, elf::DT_FINI_ARRAYSZ, None),
     ];
-    builder.hints.entry_tables.extend(arrays.into_iter().filter_map(|(start, size)| tags.span(start, size)));
+    for (start, size, early) in arrays {
+        tags.span(start, size).into_iter().for_each(|span| builder.add_entry_table(span, early));
+    }
     Summary {
         is_executable: tags.get(elf::DT_FLAGS_1).is_some_and(|flags| flags & elf::DF_1_PIE.0 != 0),
         has_soname: tags.get(elf::DT_SONAME).is_some(),

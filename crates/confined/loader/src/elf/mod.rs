@@ -2,54 +2,38 @@
 
 mod arm_unwind;
 mod dynamic;
-mod fields;
-mod link;
+mod machines;
+mod object;
 mod packed;
 mod relocations;
-mod stubs;
+mod rows;
 mod symbols;
 
 use std::collections::HashMap;
 
-use object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
-use object::{Endianness, elf};
+use ::object::read::elf::{FileHeader, ProgramHeader, SectionHeader};
+use ::object::{Endianness, elf};
 use program::{
-    Address, Arch, DebugLink, FileKind, FileOffset, Format, Image, OpenOptions, Permissions, Platform,
-    Result, Section, Span, SymbolKind, Warning,
+    Address, Arch, DebugLink, Early, Endian, FileKind, FileOffset, Image, OpenOptions, Permissions, Result,
+    Section, Span, SymbolKind, Warning,
 };
 
+use self::machines::Machine;
 use crate::builder::{Builder, MAX_SECTIONS, MAX_SEGMENTS, prefix, records, skip};
 use crate::eh_frame;
+use crate::link::Input;
 
-/// The machine number, whether the file is 64-bit, and its byte order.
-const MACHINES: &[(elf::Machine, bool, Endianness, Arch)] = &[
-    (elf::EM_X86_64, true, Endianness::Little, Arch::X86_64),
-    (elf::EM_386, false, Endianness::Little, Arch::X86),
-    (elf::EM_ARM, false, Endianness::Little, Arch::Arm),
-    (elf::EM_AARCH64, true, Endianness::Little, Arch::AArch64),
-    (elf::EM_MIPS, false, Endianness::Big, Arch::Mips),
-    (elf::EM_MIPS, false, Endianness::Little, Arch::Mipsel),
-    (elf::EM_PPC, false, Endianness::Big, Arch::PowerPc),
-    (elf::EM_MIPS, true, Endianness::Big, Arch::Mips64),
-    (elf::EM_MIPS, true, Endianness::Little, Arch::Mips64el),
-    (elf::EM_PPC64, true, Endianness::Big, Arch::PowerPc64),
-    (elf::EM_PPC64, true, Endianness::Little, Arch::PowerPc64le),
-    (elf::EM_RISCV, false, Endianness::Little, Arch::RiscV32),
-    (elf::EM_RISCV, true, Endianness::Little, Arch::RiscV64),
-    (elf::EM_SPARC, false, Endianness::Big, Arch::Sparc),
-    (elf::EM_SPARC32PLUS, false, Endianness::Big, Arch::Sparc),
-    (elf::EM_SPARCV9, true, Endianness::Big, Arch::Sparc64),
-];
+pub const MAGIC: &[u8] = b"\x7fELF";
 
 /// Sections that hold the format's own tables.
 const METADATA: &[&str] = &[".eh_frame", ".eh_frame_hdr", ".gcc_except_table", ".ARM.exidx", ".ARM.extab"];
 
 /// How far into the offset table its register points.
-const MIPS_TABLE_BIAS: u64 = 0x7ff0;
+pub const MIPS_TABLE_BIAS: u64 = 0x7ff0;
 const POWERPC_TABLE_BIAS: u64 = 0x8000;
 const POWERPC_ABI_2: u32 = 2;
-const ARM_HARD_FLOAT: u32 = 0x400;
-const RISCV_FLOAT_ABI: u32 = 0x6;
+/// The flag of a segment that has the shorter instructions of PowerPC's chips for cars.
+const POWERPC_VLE: u32 = 0x1000_0000;
 
 trait Header: FileHeader<Endian = Endianness> {}
 impl<T: FileHeader<Endian = Endianness>> Header for T {}
@@ -61,6 +45,57 @@ pub fn load<'a>(bytes: &'a [u8], options: &OpenOptions) -> Result<Builder<'a>> {
     } else {
         load_as::<elf::FileHeader32<Endianness>>(bytes, endian, options)
     }
+}
+
+pub fn is_object(bytes: &[u8]) -> bool {
+    bytes.starts_with(MAGIC) && matches!(bytes.get(16..18), Some([1, 0] | [0, 1]))
+}
+
+/// That of an object file.
+pub fn describe(bytes: &[u8], options: &OpenOptions) -> Result<Image> {
+    let machine = match layout(bytes) {
+        (true, endian) => read_header::<elf::FileHeader64<Endianness>>(bytes, endian)?.1,
+        (false, endian) => read_header::<elf::FileHeader32<Endianness>>(bytes, endian)?.1,
+    };
+    Ok(Image { fixed_address: false, ..machine.image(options)? })
+}
+
+pub fn read_object<'a>(
+    builder: &mut Builder<'a>,
+    input: &mut Input,
+    bytes: &'a [u8],
+    offset: u64,
+) -> Result<()> {
+    fn read<'a, Elf: Header>(
+        builder: &mut Builder<'a>,
+        input: &mut Input,
+        bytes: &'a [u8],
+        offset: u64,
+    ) -> Result<()> {
+        let endian = layout(bytes).1;
+        let (header, machine) = read_header::<Elf>(bytes, endian)?;
+        machine.doubt().into_iter().for_each(|it| builder.warn(it));
+        let sections = section_headers(builder, bytes, header, endian);
+        object::read(builder, input, &File { bytes, endian, header, segments: &[], sections }, offset);
+        Ok(())
+    }
+    match layout(bytes).0 {
+        true => read::<elf::FileHeader64<Endianness>>(builder, input, bytes, offset),
+        false => read::<elf::FileHeader32<Endianness>>(builder, input, bytes, offset),
+    }
+}
+
+fn read_header<Elf: Header>(bytes: &[u8], endian: Endianness) -> Result<(&Elf, Machine)> {
+    let Some(header) = records::<Elf>(bytes).first() else {
+        return Err(crate::unsupported(format!("the ELF header is cut off after {} bytes", bytes.len())));
+    };
+    let machine = Machine {
+        number: header.e_machine(endian),
+        word: if Elf::is_type_64_sized() { 8 } else { 4 },
+        endian: if endian == Endianness::Big { Endian::Big } else { Endian::Little },
+        flags: header.e_flags(endian).0,
+    };
+    Ok((header, machine))
 }
 
 /// The word size and byte order. Linux ignores the bytes that state them, so some files lie there;
@@ -77,6 +112,7 @@ fn layout(bytes: &[u8]) -> (bool, Endianness) {
 }
 
 struct File<'a, Elf: Header> {
+    bytes: &'a [u8],
     endian: Endianness,
     header: &'a Elf,
     segments: &'a [Elf::ProgramHeader],
@@ -88,39 +124,23 @@ fn load_as<'a, Elf: Header>(
     endian: Endianness,
     options: &OpenOptions,
 ) -> Result<Builder<'a>> {
-    let Some(header) = records::<Elf>(bytes).first() else {
-        return Err(crate::unsupported(format!("the ELF header is cut off after {} bytes", bytes.len())));
-    };
-    let machine = header.e_machine(endian);
-    let known =
-        MACHINES.iter().find(|row| (row.0, row.1, row.2) == (machine, Elf::is_type_64_sized(), endian));
-    let arch = options.arch.or(known.map(|row| row.3));
-    let arch = arch.ok_or_else(|| crate::unsupported_processor(Format::Elf, machine))?;
-
+    let (header, machine) = read_header::<Elf>(bytes, endian)?;
     let table = skip(bytes, header.e_phoff(endian));
     let stated = records::<Elf::ProgramHeader>(table).iter().take(header.e_phnum(endian).into());
     let lowest =
         stated.filter(|it| it.p_type(endian) == elf::PT_LOAD).map(|it| it.p_vaddr(endian).into()).min();
-    let mut image = Image::new(Format::Elf, arch, Platform::Unix);
+    let mut image = machine.image(options)?;
+    let arch = image.arch;
     image.base = Address(lowest.unwrap_or(0) & !0xfff);
     image.fixed_address = header.e_type(endian) == elf::ET_EXEC;
-    image.soft_float = match (arch, header.e_flags(endian).0) {
-        (Arch::Arm, flags) => flags & ARM_HARD_FLOAT == 0,
-        (Arch::RiscV32 | Arch::RiscV64, flags) => flags & RISCV_FLOAT_ABI == 0,
-        _ => false,
-    };
 
     let mut builder = Builder::new(bytes, image, options);
     builder.hints.pointers_are_complete = !builder.image.fixed_address;
-    if header.e_type(endian) == elf::ET_REL {
-        let sections = section_headers(&mut builder, header, endian);
-        link::link(&mut builder, &File { endian, header, segments: &[], sections });
-        return Ok(builder);
-    }
+    machine.doubt().into_iter().for_each(|it| builder.warn(it));
     let segments = builder.table(table, header.e_phnum(endian).into(), "program headers");
     let segments = builder.capped(segments, MAX_SEGMENTS, "program headers");
-    let sections = section_headers(&mut builder, header, endian);
-    let file = File { endian, header, segments, sections };
+    let sections = section_headers(&mut builder, bytes, header, endian);
+    let file = File { bytes, endian, header, segments, sections };
     file.map_segments(&mut builder);
     file.name_sections(&mut builder);
     let dynamic = dynamic::read(&mut builder, &file);
@@ -137,8 +157,12 @@ fn load_as<'a, Elf: Header>(
     }
     let runs_alone =
         builder.image.fixed_address || dynamic.is_executable || file.segment(elf::PT_INTERP).is_some();
-    builder.image.kind =
-        if runs_alone && !dynamic.has_soname { FileKind::Executable } else { FileKind::Library };
+    builder.image.kind = match header.e_type(endian) {
+        elf::ET_CORE => FileKind::CoreDump,
+        _ if runs_alone && !dynamic.has_soname => FileKind::Executable,
+        _ => FileKind::Library,
+    };
+    builder.image.linkage.calls_slots = matches!(arch, Arch::Sparc | Arch::Sparc64);
     Ok(builder)
 }
 
@@ -194,14 +218,15 @@ fn debug_parts(
 
 fn section_headers<'a, Elf: Header>(
     builder: &mut Builder<'a>,
+    bytes: &'a [u8],
     header: &Elf,
     endian: Endianness,
 ) -> &'a [Elf::SectionHeader] {
     if header.e_shoff(endian).into() == 0 {
         return &[];
     }
-    let count = header.shnum(endian, builder.bytes).unwrap_or(0);
-    let sections = builder.table(builder.file_at(header.e_shoff(endian)), count.into(), "section headers");
+    let count = header.shnum(endian, bytes).unwrap_or(0);
+    let sections = builder.table(skip(bytes, header.e_shoff(endian)), count.into(), "section headers");
     builder.capped(sections, MAX_SECTIONS, "sections")
 }
 
@@ -218,18 +243,18 @@ impl<'a, Elf: Header> File<'a, Elf> {
         self.sections.iter().filter(move |section| section.sh_type(self.endian) == kind)
     }
 
-    fn contents(&self, builder: &Builder<'a>, section: &Elf::SectionHeader) -> &'a [u8] {
-        prefix(builder.file_at(section.sh_offset(self.endian)), section.sh_size(self.endian))
+    fn contents(&self, section: &Elf::SectionHeader) -> &'a [u8] {
+        prefix(skip(self.bytes, section.sh_offset(self.endian)), section.sh_size(self.endian))
     }
 
     /// The contents of the section with this index.
-    fn linked(&self, builder: &Builder<'a>, index: u32) -> &'a [u8] {
-        self.sections.get(index as usize).map_or(&[], |section| self.contents(builder, section))
+    fn linked(&self, index: u32) -> &'a [u8] {
+        self.sections.get(index as usize).map_or(&[], |section| self.contents(section))
     }
 
     /// The bytes that start with a section's name.
-    fn name_of(&self, builder: &Builder<'a>, section: &Elf::SectionHeader) -> &'a [u8] {
-        let names = self.header.shstrndx(self.endian, builder.bytes).map(|index| self.linked(builder, index));
+    fn name_of(&self, section: &Elf::SectionHeader) -> &'a [u8] {
+        let names = self.header.shstrndx(self.endian, self.bytes).map(|index| self.linked(index));
         skip(names.unwrap_or_default(), section.sh_name(self.endian))
     }
 
@@ -243,8 +268,8 @@ impl<'a, Elf: Header> File<'a, Elf> {
             }
         }
         let section = |name: &[u8]| {
-            let found = self.sections.iter().find(|it| self.name_of(builder, it).starts_with(name));
-            found.map(|it| self.contents(builder, it))
+            let found = self.sections.iter().find(|it| self.name_of(it).starts_with(name));
+            found.map(|it| self.contents(it))
         };
         let [whole, shared, addresses, strings] =
             [&b".gnu_debuglink\0"[..], b".gnu_debugaltlink\0", b".debug_addr\0", b".debug_str\0"]
@@ -252,7 +277,7 @@ impl<'a, Elf: Header> File<'a, Elf> {
         link.parts = debug_parts(builder, shared, addresses.and(strings));
         if let Some(contents) = whole {
             link.name = builder.name(contents);
-            link.crc32 = records::<object::U32<Endianness>>(contents).last().map(|crc| crc.get(endian));
+            link.crc32 = records::<::object::U32<Endianness>>(contents).last().map(|crc| crc.get(endian));
         }
         builder.image.debug_link = Some(link).filter(|link| *link != DebugLink::default());
     }
@@ -275,13 +300,20 @@ impl<'a, Elf: Header> File<'a, Elf> {
                     let flags = segment.p_flags(endian).0;
                     let permissions =
                         Permissions { write: flags & elf::PF_W.0 != 0, execute: flags & elf::PF_X.0 != 0 };
+                    if builder.image.arch == Arch::PowerPc && flags & POWERPC_VLE != 0 {
+                        builder.warn(Warning::at(
+                            span.start,
+                            "the file has PowerPC's VLE code, which is not decoded",
+                        ));
+                        builder.hints.foreign_code.push(span);
+                    }
                     let offset = FileOffset(segment.p_offset(endian).into());
                     builder.map(span, offset, segment.p_filesz(endian).into(), permissions);
                 }
-                elf::PT_MIPS_REGINFO if matches!(builder.image.arch, Arch::Mips | Arch::Mipsel) => {
+                elf::PT_MIPS_REGINFO if builder.image.arch.is_mips32() => {
                     // The value of `gp` follows five masks.
                     let fields =
-                        records::<object::U32<Endianness>>(builder.file_at(segment.p_offset(endian)));
+                        records::<::object::U32<Endianness>>(builder.file_at(segment.p_offset(endian)));
                     builder.image.global_pointer =
                         fields.get(5).map(|value| builder.place(value.get(endian)));
                     builder.hints.metadata.push(span);
@@ -317,7 +349,7 @@ impl<'a, Elf: Header> File<'a, Elf> {
             if !has(elf::SHF_ALLOC) || span.size() == 0 || (has(elf::SHF_TLS) && kind == elf::SHT_NOBITS) {
                 continue;
             }
-            let name = builder.name(self.name_of(builder, section));
+            let name = builder.name(self.name_of(section));
             let offset = builder.image.file_offset(span.start);
             if kind != elf::SHT_NOBITS && offset != Some(FileOffset(section.sh_offset(endian).into())) {
                 let message = format!("section `{name}` disagrees with the program headers, and is ignored");
@@ -366,10 +398,11 @@ impl<'a, Elf: Header> File<'a, Elf> {
 
     /// For static files, which have no dynamic section to list these.
     fn read_initialisers(&self, builder: &mut Builder<'a>) {
-        for kind in [elf::SHT_INIT_ARRAY, elf::SHT_FINI_ARRAY, elf::SHT_PREINIT_ARRAY] {
+        for kind in [elf::SHT_PREINIT_ARRAY, elf::SHT_INIT_ARRAY, elf::SHT_FINI_ARRAY] {
             if let Some(section) = self.sections_of(kind).next() {
                 let start = builder.place(section.sh_addr(self.endian));
-                builder.hints.entry_tables.push(Span::new(start, section.sh_size(self.endian).into()));
+                let early = (kind != elf::SHT_FINI_ARRAY).then_some(Early::Initializer);
+                builder.add_entry_table(Span::new(start, section.sh_size(self.endian).into()), early);
             }
         }
     }

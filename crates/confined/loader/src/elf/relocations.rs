@@ -2,6 +2,7 @@
 
 use object::read::elf::{Rela, RelrIterator, SectionHeader, Sym};
 use object::{Endianness, elf};
+use program::processor::{Processor, Relocations};
 use program::{Address, Arch, Import, Span, ThreadSlot, Warning};
 
 use super::dynamic::Tags;
@@ -14,111 +15,26 @@ const ANDROID_REL: i64 = 0x6000_000f;
 const ANDROID_RELA: i64 = 0x6000_0011;
 const ANDROID_RELR: i64 = 0x6fff_e000;
 
+/// As the fields of [`Relocations`] describe them.
 #[derive(Clone, Copy, PartialEq)]
 enum Effect {
-    /// The base plus the addend.
     Relative,
-    /// A symbol plus the addend, in the program's own data.
     Absolute,
-    /// A symbol, in a table that only the linker writes.
     Slot,
-    /// The value of a library's variable.
     Copy,
-    /// Whatever the function at the addend returns.
     Resolved,
 }
 
-fn effects(arch: Arch) -> &'static [(elf::RelocationType, Effect)] {
-    match arch {
-        Arch::X86_64 => &[
-            (elf::R_X86_64_RELATIVE, Effect::Relative),
-            (elf::R_X86_64_64, Effect::Absolute),
-            (elf::R_X86_64_GLOB_DAT, Effect::Slot),
-            (elf::R_X86_64_JUMP_SLOT, Effect::Slot),
-            (elf::R_X86_64_COPY, Effect::Copy),
-            (elf::R_X86_64_IRELATIVE, Effect::Resolved),
-        ],
-        Arch::X86 => &[
-            (elf::R_386_RELATIVE, Effect::Relative),
-            (elf::R_386_32, Effect::Absolute),
-            (elf::R_386_GLOB_DAT, Effect::Slot),
-            (elf::R_386_JMP_SLOT, Effect::Slot),
-            (elf::R_386_COPY, Effect::Copy),
-            (elf::R_386_IRELATIVE, Effect::Resolved),
-        ],
-        Arch::Arm => &[
-            (elf::R_ARM_RELATIVE, Effect::Relative),
-            (elf::R_ARM_ABS32, Effect::Absolute),
-            (elf::R_ARM_GLOB_DAT, Effect::Slot),
-            (elf::R_ARM_JUMP_SLOT, Effect::Slot),
-            (elf::R_ARM_COPY, Effect::Copy),
-            (elf::R_ARM_IRELATIVE, Effect::Resolved),
-        ],
-        Arch::AArch64 => &[
-            (elf::R_AARCH64_RELATIVE, Effect::Relative),
-            (elf::R_AARCH64_ABS64, Effect::Absolute),
-            (elf::R_AARCH64_GLOB_DAT, Effect::Slot),
-            (elf::R_AARCH64_JUMP_SLOT, Effect::Slot),
-            (elf::R_AARCH64_COPY, Effect::Copy),
-            (elf::R_AARCH64_IRELATIVE, Effect::Resolved),
-        ],
-        Arch::Mips | Arch::Mipsel | Arch::Mips64 | Arch::Mips64el => &[
-            (elf::R_MIPS_REL32, Effect::Absolute),
-            (elf::R_MIPS_JUMP_SLOT, Effect::Slot),
-            (elf::R_MIPS_COPY, Effect::Copy),
-        ],
-        Arch::Cil | Arch::Dalvik | Arch::Jvm => &[],
-        Arch::PowerPc64 | Arch::PowerPc64le => &[
-            (elf::R_PPC64_RELATIVE, Effect::Relative),
-            (elf::R_PPC64_ADDR64, Effect::Absolute),
-            (elf::R_PPC64_GLOB_DAT, Effect::Slot),
-            (elf::R_PPC64_JMP_SLOT, Effect::Slot),
-            (elf::R_PPC64_COPY, Effect::Copy),
-            (elf::R_PPC64_IRELATIVE, Effect::Resolved),
-        ],
-        Arch::PowerPc => &[
-            (elf::R_PPC_RELATIVE, Effect::Relative),
-            (elf::R_PPC_IRELATIVE, Effect::Resolved),
-            (elf::R_PPC_ADDR32, Effect::Absolute),
-            (elf::R_PPC_GLOB_DAT, Effect::Slot),
-            (elf::R_PPC_JMP_SLOT, Effect::Slot),
-            (elf::R_PPC_COPY, Effect::Copy),
-        ],
-        Arch::RiscV32 | Arch::RiscV64 => &[
-            (elf::R_RISCV_RELATIVE, Effect::Relative),
-            (elf::R_RISCV_32, Effect::Absolute),
-            (elf::R_RISCV_64, Effect::Absolute),
-            (elf::R_RISCV_JUMP_SLOT, Effect::Slot),
-            (elf::R_RISCV_COPY, Effect::Copy),
-            (elf::R_RISCV_IRELATIVE, Effect::Resolved),
-        ],
-        Arch::Sparc | Arch::Sparc64 => &[
-            (elf::R_SPARC_RELATIVE, Effect::Relative),
-            (elf::R_SPARC_32, Effect::Absolute),
-            (elf::R_SPARC_64, Effect::Absolute),
-            (elf::R_SPARC_GLOB_DAT, Effect::Slot),
-            (elf::R_SPARC_JMP_SLOT, Effect::Slot),
-            (elf::R_SPARC_COPY, Effect::Copy),
-        ],
-    }
-}
-
-/// The numbers of the relocations for each kind of [`ThreadSlot`], in its order. Zero is for none.
-fn thread_relocations(arch: Arch) -> [u32; 4] {
-    match arch {
-        Arch::X86_64 => [16, 17, 18, 36],
-        Arch::X86 => [35, 36, 14, 41],
-        Arch::Arm => [17, 18, 19, 0],
-        Arch::AArch64 => [1028, 1029, 1030, 1031],
-        Arch::Mips | Arch::Mipsel => [38, 39, 47, 0],
-        Arch::Mips64 | Arch::Mips64el => [40, 41, 48, 0],
-        Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => [68, 78, 73, 0],
-        Arch::Cil | Arch::Dalvik | Arch::Jvm => [0; 4],
-        Arch::RiscV32 => [6, 8, 10, 0],
-        Arch::RiscV64 => [7, 9, 11, 0],
-        Arch::Sparc => [74, 76, 78, 0],
-        Arch::Sparc64 => [75, 77, 79, 0],
-    }
+fn effect_of(kind: u32, known: &Relocations) -> Option<Effect> {
+    Some(match kind {
+        0 => return None,
+        _ if kind == known.relative => Effect::Relative,
+        _ if known.absolute.contains(&kind) => Effect::Absolute,
+        _ if known.slots.contains(&kind) => Effect::Slot,
+        _ if kind == known.copy => Effect::Copy,
+        _ if kind == known.resolved => Effect::Resolved,
+        _ => return None,
+    })
 }
 
 pub struct Linker<'l, 'a, Elf: Header> {
@@ -201,12 +117,12 @@ pub fn read_static<'a, Elf: Header>(builder: &mut Builder<'a>, file: &File<'a, E
     // Those that are not loaded are the linker's own, which it has applied.
     let is_loaded = |it: &&Elf::SectionHeader| it.sh_flags(file.endian).0 & elf::SHF_ALLOC.0 != 0;
     if let Some(section) = file.sections_of(elf::SHT_RELA).find(is_loaded) {
-        for relocation in records::<Elf::Rela>(file.contents(builder, section)) {
+        for relocation in records::<Elf::Rela>(file.contents(section)) {
             linker.apply(builder, relocation, true);
         }
     }
     if let Some(section) = file.sections_of(elf::SHT_REL).find(is_loaded) {
-        for relocation in records::<Elf::Rel>(file.contents(builder, section)) {
+        for relocation in records::<Elf::Rel>(file.contents(section)) {
             linker.apply(builder, &(*relocation).into(), false);
         }
     }
@@ -241,7 +157,8 @@ impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
     ) {
         let (endian, place) = (self.table.endian, builder.place(offset));
         let word = Span::new(place, builder.image.arch.pointer_size().into());
-        let effect = effects(builder.image.arch).iter().find(|row| row.0 == kind).map(|row| row.1);
+        let known = &Processor::of(builder.image.arch).relocations;
+        let effect = effect_of(kind.0, known);
         let addend = addend.unwrap_or_else(|| match effect {
             Some(Effect::Slot | Effect::Copy) => 0,
             _ => builder.memory().pointer(place).map_or(0, |stored| stored.0 as i64),
@@ -250,10 +167,7 @@ impl<'a, Elf: Header> Linker<'_, 'a, Elf> {
         let Some(effect) = effect else {
             let kinds =
                 [ThreadSlot::Module, ThreadSlot::Offset, ThreadSlot::FromPointer, ThreadSlot::Descriptor];
-            let thread = thread_relocations(builder.image.arch)
-                .into_iter()
-                .zip(kinds)
-                .find(|it| it.0 == kind.0 && it.0 != 0);
+            let thread = known.thread.into_iter().zip(kinds).find(|it| it.0 == kind.0 && it.0 != 0);
             if let Some((_, kind)) = thread.filter(|_| symbol.is_none_or(|it| !it.is_undefined(endian))) {
                 let offset = symbol.map_or(0, |it| it.st_value(endian).into());
                 builder.image.linkage.thread_slots.push((place, kind, offset.wrapping_add_signed(addend)));

@@ -71,8 +71,8 @@ pub fn kind(symbol: &impl Sym) -> SymbolKind {
 
 pub fn read_static<'a, Elf: Header>(builder: &mut Builder<'a>, file: &File<'a, Elf>) {
     let Some(section) = file.sections_of(elf::SHT_SYMTAB).next() else { return };
-    let symbols = builder.capped(records(file.contents(builder, section)), MAX_SYMBOLS, "symbols");
-    let strings = file.linked(builder, section.sh_link(file.endian));
+    let symbols = builder.capped(records(file.contents(section)), MAX_SYMBOLS, "symbols");
+    let strings = file.linked(section.sh_link(file.endian));
     let table = Table::<Elf> { endian: file.endian, symbols, strings };
     for symbol in symbols {
         let definition = table.definition(builder, symbol);

@@ -2,13 +2,14 @@
 
 mod fixups;
 mod objc;
+mod object;
 mod slices;
 mod symbols;
 mod unwind;
 
-use object::LittleEndian as LE;
-use object::macho::{self, MachHeader32, MachHeader64};
-use object::read::macho::{
+use ::object::LittleEndian as LE;
+use ::object::macho::{self, MachHeader32, MachHeader64};
+use ::object::read::macho::{
     LoadCommandData, LoadCommandVariant as Command, MachHeader, Section as _, Segment as _,
 };
 use program::{
@@ -17,6 +18,7 @@ use program::{
 };
 
 use crate::builder::{Builder, MAX_LIBRARIES, MAX_SECTIONS, prefix, records, skip};
+use crate::link::Input;
 
 /// Sections of writable segments that only the system's loader writes.
 const CONSTANT_SECTIONS: &[&str] = &["__const", "__cfstring", "__objc_selrefs", "__objc_classrefs"];
@@ -55,10 +57,42 @@ pub fn load<'a>(bytes: &'a [u8], options: &OpenOptions) -> Result<Builder<'a>> {
 fn load_at<'a>(bytes: &'a [u8], offset: u64, size: u64, options: &OpenOptions) -> Result<Builder<'a>> {
     let slice = prefix(skip(bytes, offset), size);
     match slice {
+        _ if crate::objects::is_one(slice) => {
+            crate::objects::load_part(bytes, crate::objects::Stretch { bytes: slice, offset }, None, options)
+        }
         [0xcf, 0xfa, 0xed, 0xfe, ..] => load_as::<MachHeader64<LE>>(bytes, slice, offset, options),
         [0xce, 0xfa, 0xed, 0xfe, ..] => load_as::<MachHeader32<LE>>(bytes, slice, offset, options),
         _ => Err(crate::unsupported("the slice is missing, or is not a little-endian Mach-O program")),
     }
+}
+
+pub fn is_object(bytes: &[u8]) -> bool {
+    matches!(bytes, [0xcf | 0xce, 0xfa, 0xed, 0xfe, _, _, _, _, _, _, _, _, 1, 0, 0, 0, ..])
+}
+
+/// An image with nothing in it yet. Both sizes of header start alike.
+pub fn describe(bytes: &[u8], options: &OpenOptions) -> Result<Image> {
+    let header = records::<MachHeader32<LE>>(bytes).first().ok_or_else(|| cut_off(bytes))?;
+    let arch = options.arch.map_or_else(|| slices::arch(header.cputype(LE)), Ok)?;
+    let soft_float = arch == Arch::Arm && header.cpusubtype(LE).0 & 0xff != slices::WATCH_ARM;
+    Ok(Image { soft_float, fixed_address: false, ..Image::new(Format::MachO, arch, Platform::Apple) })
+}
+
+pub fn read_object<'a>(
+    builder: &mut Builder<'a>,
+    input: &mut Input,
+    bytes: &'a [u8],
+    offset: u64,
+) -> Result<()> {
+    let read = match bytes[0] {
+        0xcf => object::read(builder, input, File::read::<MachHeader64<LE>>(bytes)?, offset),
+        _ => object::read(builder, input, File::read::<MachHeader32<LE>>(bytes)?, offset),
+    };
+    read.map_err(|error| crate::unsupported(format!("the Mach-O object is damaged: {error}")))
+}
+
+fn cut_off(bytes: &[u8]) -> program::Error {
+    crate::unsupported(format!("the Mach-O header is cut off after {} bytes", bytes.len()))
 }
 
 fn load_as<'a, Mach: Header>(
@@ -67,24 +101,17 @@ fn load_as<'a, Mach: Header>(
     offset: u64,
     options: &OpenOptions,
 ) -> Result<Builder<'a>> {
-    let cut_off = || crate::unsupported(format!("the Mach-O header is cut off after {} bytes", slice.len()));
-    let header = records::<Mach>(slice).first().ok_or_else(cut_off)?;
-    if header.filetype(LE) == macho::MH_OBJECT {
-        return Err(crate::unsupported("the Mach-O file is an object file, which has not been linked"));
-    }
-    let mut rest = header.load_commands(LE, slice, 0).map_err(|_| cut_off())?;
-    let commands = std::iter::from_fn(|| rest.next().ok().flatten()).collect();
-    let mut file = File { bytes: slice, commands, segments: Vec::new() };
+    let (header, mut file) = File::read::<Mach>(slice)?;
     let segments: Vec<_> =
         file.commands.iter().filter_map(|it| Mach::Segment::from_command(*it).ok().flatten()).collect();
 
-    let arch = options.arch.map_or_else(|| slices::arch(header.cputype(LE)), Ok)?;
-    let mut image = Image::new(Format::MachO, arch, Platform::Apple);
+    let mut image = describe(slice, options)?;
     let first = segments.iter().find(|(segment, _)| matches!(segment.file_range(LE), (0, 1..)));
     image.base = Address(first.map_or(0, |(segment, _)| segment.vmaddr(LE).into()));
     image.kind = match header.filetype(LE) {
         macho::MH_EXECUTE => FileKind::Executable,
         macho::MH_KEXT_BUNDLE => FileKind::Driver,
+        macho::MH_CORE => FileKind::CoreDump,
         _ => FileKind::Library,
     };
     image.fixed_address = image.kind == FileKind::Executable && header.flags(LE).0 & macho::MH_PIE.0 == 0;
@@ -131,9 +158,10 @@ fn map<Mach: Header>(builder: &mut Builder, segment: &Mach::Segment, sections: &
         let name = builder.name(section.name());
         let span = Span::new(builder.place(section.addr(LE)), section.size(LE).into());
         match section.section_type(LE) {
-            macho::S_MOD_INIT_FUNC_POINTERS | macho::S_MOD_TERM_FUNC_POINTERS => {
-                builder.hints.entry_tables.push(span)
+            macho::S_MOD_INIT_FUNC_POINTERS => {
+                builder.add_entry_table(span, Some(program::Early::Initializer))
             }
+            macho::S_MOD_TERM_FUNC_POINTERS => builder.add_entry_table(span, None),
             macho::S_LAZY_SYMBOL_POINTERS | macho::S_NON_LAZY_SYMBOL_POINTERS => {
                 builder.image.constant.push(span)
             }
@@ -151,6 +179,13 @@ fn map<Mach: Header>(builder: &mut Builder, segment: &Mach::Segment, sections: &
 }
 
 impl<'a> File<'a> {
+    fn read<Mach: Header>(bytes: &'a [u8]) -> Result<(&'a Mach, Self)> {
+        let header = records::<Mach>(bytes).first().ok_or_else(|| cut_off(bytes))?;
+        let mut rest = header.load_commands(LE, bytes, 0).map_err(|_| cut_off(bytes))?;
+        let commands = std::iter::from_fn(|| rest.next().ok().flatten()).collect();
+        Ok((header, Self { bytes, commands, segments: Vec::new() }))
+    }
+
     fn variants(&self) -> impl Iterator<Item = Command<'a, LE>> {
         self.commands.iter().filter_map(|command| command.variant().ok())
     }
@@ -181,7 +216,10 @@ impl<'a> File<'a> {
                         Some(DebugLink { id: it.uuid.to_vec(), ..DebugLink::default() })
                 }
                 Ok(Command::Thread(_, state)) => builder.image.entry = program_counter(builder, state),
-                Ok(Command::EncryptionInfo64(info)) if info.cryptid.get(LE) != 0 => {
+                Ok(
+                    Command::EncryptionInfo32(macho::EncryptionInfoCommand32 { cryptid, .. })
+                    | Command::EncryptionInfo64(macho::EncryptionInfoCommand64 { cryptid, .. }),
+                ) if cryptid.get(LE) != 0 => {
                     builder.warn(Warning::new(
                         "the file's code is encrypted, so what is found in it means nothing",
                     ));
@@ -195,11 +233,14 @@ impl<'a> File<'a> {
 /// A thread's state is a flavour, a count and then its registers.
 fn program_counter(builder: &Builder, state: &[u8]) -> Option<Address> {
     let registers = skip(state, 8_u32);
-    let wide = |index: usize| records::<object::U64<LE>>(registers).get(index).map(|it| it.get(LE));
+    let wide = |index: usize| records::<::object::U64<LE>>(registers).get(index).map(|it| it.get(LE));
+    let narrow =
+        |index: usize| records::<::object::U32<LE>>(registers).get(index).map(|it| it.get(LE).into());
     let stated = match builder.image.arch {
         Arch::X86_64 => wide(16),
         Arch::AArch64 => wide(32),
-        _ => records::<object::U32<LE>>(registers).get(10).map(|it| it.get(LE).into()),
+        Arch::Arm => narrow(15),
+        _ => narrow(10),
     };
     stated.map(|stated| builder.place(stated))
 }
@@ -214,7 +255,7 @@ fn entries<T>(
     builder: &mut Builder,
     what: &str,
     cap: usize,
-    all: object::Result<impl Iterator<Item = object::Result<T>>>,
+    all: ::object::Result<impl Iterator<Item = ::object::Result<T>>>,
 ) -> Vec<T> {
     // A few bytes can state a huge number of entries, but a real file has fewer than it has bytes.
     let (mut read, cap) = (Vec::new(), cap.min(builder.bytes.len() / 4));

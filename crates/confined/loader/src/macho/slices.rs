@@ -9,7 +9,11 @@ const PROCESSORS: &[(macho::CpuType, &str, Arch)] = &[
     (macho::CPU_TYPE_X86_64, "x86_64", Arch::X86_64),
     (macho::CPU_TYPE_ARM64, "arm64", Arch::AArch64),
     (macho::CPU_TYPE_X86, "i386", Arch::X86),
+    (macho::CPU_TYPE_ARM, "arm", Arch::Arm),
 ];
+
+/// The only kind of 32-bit ARM that passes floating-point values in their own registers.
+pub const WATCH_ARM: u32 = 12;
 
 /// Java's class files start with the same bytes, and have their version where this count is.
 const MAX_SLICES: usize = 32;
@@ -24,7 +28,9 @@ pub struct Slice {
 
 pub fn arch(cpu: macho::CpuType) -> Result<Arch> {
     let known = PROCESSORS.iter().find(|row| row.0 == cpu);
-    known.map(|row| row.2).ok_or_else(|| crate::unsupported_processor(Format::MachO, cpu.0))
+    let name =
+        || if cpu == macho::CPU_TYPE_ARM64_32 { "arm64_32".into() } else { format!("machine {:#x}", cpu.0) };
+    known.map(|row| row.2).ok_or_else(|| crate::unsupported_processor(Format::MachO, &name()))
 }
 
 /// The slice that the options ask for, and the names of the others.
@@ -57,6 +63,10 @@ fn list<Fat: FatArch>(bytes: &[u8]) -> Option<Vec<Slice>> {
         let name = match (rank.map(|rank| PROCESSORS[rank].1), entry.cpusubtype().0 & 0xff) {
             (Some("arm64"), 2) => "arm64e".into(),
             (Some("x86_64"), 8) => "x86_64h".into(),
+            (Some("arm"), 6) => "armv6".into(),
+            (Some("arm"), 9) => "armv7".into(),
+            (Some("arm"), 11) => "armv7s".into(),
+            (Some("arm"), WATCH_ARM) => "armv7k".into(),
             (Some(name), _) => name.into(),
             (None, variant) => format!("cpu{}-{variant}", cpu.0),
         };

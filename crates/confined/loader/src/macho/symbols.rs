@@ -25,12 +25,7 @@ pub fn read<Mach: Header>(builder: &mut Builder, file: &File) {
             {
                 let name = plain_name(builder, symbol.name(LE, table.strings()).unwrap_or_default());
                 if !name.is_empty() {
-                    add(
-                        builder,
-                        name,
-                        builder.place(symbol.n_value(LE)),
-                        symbol.n_type().0 & macho::N_EXT.0 != 0,
-                    );
+                    add(builder, name, builder.place(value(symbol)), symbol.n_type().0 & macho::N_EXT.0 != 0);
                 }
             }
         }
@@ -48,6 +43,12 @@ pub fn read<Mach: Header>(builder: &mut Builder, file: &File) {
         add(builder, "main".into(), entry, true);
     }
     function_starts(builder, file, &code);
+}
+
+/// That of Thumb code is odd.
+pub fn value(symbol: &impl Nlist<Endian = LE>) -> u64 {
+    let is_thumb = symbol.is_definition() && symbol.n_desc(LE).0 & macho::N_ARM_THUMB_DEF.0 != 0;
+    symbol.n_value(LE).into() | u64::from(is_thumb)
 }
 
 fn exports(builder: &mut Builder, file: &File) -> Vec<(String, Address)> {
@@ -71,9 +72,12 @@ fn function_starts(builder: &mut Builder, file: &File, code: &[Span]) {
     let Some(command) = file.linkedit(macho::LC_FUNCTION_STARTS) else { return };
     let starts = command.function_starts(LE, file.bytes, builder.image.base.0);
     let starts = entries(builder, "function starts", MAX_SYMBOLS, starts);
+    let mode_bit = u64::from(builder.image.arch == program::Arch::Arm);
     for (index, start) in starts.iter().copied().map(Address).enumerate() {
         let Some(section) = Span::find(code, start, |span| *span) else { continue };
-        let end = starts.get(index + 1).map_or(section.end, |next| Address(*next).clamp(start, section.end));
+        let end = starts
+            .get(index + 1)
+            .map_or(section.end, |next| Address(*next & !mode_bit).clamp(start, section.end));
         builder.hints.unwind.push(Unwind { span: Span { start, end }, fragment: false });
     }
 }

@@ -19,6 +19,7 @@ pub fn read<'a>(builder: &mut Builder<'a>, file: &File<'a>) {
     }
     if let Some(directory) = file.directory(builder, pe::IMAGE_DIRECTORY_ENTRY_LOAD_CONFIG) {
         call_guards(builder, directory.start);
+        hybrid_code(builder, directory.start);
     }
     if let Some(directory) = file.directory(builder, pe::IMAGE_DIRECTORY_ENTRY_DEBUG) {
         debug_link(builder, file, directory);
@@ -44,7 +45,7 @@ fn pointer(builder: &Builder, address: Address) -> Option<Address> {
     builder.memory().pointer(address).filter(|stated| stated.0 != 0).map(|stated| builder.place(stated.0))
 }
 
-fn base_relocations(builder: &mut Builder, directory: Span) {
+pub fn base_relocations(builder: &mut Builder, directory: Span) {
     builder.hints.metadata.push(directory);
     let mut rest = prefix(builder.at(directory.start), directory.size());
     for place in relocated_places(&mut rest) {
@@ -88,7 +89,7 @@ fn tls_callbacks(builder: &mut Builder, directory: Address) {
     let Some(list) = pointer(builder, directory + 3 * word) else { return };
     let count = (0..MAX_TLS_CALLBACKS).map_while(|index| pointer(builder, list + index * word)).count();
     builder.is_full(count, MAX_TLS_CALLBACKS as usize, "TLS callbacks");
-    builder.hints.entry_tables.push(Span::new(list, count as u64 * word));
+    builder.add_entry_table(Span::new(list, count as u64 * word), Some(program::Early::TlsCallback(0)));
 }
 
 fn call_guards(builder: &mut Builder, directory: Address) {
@@ -102,4 +103,29 @@ fn call_guards(builder: &mut Builder, directory: Address) {
         .filled_at_run_time
         .extend([guards.check, guards.dispatch].into_iter().flatten().map(|it| Span::new(it, word)));
     builder.image.call_guards = guards;
+}
+
+/// An ARM64EC file calls itself one for x86-64, and an ARM64X file one for ARM64. A map says which code is whose.
+fn hybrid_code(builder: &mut Builder, directory: Address) -> Option<()> {
+    const METADATA: u64 = 0xc8;
+    const MAX_RANGES: u64 = 4096;
+    const X86_64: u64 = 2;
+    let (arch, memory) = (builder.image.arch, builder.memory());
+    let has_field = arch.pointer_size() == 8 && memory.number(directory, 4)? > METADATA;
+    let metadata = pointer(builder, directory + METADATA).filter(|_| has_field)?;
+    let (map, count) =
+        (builder.image.base + memory.number(metadata + 4, 4)?, memory.number(metadata + 8, 4)?);
+    let range =
+        |index: u64| Some((memory.number(map + 8 * index, 4)?, memory.number(map + 8 * index + 4, 4)?));
+    let own = if arch == program::Arch::X86_64 { X86_64 } else { 0 };
+    let foreign = (0..count.min(MAX_RANGES)).map_while(range).filter(|(start, _)| start & 3 != own);
+    let foreign =
+        Vec::from_iter(foreign.map(|(start, size)| Span::new(builder.image.base + (start & !3), size)));
+    let size: u64 = foreign.iter().map(|it| it.size()).sum();
+    builder.warn(Warning::at(
+        foreign.first()?.start,
+        format!("the file has {size} bytes of ARM64EC code, which is not decoded"),
+    ));
+    builder.hints.foreign_code.extend(foreign);
+    Some(())
 }

@@ -4,13 +4,16 @@ mod directories;
 mod dump;
 mod exports;
 mod imports;
+mod machines;
+pub mod object;
 mod ordinals;
 mod resources;
 mod symbols;
+pub mod terse;
 mod unwind;
 
-use object::read::pe::{ImageNtHeaders, ImageOptionalHeader};
-use object::{LittleEndian as LE, U32, pe};
+use ::object::read::pe::{ImageNtHeaders, ImageOptionalHeader};
+use ::object::{LittleEndian as LE, U32, pe};
 use program::{
     Address, Arch, FileKind, FileOffset, FileRange, Format, Image, Layout, OpenOptions, Permissions,
     Platform, Result, Section, Span, Warning,
@@ -18,13 +21,7 @@ use program::{
 
 use crate::builder::{Builder, MAX_SEGMENTS, records, skip};
 
-const MACHINES: &[(pe::Machine, Arch)] = &[
-    (pe::IMAGE_FILE_MACHINE_AMD64, Arch::X86_64),
-    (pe::IMAGE_FILE_MACHINE_I386, Arch::X86),
-    (pe::IMAGE_FILE_MACHINE_ARM64, Arch::AArch64),
-    (pe::IMAGE_FILE_MACHINE_ARMNT, Arch::Arm),
-];
-
+const UEFI_SUBSYSTEMS: std::ops::RangeInclusive<u16> = 10..=13;
 const PAGE: u64 = 0x1000;
 /// Windows rounds a section's place in the file down to this, whatever the stated alignment.
 const SECTOR: u64 = 0x200;
@@ -33,9 +30,13 @@ pub fn load<'a>(bytes: &'a [u8], options: &OpenOptions) -> Result<Builder<'a>> {
     let dos = records::<pe::ImageDosHeader>(bytes).first();
     let headers = dos.map_or(&[][..], |dos| skip(bytes, dos.e_lfanew.get(LE)));
     if !headers.starts_with(b"PE\0\0") {
-        return Err(crate::unsupported(
-            "the file starts like a Windows or DOS program, but has no PE header",
-        ));
+        return Err(crate::unsupported(match headers {
+            [b'N', b'E', ..] => "it is a program for 16-bit Windows, whose code is not decoded",
+            [b'L', b'E' | b'X', ..] => {
+                "it is in the linear format of OS/2 and of DOS extenders, which is not read"
+            }
+            _ => "the file starts like a Windows or DOS program, but has no PE header",
+        }));
     }
     if headers.get(24..26) == Some(&pe::IMAGE_NT_OPTIONAL_HDR64_MAGIC.to_le_bytes()) {
         load_as::<pe::ImageNtHeaders64>(bytes, headers, options)
@@ -62,13 +63,13 @@ fn load_as<'a, Pe: ImageNtHeaders>(
     };
     let (header, optional) = (nt.file_header(), nt.optional_header());
     let machine = header.machine.get(LE);
-    let arch = options.arch.or(MACHINES.iter().find(|row| row.0 == machine).map(|row| row.1));
-    let arch = arch.ok_or_else(|| crate::unsupported_processor(Format::Pe, machine))?;
+    let arch = options.arch.map_or_else(|| machines::arch(Format::Pe, machine), Ok)?;
 
     let mut image = Image::new(Format::Pe, arch, Platform::Windows);
     image.base = Address(optional.image_base());
     image.kind = match header.characteristics.get(LE).0 & pe::IMAGE_FILE_DLL.0 {
         _ if optional.subsystem() == pe::IMAGE_SUBSYSTEM_NATIVE => FileKind::Driver,
+        _ if UEFI_SUBSYSTEMS.contains(&optional.subsystem().0) => FileKind::Uefi,
         0 => FileKind::Executable,
         _ => FileKind::Library,
     };
@@ -106,6 +107,14 @@ fn load_as<'a, Pe: ImageNtHeaders>(
         builder.warn(Warning::new("this is a .NET assembly, whose managed code `--arch cil` reads"));
     }
     Ok(builder)
+}
+
+fn permissions(section: &pe::ImageSectionHeader) -> Permissions {
+    let has = |flag: pe::SectionFlags| section.characteristics.get(LE).0 & flag.0 != 0;
+    Permissions {
+        write: has(pe::IMAGE_SCN_MEM_WRITE),
+        execute: has(pe::IMAGE_SCN_MEM_EXECUTE) || has(pe::IMAGE_SCN_CNT_CODE),
+    }
 }
 
 fn rva(builder: &Builder, rva: u32) -> Address {
@@ -155,11 +164,7 @@ impl<'a> File<'a> {
             builder.hints.metadata.push(headers);
         }
         for section in self.sections {
-            let has = |flag: pe::SectionFlags| section.characteristics.get(LE).0 & flag.0 != 0;
-            let permissions = Permissions {
-                write: has(pe::IMAGE_SCN_MEM_WRITE),
-                execute: has(pe::IMAGE_SCN_MEM_EXECUTE) || has(pe::IMAGE_SCN_CNT_CODE),
-            };
+            let permissions = permissions(section);
             let stated_offset =
                 if self.is_dump { section.virtual_address } else { section.pointer_to_raw_data };
             let stated_offset = u64::from(stated_offset.get(LE));

@@ -53,11 +53,7 @@ pub fn read<'a>(builder: &mut Builder<'a>, file: &File<'a>) {
             }
             short => builder.name(&short),
         };
-        // 32-bit Windows puts an underscore before each C name, and the size of its arguments after.
-        let name = match name.strip_prefix('_').filter(|_| builder.image.arch == program::Arch::X86) {
-            Some(plain) => plain.split('@').next().unwrap_or(plain).to_owned(),
-            None => name,
-        };
+        let name = plain(builder.image.arch, name);
         // Sections of the object files that were linked in are listed too.
         if name.is_empty() || name.starts_with('.') {
             continue;
@@ -66,5 +62,13 @@ pub fn read<'a>(builder: &mut Builder<'a>, file: &File<'a>) {
         let kind = if is_function { SymbolKind::Function } else { SymbolKind::Unknown };
         let address = rva(builder, section.virtual_address.get(LE)) + u64::from(symbol.value.get(LE));
         builder.hints.symbols.push(Symbol { name, address, size: 0, kind, global });
+    }
+}
+
+/// 32-bit Windows puts an underscore before each C name, and the size of its arguments after.
+pub fn plain(arch: program::Arch, name: String) -> String {
+    match name.strip_prefix('_').filter(|_| arch == program::Arch::X86) {
+        Some(plain) => plain.split('@').next().unwrap_or(plain).to_owned(),
+        None => name,
     }
 }

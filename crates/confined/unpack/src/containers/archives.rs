@@ -24,6 +24,13 @@ pub fn tar<'a>(file: &'a [u8], all: &mut Container<'a>) -> Result<()> {
         let entry = entry.map_err(damaged)?;
         let (name, size, kind) = (lossy(&entry.path_bytes()), entry.size(), entry.header().entry_type());
         match slice(file, entry.raw_file_position(), size) {
+            _ if let Some(target) = entry.link_name_bytes() => {
+                // A hard link counts from the root.
+                all.add_link(
+                    name,
+                    format!("{}{}", if kind.is_hard_link() { "/" } else { "" }, lossy(&target)),
+                )
+            }
             _ if size == 0 || kind.is_pax_global_extensions() => {}
             _ if kind.is_gnu_sparse() => match all.check_room(size).and_then(|()| read_stated(entry, size)) {
                 Ok(bytes) => all.add(name, bytes)?,

@@ -3,8 +3,10 @@
 mod archives;
 mod bundle;
 mod compound;
+mod filesystems;
 mod iso;
 mod layers;
+mod links;
 mod mail;
 mod nsis;
 mod pyinstaller;
@@ -48,6 +50,8 @@ pub struct Container<'a> {
     /// What has been left out, or is not read.
     pub warnings: Vec<String>,
     members: Vec<Member<'a>>,
+    /// Each symbolic link's path, and what it leads to.
+    links: Vec<(String, String)>,
     limit: u64,
     /// How many more bytes may be kept.
     room: u64,
@@ -78,12 +82,22 @@ fn read_stated(reader: impl Read, size: u64) -> Result<Vec<u8>> {
 impl<'a> Container<'a> {
     /// No member may have more than `limit` bytes, nor all that are unpacked here together.
     pub fn open(file: &'a [u8], limit: u64) -> Self {
-        let mut all = Self { maker: None, warnings: Vec::new(), members: Vec::new(), limit, room: limit };
+        let mut all = Self {
+            maker: None,
+            warnings: Vec::new(),
+            members: Vec::new(),
+            links: Vec::new(),
+            limit,
+            room: limit,
+        };
         let listed = match format(file) {
             "zip" => zip::list(file, &mut all),
             kind @ ("gzip" | "xz" | "bzip2" | "zstd") => streams::list(file, kind, &mut all),
             "tar" => archives::tar(file, &mut all),
             "ar" | "deb" => archives::ar(file, &mut all),
+            "squashfs" => filesystems::squashfs(file, &mut all),
+            "cpio" => filesystems::cpio(file, &mut all),
+            "uimage" => filesystems::uimage(file, &mut all),
             "7z" => archives::seven_zip(file, &mut all),
             "cab" => archives::cabinet(file, &mut all),
             "iso" => iso::list(file, &mut all),

@@ -29,7 +29,7 @@ impl Read for Zstd<'_> {
     }
 }
 
-fn decoder<'a>(file: &'a [u8], kind: &str) -> Box<dyn Read + 'a> {
+pub fn decoder<'a>(file: &'a [u8], kind: &str) -> Box<dyn Read + 'a> {
     match kind {
         "gzip" => Box::new(flate2::bufread::MultiGzDecoder::new(file)),
         "xz" => Box::new(lzma_rust2::XzReader::new_mem_limit(file, true, MAX_DICTIONARY_KB)),

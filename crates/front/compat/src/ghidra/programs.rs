@@ -200,8 +200,13 @@ fn language(arch: Arch) -> String {
         ("mips", "MIPS"),
         ("riscv", "RISCV"),
         ("sparc", "sparc"),
+        ("powerpc", "PowerPC"),
+        ("loongarch", "Loongarch"),
+        ("m68k", "68000"),
+        ("sh4", "SuperH4"),
+        ("xtensa", "Xtensa"),
     ];
-    let family = families.iter().find(|it| arch.name().starts_with(it.0)).map_or("PowerPC", |it| it.1);
+    let family = families.iter().find(|it| arch.name().starts_with(it.0)).map_or(arch.name(), |it| it.1);
     format!(
         "{family}:{}:{}:default",
         if arch.endian() == Endian::Big { "BE" } else { "LE" },

@@ -6,8 +6,8 @@ use std::path::{Path, PathBuf};
 use engine::Companions;
 use program::text::{one_line, shorten};
 use program::{
-    Address, Arch, BinaryId, DebugFormat, FileKind, FileRange, Format, Layout, OpenOptions, Result, SideFile,
-    Warning,
+    Address, Arch, BinaryId, DebugFormat, Early, FileKind, FileRange, Format, FunctionKind, Layout,
+    OpenOptions, Region, Result, SideFile, Warning,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -15,6 +15,7 @@ use serde::{Deserialize, Serialize};
 use super::Binary;
 use crate::{Context, Effect, Tool};
 
+const MAX_EARLY_FUNCTIONS: usize = 8;
 const MAX_SOURCE_FILES: usize = 100;
 
 pub fn tools() -> Vec<Tool> {
@@ -29,6 +30,8 @@ pub fn tools() -> Vec<Tool> {
             "game.dll --base 0x7ff800000000",
             "rom.bin --arch mips --base 0xbfc00000",
             "rootfs/bin/httpd --root rootfs",
+            "root.squashfs/bin/httpd",
+            "flash.bin --svd STM32F103.svd --region ram:0x20000000+0x5000",
         ],
     )]
 }
@@ -55,8 +58,16 @@ struct Open {
     debug_file: Option<PathBuf>,
     /// The path of a .sig file, ours or FLIRT's, or of a folder of them. Empty for none.
     signatures: Option<PathBuf>,
-    /// A folder that has its libraries, so that imports lead into them. Empty for none.
+    /// A folder or an archive that has its libraries, so that imports lead into them. Empty for none.
     root: Option<PathBuf>,
+    /// Firmware's memory: `flash:START+SIZE@FILE_OFFSET`, `ram:START+SIZE` or `device:START+SIZE`.
+    #[serde(default)]
+    #[schemars(with = "Vec<String>")]
+    regions: Vec<Region>,
+    /// The path of the chip's SVD file, which names its registers. Empty for none.
+    svd: Option<PathBuf>,
+    /// That of its strings, such as 1251 or gbk. Empty for none.
+    code_page: Option<String>,
 }
 
 #[derive(Serialize, JsonSchema)]
@@ -71,6 +82,9 @@ struct Opened {
     base: Address,
     entry: Option<Address>,
     main: Option<Address>,
+    /// The names of the first of its own functions that run before it starts, such as TLS callbacks.
+    early_functions: Vec<String>,
+    early_function_count: usize,
     function_count: usize,
     string_count: usize,
     import_count: usize,
@@ -93,9 +107,11 @@ struct Opened {
 }
 
 fn open(context: &Context, input: Open) -> Result<Opened> {
-    let Open { of, arch, base, entry, slice, layout, debug_file, signatures, root } = input;
-    let options = OpenOptions { arch, base, entry, slice, layout, ..OpenOptions::default() };
-    let companions = Companions { debug_file, signatures, root, only: None };
+    let Open { of, arch, base, entry, slice, layout, debug_file, signatures, root, regions, svd, code_page } =
+        input;
+    let options =
+        OpenOptions { arch, base, entry, slice, layout, regions, code_page, ..OpenOptions::default() };
+    let companions = Companions { debug_file, signatures, root, svd, only: None };
     if options != OpenOptions::default() || companions != Companions::default() {
         context.check_unconfined("change how a program is opened")?;
     }
@@ -106,6 +122,9 @@ fn open(context: &Context, input: Open) -> Result<Opened> {
     let view =
         if context.workspace.is_some() { context.view(&of.binary)? } else { context.view_of(&program)? };
     let (facts, image) = (view.facts(), view.image());
+    let is_own = |address| facts.function(address).is_some_and(|it| it.kind != FunctionKind::Library);
+    let mut early = Vec::from_iter(image.early_code.iter().filter(|it| is_own(it.0)));
+    early.sort_by_key(|it| it.1 == Early::Initializer);
     let mut source_files = Vec::from_iter(&image.sources.files);
     // A dependency's path has its version, or is in Cargo's folder.
     source_files.sort_by_key(|it| it.contains("@v") || it.contains("registry") || it.contains("checkouts"));
@@ -120,6 +139,8 @@ fn open(context: &Context, input: Open) -> Result<Opened> {
         base: image.base,
         entry: image.entry,
         main: facts.main(),
+        early_functions: early.iter().take(MAX_EARLY_FUNCTIONS).map(|it| view.name(it.0).into()).collect(),
+        early_function_count: early.len(),
         function_count: facts.functions.len(),
         string_count: facts.strings.len(),
         import_count: image.distinct_imports().len(),
@@ -157,6 +178,11 @@ impl fmt::Display for Opened {
         writeln!(f, "id         {}\nsha256     {}\nbase       {}", self.id, self.sha256, self.base)?;
         for (label, address) in [("entry", self.entry), ("main", self.main)] {
             address.iter().try_for_each(|address| writeln!(f, "{label:10} {address}"))?;
+        }
+        if self.early_function_count > 0 {
+            let more = self.early_function_count - self.early_functions.len();
+            let more = if more > 0 { format!(" and {more} more") } else { String::new() };
+            writeln!(f, "runs first {}{more}", one_line(&self.early_functions.join(", ")))?;
         }
         writeln!(f, "functions  {}\nstrings    {}", self.function_count, self.string_count)?;
         writeln!(f, "imports    {}\nexports    {}", self.import_count, self.export_count)?;

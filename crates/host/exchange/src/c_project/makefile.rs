@@ -28,21 +28,8 @@ fn triple(image: &Image) -> &'static str {
     match (image.arch, image.format) {
         (Arch::X86_64, Format::Pe) => "x86_64-w64-mingw32",
         (Arch::X86, Format::Pe) => "i686-w64-mingw32",
-        (Arch::X86, _) => "i686-linux-gnu",
         (Arch::Arm, _) if image.soft_float => "arm-linux-gnueabi",
-        (Arch::Arm, _) => "arm-linux-gnueabihf",
-        (Arch::AArch64, _) => "aarch64-linux-gnu",
-        (Arch::Mips, _) => "mips-linux-gnu",
-        (Arch::Mipsel, _) => "mipsel-linux-gnu",
-        (Arch::Mips64, _) => "mips64-linux-gnuabi64",
-        (Arch::Mips64el, _) => "mips64el-linux-gnuabi64",
-        (Arch::PowerPc, _) => "powerpc-linux-gnu",
-        (Arch::PowerPc64, _) => "powerpc64-linux-gnu",
-        (Arch::PowerPc64le, _) => "powerpc64le-linux-gnu",
-        (Arch::RiscV32, _) => "riscv32-linux-gnu",
-        (Arch::RiscV64, _) => "riscv64-linux-gnu",
-        (Arch::Sparc | Arch::Sparc64, _) => "sparc64-linux-gnu",
-        _ => "x86_64-linux-gnu",
+        (arch, _) => program::processor::Processor::of(arch).triple,
     }
 }
 

@@ -116,6 +116,10 @@ impl<'s> Survey<'s> {
                 }
                 ExpressionKind::Text { text, is_wide, is_cut, address: Some(address) } => {
                     let is_argument = passed.contains(&std::ptr::from_ref(expression)) && !is_wide && !is_cut;
+                    // A literal would have other bytes.
+                    let string = self.view.facts().string_around(*address);
+                    let is_argument =
+                        is_argument && string.is_none_or(|it| it.encoding != program::Encoding::CodePage);
                     self.texts.entry(*address).or_insert((text.len() as u64, true)).1 &= is_argument;
                 }
                 _ => {}

@@ -5,7 +5,7 @@ use program::{Address, Arch, Platform, ReferenceKind, Span, ThreadSlot};
 use super::Walk;
 use crate::flow::state::{State, Value};
 use crate::flow::{Callee, Fate, Kind, Mention, Step, World};
-use crate::isa::ir::{Control, OpKind, Operand, Role, bit};
+use crate::isa::ir::{Control, OpKind, Operand, Reads, Role, bit};
 
 /// Library functions that exit when their first argument is not zero.
 const EXIT_ON_STATUS: &[&str] = &["error", "error_at_line"];
@@ -76,6 +76,22 @@ impl Walk<'_> {
             self.body.consulted.extend(callee.address().filter(|_| world.is_guessed(self.window.end)));
         } else if self.callee_returns(world, index, callee) {
             self.come_back(world, index, state);
+        }
+    }
+
+    /// On the 68000, reading what a call has left in `A0` is using its result.
+    pub(super) fn note_pointer_result(&mut self, world: &World) {
+        const A0: u8 = 8;
+        let both = bit(A0) | bit(world.abi.result);
+        let recent = self.body.steps.iter().rev().take(MAX_EPILOGUE).take_while(|it| it.falls);
+        let is_from_call = || {
+            recent
+                .clone()
+                .find(|it| it.callee().is_some() || it.writes & both != 0)
+                .is_some_and(|it| it.callee().is_some())
+        };
+        if self.lifted.reads.any & bit(A0) != 0 && is_from_call() {
+            self.lifted.reads |= Reads::of(world.abi.result, world.abi.word);
         }
     }
 

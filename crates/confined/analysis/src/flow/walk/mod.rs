@@ -356,6 +356,9 @@ impl<'s> Walk<'s> {
             self.lifted.reads |= arguments::of_system_call(world, state);
             self.body.sketch.add_system_call(world, state);
         }
+        if world.memory.image.arch == Arch::M68k {
+            self.note_pointer_result(world);
+        }
         let (lifted, earlier_mentions) = (&self.lifted, self.body.mentions.len());
         let mut notes = Notes {
             world,

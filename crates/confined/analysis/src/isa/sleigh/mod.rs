@@ -4,7 +4,8 @@ mod quirks;
 mod translate;
 
 use ghidra::lifter::{Lifter, PcodeOp};
-use program::{Address, Arch, Memory, Result};
+use program::processor::Processor;
+use program::{Address, Memory, Result};
 
 use self::quirks::Word;
 use self::translate::Translator;
@@ -51,9 +52,13 @@ impl Decoder for Sleigh<'_> {
     }
 
     fn skip_padding(&mut self, mut address: Address) -> Address {
-        let has_halves = matches!(self.memory.image.arch, Arch::Arm | Arch::RiscV32 | Arch::RiscV64);
+        let processor = Processor::of(self.memory.image.arch);
+        let aligned = |to: u8| Address(address.0.checked_next_multiple_of(to.into()).unwrap_or(address.0));
+        let is_zeros = |end: &Address| {
+            self.memory.slice(address, *end - address).is_some_and(|it| it.iter().all(|it| *it == 0))
+        };
         address =
-            Address(address.0.checked_next_multiple_of(if has_halves { 2 } else { 4 }).unwrap_or(address.0));
+            processor.entry_alignment.map(aligned).filter(is_zeros).unwrap_or(aligned(processor.alignment));
         while let Some(length) = quirks::filler(self.memory, address) {
             address = address + length;
         }

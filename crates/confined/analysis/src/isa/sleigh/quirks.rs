@@ -1,6 +1,7 @@
 //! What p-code does not say, read from the instruction's bits: which constants are addresses, which
 //! instructions are traps, and which are filler.
 
+use program::processor::Processor;
 use program::{Address, Arch, Memory};
 
 use crate::isa::ir::{self, Control, Lifted, OpKind, Operand, Register, Role, bit};
@@ -10,10 +11,13 @@ enum Set {
     Arm,
     Thumb,
     AArch64,
-    Mips,
     PowerPc,
     RiscV,
     Sparc,
+    LoongArch,
+    SuperH,
+    /// Its p-code and its description say all.
+    Other,
 }
 
 /// An instruction's first 32 bits, or 16 if that is all of it.
@@ -22,38 +26,19 @@ pub struct Word {
     bits: u32,
     length: u8,
     pointer_size: u8,
+    is_trap: bool,
+    calls_kernel: bool,
 }
 
-/// Instructions that fault on purpose, as a mask and a value.
+/// ARM's instructions that fault on purpose, as a mask and a value. LLVM's linker fills gaps with the last.
 const TRAPS: &[(Set, u32, u32)] = &[
     (Set::Arm, 0xfff0_00f0, 0xe7f0_00f0),
     (Set::Thumb, 0xffff_ff00, 0xde00),
-    // What LLVM's linker fills gaps with.
     (Set::Arm, u32::MAX, 0xd4d4_d4d4),
-    (Set::Mips, u32::MAX, 0xefef_efef),
-    (Set::Mips, u32::MAX, 0x0417_0001),
-    (Set::AArch64, 0xffe0_001f, 0xd420_0000),
-    (Set::Mips, 0xfc00_003f, 0x0000_000d),
-    (Set::PowerPc, u32::MAX, 0x7fe0_0008),
-    (Set::RiscV, u32::MAX, 0x9002),
-    (Set::RiscV, u32::MAX, 0x0010_0073),
-    (Set::RiscV, u32::MAX, 0xc000_1073),
-    (Set::RiscV, u32::MAX, 0),
-    (Set::Sparc, u32::MAX, 0x91d0_2005),
-    (Set::Sparc, 0xc1c0_0000, 0),
 ];
 
 /// Those that call the kernel.
-const SYSTEM_CALLS: &[(Set, u32, u32)] = &[
-    (Set::Arm, 0xffff_ffff, 0xef00_0000),
-    (Set::Thumb, 0xffff_ffff, 0xdf00),
-    (Set::AArch64, 0xffe0_001f, 0xd400_0001),
-    (Set::Mips, 0xfc00_003f, 0x0000_000c),
-    (Set::PowerPc, u32::MAX, 0x4400_0002),
-    (Set::RiscV, u32::MAX, 0x73),
-    (Set::Sparc, u32::MAX, 0x91d0_2010),
-    (Set::Sparc, u32::MAX, 0x91d0_206d),
-];
+const SYSTEM_CALLS: &[(Set, u32, u32)] = &[(Set::Arm, u32::MAX, 0xef00_0000), (Set::Thumb, u32::MAX, 0xdf00)];
 
 /// GCC's helpers for a switch in Thumb-1 code add an entry of the table after the call to their return address. Each
 /// row has the place of one instruction that tells a helper apart, that instruction, and the entries' size and sign.
@@ -88,25 +73,22 @@ fn jump_by_table(memory: Memory, helper: Address, back: Address, out: &mut Lifte
 
 /// How many bytes of filler are at `address`. On ARM that of either mode counts.
 pub fn filler(memory: Memory, address: Address) -> Option<u64> {
-    let (half, whole) = (memory.number(address, 2)?, memory.number(address, 4));
+    let arch = memory.image.arch;
+    if arch != Arch::Arm {
+        let bytes = memory.rest(address);
+        return Processor::of(arch)
+            .fillers
+            .iter()
+            .find(|it| it.starts(bytes, arch.endian()))
+            .map(|it| it.size.into());
+    }
     let is_aligned = address.0.is_multiple_of(4);
-    match (memory.image.arch, half, whole) {
-        (Arch::Arm, _, Some(0xe320_f000 | 0xe1a0_0000)) if is_aligned => Some(4),
-        (Arch::Arm, _, Some(0 | 0x8000_f3af | 0xd4d4_d4d4)) => Some(4),
+    match (memory.number(address, 2)?, memory.number(address, 4)) {
+        (_, Some(0xe320_f000 | 0xe1a0_0000)) if is_aligned => Some(4),
+        (_, Some(0 | 0x8000_f3af | 0xd4d4_d4d4)) => Some(4),
         // ARM instructions can start with these bits, but only at a multiple of four.
-        (Arch::Arm, 0 | 0xd4d4, _) if !is_aligned => Some(2),
-        (Arch::Arm, 0xbf00 | 0x46c0, _) => Some(2),
-        (Arch::RiscV32 | Arch::RiscV64, 0 | 1, _) => Some(2),
-        (Arch::RiscV32 | Arch::RiscV64, _, Some(0x13))
-        | (Arch::AArch64, _, Some(0xd503_201f))
-        | (
-            Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le,
-            _,
-            Some(0x6000_0000 | 0x6042_0000 | 0x7fe0_0008),
-        )
-        | (Arch::Mips | Arch::Mipsel | Arch::Mips64 | Arch::Mips64el, _, Some(0xefef_efef | 0x0417_0001))
-        | (Arch::Sparc | Arch::Sparc64, _, Some(0x0100_0000))
-        | (_, _, Some(0)) => Some(4),
+        (0 | 0xd4d4, _) if !is_aligned => Some(2),
+        (0xbf00 | 0x46c0, _) => Some(2),
         _ => None,
     }
 }
@@ -134,25 +116,41 @@ pub fn chained_entries(memory: Memory, first: Address) -> Vec<Address> {
 
 impl Word {
     pub fn at(memory: Memory, address: Address, thumb: bool) -> Option<Self> {
-        let set = match memory.image.arch {
+        let (arch, bytes) = (memory.image.arch, memory.rest(address));
+        let (processor, endian) = (Processor::of(arch), arch.endian());
+        let set = match arch {
             Arch::Arm if thumb => Set::Thumb,
             Arch::Arm => Set::Arm,
-            Arch::Mips | Arch::Mipsel | Arch::Mips64 | Arch::Mips64el => Set::Mips,
+            Arch::AArch64 => Set::AArch64,
             Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => Set::PowerPc,
             Arch::RiscV32 | Arch::RiscV64 => Set::RiscV,
             Arch::Sparc | Arch::Sparc64 => Set::Sparc,
-            Arch::AArch64 | Arch::X86 | Arch::X86_64 | Arch::Cil | Arch::Dalvik | Arch::Jvm => Set::AArch64,
+            Arch::LoongArch32 | Arch::LoongArch64 => Set::LoongArch,
+            Arch::Sh4 | Arch::Sh4eb => Set::SuperH,
+            _ => Set::Other,
         };
-        let half = memory.number(address, 2)?;
+        let number = |from: usize, to: usize| bytes.get(from..to).map(|it| endian.number(it) as u32);
+        let (half, trap) = (number(0, 2)?, processor.traps.iter().find(|it| it.starts(bytes, endian)));
         let (bits, length) = match set {
             Set::Thumb if half < 0xe800 => (half, 2),
-            Set::Thumb => (half << 16 | memory.number(address + 2, 2)?, 4),
+            Set::Thumb => (half << 16 | number(2, 4)?, 4),
             Set::RiscV if half & 3 != 3 => (half, 2),
-            _ => (memory.number(address, 4)?, 4),
+            Set::SuperH => (half, 2),
+            Set::Other => (half, trap.map_or(2, |it| it.size)),
+            _ => (number(0, 4)?, 4),
         };
-        let alignment = if matches!(set, Set::Thumb | Set::RiscV) { 2 } else { 4 };
-        let pointer_size = memory.image.arch.pointer_size();
-        address.0.is_multiple_of(alignment).then_some(Self { set, bits: bits as u32, length, pointer_size })
+        let is_among =
+            |list: &[(Set, u32, u32)]| list.iter().any(|row| row.0 == set && bits & row.1 == row.2);
+        let alignment = if set == Set::Arm { 4 } else { processor.alignment };
+        address.0.is_multiple_of(alignment.into()).then(|| Self {
+            set,
+            bits,
+            length,
+            pointer_size: processor.pointer_size,
+            is_trap: trap.is_some() || is_among(TRAPS),
+            calls_kernel: processor.kernel_calls.iter().any(|it| it.starts(bytes, endian))
+                || is_among(SYSTEM_CALLS),
+        })
     }
 
     fn is(&self, mask: u32, value: u32) -> bool {
@@ -166,7 +164,7 @@ impl Word {
     /// Lifts the instruction if it is one whose meaning SLEIGH would hide, and says whether it was.
     pub fn lift(&self, address: Address, out: &mut Lifted) -> bool {
         out.length = self.length;
-        if TRAPS.iter().any(|&(set, mask, value)| set == self.set && self.is(mask, value)) {
+        if self.is_trap {
             out.control = Control::Trap;
         } else if self.set == Set::Thumb && self.bits == 0x4778 {
             // `bx pc` goes on in ARM mode.
@@ -197,6 +195,21 @@ impl Word {
                 self.field(7, 5),
                 Operand::Anchor(within(address.offset(i64::from((self.bits & 0xffff_f000) as i32)))),
             ),
+            // `pcaddi`, `pcalau12i`, `pcaddu12i` and `pcaddu18i`
+            Set::LoongArch if self.is(0xf800_0000, 0x1800_0000) && self.field(0, 5) != 0 => {
+                let distance = (self.field(5, 20) << 44) as i64 >> 44;
+                let value = match self.field(25, 2) {
+                    0 => Operand::Relative(within(address.offset(distance << 2))),
+                    1 => Operand::Anchor(within(Address(address.0 & !0xfff).offset(distance << 12))),
+                    2 => Operand::Anchor(within(address.offset(distance << 12))),
+                    _ => Operand::Anchor(within(address.offset(distance << 18))),
+                };
+                (self.field(0, 5), value)
+            }
+            // `mova`
+            Set::SuperH if self.is(0xff00, 0xc700) => {
+                (0, Operand::Relative((aligned + 4 * self.field(0, 8)).0))
+            }
             Set::Thumb if self.is(0xffff_f800, 0xa000) => {
                 (self.field(8, 3), Operand::Relative((aligned + 4 * self.field(0, 8)).0))
             }
@@ -217,9 +230,7 @@ impl Word {
     /// Corrects what was made of SLEIGH's p-code.
     pub fn correct(&self, memory: Memory, address: Address, out: &mut Lifted) {
         match (self.set, out.control) {
-            _ if SYSTEM_CALLS.iter().any(|&(set, mask, value)| set == self.set && self.is(mask, value)) => {
-                out.call_system(memory.image);
-            }
+            _ if self.calls_kernel => out.call_system(memory.image),
             (Set::Thumb, Control::Call(Operand::Relative(callee)))
                 if jump_by_table(memory, Address(callee & !1), address + 4, out).is_some() => {}
             // GCC's switch can go through `lr`: `ldr.w INDEX, [lr, INDEX, lsl #2]; add lr, INDEX; bx lr`.
@@ -232,6 +243,11 @@ impl Word {
             }
             // A `jalr` that links to another register than `ra` does not come back.
             (Set::RiscV, Control::Call(target)) if self.is(0x707f, 0x67) && self.field(7, 5) != 1 => {
+                out.control = Control::Jump(target);
+            }
+            (Set::LoongArch, Control::Call(target))
+                if self.is(0xfc00_0000, 0x4c00_0000) && self.field(0, 5) != 1 =>
+            {
                 out.control = Control::Jump(target);
             }
             (Set::PowerPc, Control::Jump(Operand::Relative(target)))

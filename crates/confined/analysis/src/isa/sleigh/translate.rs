@@ -133,6 +133,7 @@ impl Translator {
                     };
                     break;
                 }
+                _ if self.moves_return_address(op, ops) => {}
                 _ => {
                     // On the path that falls through, a conditional return has not popped the stack.
                     let moves_stack = op.out.kind == CellKind::Register
@@ -155,6 +156,17 @@ impl Translator {
             // Spare registers are pushed to keep the stack aligned.
             out.reads = Reads::maybe(out.reads.any);
         }
+    }
+
+    /// Whether it is a part of a call's push of its return address, or of a return's pop. Analysis does without both.
+    fn moves_return_address(&self, op: &PcodeOp, all: &[PcodeOp]) -> bool {
+        let moves_stack =
+            op.out.kind == CellKind::Register && op.out.value == u64::from(self.abi.stack_pointer);
+        self.abi.return_address_size > 0
+            && match all.last().map(|last| last.code) {
+                Some(code::CALL | code::CALLIND) => moves_stack || op.code == code::STORE,
+                last => last == Some(code::RETURN),
+            }
     }
 
     fn control(&mut self, op: &PcodeOp, out: &mut Lifted) -> Control {

@@ -27,7 +27,12 @@ impl Finder<'_, '_> {
                     _ => 0,
                 }
             }
-            Arch::Arm | Arch::AArch64 | Arch::RiscV32 | Arch::RiscV64 => step.reads.any,
+            Arch::Arm
+            | Arch::AArch64
+            | Arch::RiscV32
+            | Arch::RiscV64
+            | Arch::LoongArch32
+            | Arch::LoongArch64 => step.reads.any,
             _ => 0,
         }
     }

@@ -51,3 +51,12 @@ pub fn in_place_of(opcode: u8, callee: &str) -> Option<[u8; 5]> {
         _ => None,
     }
 }
+
+/// An ARM or Thumb `blx` as a `bl`, since a stub changes the mode where that is needed.
+pub fn without_exchange(instruction: u64, is_thumb: bool) -> u64 {
+    match is_thumb {
+        true if instruction >> 16 & 0xd000 == 0xc000 => instruction | 0x1000_0000,
+        false if instruction >> 25 == 0x7d => instruction & 0xff_ffff | 0xeb00_0000,
+        _ => instruction,
+    }
+}

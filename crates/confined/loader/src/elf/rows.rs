@@ -1,92 +1,13 @@
-//! What each relocation of an object file computes, and which bits it goes into.
+//! What each relocation of an ELF object file computes, and which bits it goes into.
 
 use object::elf::{self, RelocationType as Kind};
 use program::Arch;
 
-/// What a relocation computes, before its addend. `S` is the symbol's address and `P` the place's.
-#[derive(Clone, Copy, PartialEq)]
-pub enum Value {
-    /// `S`
-    Absolute,
-    /// `S - P`
-    Relative,
-    /// As those two, but an undefined symbol is certainly a function.
-    CallAbsolute,
-    Call,
-    /// The distance between the pages of `S` and `P`.
-    Page,
-    /// The symbol's slot in the offset table: its address, from `P`, from the table, and by pages.
-    Slot,
-    SlotRelative,
-    SlotInTable,
-    SlotPage,
-    /// `S` from the offset table, and the table from `P`.
-    FromTable,
-    TableRelative,
-    /// What the relocation at `S` computed.
-    SameAs,
-    /// What is there already, plus or minus `S`.
-    Add,
-    Subtract,
-    /// A hint for the linker.
-    Nothing,
-}
+use crate::link::fields::{
+    ADR, ARM_BRANCH, ARM_MOVE, BRANCH14, BRANCH19, BRANCH26, BYTE, Field, HALF, LOW16, MOVW, QUAD,
+    THUMB_BRANCH, THUMB_CONDITIONAL, THUMB_MOVE, Value, WORD,
+};
 
-/// Where a value goes: `(value + bias) >> shift`, in pieces of (first bit, width, first bit in the word).
-#[derive(Clone, Copy)]
-pub struct Field {
-    /// The word's distance from the place, and its size.
-    pub skip: u8,
-    pub size: u8,
-    bias: u64,
-    pub shift: u32,
-    pieces: &'static [(u32, u32, u32)],
-}
-
-impl Field {
-    const fn of(size: u8, pieces: &'static [(u32, u32, u32)]) -> Self {
-        Self { skip: 0, size, bias: 0, shift: 0, pieces }
-    }
-
-    /// The upper part of a value whose lower `shift` bits another instruction supplies.
-    const fn upper(self, shift: u32, lower_is_signed: bool) -> Self {
-        Self { shift, bias: if lower_is_signed { 1 << (shift - 1) } else { 0 }, ..self }
-    }
-
-    pub fn is_whole(&self) -> bool {
-        self.shift == 0 && self.pieces == [(0, 8 * u32::from(self.size), 0)]
-    }
-
-    pub fn write(&self, word: u64, value: u64) -> u64 {
-        let value = value.wrapping_add(self.bias) >> self.shift;
-        self.pieces.iter().fold(word, |word, &(from, width, to)| {
-            let mask = u64::MAX >> (64 - width);
-            word & !(mask << to) | (value >> from & mask) << to
-        })
-    }
-
-    /// The signed number that the word holds.
-    pub fn read(&self, word: u64) -> i64 {
-        let value = self
-            .pieces
-            .iter()
-            .fold(0, |all, &(from, width, to)| all | (word >> to & u64::MAX >> (64 - width)) << from);
-        let unused = 64 - self.pieces.iter().map(|(from, width, _)| from + width).max().unwrap_or(64);
-        ((value << unused) as i64) >> unused
-    }
-}
-
-const BYTE: Field = Field::of(1, &[(0, 8, 0)]);
-const HALF: Field = Field::of(2, &[(0, 16, 0)]);
-const WORD: Field = Field::of(4, &[(0, 32, 0)]);
-const QUAD: Field = Field::of(8, &[(0, 64, 0)]);
-const BRANCH26: Field = Field::of(4, &[(2, 26, 0)]);
-pub const LOW16: Field = Field::of(4, &[(0, 16, 0)]);
-
-const ARM_MOVE: Field = Field::of(4, &[(0, 12, 0), (12, 4, 16)]);
-const THUMB_MOVE: Field = Field::of(4, &[(0, 8, 16), (8, 3, 28), (11, 1, 10), (12, 4, 0)]);
-const ADR: Field = Field::of(4, &[(0, 2, 29), (2, 19, 5)]);
-const MOVW: Field = Field::of(4, &[(0, 16, 5)]);
 const RISCV_U: Field = Field::of(4, &[(0, 20, 12)]).upper(12, true);
 const RISCV_I: Field = Field::of(4, &[(0, 12, 20)]);
 const RISCV_S: Field = Field::of(4, &[(0, 5, 7), (5, 7, 25)]);
@@ -102,12 +23,14 @@ pub fn rows(arch: Arch) -> &'static [Row] {
         Arch::X86 => X86,
         Arch::Arm => ARM,
         Arch::AArch64 => AARCH64,
-        Arch::Mips | Arch::Mipsel => MIPS,
+        _ if arch.is_mips32() => MIPS,
         Arch::PowerPc => POWERPC,
-        Arch::Mips64 | Arch::Mips64el | Arch::PowerPc64 | Arch::PowerPc64le => &[],
-        Arch::Cil | Arch::Dalvik | Arch::Jvm => &[],
         Arch::RiscV32 | Arch::RiscV64 => RISCV,
         Arch::Sparc | Arch::Sparc64 => SPARC,
+        Arch::LoongArch32 | Arch::LoongArch64 => LOONGARCH,
+        Arch::M68k => M68K,
+        Arch::Sh4 | Arch::Sh4eb => SUPERH,
+        _ => &[],
     }
 }
 
@@ -136,17 +59,9 @@ const ARM: &[Row] = &[
     (&[elf::R_ARM_ABS32, elf::R_ARM_TARGET1], Value::Absolute, WORD),
     (&[elf::R_ARM_REL32], Value::Relative, WORD),
     (&[elf::R_ARM_PREL31], Value::Relative, Field::of(4, &[(0, 31, 0)])),
-    (
-        &[elf::R_ARM_CALL, elf::R_ARM_JUMP24, elf::R_ARM_PC24, elf::R_ARM_PLT32],
-        Value::Call,
-        Field::of(4, &[(2, 24, 0)]),
-    ),
-    (&[elf::R_ARM_THM_PC22, elf::R_ARM_THM_JUMP24], Value::Call, Field::of(4, &[(1, 11, 16), (12, 11, 0)])),
-    (
-        &[elf::R_ARM_THM_JUMP19],
-        Value::Call,
-        Field::of(4, &[(1, 11, 16), (12, 6, 0), (18, 1, 29), (19, 1, 27), (20, 1, 10)]),
-    ),
+    (&[elf::R_ARM_CALL, elf::R_ARM_JUMP24, elf::R_ARM_PC24, elf::R_ARM_PLT32], Value::Call, ARM_BRANCH),
+    (&[elf::R_ARM_THM_PC22, elf::R_ARM_THM_JUMP24], Value::Call, THUMB_BRANCH),
+    (&[elf::R_ARM_THM_JUMP19], Value::Call, THUMB_CONDITIONAL),
     (&[elf::R_ARM_MOVW_ABS_NC], Value::Absolute, ARM_MOVE),
     (&[elf::R_ARM_MOVT_ABS], Value::Absolute, ARM_MOVE.upper(16, false)),
     (&[elf::R_ARM_THM_MOVW_ABS_NC], Value::Absolute, THUMB_MOVE),
@@ -164,8 +79,8 @@ const AARCH64: &[Row] = &[
     (&[elf::R_AARCH64_PREL64], Value::Relative, QUAD),
     (&[elf::R_AARCH64_PREL32], Value::Relative, WORD),
     (&[elf::R_AARCH64_CALL26, elf::R_AARCH64_JUMP26], Value::Call, BRANCH26),
-    (&[elf::R_AARCH64_CONDBR19, elf::R_AARCH64_LD_PREL_LO19], Value::Relative, Field::of(4, &[(2, 19, 5)])),
-    (&[elf::R_AARCH64_TSTBR14], Value::Relative, Field::of(4, &[(2, 14, 5)])),
+    (&[elf::R_AARCH64_CONDBR19, elf::R_AARCH64_LD_PREL_LO19], Value::Relative, BRANCH19),
+    (&[elf::R_AARCH64_TSTBR14], Value::Relative, BRANCH14),
     (&[elf::R_AARCH64_ADR_PREL_LO21], Value::Relative, ADR),
     (&[elf::R_AARCH64_ADR_PREL_PG_HI21], Value::Page, ADR.upper(12, false)),
     (&[elf::R_AARCH64_ADR_GOT_PAGE], Value::SlotPage, ADR.upper(12, false)),
@@ -220,7 +135,7 @@ const RISCV: &[Row] = &[
     (&[elf::R_RISCV_32, elf::R_RISCV_SET32], Value::Absolute, WORD),
     (&[elf::R_RISCV_32_PCREL], Value::Relative, WORD),
     (&[elf::R_RISCV_CALL, elf::R_RISCV_CALL_PLT], Value::Call, RISCV_U),
-    (&[elf::R_RISCV_CALL, elf::R_RISCV_CALL_PLT], Value::Call, Field { skip: 4, ..RISCV_I }),
+    (&[elf::R_RISCV_CALL, elf::R_RISCV_CALL_PLT], Value::Call, RISCV_I.later(4)),
     (&[elf::R_RISCV_JAL], Value::Call, Field::of(4, &[(1, 10, 21), (11, 1, 20), (12, 8, 12), (20, 1, 31)])),
     (
         &[elf::R_RISCV_BRANCH],
@@ -276,4 +191,55 @@ const SPARC: &[Row] = &[
     (&[elf::R_SPARC_GOT10, elf::R_SPARC_GOTDATA_OP_LOX10], Value::SlotInTable, SPARC_LOW),
     (&[elf::R_SPARC_GOT13], Value::SlotInTable, Field::of(4, &[(0, 13, 0)])),
     (&[elf::R_SPARC_GOTDATA_OP], Value::Nothing, WORD),
+];
+
+const LOONGARCH_UPPER: Field = Field::of(4, &[(0, 20, 5)]).upper(12, false);
+const LOONGARCH_LOWER: Field = Field::of(4, &[(0, 12, 10)]);
+
+const LOONGARCH: &[Row] = &[
+    (&[elf::R_LARCH_64], Value::Absolute, QUAD),
+    (&[elf::R_LARCH_32], Value::Absolute, WORD),
+    (&[elf::R_LARCH_64_PCREL], Value::Relative, QUAD),
+    (&[elf::R_LARCH_32_PCREL], Value::Relative, WORD),
+    (&[elf::R_LARCH_B16], Value::Relative, Field::of(4, &[(2, 16, 10)])),
+    (&[elf::R_LARCH_B21], Value::Relative, Field::of(4, &[(2, 16, 10), (18, 5, 0)])),
+    (&[elf::R_LARCH_B26], Value::Call, Field::of(4, &[(2, 16, 10), (18, 10, 0)])),
+    (&[elf::R_LARCH_CALL36], Value::Call, LOONGARCH_UPPER.upper(18, true)),
+    (&[elf::R_LARCH_CALL36], Value::Call, Field::of(4, &[(2, 16, 10)]).later(4)),
+    (&[elf::R_LARCH_ABS_HI20], Value::Absolute, LOONGARCH_UPPER),
+    (&[elf::R_LARCH_ABS_LO12, elf::R_LARCH_PCALA_LO12], Value::Absolute, LOONGARCH_LOWER),
+    (&[elf::R_LARCH_PCALA_HI20], Value::Page, LOONGARCH_UPPER.upper(12, true)),
+    (&[elf::R_LARCH_GOT_PC_HI20], Value::SlotPage, LOONGARCH_UPPER.upper(12, true)),
+    (&[elf::R_LARCH_GOT_PC_LO12], Value::Slot, LOONGARCH_LOWER),
+    (&[elf::R_LARCH_PCREL20_S2], Value::Relative, Field::of(4, &[(2, 20, 5)])),
+    (&[elf::R_LARCH_ADD8], Value::Add, BYTE),
+    (&[elf::R_LARCH_ADD16], Value::Add, HALF),
+    (&[elf::R_LARCH_ADD32], Value::Add, WORD),
+    (&[elf::R_LARCH_ADD64], Value::Add, QUAD),
+    (&[elf::R_LARCH_SUB8], Value::Subtract, BYTE),
+    (&[elf::R_LARCH_SUB16], Value::Subtract, HALF),
+    (&[elf::R_LARCH_SUB32], Value::Subtract, WORD),
+    (&[elf::R_LARCH_SUB64], Value::Subtract, QUAD),
+    (&[elf::R_LARCH_RELAX, elf::R_LARCH_ALIGN], Value::Nothing, WORD),
+];
+
+const M68K: &[Row] = &[
+    (&[elf::R_68K_32], Value::Absolute, WORD),
+    (&[elf::R_68K_16], Value::Absolute, HALF),
+    (&[elf::R_68K_PC32], Value::Relative, WORD),
+    (&[elf::R_68K_PC16], Value::Relative, HALF),
+    (&[elf::R_68K_PLT32], Value::Call, WORD),
+    (&[elf::R_68K_PLT16], Value::Call, HALF),
+    (&[elf::R_68K_GOT32], Value::TableRelative, WORD),
+    (&[elf::R_68K_GOT32O], Value::SlotInTable, WORD),
+    (&[elf::R_68K_GOT16O], Value::SlotInTable, HALF),
+];
+
+const SUPERH: &[Row] = &[
+    (&[elf::R_SH_DIR32], Value::Absolute, WORD),
+    (&[elf::R_SH_REL32], Value::Relative, WORD),
+    (&[elf::R_SH_PLT32], Value::Call, WORD),
+    (&[elf::R_SH_GOT32], Value::SlotInTable, WORD),
+    (&[elf::R_SH_GOTOFF], Value::FromTable, WORD),
+    (&[elf::R_SH_GOTPC], Value::TableRelative, WORD),
 ];

@@ -1,0 +1,68 @@
+//! Writes a calling convention for the core from our own description of it.
+
+use program::processor::{Abi, FLOAT, Processor, Registers, bit};
+use program::{Endian, Image};
+
+/// A prototype's inputs and outputs from our own description, less the closing tag.
+pub fn storage(image: &Image) -> String {
+    let (abi, names) = (Abi::of(image), Registers::of(image.arch));
+    let (word, stack) = (abi.word, abi.first_stack_argument);
+    let entry = |sizes: &str, register: &u8| {
+        format!(r#"<pentry {sizes}><register name="{}"/></pentry>"#, names.name(*register))
+    };
+    let float = |register| entry(r#"minsize="4" maxsize="8" metatype="float""#, register);
+    let integer = |register| entry(&format!(r#"minsize="1" maxsize="{word}" extension="inttype""#), register);
+    let inputs = String::from_iter(
+        abi.float_arguments.iter().map(float).chain(abi.integer_arguments.iter().map(integer)),
+    );
+    let outputs = String::from_iter(
+        abi.float_arguments
+            .first()
+            .map(|_| float(&abi.float_result))
+            .into_iter()
+            .chain([integer(&abi.result)]),
+    );
+    let mut halves = [abi.result, abi.second_result].map(|it| names.name(it));
+    if image.arch.endian() == Endian::Big {
+        halves.reverse();
+    }
+    let [low, high] = halves;
+    let in_floats = if abi.float_arguments.is_empty() { "" } else { IN_FLOAT_REGISTERS };
+    format!(
+        r#"<input>{inputs}<pentry minsize="1" maxsize="500" align="{word}"><addr offset="{stack}" space="stack"/></pentry>
+        {in_floats}<rule><datatype name="any" maxsize="{pair}"/><join storage="general"/></rule>
+        <rule><datatype name="any"/><convert_to_ptr/></rule></input>
+        <output>{outputs}<pentry minsize="{more}" maxsize="{pair}"><addr space="join" piece1="{high}" piece2="{low}"/></pentry>"#,
+        more = word + 1,
+        pair = 2 * word,
+    )
+}
+
+const IN_FLOAT_REGISTERS: &str =
+    r#"<rule><datatype name="float" maxsize="8"/><consume storage="float"/></rule>"#;
+
+pub fn whole(image: &Image) -> String {
+    let (abi, names, processor) = (Abi::of(image), Registers::of(image.arch), Processor::of(image.arch));
+    let register = |name: &str| format!(r#"<register name="{name}"/>"#);
+    let listed = |is_volatile: bool| {
+        let numbers = (0..2 * FLOAT).filter(|it| (abi.volatile & bit(*it) != 0) == is_volatile);
+        String::from_iter(numbers.map(|it| names.name(it)).filter(|it| !it.is_empty()).map(register))
+    };
+    let aligned =
+        |size: u8| format!(r#"<entry size="{size}" alignment="{}"/>"#, size.min(processor.largest_alignment));
+    format!(
+        r#"<compiler_spec><data_organization><integer_size value="4"/><long_size value="{word}"/><pointer_size value="{word}"/>
+        <wchar_size value="4"/><size_alignment_map>{alignments}</size_alignment_map></data_organization>
+        <global><range space="ram"/></global><stackpointer register="{stack}" space="ram"/>
+        <returnaddress>{link}</returnaddress>
+        <default_proto><prototype name="__stdcall" extrapop="0" stackshift="0">{storage}</output>
+        <unaffected>{kept}</unaffected><killedbycall>{lost}</killedbycall></prototype></default_proto></compiler_spec>"#,
+        word = abi.word,
+        alignments = String::from_iter([1, 2, 4, 8, 16].map(aligned)),
+        stack = names.name(abi.stack_pointer),
+        link = register(abi.link.unwrap_or_default()),
+        storage = storage(image),
+        kept = listed(false),
+        lost = listed(true),
+    )
+}
