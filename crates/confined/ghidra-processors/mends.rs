@@ -165,7 +165,6 @@ fn risc_v() -> Vec<Mend> {
         .into()
 }
 
-/// `folder` has a copy of the processor's files.
 fn loongarch() -> Vec<Mend> {
     const NARROW: &str = "loongarch32_instructions.sinc";
     const WIDE: &str = "loongarch64_instructions.sinc";
@@ -233,6 +232,27 @@ fn mips() -> Vec<Mend> {
     vec![mend("mips32Instructions.sinc", r"scx\s", r"\}", &format!("}}\n{added}"))]
 }
 
+fn superh() -> Vec<Mend> {
+    const FILE: &str = "SuperH4.sinc";
+    vec![
+        mend(FILE, r"bsr\s", r"delayslot", "PR = inst_next; delayslot"),
+        mend(FILE, r"mac\.w\s", r"tmpN \* tmpN", "tmpM * tmpN"),
+        // The register that is loaded or stored may be the one that has the address.
+        mend(
+            FILE,
+            r"mov\.[bwl]\s+M_0t_at,N_0t\s",
+            r"(?s)N_0t\s+=([^;]*);(.*)\}",
+            "local value:4 = $1; $2 N_0t = value; }",
+        ),
+        mend(
+            FILE,
+            r"mov\.[bwl]\s+M_0t,N_0t_at_neg\s",
+            r"(?s)\{(.*)= M_0t",
+            "{ local value:4 = M_0t; $1= value",
+        ),
+    ]
+}
+
 /// Register windows become an ordinary convention, in which the arguments are where the caller of `call8` has them.
 /// `entry` keeps the caller's registers in the 32 bytes that every frame has for that.
 fn xtensa() -> Vec<Mend> {
@@ -296,7 +316,30 @@ const FIELDS: &[(&str, &str, &str, &str)] = &[
     ("Xtensa", "xtensaArch.sinc", "n_u2_4_5    =  (10,11)", "n_u2_4_5 = (8,9)"),
 ];
 
+/// Adds a description of BE8, which has little-endian instructions and big-endian data.
+fn add_be8(folder: &Path) {
+    let edit = |file: &str, copy: &str, change: &dyn Fn(String) -> String| {
+        let text = fs::read_to_string(folder.join(file)).expect("the processor has each mended file");
+        fs::write(folder.join(copy), change(text)).expect("OUT_DIR is writable");
+    };
+    let token = Regex::new(r"(?m)^define token \w+ \(\d+\)").expect("the pattern is valid");
+    for file in ["ARMinstructions.sinc", "ARMTHUMBinstructions.sinc"] {
+        edit(file, file, &|text| {
+            let text = token.replace_all(&text, "$0 endian=$$(CODE_ENDIAN)");
+            text.replace(r#"@if ENDIAN == "little""#, r#"@if CODE_ENDIAN == "little""#)
+        });
+    }
+    for (file, copy, order) in [("be", "be8", "little"), ("be", "be", "big"), ("le", "le", "little")] {
+        let with_order = |text| format!("@define CODE_ENDIAN \"{order}\"\n{text}");
+        edit(&format!("ARM8_{file}.slaspec"), &format!("ARM8_{copy}.slaspec"), &with_order);
+    }
+}
+
+/// `folder` has a copy of the processor's files.
 pub fn apply(processor: &str, folder: &Path) {
+    if processor == "ARM" {
+        add_be8(folder);
+    }
     for (_, file, wrong, right) in FIELDS.iter().filter(|it| it.0 == processor) {
         let text = fs::read_to_string(folder.join(file)).expect("the processor has each mended file");
         assert!(text.contains(wrong), "`{wrong}` in {file} has changed");
@@ -310,6 +353,7 @@ pub fn apply(processor: &str, folder: &Path) {
         "Loongarch" => loongarch(),
         "MIPS" => mips(),
         "Xtensa" => xtensa(),
+        "SuperH4" => superh(),
         _ => Vec::new(),
     };
     for Mend { file, constructors, wrong, right } in all {

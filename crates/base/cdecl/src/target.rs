@@ -24,7 +24,7 @@ impl Target {
 
     /// ARM's ABIs let a bit field without a name raise its structure's alignment.
     pub(crate) fn aligns_to_nameless_bits(self) -> bool {
-        matches!(self.arch, Arch::Arm | Arch::AArch64) && self.platform == Platform::Unix
+        (self.arch.is_arm() || self.arch == Arch::AArch64) && self.platform == Platform::Unix
     }
 
     /// What `aligned` means without a number.
@@ -71,7 +71,8 @@ impl Target {
 
     /// The types of C and its standard headers, and those of IDA and Ghidra.
     pub(crate) fn built_in(self, name: &str) -> Option<Type> {
-        let long = if self.is_windows() { 4 } else { self.word() };
+        let long = if self.is_windows() { 4 } else { self.word().max(4) };
+        let int = if self.arch.is_small() { 2 } else { 4 };
         let sized = |digits: &str| {
             ["8", "16", "32", "64", "128"].iter().position(|it| *it == digits).map(|at| 1 << at)
         };
@@ -93,10 +94,11 @@ impl Target {
             "wchar_t" => Type::Char(if self.is_windows() { 2 } else { 4 }),
             "signed char" | "sbyte" => Type::Signed(1),
             "short" => Type::Signed(2),
-            "int" => Type::Signed(4),
+            "int" => Type::Signed(int),
             "long" => Type::Signed(long),
             "long long" | "longlong" => Type::Signed(8),
             "_Float16" => Type::Float(2),
+            "double" if self.long_double_size() == 4 => Type::Float(4),
             "float" | "_Float32" => Type::Float(4),
             "double" | "_Float64" | "_Float32x" => Type::Float(8),
             "__float128" | "_Float128" => alias(Type::Aligned(16, Box::new(Type::Float(16)))),

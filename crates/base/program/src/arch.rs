@@ -5,6 +5,7 @@ use std::str::FromStr;
 
 use serde::{Deserialize, Serialize};
 
+use crate::Address;
 use crate::processor::Processor;
 use crate::processor::families::ALL;
 pub use crate::processor::families::Arch;
@@ -53,13 +54,76 @@ impl Arch {
         Processor::of(self).pointer_size
     }
 
-    pub fn last_address(self) -> u64 {
+    /// The last that a pointer to data can hold.
+    pub fn last_pointer(self) -> u64 {
         u64::MAX >> (64 - 8 * self.pointer_size())
+    }
+
+    pub fn last_address(self) -> u64 {
+        if self.is_avr() { u32::MAX.into() } else { self.last_pointer() }
+    }
+
+    /// The address that a pointer to code means, with any bit for its mode.
+    pub fn code_address(self, pointer: u64) -> u64 {
+        match Processor::of(self).flash {
+            0 => pointer,
+            flash => flash + 2 * pointer,
+        }
+    }
+
+    /// The reverse of that.
+    pub fn code_pointer(self, address: u64) -> u64 {
+        match Processor::of(self).flash {
+            0 => address,
+            flash => address.wrapping_sub(flash) / 2,
+        }
+    }
+
+    /// Where an address that a file states is. The AVR's tools have flash at zero and data at 0x800000, where we have
+    /// data at the addresses that the program uses.
+    pub fn place(self, stated: u64) -> Address {
+        Address(match stated {
+            _ if !self.is_avr() => stated,
+            ..0x70_0000 => stated + Processor::of(self).flash,
+            0x80_0000..0x81_0000 => stated - 0x80_0000,
+            _ => stated,
+        })
+    }
+
+    pub fn has_modes(self) -> bool {
+        Processor::of(self).has_modes
+    }
+
+    /// The bit of a pointer to code that says which mode it is in, or zero.
+    pub fn mode_bit(self) -> u64 {
+        self.has_modes().into()
     }
 
     /// How far the stack pointer is below the top of the stack.
     pub fn stack_bias(self) -> i32 {
-        if self == Self::Sparc64 { 0x7ff } else { 0 }
+        if self == Self::Sparc64 { 0x7ff } else { self.is_avr().into() }
+    }
+
+    pub fn is_arm(self) -> bool {
+        matches!(self, Self::Arm | Self::ArmEb | Self::ArmBe8)
+    }
+
+    pub fn is_avr(self) -> bool {
+        matches!(self, Self::Avr | Self::Avr6)
+    }
+
+    /// Whether it is one of 8 or 16 bits.
+    pub fn is_small(self) -> bool {
+        Processor::of(self).abi.register_size <= 2
+    }
+
+    /// The processor whose conventions and libraries it shares, if it only adds a mode to that one.
+    pub fn without_modes(self) -> Self {
+        match self {
+            Self::Mips16 | Self::MicroMips => Self::Mips,
+            Self::Mips16el | Self::MicroMipsel => Self::Mipsel,
+            other => other,
+        }
     }
 
     pub fn is_x86(self) -> bool {
@@ -71,7 +135,7 @@ impl Arch {
     }
 
     pub fn is_mips32(self) -> bool {
-        matches!(self, Self::Mips | Self::Mipsel | Self::MipsR6 | Self::MipsR6el)
+        matches!(self.without_modes(), Self::Mips | Self::Mipsel | Self::MipsR6 | Self::MipsR6el)
     }
 
     pub fn is_xtensa(self) -> bool {
@@ -88,6 +152,15 @@ impl Arch {
 
     pub fn endian(self) -> Endian {
         Processor::of(self).endian
+    }
+
+    pub fn code_endian(self) -> Endian {
+        Processor::of(self).code_endian.unwrap_or(self.endian())
+    }
+
+    /// `Big` if the first of two registers has a value's upper half.
+    pub fn register_order(self) -> Endian {
+        Processor::of(self).register_order.unwrap_or(self.endian())
     }
 }
 
@@ -140,4 +213,6 @@ pub enum Variant {
     Release6,
     /// Xtensa's, which the ESP32 has and the ESP8266 has not.
     RegisterWindows,
+    /// The 8051 as Keil's compiler uses it.
+    Keil,
 }

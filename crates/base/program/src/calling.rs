@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::processor::{Abi, FLOAT, Register, Registers};
+use crate::processor::{Abi, FLOAT, Register, Registers, bit};
 use crate::{Arch, Endian, Image, Platform};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -67,6 +67,8 @@ pub enum Pointee {
 #[derive(Clone, Copy)]
 pub struct Convention {
     pub word: u8,
+    /// How many bytes a call pushes.
+    pub return_address_size: u8,
     pub stack_pointer: &'static str,
     /// Holds the return address. Without one, the stack does.
     pub link: Option<&'static str>,
@@ -82,13 +84,14 @@ impl Convention {
         let (abi, registers) = (Abi::of_c(image), Registers::of(image.arch));
         Self {
             word: image.arch.pointer_size(),
+            return_address_size: abi.return_address_size,
             stack_pointer: registers.name(abi.stack_pointer),
             link: abi.link,
             abi,
             registers,
             arch: image.arch,
             platform: image.platform,
-            is_soft_float: image.soft_float,
+            is_soft_float: image.soft_float || abi.float_results.is_empty(),
         }
     }
 
@@ -96,8 +99,8 @@ impl Convention {
     fn float_argument(&self, index: usize, size: u8) -> Option<String> {
         match (self.arch, size) {
             _ if self.is_soft_float => None,
-            (Arch::Arm, 4) => (index < 16).then(|| format!("s{index}")),
-            (Arch::Arm, _) => (index < 8).then(|| format!("d{index}")),
+            (arch, 4) if arch.is_arm() => (index < 16).then(|| format!("s{index}")),
+            (arch, _) if arch.is_arm() => (index < 8).then(|| format!("d{index}")),
             (Arch::Sparc64, 4) => (index < 6).then(|| format!("fs{}", 2 * index + 1)),
             (Arch::Sparc64, _) => (index < 6).then(|| format!("fd{}", 2 * index)),
             _ => self.abi.float_arguments.get(index).map(|register| self.float_part(*register, size)),
@@ -106,7 +109,7 @@ impl Convention {
 
     fn float_part(&self, register: Register, size: u8) -> String {
         let number = register - FLOAT;
-        match (self.arch, size) {
+        match (self.arch.without_modes(), size) {
             (Arch::X86, _) => "ST0".into(),
             (Arch::AArch64, _) => format!("d{number}"),
             (Arch::Mips | Arch::Mipsel, 4) => format!("f{}", 2 * number),
@@ -140,15 +143,16 @@ impl Convention {
             let name = self.float_part(self.abi.float_result, scalar.size);
             return vec![(Place::Register(name), self.float_size(scalar.size))];
         }
-        let registers = [self.abi.result, self.abi.second_result].into_iter();
-        self.in_order(
-            registers.take(scalar.size.div_ceil(self.word).into()).map(|register| self.place(register)),
-        )
+        let more = self.abi.integer_arguments.iter().filter(|it| self.abi.remainder & bit(**it) != 0);
+        let registers = [self.abi.result, self.abi.second_result].into_iter().chain(more.copied());
+        let count = scalar.size.div_ceil(self.abi.register_size).into();
+        self.in_order(registers.take(count).map(|register| self.place(register)))
     }
 
     fn in_order(&self, places: impl Iterator<Item = Place>) -> Location {
-        let mut parts = Vec::from_iter(places.map(|place| (place, self.word)));
-        if self.arch.endian() == Endian::Big {
+        let mut parts = Vec::from_iter(places.map(|place| (place, self.abi.register_size)));
+        let is_in_registers = matches!(parts.first(), Some((Place::Register(_), _)));
+        if (if is_in_registers { self.arch.register_order() } else { self.arch.endian() }) == Endian::Big {
             parts.reverse();
         }
         parts
@@ -185,18 +189,18 @@ impl Arguments {
         }
         if scalar.is_float && (!self.is_variadic || has_own_registers) {
             let index = match arch {
-                Arch::Arm => self.free_single(scalar.size),
+                _ if arch.is_arm() => self.free_single(scalar.size),
                 _ if is_positional && !arch.is_powerpc64() => self.integers,
                 _ => self.floats,
             };
             if let Some(name) = convention.float_argument(index, scalar.size) {
-                self.floats += usize::from(arch != Arch::Arm);
+                self.floats += usize::from(!arch.is_arm());
                 if is_positional || is_o32 {
                     self.words(scalar.size);
                 }
                 return vec![(Place::Register(name), convention.float_size(scalar.size))];
             }
-            if !convention.is_soft_float && (has_own_registers || matches!(arch, Arch::Arm | Arch::AArch64)) {
+            if !convention.is_soft_float && (has_own_registers || arch.is_arm() || arch == Arch::AArch64) {
                 return convention.in_order(self.on_stack(scalar.size.div_ceil(word).into()).into_iter());
             }
         }
@@ -216,18 +220,16 @@ impl Arguments {
     }
 
     fn words(&mut self, size: u8) -> Vec<Place> {
-        let Convention { arch, word, platform, abi, .. } = self.convention;
-        let (count, names) = (usize::from(size.div_ceil(word)), abi.declared_arguments());
+        let Convention { arch, platform, abi, .. } = self.convention;
+        let (count, names) = (usize::from(size.div_ceil(abi.register_size)), abi.declared_arguments());
         let may_split = matches!(arch, Arch::Sparc | Arch::Sh4 | Arch::Sh4eb)
             || (matches!(arch, Arch::RiscV32 | Arch::LoongArch32) && !self.is_variadic);
-        if count > 1 && !may_split {
+        if count > 1 && !may_split && !arch.is_small() {
             self.integers = self.integers.next_multiple_of(2);
         }
-        let free = if self.is_variadic && (arch, platform) == (Arch::AArch64, Platform::Apple) {
-            0
-        } else {
-            names.len().saturating_sub(self.integers)
-        };
+        let are_all_stacked = arch.is_small() || (arch, platform) == (Arch::AArch64, Platform::Apple);
+        let free =
+            if self.is_variadic && are_all_stacked { 0 } else { names.len().saturating_sub(self.integers) };
         let registers =
             names.iter().skip(self.integers).take(count.min(free)).map(|it| self.convention.place(*it));
         let mut places = Vec::from_iter(registers);
@@ -237,8 +239,11 @@ impl Arguments {
     }
 
     fn on_stack(&mut self, count: usize) -> Vec<Place> {
-        let Convention { arch, word, abi, .. } = self.convention;
-        if count > 1 && !matches!(arch, Arch::X86 | Arch::Sparc | Arch::M68k | Arch::Sh4 | Arch::Sh4eb) {
+        let (Convention { arch, abi, .. }, word) = (self.convention, self.convention.abi.register_size);
+        if count > 1
+            && !arch.is_small()
+            && !matches!(arch, Arch::X86 | Arch::Sparc | Arch::M68k | Arch::Sh4 | Arch::Sh4eb)
+        {
             self.stack = (self.stack + 7) & !7;
         }
         let next = |_| {

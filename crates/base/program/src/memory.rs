@@ -46,6 +46,11 @@ impl<'a> Memory<'a> {
         Some(self.image.arch.endian().number(bytes))
     }
 
+    /// As that, for the bits of an instruction.
+    pub fn code(&self, address: Address, size: u8) -> Option<u64> {
+        Some(self.image.arch.code_endian().number(self.slice(address, size.min(8).into())?))
+    }
+
     pub fn pointer(&self, address: Address) -> Option<Address> {
         self.number(address, self.image.arch.pointer_size()).map(Address)
     }

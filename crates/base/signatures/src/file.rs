@@ -27,7 +27,8 @@ pub struct Target {
 
 impl Target {
     pub fn of(image: &Image) -> Self {
-        let arch = match image.arch {
+        let arch = match image.arch.without_modes() {
+            Arch::ArmEb | Arch::ArmBe8 => Arch::Arm,
             Arch::Mipsel => Arch::Mips,
             Arch::Mips64el => Arch::Mips64,
             Arch::PowerPc64le => Arch::PowerPc64,

@@ -1,7 +1,7 @@
 //! Judges whether bytes that no function claims are code.
 
 use program::processor::Processor;
-use program::{Address, Arch, Span};
+use program::{Address, Span};
 
 use crate::flow::{Callee, Fate, Known, World};
 use crate::isa::ir::{Control, Lifted, Operand, Role};
@@ -105,7 +105,10 @@ pub fn first_function(world: &mut World, coverage: &Coverage, gap: Span) -> Opti
 /// Whether code at `at` is more likely Thumb. Nearly every ARM instruction starts with the condition
 /// "always", and few Thumb ones do; short of that, a function is like the one before it.
 fn looks_like_thumb(world: &World, at: Address) -> bool {
-    let words: Vec<_> = (0..4).map_while(|index| world.memory.number(at + 4 * index, 4)).collect();
+    if world.memory.image.arch.is_mips() {
+        return looks_compressed(world, at);
+    }
+    let words: Vec<_> = (0..4).map_while(|index| world.memory.code(at + 4 * index, 4)).collect();
     let always = words.iter().filter(|word| **word >> 28 == 0xe).count();
     let before = world.entries.before(at);
     match before.is_some_and(|entry| world.thumb.contains(&entry)) {
@@ -116,17 +119,29 @@ fn looks_like_thumb(world: &World, at: Address) -> bool {
     }
 }
 
-/// Probes in the likelier mode and, on ARM, then in the other. The decoder is left in the one that fits.
+/// The same for MIPS, whose ordinary functions mostly start with `lui gp` or by making a frame, or return at once.
+fn looks_compressed(world: &World, at: Address) -> bool {
+    let word = |index: u64| world.memory.code(at + 4 * index, 4).unwrap_or(0);
+    let is_ordinary =
+        matches!(word(0) >> 16, 0x3c1c | 0x27bd) || (0..8).any(|index| word(index) == 0x03e0_0008);
+    let follows_compressed = world.entries.before(at).is_none_or(|entry| world.thumb.contains(&entry));
+    let marks = Processor::of(world.memory.image.arch).prologues;
+    let has_prologue =
+        marks.iter().any(|it| it.starts(world.memory.rest(at), world.memory.image.arch.endian()));
+    !at.0.is_multiple_of(4) || (!is_ordinary && (follows_compressed || has_prologue))
+}
+
+/// Probes in the likelier mode and, if there is another, then in the other. The decoder is left in the one that fits.
 fn starts_function(world: &mut World, coverage: &Coverage, at: Address, follows_code: bool) -> bool {
-    let is_arm = world.memory.image.arch == Arch::Arm;
-    let likelier = is_arm && looks_like_thumb(world, at);
+    let has_modes = world.memory.image.arch.has_modes();
+    let likelier = has_modes && looks_like_thumb(world, at);
     let mut fits = |thumb: bool, accept: &dyn Fn(Evidence) -> bool| {
         world.note_mode(at, thumb);
         world.enter(at);
         probe(world, coverage, at).is_some_and(accept)
     };
     fits(likelier, &|evidence| follows_code || evidence.is_convincing())
-        || (is_arm
+        || (has_modes
             && (fits(!likelier, &|evidence| evidence.known_calls > 0 && evidence.has_frame)
                 || fits(likelier, &|_| false)))
 }

@@ -8,7 +8,9 @@ use crate::flow::Known;
 pub fn in_data(world: &Known) -> Vec<Reference> {
     let (memory, hints) = (world.memory, world.hints);
     let mut places = hints.pointers.clone();
-    if !hints.pointers_are_complete {
+    // With 16 bits, too many words could be.
+    let is_searched = !memory.image.arch.is_small() || !memory.image.sections.is_empty();
+    if !hints.pointers_are_complete && is_searched {
         let word = u64::from(world.abi.word);
         let mapped = Span::merge(memory.image.segments.iter().map(Segment::backed).collect());
         let has_sections = !memory.image.sections.is_empty();

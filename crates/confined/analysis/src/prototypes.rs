@@ -177,13 +177,14 @@ fn parse(image: &Image, fields: &str) -> Option<Prototype> {
 fn variant(image: &Image, key: &str) -> Option<&'static str> {
     let is_64_bit = image.arch.pointer_size() == 8;
     let has = |library: &str| image.libraries.iter().any(|name| name == library);
-    let target = match (image.platform, image.arch) {
+    let target = match (image.platform, image.arch.without_modes()) {
         (Platform::Windows, _) if is_64_bit => "64",
         (Platform::Windows, _) => "32",
         (Platform::Apple, _) if is_64_bit => "apple",
         // FreeBSD has numbers of its own, and other C libraries have their own 32-bit structures.
         _ if has("libc.so.7") || (key.starts_with('#') && !is_64_bit && !has("libc.so.6")) => return None,
-        (_, Arch::Mipsel) => "mips",
+        (_, Arch::Mipsel | Arch::MipsR6 | Arch::MipsR6el) => "mips",
+        (_, Arch::ArmEb | Arch::ArmBe8) => "arm",
         (_, Arch::Mips64 | Arch::Mips64el) if key.starts_with('%') && key != "%syscall" => "mips",
         (_, Arch::PowerPc64 | Arch::PowerPc64le) if key.starts_with('%') => "powerpc",
         (_, arch) => arch.name(),

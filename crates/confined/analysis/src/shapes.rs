@@ -85,7 +85,7 @@ fn of(world: &World, prototype: &Prototype) -> Shape {
                 Returns::In(Slot { size: size @ (4 | 8), float: true, .. })
                 | Returns::Floats { size, .. } => Some(Scalar { size: *size, is_float: true }),
                 Returns::In(Slot { float: true, .. }) => Some(Scalar::DOUBLE),
-                Returns::Pair(..) if word == 4 => Some(Scalar::integer(8)),
+                Returns::Pair(half, _) if word <= 4 => Some(Scalar::integer(2 * half.size)),
                 Returns::Unknown | Returns::Nothing => None,
                 _ => Some(Scalar::integer(word)),
             };

@@ -37,7 +37,7 @@ pub fn prototype(image: &Image, symbol: &str) -> Option<Prototype> {
         ("7compare", &Type::Signed(4)),
     ];
     // ARM's and Apple's constructors and destructors return `this`.
-    let returns_this = image.arch == Arch::Arm || is_apple_silicon(image);
+    let returns_this = image.arch.is_arm() || is_apple_silicon(image);
     let special = (!returns_this).then_some(("C1 C2 D1 D2", &Type::Void));
     let result = results
         .into_iter()

@@ -21,8 +21,6 @@ use crate::{changes, classes, go, leftovers, names, pointers, signature, strings
 const MAX_WARNINGS: usize = 100;
 /// How far after code a pool of constants may lie.
 const LITERAL_REACH: u64 = 0x1000;
-/// Xtensa's come before it.
-const XTENSA_LITERAL_REACH: u64 = 0x4_0000;
 
 pub struct Subject<'a> {
     pub memory: Memory<'a>,
@@ -273,7 +271,7 @@ fn name(
 /// only the code, what lies beside it and the strings are trusted.
 fn firmware_constants(world: &Known, found: &Functions, strings: &[FoundString]) -> Vec<Span> {
     let code = found.values().flat_map(|function| function.chunks.iter().copied());
-    let before = if world.memory.image.arch.is_xtensa() { XTENSA_LITERAL_REACH } else { 0 };
+    let before = Processor::of(world.memory.image.arch).literals_before;
     let near = Span::merge(
         code.map(|it| Span {
             start: Address(it.start.0.saturating_sub(before)),

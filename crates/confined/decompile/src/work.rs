@@ -2,7 +2,7 @@
 
 use program::plan::Plan;
 use program::syntax::{Expression, ExpressionKind, Function, Integer, TypeId, Typing, Unary};
-use program::{Address, Arch, FileKind, Image, Segment, Type, Variable, VariableId, Warning};
+use program::{Address, FileKind, Image, Segment, Type, Variable, VariableId, Warning};
 
 pub struct Work<'w> {
     pub function: Function,
@@ -41,7 +41,7 @@ impl<'w> Work<'w> {
     /// Whether what it reads may be a device's register. Firmware can be an ELF file, with its RAM where a Cortex-M has that.
     pub fn has_devices(&self) -> bool {
         let is_in_sram = |it: &Segment| (0x2000_0000..0x4000_0000).contains(&it.span.start.0);
-        let is_bare = self.image.arch == Arch::Arm && self.image.imports.is_empty();
+        let is_bare = self.image.arch.is_arm() && self.image.imports.is_empty();
         let mut has_bare_address = false;
         self.function.each_expression(&mut |it| {
             has_bare_address |= matches!(&it.kind, ExpressionKind::Unary(Unary::Dereference, pointer)

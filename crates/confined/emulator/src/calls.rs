@@ -108,22 +108,30 @@ impl Machine<'_> {
     /// Sets up a call of `target` that returns to us. On ARM its lowest bit says whether it is Thumb code.
     pub fn enter(&mut self, target: u64) -> Flow<()> {
         let (pointer, bias) = (self.convention.stack_pointer, self.arch.stack_bias() as u64);
-        let top = (self.register(pointer).wrapping_add(bias).wrapping_sub(2 * FRAME_BYTES) & !0xf)
+        let top = (self.register(pointer).wrapping_add(bias).wrapping_sub(self.stack_room(2 * FRAME_BYTES))
+            & !0xf)
             .wrapping_sub(bias);
-        match self.convention.link {
-            Some(link) => _ = self.slots.set(link, (self.stubs - if link == "o7" { 8 } else { 0 }).into()),
-            None => self.put_number(top - self.word(), self.stubs, self.word())?,
-        }
-        self.slots.set(pointer, (top - if self.convention.link.is_none() { self.word() } else { 0 }).into());
+        self.slots.set(pointer, (top - u64::from(self.convention.return_address_size)).into());
+        self.return_to_us()?;
         self.go_to(target);
         Ok(())
+    }
+
+    /// Gives a function that is about to start the return address that ends its run.
+    pub fn return_to_us(&mut self) -> Flow<()> {
+        if let Some(link) = self.convention.link {
+            self.slots.set(link, (self.stubs - if link == "o7" { 8 } else { 0 }).into());
+            return Ok(());
+        }
+        let place = self.stack_address(self.arch.stack_bias());
+        self.put_number(place, self.arch.code_pointer(self.stubs), self.convention.return_address_size.into())
     }
 
     /// Some conventions have a function's address in a register when it starts.
     pub fn go_to(&mut self, target: u64) {
         self.pc = target;
+        self.slots.values[usize::from(self.mode)] = target & self.arch.mode_bit();
         match self.arch {
-            Arch::Arm => self.slots.values[usize::from(self.mode)] = target & 1,
             arch if arch.is_mips() => _ = self.slots.set("t9", target.into()),
             arch if arch.is_powerpc64() => _ = self.slots.set("r12", target.into()),
             _ => {}
@@ -207,8 +215,7 @@ impl Machine<'_> {
             (self.slots.save(), self.pc, Scalar::integer(self.convention.word), self.convention.arguments());
         self.enter(target)?;
         words.iter().try_for_each(|value| self.deliver(&arguments.place(word), word, *value))?;
-        *self.state.callees.entry(if self.arch == Arch::Arm { target & !1 } else { target }).or_default() +=
-            1;
+        *self.state.callees.entry(if self.arch.has_modes() { target & !1 } else { target }).or_default() += 1;
         self.state.depth += 1;
         self.run()?;
         self.state.depth -= 1;
@@ -232,7 +239,11 @@ impl Machine<'_> {
     pub fn return_address(&mut self) -> Flow<u64> {
         match self.convention.link {
             Some(link) => Ok(self.register(link).wrapping_add(if link == "o7" { 8 } else { 0 })),
-            None => self.stack_number(0, self.convention.word),
+            None => {
+                let pointer =
+                    self.stack_number(self.arch.stack_bias(), self.convention.return_address_size)?;
+                Ok(self.arch.code_address(pointer))
+            }
         }
     }
 
@@ -249,7 +260,7 @@ impl Machine<'_> {
                 self.describe_arguments(&import.shape.parameters, import.shape.is_declared),
             );
             self.state.calls.push(ImportCall {
-                return_address: Address(back & !u64::from(self.arch == Arch::Arm)),
+                return_address: Address(back & !self.arch.mode_bit()),
                 name,
                 arguments,
                 result: None,
@@ -309,10 +320,10 @@ impl Machine<'_> {
     pub fn leave(&mut self, back: u64, (scalar, result): (Scalar, u64), pops: u16) -> Flow<()> {
         self.deliver(&self.convention.result(scalar), scalar, result)?;
         if self.convention.link.is_none() {
-            let top = self.stack_address(i32::from(pops) + i32::from(self.convention.word));
+            let top = self.stack_address(i32::from(pops) + i32::from(self.convention.return_address_size));
             self.slots.set(self.convention.stack_pointer, top.into());
         }
-        self.slots.values[usize::from(self.mode)] = back & u64::from(self.arch == Arch::Arm);
+        self.slots.values[usize::from(self.mode)] = back & self.arch.mode_bit();
         self.pc = back;
         Ok(())
     }

@@ -141,7 +141,7 @@ impl<'a> Machine<'a> {
             if self.steps > self.max_steps {
                 return Err(Halt(Stop::StepLimit, String::new()));
             }
-            if self.arch == Arch::Arm {
+            if self.arch.has_modes() {
                 self.pc &= !1;
             }
             let key = self.key();
@@ -151,8 +151,10 @@ impl<'a> Machine<'a> {
                 Some(Hook::Import(index)) => self.call_import(index)?,
                 Some(Hook::Indirect(resolver)) => self.resolve_indirect(resolver)?,
                 None if self.is_written_code(self.pc) => return Err(Halt(Stop::WrittenCode, String::new())),
-                None if key.1 && self.arch != Arch::Arm => {
-                    return crate::unsupported("MIPS16 and microMIPS are not modelled");
+                None if key.1 && !self.arch.has_modes() => {
+                    return crate::unsupported(
+                        "it goes on in MIPS16 or microMIPS, which need that as `arch`",
+                    );
                 }
                 None => {
                     let first = self.translate(key)?;

@@ -41,7 +41,7 @@ private:
       return {CellKind::Constant, size, data->offset};
     if (data->space == sleigh.getUniqueSpace())
       return {CellKind::Temporary, size, data->offset};
-    if (data->space == sleigh.getDefaultDataSpace())
+    if (data->space == sleigh.getDefaultDataSpace() || data->space == sleigh.getDefaultCodeSpace())
       return {CellKind::Memory, size, data->offset};
     for (size_t number = 0; number < context.registers.size(); ++number) {
       const g::VarnodeData &whole = context.registers[number];

@@ -28,6 +28,11 @@ inline g::VarnodeData lowBytes(g::VarnodeData whole, g::uint4 size) {
   return whole;
 }
 
+// The size of a pointer to data. An AVR's code has wider addresses.
+inline g::int4 wordOf(const g::Funcdata &data) {
+  return static_cast<g::int4>(data.getArch()->getDefaultDataSpace()->getAddrSize());
+}
+
 constexpr size_t FIRST_FLOAT_REGISTER = 32;
 
 // Operations that we add to the processor's. `reaches` only keeps an address alive, and is not shown.
@@ -51,7 +56,9 @@ struct Context {
   // By the numbers that analysis uses.
   vector<g::VarnodeData> registers;
   Range standIns{};
-  bool hasThumb = false;
+  // It has two modes, and a pointer to code says which.
+  bool hasModes = false;
+  bool pushesReturnAddress = false;
   Family family = Family::Other;
   // The convention says nothing of what is above a narrow argument.
   bool leavesUpperHalves = false;
@@ -109,8 +116,10 @@ struct Context {
   g::VarnodeData registerPart(size_t number, g::uint4 size) const {
     g::VarnodeData whole = registers.at(number);
     // ARM has a double in two singles.
-    if (number >= FIRST_FLOAT_REGISTER && whole.size == 4)
+    if (number >= FIRST_FLOAT_REGISTER && whole.size == 4) {
+      whole.offset -= family == Family::Arm && whole.space->isBigEndian() ? 4 : 0;
       whole.size = 8;
+    }
     return lowBytes(whole, size);
   }
 
@@ -141,7 +150,7 @@ struct Context {
   // A pointer to Thumb code is odd.
   const Function *pointedTo(g::AddrSpace *space, uint64_t pointer) const {
     const Function *exact = callee(g::Address(space, pointer));
-    return exact != nullptr || !hasThumb ? exact : callee(g::Address(space, pointer & ~uint64_t{1}));
+    return exact != nullptr || !hasModes ? exact : callee(g::Address(space, pointer & ~uint64_t{1}));
   }
 
   const Switch *switchAt(uint64_t address) const {

@@ -125,7 +125,7 @@ protected:
   const Context &context;
   Pcode &pcode;
 
-  g::uint4 word() const { return sleigh.getDefaultCodeSpace()->getAddrSize(); }
+  g::uint4 word() const { return sleigh.getDefaultDataSpace()->getAddrSize(); }
   g::VarnodeData constant(g::uintb value, g::uint4 size) const {
     return {sleigh.getConstantSpace(), value, size};
   }

@@ -248,7 +248,7 @@ inline void untrackGlobals(g::Funcdata &data) {
 
 // Puts in the registers whose values the calling convention, not the code, decides.
 inline void supplyKnownRegisters(const Context &context, g::Funcdata &data) {
-  g::uint4 word = data.getAddress().getAddrSize();
+  g::uint4 word = wordOf(data);
   auto named = [&](const RegisterValue &known) {
     return data.getArch()->translate->getRegister(string(known.name));
   };
@@ -275,8 +275,9 @@ inline void supplyKnownRegisters(const Context &context, g::Funcdata &data) {
   for (const RegisterValue &known : context.job->at_entry) {
     g::PcodeOp *op = data.newOp(1, data.getAddress());
     data.opSetOpcode(op, g::CPUI_COPY);
-    data.opSetInput(op, data.newConstant(static_cast<g::int4>(word), known.value), 0);
-    data.newVarnodeOut(static_cast<g::int4>(word), lowBytes(named(known), word).getAddr(), op);
+    g::VarnodeData place = lowBytes(named(known), word);
+    data.opSetInput(op, data.newConstant(static_cast<g::int4>(place.size), known.value), 0);
+    data.newVarnodeOut(static_cast<g::int4>(place.size), place.getAddr(), op);
     data.opInsertBegin(op, static_cast<g::BlockBasic *>(data.getBasicBlocks().getBlock(0)));
   }
 }
@@ -290,7 +291,7 @@ inline void extendNarrowParameters(const Context &context, g::Funcdata &data) {
   for (g::int4 slot = 0; !own.declared && prototype.isInputLocked() && slot < prototype.numParams(); ++slot) {
     const g::ProtoParameter &parameter = *prototype.getParam(slot);
     g::Address place = parameter.getAddress();
-    if (data.getAddress().getAddrSize() != 8 || parameter.getSize() >= 8 || context.isFloatRegister(place) ||
+    if (wordOf(data) != 8 || parameter.getSize() >= 8 || context.isFloatRegister(place) ||
         place.getSpace() != context.registers[1].space || place.isBigEndian() || !context.leavesUpperHalves)
       continue;
     g::PcodeOp *op = data.newOp(1, data.getAddress());

@@ -44,8 +44,10 @@ public:
     for (const rust::String &name : specification.registers)
       shared.registers.push_back(name.empty() ? g::VarnodeData{} : translate->getRegister(string(name)));
     shared.positionalArguments = specification.positional_arguments;
-    modes->settle(g::Address(getDefaultCodeSpace(), 0));
-    shared.hasThumb = modes->hasThumb();
+    modes->settle(g::Address(getDefaultCodeSpace(), 0), specification.has_modes);
+    modes->isCodeBigEndian = specification.is_code_big_endian;
+    shared.hasModes = specification.has_modes;
+    shared.pushesReturnAddress = specification.pushes_return_address;
     shared.stackBias = specification.stack_bias;
     shared.family = specification.family;
     shared.leavesUpperHalves = specification.leaves_upper_halves;

@@ -34,12 +34,13 @@ public:
   }
 
   // A call's push of its return address would become a stack variable, at every call.
-  void dropReturnAddress(const g::Address &next) const {
+  void dropReturnAddress() const {
     size_t count = pcode.ops.size();
     if (count < 2 || (pcode.ops.back().code != g::CPUI_CALL && pcode.ops.back().code != g::CPUI_CALLIND))
       return;
     const Pcode::Op &store = pcode.ops[count - 2];
-    if (store.code == g::CPUI_STORE && pcode.input(store, 2) == constant(next.getOffset(), word()))
+    if (context.pushesReturnAddress && store.code == g::CPUI_STORE &&
+        pcode.input(store, 2).space == sleigh.getConstantSpace())
       pcode.ops.erase(pcode.ops.end() - 2);
   }
 
@@ -117,7 +118,7 @@ private:
 
   // ARM's `vcmp` packs four flags into a status word, and `vmrs` takes them out again.
   void bypassFloatStatus() const {
-    if (!context.hasThumb || pcode.ops.size() < 4)
+    if (context.family != Family::Arm || pcode.ops.size() < 4)
       return;
     const char *const flags[] = {"NG", "ZR", "CY", "OV"};
     Pcode::Op *less = pcode.find(g::CPUI_FLOAT_LESS), *firstNan = pcode.find(g::CPUI_FLOAT_NAN);
@@ -139,7 +140,7 @@ private:
 
   // ARM has it in a coprocessor: `mrc p15, 0, REGISTER, c13, c0, 3`.
   void readThreadPointer() const {
-    Pcode::Op *op = context.hasThumb ? pcode.find(g::CPUI_CALLOTHER) : nullptr;
+    Pcode::Op *op = context.family == Family::Arm ? pcode.find(g::CPUI_CALLOTHER) : nullptr;
     if (op != nullptr && op->inputCount == 6 && op->out.space != nullptr &&
         pcode.input(*op, 4) == sleigh.getRegister("cr13"))
       *op = pcode.make(g::CPUI_COPY, {pcode.input(*op, 4)}, op->out);

@@ -11,18 +11,19 @@ namespace reswarm {
 class Modes : public g::ContextInternal {
 public:
   // Makes what the processor's description set at `origin` the state of every address.
-  void settle(const g::Address &origin) {
+  void settle(const g::Address &origin, bool hasModes) {
     vector<g::uintm> initial(getContext(origin), getContext(origin) + getContextSize());
     std::copy(initial.begin(), initial.end(), getDefaultValue());
     database.clear();
-    auto found = variables.find("TMode");
-    thumbBit = found == variables.end() ? nullptr : &found->second;
+    isArm = variables.count("TMode") != 0;
+    thumbBit = hasModes ? &variables.at(isArm ? "TMode" : "ISA_MODE") : nullptr;
   }
 
   void forget() { database.clear(); }
 
-  bool hasThumb() const { return thumbBit != nullptr; }
-
+  bool isArm = false;
+  bool isCodeBigEndian = false;
+  // On MIPS, this is MIPS16 or microMIPS.
   bool thumb = false;
 
   using ContextInternal::getContext;

@@ -14,10 +14,13 @@ public:
   static constexpr g::int4 LENGTH = 4;
 
   static std::optional<OverlongList> at(g::LoadImage &image, const Modes &modes, const g::Address &address) {
-    if (!modes.hasThumb())
+    if (!modes.isArm)
       return std::nullopt;
     g::uint1 bytes[LENGTH] = {};
     image.loadFill(bytes, LENGTH, address);
+    if (modes.isCodeBigEndian)
+      for (g::int4 start = 0, size = modes.thumb ? 2 : LENGTH; start < LENGTH; start += size)
+        std::reverse(bytes + start, bytes + start + size);
     uint32_t first = bytes[0] | bytes[1] << 8, second = bytes[2] | bytes[3] << 8;
     OverlongList list{modes.thumb ? first << 16 | second : second << 16 | first};
     bool isList = (list.word & 0x0e000e00) == 0x0c000a00 && list.bit(24) != list.bit(23) &&

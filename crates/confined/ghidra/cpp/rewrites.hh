@@ -112,7 +112,7 @@ private:
   // Leaves only what skips a conditional instruction.
   void keepCondition() const {
     const Pcode::Op *skip = pcode.find(g::CPUI_CBRANCH);
-    bool isFirst = skip != nullptr && skip < pcode.find(g::CPUI_CALLOTHER) && context.hasThumb;
+    bool isFirst = skip != nullptr && skip < pcode.find(g::CPUI_CALLOTHER) && context.family == Family::Arm;
     pcode.ops.resize(isFirst ? skip - pcode.ops.data() + 1 : 0);
   }
 
@@ -156,7 +156,10 @@ private:
     auto size = static_cast<g::uint4>(rewrite.value);
     bool isSigned = rewrite.kind == RewriteKind::DividesSigned;
     g::VarnodeData operands[] = {scratch(PASSING, size), scratch(SECOND, size)};
-    auto half = [&](g::uint4 operand, g::uint4 part) { return context.registers[operand * size / 4 + part]; };
+    g::uint4 swap = size == 8 && sleigh.isBigEndian() ? 1 : 0;
+    auto half = [&](g::uint4 operand, g::uint4 part) {
+      return context.registers[operand * size / 4 + (part ^ swap)];
+    };
     pcode.ops.clear();
     for (g::uint4 index = 0; index < 2; ++index)
       size == 4 ? append(g::CPUI_COPY, {half(index, 0)}, operands[index])

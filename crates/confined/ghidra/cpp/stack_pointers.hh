@@ -129,7 +129,7 @@ public:
 
   g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
     g::int4 size = op->getOut()->getSize();
-    if (op->getIn(1)->isConstant() || size != data.getAddress().getAddrSize())
+    if (op->getIn(1)->isConstant() || size != wordOf(data))
       return 0;
     Sum sum;
     sum.add(op->getOut(), 1, MAX_DEPTH);

@@ -36,7 +36,7 @@ private:
       return Space::Constant;
     if (space == sleigh.getUniqueSpace())
       return Space::Unique;
-    if (space == sleigh.getDefaultDataSpace())
+    if (space == sleigh.getDefaultDataSpace() || space == sleigh.getDefaultCodeSpace())
       return Space::Memory;
     return space->getName() == "register" ? Space::Register : Space::None;
   }

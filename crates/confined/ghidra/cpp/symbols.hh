@@ -42,7 +42,7 @@ public:
       g::Datatype *type = types.build(global.steps);
       if (!Types::isSized(type))
         continue;
-      g::SymbolEntry *entry = scope.addSymbol(hex(global.address), type, at(global.address), {});
+      g::SymbolEntry *entry = scope.addSymbol(hex(global.address), type, dataAt(global.address), {});
       if (type->getMetatype() != g::TYPE_UNKNOWN)
         scope.setAttribute(entry->getSymbol(), g::Varnode::typelock);
     }
@@ -134,6 +134,11 @@ private:
   }
 
   g::Address at(uint64_t address) const { return {arch.getDefaultCodeSpace(), address}; }
+
+  g::Address dataAt(uint64_t address) const {
+    g::AddrSpace *data = arch.getDefaultDataSpace();
+    return address <= data->getHighest() ? g::Address(data, address) : at(address);
+  }
 
   void declare(const Function &function, bool withNames, g::FuncProto &prototype) {
     g::PrototypePieces all = pieces(function, withNames);

@@ -46,7 +46,7 @@ public:
     } else {
       length = lift(address);
       Mends mends(*this, context, pcode);
-      mends.dropReturnAddress(address + length);
+      mends.dropReturnAddress();
       mends.correct(*loader, address);
       mends.simplify(address);
       Rewrites rewrites(*this, context, pcode);

@@ -63,7 +63,7 @@ inline int joinComparison(g::Funcdata &data, g::PcodeOp &borrow) {
 
 // It must run before any rule, while each instruction still has all of its own operations.
 inline int joinComparisons(const Context & /*context*/, g::Funcdata &data) {
-  if (data.getHeritagePass() != 1 || data.getAddress().getAddrSize() != 4)
+  if (data.getHeritagePass() != 1 || wordOf(data) != 4)
     return 0;
   vector<g::PcodeOp *> borrows;
   for (auto it = data.beginOpAlive(); it != data.endOpAlive(); ++it)

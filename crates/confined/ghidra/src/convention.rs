@@ -6,7 +6,7 @@ use program::{Endian, Image};
 /// A prototype's inputs and outputs from our own description, less the closing tag.
 pub fn storage(image: &Image) -> String {
     let (abi, names) = (Abi::of(image), Registers::of(image.arch));
-    let (word, stack) = (abi.word, abi.first_stack_argument);
+    let (word, stack) = (abi.register_size, abi.first_stack_argument);
     let entry = |sizes: &str, register: &u8| {
         format!(r#"<pentry {sizes}><register name="{}"/></pentry>"#, names.name(*register))
     };
@@ -23,7 +23,7 @@ pub fn storage(image: &Image) -> String {
             .chain([integer(&abi.result)]),
     );
     let mut halves = [abi.result, abi.second_result].map(|it| names.name(it));
-    if image.arch.endian() == Endian::Big {
+    if image.arch.register_order() == Endian::Big {
         halves.reverse();
     }
     let [low, high] = halves;
@@ -48,19 +48,28 @@ pub fn whole(image: &Image) -> String {
         let numbers = (0..2 * FLOAT).filter(|it| (abi.volatile & bit(*it) != 0) == is_volatile);
         String::from_iter(numbers.map(|it| names.name(it)).filter(|it| !it.is_empty()).map(register))
     };
+    let on_stack = || {
+        format!(
+            r#"<varnode space="stack" offset="{}" size="{}"/>"#,
+            image.arch.stack_bias(),
+            abi.return_address_size
+        )
+    };
     let aligned =
         |size: u8| format!(r#"<entry size="{size}" alignment="{}"/>"#, size.min(processor.largest_alignment));
     format!(
-        r#"<compiler_spec><data_organization><integer_size value="4"/><long_size value="{word}"/><pointer_size value="{word}"/>
+        r#"<compiler_spec><data_organization><integer_size value="4"/><long_size value="{long}"/><pointer_size value="{word}"/>
         <wchar_size value="4"/><size_alignment_map>{alignments}</size_alignment_map></data_organization>
         <global><range space="ram"/></global><stackpointer register="{stack}" space="ram"/>
         <returnaddress>{link}</returnaddress>
-        <default_proto><prototype name="__stdcall" extrapop="0" stackshift="0">{storage}</output>
+        <default_proto><prototype name="__stdcall" extrapop="{pushed}" stackshift="{pushed}">{storage}</output>
         <unaffected>{kept}</unaffected><killedbycall>{lost}</killedbycall></prototype></default_proto></compiler_spec>"#,
         word = abi.word,
+        long = abi.word.max(4),
+        pushed = abi.return_address_size,
         alignments = String::from_iter([1, 2, 4, 8, 16].map(aligned)),
         stack = names.name(abi.stack_pointer),
-        link = register(abi.link.unwrap_or_default()),
+        link = abi.link.map_or_else(on_stack, register),
         storage = storage(image),
         kept = listed(false),
         lost = listed(true),

@@ -28,6 +28,9 @@ mod bridge {
         volatile_registers: u64,
         family: Family,
         leaves_upper_halves: bool,
+        has_modes: bool,
+        is_code_big_endian: bool,
+        pushes_return_address: bool,
         stack_bias: i32,
     }
 
@@ -37,6 +40,7 @@ mod bridge {
         AArch64,
         Sparc,
         M68k,
+        Arm,
         Other,
     }
 

@@ -60,7 +60,8 @@ impl<'a> Host<'a> {
         let end = image.segments.last().map_or(0, |it| it.span.end.0);
         let may_move = image.format == Format::Elf || image.kind.is_unlinked();
         let moves = may_move && !image.fixed_address && image.base.0 < LOW_ADDRESSES;
-        let fits = image.arch.pointer_size() == 8 && end >> 32 == 0 || end >> 27 == 0;
+        let fits =
+            image.arch.pointer_size() == 8 && end >> 32 == 0 || (end >> 27 == 0 && !image.arch.is_small());
         let displacement = if moves && fits { DISPLACEMENT & image.arch.last_address() } else { 0 };
         Self { reads: Some(RefCell::default()), ..Self::displaced(memory, pointers, displacement) }
     }
@@ -69,7 +70,9 @@ impl<'a> Host<'a> {
         let image = memory.image;
         let mut host =
             Self { memory, pointers, displacement, window: None, reads: None, stand_ins: Span::default() };
-        let size = (image.imports.len() as u64 + 1) * STRIDE + 4 * THREAD_MARGIN + host.thread_bytes();
+        let stride = host.stride();
+        let thread = if image.arch.is_small() { 0 } else { 4 * THREAD_MARGIN + host.thread_bytes() };
+        let size = (image.imports.len() as u64 + 1) * stride + thread;
         let top = image.arch.last_address() >> 1;
         let taken = image.segments.iter().map(|it| Span::new(it.span.start + displacement, it.span.size()));
         let free = Span::subtract(
@@ -78,10 +81,15 @@ impl<'a> Host<'a> {
         );
         let start = free
             .iter()
-            .find(|span| span.size() > size + 2 * STRIDE)
-            .map_or(top, |span| span.start.0 + STRIDE);
-        host.stand_ins = Span::new(Address(start.next_multiple_of(STRIDE)), size);
+            .find(|span| span.size() > size + 2 * stride)
+            .map_or(top, |span| span.start.0 + stride);
+        host.stand_ins = Span::new(Address(start.next_multiple_of(stride)), size);
         host
+    }
+
+    /// A processor with 16 bits has few addresses to spare.
+    fn stride(&self) -> u64 {
+        if self.memory.image.arch.is_small() { 4 } else { STRIDE }
     }
 
     /// Where the decompiler has the byte at this address.
@@ -97,13 +105,15 @@ impl<'a> Host<'a> {
     pub fn callee(&self, address: Address) -> u64 {
         let image = self.memory.image;
         match image.imports.binary_search_by_key(&address, |import| import.slot) {
-            Ok(index) if image.is_constant(address) => (self.stand_ins.start + (index as u64 + 1) * STRIDE).0,
+            Ok(index) if image.is_constant(address) => {
+                (self.stand_ins.start + (index as u64 + 1) * self.stride()).0
+            }
             _ => self.outward(address),
         }
     }
 
     pub fn instruction(&self) -> u64 {
-        self.stand_ins.start.0 + STRIDE / 2
+        self.stand_ins.start.0 + self.stride() / 2
     }
 
     pub fn meaning(&self, number: u64) -> Meaning {
@@ -111,11 +121,11 @@ impl<'a> Host<'a> {
             return Meaning::Image(self.inward(number));
         }
         let distance = Address(number) - self.stand_ins.start;
-        let Some(index) = (distance / STRIDE).checked_sub(1) else {
+        let Some(index) = (distance / self.stride()).checked_sub(1) else {
             return if number == self.instruction() { Meaning::Instruction } else { Meaning::Trap };
         };
         match (self.memory.image.imports.get(index as usize), number.wrapping_sub(self.thread_block())) {
-            (Some(import), _) => Meaning::Import(import.slot, (distance % STRIDE) as u32),
+            (Some(import), _) => Meaning::Import(import.slot, (distance % self.stride()) as u32),
             (None, offset) if offset < self.thread_bytes() => Meaning::ThreadLocal(offset as u32),
             (None, _) => Meaning::Thread(number.wrapping_sub(self.thread_pointer()) as i64),
         }
@@ -139,7 +149,7 @@ impl<'a> Host<'a> {
     }
 
     fn thread_block(&self) -> u64 {
-        self.stand_ins.end.0 - 2 * THREAD_MARGIN - self.thread_bytes()
+        self.stand_ins.end.0.wrapping_sub(2 * THREAD_MARGIN + self.thread_bytes())
     }
 
     /// An executable's code knows how far from this its data is.
@@ -147,9 +157,10 @@ impl<'a> Host<'a> {
         let (image, block) = (self.memory.image, self.thread_block());
         let alignment = image.linkage.thread_storage.as_ref().map_or(1, |it| it.alignment.clamp(1, STRIDE));
         match image.arch {
+            _ if image.arch.is_small() => 0,
             _ if image.kind != FileKind::Executable => block - THREAD_MARGIN,
             Arch::X86 | Arch::X86_64 | Arch::Sparc | Arch::Sparc64 => block + self.thread_bytes(),
-            Arch::Arm | Arch::AArch64 => {
+            Arch::Arm | Arch::ArmEb | Arch::ArmBe8 | Arch::AArch64 => {
                 block - (2 * u64::from(image.arch.pointer_size())).next_multiple_of(alignment)
             }
             Arch::RiscV32 | Arch::RiscV64 | Arch::LoongArch32 | Arch::LoongArch64 => block,
@@ -166,7 +177,7 @@ impl<'a> Host<'a> {
             (Arch::X86_64, Platform::Unix) | (Arch::X86, Platform::Windows) => Some("FS_OFFSET"),
             (Arch::X86_64, _) | (Arch::X86, Platform::Unix) => Some("GS_OFFSET"),
             (Arch::AArch64, Platform::Unix) => Some("tpidr_el0"),
-            (Arch::Arm, Platform::Unix) => Some("cr13"),
+            (Arch::Arm | Arch::ArmEb | Arch::ArmBe8, Platform::Unix) => Some("cr13"),
             (Arch::RiscV32 | Arch::RiscV64 | Arch::LoongArch32 | Arch::LoongArch64, _) => Some("tp"),
             (Arch::Sh4 | Arch::Sh4eb, _) => Some("GBR"),
             (Arch::PowerPc, _) => Some("r2"),
@@ -214,7 +225,7 @@ impl<'a> Host<'a> {
 
     pub fn is_device(&self, address: u64) -> bool {
         let displaced = self.displaced_range();
-        address >= program::plan::LOWEST_DEVICE
+        (address >= program::plan::LOWEST_DEVICE || self.memory.image.arch.is_small())
             && (!self.is_mapped(address) || self.memory.image.is_device(self.inward(address)))
             && !self.stand_ins.contains(Address(address))
             && !(displaced.first..=displaced.last).contains(&address)

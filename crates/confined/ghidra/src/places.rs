@@ -37,7 +37,7 @@ pub fn placed(slot: &Slot) -> Value {
 
 /// Whether two registers hold one number, where they could also hold a structure.
 pub fn is_one_number(image: &Image, results: &[Slot]) -> bool {
-    image.arch.pointer_size() == 4
+    image.arch.pointer_size() <= 4
         && results.len() == 2
         && results.iter().all(|it| !it.float && matches!(it.storage, Storage::Register(_)))
 }
@@ -53,11 +53,13 @@ pub fn joined(image: &Image, results: &[Slot]) -> Value {
         })
     };
     let mut parts = Vec::from_iter(results.iter().filter_map(part));
-    if image.arch.endian() == Endian::Little {
+    let order = if is_one_number(image, results) { image.arch.register_order() } else { image.arch.endian() };
+    if order == Endian::Little {
         parts.reverse();
     }
     let record = || Type::Record(results_name(&Vec::from_iter(results.iter().map(slot_type))));
-    let ty = if is_one_number(image, results) { Type::Unknown(8) } else { record() };
+    let ty =
+        if is_one_number(image, results) { Type::Unknown(2 * u32::from(results[0].size)) } else { record() };
     match results[0].storage {
         Storage::Register(_) => Value { place: ffi::Place::Parts, parts, ..by_convention("", &ty) },
         on_stack => at(on_stack, by_convention("", &ty)),
@@ -95,15 +97,16 @@ fn located(image: &Image, location: &Location, scalar: Scalar, value: Value) -> 
 
 /// On these, the core puts a value of eight bytes on the stack, where it belongs in a pair of registers.
 fn has_pairs(image: &Image) -> bool {
-    image.arch.pointer_size() == 4 && !program::processor::Abi::of_c(image).declared_arguments().is_empty()
+    image.arch.pointer_size() <= 4 && !program::processor::Abi::of_c(image).declared_arguments().is_empty()
 }
 
 /// Places a declared function's values, if the core would misplace any.
 pub fn place_declared(image: &Image, function: &mut ffi::Function, result: &Type, parameters: &[&Type]) {
-    let is_odd = |it: &Scalar| it.size == 10 || (has_pairs(image) && (it.size == 8 || it.is_float));
+    let register = program::processor::Abi::of_c(image).register_size;
+    let is_odd = |it: &Scalar| it.size == 10 || (has_pairs(image) && (it.size > register || it.is_float));
     let convention = Convention::of(image);
     // ARM passes all that a variadic function takes in general registers.
-    let is_general = function.variadic && image.arch == Arch::Arm;
+    let is_general = function.variadic && image.arch.is_arm();
     if let Some(scalar) = scalar(image, result).filter(|it| is_odd(it) && !is_general)
         && let Some(value) = function.result.pop()
     {

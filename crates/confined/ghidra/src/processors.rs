@@ -2,11 +2,13 @@
 
 use ghidra_processors::file;
 use program::processor::{Abi, Processor, Registers};
-use program::{Arch, Image, Language, Platform, Span, Variant};
+use program::{Arch, Endian, Image, Language, Platform, Span, Variant};
 
 use crate::convention;
 use crate::ffi::{Family, Range, Specification};
 use crate::host::Host;
+
+const PLAIN_PSPEC: &[u8] = br#"<processor_spec><data_space space="ram"/></processor_spec>"#;
 
 /// The stems of the `.sla`, `.pspec` and `.cspec` files.
 fn files(image: &Image) -> [&'static str; 3] {
@@ -20,7 +22,10 @@ fn files(image: &Image) -> [&'static str; 3] {
         Arch::X86_64 if is_windows => [sla, pspec, "x86-64-win"],
         Arch::X86 if is_windows => [sla, pspec, "x86win"],
         Arch::AArch64 if is_windows => [sla, pspec, "AARCH64_win"],
-        Arch::Arm if image.soft_float => [sla, pspec, "ARM_v45"],
+        arch if arch.is_arm() && image.soft_float => [sla, pspec, "ARM_v45"],
+        arch if arch.is_mips() && image.soft_float => {
+            [sla, if is_release_6 && arch.pointer_size() == 8 { "mips64R6" } else { pspec }, ""]
+        }
         Arch::RiscV32 if image.soft_float => [sla, pspec, "riscv32"],
         Arch::RiscV64 if image.soft_float => [sla, pspec, "riscv64"],
         Arch::Mips64 | Arch::Mips64el if is_release_6 => [sla, "mips64R6", cspec],
@@ -37,6 +42,12 @@ const MENDS: &[(&str, &str, &str)] = &[
         r#"<pentry minsize="1" maxsize="8" extension="inttype">"#,
     ),
     ("ppc_64", r#"offset="112""#, r#"offset="96""#),
+    // A callee keeps three fields of the condition register.
+    (
+        "ppc_64",
+        "<unaffected>",
+        r#"<unaffected><register name="cr2"/><register name="cr3"/><register name="cr4"/>"#,
+    ),
     ("AARCH64_golang", r#"extrapop="8" stackshift="8""#, r#"extrapop="0" stackshift="0""#),
     // The core would join the halves of a result in the wrong order.
     (
@@ -77,11 +88,11 @@ fn mended(image: &Image) -> String {
 pub fn specification(host: &Host) -> Specification<'static> {
     let image = host.memory.image;
     let [sla, pspec, _] = files(image);
-    let top = image.arch.last_address();
+    let top = image.arch.last_pointer();
     let range = |span: &Span| Range { first: span.start.0, last: (span.end.0 - 1).min(top) };
     Specification {
         sla: file(&format!("{sla}.sla")),
-        pspec: if pspec.is_empty() { b"<processor_spec/>" } else { file(&format!("{pspec}.pspec")) },
+        pspec: if pspec.is_empty() { PLAIN_PSPEC } else { file(&format!("{pspec}.pspec")) },
         cspec: mended(image).into_bytes(),
         registers: Registers::of(image.arch).numbered().to_vec(),
         constant: host
@@ -90,16 +101,20 @@ pub fn specification(host: &Host) -> Specification<'static> {
             .filter(|span| span.size() > 0 && span.start.0 <= top)
             .map(range)
             .collect(),
-        stand_ins: range(&host.stand_ins),
+        stand_ins: Range { first: host.stand_ins.start.0, last: host.stand_ins.end.0 - 1 },
         positional_arguments: image.arch == Arch::X86_64 && Abi::of(image).positional,
         leaves_upper_halves: matches!(image.arch, Arch::X86_64 | Arch::AArch64),
         volatile_registers: Abi::of(image).volatile,
+        has_modes: image.arch.has_modes(),
+        is_code_big_endian: image.arch.code_endian() == Endian::Big,
+        pushes_return_address: Abi::of(image).return_address_size > 0,
         stack_bias: image.arch.stack_bias(),
         family: match image.arch {
             Arch::X86_64 => Family::X86_64,
             Arch::AArch64 => Family::AArch64,
             Arch::Sparc | Arch::Sparc64 => Family::Sparc,
             Arch::M68k => Family::M68k,
+            arch if arch.is_arm() => Family::Arm,
             _ => Family::Other,
         },
     }

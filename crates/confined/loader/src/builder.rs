@@ -4,8 +4,8 @@ use std::collections::HashMap;
 
 use object::pod::{self, Pod};
 use program::{
-    Address, Arch, Early, Endian, Error, FileOffset, FileRange, Hints, Image, Memory, OpenOptions,
-    Permissions, Result, Segment, Span, SymbolKind, Warning,
+    Address, Early, Endian, Error, FileOffset, FileRange, Hints, Image, Memory, OpenOptions, Permissions,
+    Result, Segment, Span, SymbolKind, Warning,
 };
 
 use crate::Loaded;
@@ -66,7 +66,7 @@ impl<'a> Builder<'a> {
 
     /// Where an address that the file states has ended up.
     pub fn place(&self, stated: impl Into<u64>) -> Address {
-        Address(stated.into()) + self.shift
+        self.image.arch.place(stated.into()) + self.shift
     }
 
     pub fn warn(&mut self, warning: Warning) {
@@ -191,7 +191,7 @@ impl<'a> Builder<'a> {
             }
             self.image.entry = Some(entry);
         }
-        if self.image.arch == Arch::Arm {
+        if self.image.arch.has_modes() {
             self.take_off_thumb_bits();
         }
         if let Some(entry) = self.image.entry.filter(|entry| self.image.file_offset(*entry).is_none()) {

@@ -8,7 +8,7 @@ const MAX_FUNCTIONS: usize = 100_000;
 pub fn list(image: &Image, bytes: &[u8], tables: &[(Span, Early)]) -> Vec<(Address, Early)> {
     let (memory, word) = (Memory { image, bytes }, image.arch.pointer_size());
     let is_code = |address: &Address| image.segment(*address).is_some_and(|it| it.permissions.execute);
-    let mode_bit = u64::from(image.arch == program::Arch::Arm);
+    let mode_bit = image.arch.mode_bit();
     let own = |&(table, kind): &(Span, Early)| {
         let pointers =
             (0..table.size()).step_by(word.into()).map_while(move |at| memory.pointer(table.start + at));

@@ -2,6 +2,7 @@
 //!
 //! A loader reads what it can and warns about the rest. It fails only when nothing can be mapped.
 
+mod bpf;
 mod builder;
 mod debug;
 mod early;
@@ -74,8 +75,11 @@ pub fn load(bytes: &mut [u8], options: &OpenOptions) -> Result<Loaded> {
     let mut builder = load(bytes, options)?;
     firmware::regions::add(&mut builder, options)?;
     builder.image.code_page = options.code_page.as_deref().map(code_page).transpose()?;
-    if builder.image.arch.is_xtensa() {
-        xtensa::examine(&mut builder);
+    match builder.image.arch {
+        arch if arch.is_xtensa() => xtensa::examine(&mut builder),
+        arch if arch.is_small() => firmware::controllers::complete(&mut builder),
+        program::Arch::Bpf => bpf::import_helpers(&mut builder),
+        _ => {}
     }
     if options.slice.is_some() && builder.image.slice.is_none() {
         return Err(Error::invalid("`slice` was given, but the file holds only one program"));

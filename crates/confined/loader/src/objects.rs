@@ -74,13 +74,16 @@ fn link_all<'a>(
     members: &[(String, Stretch<'a>)],
     options: &OpenOptions,
 ) -> Result<Builder<'a>> {
-    let describe = |part: &Stretch| (reader(part.bytes)?.describe)(part.bytes, options);
+    let describe = |part: &Stretch| {
+        let reader = reader(part.bytes)?;
+        Ok::<_, Error>((reader, (reader.describe)(part.bytes, options)?))
+    };
     let about =
         |name: &str, error: Error| if name.is_empty() { error } else { error.about(format!("`{name}`")) };
-    let Some(image) = members.iter().find_map(|(_, part)| describe(part).ok()) else {
+    let Some((_, image)) = members.iter().find_map(|(_, part)| describe(part).ok()) else {
         let (name, part) =
             members.first().ok_or_else(|| crate::unsupported("the archive has no object file"))?;
-        return Err(about(name, describe(part).expect_err("none can be described")));
+        return Err(about(name, describe(part).err().expect("none can be described")));
     };
     let mut builder = Builder::new(file, image, options);
     let (mut input, mut left_out) = (Input { is_library: members.len() > 1, ..Input::default() }, Vec::new());
@@ -88,11 +91,11 @@ fn link_all<'a>(
         if builder.is_full(input.sections.len(), MAX_LIBRARY_SECTIONS, "sections") {
             break;
         }
-        let read = describe(part).and_then(|own| {
+        let read = describe(part).and_then(|(reader, own)| {
             if (own.format, own.arch) != (builder.image.format, builder.image.arch) {
                 return Err(crate::unsupported(format!("it is {} for {}", own.format, own.arch)));
             }
-            (reader(part.bytes)?.read)(&mut builder, &mut input, part.bytes, part.offset)
+            (reader.read)(&mut builder, &mut input, part.bytes, part.offset)
         });
         left_out.extend(read.err().map(|error| about(name, error)));
     }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 use std::fmt::Write;
 
 use engine::{Draft, View, sanitised};
-use program::{Arch, Entity, Error, Kind, Result, Rva};
+use program::{Entity, Error, Kind, Result, Rva};
 use serde::Deserialize;
 
 struct Drafts<'v> {
@@ -36,7 +36,7 @@ impl<'v> Drafts<'v> {
 
     /// Returns the function's entry, which on ARM is the address without the bit that says Thumb.
     fn function(&mut self, rva: Rva) -> Rva {
-        let is_thumb = self.view.image().arch == Arch::Arm && rva.0 & 1 == 1;
+        let is_thumb = self.view.image().arch.has_modes() && rva.0 & 1 == 1;
         let entry = Rva(rva.0 - u64::from(is_thumb));
         if self.view.facts().function(self.view.image().address(entry)).is_none() {
             self.add(

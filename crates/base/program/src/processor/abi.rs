@@ -1,15 +1,19 @@
 //! Calling conventions. Ghidra's descriptions of them lack much that the analysis needs, and have mistakes, so these
 //! are not read from those. A test in the `ghidra` crate keeps the two in agreement.
 
-use super::families::{arm, x86, xtensa};
+use super::families::{arm, controllers, x86, xtensa};
 use super::{FLOAT, Processor, Register, bit};
 use crate::{Arch, Image, Language, Platform, Slot, Storage, Type, Variant};
 
 pub struct Abi {
+    /// The size of an address, and that of a general register, which only on the 8051 is less.
     pub word: u8,
+    pub register_size: u8,
     pub stack_pointer: Register,
     pub integer_arguments: &'static [Register],
     pub float_arguments: &'static [Register],
+    /// Those that only some functions take arguments in, and that come in no order.
+    pub extra_arguments: &'static [Register],
     /// Each argument uses up a register of both kinds.
     pub positional: bool,
     /// Where the first argument without a register lies, from the stack pointer at entry.
@@ -21,7 +25,7 @@ pub struct Abi {
     pub result: Register,
     /// Holds the other half of a result that takes two registers.
     pub second_result: Register,
-    /// The two after those, in which ARM's helpers for long division return the remainder.
+    /// The two after those, for a result that takes four. ARM's helpers for long division return the remainder there.
     pub remainder: u64,
     pub float_result: Register,
     /// That one, and those for the further members of a result that is several floating-point values.
@@ -53,6 +57,10 @@ pub struct Abi {
     pub has_many_results: bool,
     /// Holds zero throughout.
     pub zero: Option<Register>,
+    /// Holds zero at each call and each return.
+    pub zero_at_entry: Option<Register>,
+    /// Gets a copy of a result that is a pointer.
+    pub pointer_result: Option<Register>,
 }
 
 /// The registers from `first` to `last`, as a set.
@@ -97,12 +105,16 @@ impl Abi {
             (Arch::X86_64, Platform::Windows) => &x86::WIN64,
             (Arch::X86, Platform::Windows) => &x86::WIN32,
             _ if image.variant == Variant::RegisterWindows => &xtensa::WINDOWED,
+            _ if image.variant == Variant::Keil => &controllers::KEIL,
             _ => processor.soft_float_abi.filter(|_| image.soft_float).unwrap_or(processor.abi),
         }
     }
 
     pub fn argument_registers(&self) -> u64 {
-        set(self.integer_arguments) | set(self.float_arguments) | self.result_pointer.map_or(0, bit)
+        set(self.integer_arguments)
+            | set(self.float_arguments)
+            | set(self.extra_arguments)
+            | self.result_pointer.map_or(0, bit)
     }
 
     pub fn result_registers(&self) -> u64 {
@@ -155,7 +167,8 @@ impl Abi {
             return Some(Slot { storage: Storage::Register(register), size: 10, float: true });
         }
         let (size, float) = self.scalar(ty)?;
-        let is_soft = self.float_arguments.is_empty() && self.shows_arguments && self.link.is_some();
+        let has_registers = self.link.is_none() && !self.float_results.is_empty();
+        let is_soft = self.float_arguments.is_empty() && self.shows_arguments && !has_registers;
         let register = if float && !is_soft { self.float_result } else { self.result };
         Some(Slot { storage: Storage::Register(register), size, float: float && !is_soft })
     }
@@ -163,7 +176,7 @@ impl Abi {
     /// The registers that declared parameters arrive in.
     pub fn register_slots<'t>(&self, types: impl Iterator<Item = &'t Type>) -> Vec<Slot> {
         let (mut integers, mut used) = (self.declared_arguments().iter(), 0);
-        let (is_soft, word) = (self.float_arguments.is_empty(), self.word);
+        let (is_soft, word) = (self.float_arguments.is_empty(), self.register_size);
         // A value that is wider than a register takes two.
         let split = |(size, float): (u8, bool)| match float && !is_soft {
             true => std::iter::repeat_n((size, true), 1),

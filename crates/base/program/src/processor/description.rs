@@ -9,6 +9,13 @@ pub struct Processor {
     pub names: &'static [&'static str],
     pub pointer_size: u8,
     pub endian: Endian,
+    /// That of instructions, and that of the halves of a value in two registers, if they are others.
+    pub code_endian: Option<Endian>,
+    pub register_order: Option<Endian>,
+    /// It has a second, compressed set of instructions, as ARM has Thumb. A pointer to such code is odd.
+    pub has_modes: bool,
+    /// Where code starts, if data has an address space of its own. A pointer to code then counts words from there.
+    pub flash: u64,
     /// That of an instruction, and that of a function if it is more.
     pub alignment: u8,
     pub entry_alignment: Option<u8>,
@@ -17,7 +24,7 @@ pub struct Processor {
     pub elf_machine: u16,
     /// As Debian's cross-compilers have it.
     pub triple: &'static str,
-    /// The stems of Ghidra's `.sla`, `.pspec` and `.cspec` files. Either of the last two is made from this description if it is empty.
+    /// The stems of the `.sla`, `.pspec` and `.cspec` files. Either of the last two is made from this description if it is empty.
     pub sleigh: [&'static str; 3],
     /// SLEIGH's names for the general and the floating-point registers, in the order of their numbers. `r0..13` is short
     /// for `r0` to `r12`, and `-` leaves a number unused.
@@ -32,6 +39,8 @@ pub struct Processor {
     pub long_double_size: u8,
     /// Compilers put constants among its code.
     pub has_literal_pools: bool,
+    /// How far before its code such a constant can be.
+    pub literals_before: u64,
     /// Instructions that fault on purpose, those that call the kernel, and what lies between functions.
     pub traps: &'static [Mark],
     pub kernel_calls: &'static [Mark],
@@ -98,6 +107,10 @@ pub(super) const PLAIN: Processor = Processor {
     names: &[],
     pointer_size: 4,
     endian: Endian::Little,
+    code_endian: None,
+    register_order: None,
+    has_modes: false,
+    flash: 0,
     alignment: 4,
     entry_alignment: None,
     delay_slot: 0,
@@ -112,6 +125,7 @@ pub(super) const PLAIN: Processor = Processor {
     largest_alignment: 16,
     long_double_size: 16,
     has_literal_pools: false,
+    literals_before: 0,
     traps: &[],
     kernel_calls: &[],
     fillers: &[],

@@ -55,7 +55,7 @@ impl Registers {
     /// That of the register in which a value of this size starts. ARM has a double in two numbered registers.
     pub fn sized_name(&self, number: Register, size: u8) -> String {
         match self.arch {
-            Arch::Arm if number >= FLOAT && size == 8 => format!("d{}", (number - FLOAT) / 2),
+            arch if arch.is_arm() && number >= FLOAT && size == 8 => format!("d{}", (number - FLOAT) / 2),
             _ => self.name(number).into(),
         }
     }
@@ -82,7 +82,9 @@ impl Registers {
                     name.trim_start_matches(['r', 'e']).trim_end_matches(['x', 'l']).into()
                 }
                 Arch::AArch64 if name != "sp" => name.replace('w', "x").replace(['s', 'd', 'v'], "q"),
-                Arch::Arm if let Some(Ok(double)) = name.strip_prefix('d').map(str::parse::<u8>) => {
+                arch if arch.is_arm()
+                    && let Some(Ok(double)) = name.strip_prefix('d').map(str::parse::<u8>) =>
+                {
                     format!("s{}", 2 * u16::from(double))
                 }
                 _ => name,

@@ -1,7 +1,7 @@
 //! The language-specific data area that GCC and clang write, for C++ and for Rust.
 
 use gimli::{DwEhPe, EndianSlice, LittleEndian, Reader};
-use program::{Address, Arch, ExceptionTable, Memory, Span};
+use program::{Address, ExceptionTable, Memory, Span};
 use rustc_hash::FxHashMap;
 
 use super::{Cursor, Handler, Kind, MAX_CLAUSES, MAX_ENTRIES, Region, Table};
@@ -80,7 +80,7 @@ fn selectors(mut cursor: Cursor) -> Option<Vec<i64>> {
 
 /// ARM's linker decides what an entry means, whatever the table says. It counts from itself, to a pointer or to the type.
 pub fn type_name(known: &Known, entry: Address, encoding: u8) -> String {
-    let is_arm = known.memory.image.arch == Arch::Arm;
+    let is_arm = known.memory.image.arch.is_arm();
     let encoding = if is_arm { gimli::DW_EH_PE_pcrel | gimli::DW_EH_PE_sdata4 } else { DwEhPe(encoding) };
     let stated = Cursor { memory: known.memory, at: entry }.encoded(encoding).map_or(entry, Address);
     let name = match encoding.is_indirect() {

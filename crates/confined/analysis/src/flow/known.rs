@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::OnceLock;
 
-use program::{Address, Arch, Corrections, Declarations, Hints, Import, Memory, Prototype, Span, Unwind};
+use program::{Address, Corrections, Declarations, Hints, Import, Memory, Prototype, Span, Unwind};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::{Callee, Entries, Fate};
@@ -101,7 +101,7 @@ impl<'a> Known<'a> {
     }
 
     pub fn correct_modes(&mut self) {
-        for (entry, thumb) in self.corrections.thumb.iter().filter(|_| self.memory.image.arch == Arch::Arm) {
+        for (entry, thumb) in self.corrections.thumb.iter().filter(|_| self.memory.image.arch.has_modes()) {
             self.set_mode(*entry, *thumb);
         }
     }
@@ -125,7 +125,7 @@ impl<'a> Known<'a> {
 
     /// A pointer to code without the bit that says Thumb.
     pub fn without_mode(&self, pointer: Address) -> Address {
-        if self.memory.image.arch == Arch::Arm { Address(pointer.0 & !1) } else { pointer }
+        if self.memory.image.arch.has_modes() { Address(pointer.0 & !1) } else { pointer }
     }
 
     /// What a call to this address reaches.
@@ -160,6 +160,16 @@ impl<'a> Known<'a> {
         address - self.memory.image.base >= 0x100
             && self.memory.image.is_mapped(address)
             && !self.is_metadata(address)
+    }
+
+    /// Whether a string starts here, or anything else of the program's that is too far up to be taken for a count.
+    pub fn starts_something(&self, address: Address) -> bool {
+        let text = self.memory.rest(address);
+        let length = text.iter().take_while(|it| it.is_ascii_graphic() || it.is_ascii_whitespace()).count();
+        let is_first = self.memory.number(address.offset(-1), 1).is_none_or(|it| !(0x20..0x7f).contains(&it));
+        let is_round = address.0.is_multiple_of(0x100) || (address.0 + 1).is_multiple_of(0x100);
+        let is_constant = self.memory.image.is_constant(address) && (0x1000..0xfe00).contains(&address.0);
+        (length >= 4 && is_first && text.get(length) == Some(&0)) || (is_constant && !is_round)
     }
 
     /// What the word at a place in data points to, if it is a pointer.

@@ -100,7 +100,9 @@ impl State {
             spilled: [None; 2],
         };
         state.pin(world);
-        world.abi.own_address.into_iter().for_each(|register| state.set(register, Value::Anchor(entry)));
+        let pointer = entry + u64::from(world.thumb.contains(&entry));
+        world.abi.own_address.into_iter().for_each(|register| state.set(register, Value::Anchor(pointer)));
+        world.abi.zero_at_entry.into_iter().for_each(|register| state.set(register, Value::Number(0)));
         // `jmp [ebx + N]` is a stub of x86's, whose caller has put the offset table there.
         let (image, code) = (world.memory.image, world.memory.rest(entry));
         if let (Arch::X86, Some(register), Some(table)) =
@@ -144,11 +146,18 @@ impl State {
         room: &mut Temporaries,
         observer: &mut impl Observer,
     ) -> Value {
+        // MIPS code can have other things in that register, so only what is not known is taken for the pointer.
+        let is_free = world.abi.own_address.is_some() && world.memory.image.arch.is_mips();
+        if is_free && world.pinned.is_some_and(|it| self.get(it.0).number().is_none()) {
+            self.pin(world);
+        }
         let mut machine = Machine { world, state: self, temporaries: &mut room.0, made: None, lifted };
         for op in &lifted.ops {
             machine.run(op, observer);
         }
-        machine.state.pin(world);
+        if !is_free {
+            machine.state.pin(world);
+        }
         match lifted.control {
             Control::Jump(target) | Control::Call(target) => machine.read(target),
             _ => Value::Unknown,
@@ -230,12 +239,19 @@ impl Machine<'_, '_> {
 
     /// Reports an address that is spelled out in the instruction.
     fn note_literal(&self, operand: Operand, op: &Op, observer: &mut impl Observer) {
-        let could_be_address = matches!(op.kind, OpKind::Copy | OpKind::Add | OpKind::Store) && op.size >= 4;
+        let could_be_address = matches!(op.kind, OpKind::Copy | OpKind::Add | OpKind::Store)
+            && op.size >= self.world.abi.word.min(4);
         // Where addresses are made in pieces, a large number is more likely one piece than a whole.
         let could_be_address =
             could_be_address && (self.world.abi.return_address_size > 0 || op.kind == OpKind::Store);
         match operand {
             Operand::Relative(address) => observer.global(Address(address), ReferenceKind::Address, 0),
+            // With 16 bits, most numbers could be addresses.
+            Operand::Number(number) if self.world.memory.image.arch.is_small() => {
+                if could_be_address && self.world.starts_something(Address(number)) {
+                    observer.global(Address(number), ReferenceKind::Address, 0);
+                }
+            }
             Operand::Number(number @ 0x1000..) if could_be_address && self.is_absolute_address(number) => {
                 observer.global(Address(number), ReferenceKind::Address, 0);
             }
@@ -253,6 +269,9 @@ impl Machine<'_, '_> {
             Value::Number(number)
                 if matches!(operand, Operand::Number(_)) && self.world.memory.image.fixed_address =>
             {
+                Value::Pointer(Address(number))
+            }
+            Value::Number(number) if self.world.memory.image.arch.is_small() => {
                 Value::Pointer(Address(number))
             }
             Value::Number(number) if self.is_absolute_address(number) => Value::Pointer(Address(number)),

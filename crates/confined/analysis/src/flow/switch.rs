@@ -15,7 +15,7 @@ const MAX_CASES: u64 = 8192;
 const MAX_PATHS: usize = 1024;
 /// How many joins a path may be followed back through.
 const MAX_JOINS: usize = 2;
-const FUEL: u32 = 256;
+const FUEL: u32 = 1024;
 
 pub enum Resolution {
     /// `guessed` if nothing in the code states the table's length.
@@ -162,7 +162,7 @@ fn examine(tracer: &Tracer, trace: &Trace) -> Outcome {
         Some(_) => row.stride == 4,
         // Or into an unrolled loop that starts just after the jump.
         None => {
-            tracer.world.memory.image.arch == program::Arch::Arm
+            tracer.world.memory.image.arch.is_arm()
                 && (4..=32).contains(&row.stride)
                 && trace.uses.last().is_some_and(|last| row.base - last.0 <= 16)
         }
@@ -171,7 +171,7 @@ fn examine(tracer: &Tracer, trace: &Trace) -> Outcome {
     let Some(outer) =
         find_lookup(tracer, target).or_else(|| row().map(|row| Lookup { is_code: true, ..row }))
     else {
-        return Outcome::Unknown;
+        return by_trial(tracer, trace, target).map_or(Outcome::Unknown, Outcome::Table);
     };
     let table = |lookup: Lookup, outer| {
         let (guarded, site) = (bound(tracer, trace, lookup.index), site(tracer, trace, lookup.index));
@@ -187,6 +187,21 @@ fn examine(tracer: &Tracer, trace: &Trace) -> Outcome {
         find_lookup(tracer, outer.index).filter(|inner| direct.guarded.is_none() && inner.stride == 1);
     Outcome::Table(
         inner.map(|inner| table(inner, Some(outer))).filter(|it| it.guarded.is_some()).unwrap_or(direct),
+    )
+}
+
+/// A small processor puts a target together from bytes, in too many ways to tell apart. So each value that the path
+/// has had in a register is tried as the index: the branches must bound it, and it alone must decide the target.
+fn by_trial(tracer: &Tracer, trace: &Trace, target: Id) -> Option<Table> {
+    tracer.world.memory.image.arch.is_small().then_some(())?;
+    let expressions = &tracer.expressions;
+    trace.uses.iter().rev().filter(|used| expressions.value(used.2).is_none()).find_map(
+        |&(before, _, index)| {
+            expressions.evaluate(tracer.world, target, (expressions.core(index), 0), &mut { FUEL })?;
+            let lookup = Lookup { base: before, stride: 1, index, scaled: index, step: 1, is_code: true };
+            let guarded = Some(bound(tracer, trace, index)?);
+            Some(Table { target, lookup, outer: None, guarded, site: site(tracer, trace, index) })
+        },
     )
 }
 
@@ -262,7 +277,8 @@ fn bound(tracer: &Tracer, trace: &Trace, index: Id) -> Option<u64> {
             result.map(|result| (result != 0) == held)
         };
         // A branch that lets large values through, such as a test for one value, is no bound.
-        if passes(0x7fff_ffff)? || passes(0x7fff_fffe)? || !passes(0)? {
+        let large = 0x7fff_ffff & ir::mask(tracer.world.abi.register_size);
+        if passes(large)? || passes(large - 1)? || !passes(0)? {
             return None;
         }
         (1..MAX_CASES).find(|value| passes(*value) == Some(false)).filter(|count| *count > 1)
@@ -274,7 +290,7 @@ fn bound(tracer: &Tracer, trace: &Trace, index: Id) -> Option<u64> {
 fn site(tracer: &Tracer, trace: &Trace, index: Id) -> Option<IndexSite> {
     let expressions = &tracer.expressions;
     let (mut wanted, mut size) =
-        (index, expressions.width(index).next_power_of_two().clamp(4, tracer.world.abi.word));
+        (index, expressions.width(index).next_power_of_two().max(4).min(tracer.world.abi.register_size));
     loop {
         if let Some(&(before, register, _)) = trace.uses.iter().rfind(|used| used.2 == wanted) {
             return Some(IndexSite { before, register, size });

@@ -179,7 +179,7 @@ impl<'a> World<'a> {
     }
 
     pub fn note_mode(&mut self, entry: Address, thumb: bool) {
-        if self.memory.image.arch == Arch::Arm && !self.entries.contains(entry) {
+        if self.memory.image.arch.has_modes() && !self.entries.contains(entry) {
             let thumb = self.corrections.thumb.get(&entry).copied().unwrap_or(thumb);
             self.noted.modes.insert(entry, thumb);
         }

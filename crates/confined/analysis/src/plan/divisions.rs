@@ -1,8 +1,8 @@
 //! ARM divides by calling helpers that return the remainder too, which no C function can. A call to one is shown as
 //! the division that it is.
 
+use program::Facts;
 use program::plan::{Plan, Rewrite};
-use program::{Arch, Facts};
 
 use crate::flow::{Body, Kind, World};
 
@@ -17,11 +17,11 @@ const HELPERS: &[(&str, u8, bool, Option<u64>)] = &[
 ];
 
 pub fn add(world: &World, facts: &Facts, body: &Body, plan: &mut Plan) {
-    let steps = body.steps[..body.reachable].iter().filter(|_| world.memory.image.arch == Arch::Arm);
+    let steps = body.steps[..body.reachable].iter().filter(|_| world.memory.image.arch.is_arm());
     for step in steps.filter(|it| !it.conditional && it.direct) {
         let Some(callee) = step.callee() else { continue };
         let name = super::callee_name(facts, callee);
-        let start = callee.address().and_then(|it| world.memory.number(it, 8));
+        let start = callee.address().and_then(|it| world.memory.code(it, 8));
         let Some(&(_, size, is_signed, _)) =
             HELPERS.iter().find(|it| Some(it.0) == name || (it.3.is_some() && it.3 == start))
         else {

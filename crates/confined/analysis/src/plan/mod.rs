@@ -35,7 +35,9 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     let mut plan = Plan { entry: body.entry, switches: body.switches.clone(), ..Plan::default() };
     plan.switches.iter_mut().for_each(|switch| crate::flow::complete_index(&mut tracer, switch));
     (plan.thumb, plan.pinned) = (tracer.world.thumb.contains(&body.entry), Vec::from_iter(tracer.pinned));
-    plan.at_entry.extend(tracer.world.abi.own_address.map(|register| (register, body.entry)));
+    plan.at_entry
+        .extend(tracer.world.abi.own_address.map(|register| (register, body.entry + u64::from(plan.thumb))));
+    plan.at_entry.extend(tracer.world.abi.zero_at_entry.map(|register| (register, Address(0))));
     plan.pinned.extend(tracer.world.abi.zero.map(|register| (register, Address(0))));
     plan.rewrites = protector::rewrites(&mut tracer, facts);
     plan.rewrites.extend(crate::go::rewrites(tracer.world, body));
@@ -108,13 +110,16 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
 
 /// ARM's helper for division has a second entry, after `cmp r1, #0` and `beq`. Its caller has made that comparison.
 fn flags_at_entry(world: &World, entry: Address, thumb: bool) -> Option<Rewrite> {
-    let number = |distance: i64, size| world.memory.number(entry.offset(distance), size);
+    let are = |distance: i64, size: u8, all: &[u64]| {
+        let places = (distance..).step_by(size.into()).map(|it| entry.offset(it));
+        places.zip(all).all(|(at, bits)| world.memory.code(at, size) == Some(*bits))
+    };
     // It starts with `eor ip, r0, r1`, and then negates `r1` if that is negative.
     let is_it = match thumb {
-        true => number(-6, 2) == Some(0x2900) && number(0, 8) == Some(0x4249_bf48_0c01_ea80),
-        false => number(-8, 4) == Some(0xe351_0000) && number(0, 8) == Some(0x4261_1000_e020_c001),
+        true => are(-6, 2, &[0x2900]) && are(0, 2, &[0xea80, 0x0c01, 0xbf48, 0x4249]),
+        false => are(-8, 4, &[0xe351_0000]) && are(0, 4, &[0xe020_c001, 0x4261_1000]),
     };
-    (is_it && world.memory.image.arch == Arch::Arm).then_some(Rewrite::KnowsSign(1))
+    (is_it && world.memory.image.arch.is_arm()).then_some(Rewrite::KnowsSign(1))
 }
 
 /// x87 truncates by setting a mode: it changes a copy of its control word, loads that, rounds, and loads the old one.

@@ -2,7 +2,7 @@
 //! `alloca`.
 
 use program::plan::Rewrite;
-use program::{Address, Arch, ReferenceKind};
+use program::{Address, ReferenceKind};
 use rustc_hash::FxHashSet;
 
 use crate::flow::{Kind, Observer, State, Step, Temporaries, Tracer, Value};
@@ -162,7 +162,7 @@ impl<'t> Finder<'_, 't, '_> {
         let start = uses
             .iter()
             .find_map(|(_, used)| used.filter(|it| it.1 == ReferenceKind::Address))
-            .map(|it| it.0 & if self.tracer.world.memory.image.arch == Arch::Arm { !7 } else { !15 });
+            .map(|it| it.0 & if self.tracer.world.memory.image.arch.is_arm() { !7 } else { !15 });
         let is_inside = |used: &Option<(i64, ReferenceKind)>| {
             used.is_none_or(|(offset, kind)| {
                 kind == ReferenceKind::Address || start.is_some_and(|it| offset >= it)

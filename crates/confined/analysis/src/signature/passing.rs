@@ -83,7 +83,7 @@ impl Solver<'_, '_> {
             // Arguments fill registers in order, so none follows one that a caller can leave undefined.
             let lacking = unpack(lacking[function], arguments) & !reads.any;
             let missing = self.abi.declared_arguments().iter().skip_while(|it| lacking & bit(**it) == 0);
-            let missing = if self.abi.word == 4 { 0 } else { missing.map(|it| bit(*it)).sum() };
+            let missing = if self.abi.word <= 4 { 0 } else { missing.map(|it| bit(*it)).sum() };
             let reads = Reads { maybe: reads.maybe & !(node.solved.refuted | lacking | missing), ..reads };
             passed[function].registers = unread_arguments(self.abi, reads, given_here, set);
             let own = pack(passed[function].registers, arguments);

@@ -21,7 +21,11 @@ fn slot(abi: &Abi, reads: Reads, register: Register, float: bool) -> Slot {
         (_, true) => 8,
         _ => abi.word,
     };
-    Slot { storage: Storage::Register(register), size, float }
+    Slot {
+        storage: Storage::Register(register),
+        size: if float { size } else { size.min(abi.register_size) },
+        float,
+    }
 }
 
 /// How many of its caller's words its own instructions read, up to any unnamed arguments.
@@ -62,7 +66,7 @@ fn stack_parameters(abi: &Abi, summary: &Summary, words: i32) -> Vec<Slot> {
         let size = match read {
             // x86 has doubles and long doubles at any multiple of its word.
             Some(size @ (8 | 10)) if abi.return_address_size > 0 => size,
-            _ => read.map_or(word, |size| size.clamp(4, word)),
+            _ => read.map_or(word, |size| size.max(4).min(word)),
         };
         slots.push(Slot { storage: Storage::Stack(place), size, float: size == 10 });
         place += i32::from(size.next_multiple_of(word));
@@ -182,6 +186,9 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         abi.result_pointer.filter(|it| reads.wide & bit(*it) != 0).map(|it| slot(abi, reads, it, false)),
     );
 
+    let extra = abi.extra_arguments.iter().filter(|it| reads.any & bit(**it) != 0);
+    parameters.extend(extra.map(|it| slot(abi, reads, *it, false)));
+
     let may_take_more = if abi.registers_are_optional {
         summary.pops == 0 && (summary.is_unsure || passed.is_stack_open)
     } else {
@@ -211,7 +218,7 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
             if let (Yield::Integer(size), false, true) = (effect.yields, effect.floats, returns)
                 && (size <= 4 || effect.narrow || !is_all_seen) =>
         {
-            let size = if size <= 4 || effect.narrow { 4 } else { abi.word };
+            let size = if size <= 4 || effect.narrow { abi.register_size.min(4) } else { abi.word };
             Returns::In(Slot { storage: Storage::Register(abi.result), size, float: false })
         }
         other => other,
@@ -265,7 +272,8 @@ fn result(abi: &Abi, solved: &Solved, handed_on: Reads) -> Returns {
     let wanted = if handed_on.is_empty() && !are_floats { solved.wanted } else { seen };
     let is_wanted = |register| wanted.any & bit(register) != 0;
     let last = abi.integer_arguments.iter().rposition(|it| abi.has_many_results && is_wanted(*it));
-    let whole = |register| Slot { storage: Storage::Register(register), size: abi.word, float: false };
+    let whole =
+        |register| Slot { storage: Storage::Register(register), size: abi.register_size, float: false };
     let float = |register| slot(abi, wanted, register, true);
     let floats = super::floats::result(abi, wanted);
     match (is_wanted(abi.result), floats.is_some()) {

@@ -45,7 +45,7 @@ fn read_as_they_came(function: Inside) -> u64 {
     let both = function.abi.result_registers() & function.abi.argument_registers();
     // It may as well hand the first value to the function that it ends in.
     let handed =
-        bit(function.abi.result) | if function.abi.word == 4 { bit(function.abi.second_result) } else { 0 };
+        bit(function.abi.result) | if function.abi.word <= 4 { bit(function.abi.second_result) } else { 0 };
     let reads = |block: &Block| match block.exit {
         super::Exit::TailCall(_) => block.reads.any | handed & !block.writes,
         _ => block.reads.any,
@@ -82,7 +82,7 @@ pub fn judge(function: Inside) -> (u64, Yield, bool, bool) {
         abi.float_results.iter().skip(if abi.pairs_floats { 2 } else { 1 }).map(|it| bit(*it)).sum::<u64>();
     let is_own = |block: &&Block| matches!(block.exit, super::Exit::Onward | super::Exit::Return);
     let left_unread = function.graph.blocks.iter().filter(is_own).fold(0, |all, block| all | block.given);
-    let seconds = (later_floats | if abi.word == 4 { 0 } else { bit(abi.second_result) }) & !left_unread;
+    let seconds = (later_floats | if abi.word <= 4 { 0 } else { bit(abi.second_result) }) & !left_unread;
     let blocks = &function.graph.blocks;
     let only_returns =
         |next: usize| blocks[next].exit == super::Exit::Return && blocks[next].leaves_second.is_none();

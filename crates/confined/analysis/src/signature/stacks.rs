@@ -66,7 +66,7 @@ pub fn stored_words(abi: &Abi, block: &[Step], steps: &[Step], read_back: &OnceC
         .flat_map(|it| places(it, ReferenceKind::Write))
         .filter_map(|it| u32::try_from((it - top) / word).ok());
     let count = stored.fold(0, |all, it| all | 1_u128.unbounded_shl(it)).trailing_ones() as i32;
-    if count < if abi.word == 4 { 1 } else { 3 } {
+    if count < if abi.word <= 4 { 1 } else { 3 } {
         return 0;
     }
     let read_back = read_back.get_or_init(|| {

@@ -162,7 +162,7 @@ fn may_be_variadic(abi: &Abi, body: &Body) -> bool {
 /// pushes them, or else leaves out the first and keeps their address in a `va_list`.
 fn structure_from(world: &Known, body: &Body) -> Option<Register> {
     let (abi, frame) = (world.abi, &body.frame);
-    (world.memory.image.arch == program::Arch::Arm).then_some(())?;
+    (world.memory.image.arch.is_arm()).then_some(())?;
     let homes = abi.integer_arguments.iter().rev().zip(1..).map(|(register, back)| (*register, -4 * back));
     let (first, start) = homes.take_while(|it| frame.spills.contains(it)).last()?;
     let is_pushed =

@@ -175,7 +175,7 @@ pub fn declared_function(world: &World, prototype: &Prototype, name: &str) -> De
                         Type::Float(*size);
                         usize::from(*count)
                     ])),
-                Returns::Pair(..) if world.abi.word == 4 => Type::Unknown(8),
+                Returns::Pair(half, _) if world.abi.word <= 4 => Type::Unknown(2 * u32::from(half.size)),
                 Returns::Pair(..) | Returns::Several(_) | Returns::OnStack { .. } => {
                     Type::Unknown(world.abi.word.into())
                 }

@@ -49,13 +49,13 @@ pub fn check(subject: &Subject, lifter: &mut Lifter, cases: &[Case]) -> Result<V
         .filter_map(|it| subject.facts.function(it.plan.entry))
         .flat_map(|it| it.chunks.iter().copied());
     let thread = image.linkage.thread_slots.iter().map(|it| Span::new(it.0, 2 * word));
-    let is_x86 = machine.convention.link.is_none();
-    let own_pointer = is_x86.then(|| Span::new(Address(machine.thread_pointer), word));
+    let own_pointer = image.arch.is_x86().then(|| Span::new(Address(machine.thread_pointer), word));
     let fixed =
         Span::merge(image.constant.iter().copied().chain(code).chain(thread).chain(own_pointer).collect());
     // It is aligned as it is at a real call.
+    let pushed = u64::from(machine.convention.return_address_size);
     let entry =
-        machine.stack.end.0 - STACK_ABOVE - if is_x86 { word } else { 0 } - image.arch.stack_bias() as u64;
+        machine.stack.end.0 - machine.stack_room(STACK_ABOVE) - pushed - image.arch.stack_bias() as u64;
     let layout = Rc::new(Layout { fixed, stack: machine.stack, entry });
     Ok(cases.iter().map(|case| check_one(&mut machine, &layout, case)).collect())
 }

@@ -92,9 +92,6 @@ impl<'r> Replay<'r> {
             .chain(floats)
             .for_each(|(number, value)| _ = machine.slots.set(names.name(number), value.into()));
         machine.slots.set(machine.convention.stack_pointer, layout.entry.into());
-        if let Some(link) = machine.convention.link {
-            machine.slots.set(link, (machine.stubs - if link == "o7" { 8 } else { 0 }).into());
-        }
         let registers = machine.slots.save();
         machine.slots.restore(&before);
         let (reached, passed) = Default::default();
@@ -164,9 +161,7 @@ impl<'r> Replay<'r> {
         (machine.steps, machine.max_steps) =
             (0, SPARE_STEPS + STEPS_A_STEP * i64::from(trace.steps + trace.repeats));
         machine.go_to(function.entry.0 | u64::from(function.thumb));
-        if machine.convention.link.is_none() {
-            machine.put_number(self.layout.entry, machine.stubs, machine.word())?;
-        }
+        machine.return_to_us()?;
         self.code
             .parameters
             .iter()
@@ -197,7 +192,7 @@ impl<'r> Replay<'r> {
 
     /// Runs until the function calls or returns. A compiler's helper is no callee, since the C does not show it.
     fn advance(&mut self, machine: &mut Machine, function: &Function) -> Result<Arrival, Failure> {
-        let thumb_bit = u64::from(machine.arch == Arch::Arm);
+        let thumb_bit = machine.arch.mode_bit();
         loop {
             machine.pc &= !thumb_bit;
             match machine.hooks.get(&machine.pc).copied() {
@@ -254,6 +249,7 @@ impl<'r> Replay<'r> {
             match self.plan.switches.iter().find(|it| it.jump.0 == last && !it.tables.is_empty()) {
                 Some(switch)
                     if !is_call
+                        && !machine.arch.is_avr()
                         && switch.cases.iter().all(|it| it.1.0 != machine.pc & !thumb_bit)
                         && has_left =>
                 {
@@ -349,10 +345,12 @@ impl<'r> Replay<'r> {
 fn return_to_caller(machine: &mut Machine, pops: u16) -> Result<(), Failure> {
     let (back, pointer) = (machine.return_address()?, machine.convention.stack_pointer);
     if machine.convention.link.is_none() {
-        let top = machine.register(pointer).wrapping_add(machine.word() + u64::from(pops));
+        let top = machine
+            .register(pointer)
+            .wrapping_add(u64::from(machine.convention.return_address_size) + u64::from(pops));
         machine.slots.set(pointer, top.into());
     }
-    machine.slots.values[usize::from(machine.mode)] = back & u64::from(machine.arch == Arch::Arm);
+    machine.slots.values[usize::from(machine.mode)] = back & machine.arch.mode_bit();
     machine.pc = back;
     Ok(())
 }
@@ -361,13 +359,13 @@ fn return_to_caller(machine: &mut Machine, pops: u16) -> Result<(), Failure> {
 fn callee(machine: &mut Machine, target: u64) -> u64 {
     let (facts, target) = (
         machine.subject.facts,
-        Address(
-            if machine.arch.pointer_size() == 4 || machine.arch == Arch::RiscV64 || machine.arch.is_mips() {
-                target & !1
-            } else {
-                target
-            },
-        ),
+        Address(match machine.arch {
+            // The C has a pointer as the program does, and the address of a function that it names.
+            arch if arch.is_avr() && target <= arch.last_pointer() => arch.code_address(target),
+            arch if arch.is_small() => target,
+            arch if arch.pointer_size() == 4 || arch == Arch::RiscV64 || arch.is_mips() => target & !1,
+            _ => target,
+        }),
     );
     let chain = std::iter::successors(Some(target), |it| facts.function(*it)?.thunk_to);
     let real = chain.take(8).last().unwrap_or(target);

@@ -145,7 +145,8 @@ fn make_up(kind: Kind, word: u8, random: u64) -> u128 {
             float::convert(value.to_bits().into(), 8, size)
         }
         _ if kind.size() > 8 => u128::from(mix(random)) << 64 | u128::from(mix(!random)),
-        _ if kind.size() == word && dice >= 25 => {
+        _ if kind.size() == word && word == 2 && dice >= 50 => (0x8000 + (number & 0x3ff0)).into(),
+        _ if kind.size() == word && word > 2 && dice >= 25 => {
             (0x7000_0000 + (number & 0xfff_fff0) + (number & 0x7f << 32)).into()
         }
         _ => match dice % 25 {
@@ -295,9 +296,9 @@ impl Runner<'_, '_> {
                     + self.machine.word()
             || Span::find(&self.code.objects, whole.start, |it| it.span).is_some_and(|it| is_inside(it.span))
             || self.code.save_area.is_some_and(is_inside);
-        let wraps = address
-            .checked_add(access.size.into())
-            .is_none_or(|end| u128::from(end) > Kind::unsigned(self.machine.convention.word).mask());
+        let arch = self.machine.arch;
+        let last = if address > arch.last_pointer() { arch.last_address() } else { arch.last_pointer() };
+        let wraps = address.checked_add(access.size.into()).is_none_or(|end| end > last);
         if is_allowed && !wraps { Ok(()) } else { obstacle("a pointer leaves its object on the stack") }
     }
 

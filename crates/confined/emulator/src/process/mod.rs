@@ -48,19 +48,18 @@ impl<'a> Machine<'a> {
     pub fn load(&mut self) -> Flow<()> {
         let image = self.subject.memory.image;
         self.modules().for_each(|(name, module)| self.map_image(name, module));
-        let guards_null = image.base.0 == 0 && matches!(image.kind, FileKind::Executable | FileKind::Library);
+        let guards_null = image.base.0 == 0
+            && matches!(image.kind, FileKind::Executable | FileKind::Library)
+            && !self.arch.is_small();
         self.memory.null_end = if guards_null { crate::memory::NULL_BYTES } else { 0 };
         for (address, values) in &self.setup.memory {
             let size =
                 values.iter().map(|it| self.bytes_of(it).map(|it| it.len() as u64)).sum::<Flow<u64>>()?;
             self.map_missing(pages_of(address.0, size), "given");
         }
-        self.stack = Span::new(Address(self.reserve("stack", STACK_BYTES)?), STACK_BYTES);
-        // Far from the rest, so that what is reserved later does not come between.
-        let room = self.memory.find_room(0x6800_0000, MAX_STUBS * STUB_BYTES, 0x1_0000, self.top());
-        self.stubs = room
-            .or(self.memory.find_room(0x1_0000, MAX_STUBS * STUB_BYTES, 0x1_0000, self.top()))
-            .ok_or_else(|| self.memory.exhausted())?;
+        let size = if self.word() == 2 { PAGE } else { STACK_BYTES };
+        self.stack = Span::new(Address(self.reserve("stack", size)?), size);
+        self.stubs = self.room_for_stubs().ok_or_else(|| self.memory.exhausted())?;
         self.hooks.insert(self.stubs, Hook::Return);
         self.start_thread()?;
         self.modules().try_for_each(|(_, module)| self.bind(module))?;
@@ -80,13 +79,32 @@ impl<'a> Machine<'a> {
         Ok(())
     }
 
+    /// Far from the rest, so that what is reserved later does not come between. A small processor has no imports, and
+    /// only the last place that it can return to.
+    fn room_for_stubs(&self) -> Option<u64> {
+        if self.arch.is_small() {
+            return Some(self.arch.code_address(0xfffe));
+        }
+        let find = |from| self.memory.find_room(from, MAX_STUBS * STUB_BYTES, 0x1_0000, self.top());
+        find(0x6800_0000).or_else(|| find(0x1_0000))
+    }
+
     fn top(&self) -> u64 {
-        if self.word() == 4 { 0xffff_0000 } else { 1 << 47 }
+        match self.word() {
+            2 => 0x1_0000,
+            4 => 0xffff_0000,
+            _ => 1 << 47,
+        }
+    }
+
+    /// How much of the stack to leave for callers that are not there, where a large processor leaves `usual`.
+    pub fn stack_room(&self, usual: u64) -> u64 {
+        if self.word() == 2 { 0x80 } else { usual }
     }
 
     /// Segments that share a page share the wider permissions.
     fn map_image(&mut self, name: &str, module: program::Memory<'a>) {
-        let is_linked = !matches!(module.image.kind, FileKind::Firmware);
+        let is_linked = module.image.kind != FileKind::Firmware && !self.arch.is_small();
         for is_writable in [false, true] {
             for segment in
                 module.image.segments.iter().filter(|it| (it.permissions.write || !is_linked) == is_writable)
@@ -118,7 +136,9 @@ impl<'a> Machine<'a> {
                 .find_room(from, size, 0x1_0000, self.top())
                 .filter(|it| self.stubs == 0 || *it >= stubs.end || it + size + PAGE <= stubs.start)
         };
-        let start = find(FIRST_FREE)
+        let start = (self.word() == 2)
+            .then(|| self.memory.find_room(PAGE, size, PAGE, self.top()))
+            .unwrap_or_else(|| find(FIRST_FREE))
             .or_else(|| find(stubs.end))
             .or_else(|| find(0x1_0000))
             .ok_or_else(|| self.memory.exhausted())?;
@@ -264,8 +284,7 @@ impl<'a> Machine<'a> {
             }
         }
         for (slot, resolver) in &module.image.linkage.indirect_slots {
-            let named = Some(resolver.0 & !u64::from(self.arch == Arch::Arm))
-                .filter(|it| self.hooks.contains_key(it));
+            let named = Some(resolver.0 & !self.arch.mode_bit()).filter(|it| self.hooks.contains_key(it));
             let stub = named.map_or_else(|| self.add_indirect(resolver.0), Ok)?;
             match is_code(*slot) {
                 true => drop(self.hooks.insert(slot.0, self.hooks[&stub])),

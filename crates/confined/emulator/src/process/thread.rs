@@ -16,7 +16,7 @@ const STACK_ABOVE: u64 = 0x4000;
 impl<'a> Machine<'a> {
     pub fn start_thread(&mut self) -> Flow<()> {
         let (image, word) = (self.subject.memory.image, self.word());
-        let top = self.stack.end.0 - STACK_ABOVE - self.arch.stack_bias() as u64;
+        let top = self.stack.end.0 - self.stack_room(STACK_ABOVE) - self.arch.stack_bias() as u64;
         let global_pointer = match self.arch {
             Arch::X86 => "ebx",
             Arch::PowerPc64 | Arch::PowerPc64le => "r2",
@@ -30,14 +30,14 @@ impl<'a> Machine<'a> {
         self.slots.set("MXCSR", 0x1f80);
         // SuperH starts with double precision.
         self.slots.set("FPSCR_PR", 1);
-        if image.platform == Platform::Windows {
+        if image.platform == Platform::Windows || self.arch.is_small() {
             return Ok(());
         }
 
         // The program's block is where its code expects it. The libraries' follow, away from the pointer.
         let is_below = matches!(self.arch, Arch::X86 | Arch::X86_64 | Arch::Sparc | Arch::Sparc64);
         let (bias, header) = match self.arch {
-            Arch::Arm | Arch::AArch64 => (0, 2 * word),
+            Arch::Arm | Arch::ArmEb | Arch::ArmBe8 | Arch::AArch64 => (0, 2 * word),
             Arch::Sh4 | Arch::Sh4eb => (0, 2 * word),
             Arch::RiscV32 | Arch::RiscV64 | Arch::LoongArch32 | Arch::LoongArch64 => (0, 0),
             _ => (if is_below { 0 } else { 0x7000 }, 0),

@@ -72,6 +72,6 @@ fn initialisers(subject: &Subject) -> Vec<Address> {
         .iter()
         .filter(|it| it.name == ".init_array" || it.name.ends_with("__mod_init_func"));
     let slots = tables.flat_map(|it| (it.span.start.0..it.span.end.0).step_by(word.into())).take(4096);
-    let thumb = u64::from(memory.image.arch == program::Arch::Arm);
+    let thumb = memory.image.arch.mode_bit();
     slots.filter_map(|slot| memory.pointer(Address(slot))).map(|it| Address(it.0 & !thumb)).collect()
 }

@@ -47,7 +47,7 @@ impl Machine<'_> {
         self.memory.mark();
         let mut guesses = 0;
         while self.steps <= self.max_steps && guesses < MAX_GUESSES && self.translated < MAX_TRANSLATED {
-            self.pc &= !u64::from(self.arch == program::Arch::Arm);
+            self.pc &= !self.arch.mode_bit();
             match self.hooks.get(&self.pc).copied() {
                 Some(Hook::Import(index)) => guesses += usize::from(!self.answer_import(index, &[], true)?),
                 Some(Hook::Indirect(resolver)) => self.resolve_indirect(resolver)?,

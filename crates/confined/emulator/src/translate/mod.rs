@@ -5,13 +5,13 @@
 
 mod arithmetic;
 mod builder;
+mod implicit;
 mod optimise;
 mod quirks;
 
 use std::rc::Rc;
 
 use ghidra::lifter::{Exact, Space};
-use program::Arch;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use self::builder::Builder;
@@ -188,7 +188,7 @@ impl Machine<'_> {
                 governed = if thumb { self.governed_by(address).unwrap_or(governed.max(1) - 1) } else { 0 };
                 // SPARC's call is followed by a test of whether its delay slot has left the frame.
                 let ends_step = self.code.blocks.is_some()
-                    && self.arch != Arch::Arm
+                    && !self.arch.is_arm()
                     && Exit::of(&instruction, address, next) == Exit::Call;
                 let goes_on = goes_on(&instruction, next)
                     && !ends_step
@@ -217,8 +217,8 @@ impl Machine<'_> {
     fn governed_by(&mut self, address: u64) -> Option<u32> {
         let mut bytes = [0; 2];
         self.memory.read(address, &mut bytes).ok()?;
-        (self.arch == Arch::Arm && bytes[1] == 0xbf && bytes[0] & 15 != 0)
-            .then(|| 4 - bytes[0].trailing_zeros())
+        let half = self.arch.code_endian().number(&bytes);
+        (self.arch.is_arm() && half >> 8 == 0xbf && half & 15 != 0).then(|| 4 - half.trailing_zeros())
     }
 
     fn lift(&mut self, key @ (address, thumb): Key) -> Rc<Exact> {
@@ -229,7 +229,7 @@ impl Machine<'_> {
         // What is mapped is read even if the rest is not.
         self.memory.read(address, &mut bytes).ok();
         let mut lifted = (self.lift_exactly)(address, &bytes, thumb);
-        quirks::mend(self.arch, &mut lifted, &bytes, &self.slots);
+        quirks::mend(self.arch, &mut lifted, (address, &bytes), &self.slots);
         self.memory.mark_code(address, lifted.length.max(4));
         self.code.lifted.entry(key).or_insert(lifted.into()).clone()
     }

@@ -26,6 +26,8 @@ const IDLE: &[&str] = &[
     "exclusiveaccess",
     "ptrauth",
     "bti",
+    "dbar",
+    "wdt_reset",
 ];
 /// Those that ask whether an exclusive store may go ahead, with the answer that says so.
 const EXCLUSIVE: &[(&str, u64)] =
@@ -41,8 +43,10 @@ const UP: u64 = 2;
 const TOWARD_ZERO: u64 = 3;
 const AWAY: u64 = 4;
 
-pub fn mend(arch: Arch, instruction: &mut Exact, bytes: &[u8], slots: &Slots) {
+pub fn mend(arch: Arch, instruction: &mut Exact, (address, bytes): (u64, &[u8]), slots: &Slots) {
     match arch {
+        Arch::Avr | Arch::Avr6 => super::implicit::avr(arch, instruction),
+        Arch::Bpf => drop(super::implicit::bpf(instruction, address, slots)),
         Arch::Sparc | Arch::Sparc64 => mend_sparc(instruction, bytes[0] >> 1 & 31, slots),
         Arch::AArch64 => drop(clear_above_result(instruction, slots)),
         Arch::X86 | Arch::X86_64 if instruction.text.trim() == "CPUID" => drop(identify(instruction, slots)),
@@ -136,7 +140,7 @@ impl Builder<'_> {
     /// Whether a product that is added to something is rounded only once. P-code always rounds it twice.
     pub fn fuses(&self) -> bool {
         match self.arch {
-            Arch::Arm => self.mnemonic().starts_with("vf"),
+            arch if arch.is_arm() => self.mnemonic().starts_with("vf"),
             Arch::X86 | Arch::X86_64 => self.mnemonic().starts_with("VF"),
             arch => !arch.is_mips(),
         }
@@ -158,8 +162,14 @@ impl Builder<'_> {
             Arch::RiscV32 | Arch::RiscV64 => {
                 Some(modes.iter().find(|it| self.text.ends_with(it.1)).map_or(NEAREST, |it| it.2))
             }
-            Arch::Arm | Arch::AArch64 if letter.is_some_and(|it| "ixr".contains(it)) => Some(NEAREST),
-            Arch::Arm | Arch::AArch64 => modes.iter().find(|it| Some(it.0) == letter).map(|it| it.2),
+            Arch::Arm | Arch::ArmEb | Arch::ArmBe8 | Arch::AArch64
+                if letter.is_some_and(|it| "ixr".contains(it)) =>
+            {
+                Some(NEAREST)
+            }
+            Arch::Arm | Arch::ArmEb | Arch::ArmBe8 | Arch::AArch64 => {
+                modes.iter().find(|it| Some(it.0) == letter).map(|it| it.2)
+            }
             _ => (self.mnemonic() == "frin").then_some(AWAY),
         }
     }

@@ -225,7 +225,7 @@ fn locals<'d>(findings: &mut Findings, types: &mut Types<'d>, function: &Entry<'
 fn general_register(arch: Arch, gimli::Register(number): gimli::Register) -> Option<u8> {
     match (arch, number) {
         (Arch::X86_64, ..8) => Some([0, 2, 1, 3, 6, 7, 5, 4][usize::from(number)]),
-        (Arch::X86, 8..) | (Arch::X86_64 | Arch::Arm, 16..) | (_, 32..) => None,
+        (Arch::X86, 8..) | (Arch::X86_64 | Arch::Arm | Arch::ArmEb | Arch::ArmBe8, 16..) | (_, 32..) => None,
         _ => Some(number as u8),
     }
 }

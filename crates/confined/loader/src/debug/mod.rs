@@ -12,8 +12,8 @@ use std::io::Read;
 
 use object::{Object, ObjectSection, ObjectSymbol};
 use program::{
-    Address, Arch, DebugFormat, Declarations, DeclaredFunction, Language, Prototype, Symbol, SymbolKind,
-    Type, Warning,
+    Address, DebugFormat, Declarations, DeclaredFunction, Language, Prototype, Symbol, SymbolKind, Type,
+    Warning,
 };
 
 use self::table::Table;
@@ -154,7 +154,7 @@ impl Findings<'_> {
     /// Gives a place a name unless it has one. Returns the place, if it is in the image at all.
     fn name(&mut self, mut address: Address, name: &str, size: u64, kind: SymbolKind) -> Option<Address> {
         let (image, hints) = (&self.loaded.image, &mut self.loaded.hints);
-        if kind == SymbolKind::Function && image.arch == Arch::Arm && address.0 & 1 == 1 {
+        if kind == SymbolKind::Function && image.arch.has_modes() && address.0 & 1 == 1 {
             address.0 -= 1;
             hints.thumb.push(address);
         }

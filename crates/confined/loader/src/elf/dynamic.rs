@@ -103,7 +103,7 @@ fn read_exports<'a, Elf: Header>(builder: &mut Builder<'a>, table: &Table<'a, El
     for symbol in builder.capped(symbols, MAX_SYMBOLS, "dynamic symbols") {
         let is_indirect = object::read::elf::Sym::st_type(symbol) == elf::STT_GNU_IFUNC;
         let Some(symbol) = table.definition(builder, symbol) else { continue };
-        let thumb_bit = u64::from(builder.image.arch == program::Arch::Arm);
+        let thumb_bit = builder.image.arch.mode_bit();
         builder
             .image
             .linkage

@@ -33,6 +33,8 @@ pub const MIPS_TABLE_BIAS: u64 = 0x7ff0;
 const POWERPC_TABLE_BIAS: u64 = 0x8000;
 const POWERPC_ABI_2: u32 = 2;
 /// The flag of a segment that has the shorter instructions of PowerPC's chips for cars.
+/// In the eighth byte of `.MIPS.abiflags`.
+const MIPS_SOFT_FLOAT: u8 = 3;
 const POWERPC_VLE: u32 = 0x1000_0000;
 
 trait Header: FileHeader<Endian = Endianness> {}
@@ -318,7 +320,12 @@ impl<'a, Elf: Header> File<'a, Elf> {
                         fields.get(5).map(|value| builder.place(value.get(endian)));
                     builder.hints.metadata.push(span);
                 }
-                elf::PT_ARM_EXIDX if builder.image.arch == Arch::Arm => builder.hints.metadata.push(span),
+                elf::PT_MIPS_ABIFLAGS if builder.image.arch.is_mips() => {
+                    builder.image.soft_float =
+                        builder.file_at(segment.p_offset(endian)).get(7) == Some(&MIPS_SOFT_FLOAT);
+                    builder.hints.metadata.push(span);
+                }
+                elf::PT_ARM_EXIDX if builder.image.arch.is_arm() => builder.hints.metadata.push(span),
                 elf::PT_TLS => {
                     let (initial, alignment) = (
                         Span::new(span.start, segment.p_filesz(endian).into()),
@@ -391,7 +398,7 @@ impl<'a, Elf: Header> File<'a, Elf> {
         if let Some((start, size)) = frames {
             eh_frame::read(builder, start, size);
         }
-        if let Some(index) = self.segment(elf::PT_ARM_EXIDX).filter(|_| builder.image.arch == Arch::Arm) {
+        if let Some(index) = self.segment(elf::PT_ARM_EXIDX).filter(|_| builder.image.arch.is_arm()) {
             arm_unwind::read(builder, self.span_of(builder, index));
         }
     }

@@ -30,6 +30,7 @@ pub fn rows(arch: Arch) -> &'static [Row] {
         Arch::LoongArch32 | Arch::LoongArch64 => LOONGARCH,
         Arch::M68k => M68K,
         Arch::Sh4 | Arch::Sh4eb => SUPERH,
+        Arch::Bpf => BPF,
         _ => &[],
     }
 }
@@ -242,4 +243,11 @@ const SUPERH: &[Row] = &[
     (&[elf::R_SH_GOT32], Value::SlotInTable, WORD),
     (&[elf::R_SH_GOTOFF], Value::FromTable, WORD),
     (&[elf::R_SH_GOTPC], Value::TableRelative, WORD),
+];
+
+const BPF: &[Row] = &[
+    (&[elf::R_BPF_64_64], Value::Absolute, Field::of(4, &[(0, 32, 0)]).later(4)),
+    (&[Kind(2)], Value::Absolute, QUAD),
+    (&[Kind(3), Kind(4)], Value::Absolute, WORD),
+    (&[elf::R_BPF_64_32], Value::Call, Field::of(4, &[(3, 32, 0)]).later(4)),
 ];

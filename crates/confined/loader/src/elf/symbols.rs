@@ -7,6 +7,8 @@ use program::{Symbol, SymbolKind};
 use super::{File, Header};
 use crate::builder::{Builder, MAX_SYMBOLS, records, skip};
 
+const MIPS_COMPRESSED: u8 = 0x80;
+
 pub struct Table<'a, Elf: Header> {
     pub endian: Endianness,
     pub symbols: &'a [Elf::Sym],
@@ -28,7 +30,10 @@ impl<'a, Elf: Header> Table<'a, Elf> {
             symbol.st_type(),
             elf::STT_NOTYPE | elf::STT_OBJECT | elf::STT_FUNC | elf::STT_GNU_IFUNC
         );
-        let address = builder.place(symbol.st_value(endian));
+        // MIPS marks its compressed functions in a field of their own, and not always by an odd address.
+        let arch = builder.image.arch;
+        let is_compressed = arch.is_mips() && arch.has_modes() && symbol.st_other().0 & MIPS_COMPRESSED != 0;
+        let address = builder.place(symbol.st_value(endian).into() | u64::from(is_compressed));
         if symbol.st_type() == elf::STT_TLS && !symbol.is_undefined(endian) {
             let name = self.name(builder, symbol);
             builder

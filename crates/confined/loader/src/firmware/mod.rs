@@ -1,5 +1,6 @@
 //! Firmware: plain bytes, and the wrappers that say little more than where they go.
 
+pub mod controllers;
 mod cortex_m;
 pub mod esp;
 mod guess;
@@ -112,6 +113,9 @@ pub fn load_raw<'a>(bytes: &'a [u8], options: &OpenOptions) -> Result<Builder<'a
 }
 
 fn guessed_base(bytes: &[u8], arch: Arch) -> (Address, Option<Warning>) {
+    if arch.is_small() {
+        return controllers::base(bytes, arch);
+    }
     let (base, message) = match guess::base(bytes, arch) {
         Some(it) if it.is_clear => (it.base, format!("the base {} is a guess: {}", it.base, it.evidence)),
         Some(it) => {
@@ -177,10 +181,11 @@ fn fill(builder: &mut Builder, bytes: &[u8], runs: &[Run]) -> Result<()> {
     let (base, first) = (builder.image.base, skip(bytes, runs.first().map_or(0, |run| run.offset as u64)));
     let starts_with_text = builder.hints.text.first().is_some_and(|it| it.start == base);
     builder.image.entry = Some(base).filter(|_| !starts_with_text && !is_pc_bios(builder.image.arch, bytes));
-    if builder.image.arch == Arch::Arm && !cortex_m::read_vectors(builder, first) {
+    let arch = builder.image.arch;
+    if arch.is_arm() && !(arch == Arch::Arm && cortex_m::read_vectors(builder, first)) {
         // Nearly every ARM instruction starts with the condition "always", and few Thumb ones do.
-        let is_thumb =
-            records::<[u8; 4]>(first).iter().take(8).filter(|word| word[3] >> 4 == 0xe).count() < 4;
+        let words = records::<[u8; 4]>(first).iter().take(8);
+        let is_thumb = words.filter(|word| arch.code_endian().number(*word) >> 28 == 0xe).count() < 4;
         builder.image.entry = builder.image.entry.map(|entry| entry + u64::from(is_thumb));
     }
     Ok(())

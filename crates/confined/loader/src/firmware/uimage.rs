@@ -13,7 +13,7 @@ const MAX_DICTIONARY_KB: u32 = 256 << 10;
 
 /// The header's numbers for processors. They do not always tell the byte order or the size of a word.
 const PROCESSORS: &[(u8, &[Arch])] = &[
-    (2, &[Arch::Arm]),
+    (2, &[Arch::Arm, Arch::ArmEb]),
     (3, &[Arch::X86]),
     (5, &[Arch::Mips, Arch::Mipsel, Arch::Mips64, Arch::Mips64el]),
     (6, &[Arch::Mips64, Arch::Mips64el]),

@@ -18,7 +18,9 @@ pub fn jump_through(arch: Arch, thumb: bool, at: u64, slot: u64) -> Vec<u8> {
         // ldr x17, slot; br x17
         Arch::AArch64 => vec![0x5800_0011 | (distance >> 2 & 0x7ffff) << 5, 0xd61f_0220],
         // lui t9; lw t9; jr t9; nop
-        Arch::Mips | Arch::Mipsel => vec![0x3c19_0000 | upper, 0x8f39_0000 | lower, 0x0320_0008, 0],
+        _ if matches!(arch.without_modes(), Arch::Mips | Arch::Mipsel) => {
+            vec![0x3c19_0000 | upper, 0x8f39_0000 | lower, 0x0320_0008, 0]
+        }
         // lis r11; lwz r11; mtctr r11; bctr
         Arch::PowerPc => vec![0x3d60_0000 | upper, 0x816b_0000 | lower, 0x7d69_03a6, 0x4e80_0420],
         // auipc t3; load t3; jr t3

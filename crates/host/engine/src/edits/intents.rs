@@ -2,7 +2,7 @@
 
 use program::text::closest;
 use program::{
-    Address, Arch, Entity, Error, ErrorCode, Function, Kind, Knowledge, ReferenceKind, Result, Rva, Variable,
+    Address, Entity, Error, ErrorCode, Function, Kind, Knowledge, ReferenceKind, Result, Rva, Variable,
 };
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -184,7 +184,7 @@ impl View {
                 let entity = Entity { key: value.trim().into(), ..at(Kind::Tag, address) };
                 return Ok(Draft::new(entity, if intent.action == Action::Tag { "yes" } else { "" }));
             }
-            Action::Mode if self.image().arch != Arch::Arm => {
+            Action::Mode if !self.image().arch.has_modes() => {
                 return Err(Error::invalid(format!("only ARM has modes, and this is {}", self.image().arch)));
             }
             Action::Function | Action::FunctionSize | Action::Mode

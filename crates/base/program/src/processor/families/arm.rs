@@ -2,6 +2,7 @@
 
 use super::x86::SYSTEM_V;
 use super::{Mark, PLAIN, Processor, Relocations, SystemCalls};
+use crate::Endian;
 use crate::processor::abi::{Abi, floats, range};
 use crate::processor::{FLOAT, bit};
 
@@ -35,6 +36,7 @@ pub const GO_AARCH64: Abi = Abi {
 
 pub const ARM_ABI: Abi = Abi {
     word: 4,
+    register_size: 4,
     stack_pointer: 13,
     link: Some("lr"),
     integer_arguments: &[0, 1, 2, 3],
@@ -80,6 +82,7 @@ pub const AARCH64: Processor = Processor {
 pub const ARM: Processor = Processor {
     names: &["arm", "thumb", "armv7", "arm32"],
     alignment: 2,
+    has_modes: true,
     elf_machine: 40,
     triple: "arm-linux-gnueabihf",
     sleigh: ["ARM8_le", "ARMt", "ARM"],
@@ -120,4 +123,22 @@ pub const ARM: Processor = Processor {
         Mark::half(0xbd80),
     ],
     ..PLAIN
+};
+
+/// BE32, of processors up to ARMv5: instructions are big-endian too.
+pub const ARMEB: Processor = Processor {
+    names: &["armeb", "armbe32"],
+    endian: Endian::Big,
+    triple: "armeb-linux-gnueabi",
+    sleigh: ["ARM8_be", "ARMt", "ARM"],
+    ..ARM
+};
+
+/// BE8, from ARMv6 on: only data is big-endian. So its code cannot be told from `arm`'s.
+pub const ARMBE8: Processor = Processor {
+    names: &["armbe8"],
+    code_endian: Some(Endian::Little),
+    sleigh: ["ARM8_be8", "ARMt", "ARM"],
+    prologues: &[],
+    ..ARMEB
 };

@@ -51,8 +51,8 @@ pub const LOONGARCH32: Processor = Processor {
     pointer_size: 4,
     triple: "loongarch32-linux-gnu",
     sleigh: ["loongarch32_f64", "", ""],
-    abi: &Abi { word: 4, ..LP64D },
-    soft_float_abi: Some(&Abi { word: 4, float_arguments: &[], ..LP64D }),
+    abi: &Abi { word: 4, register_size: 4, ..LP64D },
+    soft_float_abi: Some(&Abi { word: 4, register_size: 4, float_arguments: &[], ..LP64D }),
     relocations: Relocations { thread: [6, 8, 10, 0], ..LOONGARCH64.relocations },
     prologues: &[Mark::word(0x02a0_0063).masked(0xffe0_3fff)],
     ..LOONGARCH64

@@ -11,6 +11,7 @@ const ABI: Abi = Abi {
     stack_pointer: 15,
     integer_arguments: &[],
     result: 0,
+    pointer_result: Some(8),
     second_result: 1,
     float_result: FLOAT,
     float_results: floats(0, 1),

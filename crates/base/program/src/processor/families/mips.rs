@@ -28,6 +28,7 @@ pub const MIPS_ABI: Abi = Abi {
 
 pub const MIPS64_ABI: Abi = Abi {
     word: 8,
+    register_size: 8,
     integer_arguments: &[4, 5, 6, 7, 8, 9, 10, 11],
     float_arguments: floats(12, 8),
     positional: true,
@@ -35,6 +36,9 @@ pub const MIPS64_ABI: Abi = Abi {
     volatile: range(1, 15) | range(24, 25) | bit(31) | range(FLOAT, FLOAT + 23),
     ..MIPS_ABI
 };
+
+const SOFT_FLOAT: Abi = Abi { float_arguments: &[], ..MIPS_ABI };
+const SOFT_FLOAT_64: Abi = Abi { float_arguments: &[], positional: false, ..MIPS64_ABI };
 
 const GENERAL: &str = "- at v0 v1 a0..4 t0..8 s0..8 t8 t9 k0 k1 gp sp s8 ra";
 /// What LLVM's linker fills gaps with.
@@ -49,6 +53,7 @@ pub const MIPS: Processor = Processor {
     sleigh: ["mips32be", "mips32", "mips32be"],
     registers: [GENERAL, "f0_1 f2_3 f4_5 f6_7 f8_9 f10_11 f12_13 f14_15"],
     abi: &MIPS_ABI,
+    soft_float_abi: Some(&SOFT_FLOAT),
     // `a3` says whether the call has failed.
     system_calls: Some(SystemCalls { number: 2, arguments: &[4, 5, 6, 7], result: 2, changes: &[3, 7] }),
     relocations: Relocations {
@@ -84,6 +89,7 @@ pub const MIPS64: Processor = Processor {
     sleigh: ["mips64be", "mips64", "mips64"],
     registers: [GENERAL, "f0..32"],
     abi: &MIPS64_ABI,
+    soft_float_abi: Some(&SOFT_FLOAT_64),
     system_calls: Some(SystemCalls {
         number: 2,
         arguments: &[4, 5, 6, 7, 8, 9],
@@ -121,4 +127,42 @@ pub const MIPS_R6EL: Processor = Processor {
     triple: "mipsisa32r6el-linux-gnu",
     sleigh: ["mips32R6le", "mips32R6", "mips32_fp64"],
     ..MIPS_R6
+};
+
+/// Its functions are each either ordinary or in MIPS16, as ARM's are or are not in Thumb.
+pub const MIPS16: Processor = Processor {
+    names: &["mips16"],
+    alignment: 2,
+    has_modes: true,
+    has_literal_pools: true,
+    // `save` with the return address, and `jrc ra` or `jr ra`.
+    prologues: &[Mark::half(0x64c0).masked(0xffc0).aligned(4)],
+    returns: &[Mark::half(0xe8a0), Mark::half(0xe820)],
+    ..MIPS
+};
+
+pub const MIPS16EL: Processor = Processor {
+    names: &["mips16el"],
+    endian: Endian::Little,
+    triple: MIPSEL.triple,
+    sleigh: MIPSEL.sleigh,
+    ..MIPS16
+};
+
+pub const MICROMIPS: Processor = Processor {
+    names: &["micromips"],
+    sleigh: ["mips32be", "mips32micro", "mips32be"],
+    has_literal_pools: false,
+    // `addiusp` downwards, and `jr ra`, `jrc ra` or `jraddiusp`.
+    prologues: &[Mark::half(0x4fc1).masked(0xffc3)],
+    returns: &[Mark::half(0x459f), Mark::half(0x45bf), Mark::half(0x4700).masked(0xffe1)],
+    ..MIPS16
+};
+
+pub const MICROMIPSEL: Processor = Processor {
+    names: &["micromipsel"],
+    endian: Endian::Little,
+    triple: MIPSEL.triple,
+    sleigh: ["mips32le", "mips32micro", "mips32le"],
+    ..MICROMIPS
 };

@@ -1,6 +1,8 @@
 //! The list of processors. Each family's descriptions are in a file of its own.
 
 pub(super) mod arm;
+mod bpf;
+pub(super) mod controllers;
 mod loongarch;
 mod m68k;
 mod mips;
@@ -56,6 +58,17 @@ processors! {
     Sh4eb = superh::SH4EB,
     Xtensa = xtensa::XTENSA,
     XtensaEb = xtensa::XTENSAEB,
+    ArmEb = arm::ARMEB,
+    ArmBe8 = arm::ARMBE8,
+    Mips16 = mips::MIPS16,
+    Mips16el = mips::MIPS16EL,
+    MicroMips = mips::MICROMIPS,
+    MicroMipsel = mips::MICROMIPSEL,
+    Bpf = bpf::BPF,
+    Msp430 = controllers::MSP430,
+    Avr = controllers::AVR,
+    Avr6 = controllers::AVR6,
+    I8051 = controllers::I8051,
     Cil = Processor { names: &["cil", "msil", "dotnet"], ..PLAIN },
     Dalvik = Processor { names: &["dalvik"], ..PLAIN },
     Jvm = Processor { names: &["jvm", "java"], endian: Endian::Big, ..PLAIN },

@@ -25,6 +25,7 @@ pub const POWERPC_ABI: Abi = Abi {
 
 pub const POWERPC64_ABI: Abi = Abi {
     word: 8,
+    register_size: 8,
     float_arguments: floats(1, 13),
     first_stack_argument: 96,
     global_pointer: Some(2),

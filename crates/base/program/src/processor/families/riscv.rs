@@ -27,7 +27,7 @@ pub const RISCV64_ABI: Abi = Abi {
     ..AARCH64_ABI
 };
 
-pub const RISCV32_ABI: Abi = Abi { word: 4, ..RISCV64_ABI };
+pub const RISCV32_ABI: Abi = Abi { word: 4, register_size: 4, ..RISCV64_ABI };
 
 pub const RISCV64_SOFT_FLOAT: Abi = Abi { float_arguments: &[], ..RISCV64_ABI };
 

@@ -22,7 +22,7 @@ pub const SPARC64_ABI: Abi = Abi {
     ..AARCH64_ABI
 };
 
-pub const SPARC_ABI: Abi = Abi { word: 4, first_stack_argument: 0x5c, ..SPARC64_ABI };
+pub const SPARC_ABI: Abi = Abi { word: 4, register_size: 4, first_stack_argument: 0x5c, ..SPARC64_ABI };
 
 pub const SPARC64: Processor = Processor {
     names: &["sparc64", "sparcv9"],

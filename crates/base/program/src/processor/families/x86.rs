@@ -7,9 +7,11 @@ use crate::processor::{FLOAT, bit};
 
 pub const SYSTEM_V: Abi = Abi {
     word: 8,
+    register_size: 8,
     stack_pointer: RSP,
     integer_arguments: &[RDI, RSI, RDX, RCX, R8, R9],
     float_arguments: floats(0, 8),
+    extra_arguments: &[],
     positional: false,
     first_stack_argument: 8,
     return_address_size: 8,
@@ -33,6 +35,8 @@ pub const SYSTEM_V: Abi = Abi {
     own_address: None,
     has_many_results: false,
     zero: None,
+    zero_at_entry: None,
+    pointer_result: None,
 };
 
 pub const WIN64: Abi = Abi {
@@ -49,6 +53,7 @@ pub const WIN64: Abi = Abi {
 
 pub const I386: Abi = Abi {
     word: 4,
+    register_size: 4,
     integer_arguments: &[RAX, RDX, RCX],
     float_arguments: &[],
     first_stack_argument: 4,

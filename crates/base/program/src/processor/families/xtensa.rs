@@ -50,6 +50,7 @@ pub const XTENSA: Processor = Processor {
     },
     long_double_size: 8,
     has_literal_pools: true,
+    literals_before: 0x4_0000,
     // `ill`, `ill.n`, `break` and `break.n`.
     traps: &[
         Mark::bytes(3, 0),

@@ -5,7 +5,7 @@ use program::{Address, Arch, Platform, ReferenceKind, Span, ThreadSlot};
 use super::Walk;
 use crate::flow::state::{State, Value};
 use crate::flow::{Callee, Fate, Kind, Mention, Step, World};
-use crate::isa::ir::{Control, OpKind, Operand, Reads, Role, bit};
+use crate::isa::ir::{Control, OpKind, Operand, Reads, Register, Role, bit};
 
 /// Library functions that exit when their first argument is not zero.
 const EXIT_ON_STATUS: &[&str] = &["error", "error_at_line"];
@@ -65,7 +65,7 @@ impl Walk<'_> {
         let is_last = after >= self.window.end;
         if conditional
             || exits
-            || (world.decoder.is_thumb() && world.memory.number(next, 2) == Some(THUMB_FILLER))
+            || (world.decoder.is_thumb() && world.memory.code(next, 2) == Some(THUMB_FILLER))
             || (world.abi.return_address_size == 0
                 && recent.any(|it| it.kind == ReferenceKind::Read && (next..=after).contains(&it.to)))
         {
@@ -80,9 +80,8 @@ impl Walk<'_> {
     }
 
     /// On the 68000, reading what a call has left in `A0` is using its result.
-    pub(super) fn note_pointer_result(&mut self, world: &World) {
-        const A0: u8 = 8;
-        let both = bit(A0) | bit(world.abi.result);
+    pub(super) fn note_pointer_result(&mut self, world: &World, copy: Register) {
+        let both = bit(copy) | bit(world.abi.result);
         let recent = self.body.steps.iter().rev().take(MAX_EPILOGUE).take_while(|it| it.falls);
         let is_from_call = || {
             recent
@@ -90,7 +89,7 @@ impl Walk<'_> {
                 .find(|it| it.callee().is_some() || it.writes & both != 0)
                 .is_some_and(|it| it.callee().is_some())
         };
-        if self.lifted.reads.any & bit(A0) != 0 && is_from_call() {
+        if self.lifted.reads.any & bit(copy) != 0 && is_from_call() {
             self.lifted.reads |= Reads::of(world.abi.result, world.abi.word);
         }
     }
@@ -252,7 +251,7 @@ impl Walk<'_> {
         match fate {
             Some(Fate::Never) => true,
             // ARM takes its frame down under the same condition as the jump, which the depth does not show.
-            Some(_) => frame_is_gone || world.memory.image.arch == Arch::Arm,
+            Some(_) => frame_is_gone || world.memory.image.arch.is_arm(),
             None if !frame_is_gone || world.is_complete => false,
             None if world.stub_target(target).is_some() => true,
             None => {

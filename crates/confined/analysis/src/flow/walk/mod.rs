@@ -265,7 +265,7 @@ impl<'s> Walk<'s> {
             }
             let target = self.record(world, address, &mut state);
             if let Some(pointer) =
-                target.number().map(Address).filter(|_| world.memory.image.arch == Arch::Arm)
+                target.number().map(Address).filter(|_| world.memory.image.arch.has_modes())
             {
                 let own = world.thumb.contains(&self.body.entry);
                 let thumb = if self.body.steps[index].direct {
@@ -356,8 +356,8 @@ impl<'s> Walk<'s> {
             self.lifted.reads |= arguments::of_system_call(world, state);
             self.body.sketch.add_system_call(world, state);
         }
-        if world.memory.image.arch == Arch::M68k {
-            self.note_pointer_result(world);
+        if let Some(copy) = world.abi.pointer_result {
+            self.note_pointer_result(world, copy);
         }
         let (lifted, earlier_mentions) = (&self.lifted, self.body.mentions.len());
         let mut notes = Notes {

@@ -1,5 +1,6 @@
 //! Every processor but x86, decoded by SLEIGH.
 
+mod avr;
 mod quirks;
 mod translate;
 
@@ -43,6 +44,9 @@ impl Decoder for Sleigh<'_> {
         out.length = length;
         self.translator.translate(address, &self.ops, out);
         word.correct(self.memory, address, out);
+        if self.memory.image.arch.is_avr() {
+            avr::correct(self.memory, address, out);
+        }
         true
     }
 

@@ -16,6 +16,11 @@ enum Set {
     Sparc,
     LoongArch,
     SuperH,
+    /// The ordinary set of a MIPS that has no other, and of one that has.
+    Mips,
+    MipsWithModes,
+    Mips16,
+    MicroMips,
     /// Its p-code and its description say all.
     Other,
 }
@@ -30,12 +35,17 @@ pub struct Word {
     calls_kernel: bool,
 }
 
-/// ARM's instructions that fault on purpose, as a mask and a value. LLVM's linker fills gaps with the last.
+/// The instructions that fault on purpose where that depends on the mode, as a mask and a value. LLVM's linker fills
+/// gaps with the third.
 const TRAPS: &[(Set, u32, u32)] = &[
     (Set::Arm, 0xfff0_00f0, 0xe7f0_00f0),
     (Set::Thumb, 0xffff_ff00, 0xde00),
     (Set::Arm, u32::MAX, 0xd4d4_d4d4),
+    (Set::Mips16, 0xffff_f81f, 0xe805),
+    (Set::MicroMips, 0xffff_fff0, 0x4680),
 ];
+
+const JALX: u32 = 0x1d;
 
 /// Those that call the kernel.
 const SYSTEM_CALLS: &[(Set, u32, u32)] = &[(Set::Arm, u32::MAX, 0xef00_0000), (Set::Thumb, u32::MAX, 0xdf00)];
@@ -53,9 +63,10 @@ const CASE_HELPERS: &[(u64, u64, u8, bool)] = &[
 /// Lifts a call to one of those as the jump that it is.
 fn jump_by_table(memory: Memory, helper: Address, back: Address, out: &mut Lifted) -> Option<()> {
     // It starts by saving registers, and with `mov r1, lr`.
-    matches!(memory.number(helper, 4)?, 0x4671_b402 | 0x4671_b403).then_some(())?;
+    matches!((memory.code(helper, 2)?, memory.code(helper + 2, 2)?), (0xb402 | 0xb403, 0x4671))
+        .then_some(())?;
     let &(_, _, size, is_signed) =
-        CASE_HELPERS.iter().find(|row| memory.number(helper + row.0, 2) == Some(row.1))?;
+        CASE_HELPERS.iter().find(|row| memory.code(helper + row.0, 2) == Some(row.1))?;
     let (table, unit) = if size == 4 { (back.0.next_multiple_of(4), 1) } else { (back.0, 2) };
     let (passing, none) = (ir::SCRATCH + 1, Operand::Number(0));
     out.ops.clear();
@@ -74,7 +85,12 @@ fn jump_by_table(memory: Memory, helper: Address, back: Address, out: &mut Lifte
 /// How many bytes of filler are at `address`. On ARM that of either mode counts.
 pub fn filler(memory: Memory, address: Address) -> Option<u64> {
     let arch = memory.image.arch;
-    if arch != Arch::Arm {
+    // `nop` in MIPS16 and in microMIPS.
+    let is_short_nop = |half| matches!(half, 0x6500 | 0x0c00) || (half == 0 && !address.0.is_multiple_of(4));
+    if arch.is_mips() && arch.has_modes() && memory.code(address, 2).is_some_and(is_short_nop) {
+        return Some(2);
+    }
+    if !arch.is_arm() {
         let bytes = memory.rest(address);
         return Processor::of(arch)
             .fillers
@@ -83,9 +99,10 @@ pub fn filler(memory: Memory, address: Address) -> Option<u64> {
             .map(|it| it.size.into());
     }
     let is_aligned = address.0.is_multiple_of(4);
-    match (memory.number(address, 2)?, memory.number(address, 4)) {
+    match (memory.code(address, 2)?, memory.code(address, 4)) {
+        (0xf3af, _) if memory.code(address + 2, 2) == Some(0x8000) => Some(4),
         (_, Some(0xe320_f000 | 0xe1a0_0000)) if is_aligned => Some(4),
-        (_, Some(0 | 0x8000_f3af | 0xd4d4_d4d4)) => Some(4),
+        (_, Some(0 | 0xd4d4_d4d4)) => Some(4),
         // ARM instructions can start with these bits, but only at a multiple of four.
         (0 | 0xd4d4, _) if !is_aligned => Some(2),
         (0xbf00 | 0x46c0, _) => Some(2),
@@ -95,14 +112,14 @@ pub fn filler(memory: Memory, address: Address) -> Option<u64> {
 
 /// Whether this is one of PowerPC's shared epilogues, which restore registers from below `r11`.
 fn is_epilogue(memory: Memory, start: Address) -> bool {
-    let mut words = (0..32).map_while(|index| memory.number(start + 4 * index, 4));
+    let mut words = (0..32).map_while(|index| memory.code(start + 4 * index, 4));
     let restores = |word: &u64| matches!(word & 0xfc1f_ff00, 0x800b_ff00 | 0xc80b_ff00);
     words.find(|word| !restores(word)) == Some(0x800b_0004) && words.take(4).any(|word| word == 0x7d61_5b78)
 }
 
 /// Whether `addis r2` or `lis r2`, and `addi r2`, come just before an address.
 fn sets_table_before(memory: Memory, address: Address) -> bool {
-    let opcode = |back: i64| memory.number(address.offset(back), 4).map(|word| word >> 16);
+    let opcode = |back: i64| memory.code(address.offset(back), 4).map(|word| word >> 16);
     memory.image.arch.is_powerpc64()
         && address.0 >= 8
         && matches!((opcode(-8), opcode(-4)), (Some(0x3c4c | 0x3c40), Some(0x3842)))
@@ -117,10 +134,14 @@ pub fn chained_entries(memory: Memory, first: Address) -> Vec<Address> {
 impl Word {
     pub fn at(memory: Memory, address: Address, thumb: bool) -> Option<Self> {
         let (arch, bytes) = (memory.image.arch, memory.rest(address));
-        let (processor, endian) = (Processor::of(arch), arch.endian());
+        let (processor, endian) = (Processor::of(arch), arch.code_endian());
         let set = match arch {
-            Arch::Arm if thumb => Set::Thumb,
-            Arch::Arm => Set::Arm,
+            _ if arch.is_arm() && thumb => Set::Thumb,
+            _ if arch.is_arm() => Set::Arm,
+            Arch::Mips16 | Arch::Mips16el if thumb => Set::Mips16,
+            Arch::MicroMips | Arch::MicroMipsel if thumb => Set::MicroMips,
+            _ if arch.has_modes() => Set::MipsWithModes,
+            Arch::Mips | Arch::Mipsel => Set::Mips,
             Arch::AArch64 => Set::AArch64,
             Arch::PowerPc | Arch::PowerPc64 | Arch::PowerPc64le => Set::PowerPc,
             Arch::RiscV32 | Arch::RiscV64 => Set::RiscV,
@@ -130,25 +151,29 @@ impl Word {
             _ => Set::Other,
         };
         let number = |from: usize, to: usize| bytes.get(from..to).map(|it| endian.number(it) as u32);
-        let (half, trap) = (number(0, 2)?, processor.traps.iter().find(|it| it.starts(bytes, endian)));
+        let half = number(0, 2).or_else(|| number(0, 1).filter(|_| processor.alignment == 1))?;
+        let is_ordinary = !matches!(set, Set::Mips16 | Set::MicroMips);
+        let trap = processor.traps.iter().find(|it| is_ordinary && it.starts(bytes, endian));
         let (bits, length) = match set {
             Set::Thumb if half < 0xe800 => (half, 2),
             Set::Thumb => (half << 16 | number(2, 4)?, 4),
             Set::RiscV if half & 3 != 3 => (half, 2),
-            Set::SuperH => (half, 2),
-            Set::Other => (half, trap.map_or(2, |it| it.size)),
+            Set::SuperH | Set::Mips16 | Set::MicroMips => (half, 2),
+            Set::Other => (half, trap.map_or(2, |it| it.size.max(processor.alignment))),
             _ => (number(0, 4)?, 4),
         };
         let is_among =
             |list: &[(Set, u32, u32)]| list.iter().any(|row| row.0 == set && bits & row.1 == row.2);
-        let alignment = if set == Set::Arm { 4 } else { processor.alignment };
-        address.0.is_multiple_of(alignment.into()).then(|| Self {
+        let alignment = if matches!(set, Set::Arm | Set::MipsWithModes) { 4 } else { processor.alignment };
+        // `jalx` calls code in a set that this processor has not.
+        let is_foreign = set == Set::Mips && bits >> 26 == JALX;
+        (address.0.is_multiple_of(alignment.into()) && !is_foreign).then(|| Self {
             set,
             bits,
             length,
             pointer_size: processor.pointer_size,
             is_trap: trap.is_some() || is_among(TRAPS),
-            calls_kernel: processor.kernel_calls.iter().any(|it| it.starts(bytes, endian))
+            calls_kernel: processor.kernel_calls.iter().any(|it| is_ordinary && it.starts(bytes, endian))
                 || is_among(SYSTEM_CALLS),
         })
     }
@@ -236,8 +261,8 @@ impl Word {
             // GCC's switch can go through `lr`: `ldr.w INDEX, [lr, INDEX, lsl #2]; add lr, INDEX; bx lr`.
             (Set::Thumb, Control::Return)
                 if self.bits == 0x4770
-                    && memory.number(address.offset(-6), 2) == Some(0xf85e)
-                    && memory.number(address.offset(-2), 2).is_some_and(|it| it & 0xff87 == 0x4486) =>
+                    && memory.code(address.offset(-6), 2) == Some(0xf85e)
+                    && memory.code(address.offset(-2), 2).is_some_and(|it| it & 0xff87 == 0x4486) =>
             {
                 out.control = Control::Jump(Operand::Register(14, 4));
             }
@@ -276,16 +301,20 @@ impl Word {
             // `blx`
             (Set::Thumb, Control::Call(_)) => out.switches_mode = self.is(0xf800_d000, 0xf000_c000),
             (Set::Arm, Control::Call(_)) => out.switches_mode = self.is(0xfe00_0000, 0xfa00_0000),
+            // `jalx`
+            (Set::MipsWithModes, Control::Call(_)) => out.switches_mode = self.bits >> 26 == JALX,
+            (Set::Mips16, Control::Call(_)) => out.switches_mode = self.is(0xfc00, 0x1c00),
+            (Set::MicroMips, Control::Call(_)) => out.switches_mode = self.is(0xfc00, 0xf000),
             // A `jmpl` that links is a call, unless its delay slot holds `restore`.
             (Set::Sparc, Control::Jump(target))
                 if self.is(0xfff8_0000, 0x9fc0_0000)
-                    && memory.number(address + 4, 4).is_none_or(|next| next & 0xc1f8_0000 != 0x81e8_0000) =>
+                    && memory.code(address + 4, 4).is_none_or(|next| next & 0xc1f8_0000 != 0x81e8_0000) =>
             {
                 out.control = Control::Call(target);
             }
             // `retl; add %o7, REGISTER, REGISTER` turns an offset from the call into an address.
             (Set::Sparc, Control::Call(Operand::Relative(callee))) => {
-                let code = memory.number(Address(callee), 8).unwrap_or(0);
+                let code = memory.code(Address(callee), 8).unwrap_or(0);
                 let register = (code & 31) as Register;
                 if code == 0x81c3_e008_8003_c000 | u64::from(register) << 25 | u64::from(register) {
                     let offset = Operand::Register(register, self.pointer_size);
@@ -294,7 +323,9 @@ impl Word {
                 }
             }
             // Data is often zeros, and these decode as valid instructions.
-            (Set::Arm | Set::Thumb | Set::AArch64, _) if self.bits == 0 => out.role = Role::Unlikely,
+            (Set::Arm | Set::Thumb | Set::AArch64 | Set::Mips16, _) if self.bits == 0 => {
+                out.role = Role::Unlikely
+            }
             _ => {}
         }
     }

@@ -26,6 +26,7 @@ mod code {
     pub const SEXT: u8 = 18;
     pub const ADD: u8 = 19;
     pub const SUB: u8 = 20;
+    pub const CARRY: u8 = 21;
     pub const NEGATIVE: u8 = 24;
     pub const NOT: u8 = 25;
     pub const XOR: u8 = 26;
@@ -77,7 +78,7 @@ impl Translator {
             assumed_clear: lifter.register("xer_so"),
 
             restored: lifter.register("didrestore"),
-            reads_pc: arch == Arch::Arm,
+            reads_pc: arch.is_arm(),
             address: Address(0),
         }
     }
@@ -187,6 +188,7 @@ impl Translator {
         let (mut a, b) = (self.read(Cell { size: read_size, ..op.a }, out), self.read(op.b, out));
         // A link register gets the address of this instruction or the next.
         if let (code::COPY, Operand::Number(value)) = (op.code, a)
+            && self.abi.register_size > 2
             && (value == next.0 || (value == self.address.0 && out.length > 4))
         {
             a = Operand::Anchor(value);
@@ -210,10 +212,10 @@ impl Translator {
             code::ZEXT => (OpKind::Copy, op.a.size, a, NONE),
             code::SEXT => (OpKind::SignExtend, size, a, Operand::Number(op.a.size.into())),
             // Taking the mode's bit off a target would only hide where it came from.
-            code::AND if size == word && b == Operand::Number(ir::mask(word) - 1) => {
+            code::AND if size == word && word > 2 && b == Operand::Number(ir::mask(word) - 1) => {
                 (OpKind::Copy, size, a, NONE)
             }
-            code::AND if size == word && a == Operand::Number(ir::mask(word) - 1) => {
+            code::AND if size == word && word > 2 && a == Operand::Number(ir::mask(word) - 1) => {
                 (OpKind::Copy, size, b, NONE)
             }
             code::OR if a == b || b == NONE => (OpKind::Copy, size, a, NONE),
@@ -234,6 +236,9 @@ impl Translator {
             code::BOOL_NOT => (OpKind::Xor, 1, a, one),
             code::EQUAL => (OpKind::Equal, 1, a, b),
             code::LESS => (OpKind::Less, 1, a, b),
+            code::CARRY if self.abi.register_size <= 2 => {
+                (OpKind::Less, 1, out.push(OpKind::Add, op.a.size, PASSING, a, b), a)
+            }
             code::NOT_EQUAL => (OpKind::Xor, 1, out.push(OpKind::Equal, 1, PASSING, a, b), one),
             code::LESS_EQUAL => (OpKind::Xor, 1, out.push(OpKind::Less, 1, PASSING, b, a), one),
             _ => (OpKind::Unknown, size, NONE, NONE),
@@ -261,8 +266,11 @@ impl Translator {
             }
             _ => self.scratch(op.out),
         };
-        // Writing the upper half of a register leaves what is known of the lower.
-        if op.out.kind != CellKind::Part {
+        if word == 2 && size == 1 && register < FLOAT && self.is_half(op.out) {
+            let value = out.push(kind, 1, PASSING, a, b);
+            write_half(out, register, op.out.kind == CellKind::Part, value);
+        } else if op.out.kind != CellKind::Part {
+            // Writing the upper half of a wider register leaves what is known of the lower.
             out.push(kind, size, register, a, b);
         }
         if op.out.kind == CellKind::Memory {
@@ -300,7 +308,7 @@ impl Translator {
                 let read = if cell.size > 8 {
                     1
                 } else if cell.kind == CellKind::Part {
-                    8
+                    if self.abi.word == 2 { 2 } else { 8 }
                 } else {
                     cell.size
                 };
@@ -313,10 +321,25 @@ impl Translator {
                 if register < FLOAT && cell.kind == CellKind::Register {
                     return Operand::Register(register, size);
                 }
+                if self.abi.word == 2 {
+                    let upper = self.scratch(Cell { kind: CellKind::Temporary, value: !cell.value, ..cell });
+                    return out.push(
+                        OpKind::ShiftRight,
+                        1,
+                        upper,
+                        Operand::Register(register, 2),
+                        Operand::Number(8),
+                    );
+                }
                 out.push(OpKind::Unknown, size, PASSING, NONE, NONE)
             }
             _ => NONE,
         }
+    }
+
+    /// Whether a byte is a half of a numbered register. Those that an AVR multiplies into are no pair.
+    fn is_half(&self, cell: Cell) -> bool {
+        self.abi.zero_at_entry.is_none_or(|last| cell.value > last.into())
     }
 
     /// The numbered registers that a cell is in. On ARM, a double or a vector is in several.
@@ -338,6 +361,14 @@ impl Translator {
         });
         (usize::from(FIRST_TEMPORARY) + index).min(Register::MAX.into()) as Register
     }
+}
+
+/// On a processor of 16 bits, a byte that is put in a register leaves the other.
+fn write_half(out: &mut Lifted, register: Register, is_upper: bool, value: Operand) {
+    let (kept, shift) = if is_upper { (0xff, 8) } else { (0xff00, 0) };
+    let moved = out.push(OpKind::ShiftLeft, 2, PASSING, value, Operand::Number(shift));
+    let rest = out.push(OpKind::And, 2, DISCARD, Operand::Register(register, 2), Operand::Number(kept));
+    out.push(OpKind::Or, 2, register, rest, moved);
 }
 
 fn is_transfer(op: &PcodeOp) -> bool {

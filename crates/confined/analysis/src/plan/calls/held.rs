@@ -104,7 +104,7 @@ impl Finder<'_, '_> {
                             abi.result_slot(result).is_none_or(|slot| slot.size > abi.word)
                         }
                         // A result that callers only push is not known, and may have two words.
-                        Prototype::Inferred { result: Returns::Unknown, .. } => abi.word == 4,
+                        Prototype::Inferred { result: Returns::Unknown, .. } => abi.word <= 4,
                         _ => false,
                     });
                 let results = result | if has_second { bit(abi.second_result) } else { 0 };

@@ -28,6 +28,12 @@ impl Finder<'_, '_> {
                 }
             }
             Arch::Arm
+            | Arch::ArmEb
+            | Arch::ArmBe8
+            | Arch::Mips16
+            | Arch::Mips16el
+            | Arch::Msp430
+            | Arch::Bpf
             | Arch::AArch64
             | Arch::RiscV32
             | Arch::RiscV64
@@ -144,8 +150,7 @@ impl Finder<'_, '_> {
         let floats = abi.float_arguments.iter().map(|it| bit(*it)).sum::<u64>()
             & held.defined
             & !(taken | registers_of(abi, &call.more));
-        let is_told =
-            (told.is_some() || image.arch == Arch::Arm) && call.callee.prototype != Prototype::Unknown;
+        let is_told = (told.is_some() || image.arch.is_arm()) && call.callee.prototype != Prototype::Unknown;
         let (has_room, stored) = (first + count < registers.len(), self.stored_arguments(index));
         call.is_complete = (has_room || counted == Some(registers.len()))
             && (floats == 0 || is_told || finds_floats || abi.positional)

@@ -4,7 +4,7 @@ use program::calling::{Arguments, Location, Place, Scalar};
 use program::plan::{Callee, Rewrite};
 use program::processor::{Abi, FLOAT, Registers};
 use program::syntax::{Expression, ExpressionKind, Intrinsic, own_members, word_count};
-use program::{Address, Arch, Endian, Prototype, Span, Storage, Type};
+use program::{Address, Endian, Prototype, Span, Storage, Type};
 
 use super::expressions::{Typed, convert};
 use super::{Lowered, Lowerer};
@@ -88,7 +88,7 @@ impl Lowerer<'_, '_> {
     pub(super) fn heading(&mut self) -> Lowered<()> {
         let (function, plan) = (self.case.function, &self.case.plan);
         let mut arguments = self.machine.convention.arguments();
-        arguments.is_variadic = function.variadic && self.machine.arch == Arch::Arm;
+        arguments.is_variadic = function.variadic && self.machine.arch.is_arm();
         for parameter in &function.parameters {
             let variable = parameter
                 .variable
@@ -240,8 +240,7 @@ impl Lowerer<'_, '_> {
         for (index, argument) in self.flattened(site, direct, arguments).iter().enumerate() {
             let value = self.value(argument)?;
             let ty = declared(index).unwrap_or_else(|| value.ty.clone());
-            convention.is_variadic =
-                named.is_some_and(|named| index >= named || self.machine.arch == Arch::Arm);
+            convention.is_variadic = named.is_some_and(|named| index >= named || self.machine.arch.is_arm());
             let place = match places.get(index).copied().flatten() {
                 Some(Storage::Stack(offset)) => Some(Place::Stack(offset)),
                 Some(Storage::Register(number @ ..FLOAT)) => Some(self.register(number)),

@@ -110,6 +110,15 @@ impl Lowerer<'_, '_> {
             {
                 Node::Constant(0)
             }
+            (Intrinsic::Other(name), [at]) if name.starts_with("pgm_read_byte") => {
+                let (at, whole) = (self.value(at)?, Kind::unsigned(4));
+                let offset = convert(Kind::unsigned(self.kind(&at.ty)?.size()), whole, at.node);
+                let flash = Node::Constant(self.machine.arch.code_address(0).into());
+                let access = Access { kind: Kind::unsigned(1), size: 1, is_direct: false, is_compared: true };
+                let node =
+                    Node::Load(self.source(), access, Box::new(binary(Binary::Add, whole, offset, flash)));
+                return Ok(Typed { node, ty: Type::Unsigned(1) });
+            }
             (Intrinsic::Words(1), [only]) => self.value(only)?.node,
             (Intrinsic::Words(_), _) => self.joined(&stated, operands)?,
             _ if let Some(value) = intrinsic.when_undisturbed() => Node::Constant(value.into()),

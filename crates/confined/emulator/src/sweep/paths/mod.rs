@@ -8,7 +8,7 @@ use std::rc::Rc;
 use program::activity::Deed;
 use program::calling::Scalar;
 use program::emulation::Stop;
-use program::{Address, Arch, Format, Function, FunctionKind, Span};
+use program::{Address, Format, Function, FunctionKind, Span};
 use rustc_hash::{FxBuildHasher, FxHashMap, FxHashSet};
 
 use super::harvest::Harvest;
@@ -285,7 +285,7 @@ impl<'a, 'w> Sweeper<'a, 'w> {
     }
 
     fn step(&mut self) -> Flow<()> {
-        if self.machine.arch == Arch::Arm {
+        if self.machine.arch.has_modes() {
             self.machine.pc &= !1;
         }
         let (frame, key) = (self.path.frame.clone(), self.machine.key());
@@ -442,7 +442,7 @@ impl<'a, 'w> Sweeper<'a, 'w> {
     }
 
     fn call(&mut self, frame: &Rc<Frame>, block: Block) -> Flow<()> {
-        let (back, thumb) = (self.machine.return_address()?, u64::from(self.machine.arch == Arch::Arm));
+        let (back, thumb) = (self.machine.return_address()?, self.machine.arch.mode_bit());
         let (target, next) = (self.machine.pc & !thumb, back & !thumb);
         // Code finds out where it is by a call of the next instruction.
         if target == next {

@@ -4,7 +4,7 @@ use std::hash::BuildHasher;
 
 use program::activity::{Deed, Kind, is_routine};
 use program::calling::Shape;
-use program::{Address, Arch, Language};
+use program::{Address, Language};
 use rustc_hash::FxBuildHasher;
 
 use super::{Frame, Resume, Sweeper};
@@ -177,7 +177,7 @@ impl Sweeper<'_, '_> {
         }
         let is_new = self.note_call(place, &import.name, &import.shape, &values);
         for (position, value) in values.iter().enumerate() {
-            let entry = Address(value & !u64::from(self.machine.arch == Arch::Arm));
+            let entry = Address(value & !self.machine.arch.mode_bit());
             if self.forced.contains(&entry) && !self.entered.contains(&entry) {
                 let argument = values.get(position + 1).copied().unwrap_or(0);
                 self.fork(Resume::Callback(entry, argument), (1, entry.0), Frame::root(entry));
