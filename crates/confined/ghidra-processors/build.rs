@@ -32,7 +32,7 @@ const FILES: &[(&str, &str)] = &[
     ("68000", "68040.slaspec 68000.cspec"),
     ("SuperH4", "SuperH4_le.slaspec SuperH4_be.slaspec"),
     ("Xtensa", "xtensa_le.slaspec xtensa_be.slaspec"),
-    (OWN, "bpf.slaspec msp430.slaspec avr.slaspec avr6.slaspec 8051.slaspec"),
+    (OWN, "bpf.slaspec msp430.slaspec avr.slaspec avr6.slaspec 8051.slaspec x86-real.pspec"),
 ];
 
 fn main() {

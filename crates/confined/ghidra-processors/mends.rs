@@ -225,11 +225,29 @@ fn loongarch() -> Vec<Mend> {
     all
 }
 
-/// Release 6 has another encoding for `sc`, which is missing.
 fn mips() -> Vec<Mend> {
+    // Release 6 has another encoding for `sc`, which is missing.
     let added = ":sc RTsrc, OFF_BASER6 is $$(AMODE) & REL6=1 & prime=0x1F & fct=0x26 & bit6=0 & OFF_BASER6 & RT & RTsrc \
         { *[ram]:4 OFF_BASER6 = RTsrc:$$(SIZETO4); RT = 1; }";
-    vec![mend("mips32Instructions.sinc", r"scx\s", r"\}", &format!("}}\n{added}"))]
+    const MICRO: &str = "mipsmicro.sinc";
+    vec![
+        mend("mips32Instructions.sinc", r"scx\s", r"\}", &format!("}}\n{added}")),
+        // The offset has no sign.
+        mend(MICRO, "EXT_CODE4D:", "mic_code4s", "mic_code4"),
+        mend(
+            MICRO,
+            r"(?:bgez|bltz)als?\s",
+            r"if \(delayflag\) goto Rel16_mic;",
+            "if (!delayflag) goto inst_next; call Rel16_mic;",
+        ),
+        // `bals`, and `jr ra` in its long form, get constructors of their own.
+        mend(MICRO, r"bgezals\s", r"(?s)^.*?is(.*)mic_rs32_0 ;(.*)\{.*$", {
+            "$0\n:bals Rel16_mic is${1}mic_rs32_0=0 ;${2}{ ra = inst_next | 1; delayslot(1); call Rel16_mic; }"
+        }),
+        mend(MICRO, r"jr mic_rs32_0\s", r"(?s)^.*?is(.*)mic_rs32_0 &(.*)\{.*$", {
+            "$0\n:jr ra is${1}mic_rs32_0=31 & ra &${2}{ JXWritePC(ra); delayslot(1); return [pc]; }"
+        }),
+    ]
 }
 
 fn superh() -> Vec<Mend> {
@@ -285,8 +303,11 @@ fn xtensa() -> Vec<Mend> {
         body(r"callx0\s", "local dest:4 = as; a0 = inst_next; call [dest];"),
         // It comes before each access to a volatile variable.
         body(r"memw\s", ""),
-        // The jump back is at an instruction that does not show it.
-        mend("xtensaInstructions.sinc", r"loop(?:gtz|nez)?\s", r"(?s)\[.*\}", "unimpl"),
+        // The jump back is at an instruction that does not show it. The bridge adds that.
+        mend("xtensaInstructions.sinc", r"loop(?:gtz|nez)?\s", r"(?s)\[.*\]", ""),
+        mend("xtensaMain.sinc", "srel_8_23_oex_sb2:", r"(?s)^.*$", {
+            "$0\nsrel_8_23_oex_sb2: rel is u16_8_23 & has_literal_base=1 [ rel = (literal_page << 12) + (u16_8_23 << 2); ] { export *:4 rel; }"
+        }),
     ];
     for (size, before, after) in windows {
         let direct = format!("{before} a8 = inst_next; call srel_6_23_sb2; {after}");
@@ -309,6 +330,13 @@ fn xtensa() -> Vec<Mend> {
 
 /// Mistakes outside any constructor: the processor, the file, the text, and what it should be.
 const FIELDS: &[(&str, &str, &str, &str)] = &[
+    // For `LITBASE`, which it leaves out.
+    (
+        "Xtensa",
+        "xtensaArch.sinc",
+        "loopMode=(0,0)",
+        "loopMode=(0,0) has_literal_base=(2,2) literal_page=(3,22)",
+    ),
     // In a big-endian Xtensa's short instructions, these keep their order.
     ("Xtensa", "xtensaArch.sinc", "n_u1_7      =  (8,8)", "n_u1_7 = (11,11)"),
     ("Xtensa", "xtensaArch.sinc", "n_u2_6_7    =  (8,9)", "n_u2_6_7 = (10,11)"),

@@ -180,7 +180,8 @@ pub struct Image {
     /// The name of the one that its strings are in, if the user has said so.
     pub code_page: Option<String>,
     pub call_guards: CallGuards,
-    /// What code reaches its global data through: MIPS's and RISC-V's `gp`, or x86's offset table.
+    /// What code reaches its global data through: MIPS's and RISC-V's `gp`, x86's offset table, or the lowest
+    /// address that Xtensa reaches from `LITBASE`.
     pub global_pointer: Option<Address>,
     /// Floating-point values travel in integer registers.
     pub soft_float: bool,

@@ -289,6 +289,8 @@ pub enum Rewrite {
     CallsDescriptor(u8),
     /// Before it, ARM's flag for a negative number is this register's sign.
     KnowsSign(u8),
+    /// It ends one of Xtensa's loops, which starts at this address.
+    LoopsBack(Address),
     /// Pushes a register that holds nothing, or pops that again.
     MakesRoom,
     /// Calls one of ARM's helpers for division, and may then return.

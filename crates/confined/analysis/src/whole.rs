@@ -280,7 +280,9 @@ fn firmware_constants(world: &Known, found: &Functions, strings: &[FoundString])
         .collect(),
     );
     let has_pools = Processor::of(world.memory.image.arch).has_literal_pools;
-    let is_trusted = |span: &Span| Span::find(&near, span.start, |it| *it).is_some();
+    let is_from_base = |at: Address| world.memory.image.global_pointer.is_some_and(|base| at - base < before);
+    let is_trusted =
+        |span: &Span| Span::find(&near, span.start, |it| *it).is_some() || is_from_base(span.start);
     let pools = found.values().flat_map(|it| &it.literals).filter(|span| has_pools && is_trusted(span));
     let tables = found.values().flat_map(|it| &it.switches).flat_map(|switch| &switch.tables);
     // What is read as data may only look like code, and be overwritten before it is read.

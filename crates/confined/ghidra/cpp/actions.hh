@@ -2,6 +2,7 @@
 #pragma once
 
 #include "calls.hh"
+#include "carries.hh"
 #include "float_conditions.hh"
 #include "idioms.hh"
 #include "memory_order.hh"
@@ -257,6 +258,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   insertAfterEach(root, "restrictlocal", context, setWhetherStackPointerIsSaved<true>);
   insertAfterEach(root, "directwrite", context, keepSlotsThatCalleesFill);
   insertAfterEach(root, "heritage", context, joinComparisons);
+  insertAfterEach(root, "heritage", context, joinCarries);
   insertAfterEach(root, "infertypes", context, keepNumbers);
   insertAfterEach(root, "mergecopy", context, releaseSlots);
   insertAfterEach(root, "mergeadjacent", context, releaseSlots);
@@ -286,6 +288,7 @@ inline void addActions(g::Architecture &arch, const Context &context) {
   pool.addRule(new FloatConditions());
   pool.addRule(new CancelsStackPointers());
   pool.addRule(new SplitsWideJoins());
+  pool.addRule(new JoinsAccesses(context));
   replaceRule(root, "oppool2", new StackOnly<g::RuleLoadVarnode>(context));
   replaceRule(root, "oppool2", new StackOnly<g::RuleStoreVarnode>(context));
 }

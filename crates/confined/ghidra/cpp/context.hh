@@ -36,8 +36,9 @@ inline g::int4 wordOf(const g::Funcdata &data) {
 constexpr size_t FIRST_FLOAT_REGISTER = 32;
 
 // Operations that we add to the processor's. `reaches` only keeps an address alive, and is not shown.
-constexpr const char *OWN_OPERATIONS[] = {"alloca", "reaches", "TRUNC",    "ROUND_AWAY",
-                                          "thrown", "caught",  "selector", "results"};
+constexpr const char *OWN_OPERATIONS[] = {
+    "alloca", "reaches", "TRUNC", "ROUND_AWAY", "thrown", "caught", "selector", "results", "peekb", "peek",
+    "peekl",  "pokeb",   "poke",  "pokel",      "set_ds", "set_es", "set_ss",   "set_fs",  "set_gs"};
 enum OwnOperation : std::uint8_t {
   ALLOCA,
   REACHES,
@@ -46,7 +47,18 @@ enum OwnOperation : std::uint8_t {
   THROWN,
   CAUGHT,
   SELECTOR,
-  RESULTS
+  RESULTS,
+  PEEKB,
+  PEEK,
+  PEEKL,
+  POKEB,
+  POKE,
+  POKEL,
+  SET_DS,
+  SET_ES,
+  SET_SS,
+  SET_FS,
+  SET_GS
 };
 
 struct Context {
@@ -59,6 +71,9 @@ struct Context {
   // It has two modes, and a pointer to code says which.
   bool hasModes = false;
   bool pushesReturnAddress = false;
+  // It has 8 or 16 bits, and its arithmetic is on so many bytes.
+  bool isSmall = false;
+  g::int4 partSize = 0;
   Family family = Family::Other;
   // The convention says nothing of what is above a narrow argument.
   bool leavesUpperHalves = false;
@@ -93,6 +108,12 @@ struct Context {
            !std::binary_search(plain.data(), plain.data() + plain.size(), number);
   }
 
+  bool isInRegister(const g::Address &address) const {
+    return std::any_of(registers.begin(), registers.end(), [&](const g::VarnodeData &it) {
+      return address.overlap(0, it.getAddr(), static_cast<g::int4>(it.size)) >= 0;
+    });
+  }
+
   bool isFloatRegister(const g::Address &address) const {
     auto holds = [&](const g::VarnodeData &it) {
       return address.overlap(0, it.getAddr(), static_cast<g::int4>(it.size)) >= 0;
@@ -120,6 +141,8 @@ struct Context {
       whole.offset -= family == Family::Arm && whole.space->isBigEndian() ? 4 : 0;
       whole.size = 8;
     }
+    if (family == Family::RealMode && whole.size == 2)
+      whole.size = 4;
     return lowBytes(whole, size);
   }
 

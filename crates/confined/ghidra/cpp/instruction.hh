@@ -53,6 +53,12 @@ public:
     return found != ops.end() ? &*found : nullptr;
   }
 
+  void replaceInputs(const g::VarnodeData &old, const g::VarnodeData &with) {
+    for (g::VarnodeData &input : inputs)
+      if (old.contains(input))
+        input = {with.space, with.offset, input.size};
+  }
+
   void clear() {
     ops.clear();
     inputs.clear();
@@ -107,6 +113,18 @@ class Editor {
 public:
   Editor(const g::Sleigh &sleigh, const Context &context, Pcode &pcode)
       : sleigh(sleigh), context(context), pcode(pcode) {}
+
+  // Makes the instruction the last of one of Xtensa's loops.
+  void loopBack(const g::Address &next, g::uintb start) const {
+    for (size_t index = 0; index < pcode.ops.size(); ++index)
+      if (const Pcode::Op &op = pcode.ops[index];
+          (op.code == g::CPUI_BRANCH || op.code == g::CPUI_CBRANCH) && pcode.input(op, 0).getAddr() == next)
+        pcode.input(op, 0) = constant(pcode.ops.size() - index, 4);
+    g::VarnodeData count = sleigh.getRegister("LCOUNT"), goesOn = scratch(PASSING, 1);
+    append(g::CPUI_INT_NOTEQUAL, {count, constant(0, 4)}, goesOn);
+    append(g::CPUI_INT_SUB, {count, constant(1, 4)}, count);
+    append(g::CPUI_CBRANCH, {code(start), goesOn});
+  }
 
 protected:
   // Our own temporaries. Those from `FLOAT_FLAGS` on carry a value from one instruction to another.

@@ -15,7 +15,8 @@ namespace reswarm {
 // both are in one block.
 class LocalValues {
 public:
-  explicit LocalValues(g::Funcdata &data) : data(data), blocks(data.getBasicBlocks()) {}
+  LocalValues(const Context &context, g::Funcdata &data)
+      : context(context), data(data), blocks(data.getBasicBlocks()) {}
 
   void run() {
     findFlags();
@@ -41,6 +42,7 @@ public:
   }
 
 private:
+  const Context &context;
   g::Funcdata &data;
   const g::BlockGraph &blocks;
   // A bit for each one-byte register that no wider access overlaps and that carries no argument.
@@ -58,6 +60,7 @@ private:
       g::int4 widest = (*std::prev(it))->getSize();
       bool isWhole =
           widest == 1 && address.getOffset() >= coveredUntil &&
+          !(context.isSmall && context.isInRegister(address)) &&
           !data.getArch()->translate->getExactRegisterName(registers, address.getOffset(), 1).empty() &&
           prototype.hasEffect(address, 1) != g::EffectRecord::unaffected &&
           !prototype.possibleInputParam(address, 1) && !prototype.possibleOutputParam(address, 1);
@@ -308,13 +311,13 @@ inline int slimRawCode(const Context &context, g::Funcdata &data) {
   context.withheld.clear();
   supplyKnownRegisters(context, data);
   extendNarrowParameters(context, data);
-  LocalValues(data).run();
+  LocalValues(context, data).run();
   untrackGlobals(data);
   return 0;
 }
 
-inline int endFlagsAtCalls(const Context & /*context*/, g::Funcdata &data) {
-  LocalValues(data).endFlagsAtCalls();
+inline int endFlagsAtCalls(const Context &context, g::Funcdata &data) {
+  LocalValues(context, data).endFlagsAtCalls();
   return 0;
 }
 

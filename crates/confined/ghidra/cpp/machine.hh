@@ -46,6 +46,9 @@ public:
     shared.positionalArguments = specification.positional_arguments;
     modes->settle(g::Address(getDefaultCodeSpace(), 0), specification.has_modes);
     modes->isCodeBigEndian = specification.is_code_big_endian;
+    shared.partSize = specification.part_size;
+    shared.isSmall = shared.partSize <= 2;
+    translator->setDefaultDataSpace(getDefaultDataSpace()->getIndex());
     shared.hasModes = specification.has_modes;
     shared.pushesReturnAddress = specification.pushes_return_address;
     shared.stackBias = specification.stack_bias;
@@ -158,7 +161,10 @@ protected:
   void buildCommentDB(g::DocumentStorage &) override { commentdb = new g::CommentDatabaseInternal(); }
   void buildConstantPool(g::DocumentStorage &) override { cpool = new g::ConstantPoolInternal(); }
   void buildSymbols(g::DocumentStorage &) override {}
-  void modifySpaces(g::Translate *) override {}
+  void modifySpaces(g::Translate *translate) override {
+    if (specification->family == Family::RealMode)
+      translate->getDefaultCodeSpace()->truncateSpace(2);
+  }
   void resolveArchitecture() override {}
   g::PcodeInjectLibrary *buildPcodeInjectLibrary() override { return new g::PcodeInjectLibrarySleigh(this); }
 
@@ -171,9 +177,8 @@ protected:
   }
 
   void buildSpecFile(g::DocumentStorage &documents) override {
-    rust::Slice<const uint8_t> cspec(specification->cspec.data(), specification->cspec.size());
-    for (auto bytes : {specification->pspec, cspec}) {
-      ByteStream stream(bytes);
+    for (const rust::Vec<uint8_t> *bytes : {&specification->pspec, &specification->cspec}) {
+      ByteStream stream({bytes->data(), bytes->size()});
       documents.registerTag(documents.parseDocument(stream)->getRoot());
     }
   }

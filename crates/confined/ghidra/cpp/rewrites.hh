@@ -72,6 +72,8 @@ public:
       pcode.ops.insert(pcode.ops.begin(), pcode.make(g::CPUI_INT_SLESS, {first(rewrite), constant(0, word())},
                                                      sleigh.getRegister("NG")));
       return;
+    case RewriteKind::LoopsBack:
+      return loopBack(next, rewrite.value);
     case RewriteKind::CallsDescriptor:
       pcode.ops.clear();
       return loadWord(first(rewrite), 1, first(rewrite));

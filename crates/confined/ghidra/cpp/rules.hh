@@ -220,8 +220,7 @@ public:
   g::int4 applyOp(g::PcodeOp *op, g::Funcdata &data) override {
     auto isAddress = [&](g::int4 slot) {
       const g::Varnode &value = *op->getIn(slot);
-      return value.isConstant() && value.getSize() == wordOf(data) &&
-             context.isAddress(value.getOffset());
+      return value.isConstant() && value.getSize() == wordOf(data) && context.isAddress(value.getOffset());
     };
     switch (op->code()) {
     case g::CPUI_SUBPIECE:

@@ -3,6 +3,7 @@
 
 #include "landings.hh"
 #include "mends.hh"
+#include "real_mode.hh"
 #include "register_list.hh"
 #include "rewrites.hh"
 #include "sleigh.hh"
@@ -28,6 +29,8 @@ public:
     decode(decoder);
   }
 
+  using Sleigh::setDefaultDataSpace;
+
   // SLEIGH does not check for the end of its pool of 75 parser states, and a list of registers needs more.
   // Nor does it count operands, of which a vector instruction can have one for each lane of each register.
   void initialize(g::DocumentStorage &store) override {
@@ -49,6 +52,8 @@ public:
       mends.dropReturnAddress();
       mends.correct(*loader, address);
       mends.simplify(address);
+      if (context.family == Family::RealMode)
+        RealMode(*this, context, pcode).balanceCall();
       Rewrites rewrites(*this, context, pcode);
       context.eachRewrite(address.getOffset(),
                           [&](const Rewrite &rewrite) { rewrites.apply(rewrite, address + length); });
@@ -58,8 +63,21 @@ public:
     return length;
   }
 
-  // SLEIGH's own p-code, with no rewrites.
+  // What analysis reads: SLEIGH's own p-code, with no rewrites.
   g::int4 plainInstruction(g::PcodeEmit &emit, const g::Address &address) const {
+    if (context.family != Family::RealMode && !(context.family == Family::Mips && modes.thumb))
+      return rawInstruction(emit, address);
+    Pcode own;
+    g::int4 length = rawInstruction(own, address);
+    if (context.family == Family::RealMode)
+      RealMode(*this, context, own).flatten(*loader, address);
+    else
+      own.replaceInputs(getRegister("zero"), {getConstantSpace(), 0, 4});
+    own.emit(address, emit);
+    return length;
+  }
+
+  g::int4 rawInstruction(g::PcodeEmit &emit, const g::Address &address) const {
     if (address != lastEnd && address != lastStart)
       startAfresh();
     if (auto list = OverlongList::at(*loader, modes, address))
@@ -78,6 +96,8 @@ public:
     pcode.clear();
     g::int4 length = plainInstruction(pcode, address);
     Mends(*this, context, pcode).correct(*loader, address);
+    if (context.family == Family::Xtensa)
+      followLoops(address + length);
     pcode.emit(address, emit);
     return length;
   }
@@ -95,6 +115,18 @@ private:
   mutable Pcode pcode, trial;
   // Where the instruction that was read last starts and ends.
   mutable g::Address lastStart, lastEnd;
+
+  // The starts of Xtensa's loops that have been met, by their ends.
+  mutable std::map<g::uintb, g::uintb> loops;
+
+  void followLoops(const g::Address &next) const {
+    if (auto found = loops.find(next.getOffset()); found != loops.end())
+      Editor(*this, context, pcode).loopBack(next, found->second);
+    for (const Pcode::Op &op : pcode.ops)
+      if (op.code == g::CPUI_COPY && op.out == getRegister("LEND") &&
+          pcode.input(op, 0).space == getConstantSpace())
+        loops[pcode.input(op, 0).offset] = next.getOffset();
+  }
 
   // SLEIGH uses a dead stack frame to describe an instruction in a delay slot that has no p-code. Alone, such
   // an instruction is refused safely.

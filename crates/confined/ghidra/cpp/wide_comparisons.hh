@@ -62,8 +62,8 @@ inline int joinComparison(g::Funcdata &data, g::PcodeOp &borrow) {
 }
 
 // It must run before any rule, while each instruction still has all of its own operations.
-inline int joinComparisons(const Context & /*context*/, g::Funcdata &data) {
-  if (data.getHeritagePass() != 1 || wordOf(data) != 4)
+inline int joinComparisons(const Context &context, g::Funcdata &data) {
+  if (data.getHeritagePass() != 1 || wordOf(data) != 4 || context.isSmall)
     return 0;
   vector<g::PcodeOp *> borrows;
   for (auto it = data.beginOpAlive(); it != data.endOpAlive(); ++it)

@@ -28,10 +28,18 @@ pub fn storage(image: &Image) -> String {
     }
     let [low, high] = halves;
     let in_floats = if abi.float_arguments.is_empty() { "" } else { IN_FLOAT_REGISTERS };
+    let in_pairs = if abi.integer_arguments.is_empty() {
+        String::new()
+    } else {
+        format!(
+            r#"<rule><datatype name="any" maxsize="{}"/><join storage="general"/></rule>
+            <rule><datatype name="any"/><convert_to_ptr/></rule>"#,
+            2 * word
+        )
+    };
     format!(
         r#"<input>{inputs}<pentry minsize="1" maxsize="500" align="{word}"><addr offset="{stack}" space="stack"/></pentry>
-        {in_floats}<rule><datatype name="any" maxsize="{pair}"/><join storage="general"/></rule>
-        <rule><datatype name="any"/><convert_to_ptr/></rule></input>
+        {in_floats}{in_pairs}</input>
         <output>{outputs}<pentry minsize="{more}" maxsize="{pair}"><addr space="join" piece1="{high}" piece2="{low}"/></pentry>"#,
         more = word + 1,
         pair = 2 * word,
@@ -45,7 +53,8 @@ pub fn whole(image: &Image) -> String {
     let (abi, names, processor) = (Abi::of(image), Registers::of(image.arch), Processor::of(image.arch));
     let register = |name: &str| format!(r#"<register name="{name}"/>"#);
     let listed = |is_volatile: bool| {
-        let numbers = (0..2 * FLOAT).filter(|it| (abi.volatile & bit(*it) != 0) == is_volatile);
+        let numbers = (0..2 * FLOAT)
+            .filter(|it| abi.lowers(bit(*it)) == 0 && (abi.volatile & bit(*it) != 0) == is_volatile);
         String::from_iter(numbers.map(|it| names.name(it)).filter(|it| !it.is_empty()).map(register))
     };
     let on_stack = || {

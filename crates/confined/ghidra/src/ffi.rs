@@ -15,7 +15,7 @@ fn spell(constants: &[Constant], number: u64) -> Vec<String> {
 mod bridge {
     struct Specification<'a> {
         sla: &'a [u8],
-        pspec: &'a [u8],
+        pspec: Vec<u8>,
         cspec: Vec<u8>,
         /// SLEIGH's name for each register number that analysis uses. Unused numbers have none.
         registers: Vec<String>,
@@ -29,6 +29,7 @@ mod bridge {
         family: Family,
         leaves_upper_halves: bool,
         has_modes: bool,
+        part_size: u8,
         is_code_big_endian: bool,
         pushes_return_address: bool,
         stack_bias: i32,
@@ -40,6 +41,9 @@ mod bridge {
         AArch64,
         Sparc,
         M68k,
+        Mips,
+        Xtensa,
+        RealMode,
         Arm,
         Other,
     }
@@ -281,6 +285,7 @@ mod bridge {
         FindsThreadLocal,
         CallsDescriptor,
         KnowsSign,
+        LoopsBack,
         MakesRoom,
         /// Its value is the size of an operand, and its register number is 1 for a tail call.
         Divides,

@@ -1,9 +1,9 @@
 //! Turns a plan into the flat structures that cross to C++.
 
 use program::plan::{self, Plan, Rewrite, Rounding};
-use program::processor::Registers;
+use program::processor::{Abi, Registers};
 use program::syntax::{Repeated, results_name};
-use program::{Address, Arch, Definition, Field, Parameter, Prototype, Returns, Slot, Storage, Type};
+use program::{Address, Definition, Field, Parameter, Prototype, Returns, Slot, Storage, Type};
 
 use crate::ffi::{self, DefinitionKind, FormatStyle, RewriteKind, Value};
 use crate::host::Host;
@@ -64,9 +64,10 @@ pub fn build(host: &Host, plan: &Plan) -> ffi::Job {
     job
 }
 
-/// The core looks for no parameters in x86's registers.
+/// The core looks for parameters only in the registers that the convention has.
 fn is_unusual(host: &Host, slot: &Slot) -> bool {
-    host.memory.image.arch == Arch::X86 && matches!(slot.storage, Storage::Register(_))
+    let abi = Abi::of(host.memory.image);
+    matches!(slot.storage, Storage::Register(it) if abi.registers_are_optional || abi.extra_arguments.contains(&it))
 }
 
 /// The plan's, and a structure for each kind of result that takes several registers.
@@ -185,6 +186,7 @@ fn rewrite(host: &Host, address: Address, rewrite: Rewrite) -> ffi::Rewrite {
         Rewrite::FindsThreadLocal(argument, result) => {
             (RewriteKind::FindsThreadLocal, result.into(), argument)
         }
+        Rewrite::LoopsBack(start) => (RewriteKind::LoopsBack, host.outward(start), 0),
         Rewrite::KnowsSign(register) => (RewriteKind::KnowsSign, 0, register),
         Rewrite::CallsDescriptor(register) => (RewriteKind::CallsDescriptor, 0, register),
     };

@@ -8,8 +8,6 @@ use crate::convention;
 use crate::ffi::{Family, Range, Specification};
 use crate::host::Host;
 
-const PLAIN_PSPEC: &[u8] = br#"<processor_spec><data_space space="ram"/></processor_spec>"#;
-
 /// The stems of the `.sla`, `.pspec` and `.cspec` files.
 fn files(image: &Image) -> [&'static str; 3] {
     let [sla, pspec, cspec] = Processor::of(image.arch).sleigh;
@@ -77,12 +75,30 @@ fn mended(image: &Image) -> String {
         |it| format!(r#""s{it}"/></pentry><pentry minsize="1" maxsize="4" metatype="float"><register name="#);
     let more = || String::from_iter((7..15).map(float)) + r#""s15""#;
     let text = if cspec == "ARM" { text.replacen(r#""s7""#, &more(), 1) } else { text };
+    // And it has a result's halves in the order of a little-endian one.
+    let is_big_arm = image.arch.is_arm() && image.arch.endian() == Endian::Big;
+    let text = if is_big_arm {
+        text.replace(r#"piece1="r1" piece2="r0""#, r#"piece1="r0" piece2="r1""#)
+    } else {
+        text
+    };
     // RISC-V's put floating-point values in the integer registers, and have no arguments on the stack.
     let own = text.find(r#" strategy="register">"#).zip(text.find("</output>"));
     match own.filter(|_| matches!(image.arch, Arch::RiscV32 | Arch::RiscV64)) {
         Some((start, end)) => format!("{}>{}{}", &text[..start], convention::storage(image), &text[end..]),
         None => text,
     }
+}
+
+fn plain_pspec(image: &Image) -> String {
+    let literals = image.global_pointer.filter(|_| image.arch.is_xtensa()).map(|base| {
+        format!(
+            r#"<context_data><context_set space="ram"><set name="has_literal_base" val="1"/>
+            <set name="literal_page" val="{}"/></context_set></context_data>"#,
+            base.0 >> 12
+        )
+    });
+    format!(r#"<processor_spec><data_space space="ram"/>{}</processor_spec>"#, literals.unwrap_or_default())
 }
 
 pub fn specification(host: &Host) -> Specification<'static> {
@@ -92,7 +108,11 @@ pub fn specification(host: &Host) -> Specification<'static> {
     let range = |span: &Span| Range { first: span.start.0, last: (span.end.0 - 1).min(top) };
     Specification {
         sla: file(&format!("{sla}.sla")),
-        pspec: if pspec.is_empty() { PLAIN_PSPEC } else { file(&format!("{pspec}.pspec")) },
+        pspec: if pspec.is_empty() {
+            plain_pspec(image).into_bytes()
+        } else {
+            file(&format!("{pspec}.pspec")).into()
+        },
         cspec: mended(image).into_bytes(),
         registers: Registers::of(image.arch).numbered().to_vec(),
         constant: host
@@ -105,6 +125,7 @@ pub fn specification(host: &Host) -> Specification<'static> {
         positional_arguments: image.arch == Arch::X86_64 && Abi::of(image).positional,
         leaves_upper_halves: matches!(image.arch, Arch::X86_64 | Arch::AArch64),
         volatile_registers: Abi::of(image).volatile,
+        part_size: if image.arch.is_avr() { 1 } else { Abi::of(image).register_size },
         has_modes: image.arch.has_modes(),
         is_code_big_endian: image.arch.code_endian() == Endian::Big,
         pushes_return_address: Abi::of(image).return_address_size > 0,
@@ -115,6 +136,9 @@ pub fn specification(host: &Host) -> Specification<'static> {
             Arch::Sparc | Arch::Sparc64 => Family::Sparc,
             Arch::M68k => Family::M68k,
             arch if arch.is_arm() => Family::Arm,
+            arch if arch.is_mips() => Family::Mips,
+            arch if arch.is_xtensa() => Family::Xtensa,
+            Arch::X86_16 => Family::RealMode,
             _ => Family::Other,
         },
     }

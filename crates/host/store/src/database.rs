@@ -1,14 +1,14 @@
 //! Opens the SQLite file, brings its format up to date, and leaves it whole.
 
 use std::fs::File;
-use std::io::Read;
+use std::io::{ErrorKind, Read};
 use std::path::Path;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant};
 
 use program::{Error, ErrorCode, Result};
 use rusqlite::config::DbConfig;
-use rusqlite::{Connection, TransactionBehavior};
+use rusqlite::{Connection, TransactionBehavior, ffi};
 
 use crate::private;
 
@@ -133,7 +133,17 @@ fn keep_raw(connection: &Connection, samples: &Path) -> rusqlite::Result<()> {
         connection.prepare(&format!("SELECT DISTINCT sha256 FROM programs WHERE {OPEN_TO_DOUBT}"))?;
     for sha256 in files.query_map([], |row| row.get(0))?.collect::<rusqlite::Result<Vec<String>>>()? {
         let mut start = Vec::new();
-        File::open(samples.join(&sha256)).and_then(|it| it.take(4096).read_to_end(&mut start)).ok();
+        match File::open(samples.join(&sha256)).and_then(|it| it.take(4096).read_to_end(&mut start)) {
+            // Nothing has changed yet, so the next command tries again.
+            Err(error) if error.kind() != ErrorKind::NotFound => {
+                let message = format!("the sample {sha256} must be read to upgrade the store: {error}");
+                return Err(rusqlite::Error::SqliteFailure(
+                    ffi::Error::new(ffi::SQLITE_IOERR),
+                    Some(message),
+                ));
+            }
+            _ => {}
+        }
         let is_intel_hex = start.iter().find(|it| it.is_ascii_graphic()) == Some(&b':');
         if !start.is_empty() && !is_intel_hex && !KNOWN.iter().any(|it| start.starts_with(it)) {
             let update =

@@ -59,6 +59,9 @@ pub struct Abi {
     pub zero: Option<Register>,
     /// Holds zero at each call and each return.
     pub zero_at_entry: Option<Register>,
+    /// The registers whose upper byte is written alone, and how far after each one's number that byte has one of its
+    /// own. Only the sets of registers that are read and written have it.
+    pub upper_halves: (u64, u8),
     /// Gets a copy of a result that is a pointer.
     pub pointer_result: Option<Register>,
 }
@@ -111,19 +114,31 @@ impl Abi {
     }
 
     pub fn argument_registers(&self) -> u64 {
-        set(self.integer_arguments)
+        self.with_uppers(set(self.integer_arguments) | set(self.extra_arguments))
             | set(self.float_arguments)
-            | set(self.extra_arguments)
             | self.result_pointer.map_or(0, bit)
     }
 
     pub fn result_registers(&self) -> u64 {
         let more = if self.has_many_results { set(self.integer_arguments) } else { 0 };
-        set(&[self.result, self.second_result])
+        self.with_uppers(set(&[self.result, self.second_result]) | self.remainder)
             | set(self.float_results)
             | self.extended_result.map_or(0, bit)
-            | self.remainder
             | more
+    }
+
+    /// The numbers of these registers' upper bytes, for those that have one.
+    pub fn uppers(&self, registers: u64) -> u64 {
+        (registers & self.upper_halves.0) << self.upper_halves.1
+    }
+
+    pub fn with_uppers(&self, registers: u64) -> u64 {
+        registers | self.uppers(registers)
+    }
+
+    /// The registers whose upper bytes are in a set.
+    pub fn lowers(&self, registers: u64) -> u64 {
+        registers >> self.upper_halves.1 & self.upper_halves.0
     }
 
     /// The registers that a value takes up, from the one that it starts in.
@@ -132,6 +147,7 @@ impl Abi {
             Storage::Register(it) if self.pairs_floats && slot.float && slot.size == 8 => {
                 bit(it) | bit(it + 1)
             }
+            Storage::Register(it) if slot.size > 1 => self.with_uppers(bit(it)),
             Storage::Register(it) => bit(it),
             Storage::Stack(_) => 0,
         }

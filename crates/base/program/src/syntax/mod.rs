@@ -379,6 +379,25 @@ impl Intrinsic {
         "instructionSynchronize",
     ];
 
+    /// Those that the compilers for small processors have by these names, and that have no other effects.
+    const OF_COMPILERS: &[&str] = &[
+        "pgm_read_byte",
+        "pgm_read_byte_far",
+        "sleep_cpu",
+        "wdt_reset",
+        "__bis_SR_register",
+        "__bic_SR_register",
+        "load_byte",
+        "load_half",
+        "load_word",
+        "peekb",
+        "peek",
+        "peekl",
+        "pokeb",
+        "poke",
+        "pokel",
+    ];
+
     /// For a step of ARM's exclusive loads and stores, what it gives if no other thread comes between them.
     pub fn when_undisturbed(&self) -> Option<u8> {
         match self {
@@ -395,6 +414,7 @@ impl Intrinsic {
         let Self::Other(name) = self else { return true };
         DEFINED.contains(&name.as_str())
             || Self::BARRIERS.contains(&name.as_str())
+            || Self::OF_COMPILERS.contains(&name.as_str())
             || vectors::find(name).is_some()
     }
 }

@@ -157,6 +157,9 @@ fn examine(tracer: &Tracer, trace: &Trace) -> Outcome {
     if let Some(address) = tracer.expressions.value(target) {
         return Outcome::Fixed(tracer.world.without_mode(Address(address)));
     }
+    if tracer.world.memory.image.arch.is_avr() {
+        return by_trial(tracer, trace, target).map_or(Outcome::Unknown, Outcome::Table);
+    }
     // ARM also jumps straight into a row of branches.
     let is_row = |row: &Lookup| match bound(tracer, trace, row.index) {
         Some(_) => row.stride == 4,

@@ -260,7 +260,9 @@ impl<'t, 'a> Tracer<'t, 'a> {
                     continue;
                 }
                 let step = &self.body.steps[index];
-                if step.writes & bit(register) != 0 || (is_volatile && step.callee().is_some()) {
+                if step.writes & self.world.abi.with_uppers(bit(register)) != 0
+                    || (is_volatile && step.callee().is_some())
+                {
                     found.push(Some(index));
                 } else if region.is_some_and(|(passed, _)| passed[index]) {
                     joins_region = true;

@@ -202,6 +202,9 @@ pub enum Role {
     SetsRounding,
     /// Rounds as that word says.
     Rounds,
+    /// Starts one of Xtensa's loops, or is the last instruction in one.
+    StartsLoop,
+    EndsLoop,
     /// Valid, but compilers do not put it in ordinary programs.
     Unlikely,
 }
@@ -238,6 +241,8 @@ pub struct Lifted {
     /// How many bytes of arguments a return takes off the stack.
     pub pops: u16,
     pub x87: X87,
+    /// It makes a loop of the instructions after it, up to this address.
+    pub loop_end: Option<u64>,
 }
 
 impl Lifted {

@@ -48,6 +48,7 @@ pub fn build(world: &mut World, facts: &Facts, body: &Body) -> Plan {
     }
     plan.rewrites.extend(stack_pointer::rewrites(&mut tracer));
     rounding(&tracer, &mut plan);
+    plan.warnings.extend(open_loops(body));
     plan.rewrites
         .extend(frame::saves_of_conditions(tracer.world, body).iter().map(|it| (it.address, Rewrite::Skip)));
     plan.rewrites.extend(flags_at_entry(tracer.world, body.entry, plan.thumb).map(|it| (body.entry, it)));
@@ -75,10 +76,12 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
             Role::Returns => Some(Rewrite::Return),
             Role::SystemCall => Some(Rewrite::SystemCall),
             Role::Probes => Some(Rewrite::Skip),
+            Role::EndsLoop if let Kind::Jump(start) = step.kind => Some(Rewrite::LoopsBack(start)),
             _ => None,
         };
         return [
-            ((step.kind == Kind::Trap && !step.conditional) || is_beyond).then_some(Rewrite::Trap),
+            ((step.kind == Kind::Trap && !step.conditional && special.is_none()) || is_beyond)
+                .then_some(Rewrite::Trap),
             special,
         ];
     };
@@ -106,6 +109,14 @@ fn rewrites(tracer: &mut Tracer, index: usize) -> [Option<Rewrite>; 2] {
         }
     };
     [target, if is_tail_call { Some(Rewrite::TailCall) } else { (!step.falls).then_some(Rewrite::NoReturn) }]
+}
+
+/// Those of Xtensa's loops that end in a branch or a call, from which no jump back is made.
+fn open_loops(body: &Body) -> impl Iterator<Item = program::Warning> {
+    let is_closed =
+        |start| body.steps.iter().any(|it| it.role == Role::EndsLoop && it.kind == Kind::Jump(start));
+    let open = body.steps.iter().filter(move |it| it.role == Role::StartsLoop && !is_closed(it.end()));
+    open.map(|it| program::Warning::at(it.address, "the C runs the body of this `loop` only once"))
 }
 
 /// ARM's helper for division has a second entry, after `cmp r1, #0` and `beq`. Its caller has made that comparison.

@@ -15,10 +15,14 @@ const MAX_UNREAD_WORDS: i32 = 3;
 fn slot(abi: &Abi, reads: Reads, register: Register, float: bool) -> Slot {
     // Narrow arguments are passed as whole words, and a float of unknown size is most often a double.
     let size = match (reads.size(register), float) {
+        (Some(8), false) if abi.word == 2 => {
+            return Slot { storage: Storage::Register(register), size: 4, float };
+        }
         (Some(4), _) => 4,
         (Some(1), false) if abi.return_address_size > 0 => 1,
         (Some(1), false) => 4,
         (_, true) => 8,
+        (None, _) if abi.upper_halves.0 != 0 => 1,
         _ => abi.word,
     };
     Slot {
@@ -26,6 +30,12 @@ fn slot(abi: &Abi, reads: Reads, register: Register, float: bool) -> Slot {
         size: if float { size } else { size.min(abi.register_size) },
         float,
     }
+}
+
+/// Reading a register's upper byte is reading a value of two bytes there.
+fn with_halves_joined(abi: &Abi, reads: Reads) -> Reads {
+    let both = abi.lowers(reads.any);
+    Reads { any: reads.any | both, word: reads.word | both, ..reads }
 }
 
 /// How many of its caller's words its own instructions read, up to any unnamed arguments.
@@ -79,7 +89,8 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
         return Signature { open: true, ..Signature::default() };
     }
     let (effect, first, word) = (&solved.effect, abi.first_stack_argument, i32::from(abi.word));
-    let (reads, taken) = (effect.reads, effect.reads.any | passed.registers);
+    let reads = with_halves_joined(abi, effect.reads);
+    let taken = reads.any | passed.registers | abi.lowers(passed.registers);
     let used = |registers: &[Register]| {
         registers.iter().rposition(|it| taken & bit(*it) != 0).map_or(0, |last| last + 1)
     };
@@ -219,6 +230,7 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
                 && (size <= 4 || effect.narrow || !is_all_seen) =>
         {
             let size = if size <= 4 || effect.narrow { abi.register_size.min(4) } else { abi.word };
+            let size = if abi.uppers(bit(abi.result)) & !effect.clobbers != 0 { 1 } else { size };
             Returns::In(Slot { storage: Storage::Register(abi.result), size, float: false })
         }
         other => other,
@@ -270,6 +282,7 @@ fn result(abi: &Abi, solved: &Solved, handed_on: Reads) -> Returns {
     let seen = solved.wanted.without(solved.presumed) | handed_on;
     let are_floats = matches!(super::floats::result(abi, seen), Some(Returns::Floats { .. }));
     let wanted = if handed_on.is_empty() && !are_floats { solved.wanted } else { seen };
+    let wanted = with_halves_joined(abi, wanted);
     let is_wanted = |register| wanted.any & bit(register) != 0;
     let last = abi.integer_arguments.iter().rposition(|it| abi.has_many_results && is_wanted(*it));
     let whole =

@@ -242,7 +242,7 @@ impl<'r> Replay<'r> {
                         return_to_caller(machine, 0)?;
                         is_call = false;
                     }
-                    (Rewrite::Call(_) | Rewrite::NoReturn, _) => {}
+                    (Rewrite::Call(_) | Rewrite::NoReturn | Rewrite::LoopsBack(_), _) => {}
                     _ => is_call = false,
                 }
             }
@@ -330,7 +330,10 @@ impl<'r> Replay<'r> {
         if call.is_system_call {
             machine.skip_instruction();
         } else {
-            return_to_caller(machine, call.pops)?;
+            // A far call, or one with a 32-bit operand, has pushed two bytes more.
+            let is_long =
+                machine.arch == Arch::X86_16 && matches!(machine.number(self.site, 1)?, 0x66 | 0x9a);
+            return_to_caller(machine, call.pops + 2 * u16::from(is_long))?;
         }
         let changed = self.volatile.iter().filter(|it| call.preserves >> it.0 & 1 == 0);
         changed.for_each(|it| machine.slots.fill(&it.1, JUNK));

@@ -148,7 +148,11 @@ impl Findings<'_> {
     /// Where an address that the information states has ended up.
     fn place(&self, stated: u64) -> Address {
         // An object file's own information was relocated along with it.
-        Address(stated) + if self.is_object { 0 } else { self.loaded.shift }
+        if self.is_object {
+            Address(stated)
+        } else {
+            self.loaded.image.arch.place(stated) + self.loaded.shift
+        }
     }
 
     /// Gives a place a name unless it has one. Returns the place, if it is in the image at all.

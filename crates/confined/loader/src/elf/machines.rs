@@ -47,7 +47,8 @@ const MIPS_MICRO: u32 = 0x0200_0000;
 impl Machine {
     fn arch(self) -> Result<Arch> {
         let number = if self.number == elf::EM_SPARC32PLUS { elf::EM_SPARC } else { self.number };
-        let mut family = Arch::all().filter(|it| Processor::of(*it).elf_machine == number.0).peekable();
+        let mut family =
+            Arch::all().filter(|it| number.0 != 0 && Processor::of(*it).elf_machine == number.0).peekable();
         let relative = family.peek().copied();
         let fits = |it: &Arch| it.is_small() || (it.pointer_size(), it.endian()) == (self.word, self.endian);
         family.find(fits).ok_or_else(|| {

@@ -60,7 +60,8 @@ pub fn complete(builder: &mut Builder) {
     let handlers = match builder.image.arch {
         Arch::Msp430 => msp430(builder),
         Arch::I8051 => i8051(builder),
-        _ => avr(builder),
+        Arch::Avr | Arch::Avr6 => avr(builder),
+        _ => return,
     };
     builder.image.devices = Span::merge(std::mem::take(&mut builder.image.devices));
     builder.image.kind = FileKind::Firmware;
@@ -171,7 +172,7 @@ fn i8051(builder: &mut Builder) -> Vec<(u64, Address)> {
     let mut handlers = Vec::from_iter(target(first).map(|to| (0, to)));
     let mut end = first + 3 * handlers.len() as u64;
     for (number, at) in (1..MAX_VECTORS).map(|number| (number, first + (8 * number - 5))) {
-        if handlers.iter().any(|it| (first..=at).contains(&it.1)) {
+        if handlers.iter().any(|it| (first..at + 4).contains(&it.1)) {
             break;
         }
         // One that is not used is empty, or only returns.

@@ -50,6 +50,9 @@ pub fn processor(bytes: &[u8], possible: impl Fn(Arch) -> bool) -> Option<Guesse
         let evidence = "it starts with a Cortex-M's vector table".into();
         return Some(GuessedProcessor { arch: Arch::Arm, evidence, is_clear: true });
     }
+    if let Some(evidence) = super::pc::Kind::of(bytes).evidence().filter(|_| possible(Arch::X86_16)) {
+        return Some(GuessedProcessor { arch: Arch::X86_16, evidence: evidence.into(), is_clear: true });
+    }
     let bytes = prefix(bytes, MAX_BYTES);
     let signs = |arch: Arch| {
         let Processor { prologues, returns, .. } = Processor::of(arch);
@@ -62,6 +65,7 @@ pub fn processor(bytes: &[u8], possible: impl Fn(Arch) -> bool) -> Option<Guesse
     all.sort_by_key(|(count, _)| std::cmp::Reverse(*count));
     let (most, arch) = *all.first().filter(|it| it.0 >= MIN_HINTING_SIGNS)?;
     let next = all.get(1).filter(|it| it.0 > 0);
+    let arch = if arch == Arch::X86 && super::pc::has_16_bit_frames(bytes) { Arch::X86_16 } else { arch };
     let others = next.map_or("none as another's".into(), |(count, arch)| format!("{count} as {arch}'s"));
     Some(GuessedProcessor {
         arch,

@@ -4,6 +4,7 @@ pub mod controllers;
 mod cortex_m;
 pub mod esp;
 mod guess;
+mod pc;
 pub mod records;
 pub mod regions;
 pub mod svd;
@@ -99,6 +100,14 @@ pub fn load_raw<'a>(bytes: &'a [u8], options: &OpenOptions) -> Result<Builder<'a
             Error::invalid("`base` and a region of flash both say where the file goes").hint("give only one")
         );
     }
+    if arch == Arch::X86_16 && runs.is_empty() {
+        let (run, entry, assumed) = pc::segment(bytes, options.base);
+        let mut builder = start(bytes, Format::Raw, arch, run.span.start, options);
+        doubt.into_iter().chain(assumed).for_each(|it| builder.warn(it));
+        map(&mut builder, bytes, &run, FLASH)?;
+        builder.image.entry = Some(entry);
+        return Ok(builder);
+    }
     let (base, guessed) = match runs.first().map(|run| run.span.start).or(options.base) {
         Some(base) => (base, None),
         None => guessed_base(bytes, arch),
@@ -179,8 +188,9 @@ fn map(builder: &mut Builder, bytes: &[u8], run: &Run, permissions: Permissions)
 fn fill(builder: &mut Builder, bytes: &[u8], runs: &[Run]) -> Result<()> {
     runs.iter().try_for_each(|run| map(builder, bytes, run, FLASH))?;
     let (base, first) = (builder.image.base, skip(bytes, runs.first().map_or(0, |run| run.offset as u64)));
+    let is_bios = builder.image.arch == Arch::X86 && pc::Kind::of(bytes) == pc::Kind::Bios;
     let starts_with_text = builder.hints.text.first().is_some_and(|it| it.start == base);
-    builder.image.entry = Some(base).filter(|_| !starts_with_text && !is_pc_bios(builder.image.arch, bytes));
+    builder.image.entry = Some(base).filter(|_| !starts_with_text && !is_bios);
     let arch = builder.image.arch;
     if arch.is_arm() && !(arch == Arch::Arm && cortex_m::read_vectors(builder, first)) {
         // Nearly every ARM instruction starts with the condition "always", and few Thumb ones do.
@@ -189,11 +199,4 @@ fn fill(builder: &mut Builder, bytes: &[u8], runs: &[Run]) -> Result<()> {
         builder.image.entry = builder.image.entry.map(|entry| entry + u64::from(is_thumb));
     }
     Ok(())
-}
-
-/// A PC starts in 16-bit code, with a jump that lies 16 bytes before the end of its ROM.
-fn is_pc_bios(arch: Arch, bytes: &[u8]) -> bool {
-    arch == Arch::X86
-        && bytes.len().is_multiple_of(0x1_0000)
-        && matches!(bytes.last_chunk::<16>(), Some([0xea | 0xe9, ..] | [_, _, 0xe9, ..] | [0xfa, 0xe9, ..]))
 }

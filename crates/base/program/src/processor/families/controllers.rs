@@ -6,7 +6,7 @@ use crate::Endian;
 use crate::processor::abi::{Abi, range, set};
 
 /// What they have in common: a call pushes two bytes, and there is no floating point.
-const SMALL: Abi = Abi {
+pub const SMALL: Abi = Abi {
     word: 2,
     register_size: 2,
     link: None,
@@ -47,6 +47,8 @@ pub const MSP430: Processor = Processor {
     ..PLAIN
 };
 
+const AVR_VOLATILE: u64 = range(10, 14) | set(&[16]);
+
 /// GCC's. Its helpers for multiplying take `X` as well.
 const AVR_ABI: Abi = Abi {
     stack_pointer: 17,
@@ -56,7 +58,8 @@ const AVR_ABI: Abi = Abi {
     result: 13,
     second_result: 12,
     remainder: range(10, 11),
-    volatile: set(&[0, 14, 16]) | range(10, 13),
+    volatile: 1 | AVR_VOLATILE | AVR_VOLATILE << 13,
+    upper_halves: (range(5, 16), 13),
     zero_at_entry: Some(1),
     ..SMALL
 };
@@ -71,7 +74,8 @@ pub const AVR: Processor = Processor {
     triple: "avr",
     sleigh: ["avr", "", ""],
     registers: [
-        "R0 R1 R3R2 R5R4 R7R6 R9R8 R11R10 R13R12 R15R14 R17R16 R19R18 R21R20 R23R22 R25R24 X Y Z SP",
+        "R0 R1 R3R2 R5R4 R7R6 R9R8 R11R10 R13R12 R15R14 R17R16 R19R18 R21R20 R23R22 R25R24 X Y Z SP \
+        R9 R11 R13 R15 R17 R19 R21 R23 R25 R27 R29 R31",
         "",
     ],
     abi: &AVR_ABI,

@@ -69,6 +69,7 @@ processors! {
     Avr = controllers::AVR,
     Avr6 = controllers::AVR6,
     I8051 = controllers::I8051,
+    X86_16 = x86::X86_16,
     Cil = Processor { names: &["cil", "msil", "dotnet"], ..PLAIN },
     Dalvik = Processor { names: &["dalvik"], ..PLAIN },
     Jvm = Processor { names: &["jvm", "java"], endian: Endian::Big, ..PLAIN },

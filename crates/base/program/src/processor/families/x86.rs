@@ -1,5 +1,6 @@
 //! x86, in 32 and 64 bits.
 
+use super::controllers::SMALL;
 use super::{Mark, PLAIN, Processor, Relocations, SystemCalls};
 use crate::processor::abi::{Abi, floats, range, set};
 use crate::processor::x86::{R8, R9, R10, R11, RAX, RBP, RBX, RCX, RDI, RDX, RSI, RSP, ST0};
@@ -36,6 +37,7 @@ pub const SYSTEM_V: Abi = Abi {
     has_many_results: false,
     zero: None,
     zero_at_entry: None,
+    upper_halves: (0, 0),
     pointer_result: None,
 };
 
@@ -145,4 +147,33 @@ pub const X86: Processor = Processor {
     // `push ebp; mov ebp, esp` in two forms, and `push ebx; sub esp`.
     prologues: &[Mark::bytes(3, 0xe5_8955), Mark::bytes(3, 0xec_8b55), Mark::bytes(3, 0xec_8353)],
     ..X86_64
+};
+
+/// C passes everything on the stack, and assembly whatever it likes in registers.
+const REAL_MODE: Abi = Abi {
+    stack_pointer: RSP,
+    integer_arguments: &[],
+    extra_arguments: &[RAX, RDX, RCX, RBX, RSI, RDI],
+    registers_are_optional: true,
+    result: RAX,
+    second_result: RDX,
+    remainder: 0,
+    volatile: range(RAX, RBX) | range(8, 11),
+    upper_halves: (range(RAX, RBX), 8),
+    ..SMALL
+};
+
+pub const X86_16: Processor = Processor {
+    names: &["x86_16", "8086", "i8086", "x86-16"],
+    pointer_size: 2,
+    alignment: 1,
+    triple: "ia16-elf",
+    sleigh: ["x86", "x86-real", ""],
+    registers: ["AX CX DX BX SP BP SI DI AH CH DH BH", ""],
+    abi: &REAL_MODE,
+    largest_alignment: 2,
+    long_double_size: 10,
+    traps: &[Mark::bytes(1, 0xcc), Mark::bytes(2, 0x0b0f)],
+    fillers: &[Mark::bytes(1, 0x90), Mark::bytes(1, 0xcc), Mark::bytes(2, 0x9066), Mark::bytes(2, 0)],
+    ..PLAIN
 };

@@ -14,7 +14,7 @@ use crate::flow::body::StepIndex;
 use crate::flow::state::{Observer, State, Temporaries, Value};
 use crate::flow::switch::{self, Resolution};
 use crate::flow::{Body, Callee, Kind, Mention, Step, Tracer, World};
-use crate::isa::ir::{Control, Lifted, OpKind, Operand, Role, bit};
+use crate::isa::ir::{Control, Lifted, OpKind, Operand, Role, SCRATCH, bit};
 
 const MAX_INSTRUCTIONS: usize = 1_000_000;
 /// How far the code after a call that never returns is examined.
@@ -33,6 +33,8 @@ pub struct Walk<'s> {
     lifted: Lifted,
     room: Temporaries,
     guards: handlers::Guards,
+    /// The bodies of the loops that have no jump of their own.
+    loops: Vec<Span>,
 }
 
 impl<'s> Walk<'s> {
@@ -51,6 +53,7 @@ impl<'s> Walk<'s> {
             lifted: Lifted::default(),
             room: Temporaries::default(),
             guards: handlers::Guards::default(),
+            loops: Vec::new(),
         }
     }
 
@@ -340,6 +343,22 @@ impl<'s> Walk<'s> {
         self.body.index.remove(address);
     }
 
+    /// Xtensa's `loop` has the processor go back from a later instruction, which is made a jump here.
+    fn note_loop(&mut self, address: Address) {
+        let next = address + u64::from(self.lifted.length);
+        let lifted = &mut self.lifted;
+        if let Some(end) = lifted.loop_end {
+            lifted.role = Role::StartsLoop;
+            self.loops.push(Span { start: next, end: Address(end) });
+        } else if let Some(body) =
+            self.loops.iter().find(|it| it.end == next && lifted.control == Control::Next)
+        {
+            let none = Operand::Number(0);
+            lifted.condition = Some(lifted.push(OpKind::Unknown, 1, SCRATCH, none, none));
+            (lifted.role, lifted.control) = (Role::EndsLoop, Control::Jump(Operand::Relative(body.start.0)));
+        }
+    }
+
     /// Decodes an instruction, applies it to `state` and adds its step. Returns where it jumps or calls.
     fn record(&mut self, world: &mut World, address: Address, state: &mut State) -> Value {
         let valid = self.window.contains(address)
@@ -358,6 +377,9 @@ impl<'s> Walk<'s> {
         }
         if let Some(copy) = world.abi.pointer_result {
             self.note_pointer_result(world, copy);
+        }
+        if self.lifted.loop_end.is_some() || !self.loops.is_empty() {
+            self.note_loop(address);
         }
         let (lifted, earlier_mentions) = (&self.lifted, self.body.mentions.len());
         let mut notes = Notes {

@@ -12,6 +12,7 @@ use crate::isa::ir::{Control, Lifted, OpKind, Operand, Reads, Register, Role, SC
 
 const Y: Register = 15;
 const Z: Register = 16;
+const Z_UPPER: Register = 29;
 const STACK_POINTER: Register = 17;
 const SPL: u16 = 0x3d;
 const SPH: u16 = 0x3e;
@@ -30,8 +31,6 @@ enum Half {
     In(u16, u16),
     Out(u16, u16),
     Push(u16),
-    /// It puts something else in a register without reading that.
-    Load(u16),
     Other,
 }
 
@@ -49,22 +48,9 @@ fn decode(memory: Memory, address: Address) -> Half {
         0xb000..0xb800 => Half::In(any, port),
         0xb800..0xc000 => Half::Out(any, port),
         _ if word & 0xfe0f == 0x920f => Half::Push(any),
-        _ if word & 0xfe00 == 0x9000 || word & 0xd200 == 0x8000 => Half::Load(any),
         // `eor` with itself.
         0x2400..0x2800 if any == source => Half::Constant(any, 0),
         _ => Half::Other,
-    }
-}
-
-impl Half {
-    fn overwritten(self) -> Option<u16> {
-        match self {
-            Self::Constant(register, _)
-            | Self::Move(register, _)
-            | Self::In(register, _)
-            | Self::Load(register) => Some(register),
-            _ => None,
-        }
     }
 }
 
@@ -106,11 +92,18 @@ fn joined(first: Half, second: Half) -> Option<(Register, OpKind, Operand)> {
 pub fn correct(memory: Memory, address: Address, out: &mut Lifted) {
     let at = |distance: i64| decode(memory, address.offset(2 * distance));
     let (own, none) = (at(0), Operand::Number(0));
+    // A comparison with a number under 256 ends in `cpc` with `r1`, which is zero.
+    if memory.code(address, 2).is_some_and(|word| word & 0xfe0f == 0x0401) {
+        let operands = out.ops.iter_mut().flat_map(|op| [&mut op.a, &mut op.b]);
+        operands.filter(|it| **it == Operand::Register(1, 1)).for_each(|it| *it = none);
+    }
+    if let Half::Constant(..) = own {
+        out.reads = Reads::default();
+    }
     if let Some((register, kind, operand)) = joined(own, at(1)) {
         out.ops.clear();
         let (a, b) = if kind == OpKind::Sub { (whole(register), operand) } else { (operand, none) };
         out.push(kind, 2, register, a, b);
-        out.reads = if let Operand::Register(read, _) = a { Reads::of(read, 2) } else { Reads::default() };
         return;
     }
     if let Some((register, ..)) = joined(at(-1), own) {
@@ -118,7 +111,6 @@ pub fn correct(memory: Memory, address: Address, out: &mut Lifted) {
         out.ops.retain(|op| op.out > SCRATCH + 2);
         out.ops.iter_mut().for_each(|op| (op.kind, op.a, op.b) = (OpKind::Unknown, none, none));
         out.push(OpKind::Copy, 2, register, whole(register), none);
-        out.reads = Reads::default();
         return;
     }
     // Interrupts are held off while the two halves of the stack pointer change.
@@ -146,14 +138,7 @@ pub fn correct(memory: Memory, address: Address, out: &mut Lifted) {
         Half::Push(register) if register < 18 || pair(register) == Y => {
             out.reads = out.reads.only(bit(STACK_POINTER))
         }
-        Half::Constant(..) => out.reads = Reads::default(),
         _ => {}
-    }
-    // Filling the upper half of a pair keeps the lower, as in widening an argument.
-    if let Some(high) = own.overwritten().filter(|it| *it > 18 && it % 2 == 1)
-        && (1..=3).all(|distance| at(distance).overwritten() != Some(high - 1))
-    {
-        out.reads |= Reads::of(pair(high), 1);
     }
     aim(memory, out);
 }
@@ -171,7 +156,8 @@ fn aim(memory: Memory, out: &mut Lifted) {
         Control::Jump(Operand::Relative(to)) if out.condition.is_none() && is_table_jump(to) => {
             let entry = in_flash(out, whole(Z));
             let target = out.push(OpKind::Load, 2, passing, entry, Operand::Number(0));
-            (out.control, out.reads) = (Control::Jump(in_flash(out, target)), Reads::of(Z, 2));
+            (out.control, out.reads) =
+                (Control::Jump(in_flash(out, target)), Reads::of(Z, 2) | Reads::of(Z_UPPER, 1));
         }
         Control::Jump(words @ Operand::Register(..)) => out.control = Control::Jump(in_flash(out, words)),
         Control::Call(words @ Operand::Register(..)) => out.control = Control::Call(in_flash(out, words)),

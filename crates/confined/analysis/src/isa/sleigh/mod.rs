@@ -2,11 +2,12 @@
 
 mod avr;
 mod quirks;
+mod real_mode;
 mod translate;
 
 use ghidra::lifter::{Lifter, PcodeOp};
 use program::processor::Processor;
-use program::{Address, Memory, Result};
+use program::{Address, Arch, Memory, Result};
 
 use self::quirks::Word;
 use self::translate::Translator;
@@ -44,8 +45,10 @@ impl Decoder for Sleigh<'_> {
         out.length = length;
         self.translator.translate(address, &self.ops, out);
         word.correct(self.memory, address, out);
-        if self.memory.image.arch.is_avr() {
-            avr::correct(self.memory, address, out);
+        match self.memory.image.arch {
+            Arch::Avr | Arch::Avr6 => avr::correct(self.memory, address, out),
+            Arch::X86_16 => real_mode::correct(self.memory, address, out),
+            _ => {}
         }
         true
     }

@@ -21,6 +21,7 @@ enum Set {
     MipsWithModes,
     Mips16,
     MicroMips,
+    Xtensa,
     /// Its p-code and its description say all.
     Other,
 }
@@ -148,6 +149,7 @@ impl Word {
             Arch::Sparc | Arch::Sparc64 => Set::Sparc,
             Arch::LoongArch32 | Arch::LoongArch64 => Set::LoongArch,
             Arch::Sh4 | Arch::Sh4eb => Set::SuperH,
+            Arch::Xtensa | Arch::XtensaEb => Set::Xtensa,
             _ => Set::Other,
         };
         let number = |from: usize, to: usize| bytes.get(from..to).map(|it| endian.number(it) as u32);
@@ -159,7 +161,7 @@ impl Word {
             Set::Thumb => (half << 16 | number(2, 4)?, 4),
             Set::RiscV if half & 3 != 3 => (half, 2),
             Set::SuperH | Set::Mips16 | Set::MicroMips => (half, 2),
-            Set::Other => (half, trap.map_or(2, |it| it.size.max(processor.alignment))),
+            Set::Other | Set::Xtensa => (half, trap.map_or(2, |it| it.size.max(processor.alignment))),
             _ => (number(0, 4)?, 4),
         };
         let is_among =
@@ -301,6 +303,18 @@ impl Word {
             // `blx`
             (Set::Thumb, Control::Call(_)) => out.switches_mode = self.is(0xf800_d000, 0xf000_c000),
             (Set::Arm, Control::Call(_)) => out.switches_mode = self.is(0xfe00_0000, 0xfa00_0000),
+            // `loop`, `loopnez` and `loopgtz`, in either byte order.
+            (Set::Xtensa, _) => {
+                let is_big = memory.image.arch == Arch::XtensaEb;
+                let (opcode, kind) = if is_big {
+                    (self.field(8, 8), self.field(0, 4))
+                } else {
+                    (self.field(0, 8), self.field(12, 4))
+                };
+                let is_loop = opcode == if is_big { 0x6d } else { 0x76 } && (8..=10).contains(&kind);
+                out.loop_end =
+                    memory.code(address + 2, 1).filter(|_| is_loop).map(|length| (address + 4 + length).0);
+            }
             // `jalx`
             (Set::MipsWithModes, Control::Call(_)) => out.switches_mode = self.bits >> 26 == JALX,
             (Set::Mips16, Control::Call(_)) => out.switches_mode = self.is(0xfc00, 0x1c00),

@@ -266,7 +266,7 @@ impl Translator {
             }
             _ => self.scratch(op.out),
         };
-        if word == 2 && size == 1 && register < FLOAT && self.is_half(op.out) {
+        if size == 1 && register < FLOAT && self.abi.uppers(bit(register)) != 0 {
             let value = out.push(kind, 1, PASSING, a, b);
             write_half(out, register, op.out.kind == CellKind::Part, value);
         } else if op.out.kind != CellKind::Part {
@@ -308,12 +308,16 @@ impl Translator {
                 let read = if cell.size > 8 {
                     1
                 } else if cell.kind == CellKind::Part {
-                    if self.abi.word == 2 { 2 } else { 8 }
+                    8
                 } else {
                     cell.size
                 };
                 let all = self.covered(cell);
                 let own = match all.count_ones() {
+                    // Only 16-bit x86 has both, and there four bytes count as wide.
+                    _ if self.abi.word == 2 => {
+                        Reads { any: all, ..Reads::of(register, read.min(4).pow(2)).only(all) }
+                    }
                     1 => Reads::of(register, read),
                     _ => Reads { any: all, word: all, wide: all & EVEN, maybe: 0 },
                 };
@@ -337,13 +341,13 @@ impl Translator {
         }
     }
 
-    /// Whether a byte is a half of a numbered register. Those that an AVR multiplies into are no pair.
-    fn is_half(&self, cell: Cell) -> bool {
-        self.abi.zero_at_entry.is_none_or(|last| cell.value > last.into())
-    }
-
     /// The numbered registers that a cell is in. On ARM, a double or a vector is in several.
     fn covered(&self, cell: Cell) -> u64 {
+        match (self.abi.uppers(1 << cell.value), cell.kind, cell.size) {
+            (0, ..) | (_, CellKind::Register, 1) => {}
+            (upper, CellKind::Part, _) => return upper,
+            (upper, ..) => return upper | 1 << cell.value,
+        }
         let count =
             if self.abi.pairs_floats && cell.value >= FLOAT.into() { cell.size.div_ceil(4) } else { 1 };
         ((1 << count) - 1) << cell.value

@@ -8,7 +8,7 @@ mod system;
 mod x86;
 
 use program::plan::{Call, Callee as Known, Plan, Rewrite};
-use program::{Address, Parameter, Prototype, Slot, Storage, Warning};
+use program::{Address, Arch, Parameter, Prototype, Slot, Storage, Warning};
 use rustc_hash::FxHashMap;
 
 use self::held::Held;
@@ -40,8 +40,9 @@ fn register_slots(world: &World, prototype: &Prototype) -> Vec<Slot> {
             world.abi.register_slots(parameters.iter().map(|it| &it.ty))
         }
         Prototype::Declared { parameters, .. } => {
-            let slot =
-                |it: &Parameter| Some(Slot { storage: it.storage?, size: world.abi.word, float: false });
+            let slot = |it: &Parameter| {
+                Some(Slot { storage: it.storage?, size: world.abi.register_size, float: false })
+            };
             parameters.iter().filter_map(slot).collect()
         }
         Prototype::Inferred { parameters, .. } => parameters.clone(),
@@ -125,6 +126,9 @@ impl<'f> Finder<'f, '_> {
             self.paddings = self.paddings(&held);
         }
         let call = |index: usize| match steps[index].role {
+            Role::SystemCall if self.world.memory.image.arch == Arch::X86_16 => {
+                self.interrupt(index, held[index]?)
+            }
             Role::SystemCall => self.system_call(index, held[index]?),
             _ => self
                 .open_call(index, held[index]?.after(&steps[index]))
@@ -141,10 +145,10 @@ impl<'f> Finder<'f, '_> {
         let float = register >= crate::isa::ir::FLOAT;
         let size = if float {
             8
-        } else if held.narrow & bit(register) != 0 {
-            4
+        } else if self.world.abi.uppers(bit(register)) & !held.defined != 0 {
+            1
         } else {
-            self.world.abi.word
+            self.world.abi.register_size.min(if held.narrow & bit(register) != 0 { 4 } else { 8 })
         };
         own.copied().unwrap_or(Slot { storage: Storage::Register(register), size, float })
     }

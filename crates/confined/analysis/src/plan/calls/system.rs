@@ -1,7 +1,8 @@
 //! A system call's number, name and arguments.
 
 use program::plan::{Call, Callee as Known};
-use program::processor::SystemCalls;
+use program::processor::x86::{RAX, RBX, RCX, RDI, RDX, RSI};
+use program::processor::{Registers, SystemCalls};
 use program::syntax::Intrinsic;
 use program::{Parameter, Prototype, Storage, Type};
 
@@ -11,6 +12,43 @@ use crate::flow::Tracer;
 use crate::isa::ir::bit;
 
 impl Finder<'_, '_> {
+    /// An `int` of DOS or the BIOS takes whichever registers have been filled, so its name says which those are.
+    pub(super) fn interrupt(&mut self, index: usize, held: Held) -> Option<Call> {
+        let (memory, abi, step) = (self.world.memory, self.world.abi, &self.body.steps[index]);
+        let mut name = format!("int{:02x}h", memory.number(step.end().offset(-1), 1)?);
+        let (filled, mut parameters) = (held.defined & !held.intact | held.unread, Vec::new());
+        for register in [RAX, RBX, RCX, RDX, RSI, RDI] {
+            let (upper, own) =
+                (abi.uppers(bit(register)), Registers::of(memory.image.arch).name(register).to_lowercase());
+            let (number, size, own) = match (filled & bit(register) != 0, filled & upper != 0) {
+                (false, false) => continue,
+                (false, true) => (upper.trailing_zeros() as u8, 1, own.replace('x', "h")),
+                (true, false) if upper != 0 => (register, 1, own.replace('x', "l")),
+                (true, _) => (register, 2, own),
+            };
+            name += &format!("_{own}");
+            parameters.push(Parameter {
+                storage: Some(Storage::Register(number)),
+                ..Parameter::new(own, Type::Unknown(size))
+            });
+        }
+        let prototype =
+            Prototype::Declared { result: Type::Unsigned(2), parameters, variadic: false, format: None };
+        Some(Call {
+            site: step.address,
+            callee: Known {
+                prototype,
+                result_register: Some(RAX),
+                returns: step.falls,
+                ..Known::unknown(step.address)
+            },
+            more: Vec::new(),
+            is_complete: true,
+            structure: None,
+            intrinsic: Some(Intrinsic::SystemCall(Some((name, 0)))),
+        })
+    }
+
     pub(super) fn system_call(&mut self, index: usize, held: Held) -> Option<Call> {
         let (image, abi, site) = (self.world.memory.image, self.world.abi, self.body.steps[index].address);
         let convention = SystemCalls::of(image)?;

@@ -75,7 +75,8 @@ impl Finder<'_, '_> {
             written.0.truncate(if self.paddings.contains(&step.address) { before } else { usize::MAX });
         }
         let Some(top) = state.depth(self.world).map(i64::from) else { return 0 };
-        (0..).take_while(|position| written.0.iter().any(|it| it.contains(&(top + 4 * position)))).count()
+        let word = i64::from(self.world.abi.word);
+        (0..).take_while(|position| written.0.iter().any(|it| it.contains(&(top + word * position)))).count()
             as i32
     }
 
@@ -83,6 +84,7 @@ impl Finder<'_, '_> {
     /// with one that takes its arguments off the stack, and with a jump.
     pub(super) fn on_x86(&mut self, index: usize, held: Held, mut call: Call) -> Option<Call> {
         let step = &self.body.steps[index];
+        let word = self.world.abi.word;
         let is_on_stack = |it: &Slot| matches!(it.storage, Storage::Stack(_));
         let named_bytes = match &call.callee.prototype {
             Prototype::Declared { parameters, .. } => {
@@ -91,7 +93,7 @@ impl Finder<'_, '_> {
             Prototype::Inferred { parameters, .. }
                 if !parameters.is_empty() && parameters.iter().all(is_on_stack) =>
             {
-                Some(parameters.iter().map(|it| usize::from(it.size).next_multiple_of(4)).sum())
+                Some(parameters.iter().map(|it| usize::from(it.size).next_multiple_of(word.into())).sum())
             }
             _ => None,
         };
@@ -99,7 +101,7 @@ impl Finder<'_, '_> {
             let (stored, pushed) =
                 (self.stored_arguments(index), self.stack_slots(0, self.pushes_before(index)));
             let words = if pushed.len() > stored.len() { pushed } else { stored };
-            call.more = self.with_doubles(index, words.get(bytes / 4..)?);
+            call.more = self.with_doubles(index, words.get(bytes / usize::from(word)..)?);
             return (!call.more.is_empty()).then_some(call);
         }
         if call.callee.prototype != Prototype::Unknown {
@@ -107,7 +109,7 @@ impl Finder<'_, '_> {
         }
         call.callee.result_address =
             crate::plan::result_address(self.world, &Prototype::Unknown, step.popped);
-        let this = self.world.abi.integer_arguments[0];
+        let this = self.world.abi.integer_arguments.first().copied().unwrap_or_default();
         let has_this = self.world.memory.image.platform == Platform::Windows
             && held.unread & held.defined & bit(this) != 0;
         let words = match step.kind {
@@ -116,21 +118,21 @@ impl Finder<'_, '_> {
                 WORDS_PASSED_ON
             }
             Kind::TailCall(_) => match self.plan.callee(self.plan.entry).map(|it| &it.prototype) {
-                Some(Prototype::Declared { parameters, .. }) => {
-                    i32::from(self.world.abi.stack_bytes(parameters.iter().map(|it| &it.ty))) / 4
-                }
+                Some(Prototype::Declared { parameters, .. }) => i32::from(
+                    self.world.abi.stack_bytes(parameters.iter().map(|it| &it.ty)) / u16::from(word),
+                ),
                 _ => self
                     .own
                     .iter()
                     .filter(|it| matches!(it.storage, Storage::Stack(_)))
-                    .map(|it| i32::from(it.size.div_ceil(4)))
+                    .map(|it| i32::from(it.size.div_ceil(word)))
                     .sum(),
             },
             // It takes only the address of its result off the stack.
             _ if call.callee.result_address.is_some() => {
                 self.pushes_before(index).max(self.words_written(index)).max(1)
             }
-            _ => i32::from(step.popped / 4),
+            _ => i32::from(step.popped / u16::from(word)),
         };
         // The core finds no arguments where the stack pointer has been rounded down.
         let is_lost = words == 0 && step.depth.is_none() && matches!(step.kind, Kind::Call(_));
@@ -140,7 +142,7 @@ impl Finder<'_, '_> {
         call.is_complete = !call.more.is_empty();
         // Nor does it find all where an address of the function's own could reach them.
         if !call.is_complete && matches!(step.kind, Kind::Call(_)) {
-            let pushed = match self.released_after(index) / 4 {
+            let pushed = match self.released_after(index) / i32::from(word) {
                 0 => self.pushes_before(index),
                 released => self.pushes_before(index).min(released),
             };

@@ -97,8 +97,11 @@ impl Lowerer<'_, '_> {
                 self.words_at(self.homes[index].unwrap_or_default(), &mut arguments)?;
                 continue;
             }
-            let register =
-                |name: &str| self.machine.slots.register(name).map(|_| Place::Register(name.into()));
+            // A narrow value fills the whole of a register that has a name for its low half.
+            let register = |name: &str| {
+                let name = name.trim_end_matches("_lo");
+                self.machine.slots.register(name).map(|_| Place::Register(name.into()))
+            };
             let place = variable.and_then(|(_, it)| {
                 it.id.stack_offset().map(Place::Stack).or_else(|| register(it.id.register_at_entry()?))
             });

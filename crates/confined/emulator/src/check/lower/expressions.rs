@@ -318,7 +318,9 @@ impl Lowerer<'_, '_> {
         let (image, facts) = (self.machine.subject.memory.image, self.machine.subject.facts);
         match image.import_at(address).filter(|it| !it.copied) {
             Some(_) => self.machine.number(address.0, self.machine.word()).unwrap_or_default(),
-            None => address.0 | u64::from(facts.function(address).is_some_and(|it| it.thumb)),
+            None => facts
+                .function(address)
+                .map_or(address.0, |it| image.arch.code_pointer(address.0) | u64::from(it.thumb)),
         }
     }
 

@@ -94,7 +94,7 @@ impl Lowerer<'_, '_> {
                 note(index);
             }
         });
-        let mut spare = self.layout.entry - SPARE_STACK;
+        let mut spare = self.layout.entry - SPARE_STACK.min(self.layout.stack.size() / 2);
         for (index, (variable, needs_address)) in variables.iter().zip(needs_address).enumerate() {
             let size = u64::from(self.typing.size(&variable.ty));
             let is_placed =
