@@ -32,11 +32,7 @@ fn functions_match_the_symbols() {
 
 #[test]
 fn more_processors_have_their_functions_found_and_their_c_agrees() {
-    // These are short of this, as docs/files.md says. The benchmark measures them.
-    let short = ["mipsr6el", "mips64", "powerpc64"];
-    for (name, arch, target, flags) in
-        MORE_PROCESSORS.iter().filter(|processor| !short.contains(&processor.1))
-    {
+    for (name, arch, target, flags) in MORE_PROCESSORS {
         let (home, fixture) = (Home::new(), zlib_for(*target, flags));
         let open = home.open(&fixture.stripped);
         assert_eq!(open.call("open_binary", json!({}))["arch"], *arch);
@@ -142,9 +138,9 @@ fn every_length_of_an_arm_register_list_is_read() {
 #[test]
 fn random_bytes_disassemble_for_every_processor() {
     let (home, mut random) = (Home::new(), fastrand::Rng::with_seed(7));
-    for arch in ["x86", "x86_64", "arm", "aarch64", "mips", "powerpc", "riscv64", "sparc64"] {
-        let open = home.open(home.write(arch, Vec::from_iter((0..1 << 16).map(|_| random.u8(..)))));
-        open.call("open_binary", json!({ "arch": arch, "base": "0x10000" }));
-        assert!(!open.list("disassemble", json!({ "target": "0x10000" })).is_empty(), "{arch}");
+    for arch in program::Arch::all().map(program::Arch::name) {
+        let open = home.open(home.write(arch, Vec::from_iter((0..1 << 14).map(|_| random.u8(..)))));
+        let base = &open.call("open_binary", json!({ "arch": arch, "base": "0x8000" }))["base"];
+        assert!(!open.list("disassemble", json!({ "target": base })).is_empty(), "{arch}");
     }
 }

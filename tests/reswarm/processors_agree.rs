@@ -3,6 +3,7 @@
 use std::io::Write;
 use std::process::{Command, Stdio};
 
+use fixtures::processors::FOR_BE32;
 use fixtures::{Fixture, Subject, Target};
 use serde_json::{Value, json};
 
@@ -24,7 +25,8 @@ fn really_run(fixture: &Fixture, target: Target, input: &str) -> String {
         command.arg("-L").arg(format!("/usr/{triple}")).arg(&fixture.stripped);
     }
     if let Target::Musl(triple) = target {
-        command = Command::new(format!("qemu-{}", triple.split('-').next().unwrap()));
+        command =
+            Command::new(format!("qemu-{}", triple.split('-').next().unwrap().replace("powerpc", "ppc")));
         command.arg(&fixture.stripped);
     }
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
@@ -47,7 +49,8 @@ fn call(name: &str, seed: u32, bytes: &str) -> (Value, String) {
     (json!({ "arguments": Vec::from_iter(arguments.split(' ')), "result": result }), item)
 }
 
-/// Windows programs cannot run here, and Debian's for SuperH crash under qemu. They are held to what the same source does on x86-64.
+/// Windows programs cannot run here, Debian's C library for SuperH crashes under qemu, and that has no microMIPS with
+/// floating point. They are held to what the same source does on x86-64.
 fn compare(target: Target, flags: &str, left_out: &[&str]) {
     let (home, fixture, mut random) =
         (Home::new(), fixtures::build(Subject::Kernels, target, flags), fastrand::Rng::with_seed(11));
@@ -63,7 +66,7 @@ fn compare(target: Target, flags: &str, left_out: &[&str]) {
         (all[0]["each"], all[0]["target"]) = (json!(each), json!(hex(fixture.address_of(name))));
         calls.push(all.swap_remove(0));
     }
-    let truth = match target.is_windows() || target == SUPERH {
+    let truth = match target.is_windows() || target == SUPERH || flags.contains("micromips") {
         true => really_run(&fixtures::build(Subject::Kernels, Target::Gcc, "-O2"), Target::Gcc, &input),
         false => really_run(&fixture, target, &input),
     };
@@ -113,12 +116,15 @@ macro_rules! platforms {
     };
 }
 
-// A static C library has not been started, and so cannot allocate. Only 64-bit x86 has the real `vectors`.
+/// A static C library has not been started, and so cannot allocate.
+const ALLOCATING: &[&str] = &["texts", "deflate_and_inflate", "sort_and_search"];
+
+// Only 64-bit x86 has the real `vectors`.
 platforms! {
     x86_64: Target::Gcc, PROTECTED, &[];
     x86_64_unoptimised: Target::Gcc, "-O0", &[];
     x86_64_vectorised: Target::Clang, "-O3", &[];
-    x86_64_static: Target::Gcc, "-O2 -static", &["texts", "deflate_and_inflate", "sort_and_search"];
+    x86_64_static: Target::Gcc, "-O2 -static", ALLOCATING;
     x86: Target::Cross("i686-linux-gnu"), PROTECTED, &[];
     arm: Target::Cross("arm-linux-gnueabihf"), "-O2 -marm -fstack-protector-all", &[];
     thumb: Target::Cross("arm-linux-gnueabihf"), PROTECTED, &[];
@@ -130,10 +136,17 @@ platforms! {
     sparc64: Target::Cross("sparc64-linux-gnu"), PROTECTED, &[];
     // docs/files.md has these limits.
     m68k: Target::Cross("m68k-linux-gnu"), PROTECTED, &["singles", "thread_storage"];
-    sh4: SUPERH, "-O1", &["texts", "deflate_and_inflate", "vectors", "doubles", "singles", "conversions", "mixed_floats", "two_singles"];
-    loongarch64: Target::Musl("loongarch64-linux-musl"), "-O2 -mcpu=generic_la64-lsx", &["frames", "texts", "deflate_and_inflate", "sort_and_search"];
-    mips_release_6: Target::Musl("mipsel-linux-musleabi"), "-O2 -mcpu=mips32r6",
-        &["texts", "deflate_and_inflate", "sort_and_search", "mixed_floats", "two_singles"];
+    // When it optimises, Debian's gcc 12 for SuperH drops comparisons.
+    sh4: SUPERH, "-O0", &["vectors", "doubles", "singles", "conversions", "mixed_floats", "two_singles"];
+    loongarch64: Target::Musl("loongarch64-linux-musl"), "-O2 -mcpu=generic_la64-lsx", ALLOCATING;
+    mips_release_6: Target::Musl("mipsel-linux-musleabi"), "-O2 -mcpu=mips32r6", ALLOCATING;
+    mips64: Target::Musl("mips64-linux-muslabi64"), "-O2", ALLOCATING;
+    mips16: Target::Cross("mips-linux-gnu"), "-O2 -mips16 -fno-pic -no-pie", &[];
+    micromips: Target::Cross("mips-linux-gnu"), "-O2 -mmicromips", &[];
+    powerpc64: Target::Musl("powerpc64-linux-musl"), "-O2", ALLOCATING;
+    riscv32: Target::Musl("riscv32-linux-musl"), "-O2", ALLOCATING;
+    arm_be8: Target::Musl("armeb-linux-musleabihf"), "-O2", ALLOCATING;
+    arm_be32: Target::Musl("armeb-linux-musleabi"), &format!("-O2 {FOR_BE32}"), ALLOCATING;
     windows_x86_64: Target::Mingw, "-O2", &[];
     windows_x86: Target::Cross("i686-w64-mingw32"), "-O2 -msse2 -mfpmath=sse", &["vectors"];
 }

@@ -303,6 +303,14 @@ fn xtensa() -> Vec<Mend> {
         body(r"callx0\s", "local dest:4 = as; a0 = inst_next; call [dest];"),
         // It comes before each access to a volatile variable.
         body(r"memw\s", ""),
+        mend("xtensaMain.sinc", "r_b4constu:", "0x1000;", "0x10000;"),
+        // They are two fields, which a big-endian Xtensa has in the other order.
+        mend(
+            "xtensaInstructions.sinc",
+            r"b[ft]\s|loop(?:gtz|nez)?\s",
+            r"\bat = 0b0111",
+            "u2_6_7 = 0b01 & u2_4_5 = 0b11",
+        ),
         // The jump back is at an instruction that does not show it. The bridge adds that.
         mend("xtensaInstructions.sinc", r"loop(?:gtz|nez)?\s", r"(?s)\[.*\]", ""),
         mend("xtensaMain.sinc", "srel_8_23_oex_sb2:", r"(?s)^.*$", {
@@ -328,21 +336,43 @@ fn xtensa() -> Vec<Mend> {
     all
 }
 
-/// Mistakes outside any constructor: the processor, the file, the text, and what it should be.
-const FIELDS: &[(&str, &str, &str, &str)] = &[
-    // For `LITBASE`, which it leaves out.
-    (
-        "Xtensa",
-        "xtensaArch.sinc",
-        "loopMode=(0,0)",
-        "loopMode=(0,0) has_literal_base=(2,2) literal_page=(3,22)",
-    ),
-    // In a big-endian Xtensa's short instructions, these keep their order.
-    ("Xtensa", "xtensaArch.sinc", "n_u1_7      =  (8,8)", "n_u1_7 = (11,11)"),
-    ("Xtensa", "xtensaArch.sinc", "n_u2_6_7    =  (8,9)", "n_u2_6_7 = (10,11)"),
-    ("Xtensa", "xtensaArch.sinc", "n_s3_4_6    =  (9,11)", "n_s3_4_6 = (8,10)"),
-    ("Xtensa", "xtensaArch.sinc", "n_u2_4_5    =  (10,11)", "n_u2_4_5 = (8,9)"),
+/// A big-endian Xtensa has its fields in the other order, but the bits within each in the same. These parts of fields
+/// are mirrored too: each with its wrong bits and its right ones.
+const XTENSA_PARTS: &[(&str, &str, &str)] = &[
+    ("u1_20", "3,3", "0,0"),
+    ("u3_21_23", "0,2", "1,3"),
+    ("u1_16", "7,7", "4,4"),
+    ("u3_17_19", "4,6", "5,7"),
+    ("u2_16_17", "6,7", "4,5"),
+    ("u2_18_19", "4,5", "6,7"),
+    ("u1_12", "11,11", "8,8"),
+    ("u3_13_15", "8,10", "9,11"),
+    ("u2_12_13", "10,11", "8,9"),
+    ("mw_12_13", "10,11", "8,9"),
+    ("u2_14_15", "8,9", "10,11"),
+    ("m0m1_14_14", "9,9", "10,10"),
+    ("u1_15_15", "8,8", "11,11"),
+    ("u1_4", "19,19", "16,16"),
+    ("u3_5_7", "16,18", "17,19"),
+    ("n_u1_7", "8,8", "11,11"),
+    ("n_u2_6_7", "8,9", "10,11"),
+    ("n_s3_4_6", "9,11", "8,10"),
+    ("n_u2_4_5", "10,11", "8,9"),
 ];
+
+fn mend_xtensa_fields(folder: &Path) {
+    let file = folder.join("xtensaArch.sinc");
+    let mut text = fs::read_to_string(&file).expect("the processor has each mended file");
+    // The description leaves out `LITBASE`.
+    let context = ("loopMode", "0,0", "(0,0) has_literal_base=(2,2) literal_page=(3,22)".to_string());
+    let parts = XTENSA_PARTS.iter().map(|(name, wrong, right)| (*name, *wrong, format!("({right})")));
+    for (name, wrong, right) in parts.chain([context]) {
+        let field = Regex::new(&format!(r"\b{name}\s*=\s*\({wrong}\)")).expect("the pattern is valid");
+        assert!(field.is_match(&text), "`{name}` in xtensaArch.sinc has changed");
+        text = field.replace(&text, format!("{name} = {right}")).into_owned();
+    }
+    fs::write(file, text).expect("OUT_DIR is writable");
+}
 
 /// Adds a description of BE8, which has little-endian instructions and big-endian data.
 fn add_be8(folder: &Path) {
@@ -368,10 +398,8 @@ pub fn apply(processor: &str, folder: &Path) {
     if processor == "ARM" {
         add_be8(folder);
     }
-    for (_, file, wrong, right) in FIELDS.iter().filter(|it| it.0 == processor) {
-        let text = fs::read_to_string(folder.join(file)).expect("the processor has each mended file");
-        assert!(text.contains(wrong), "`{wrong}` in {file} has changed");
-        fs::write(folder.join(file), text.replace(wrong, right)).expect("OUT_DIR is writable");
+    if processor == "Xtensa" {
+        mend_xtensa_fields(folder);
     }
     let all = match processor {
         "x86" => x86(),

@@ -266,9 +266,12 @@ impl<'a> Inspector<'a> {
             self.facts.function(entry).map_or_else(|| body.chunks(), |function| function.chunks.clone());
         let mut addresses: Vec<_> = body.steps.iter().map(|step| step.address).collect();
         // A delay slot is part of its branch's step.
-        let size = Processor::of(self.world.memory.image.arch).delay_slot;
-        let with_slots = body.steps.iter().filter(|step| step.length == 2 * size);
-        addresses.extend(with_slots.map(|step| step.address + u64::from(size)));
+        let has_slots = Processor::of(self.world.memory.image.arch).has_delay_slots;
+        for step in body.steps.iter().filter(|_| has_slots) {
+            self.world.decoder.start_afresh();
+            let own = self.world.decoder.text(step.address).map(|it| it.1).filter(|it| *it < step.length);
+            addresses.extend(own.map(|length| step.address + u64::from(length)));
+        }
         // The padding between its blocks is listed too.
         for step in body.steps.iter().filter(|step| !step.falls && step.kind != Kind::Invalid) {
             let end = chunks

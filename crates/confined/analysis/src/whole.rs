@@ -271,19 +271,17 @@ fn name(
 /// only the code, what lies beside it and the strings are trusted.
 fn firmware_constants(world: &Known, found: &Functions, strings: &[FoundString]) -> Vec<Span> {
     let code = found.values().flat_map(|function| function.chunks.iter().copied());
-    let before = Processor::of(world.memory.image.arch).literals_before;
-    let near = Span::merge(
-        code.map(|it| Span {
-            start: Address(it.start.0.saturating_sub(before)),
-            end: it.end + LITERAL_REACH,
-        })
-        .collect(),
-    );
-    let has_pools = Processor::of(world.memory.image.arch).has_literal_pools;
-    let is_from_base = |at: Address| world.memory.image.global_pointer.is_some_and(|base| at - base < before);
-    let is_trusted =
-        |span: &Span| Span::find(&near, span.start, |it| *it).is_some() || is_from_base(span.start);
-    let pools = found.values().flat_map(|it| &it.literals).filter(|span| has_pools && is_trusted(span));
+    let near = Span::merge(code.map(|it| Span { start: it.start, end: it.end + LITERAL_REACH }).collect());
+    let (memory, processor) = (world.memory, Processor::of(world.memory.image.arch));
+    let is_near =
+        |span: &Span| processor.has_literal_pools && Span::find(&near, span.start, |it| *it).is_some();
+    let pools = found.values().flat_map(|it| &it.literals).filter(|span| is_near(span));
+    let loads_literal = |it: &&Reference| {
+        it.kind == ReferenceKind::Read
+            && processor.literal_loads.iter().any(|load| load.starts(memory.rest(it.from), processor.endian))
+    };
+    let far = found.values().flat_map(|it| &it.references).filter(loads_literal);
+    let far = far.map(|it| Span::new(it.to, world.abi.word.into()));
     let tables = found.values().flat_map(|it| &it.switches).flat_map(|switch| &switch.tables);
     // What is read as data may only look like code, and be overwritten before it is read.
     let read = targets(world, found, &[], &[ReferenceKind::Read]).into_iter().map(|to| Span::new(to, 1));
@@ -291,5 +289,5 @@ fn firmware_constants(world: &Known, found: &Functions, strings: &[FoundString])
     let own =
         Span::subtract(&code, &Span::merge(read.collect())).into_iter().chain(tables.chain(pools).copied());
     let texts = strings.iter().map(|string| Span::new(string.address, u64::from(string.size) + 1));
-    Span::merge(own.chain(texts).collect())
+    Span::merge(own.chain(far).chain(texts).collect())
 }

@@ -15,6 +15,7 @@
 #include "slots.hh"
 #include "stack_pointers.hh"
 #include "wide_comparisons.hh"
+#include "windows.hh"
 
 namespace reswarm {
 
@@ -216,6 +217,7 @@ inline void replaceRule(g::ActionGroup &root, const char *poolName, g::Rule *rep
 inline void addActions(g::Architecture &arch, const Context &context) {
   const std::pair<const char *, Pass::Run> steps[] = {
       {"constbase", slimRawCode},
+      {"constbase", discountWindowCopies},
       {"defaultparams", describeRecursiveCalls},
       {"extrapopsetup", endFlagsAtCalls},
       {"funclink", separateResults},

@@ -162,8 +162,11 @@ protected:
   void buildConstantPool(g::DocumentStorage &) override { cpool = new g::ConstantPoolInternal(); }
   void buildSymbols(g::DocumentStorage &) override {}
   void modifySpaces(g::Translate *translate) override {
-    if (specification->family == Family::RealMode)
-      translate->getDefaultCodeSpace()->truncateSpace(2);
+    if (specification->family != Family::RealMode)
+      return;
+    translate->getDefaultCodeSpace()->truncateSpace(2);
+    // The p-code's pointers are narrow already. The core would widen the stack pointer to itself, and lose it.
+    translate->getDefaultCodeSpace()->clearFlags(g::AddrSpace::truncated);
   }
   void resolveArchitecture() override {}
   g::PcodeInjectLibrary *buildPcodeInjectLibrary() override { return new g::PcodeInjectLibrarySleigh(this); }

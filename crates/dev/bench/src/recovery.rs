@@ -3,8 +3,9 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use fixtures::controllers::{Controller, SMALL_PROCESSORS};
 use fixtures::processors::{MORE_PROCESSORS, zlib_for};
-use fixtures::{Fixture, Subject, Target};
+use fixtures::{Fixture, Subject, Symbol, Target};
 use serde_json::Value;
 
 use crate::measure::once;
@@ -148,29 +149,44 @@ pub fn decompilation() {
     }
 }
 
+/// `f1` is given what has been found.
+fn processor_row(
+    name: &str,
+    file: &Path,
+    real: &[Symbol],
+    f1: impl Fn(&[(u64, bool)]) -> f64,
+) {
+    let real = BTreeSet::from_iter(real.iter().map(|it| it.address));
+    let is_real = |it: &Value| it["address"].as_str().and_then(address).is_some_and(|it| real.contains(&it));
+    let run = |command| {
+        Reswarm::cold(command, file, &["--all", "--json"]).expect("reswarm opens it")
+    };
+    let (printed, checked) = (run("decompile").printed, tools::list(&run("check"), "items"));
+    let results = printed.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let status = |wanted: &str| checked.iter().filter(|it| is_real(it) && it["status"] == wanted).count();
+    row([
+        name.to_owned(),
+        real.len().to_string(),
+        format!("{:.1}", f1(&our_entries(file))),
+        crate::share(results.filter(|it| is_real(it) && tools::is_whole(it)).count(), real.len()),
+        crate::share(status("agrees"), real.len()),
+        crate::share(status("differs"), real.len()),
+    ]);
+}
+
 pub fn more_processors() {
-    heading(
-        "More processors, on stripped zlib",
-        &["Processor", "Functions", "F1", "Whole", "`check` agrees", "Differs"],
-    );
+    let columns = ["Processor", "Functions", "F1", "Whole", "`check` agrees", "Differs"];
+    heading("More processors, on stripped zlib", &columns);
     for (name, _, target, flags) in MORE_PROCESSORS.iter().filter(|it| crate::is_chosen(it.0)) {
         let fixture = zlib_for(*target, flags);
-        let (file, real) =
-            (&fixture.stripped, BTreeSet::from_iter(fixture.functions().iter().map(|it| it.address)));
-        let is_real =
-            |it: &Value| it["address"].as_str().and_then(address).is_some_and(|it| real.contains(&it));
-        let run = |command| Reswarm::cold(command, file, &["--all", "--json"]).expect("reswarm opens it");
-        let (ours, printed, checked) =
-            (our_entries(file), run("decompile").printed, tools::list(&run("check"), "items"));
-        let results = printed.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
-        let status = |wanted: &str| checked.iter().filter(|it| is_real(it) && it["status"] == wanted).count();
-        row([
-            (*name).to_owned(),
-            real.len().to_string(),
-            format!("{:.1}", f1(&fixture, &ours, ours.iter().map(|it| it.0))),
-            crate::share(results.filter(|it| is_real(it) && tools::is_whole(it)).count(), real.len()),
-            crate::share(status("agrees"), real.len()),
-            crate::share(status("differs"), real.len()),
-        ]);
+        let score = |ours: &[(u64, bool)]| f1(&fixture, ours, ours.iter().map(|it| it.0));
+        processor_row(name, &fixture.stripped, &fixture.functions(), score);
+    }
+    heading("Small processors, on controller.c", &columns);
+    for arch in SMALL_PROCESSORS.iter().filter(|it| crate::is_chosen(it)) {
+        let controller = Controller::build(arch);
+        let score =
+            |ours: &[(u64, bool)]| controller.score(ours.iter().filter(|it| !it.1).map(|it| it.0)).f1();
+        processor_row(arch, &controller.file, &controller.functions, score);
     }
 }

@@ -19,8 +19,8 @@ pub struct Processor {
     /// That of an instruction, and that of a function if it is more.
     pub alignment: u8,
     pub entry_alignment: Option<u8>,
-    /// The size of the instruction that follows a branch and runs before it, if there is such a one.
-    pub delay_slot: u8,
+    /// The instruction after a branch can run before it.
+    pub has_delay_slots: bool,
     pub elf_machine: u16,
     /// As Debian's cross-compilers have it.
     pub triple: &'static str,
@@ -39,8 +39,8 @@ pub struct Processor {
     pub long_double_size: u8,
     /// Compilers put constants among its code.
     pub has_literal_pools: bool,
-    /// How far before its code such a constant can be.
-    pub literals_before: u64,
+    /// The instructions that read nothing but such constants, however far away those are.
+    pub literal_loads: &'static [Mark],
     /// Instructions that fault on purpose, those that call the kernel, and what lies between functions.
     pub traps: &'static [Mark],
     pub kernel_calls: &'static [Mark],
@@ -113,7 +113,7 @@ pub(super) const PLAIN: Processor = Processor {
     flash: 0,
     alignment: 4,
     entry_alignment: None,
-    delay_slot: 0,
+    has_delay_slots: false,
     elf_machine: 0,
     triple: "",
     sleigh: [""; 3],
@@ -125,7 +125,7 @@ pub(super) const PLAIN: Processor = Processor {
     largest_alignment: 16,
     long_double_size: 16,
     has_literal_pools: false,
-    literals_before: 0,
+    literal_loads: &[],
     traps: &[],
     kernel_calls: &[],
     fillers: &[],

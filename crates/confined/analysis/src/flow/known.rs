@@ -63,12 +63,9 @@ impl<'a> Known<'a> {
         let runs = |segment: &&program::Segment| {
             segment.permissions.execute || image.entry.is_some_and(|entry| segment.span.contains(entry))
         };
-        let code = image
-            .segments
-            .iter()
-            .filter(runs)
-            .map(program::Segment::backed)
-            .chain(corrections.code.iter().copied());
+        let executable =
+            Span::merge(image.segments.iter().filter(runs).map(program::Segment::backed).collect());
+        let code = [Span::subtract(&executable, &hints.text), corrections.code.clone()].concat();
         let mut known = Self {
             corrections,
             memory,
@@ -78,10 +75,7 @@ impl<'a> Known<'a> {
             stated_fates: corrections.returns.iter().map(|(at, returns)| (*at, Fate::of(*returns))).collect(),
             import_fates: vec![OnceLock::new(); image.imports.len()],
             abi: Abi::of(image),
-            code: Span::subtract(
-                &Span::subtract(&Span::merge(code.collect()), &corrections.data),
-                &hints.foreign_code,
-            ),
+            code: Span::subtract(&Span::subtract(&Span::merge(code), &corrections.data), &hints.foreign_code),
             areas: Vec::new(),
             entries: Entries::default(),
             certain: FxHashSet::default(),

@@ -384,6 +384,8 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
         end = end.min(own.chain(code).min().unwrap_or(end));
     }
     let (first_case, mut count, mut outer_count) = (switch.cases.len(), 0, 0);
+    let looked_at = &tracer.expressions.looked_at;
+    let earlier = looked_at.take();
     while base + stride * (count + 1) <= end {
         let Some(target) = evaluate(table.target, count).map(|it| world.without_mode(Address(it))) else {
             break;
@@ -405,12 +407,18 @@ fn read_table(tracer: &mut Tracer, table: &Table, switch: &mut Switch) -> Option
             outer_count.max(table.outer.and_then(|outer| evaluate(outer.index, count)).unwrap_or(0) + 1);
         count += 1;
     }
+    let read = looked_at.replace(earlier);
+    looked_at.borrow_mut().extend(&read);
     let cases = &switch.cases[first_case..];
     let is_whole = table.guarded.is_none_or(|expected| count == expected) || cases.len() > 1;
     if !is_whole || !cases.iter().any(|case| is_home(case.1)) {
         return None;
     }
     switch.tables.extend((!is_code).then(|| Span::new(base, stride * count)));
+    // Only trying each index has shown where these are.
+    if is_code && world.memory.image.arch.is_small() && table.guarded == Some(count) {
+        switch.tables.extend(Span::merge(read));
+    }
     switch
         .tables
         .extend(table.outer.map(|outer| Span::new(outer.base, outer.stride.saturating_mul(outer_count))));

@@ -47,7 +47,7 @@ const GAPS: [Mark; 2] = [Mark::word(0xefef_efef), Mark::word(0x0417_0001)];
 pub const MIPS: Processor = Processor {
     names: &["mips", "mipseb"],
     endian: Endian::Big,
-    delay_slot: 4,
+    has_delay_slots: true,
     elf_machine: 8,
     triple: "mips-linux-gnu",
     sleigh: ["mips32be", "mips32", "mips32be"],

@@ -28,7 +28,7 @@ pub const SPARC64: Processor = Processor {
     names: &["sparc64", "sparcv9"],
     pointer_size: 8,
     endian: Endian::Big,
-    delay_slot: 4,
+    has_delay_slots: true,
     elf_machine: 43,
     triple: "sparc64-linux-gnu",
     sleigh: ["SparcV9_64", "SparcV9", "SparcV9_64"],

@@ -23,7 +23,7 @@ const ABI: Abi = Abi {
 pub const SH4: Processor = Processor {
     names: &["sh4", "superh", "sh"],
     alignment: 2,
-    delay_slot: 2,
+    has_delay_slots: true,
     elf_machine: 42,
     triple: "sh4-linux-gnu",
     sleigh: ["SuperH4_le", "", ""],

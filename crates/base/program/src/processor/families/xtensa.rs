@@ -50,7 +50,8 @@ pub const XTENSA: Processor = Processor {
     },
     long_double_size: 8,
     has_literal_pools: true,
-    literals_before: 0x4_0000,
+    // `l32r`
+    literal_loads: &[Mark::bytes(3, 1).masked(0xf)],
     // `ill`, `ill.n`, `break` and `break.n`.
     traps: &[
         Mark::bytes(3, 0),
@@ -74,6 +75,7 @@ pub const XTENSAEB: Processor = Processor {
     endian: Endian::Big,
     triple: "xtensaeb-elf",
     sleigh: ["xtensa_be", "", ""],
+    literal_loads: &[Mark::bytes(3, 0x10_0000).masked(0xf0_0000)],
     traps: &[
         Mark::bytes(3, 0),
         Mark::bytes(2, 0xd60f),
