@@ -43,8 +43,9 @@ fn more_processors_have_their_functions_found_and_their_c_agrees() {
             assert_eq!(checked["status"], "agrees", "{name}, {function}: {checked}");
         }
         let inflate = open.code(&hex(fixture.address_of("inflate")));
+        // For PowerPC, clang finds some of the cases by comparing.
         assert!(
-            inflate.matches("case ").count() >= 25 && inflate.contains("\"invalid block type\""),
+            inflate.matches("case ").count() >= 20 && inflate.contains("\"invalid block type\""),
             "{name}"
         );
     }
@@ -140,7 +141,7 @@ fn random_bytes_disassemble_for_every_processor() {
     let (home, mut random) = (Home::new(), fastrand::Rng::with_seed(7));
     for arch in program::Arch::all().map(program::Arch::name) {
         let open = home.open(home.write(arch, Vec::from_iter((0..1 << 14).map(|_| random.u8(..)))));
-        let base = &open.call("open_binary", json!({ "arch": arch, "base": "0x8000" }))["base"];
-        assert!(!open.list("disassemble", json!({ "target": base })).is_empty(), "{arch}");
+        open.call("open_binary", json!({ "arch": arch, "base": "0x8000" }));
+        assert!(!open.list("disassemble", json!({ "target": "file:0x100" })).is_empty(), "{arch}");
     }
 }

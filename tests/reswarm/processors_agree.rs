@@ -137,15 +137,16 @@ platforms! {
     // docs/files.md has these limits.
     m68k: Target::Cross("m68k-linux-gnu"), PROTECTED, &["singles", "thread_storage"];
     // When it optimises, Debian's gcc 12 for SuperH drops comparisons.
-    sh4: SUPERH, "-O0", &["vectors", "doubles", "singles", "conversions", "mixed_floats", "two_singles"];
+    sh4: SUPERH, "-O0", &["texts", "vectors", "doubles", "singles", "conversions", "mixed_floats", "two_singles"];
     loongarch64: Target::Musl("loongarch64-linux-musl"), "-O2 -mcpu=generic_la64-lsx", ALLOCATING;
     mips_release_6: Target::Musl("mipsel-linux-musleabi"), "-O2 -mcpu=mips32r6", ALLOCATING;
-    mips64: Target::Musl("mips64-linux-muslabi64"), "-O2", ALLOCATING;
-    mips16: Target::Cross("mips-linux-gnu"), "-O2 -mips16 -fno-pic -no-pie", &[];
-    micromips: Target::Cross("mips-linux-gnu"), "-O2 -mmicromips", &[];
-    powerpc64: Target::Musl("powerpc64-linux-musl"), "-O2", ALLOCATING;
+    mips64: Target::Musl("mips64-linux-muslabi64"), "-O2 -ftls-model=local-exec -fno-pic", ALLOCATING;
+    // MIPS16 code is given floats in general registers, by a stub.
+    mips16: Target::Cross("mips-linux-gnu"), "-O2 -mips16 -fno-pic -no-pie", &["mixed_floats", "two_singles"];
+    micromips: Target::Cross("mips-linux-gnu"), "-O2 -mmicromips", &["vectors"];
+    powerpc64: Target::Musl("powerpc64-linux-musl"), "-O2 -mcpu=pwr5", ALLOCATING;
     riscv32: Target::Musl("riscv32-linux-musl"), "-O2", ALLOCATING;
-    arm_be8: Target::Musl("armeb-linux-musleabihf"), "-O2", ALLOCATING;
+    arm_be8: Target::Musl("armeb-linux-musleabihf"), "-O2 -mcpu=baseline-neon", ALLOCATING;
     arm_be32: Target::Musl("armeb-linux-musleabi"), &format!("-O2 {FOR_BE32}"), ALLOCATING;
     windows_x86_64: Target::Mingw, "-O2", &[];
     windows_x86: Target::Cross("i686-w64-mingw32"), "-O2 -msse2 -mfpmath=sse", &["vectors"];

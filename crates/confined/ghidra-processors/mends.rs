@@ -229,9 +229,19 @@ fn mips() -> Vec<Mend> {
     // Release 6 has another encoding for `sc`, which is missing.
     let added = ":sc RTsrc, OFF_BASER6 is $$(AMODE) & REL6=1 & prime=0x1F & fct=0x26 & bit6=0 & OFF_BASER6 & RT & RTsrc \
         { *[ram]:4 OFF_BASER6 = RTsrc:$$(SIZETO4); RT = 1; }";
+    const WORDS: &str = "mips32Instructions.sinc";
+    const DOUBLEWORDS: &str = "mips64Instructions.sinc";
     const MICRO: &str = "mipsmicro.sinc";
     vec![
-        mend("mips32Instructions.sinc", r"scx\s", r"\}", &format!("}}\n{added}")),
+        mend(WORDS, r"scx\s", r"\}", &format!("}}\n{added}")),
+        // On a 64-bit processor these work on the low half of a register, and extend their result's sign.
+        mend(WORDS, r"cl[oz]\s", r"RSsrc \);", "RSsrc:4);"),
+        mend(WORDS, r"wsbh\s", r"\}", "local low:4 = RD:4; RD = sext(low); }"),
+        mend(WORDS, r"ins\s", r"\}", "local low:4 = RT:4; RT = sext(low); }"),
+        mend(DOUBLEWORDS, r"ds(?:ll|rl|ra)v\s", "RSsrc;", "(RSsrc & 63);"),
+        mend(DOUBLEWORDS, r"drotrv\s", "32 - shift", "64 - shift"),
+        // It has the opcode of `sb16`.
+        mend(MICRO, r"sdbbp16\s", "0b100010", "0b010001"),
         // The offset has no sign.
         mend(MICRO, "EXT_CODE4D:", "mic_code4s", "mic_code4"),
         mend(
@@ -374,7 +384,7 @@ fn mend_xtensa_fields(folder: &Path) {
     fs::write(file, text).expect("OUT_DIR is writable");
 }
 
-/// Adds a description of BE8, which has little-endian instructions and big-endian data.
+/// Adds a description of BE8, which has little-endian instructions and big-endian data, and mends BE32's.
 fn add_be8(folder: &Path) {
     let edit = |file: &str, copy: &str, change: &dyn Fn(String) -> String| {
         let text = fs::read_to_string(folder.join(file)).expect("the processor has each mended file");
@@ -387,6 +397,8 @@ fn add_be8(folder: &Path) {
             text.replace(r#"@if ENDIAN == "little""#, r#"@if CODE_ENDIAN == "little""#)
         });
     }
+    // Big-endian registers are listed from the last, so the singles must start where `d15` does, and not `d31`.
+    edit("ARM.sinc", "ARM.sinc", &|text| text.replace("0x0300 size=4  [ s31", "0x0380 size=4  [ s31"));
     for (file, copy, order) in [("be", "be8", "little"), ("be", "be", "big"), ("le", "le", "little")] {
         let with_order = |text| format!("@define CODE_ENDIAN \"{order}\"\n{text}");
         edit(&format!("ARM8_{file}.slaspec"), &format!("ARM8_{copy}.slaspec"), &with_order);

@@ -165,7 +165,8 @@ protected:
     if (specification->family != Family::RealMode)
       return;
     translate->getDefaultCodeSpace()->truncateSpace(2);
-    // The p-code's pointers are narrow already. The core would widen the stack pointer to itself, and lose it.
+    // The p-code's pointers are narrow already. The core would widen the stack pointer to itself, and lose
+    // it.
     translate->getDefaultCodeSpace()->clearFlags(g::AddrSpace::truncated);
   }
   void resolveArchitecture() override {}

@@ -1,5 +1,5 @@
-// Xtensa's register windows are described as copies, at a function's entry and at its return. The core takes a
-// copy for a sign that a value is meant to be passed.
+// Xtensa's register windows are described as copies, at a function's entry and at its return. The core takes
+// a copy for a sign that a value is meant to be passed.
 #pragma once
 
 #include "context.hh"

@@ -150,17 +150,10 @@ pub fn decompilation() {
 }
 
 /// `f1` is given what has been found.
-fn processor_row(
-    name: &str,
-    file: &Path,
-    real: &[Symbol],
-    f1: impl Fn(&[(u64, bool)]) -> f64,
-) {
+fn processor_row(name: &str, file: &Path, real: &[Symbol], f1: impl Fn(&[(u64, bool)]) -> f64) {
     let real = BTreeSet::from_iter(real.iter().map(|it| it.address));
     let is_real = |it: &Value| it["address"].as_str().and_then(address).is_some_and(|it| real.contains(&it));
-    let run = |command| {
-        Reswarm::cold(command, file, &["--all", "--json"]).expect("reswarm opens it")
-    };
+    let run = |command| Reswarm::cold(command, file, &["--all", "--json"]).expect("reswarm opens it");
     let (printed, checked) = (run("decompile").printed, tools::list(&run("check"), "items"));
     let results = printed.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
     let status = |wanted: &str| checked.iter().filter(|it| is_real(it) && it["status"] == wanted).count();

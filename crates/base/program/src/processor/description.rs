@@ -48,6 +48,8 @@ pub struct Processor {
     /// What many of its functions begin and end with, by which its code is told from others'.
     pub prologues: &'static [Mark],
     pub returns: &'static [Mark],
+    /// What ends the handler of an interrupt, where that saves the registers of arguments and results too.
+    pub interrupt_returns: &'static [Mark],
 }
 
 /// The numbers of the ELF relocations that a dynamic linker applies. Zero is for none.
@@ -131,6 +133,7 @@ pub(super) const PLAIN: Processor = Processor {
     fillers: &[],
     prologues: &[],
     returns: &[],
+    interrupt_returns: &[],
 };
 
 impl Processor {

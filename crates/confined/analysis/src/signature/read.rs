@@ -88,6 +88,9 @@ pub fn signature(abi: &Abi, summary: &Summary, solved: &Solved, passed: Passed, 
     if !abi.shows_arguments {
         return Signature { open: true, ..Signature::default() };
     }
+    if summary.is_handler && !passed.has_callers {
+        return Signature { result: Returns::Nothing, ..Signature::default() };
+    }
     let (effect, first, word) = (&solved.effect, abi.first_stack_argument, i32::from(abi.word));
     let reads = with_halves_joined(abi, effect.reads);
     let taken = reads.any | passed.registers | abi.lowers(passed.registers);

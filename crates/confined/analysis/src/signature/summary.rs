@@ -35,6 +35,8 @@ pub struct Summary {
     pub stack_reads: Vec<(i32, u8)>,
     pub address_taken: Option<i32>,
     pub pops: u16,
+    /// It returns from an interrupt.
+    pub is_handler: bool,
     pub is_unsure: bool,
     /// It saves argument registers, or asks how many there are to save.
     pub may_be_variadic: bool,
@@ -92,6 +94,7 @@ impl Summary {
             stack_reads: body.frame.reads.clone(),
             address_taken: body.frame.address_taken.filter(|_| !is_end_of_own_array(world, body)),
             pops: body.frame.pops,
+            is_handler: steps.iter().any(|it| it.kind == Kind::Return && ends_interrupt(world, it.address)),
             is_unsure: body.frame.is_unsure,
             may_be_variadic: body.frame.address_taken.is_some() && may_be_variadic(abi, body),
             jumps_to: jumps_to.into_iter().collect(),
@@ -108,6 +111,11 @@ impl Summary {
             .iter()
             .filter_map(|callee| if let Callee::Code(entry) = callee { Some(*entry) } else { None })
     }
+}
+
+fn ends_interrupt(world: &Known, address: Address) -> bool {
+    let processor = program::processor::Processor::of(world.memory.image.arch);
+    processor.interrupt_returns.iter().any(|it| it.starts(world.memory.rest(address), processor.endian))
 }
 
 /// Where no return address is pushed, the frame's last array ends just where the caller's arguments would start. Only on

@@ -339,7 +339,9 @@ impl<'b> Builder<'b> {
     /// Each access of one, two, four or eight bytes that a value takes: its limb, its shift there, its size,
     /// and the operation without its code.
     fn accesses(&mut self, address: Slot, size: u32) -> Built<Vec<(usize, u32, u32, Operation)>> {
-        let (is_big, cut, mut all) = (self.slots.is_big, mask(self.arch.pointer_size().into()), Vec::new());
+        // An AVR's flash lies beyond what its pointers reach.
+        let width = if self.arch.is_avr() { 4 } else { self.arch.pointer_size() };
+        let (is_big, cut, mut all) = (self.slots.is_big, mask(width.into()), Vec::new());
         let sum = self.definition(address).filter(|it| it.code == Code::Add && it.number == cut);
         for (index, limb) in limbs(size, is_big).enumerate() {
             let mut done = 0;

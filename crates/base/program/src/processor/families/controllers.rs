@@ -44,6 +44,7 @@ pub const MSP430: Processor = Processor {
     // `push r10`, and `ret`.
     prologues: &[Mark::half(0x120a)],
     returns: &[Mark::half(0x4130)],
+    interrupt_returns: &[Mark::half(0x1300)],
     ..PLAIN
 };
 
@@ -85,6 +86,7 @@ pub const AVR: Processor = Processor {
     // `push r28`, and `ret`.
     prologues: &[Mark::half(0x93cf)],
     returns: &[Mark::half(0x9508)],
+    interrupt_returns: &[Mark::half(0x9518)],
     ..PLAIN
 };
 
@@ -143,6 +145,7 @@ pub const I8051: Processor = Processor {
     // `mov r7, dpl` and its kin, and `movx a, @dptr` after `mov dptr`.
     prologues: &[Mark::bytes(4, 0x9000_00e0).masked(0xff00_00ff), Mark::bytes(2, 0xaf82)],
     // `movx @dptr, a` or `mov dpl` before a `ret`, and `movx @dptr, a` before the next `mov dptr`.
+    interrupt_returns: &[Mark::bytes(1, 0x32)],
     returns: &[
         Mark::bytes(2, 0xf022),
         Mark::bytes(2, 0xf090),

@@ -17,7 +17,6 @@ const STACK_POINTER: Register = 17;
 const SPL: u16 = 0x3d;
 const SPH: u16 = 0x3e;
 const SREG: u16 = 0x3f;
-const MAX_SAVES: i64 = 40;
 const CLI: u16 = 0x94f8;
 /// GCC's helper for a switch: `lsl r30; rol r31`, then two loads from flash and `ijmp`.
 const TABLE_JUMP: [u64; 2] = [0x0fee, 0x1fff];
@@ -114,11 +113,6 @@ pub fn correct(memory: Memory, address: Address, out: &mut Lifted) {
         out.push(OpKind::Copy, 2, register, whole(register), none);
         return;
     }
-    // An interrupt handler saves the flags first, and then every register that it uses.
-    let saves_state = || {
-        let is_saving = |it: &Half| matches!(it, Half::Push(_) | Half::In(..) | Half::Constant(1, 0));
-        (1..MAX_SAVES).map(|back| at(-back)).take_while(is_saving).any(|it| matches!(it, Half::In(_, SREG)))
-    };
     // Interrupts are held off while the two halves of the stack pointer change.
     let is_cli = |distance: i64| memory.code(address.offset(2 * distance), 2) == Some(CLI.into());
     let guards = |first: i64| {
@@ -141,7 +135,7 @@ pub fn correct(memory: Memory, address: Address, out: &mut Lifted) {
             out.push(OpKind::Copy, 2, STACK_POINTER, whole(pair(low)), none);
         }
         // Some of the registers that a callee saves are also those of later arguments.
-        Half::Push(register) if register < 18 || pair(register) == Y || saves_state() => {
+        Half::Push(register) if register < 18 || pair(register) == Y => {
             out.reads = out.reads.only(bit(STACK_POINTER))
         }
         _ => {}

@@ -1,7 +1,6 @@
 //! Every processor but x86, decoded by SLEIGH.
 
 mod avr;
-mod i8051;
 mod quirks;
 mod real_mode;
 mod translate;
@@ -48,7 +47,6 @@ impl Decoder for Sleigh<'_> {
         word.correct(self.memory, address, out);
         match self.memory.image.arch {
             Arch::Avr | Arch::Avr6 => avr::correct(self.memory, address, out),
-            Arch::I8051 => i8051::correct(self.memory, address, out),
             Arch::X86_16 => real_mode::correct(self.memory, address, out),
             _ => {}
         }

@@ -14,6 +14,14 @@ fn exits(memory: Memory, address: Address, vector: u8) -> bool {
     vector == 0x20 || (vector == 0x21 && (before(2) == [0xb4, 0x4c] || matches!(before(3), [0xb8, _, 0x4c])))
 }
 
+/// Whether only pushes lie between this and a return or filler.
+fn starts_function(memory: Memory, address: Address) -> bool {
+    let mut before = (1..16).map_while(|count| memory.number(address.offset(-count), 1));
+    before
+        .find(|it| !matches!(it, 0x50..=0x57 | 0x06 | 0x1e | 0x9c))
+        .is_none_or(|it| matches!(it, 0xc3 | 0xcb | 0xcf | 0x90))
+}
+
 pub fn correct(memory: Memory, address: Address, out: &mut Lifted) {
     let bytes = memory.slice(address, out.length.into()).unwrap_or_default();
     let (abi, none) = (Abi::of(memory.image), Operand::Number(0));
@@ -27,7 +35,8 @@ pub fn correct(memory: Memory, address: Address, out: &mut Lifted) {
                 out.push(OpKind::Unknown, 2, register, none, none);
             }
         }
-        // `push` and `pusha`
+        // `push` and `pusha`. The first four registers have values, unless a function starts by saving them.
+        [0x50..=0x53] if !starts_function(memory, address) => {}
         [0x50..=0x57 | 0x60] => out.reads = out.reads.only(stack) | Reads::maybe(out.reads.any & !stack),
         // `xor` or `sub` of a register and itself.
         [0x28..=0x2b | 0x30..=0x33, operands] if operands >> 6 == 3 && operands >> 3 & 7 == operands & 7 => {
