@@ -163,19 +163,39 @@ fn the_report_and_the_answer_verify_and_the_report_can_be_reviewed() {
     assert_has(&released.read("report/report.md"), &["Copies its own name", "Seen again"]);
 }
 
+/// Adds a program to the store as the release would have, with the id `aaaa…`.
+fn add_stored(home: &Home, file: &Path, arch: &str, given_arch: Option<&str>) {
+    const ADD: &str = "import hashlib, shutil, sqlite3, sys
+file, arch, options = sys.argv[1:]
+sha256 = hashlib.sha256(open(file, 'rb').read()).hexdigest()
+shutil.copy(file, 'home/samples/' + sha256)
+with sqlite3.connect('home/store.sqlite') as store:
+    store.execute('INSERT INTO programs VALUES (?, ?, ?, ?, ?, ?, 1)', ['a' * 16, sha256, '', arch, 'added', options])
+    store.execute('INSERT INTO branches VALUES (1000, ?, ?, NULL, NULL)', ['a' * 16, 'main'])";
+    let options = json!({ "arch": given_arch, "base": null, "entry": null, "slice": null, "layout": null, "side_files": [], "origin": null });
+    let mut python = Command::new("python3");
+    fixtures::run(
+        python.args(["-c", ADD]).arg(file).args([arch, &options.to_string()]).current_dir(home.path("")),
+    );
+}
+
 #[test]
 fn a_file_that_was_stored_as_plain_bytes_stays_so_when_its_format_becomes_known() {
-    const ADD: &str = "import hashlib, shutil, sqlite3, sys
-sha256 = hashlib.sha256(open('blocks', 'rb').read()).hexdigest()
-shutil.copy('blocks', 'home/samples/' + sha256)
-with sqlite3.connect('home/store.sqlite') as store:
-    store.execute('INSERT INTO programs VALUES (?, ?, ?, ?, ?, ?, 1)', ['a' * 16, sha256, '', 'arm', 'blocks', sys.argv[1]])
-    store.execute('INSERT INTO branches VALUES (1000, ?, ?, NULL, NULL)', ['a' * 16, 'main'])";
     let (home, fresh) = (restored(), Home::new());
     let file = home.write("blocks", fixtures::uf2(&[0x70, 0x47], 0x1000));
-    let options =
-        r#"{"arch":"arm","base":null,"entry":null,"slice":null,"layout":null,"side_files":[],"origin":null}"#;
-    fixtures::run(Command::new("python3").args(["-c", ADD, options]).current_dir(home.path("")));
+    add_stored(&home, &file, "arm", Some("arm"));
     assert_eq!(home.open(&file).call("open_binary", json!({}))["format"], "raw");
     assert_eq!(fresh.open(&file).call("open_binary", json!({ "arch": "arm" }))["format"], "uf2");
+}
+
+#[test]
+fn a_program_stays_the_same_when_its_processor_is_told_more_exactly() {
+    let home = restored();
+    let file =
+        fixtures::processors::zlib_for(fixtures::Target::Cross("mips-linux-gnu"), "-mmicromips").stripped;
+    add_stored(&home, &file, "mips", None);
+    for options in [json!({}), json!({ "code_page": "1251" })] {
+        let info = home.open(&file).call("open_binary", options);
+        assert_eq!([&info["id"], &info["arch"]], [&"a".repeat(16), "micromips"]);
+    }
 }

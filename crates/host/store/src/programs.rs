@@ -54,6 +54,13 @@ impl Store {
         let json = serde_json::to_string(options).map_err(|error| self.failed(error))?;
         let register = |connection: &mut Connection| {
             let transaction = connection.transaction_with_behavior(TransactionBehavior::Immediate)?;
+            // A later release may tell the file's own processor more exactly. It is still the same program.
+            if options.arch.is_none() {
+                transaction.execute(
+                    "UPDATE OR IGNORE programs SET arch = ?3 WHERE sha256 = ?1 AND slice = ?2 AND options ->> 'arch' IS NULL",
+                    params![sha256, slice, arch.name()],
+                )?;
+            }
             let id =
                 if find(&transaction, &hash[..ID_DIGITS])?.is_empty() { &hash[..ID_DIGITS] } else { &hash };
             let id: String = transaction.query_row(
