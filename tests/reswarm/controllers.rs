@@ -67,7 +67,19 @@ fn an_interrupt_handler_has_no_parameters_whatever_it_saves() {
 
     let source = format!("#include <avr/interrupt.h>\n{shared} ISR(INT0_vect) {{ ticks += 3; hook(); }}");
     let open = compiled(&home, "avr-gcc -mmcu=atmega328p -Os -s -o own.elf", &source, "own.elf");
-    assert_has(&open.code("Vector1_Handler"), &["void Vector1_Handler(void)", "+= 3"]);
+    assert_has(&open.code("Vector1_Handler"), &["void Vector1_Handler(void)", " 3;"]);
+}
+
+#[test]
+fn an_8051_returns_four_bytes_as_one_number() {
+    let source = "volatile unsigned long kept; unsigned long next(void) { return kept + 0x1020304; }
+        int main(void) { for (;;) kept = next(); }";
+    let home = Home::new();
+    let open = compiled(&home, "sdcc -mmcs51", source, "own.ihx");
+    open.call("open_binary", json!({ "arch": "8051" }));
+    let code = home.printed("decompile", home.path("own.ihx"), &["--all"]);
+    assert_has(&code, &["uint32_t sub_"]);
+    assert_lacks(&code, &["gave up"]);
 }
 
 #[test]

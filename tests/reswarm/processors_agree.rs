@@ -144,7 +144,7 @@ platforms! {
     // MIPS16 code is given floats in general registers, by a stub.
     mips16: Target::Cross("mips-linux-gnu"), "-O2 -mips16 -fno-pic -no-pie", &["mixed_floats", "two_singles"];
     micromips: Target::Cross("mips-linux-gnu"), "-O2 -mmicromips", &["vectors"];
-    powerpc64: Target::Musl("powerpc64-linux-musl"), "-O2 -mcpu=pwr5", ALLOCATING;
+    powerpc64: Target::Musl("powerpc64-linux-musl"), "-O2 -mcpu=pwr5-altivec", ALLOCATING;
     riscv32: Target::Musl("riscv32-linux-musl"), "-O2", ALLOCATING;
     arm_be8: Target::Musl("armeb-linux-musleabihf"), "-O2 -mcpu=baseline-neon", ALLOCATING;
     arm_be32: Target::Musl("armeb-linux-musleabi"), &format!("-O2 {FOR_BE32}"), ALLOCATING;

@@ -411,7 +411,9 @@ private:
                          : push_integer(number, 1, false, tag, value, op);
     if (type->getMetatype() == g::TYPE_PTR && number == 0)
       return pushValued(NodeKind::Null, 0, value, op);
-    if (type->isCharPrint() && number >= (type->getSize() > 1 ? MAX_WIDE_CHARACTER : 0x80))
+    // Without an escape of its own, a control character is most likely a count.
+    bool isControl = (number > 0 && number < '\t') || (number > '\r' && number < ' ') || number == 0x7f;
+    if (type->isCharPrint() && (isControl || number >= (type->getSize() > 1 ? MAX_WIDE_CHARACTER : 0x80)))
       return push_integer(number, type->getSize(), true, tag, value, op);
     if (type->isCharPrint()) {
       Node character = node(NodeKind::Character, op);

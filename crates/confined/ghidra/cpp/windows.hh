@@ -16,7 +16,7 @@ inline int discountWindowCopies(const Context &context, g::Funcdata &data) {
   auto discount = [&](const g::Address &instruction, const char *to, const char *from) {
     for (auto it = data.beginOp(instruction); it != data.endOp(instruction); ++it)
       if (g::PcodeOp *op = it->second;
-          op->code() == g::CPUI_COPY && is(op->getOut(), to) && is(op->getIn(0), from))
+          !op->isDead() && op->code() == g::CPUI_COPY && is(op->getOut(), to) && is(op->getIn(0), from))
         op->setAdditionalFlag(g::PcodeOp::incidental_copy);
   };
   discount(data.getAddress(), "a3", "a11");

@@ -38,7 +38,7 @@ pub fn placed(slot: &Slot) -> Value {
 /// Whether two registers hold one number, where they could also hold a structure.
 pub fn is_one_number(image: &Image, results: &[Slot]) -> bool {
     image.arch.pointer_size() <= 4
-        && results.len() == 2
+        && (results.len() == 2 || matches!(results, [Slot { size: 1, .. }, _, _, _]))
         && results.iter().all(|it| !it.float && matches!(it.storage, Storage::Register(_)))
 }
 
@@ -58,8 +58,11 @@ pub fn joined(image: &Image, results: &[Slot]) -> Value {
         parts.reverse();
     }
     let record = || Type::Record(results_name(&Vec::from_iter(results.iter().map(slot_type))));
-    let ty =
-        if is_one_number(image, results) { Type::Unknown(2 * u32::from(results[0].size)) } else { record() };
+    let ty = if is_one_number(image, results) {
+        Type::Unknown(results.len() as u32 * u32::from(results[0].size))
+    } else {
+        record()
+    };
     match results[0].storage {
         Storage::Register(_) => Value { place: ffi::Place::Parts, parts, ..by_convention("", &ty) },
         on_stack => at(on_stack, by_convention("", &ty)),

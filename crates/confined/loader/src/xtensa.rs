@@ -39,6 +39,11 @@ pub fn examine(builder: &mut Builder) {
     if builder.image.format == Format::Raw && builder.image.segments.len() == 1 {
         move_code(builder, &functions);
     }
+    // With windows, every function starts with `entry`, and little else has its bits.
+    if builder.image.variant == Variant::RegisterWindows && builder.image.format.is_firmware() {
+        let entries = places(memory(builder), entry);
+        builder.hints.entries.extend(entries);
+    }
 }
 
 fn places(memory: Memory, mark: &Mark) -> Vec<Address> {

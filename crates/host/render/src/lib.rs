@@ -22,7 +22,7 @@ pub const SLOT_PREFIX: &str = "ptr_";
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Style {
-    /// With the notation that docs/usage.md explains.
+    /// With the notation that docs/c.md explains.
     Reading,
     /// As a compiler takes it, after the declarations in [`compiling`].
     Compiling,

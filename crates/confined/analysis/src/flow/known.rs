@@ -162,7 +162,10 @@ impl<'a> Known<'a> {
         let length = text.iter().take_while(|it| it.is_ascii_graphic() || it.is_ascii_whitespace()).count();
         let is_first = self.memory.number(address.offset(-1), 1).is_none_or(|it| !(0x20..0x7f).contains(&it));
         let is_round = address.0.is_multiple_of(0x100) || (address.0 + 1).is_multiple_of(0x100);
-        let is_constant = self.memory.image.is_constant(address) && (0x1000..0xfe00).contains(&address.0);
+        // A PC's ROM fills most of its segment, and much of that with code.
+        let is_constant = self.memory.image.is_constant(address)
+            && (0x1000..0xfe00).contains(&address.0)
+            && self.memory.image.arch != program::Arch::X86_16;
         (length >= 4 && is_first && text.get(length) == Some(&0)) || (is_constant && !is_round)
     }
 

@@ -356,7 +356,7 @@ pub fn several_results(abi: &crate::isa::Abi, result: Returns) -> Vec<Slot> {
     let slot = |size, float| move |it: &u8| Slot { storage: Storage::Register(*it), size, float };
     match result {
         Returns::Several(count) => {
-            abi.integer_arguments.iter().take(count.into()).map(slot(abi.word, false)).collect()
+            abi.integer_arguments.iter().take(count.into()).map(slot(abi.register_size, false)).collect()
         }
         Returns::Floats { count, size } => {
             let starts = abi.float_results.iter().step_by(if abi.pairs_floats && size == 8 { 2 } else { 1 });

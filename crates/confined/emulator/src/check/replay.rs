@@ -385,7 +385,10 @@ fn compare_stores(
     reserved: &[i32],
     event: &Event,
 ) -> Result<(), Failure> {
-    let (word, endian, back) = (machine.word(), machine.arch.endian(), machine.stubs);
+    // A register that any function may change, as one for a `switch` does.
+    const AVR_RAMPZ: u64 = 0x5b;
+    let (word, arch, back) = (machine.word(), machine.arch, machine.stubs);
+    let endian = arch.endian();
     let Some(overlay) = &mut machine.memory.overlay else { return Ok(()) };
     for piece in &event.stores {
         let mut theirs = [0; 8];
@@ -407,8 +410,9 @@ fn compare_stores(
         let is_hidden = |at: u64| {
             let place = (at / word * word).wrapping_sub(overlay.layout.entry) as i32;
             let value = endian.number(&piece.bytes[(at % 8 / word * word) as usize..][..word as usize]);
-            overlay.layout.is_stack(at)
-                && (reserved.contains(&place) || value & !1 == back || function.contains(Address(value)))
+            let is_kept =
+                reserved.contains(&place) || value & !1 == back || function.contains(Address(value));
+            (overlay.layout.is_stack(at) && is_kept) || (arch.is_avr() && at == AVR_RAMPZ)
         };
         if let Some((at, byte)) =
             piece.iter().find(|(at, byte)| before[(at - piece.start) as usize] != *byte && !is_hidden(*at))
