@@ -213,7 +213,8 @@ private:
       return {arch.constructFloatExtensionAddress(parts[0].getAddr(), room, type->getSize()), type, 0};
     // The core does not join what lies in one piece.
     if (context.isSmall && parts.size() == 2 &&
-        parts[0].getAddr().isContiguous(parts[0].size, parts[1].getAddr(), parts[1].size))
+        parts[0].getAddr().isContiguous(static_cast<g::int4>(parts[0].size), parts[1].getAddr(),
+                                        static_cast<g::int4>(parts[1].size)))
       return {std::min(parts[0].getAddr(), parts[1].getAddr()), type, 0};
     return {parts.size() == 1 ? parts[0].getAddr() : arch.findAddJoin(parts, 0)->getUnified().getAddr(), type,
             0};

@@ -246,16 +246,18 @@ impl Machine<'_, '_> {
             could_be_address && (self.world.abi.return_address_size > 0 || op.kind == OpKind::Store);
         match operand {
             Operand::Relative(address) => observer.global(Address(address), ReferenceKind::Address, 0),
-            // With 16 bits, most numbers could be addresses.
-            Operand::Number(number) if self.world.memory.image.arch.is_small() => {
-                if could_be_address && self.world.starts_something(Address(number)) {
-                    observer.global(Address(number), ReferenceKind::Address, 0);
-                }
-            }
-            Operand::Number(number @ 0x1000..) if could_be_address && self.is_absolute_address(number) => {
+            Operand::Number(number) if could_be_address && self.is_address_operand(number) => {
                 observer.global(Address(number), ReferenceKind::Address, 0);
             }
             _ => {}
+        }
+    }
+
+    fn is_address_operand(&self, number: u64) -> bool {
+        // With 16 bits, most numbers could be addresses.
+        match self.world.memory.image.arch.is_small() {
+            true => self.world.starts_something(Address(number)),
+            false => number >= 0x1000 && self.is_absolute_address(number),
         }
     }
 

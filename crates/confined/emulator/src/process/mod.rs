@@ -136,9 +136,12 @@ impl<'a> Machine<'a> {
                 .find_room(from, size, 0x1_0000, self.top())
                 .filter(|it| self.stubs == 0 || *it >= stubs.end || it + size + PAGE <= stubs.start)
         };
-        let start = (self.word() == 2)
-            .then(|| self.memory.find_room(PAGE, size, PAGE, self.top()))
-            .unwrap_or_else(|| find(FIRST_FREE))
+        let first = if self.word() == 2 {
+            self.memory.find_room(PAGE, size, PAGE, self.top())
+        } else {
+            find(FIRST_FREE)
+        };
+        let start = first
             .or_else(|| find(stubs.end))
             .or_else(|| find(0x1_0000))
             .ok_or_else(|| self.memory.exhausted())?;
