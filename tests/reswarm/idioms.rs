@@ -62,3 +62,16 @@ fn short_strings_in_a_row_stay_narrow_and_letters_are_shown_as_such() {
     assert_has(&open.code("depth"), &["case '{':", "puts(\"s\")"]);
     assert_has(&open.code("show"), &["case 'D':", "puts(\"dd\")", "puts(\"a\")"]);
 }
+
+#[test]
+fn a_long_table_of_letters_has_a_name_and_a_count_is_no_letter() {
+    let source = r#"char digit(unsigned x) { return "0123456789abcdef"[x & 15]; }
+        char letter(unsigned x) { return "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789+/"[x & 63]; }
+        void mark(char *text) { if (*text == 'x') *text = 3; }
+        int main(void) {}"#;
+    let home = Home::new();
+    let open = home.open(home.compile("tables", source, &["-O2", "-g"]));
+    assert_has(&open.code("digit"), &["\"0123456789abcdef\"["]);
+    assert_has(&open.code("letter"), &["return s_ABCDEF"]);
+    assert_has(&open.code("mark"), &["== 'x'", " = 3;"]);
+}

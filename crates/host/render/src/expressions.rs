@@ -10,6 +10,9 @@ use program::{Referent, Type};
 use crate::printer::Printer;
 use crate::{Mark, SLOT_PREFIX, Style, compiling, literals};
 
+/// A longer text that is used as a table is shown by its name.
+const MAX_INDEXED_TEXT: usize = 40;
+
 /// C's levels, from the loosest.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Precedence {
@@ -356,7 +359,12 @@ impl Printer<'_> {
     }
 
     fn index(&mut self, array: &Expression, index: &Expression) {
-        self.operand(array, Precedence::Postfix);
+        match &array.kind {
+            ExpressionKind::Text { text, address: Some(address), .. } if text.len() > MAX_INDEXED_TEXT => {
+                self.name(Referent::Global(*address))
+            }
+            _ => self.operand(array, Precedence::Postfix),
+        }
         self.text("[");
         self.whole_expression(index);
         self.text("]");
