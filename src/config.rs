@@ -24,7 +24,7 @@ pub struct Limits {
     /// How many threads analyse a file, and how many functions or files are worked on at once [default: one a core]
     #[arg(short, long, global = true, env = "RESWARM_JOBS", value_name = "N")]
     jobs: Option<NonZero<u16>>,
-    /// How long one function may take to decompile [default: 60]
+    /// How much processor time one function may take to decompile [default: 60]
     #[arg(long, alias = "timeout-s", global = true, env = "RESWARM_TIMEOUT", value_name = "SECONDS", value_parser = seconds)]
     pub timeout: Option<f64>,
     /// The largest file to open [default: 1024]

@@ -23,7 +23,7 @@ pub fn tools() -> Vec<Tool> {
             "list_strings",
             Effect::Read,
             strings,
-            "List the ASCII, UTF-8 and UTF-16 strings. xrefs on an address finds the code that uses one. A file that is no program has offsets.",
+            "List the ASCII, UTF-8, UTF-16 and UTF-32 strings. xrefs on an address finds the code that uses one. A file that is no program has offsets.",
         )
         .command("strings", &[], &["/bin/ls --filter usage"]),
         Tool::new(

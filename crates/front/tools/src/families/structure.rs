@@ -16,7 +16,8 @@ const SHOWN_METHODS: usize = 100;
 pub fn tools() -> Vec<Tool> {
     let gaps_are = "List the bytes among the code that no function claims. Each has a guess, which the filter also \
         matches: code, padding, text, pointers, high_entropy or data. Short padding is left out.";
-    let classes_are = "List the managed classes, or the C++ ones that have run-time type information, with their bases and methods.";
+    let classes_are =
+        "List the managed classes, or the C++ ones that have virtual tables, with their bases and methods.";
     let resources_are = "List a Windows program's or an assembly's resources, or a package's files. read_memory reads one at its address.";
     vec![
         Tool::new("list_gaps", Effect::Read, gaps, gaps_are).command(
