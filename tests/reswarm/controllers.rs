@@ -116,6 +116,30 @@ fn a_boot_sector_opens_where_it_runs_and_shows_other_segments() {
 }
 
 #[test]
+fn what_the_bios_returns_is_not_taken_for_what_was_there_before() {
+    let home = Home::new();
+    let text = "org 0x100; mov ebx, 0x55aa; mov es, bx; mov ah, 0x41; int 0x13; mov [es:2], bx; mov [0x200], ebx; ret";
+    let open = assembled(&home, "ask.com", text);
+    open.call("open_binary", json!({ "arch": "x86_16" }));
+    assert_has(&open.code("0x100"), &["poke(out_es, 2, ", "out_ebx"]);
+}
+
+#[test]
+fn an_avr_calls_functions_beyond_128_kb() {
+    let source = "volatile char port; __attribute__((noinline)) void put(char c) { port = c; }
+        int main(void) { put(1); put(2); return 0; }";
+    let home = Home::new();
+    let open = compiled(
+        &home,
+        "avr-gcc -mmcu=atmega2560 -Os -Wl,--section-start=.text=0x3e000 -o own.elf",
+        source,
+        "own.elf",
+    );
+    assert_in_order(&open.code("main"), &["put(1)", "put(2)"]);
+    assert_eq!(open.call("check", json!({ "target": "main" }))["status"], "agrees");
+}
+
+#[test]
 fn a_dos_program_ends_where_it_exits() {
     let home = Home::new();
     let text =

@@ -239,6 +239,9 @@ private:
       if (number >= FIRST_FLOAT_REGISTER && stride > whole.size && stride <= 64 &&
           !whole.space->isBigEndian())
         whole.size = static_cast<g::uint4>(stride);
+      // 16-bit x86 code can use EAX to EBX, and an effect counts only if it covers all that is used.
+      if (context.family == Family::RealMode && number < 4)
+        whole.size = 4;
       auto overlaps = [&](const g::EffectRecord &effect) {
         return effect.getAddress().overlap(0, whole.getAddr(), static_cast<g::int4>(whole.size)) >= 0;
       };

@@ -57,6 +57,14 @@ pub fn whole(image: &Image) -> String {
             .filter(|it| abi.lowers(bit(*it)) == 0 && (abi.volatile & bit(*it) != 0) == is_volatile);
         String::from_iter(numbers.map(|it| names.name(it)).filter(|it| !it.is_empty()).map(register))
     };
+    let (kept, lost) = match image.arch {
+        // An effect counts only if it covers all of a register that is used. DOS and the BIOS return some pointers in `ES`.
+        program::Arch::X86_16 => {
+            let all = |names: &str| String::from_iter(names.split(' ').map(register));
+            (all("SP EBP ESI EDI"), all("EAX ECX EDX EBX ES"))
+        }
+        _ => (listed(false), listed(true)),
+    };
     let on_stack = || {
         format!(
             r#"<varnode space="stack" offset="{}" size="{}"/>"#,
@@ -80,7 +88,5 @@ pub fn whole(image: &Image) -> String {
         stack = names.name(abi.stack_pointer),
         link = abi.link.map_or_else(on_stack, register),
         storage = storage(image),
-        kept = listed(false),
-        lost = listed(true),
     )
 }

@@ -56,6 +56,7 @@ impl Registers {
     pub fn sized_name(&self, number: Register, size: u8) -> String {
         match self.arch {
             arch if arch.is_arm() && number >= FLOAT && size == 8 => format!("d{}", (number - FLOAT) / 2),
+            Arch::X86_16 if size == 4 => format!("E{}", self.name(number)),
             _ => self.name(number).into(),
         }
     }

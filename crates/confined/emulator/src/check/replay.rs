@@ -360,11 +360,17 @@ fn return_to_caller(machine: &mut Machine, pops: u16) -> Result<(), Failure> {
 
 /// One number for a function and all the stubs that lead to it.
 fn callee(machine: &mut Machine, target: u64) -> u64 {
+    const AVR_BANKS: u64 = 2;
     let (facts, target) = (
         machine.subject.facts,
         Address(match machine.arch {
-            // The C has a pointer as the program does, and the address of a function that it names.
-            arch if arch.is_avr() && target <= arch.last_pointer() => arch.code_address(target),
+            // The C has a pointer as the program does, which says nothing of which 128 KB of flash it is in.
+            arch if arch.is_avr() => {
+                let pointer = if target <= arch.last_pointer() { target } else { arch.code_pointer(target) };
+                let mut places = (0..AVR_BANKS).map(|bank| arch.code_address(bank << 16 | pointer & 0xffff));
+                let entry = places.find(|it| machine.subject.facts.function(Address(*it)).is_some());
+                entry.unwrap_or(arch.code_address(pointer & 0xffff))
+            }
             arch if arch.is_small() => target,
             arch if arch.pointer_size() == 4 || arch == Arch::RiscV64 || arch.is_mips() => target & !1,
             _ => target,

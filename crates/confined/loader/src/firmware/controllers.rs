@@ -122,9 +122,12 @@ fn avr(builder: &mut Builder) -> Vec<(u64, Address)> {
     let (arch, code) = (builder.image.arch, builder.image.segments.iter().find(|it| it.permissions.execute));
     let first = code.map_or(Address(0), |it| it.span.start);
     let word = |at: Address| memory(builder).number(at, 2);
-    let size = if word(first) == Some(0x940c) { 4 } else { 2 };
+    // The lowest bit of `jmp` chooses the upper 128 KB.
+    let size = if matches!(word(first), Some(0x940c | 0x940d)) { 4 } else { 2 };
     let target = |at: Address| match word(at)? {
-        0x940c if size == 4 => Some(Address(arch.code_address(word(at + 2)?))),
+        bits @ (0x940c | 0x940d) if size == 4 => {
+            Some(Address(arch.code_address((bits & 1) << 16 | word(at + 2)?)))
+        }
         bits @ 0xc000..0xd000 => Some(at.offset(2 + 2 * ((bits << 52) as i64 >> 52))),
         _ => None,
     };
