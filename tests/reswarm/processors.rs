@@ -4,7 +4,7 @@ use fixtures::processors::{MORE_PROCESSORS, zlib_for};
 use fixtures::{Fixture, Subject, Target};
 use serde_json::json;
 
-use crate::support::{Home, assert_has, column, hex};
+use crate::support::{Home, assert_has, assert_lacks, column, hex};
 
 const PLATFORMS: &[(&str, &str)] = &[
     ("i686-linux-gnu", "x86"),
@@ -41,6 +41,10 @@ fn more_processors_have_their_functions_found_and_their_c_agrees() {
         for function in ["inflateReset2", "deflateParams", "compress2"] {
             let checked = open.call("check", json!({ "target": hex(fixture.address_of(function)) }));
             assert_eq!(checked["status"], "agrees", "{name}, {function}: {checked}");
+        }
+        // musl traps there, with an illegal instruction.
+        if let Some(start) = fixture.functions().iter().find(|it| it.name == "__init_libc") {
+            assert_lacks(&open.code(&hex(start.address)), &["halt_baddata"]);
         }
         let inflate = open.code(&hex(fixture.address_of("inflate")));
         // For PowerPC, clang finds some of the cases by comparing.

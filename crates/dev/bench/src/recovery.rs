@@ -154,14 +154,17 @@ fn processor_row(name: &str, file: &Path, real: &[Symbol], f1: impl Fn(&[(u64, b
     let real = BTreeSet::from_iter(real.iter().map(|it| it.address));
     let is_real = |it: &Value| it["address"].as_str().and_then(address).is_some_and(|it| real.contains(&it));
     let run = |command| Reswarm::cold(command, file, &["--all", "--json"]).expect("reswarm opens it");
-    let (printed, checked) = (run("decompile").printed, tools::list(&run("check"), "items"));
-    let results = printed.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok());
+    let lines = |command| {
+        let printed: String = run(command).printed;
+        Vec::from_iter(printed.lines().filter_map(|line| serde_json::from_str::<Value>(line).ok()))
+    };
+    let (results, checked) = (lines("decompile"), lines("check"));
     let status = |wanted: &str| checked.iter().filter(|it| is_real(it) && it["status"] == wanted).count();
     row([
         name.to_owned(),
         real.len().to_string(),
         format!("{:.1}", f1(&our_entries(file))),
-        crate::share(results.filter(|it| is_real(it) && tools::is_whole(it)).count(), real.len()),
+        crate::share(results.iter().filter(|it| is_real(it) && tools::is_whole(it)).count(), real.len()),
         crate::share(status("agrees"), real.len()),
         crate::share(status("differs"), real.len()),
     ]);

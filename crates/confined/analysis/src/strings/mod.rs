@@ -49,7 +49,8 @@ pub fn find(
     let code_page = image.code_page.as_ref().and_then(|it| encoding_rs::Encoding::for_label(it.as_bytes()));
     let scan = |&(piece, among_code): &(Span, bool)| {
         let referenced = &referenced[referenced.partition_point(|it| *it < piece.start)..];
-        let mut scanner = scan::Scanner { memory, referenced, code_page, found: Vec::new() };
+        let mut scanner =
+            scan::Scanner { memory, referenced, code_page, found: Vec::new(), tried_until: Address(0) };
         scanner.scan(piece, among_code);
         scanner.found.retain(|string| string.size >= 8 || !world.starts_pointers(string.address));
         scanner.found

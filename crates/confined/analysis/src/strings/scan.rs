@@ -70,6 +70,8 @@ pub struct Scanner<'a> {
     pub referenced: &'a [Address],
     pub code_page: Option<&'static encoding_rs::Encoding>,
     pub found: Vec<FoundString>,
+    /// The end of the last row of letters that has been tried as UTF-32.
+    pub tried_until: Address,
 }
 
 impl Scanner<'_> {
@@ -189,14 +191,18 @@ impl Scanner<'_> {
     }
 
     /// UTF-32, which is `wchar_t` outside Windows. A table of small numbers looks the same, but not like words.
-    fn widest(&self, address: Address, bytes: &[u8]) -> Option<FoundString> {
+    fn widest(&mut self, address: Address, bytes: &[u8]) -> Option<FoundString> {
         let endian = self.memory.image.arch.endian();
         let units = bytes.as_chunks::<4>().0.iter().take(MAX_BYTES / 4).map(|it| endian.number(it) as u32);
         let characters = || units.clone().map_while(|it| char::from_u32(it).filter(|it| is_text(*it)));
-        if !address.0.is_multiple_of(4) || self.memory.image.platform == Platform::Windows {
+        let is_referenced = self.is_referenced(address);
+        // A table of Unicode's letters is not read again from each of its entries.
+        let is_tried = address < self.tried_until && !is_referenced;
+        if is_tried || !address.0.is_multiple_of(4) || self.memory.image.platform == Platform::Windows {
             return None;
         }
-        let (count, is_referenced) = (characters().count(), self.is_referenced(address));
+        let count = characters().count();
+        self.tried_until = address + 4 * count as u64;
         let least = if is_referenced { MIN_CHARACTERS } else { MIN_DOUBTFUL_CHARACTERS };
         if count < least || units.clone().nth(count) != Some(0) || characters().is_sorted() {
             return None;

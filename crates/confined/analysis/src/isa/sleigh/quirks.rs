@@ -42,6 +42,8 @@ const TRAPS: &[(Set, u32, u32)] = &[
     (Set::Arm, 0xfff0_00f0, 0xe7f0_00f0),
     (Set::Thumb, 0xffff_ff00, 0xde00),
     (Set::Arm, u32::MAX, 0xd4d4_d4d4),
+    // The first, as musl writes it for BE8: in the order of data.
+    (Set::Arm, u32::MAX, 0xf000_f0e7),
     (Set::Mips16, 0xffff_f81f, 0xe805),
     (Set::MicroMips, 0xffff_fff0, 0x4680),
 ];
@@ -169,12 +171,16 @@ impl Word {
         let alignment = if matches!(set, Set::Arm | Set::MipsWithModes) { 4 } else { processor.alignment };
         // `jalx` calls code in a set that this processor has not.
         let is_foreign = set == Set::Mips && bits >> 26 == JALX;
+        // A word of zeros is illegal on PowerPC. It is meant where a branch passes over just that.
+        let is_meant = set == Set::PowerPc
+            && bits == 0
+            && memory.code(address.offset(-4), 4).is_some_and(|it| it & 0xfc00_ffff == 0x4000_0008);
         (address.0.is_multiple_of(alignment.into()) && !is_foreign).then(|| Self {
             set,
             bits,
             length,
             pointer_size: processor.pointer_size,
-            is_trap: trap.is_some() || is_among(TRAPS),
+            is_trap: trap.is_some() || is_among(TRAPS) || is_meant,
             calls_kernel: processor.kernel_calls.iter().any(|it| is_ordinary && it.starts(bytes, endian))
                 || is_among(SYSTEM_CALLS),
         })
