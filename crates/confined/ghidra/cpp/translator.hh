@@ -46,6 +46,8 @@ public:
     g::int4 length = 1;
     if (shared != nullptr && isOnlyAnAddress(*shared)) {
       pcode.ops.push_back(Rewrites(*this, context, pcode).dispatch(*shared));
+    } else if (const Rewrite *trap = illegalTrapAt(address)) {
+      Rewrites(*this, context, pcode).apply(*trap, address + length);
     } else {
       length = lift(address);
       Mends mends(*this, context, pcode);
@@ -61,6 +63,20 @@ public:
     }
     pcode.emit(address, emit);
     return length;
+  }
+
+  // Some programs trap with bits that are no instruction.
+  const Rewrite *illegalTrapAt(const g::Address &address) const {
+    const Rewrite *trap = nullptr;
+    context.eachRewrite(address.getOffset(),
+                        [&](const Rewrite &it) { trap = it.kind == RewriteKind::Trap ? &it : trap; });
+    try {
+      if (trap != nullptr)
+        instructionLength(address);
+      return nullptr;
+    } catch (const g::BadDataError &) {
+      return trap;
+    }
   }
 
   // What analysis reads: SLEIGH's own p-code, with no rewrites.
