@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use program::{Address, FileOffset, Import, Memory, Permissions, Span, SymbolKind};
+use program::{Address, FileOffset, Import, Permissions, Span, SymbolKind};
 
 use crate::builder::{Builder, records};
 
@@ -46,8 +46,7 @@ const HELPERS: &str = "\
     cgrp_storage_delete";
 
 pub fn import_helpers(builder: &mut Builder) {
-    let memory =
-        Memory { image: &builder.image, bytes: builder.rewritten.as_deref().unwrap_or(builder.bytes) };
+    let memory = builder.rewritten_memory();
     let code = memory.image.segments.iter().filter(|it| it.permissions.execute);
     let called =
         code.flat_map(|it| records::<[u8; 8]>(memory.rest(it.span.start))).filter_map(|it| match *it {

@@ -106,6 +106,11 @@ impl<'a> Builder<'a> {
         Memory { image: &self.image, bytes: self.bytes }
     }
 
+    /// The same, with the bytes as they have been decoded or linked, if they have.
+    pub fn rewritten_memory(&self) -> Memory<'_> {
+        Memory { image: &self.image, bytes: self.rewritten.as_deref().unwrap_or(self.bytes) }
+    }
+
     /// As many of `count` records as `bytes` holds, with a warning if that is not all of them.
     pub fn table<T: Pod>(&mut self, bytes: &'a [u8], count: u64, what: &str) -> &'a [T] {
         let all = records::<T>(bytes);

@@ -17,19 +17,17 @@ const MIN_LEAD: usize = 3;
 const MAX_WORDS: usize = 1 << 16;
 const MAX_FUNCTIONS: usize = 4096;
 
-fn memory<'b>(builder: &'b Builder) -> Memory<'b> {
-    Memory { image: &builder.image, bytes: builder.rewritten.as_deref().unwrap_or(builder.bytes) }
-}
-
 pub fn examine(builder: &mut Builder) {
     let [entry, plain] = Processor::of(builder.image.arch).prologues else { return };
-    let (windowed, others) = (places(memory(builder), entry), places(memory(builder), plain));
+    let (windowed, others) =
+        (places(builder.rewritten_memory(), entry), places(builder.rewritten_memory(), plain));
     if windowed.len() > others.len() {
         builder.image.variant = Variant::RegisterWindows;
     }
     let functions = if windowed.len() > others.len() { windowed } else { others };
-    let loads =
-        Vec::from_iter(functions.iter().filter_map(|it| Some((*it + 3, load_at(memory(builder), *it + 3)?))));
+    let loads = Vec::from_iter(
+        functions.iter().filter_map(|it| Some((*it + 3, load_at(builder.rewritten_memory(), *it + 3)?))),
+    );
     let is_lost = |(at, offset): &&(Address, u64)| {
         !builder.image.is_mapped(Address(((*at + 3).0 & !3).wrapping_add(*offset).wrapping_sub(REACH)))
     };
@@ -41,7 +39,7 @@ pub fn examine(builder: &mut Builder) {
     }
     // With windows, every function starts with `entry`, and little else has its bits.
     if builder.image.variant == Variant::RegisterWindows && builder.image.format.is_firmware() {
-        let entries = places(memory(builder), entry);
+        let entries = places(builder.rewritten_memory(), entry);
         builder.hints.entries.extend(entries);
     }
 }
@@ -75,7 +73,7 @@ fn clear_winner(votes: impl IntoIterator<Item = (u64, usize)>) -> Option<(u64, u
 
 /// With `LITBASE` set, which a ROM does, constants count from that. Many of them are addresses in or near the file.
 fn guess_literal_base(builder: &mut Builder, offsets: &BTreeSet<u64>) {
-    let (memory, lowest) = (memory(builder), offsets.first().copied().unwrap_or(0));
+    let (memory, lowest) = (builder.rewritten_memory(), offsets.first().copied().unwrap_or(0));
     let is_near = |it: &Address| {
         memory.image.segments.iter().any(|own| it.0.abs_diff(own.span.start.0) < REACH + own.span.size())
     };
@@ -106,7 +104,7 @@ fn guess_literal_base(builder: &mut Builder, offsets: &BTreeSet<u64>) {
 /// One memory is often seen at two addresses, for data and for instructions. The base has been found by the data, so
 /// this looks for where the pointers to functions have them.
 fn move_code(builder: &mut Builder, functions: &[Address]) -> Option<()> {
-    let (memory, whole) = (memory(builder), builder.image.segments[0].span);
+    let (memory, whole) = (builder.rewritten_memory(), builder.image.segments[0].span);
     let words =
         (whole.start.0..whole.end.0).step_by(4).take(MAX_WORDS).filter_map(|at| memory.pointer(Address(at)));
     let mut by_offset = BTreeMap::<_, Vec<_>>::new();

@@ -1,8 +1,6 @@
 //! What a small controller has that no file says: its RAM, its ports and its table of interrupts.
 
-use program::{
-    Address, Arch, FileKind, FileOffset, Memory, Permissions, Span, Symbol, SymbolKind, Variant, Warning,
-};
+use program::{Address, Arch, FileKind, FileOffset, Permissions, Span, Symbol, SymbolKind, Variant, Warning};
 
 use super::regions::map_free;
 use crate::builder::Builder;
@@ -68,10 +66,6 @@ pub fn complete(builder: &mut Builder) {
     name_handlers(builder, &handlers);
 }
 
-fn memory<'b>(builder: &'b Builder) -> Memory<'b> {
-    Memory { image: &builder.image, bytes: builder.rewritten.as_deref().unwrap_or(builder.bytes) }
-}
-
 fn span(start: u64, end: u64) -> Span {
     Span { start: Address(start), end: Address(end) }
 }
@@ -111,7 +105,8 @@ fn name_handlers(builder: &mut Builder, handlers: &[(u64, Address)]) {
 fn msp430(builder: &mut Builder) -> Vec<(u64, Address)> {
     add_device(builder, span(0, 0x200));
     map_free(builder, span(0x200, 0x1000));
-    let vector = |number| Some((number, memory(builder).pointer(Address(MSP430_RESET - 2 * number))?));
+    let vector =
+        |number| Some((number, builder.rewritten_memory().pointer(Address(MSP430_RESET - 2 * number))?));
     let vectors = Vec::from_iter((0..16).map_while(vector));
     builder.hints.metadata.push(span(MSP430_RESET + 2 - 2 * vectors.len() as u64, MSP430_RESET + 2));
     Vec::from_iter(vectors.into_iter().filter(|it| it.1.0.is_multiple_of(2)))
@@ -121,7 +116,7 @@ fn msp430(builder: &mut Builder) -> Vec<(u64, Address)> {
 fn avr(builder: &mut Builder) -> Vec<(u64, Address)> {
     let (arch, code) = (builder.image.arch, builder.image.segments.iter().find(|it| it.permissions.execute));
     let first = code.map_or(Address(0), |it| it.span.start);
-    let word = |at: Address| memory(builder).number(at, 2);
+    let word = |at: Address| builder.rewritten_memory().number(at, 2);
     // The lowest bit of `jmp` chooses the upper 128 KB.
     let size = if matches!(word(first), Some(0x940c | 0x940d)) { 4 } else { 2 };
     let target = |at: Address| match word(at)? {
@@ -150,7 +145,7 @@ fn avr(builder: &mut Builder) -> Vec<(u64, Address)> {
 /// GCC's start-up code copies the variables and the strings from flash: it loads the upper byte of their end, then `X`
 /// and `Z`, and compares `r26` in a loop.
 fn map_initial_data(builder: &mut Builder, start: Address) -> Option<()> {
-    let words = memory(builder).rest(start).as_chunks::<2>().0.iter().take(START_UP_BYTES / 2);
+    let words = builder.rewritten_memory().rest(start).as_chunks::<2>().0.iter().take(START_UP_BYTES / 2);
     let words = Vec::from_iter(words.map(|it| u64::from(u16::from_le_bytes(*it))));
     let byte = |word: u64| word >> 4 & 0xf0 | word & 15;
     let loads = |run: &[u64]| run.iter().map(|it| it & 0xf0f0).eq([0xe010, 0xe0a0, 0xe0b0, 0xe0e0, 0xe0f0]);
@@ -159,7 +154,7 @@ fn map_initial_data(builder: &mut Builder, start: Address) -> Option<()> {
     let data = span(byte(run[2]) << 8 | byte(run[1]), byte(run[0]) << 8 | byte(*last));
     let source = Address(builder.image.arch.code_address(0) + (byte(run[4]) << 8 | byte(run[3])));
     let FileOffset(offset) = builder.image.file_offset(source).filter(|_| data.start < data.end)?;
-    let size = data.size().min(memory(builder).rest(source).len() as u64);
+    let size = data.size().min(builder.rewritten_memory().rest(source).len() as u64);
     builder.map(data, FileOffset(offset), size, Permissions { write: true, execute: false });
     builder.hints.metadata.push(Span::new(source, size));
     Some(())
@@ -168,7 +163,7 @@ fn map_initial_data(builder: &mut Builder, start: Address) -> Option<()> {
 /// Each of its vectors is eight bytes of code, which is mostly a jump.
 fn i8051(builder: &mut Builder) -> Vec<(u64, Address)> {
     let first = builder.image.base;
-    let target = |at: Address| match memory(builder).rest(at) {
+    let target = |at: Address| match builder.rewritten_memory().rest(at) {
         [0x02, high, low, ..] => Some(Address(u16::from_be_bytes([*high, *low]).into())),
         _ => None,
     };
@@ -179,7 +174,7 @@ fn i8051(builder: &mut Builder) -> Vec<(u64, Address)> {
             break;
         }
         // One that is not used is empty, or only returns.
-        match (target(at), memory(builder).number(at, 1)) {
+        match (target(at), builder.rewritten_memory().number(at, 1)) {
             (Some(to), _) => handlers.push((number, to)),
             (None, Some(0 | 0xff | 0x32)) => {}
             _ => break,
@@ -187,7 +182,8 @@ fn i8051(builder: &mut Builder) -> Vec<(u64, Address)> {
         end = at + 3;
     }
     let start = handlers.first().map_or(first, |it| it.1);
-    let is_keil = memory(builder)
+    let is_keil = builder
+        .rewritten_memory()
         .rest(start)
         .windows(6)
         .take(START_UP_BYTES)

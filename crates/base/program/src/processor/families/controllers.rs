@@ -144,8 +144,8 @@ pub const I8051: Processor = Processor {
     fillers: &[Mark::bytes(1, 0), Mark::bytes(2, 0xffff)],
     // `mov r7, dpl` and its kin, and `movx a, @dptr` after `mov dptr`.
     prologues: &[Mark::bytes(4, 0x9000_00e0).masked(0xff00_00ff), Mark::bytes(2, 0xaf82)],
-    // `movx @dptr, a` or `mov dpl` before a `ret`, and `movx @dptr, a` before the next `mov dptr`.
     interrupt_returns: &[Mark::bytes(1, 0x32)],
+    // `movx @dptr, a` or `mov dpl` before a `ret`, and `movx @dptr, a` before the next `mov dptr`.
     returns: &[
         Mark::bytes(2, 0xf022),
         Mark::bytes(2, 0xf090),
