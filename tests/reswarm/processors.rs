@@ -42,6 +42,15 @@ fn more_processors_have_their_functions_found_and_their_c_agrees() {
             let checked = open.call("check", json!({ "target": hex(fixture.address_of(function)) }));
             assert_eq!(checked["status"], "agrees", "{name}, {function}: {checked}");
         }
+        let found = Vec::from_iter(
+            open.list("list_functions", json!({})).into_iter().map(|it| it["address"].clone()),
+        );
+        // These follow a call of them, a pool of constants, and microMIPS's `beq zero, zero`.
+        let is_hidden =
+            |it: &&fixtures::Symbol| ["_Exit", "inflateBackInit_", "inflateBackEnd"].contains(&&*it.name);
+        for function in fixture.functions().iter().filter(is_hidden) {
+            assert!(found.contains(&json!(hex(function.address))), "{name}: {}", function.name);
+        }
         // musl traps there, with an illegal instruction.
         if let Some(start) = fixture.functions().iter().find(|it| it.name == "__init_libc") {
             assert_lacks(&open.code(&hex(start.address)), &["halt_baddata"]);
@@ -148,4 +157,45 @@ fn random_bytes_disassemble_for_every_processor() {
         open.call("open_binary", json!({ "arch": arch, "base": "0x8000" }));
         assert!(!open.list("disassemble", json!({ "target": "file:0x100" })).is_empty(), "{arch}");
     }
+}
+
+#[test]
+fn a_call_of_the_next_instruction_is_a_call_only_if_that_ignores_where_it_came_from() {
+    let listed = |words: [u32; 4]| {
+        let home = Home::new();
+        let open =
+            home.open(home.write("code.bin", Vec::from_iter(words.into_iter().flat_map(u32::to_le_bytes))));
+        open.call("open_binary", json!({ "arch": "arm", "base": "0x1000", "entry": "0x1000" }));
+        column(&open.list("list_functions", json!({})), "address").join(" ")
+    };
+    // push {r4, lr}; bl .+4; then push {r4, lr}; b . or mov r0, lr; pop {r4, pc}
+    assert_eq!(listed([0xe92d_4010, 0xebff_ffff, 0xe92d_4010, 0xeaff_fffe]), "0x1000 0x1008");
+    assert_eq!(listed([0xe92d_4010, 0xebff_ffff, 0xe1a0_000e, 0xe8bd_8010]), "0x1000");
+}
+
+#[test]
+fn mips64_extends_an_inserted_field_and_rotates_all_64_bits() {
+    let result = |word: u32, arguments: [&str; 2]| {
+        let home = Home::new();
+        // The instruction, which changes `a0`, and then `jr ra; move v0, a0`.
+        let code = [word, 0x03e0_0008, 0x0080_1025].into_iter().flat_map(u32::to_be_bytes);
+        let open = home.open(home.write("code.bin", Vec::from_iter(code)));
+        open.call("open_binary", json!({ "arch": "mips64", "base": "0x1000", "entry": "0x1000" }));
+        let call = json!({ "target": "0x1000", "arguments": arguments, "result": "i64" });
+        open.call("emulate", call)["return_value"].clone()
+    };
+    // ins a0, a1, 24, 8
+    assert_eq!(result(0x7ca4_fe04, ["i64:0x123456", "i64:0x80"]), "0xffffffff80123456");
+    // drotrv a0, a0, a1
+    assert_eq!(result(0x00a4_2056, ["i64:0x1234", "i64:8"]), "0x3400000000000012");
+}
+
+#[test]
+fn superh_has_the_floating_point_modes_that_linux_starts_a_function_with() {
+    let (home, fixture) =
+        (Home::new(), fixtures::build(Subject::Kernels, Target::Cross("sh4-linux-gnu"), "-O0"));
+    let (open, target) = (home.open(&fixture.stripped), hex(fixture.address_of("doubles")));
+    assert_has(&open.code(&target), &["/ 1024.0", "* 0.75"]);
+    assert_lacks(&open.code(&target), &["warning", "bit_cast"]);
+    assert_eq!(open.call("check", json!({ "target": target }))["status"], "agrees");
 }

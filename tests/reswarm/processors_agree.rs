@@ -1,7 +1,7 @@
 //! The emulator against real processors and qemu, on seeded random inputs.
 
 use std::io::Write;
-use std::process::{Command, Stdio};
+use std::process::Stdio;
 
 use fixtures::processors::FOR_BE32;
 use fixtures::{Fixture, Subject, Target};
@@ -18,17 +18,7 @@ const RUNS: usize = 6;
 const SCRIPT: &str = "import json\nprint(json.dumps([reswarm.emulate(**call)['items'] for call in json.load(open('calls.json'))]))";
 
 fn really_run(fixture: &Fixture, target: Target, input: &str) -> String {
-    let mut command = Command::new(&fixture.stripped);
-    if let Target::Cross(triple) = target {
-        let processor = triple.split('-').next().unwrap().replace("i686", "i386").replace("powerpc", "ppc");
-        command = Command::new(format!("qemu-{processor}"));
-        command.arg("-L").arg(format!("/usr/{triple}")).arg(&fixture.stripped);
-    }
-    if let Target::Musl(triple) = target {
-        command =
-            Command::new(format!("qemu-{}", triple.split('-').next().unwrap().replace("powerpc", "ppc")));
-        command.arg(&fixture.stripped);
-    }
+    let mut command = target.runner(&fixture.stripped, &[], 120);
     let mut child = command.stdin(Stdio::piped()).stdout(Stdio::piped()).spawn().unwrap();
     let (mut stdin, input) = (child.stdin.take().unwrap(), input.to_owned());
     std::thread::spawn(move || stdin.write_all(input.as_bytes()));
@@ -136,8 +126,8 @@ platforms! {
     sparc64: Target::Cross("sparc64-linux-gnu"), PROTECTED, &[];
     // docs/files.md has these limits.
     m68k: Target::Cross("m68k-linux-gnu"), PROTECTED, &["singles", "thread_storage"];
-    // When it optimises, Debian's gcc 12 for SuperH drops comparisons.
-    sh4: SUPERH, "-O0", &["texts", "vectors", "doubles", "singles", "conversions", "mixed_floats", "two_singles"];
+    // When it optimises, Debian's gcc 12 for SuperH drops comparisons, and its libgcc converts doubles wrongly.
+    sh4: SUPERH, "-O0", &["vectors", "conversions"];
     loongarch64: Target::Musl("loongarch64-linux-musl"), "-O2 -mcpu=generic_la64-lsx", ALLOCATING;
     mips_release_6: Target::Musl("mipsel-linux-musleabi"), "-O2 -mcpu=mips32r6", ALLOCATING;
     mips64: Target::Musl("mips64-linux-muslabi64"), "-O2 -ftls-model=local-exec -fno-pic", ALLOCATING;

@@ -96,6 +96,8 @@ fn arm() -> Vec<Mend> {
             "th_logicflags(); resflags(",
         ),
         mend(THUMB, r"(and|bic|mov|mvn)\^thSBIT_ZN.*(ThumbExpandImm12|thshift2)", "thSBIT_ZN", "thSBIT_CZN"),
+        // A function can end by calling the next. The analysis tells that from code that wants its own address.
+        mend("ARMinstructions.sinc", r"bl Addr24\s.*immed24=0xffffff", "goto Addr24", "call Addr24"),
         // `ldr pc, [sp], #N` and `add pc, lr, #0` are returns, and get constructors of their own.
         mend(
             "ARMinstructions.sinc",
@@ -265,6 +267,15 @@ fn superh() -> Vec<Mend> {
     vec![
         mend(FILE, r"bsr\s", r"delayslot", "PR = inst_next; delayslot"),
         mend(FILE, r"mac\.w\s", r"tmpN \* tmpN", "tmpM * tmpN"),
+        // The other instructions read the modes from registers of their own.
+        mend(FILE, r"fschg\s", BODY, "{ FPSCR_SZ = FPSCR_SZ == 0; }"),
+        mend(
+            FILE,
+            r"sts(\.l)?\s+fpscr_",
+            r"genFPSCRregister\(\);",
+            "$0 FPSCR = (FPSCR & ~0x180000) | (zext(FPSCR_PR & 1) << 19) | (zext(FPSCR_SZ & 1) << 20);",
+        ),
+        mend(FILE, r"fpchg\s", BODY, "{ FPSCR_PR = FPSCR_PR == 0; }"),
         // The register that is loaded or stored may be the one that has the address.
         mend(
             FILE,

@@ -101,6 +101,9 @@ impl Convention {
             _ if self.is_soft_float => None,
             (arch, 4) if arch.is_arm() => (index < 16).then(|| format!("s{index}")),
             (arch, _) if arch.is_arm() => (index < 8).then(|| format!("d{index}")),
+            // A little-endian SuperH fills each pair from its second register.
+            (Arch::Sh4, 4) => (index < 8).then(|| format!("fr{}", 4 + (index ^ 1))),
+            (Arch::Sh4eb, 4) => (index < 8).then(|| format!("fr{}", 4 + index)),
             (Arch::Sparc64, 4) => (index < 6).then(|| format!("fs{}", 2 * index + 1)),
             (Arch::Sparc64, _) => (index < 6).then(|| format!("fd{}", 2 * index)),
             _ => self.abi.float_arguments.get(index).map(|register| self.float_part(*register, size)),
@@ -113,6 +116,7 @@ impl Convention {
             (Arch::X86, _) => "ST0".into(),
             (Arch::AArch64, _) => format!("d{number}"),
             (Arch::Mips | Arch::Mipsel, 4) => format!("f{}", 2 * number),
+            (Arch::Sh4 | Arch::Sh4eb, 4) => format!("fr{}", 2 * number),
             (Arch::Sparc | Arch::Sparc64, 4) => format!("fs{}", 2 * number),
             _ => self.registers.sized_name(register, size),
         }
@@ -162,7 +166,7 @@ impl Convention {
 /// Gives out the places of a call's arguments, in order.
 pub struct Arguments {
     convention: Convention,
-    /// How many registers of each kind are used up. On ARM, `floats` has a bit for each single.
+    /// How many registers of each kind are used up. On ARM, `floats` has a bit for each single, and on SuperH it counts those.
     integers: usize,
     floats: usize,
     stack: i32,
@@ -176,10 +180,11 @@ impl Arguments {
         let is_positional = arch.is_powerpc64()
             || matches!(arch, Arch::Mips64 | Arch::Mips64el | Arch::Sparc64)
             || (arch, platform) == (Arch::X86_64, Platform::Windows);
-        let is_o32 = arch.is_mips32();
+        let (is_o32, is_superh) = (arch.is_mips32(), matches!(arch, Arch::Sh4 | Arch::Sh4eb));
         let has_own_registers = matches!(
             (arch, platform),
             (Arch::PowerPc | Arch::AArch64, Platform::Unix)
+                | (Arch::Sh4 | Arch::Sh4eb, _)
                 | (Arch::X86_64, Platform::Unix | Platform::Apple)
         );
         // A `long double` of x87's is always on the stack.
@@ -190,6 +195,10 @@ impl Arguments {
         if scalar.is_float && (!self.is_variadic || has_own_registers) {
             let index = match arch {
                 _ if arch.is_arm() => self.free_single(scalar.size),
+                _ if is_superh && scalar.size == 8 => {
+                    self.floats = self.floats.next_multiple_of(2) + 1;
+                    self.floats / 2
+                }
                 _ if is_positional && !arch.is_powerpc64() => self.integers,
                 _ => self.floats,
             };

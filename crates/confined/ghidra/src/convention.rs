@@ -1,7 +1,7 @@
 //! Writes a calling convention for the core from our own description of it.
 
 use program::processor::{Abi, FLOAT, Processor, Registers, bit};
-use program::{Endian, Image};
+use program::{Arch, Endian, Image};
 
 /// A prototype's inputs and outputs from our own description, less the closing tag.
 pub fn storage(image: &Image) -> String {
@@ -49,6 +49,17 @@ pub fn storage(image: &Image) -> String {
 const IN_FLOAT_REGISTERS: &str =
     r#"<rule><datatype name="float" maxsize="8"/><consume storage="float"/></rule>"#;
 
+/// SuperH's functions start and end with moves of single width. Linux's have double precision, where firmware may have either.
+fn modes_at_entry(image: &Image) -> String {
+    if !matches!(image.arch, Arch::Sh4 | Arch::Sh4eb) {
+        return String::new();
+    }
+    let precision = if image.imports.is_empty() { "" } else { r#"<set name="FPSCR_PR" val="1"/>"# };
+    format!(
+        r#"<context_data><tracked_set space="ram"><set name="FPSCR_SZ" val="0"/>{precision}</tracked_set></context_data>"#
+    )
+}
+
 pub fn whole(image: &Image) -> String {
     let (abi, names, processor) = (Abi::of(image), Registers::of(image.arch), Processor::of(image.arch));
     let register = |name: &str| format!(r#"<register name="{name}"/>"#);
@@ -59,9 +70,12 @@ pub fn whole(image: &Image) -> String {
     };
     let (kept, lost) = match image.arch {
         // An effect counts only if it covers all of a register that is used. DOS and the BIOS return some pointers in `ES`.
-        program::Arch::X86_16 => {
+        Arch::X86_16 => {
             let all = |names: &str| String::from_iter(names.split(' ').map(register));
             (all("SP EBP ESI EDI"), all("EAX ECX EDX EBX ES"))
+        }
+        Arch::Sh4 | Arch::Sh4eb => {
+            (listed(false) + &register("FPSCR_PR") + &register("FPSCR_SZ"), listed(true))
         }
         _ => (listed(false), listed(true)),
     };
@@ -77,10 +91,11 @@ pub fn whole(image: &Image) -> String {
     format!(
         r#"<compiler_spec><data_organization><integer_size value="4"/><long_size value="{long}"/><pointer_size value="{word}"/>
         <wchar_size value="4"/><size_alignment_map>{alignments}</size_alignment_map></data_organization>
-        <global><range space="ram"/></global><stackpointer register="{stack}" space="ram"/>
+        {modes}<global><range space="ram"/></global><stackpointer register="{stack}" space="ram"/>
         <returnaddress>{link}</returnaddress>
         <default_proto><prototype name="__stdcall" extrapop="{pushed}" stackshift="{pushed}">{storage}</output>
         <unaffected>{kept}</unaffected><killedbycall>{lost}</killedbycall></prototype></default_proto></compiler_spec>"#,
+        modes = modes_at_entry(image),
         word = abi.word,
         long = abi.word.max(4),
         pushed = abi.return_address_size,

@@ -48,11 +48,12 @@ pub fn warning(
         let address = program::Address(u64::from_str_radix(digits, 16).ok()?);
         let message = format!("the code at {address} is left out, since no input seems to reach it");
         plan.effects.binary_search(&address).ok()?;
-        // One instruction can have several blocks, as each of SPARC's calls does.
+        // One instruction can have several blocks, as each of SPARC's calls does, and SuperH's arithmetic in each mode.
+        let has_modes = matches!(host.memory.image.arch, program::Arch::Sh4 | program::Arch::Sh4eb);
         let mut is_shown = false;
         function.each_expression(&mut |it| {
-            is_shown |=
-                it.address == Some(address) && matches!(it.kind, program::syntax::ExpressionKind::Call(..))
+            is_shown |= it.address == Some(address)
+                && (has_modes || matches!(it.kind, program::syntax::ExpressionKind::Call(..)))
         });
         return (!is_shown).then(|| Warning::at(address, message));
     }

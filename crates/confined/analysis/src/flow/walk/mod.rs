@@ -222,9 +222,16 @@ impl<'s> Walk<'s> {
         let own = own.filter(|extent| extent.fragment || extent.span.start == self.body.entry);
         let extents = Span::merge(own.map(|extent| extent.span).collect());
         let tables = self.body.switches.iter().flat_map(|switch| switch.tables.iter().copied());
+        let read = self.body.mentions.iter().filter(|it| it.kind == ReferenceKind::Read).map(|it| it.to);
+        let mut constants =
+            Vec::from_iter(read.filter(|it| Span::find(&extents, *it, |span| *span).is_some()));
+        constants.sort_unstable();
         for hole in Span::subtract(&extents, &Span::merge(chunks.into_iter().chain(tables).collect())) {
+            // A pool of constants can have more in it than what has been seen to be read.
+            let pool = constants.get(constants.partition_point(|it| *it < hole.start));
+            let code = Span { end: pool.map_or(hole.end, |it| hole.end.min(*it)), ..hole };
             let mut at = world.decoder.skip_padding(hole.start);
-            while hole.contains(at) && !world.entries.contains(at) {
+            while code.contains(at) && !world.entries.contains(at) {
                 if let Some(seen) = self.body.step_at(at) {
                     at = self.body.steps[seen].end();
                     if self.body.step_at(at).is_none() {
@@ -397,9 +404,10 @@ impl<'s> Walk<'s> {
             .map(|((place, _), (start, end))| ((place - start) as u8, (end - start) as u8));
         if let Control::Call(_) = lifted.control {
             let back = address + u64::from(lifted.length);
+            let is_back = |to: Address| to == back || (world.memory.image.arch.has_modes() && to == back + 1);
             self.body
                 .mentions
-                .pop_if(|it| (it.from, it.to, it.kind) == (address, back, ReferenceKind::Address));
+                .pop_if(|it| it.from == address && is_back(it.to) && it.kind == ReferenceKind::Address);
         }
         let result = lifted.result();
         self.body.index.insert(address, self.body.steps.len());

@@ -76,14 +76,14 @@ impl Translator {
             temporaries: Vec::new(),
             constants: Vec::new(),
             assumed_clear: lifter.register("xer_so"),
-
             restored: lifter.register("didrestore"),
             reads_pc: arch.is_arm(),
             address: Address(0),
         }
     }
 
-    pub fn translate(&mut self, address: Address, ops: &[PcodeOp], out: &mut Lifted) {
+    /// A call to the next instruction is none, unless `next_is_function`: code that wants its own address makes one.
+    pub fn translate(&mut self, address: Address, ops: &[PcodeOp], next_is_function: bool, out: &mut Lifted) {
         self.address = address;
         self.temporaries.clear();
         self.constants.clear();
@@ -116,9 +116,8 @@ impl Translator {
                     let condition = self.read(op.b, out);
                     skip = skip.or_else(|| Some(out.push(OpKind::Copy, 1, CONDITION, condition, NONE)));
                 }
-                // Code that wants its own address calls the next instruction.
-                code::BRANCH | code::CALL
-                    if is_next(op.a) && (op.code == code::CALL || !is_last || out.writes != 0) => {}
+                code::CALL if is_next(op.a) && !next_is_function => {}
+                code::BRANCH if is_next(op.a) && (!is_last || out.writes != 0) => {}
                 code::BRANCH
                 | code::CBRANCH
                 | code::BRANCHIND
@@ -127,7 +126,10 @@ impl Translator {
                 | code::RETURN => {
                     out.control = self.control(op, out);
                     out.condition = match (op.code, skip) {
-                        (code::CBRANCH, _) => Some(self.read(op.b, out)),
+                        // microMIPS jumps by `beq zero, zero`.
+                        (code::CBRANCH, _) => {
+                            Some(self.read(op.b, out)).filter(|it| *it != Operand::Number(1))
+                        }
                         (_, skip) => {
                             skip.map(|skip| out.push(OpKind::Xor, 1, CONDITION, skip, Operand::Number(1)))
                         }
@@ -373,6 +375,10 @@ fn write_half(out: &mut Lifted, register: Register, is_upper: bool, value: Opera
     let moved = out.push(OpKind::ShiftLeft, 2, PASSING, value, Operand::Number(shift));
     let rest = out.push(OpKind::And, 2, DISCARD, Operand::Register(register, 2), Operand::Number(kept));
     out.push(OpKind::Or, 2, register, rest, moved);
+}
+
+pub fn calls(ops: &[PcodeOp], callee: Address) -> bool {
+    ops.iter().any(|op| op.code == code::CALL && op.a.kind == CellKind::Memory && op.a.value == callee.0)
 }
 
 fn is_transfer(op: &PcodeOp) -> bool {
