@@ -125,6 +125,22 @@ fn what_the_bios_returns_is_not_taken_for_what_was_there_before() {
 }
 
 #[test]
+fn real_mode_code_can_have_values_of_32_bits() {
+    let home = Home::new();
+    let text =
+        "org 0x100; mov eax, [0x200]; mov edx, 0x12345; call sum; mov [0x204], eax; call local; ret; align 16
+        sum: lea eax, [eax + edx * 4]; ret; align 16
+        local: push ebp; mov ebp, esp; push edx; lea eax, [ebp - 4]; call sum; mov esp, ebp; pop ebp; ret";
+    let open = assembled(&home, "wide.com", text);
+    open.call("open_binary", json!({ "arch": "x86_16" }));
+    assert_has(&open.code("0x120"), &["int32_t a1", "int32_t a2"]);
+    for target in ["0x100", "0x120"] {
+        assert_eq!(open.call("check", json!({ "target": target }))["status"], "agrees", "{target}");
+    }
+    assert_has(&open.code("0x130"), &["warning: this takes an address on the stack"]);
+}
+
+#[test]
 fn an_avr_calls_functions_beyond_128_kb() {
     let source = "volatile char port; __attribute__((noinline)) void put(char c) { port = c; }
         int main(void) { put(1); put(2); return 0; }";

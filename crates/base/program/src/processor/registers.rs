@@ -82,6 +82,8 @@ impl Registers {
                 Arch::X86 | Arch::X86_64 => {
                     name.trim_start_matches(['r', 'e']).trim_end_matches(['x', 'l']).into()
                 }
+                Arch::X86_16 if name.len() == 3 => name.trim_start_matches('e').into(),
+                Arch::X86_16 => name.replace('l', "x"),
                 Arch::AArch64 if name != "sp" => name.replace('w', "x").replace(['s', 'd', 'v'], "q"),
                 arch if arch.is_arm()
                     && let Some(Ok(double)) = name.strip_prefix('d').map(str::parse::<u8>) =>
@@ -110,6 +112,7 @@ mod tests {
         assert_eq!([whole(Arch::X86_64, "edi"), whole(Arch::X86_64, "r9d")], [Some("RDI"), Some("R9")]);
         assert_eq!([whole(Arch::AArch64, "w3"), whole(Arch::AArch64, "d1")], [Some("x3"), Some("q1")]);
         assert_eq!([whole(Arch::Arm, "s3"), whole(Arch::Arm, "d3")], [Some("s3"), Some("s6")]);
+        assert_eq!([whole(Arch::X86_16, "ESI"), whole(Arch::X86_16, "dl")], [Some("SI"), Some("DX")]);
         assert_eq!(whole(Arch::Mips, "rax"), None);
     }
 }

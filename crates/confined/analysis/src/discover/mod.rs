@@ -14,6 +14,7 @@ mod settle;
 
 use std::collections::BTreeMap;
 
+use program::processor::Processor;
 use program::{Address, ReferenceKind, Span, SymbolKind, Warning};
 use rayon::prelude::*;
 use rustc_hash::FxHashSet;
@@ -257,7 +258,12 @@ impl<'d, 'a> Discovery<'d, 'a> {
                     self.search(Span { start: searched.clamp(area.start, candidate), end: candidate });
                     searched = candidate;
                 }
-                if !self.cases.contains(&candidate) {
+                // Where any number could be an address of code, one that falls inside a function is only a number.
+                let arch = self.world.memory.image.arch;
+                let is_number = arch.is_small()
+                    && Processor::of(arch).alignment == 1
+                    && self.coverage.contains(candidate);
+                if !self.cases.contains(&candidate) && !is_number {
                     self.world.entry_from(pointer);
                     self.add_roots(&[candidate]);
                 }

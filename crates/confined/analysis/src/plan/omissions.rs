@@ -2,7 +2,8 @@
 
 use program::plan::Plan;
 use program::processor::Registers;
-use program::{Facts, Warning};
+use program::processor::x86::{RBP, RSP};
+use program::{Arch, Facts, Warning};
 
 use crate::flow::{Body, Kind, Step, World};
 use crate::isa::ir::{Lifted, OpKind, Role, bit};
@@ -19,6 +20,26 @@ pub fn add(world: &mut World, facts: &Facts, body: &Body, plan: &mut Plan) {
     );
     plan.effects = effects(body);
     plan.warnings.extend((0..body.reachable).filter_map(|index| computed_return(world, body, index)));
+    plan.warnings.extend(wide_stack_address(world, body));
+}
+
+/// The stack pointer of 16-bit x86 is `SP`, and a sum of 32 bits with it is not known to be on the stack.
+fn wide_stack_address(world: &World, body: &Body) -> Option<Warning> {
+    (world.memory.image.arch == Arch::X86_16).then_some(())?;
+    let steps = &body.steps[..body.reachable];
+    let bytes = |step: &Step| world.memory.slice(step.address, step.length.into()).unwrap_or_default();
+    // `mov ebp, esp`
+    let has_frame = steps.iter().any(|it| bytes(it) == [0x66, 0x89, 0xe5]);
+    let pointers = bit(RSP) | if has_frame { bit(RBP) } else { 0 };
+    // `mov` between registers, or `lea`.
+    let takes_address = |step: &&Step| {
+        matches!(bytes(step), [0x66, 0x89, 0xc0..=0xff] | [0x66, 0x67, 0x8d, ..] | [0x67, 0x66, 0x8d, ..])
+            && step.reads.any & pointers != 0
+            && step.writes & (bit(RSP) | bit(RBP)) == 0
+    };
+    let message =
+        "this takes an address on the stack with 32 bits, so the C may have the wrong variables for it";
+    steps.iter().find(takes_address).map(|it| Warning::at(it.address, message))
 }
 
 /// A return is a jump to the link register, and that can hold anything.

@@ -76,11 +76,21 @@ impl<'r> Replay<'r> {
                 && (*number < FLOAT || machine.arch != Arch::X86)
         };
         let numbers = Vec::from_iter((0..64).filter(is_volatile));
-        let volatile = Vec::from_iter(numbers.into_iter().map(|it| (it, machine.slots.bits(names.name(it)))));
+        // 16-bit x86 code can use all 32 bits of a register.
+        let name = |it: u8| {
+            if machine.arch == Arch::X86_16 && it < 8 && it != abi.stack_pointer {
+                names.sized_name(it, 4)
+            } else {
+                names.name(it).into()
+            }
+        };
+        let all = Vec::from_iter((0..FLOAT).map(name).filter(|it| !it.is_empty()));
+        let volatile = Vec::from_iter(numbers.into_iter().map(|it| (it, name(it))));
+        let volatile = Vec::from_iter(volatile.into_iter().map(|it| (it.0, machine.slots.bits(&it.1))));
         machine.start_stepping();
         let before = machine.slots.save();
         // Those that the emulator has set, such as the thread's pointer, stay.
-        for name in (0..FLOAT).map(|it| names.name(it)).filter(|it| !it.is_empty()) {
+        for name in all.iter().map(String::as_str) {
             if machine.slots.get(name) == Some(0) && !["zero", "g0"].contains(&name) {
                 machine.slots.set(name, u128::from_le_bytes([JUNK; 16]));
             }

@@ -14,11 +14,11 @@ fn exits(memory: Memory, address: Address, vector: u8) -> bool {
     vector == 0x20 || (vector == 0x21 && (before(2) == [0xb4, 0x4c] || matches!(before(3), [0xb8, _, 0x4c])))
 }
 
-/// Whether only pushes lie between this and a return or filler.
+/// Whether only pushes, and the making of a frame, lie between this and a return or filler.
 fn starts_function(memory: Memory, address: Address) -> bool {
-    let mut before = (1..16).map_while(|count| memory.number(address.offset(-count), 1));
+    let mut before = (1..24).map_while(|count| memory.number(address.offset(-count), 1));
     before
-        .find(|it| !matches!(it, 0x50..=0x57 | 0x06 | 0x1e | 0x9c))
+        .find(|it| !matches!(it, 0x50..=0x57 | 0x06 | 0x1e | 0x9c | 0x66 | 0x89 | 0xe5))
         .is_none_or(|it| matches!(it, 0xc3 | 0xcb | 0xcf | 0x90))
 }
 
@@ -36,7 +36,8 @@ pub fn correct(memory: Memory, address: Address, out: &mut Lifted) {
             }
         }
         // `push` and `pusha`. The first four registers have values, unless a function starts by saving them.
-        [0x50..=0x53] if !starts_function(memory, address) => {}
+        // GCC, which pushes 32 bits, has a callee save `EBX`.
+        [0x50..=0x53] if !starts_function(memory, address) && bytes != [0x66, 0x53] => {}
         [0x50..=0x57 | 0x60] => out.reads = out.reads.only(stack) | Reads::maybe(out.reads.any & !stack),
         // `xor` or `sub` of a register and itself.
         [0x28..=0x2b | 0x30..=0x33, operands] if operands >> 6 == 3 && operands >> 3 & 7 == operands & 7 => {

@@ -4,7 +4,7 @@ use program::calling::{Arguments, Location, Place, Scalar};
 use program::plan::{Callee, Rewrite};
 use program::processor::{Abi, FLOAT, Registers};
 use program::syntax::{Expression, ExpressionKind, Intrinsic, own_members, word_count};
-use program::{Address, Endian, Prototype, Span, Storage, Type};
+use program::{Address, Arch, Endian, Prototype, Returns, Slot, Span, Storage, Type};
 
 use super::expressions::{Typed, convert};
 use super::{Lowered, Lowerer};
@@ -14,6 +14,18 @@ use crate::check::value::Kind;
 impl Lowerer<'_, '_> {
     fn register(&self, number: u8) -> Place {
         Place::Register(Registers::of(self.machine.arch).name(number).into())
+    }
+
+    /// The register that has all of a value. That of 16-bit x86 can be wider than a word.
+    fn whole_register(&self, place: &Place, scalar: Scalar) -> Option<Location> {
+        let (word, names) = (self.typing.word, Registers::of(self.machine.arch));
+        match place {
+            _ if scalar.is_float => None,
+            Place::Register(name) if (self.machine.arch, scalar.size) == (Arch::X86_16, 4) => {
+                Some(vec![(Place::Register(names.sized_name(names.number(name)?, 4)), 4)])
+            }
+            _ => (scalar.size <= word).then(|| vec![(place.clone(), word)]),
+        }
     }
 
     fn scalar(&self, ty: &Type) -> Lowered<(Kind, Scalar)> {
@@ -28,7 +40,7 @@ impl Lowerer<'_, '_> {
 
     /// `place` is where the value is known to be. Otherwise the convention says.
     fn passed(&self, arguments: &mut Arguments, ty: &Type, place: Option<Place>) -> Lowered<Passed> {
-        let ((kind, scalar), word) = (self.scalar(ty)?, self.typing.word);
+        let (kind, scalar) = self.scalar(ty)?;
         let usual = arguments.place(scalar);
         let location = match place {
             Some(Place::Stack(offset)) => {
@@ -37,8 +49,7 @@ impl Lowerer<'_, '_> {
                     .map(|at| (Place::Stack(offset + i32::from(at)), (scalar.size - at).min(8)));
                 parts.collect()
             }
-            Some(register) if scalar.size <= word && !scalar.is_float => vec![(register, word)],
-            _ => usual,
+            _ => place.and_then(|it| self.whole_register(&it, scalar)).unwrap_or(usual),
         };
         Ok(Passed { location, scalar, kind, shift: 0 })
     }
@@ -56,7 +67,16 @@ impl Lowerer<'_, '_> {
             let (kind, scalar) = self.scalar(ty)?;
             let stated = callee
                 .and_then(|it| it.result_register)
-                .map(|it| vec![(self.register(it), self.typing.word)]);
+                .map(|it| vec![(self.register(it), self.typing.word)])
+                .or_else(|| match callee?.prototype {
+                    Prototype::Inferred {
+                        result: Returns::In(Slot { storage: Storage::Register(number), size, .. }),
+                        ..
+                    } if size > self.typing.word && callee?.results.is_empty() => self
+                        .whole_register(&self.register(number), Scalar { size, ..scalar })
+                        .filter(|_| size == 4),
+                    _ => None,
+                });
             let usual = || self.machine.convention.result(scalar);
             return Ok(vec![Passed { location: stated.unwrap_or_else(usual), scalar, kind, shift: 0 }]);
         };
