@@ -202,12 +202,14 @@ fn registers_are_named_by_an_svd_file_and_each_access_to_a_device_stays() {
         __attribute__((section(".vectors"))) void *const vectors[] = {(void *)0x20005000, reset, fault, fault, [16] = receive};"#;
     let script = home
         .write("layout", "SECTIONS { .text 0x8000000 : { *(.vectors) *(.text*) } /DISCARD/ : { *(.ARM*) } }");
-    let [_, raw] = bare(
+    let [elf, raw] = bare(
         &home,
         "chip",
         source,
         &format!("--target=thumbv7m-none-eabi -Wl,--entry=reset,-T,{}", script.display()),
     );
+    home.printed("info", &elf, &["--region", "device:0x40000000+0x1000"]);
+    assert_in_order(&home.printed("sections", &elf, &[]), &[".text", "0x40000000", "4096", "device"]);
     let open = home.open(&raw);
     open.call("open_binary", json!({ "regions": ["device:0x40000000+0x100000", "ram:0x10000000+0x100"] }));
     assert_in_order(

@@ -162,6 +162,11 @@ pub fn parse_hex(text: &str) -> Option<Vec<u8>> {
     hex::decode(String::from_iter(text.split_whitespace())).ok()
 }
 
+/// A number with a noun whose plural is regular.
+pub fn count<N: std::fmt::Display + PartialEq + From<u8>>(number: N, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1.into() { "" } else { "s" })
+}
+
 /// Whether what was found in memory is fit to show as text.
 pub fn is_text(text: &str) -> bool {
     text.chars().all(|c| !c.is_control() || c.is_whitespace())

@@ -7,13 +7,12 @@ use program::processor::{Mark, Processor};
 use program::{Address, Endian, FileOffset, Format, Memory, Permissions, Span, Variant, Warning};
 
 use crate::builder::Builder;
+use crate::firmware::guess::is_clear;
 
 /// `l32r` reaches so far below where it counts from.
 const REACH: u64 = 0x4_0000;
 /// `LITBASE` is a multiple of this, and so is the distance between two views of one memory.
 const PAGE: u64 = 0x1000;
-const MIN_VOTES: usize = 12;
-const MIN_LEAD: usize = 3;
 const MAX_WORDS: usize = 1 << 16;
 const MAX_FUNCTIONS: usize = 4096;
 
@@ -68,7 +67,7 @@ fn clear_winner(votes: impl IntoIterator<Item = (u64, usize)>) -> Option<(u64, u
     let mut all = Vec::from_iter(votes);
     all.sort_by_key(|it| Reverse(it.1));
     let (best, next) = (*all.first()?, all.get(1).map_or(0, |it| it.1));
-    (best.1 >= MIN_VOTES.max(MIN_LEAD * next)).then_some((best.0, best.1, next))
+    is_clear(best.1, next).then_some((best.0, best.1, next))
 }
 
 /// With `LITBASE` set, which a ROM does, constants count from that. Many of them are addresses in or near the file.

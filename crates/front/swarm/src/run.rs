@@ -10,6 +10,7 @@ use std::time::{Duration, Instant};
 use agent::{Brief, Caps, Conversation, Halt, Meter, Model, Profile, Requests, Step, Tape, Usage};
 use engine::{RunRecord, RunState, Runs, Workspace};
 use parking_lot::{Condvar, Mutex};
+use program::text::count;
 use program::{Author, BinaryId, ChangeId, Entity, Error, ErrorCode, OpenOptions, Result};
 use schemars::JsonSchema;
 use serde::de::DeserializeOwned;
@@ -372,7 +373,13 @@ impl fmt::Display for Summary {
             writeln!(f, "and {} more, which `reswarm runs --json` lists", items.len() - SHOWN)?;
         }
         let state = if self.error.is_some() { "stopped" } else { "finished" };
-        writeln!(f, "{} {state} after {:.1} s, with {} edits", self.run, self.seconds, self.edit_count)?;
+        writeln!(
+            f,
+            "{} {state} after {:.1} s, with {}",
+            self.run,
+            self.seconds,
+            count(self.edit_count, "edit")
+        )?;
         self.usage.fmt(f)
     }
 }

@@ -285,7 +285,7 @@ pub fn triage(inquiry: &mut Inquiry, item: &Item) -> Result<()> {
     let corrections =
         item.program.as_ref().map_or(0, |it| it.knowledge().iter().filter(is_correction).count());
     if corrections > 0 {
-        let corrections = crate::verdict::count(corrections, "correction");
+        let corrections = program::text::count(corrections, "correction");
         inquiry.miss_code(
             INTAKE,
             item,

@@ -1,5 +1,6 @@
 //! All that follows from the findings: the verdict, the summary and the techniques.
 
+use program::text::count;
 use std::cmp::Reverse;
 use std::collections::BTreeSet;
 
@@ -20,10 +21,6 @@ fn points(finding: &Finding) -> u32 {
         (Severity::Medium, _) => 3,
         (Severity::High, _) => 6,
     }
-}
-
-pub fn count(number: usize, noun: &str) -> String {
-    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }
 
 /// Run again after every change to the findings. An analyst's verdict stays.

@@ -5,6 +5,7 @@ use std::fmt::{self, Write};
 
 use engine::View;
 use program::ssa::Opcode;
+use program::text::count;
 use program::{Address, Error, Function, Result, Type};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -120,7 +121,12 @@ pub fn propose(
     let fields = without_overlaps(fields.into_values().collect());
     let name = engine::sanitised(name);
     let uses = |field: &Field| {
-        format!(" // {} reads, {} writes, as at {}", field.reads, field.writes, field.used_at[0])
+        format!(
+            " // {}, {}, as at {}",
+            count(field.reads, "read"),
+            count(field.writes, "write"),
+            field.used_at[0]
+        )
     };
     Ok(Proposed {
         declaration: declaration(&name, &fields, |_| String::new()),

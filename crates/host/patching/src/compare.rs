@@ -5,7 +5,7 @@ use std::fmt;
 
 use engine::View;
 use program::emulation::{Bytes, Handling, Run, Setup, Stop};
-use program::text::{one_line, parse_number, quoted, shorten, squeezed};
+use program::text::{count, one_line, parse_number, quoted, shorten, squeezed};
 use program::{Address, Function, Result, Returns};
 use schemars::JsonSchema;
 use serde::Serialize;
@@ -171,8 +171,10 @@ impl fmt::Display for Comparison {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write!(
             f,
-            "emulated old and new on {} inputs: {} the same, {} different",
-            self.inputs, self.same, self.different
+            "emulated old and new on {}: {} the same, {} different",
+            count(self.inputs, "input"),
+            self.same,
+            self.different
         )?;
         for Difference { arguments, what, old, new } in &self.differences {
             write!(

@@ -258,7 +258,11 @@ impl fmt::Display for Versions {
         }
         let [old, new] =
             [&self.before, &self.after].map(|it| it.c.as_ref().map_or(String::new(), |it| format!("{it}\n")));
-        let changes = similar::TextDiff::from_lines(&old, &new).unified_diff().to_string();
+        let changes = similar::TextDiff::configure()
+            .algorithm(similar::Algorithm::Patience)
+            .diff_lines(&old, &new)
+            .unified_diff()
+            .to_string();
         match changes.is_empty() {
             _ if new.is_empty() => Ok(()),
             true => writeln!(f, "\nThe C is unchanged."),

@@ -10,9 +10,6 @@ use crate::builder::prefix;
 
 /// As much of a file as is looked at.
 const MAX_BYTES: u64 = 16 << 20;
-/// A guess is clear with so many signs of it, and so many times those of the next.
-const MIN_SIGNS: usize = 12;
-const MIN_LEAD: usize = 3;
 /// A processor's signs count if they are so many times what random bytes would have.
 const MIN_OVER_CHANCE: f64 = 8.0;
 const MIN_HINTING_SIGNS: usize = 3;
@@ -32,6 +29,11 @@ pub struct GuessedBase {
     pub base: Address,
     pub evidence: String,
     pub is_clear: bool,
+}
+
+/// Whether a guess with so many signs is clear, where the next best has so many.
+pub fn is_clear(most: usize, next: usize) -> bool {
+    most >= 12 && most >= 3 * next
 }
 
 fn count(bytes: &[u8], arch: Arch, marks: &[Mark]) -> usize {
@@ -70,7 +72,7 @@ pub fn processor(bytes: &[u8], possible: impl Fn(Arch) -> bool) -> Option<Guesse
     Some(GuessedProcessor {
         arch,
         evidence: format!("{most} functions begin and end as {arch}'s do, and {others}"),
-        is_clear: most >= MIN_SIGNS && next.is_none_or(|it| most >= MIN_LEAD * it.0),
+        is_clear: is_clear(most, next.map_or(0, |it| it.0)),
     })
 }
 
@@ -121,7 +123,7 @@ pub fn base(bytes: &[u8], arch: Arch) -> Option<GuessedBase> {
             "words point to {most} of {} strings there, and to at most {next} elsewhere",
             starts.len()
         ),
-        is_clear: most >= MIN_SIGNS && most >= MIN_LEAD * next,
+        is_clear: is_clear(most, next),
     })
 }
 

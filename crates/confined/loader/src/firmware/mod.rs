@@ -3,7 +3,7 @@
 pub mod controllers;
 mod cortex_m;
 pub mod esp;
-mod guess;
+pub mod guess;
 mod pc;
 pub mod records;
 pub mod regions;

@@ -1,6 +1,8 @@
 //! The memory that the user says a device has, beyond what the file does.
 
-use program::{Arch, Error, FileOffset, Format, OpenOptions, Permissions, Region, RegionKind, Result, Span};
+use program::{
+    Arch, Error, FileOffset, Format, OpenOptions, Permissions, Region, RegionKind, Result, Section, Span,
+};
 
 use super::Run;
 use crate::builder::Builder;
@@ -67,15 +69,25 @@ pub fn add(builder: &mut Builder, options: &OpenOptions) -> Result<()> {
                     Permissions { execute: true, ..RAM },
                 );
             }
-            RegionKind::Ram => drop(map_free(builder, span)),
+            RegionKind::Ram => drop(map_as_section(builder, span, "ram")),
             RegionKind::Device => {
-                let own = map_free(builder, span);
+                let own = map_as_section(builder, span, "device");
                 builder.image.devices.extend(own);
             }
         }
     }
     builder.image.devices = Span::merge(std::mem::take(&mut builder.image.devices));
     Ok(())
+}
+
+/// A file that has sections is listed by those, so the new parts become some.
+fn map_as_section(builder: &mut Builder, span: Span, name: &str) -> Vec<Span> {
+    let free = map_free(builder, span);
+    if !builder.image.sections.is_empty() {
+        let section = |span: &Span| Section { name: name.into(), span: *span, permissions: RAM };
+        builder.image.sections.extend(free.iter().map(section));
+    }
+    free
 }
 
 /// Maps the parts of a span that are not yet mapped, and returns them.

@@ -5,7 +5,7 @@ use std::fmt;
 use agent::{Ending, Step, clip};
 use engine::RunState;
 use program::Result;
-use program::text::{many_lines, one_line, shorten};
+use program::text::{count, many_lines, one_line, shorten};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
 use tools::{Context, Effect, Item, List, Page, Paging, Reader, Tool};
@@ -87,7 +87,9 @@ impl fmt::Display for RunItem {
             |it| format!("ask {}", program::text::quoted(&shorten(it, 80))),
         );
         write!(f, "{} {} {} {what}", self.run, self.started, format!("{:?}", self.state).to_lowercase())?;
-        self.summary.iter().try_for_each(|it| write!(f, ": {} edits, {}", it.edit_count, it.usage.brief()))
+        self.summary
+            .iter()
+            .try_for_each(|it| write!(f, ": {}, {}", count(it.edit_count, "edit"), it.usage.brief()))
     }
 }
 

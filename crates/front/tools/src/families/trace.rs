@@ -3,6 +3,7 @@
 use std::fmt;
 
 use dataflow::{Bodies, Flow, Proposed, Traced};
+use program::text::count;
 use program::{Error, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -115,7 +116,12 @@ impl Item for Flow {
 
 impl fmt::Display for Found {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "{} flows, among {} calls of the sinks", self.page.total, self.call_count)?;
+        writeln!(
+            f,
+            "{}, among {} of the sinks",
+            count(self.page.total, "flow"),
+            count(self.call_count, "call")
+        )?;
         self.warnings.iter().try_for_each(|it| writeln!(f, "warning: {}", super::bare(it)))?;
         self.page.fmt(f)
     }

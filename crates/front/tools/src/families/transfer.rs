@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 
 use engine::{Draft, NewFile, Readers, Subject, View};
 use exchange::{c_project, foreign, notes, scripts};
-use program::text::one_line;
+use program::text::{count, one_line};
 use program::{ChangeId, Edit, Error, ErrorCode, Kind, Result};
 use schemars::JsonSchema;
 use serde::{Deserialize, Serialize};
@@ -216,7 +216,7 @@ impl Merging {
 impl fmt::Display for Merged {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         write_outcome(f, self.change, self.dry_run)?;
-        write!(f, " ({} edits)", self.edit_count)?;
+        write!(f, " ({})", count(self.edit_count, "edit"))?;
         write_edits(f, &self.edits[..self.edits.len().min(20)], self.edit_count)?;
         if self.conflict_count > 0 {
             write!(

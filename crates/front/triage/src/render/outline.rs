@@ -2,13 +2,13 @@
 
 use std::collections::BTreeMap;
 
-use program::text::{one_line, shorten};
+use program::text::{count, one_line, shorten};
 
 use super::defang::Defanger;
 use super::flow::{Node, flow};
 use crate::pipeline::{BEHAVIOUR, INDICATORS};
 use crate::report::{Finding, FindingKind, Report, Sample, Severity, spelling};
-use crate::verdict::{MALICIOUS, SUSPICIOUS, count, file_type};
+use crate::verdict::{MALICIOUS, SUSPICIOUS, file_type};
 
 const MAX_QUOTE: usize = 300;
 const MAX_SHOWN_QUOTES: usize = 3;
