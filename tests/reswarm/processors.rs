@@ -1,6 +1,6 @@
 //! Processors other than x86-64, on stripped files without unwind tables.
 
-use fixtures::processors::{MORE_PROCESSORS, zlib_for};
+use fixtures::processors::{MORE_PROCESSORS, build_for};
 use fixtures::{Fixture, Subject, Target};
 use serde_json::json;
 
@@ -33,7 +33,7 @@ fn functions_match_the_symbols() {
 #[test]
 fn more_processors_have_their_functions_found_and_their_c_agrees() {
     for (name, arch, target, flags) in MORE_PROCESSORS {
-        let (home, fixture) = (Home::new(), zlib_for(*target, flags));
+        let (home, fixture) = (Home::new(), build_for(Subject::Zlib, *target, flags));
         let open = home.open(&fixture.stripped);
         assert_eq!(open.call("open_binary", json!({}))["arch"], *arch);
         let score = fixture.score(open.entries(&fixture));

@@ -191,8 +191,12 @@ fn a_file_that_was_stored_as_plain_bytes_stays_so_when_its_format_becomes_known(
 #[test]
 fn a_program_stays_the_same_when_its_processor_is_told_more_exactly() {
     let home = restored();
-    let file =
-        fixtures::processors::zlib_for(fixtures::Target::Cross("mips-linux-gnu"), "-mmicromips").stripped;
+    let file = fixtures::processors::build_for(
+        fixtures::Subject::Zlib,
+        fixtures::Target::Cross("mips-linux-gnu"),
+        "-mmicromips",
+    )
+    .stripped;
     add_stored(&home, &file, "mips", None);
     for options in [json!({}), json!({ "code_page": "1251" })] {
         let info = home.open(&file).call("open_binary", options);

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::path::Path;
 
 use fixtures::controllers::{Controller, SMALL_PROCESSORS};
-use fixtures::processors::{MORE_PROCESSORS, zlib_for};
+use fixtures::processors::{MORE_PROCESSORS, build_for};
 use fixtures::{Fixture, Subject, Symbol, Target};
 use serde_json::Value;
 
@@ -172,11 +172,15 @@ fn processor_row(name: &str, file: &Path, real: &[Symbol], f1: impl Fn(&[(u64, b
 
 pub fn more_processors() {
     let columns = ["Processor", "Functions", "F1", "Whole", "`check` agrees", "Differs"];
-    heading("More processors, on stripped zlib", &columns);
-    for (name, _, target, flags) in MORE_PROCESSORS.iter().filter(|it| crate::is_chosen(it.0)) {
-        let fixture = zlib_for(*target, flags);
-        let score = |ours: &[(u64, bool)]| f1(&fixture, ours, ours.iter().map(|it| it.0));
-        processor_row(name, &fixture.stripped, &fixture.functions(), score);
+    for subject in crate::subjects(&[Subject::Zlib, Subject::Bzip2]) {
+        heading(&format!("More processors, on stripped {}", subject.name()), &columns);
+        for (name, _, target, flags) in
+            MORE_PROCESSORS.iter().filter(|it| crate::is_chosen(&format!("{} {}", it.0, subject.name())))
+        {
+            let fixture = build_for(subject, *target, flags);
+            let score = |ours: &[(u64, bool)]| f1(&fixture, ours, ours.iter().map(|it| it.0));
+            processor_row(name, &fixture.stripped, &fixture.functions(), score);
+        }
     }
     heading("Small processors, on controller.c", &columns);
     for arch in SMALL_PROCESSORS.iter().filter(|it| crate::is_chosen(it)) {
