@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use crate::support::{Home, hex, text};
 
 const KERNELS: &str = "crc_by_bits crc_of_zlib adler_of_zlib fnv64 murmur rc4 xtea chacha base64 deflate_and_inflate sort_and_search \
-    sort_by_recursion divisions bit_tricks carries interpreter lanes vectors doubles singles conversions texts thread_storage frames many_integers \
+    sort_by_recursion divisions bit_tricks carries interpreter lanes vectors doubles singles conversions comparisons texts thread_storage frames many_integers \
     mixed_floats two_singles";
 const SUPERH: Target = Target::Cross("sh4-linux-gnu");
 const RUNS: usize = 6;

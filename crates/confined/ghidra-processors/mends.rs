@@ -234,7 +234,11 @@ fn mips() -> Vec<Mend> {
     const WORDS: &str = "mips32Instructions.sinc";
     const DOUBLEWORDS: &str = "mips64Instructions.sinc";
     const MICRO: &str = "mipsmicro.sinc";
+    const EQUAL: &str = r"\((\S+) f== (\S+)\)";
+    const OR_UNORDERED: &str = "$0 || nan($1) || nan($2)";
     vec![
+        mend("mipsfloat.sinc", r"c\.ueq\.[SD]\s", EQUAL, OR_UNORDERED),
+        mend(MICRO, r"c\.ueq\.[SD]\s", EQUAL, OR_UNORDERED),
         mend(WORDS, r"scx\s", r"\}", &format!("}}\n{added}")),
         // On a 64-bit processor these work on the low half of a register, and extend their result's sign.
         mend(WORDS, r"cl[oz]\s", r"RSsrc \);", "RSsrc:4);"),
@@ -292,6 +296,51 @@ fn superh() -> Vec<Mend> {
     ]
 }
 
+/// The flags of floating point. Here `N` is never set together with `Z` or `NAN`, which makes each condition simple.
+fn m68k() -> Vec<Mend> {
+    const FILE: &str = "68000.sinc";
+    let compare = |a: &str, b: &str| {
+        format!("$$(NAN_FP) = nan({a}) || nan({b}); $$(Z_FP) = {a} f== {b}; $$(N_FP) = {a} f< {b}; }}")
+    };
+    let test = |value: &str| format!("local none:10 = int2float(0:4); {}", compare(value, "none"));
+    let arithmetic =
+        r"f(?:\^f\w+rnd\^.|sgl)?(?:abs|add|sub|mul|div|neg|sqrt|move|intrz)\S*\s+(?:f_mem|fsrc), fdst\s";
+    let mut all = vec![
+        // Storing a register leaves them, and all that loads one sets them.
+        mend(FILE, r"fmove\S*\s", r"resflags_fp\(\w+\);", ""),
+        mend(FILE, arithmetic, r"\}", &test("fdst")),
+        mend(FILE, r"ftst\S*\s", r"resflags_fp\(tmp\);\s*\}", &test("tmp")),
+        mend(
+            FILE,
+            r"fcmp\S*\s",
+            r"local result\s*=\s*fdst f- (\w+);[^}]*\}",
+            &format!("local other:10 = $1; {}", compare("fdst", "other")),
+        ),
+    ];
+    // The names that are true in these cases, and those that are true in all others.
+    let conditions = [
+        ("eq|seq", "ne|sne", "$$(Z_FP)"),
+        ("lt|olt", "nlt|uge", "$$(N_FP)"),
+        ("le|ole", "nle|ugt", "$$(N_FP) || $$(Z_FP)"),
+        ("ngle|un", "gle|or", "$$(NAN_FP)"),
+        ("ngl|ueq", "gl|ogl", "$$(NAN_FP) || $$(Z_FP)"),
+        ("nge|ult", "ge|oge", "$$(NAN_FP) || $$(N_FP)"),
+        ("ngt|ule", "gt|ogt", "$$(NAN_FP) || $$(N_FP) || $$(Z_FP)"),
+    ];
+    for (names, opposites, cases) in conditions {
+        for (names, sign) in [(names, ""), (opposites, "!")] {
+            let body = format!("{{ tmp:1 = {sign}({cases}); export tmp; }}");
+            all.push(mend(
+                FILE,
+                "fcc:",
+                &format!(r#"(?s)^(fcc: "(?:{names})"[^{{]*)\{{.*"#),
+                &format!("$1{body}"),
+            ));
+        }
+    }
+    all
+}
+
 /// Register windows become an ordinary convention, in which the arguments are where the caller of `call8` has them.
 /// `entry` keeps the caller's registers in the 32 bytes that every frame has for that.
 fn xtensa() -> Vec<Mend> {
@@ -334,6 +383,7 @@ fn xtensa() -> Vec<Mend> {
         ),
         // The jump back is at an instruction that does not show it. The bridge adds that.
         mend("xtensaInstructions.sinc", r"loop(?:gtz|nez)?\s", r"(?s)\[.*\]", ""),
+        mend("xtensaMain.sinc", "srel_8_23_oex_sb2:", r"rel\s*=([^;]*);", "rel = ($1) & 0xffffffff;"),
         mend("xtensaMain.sinc", "srel_8_23_oex_sb2:", r"(?s)^.*$", {
             "$0\nsrel_8_23_oex_sb2: rel is u16_8_23 & has_literal_base=1 [ rel = (literal_page << 12) + (u16_8_23 << 2); ] { export *:4 rel; }"
         }),
@@ -433,6 +483,9 @@ pub fn apply(processor: &str, folder: &Path) {
         "MIPS" => mips(),
         "Xtensa" => xtensa(),
         "SuperH4" => superh(),
+        "68000" => m68k(),
+        // These return too, whatever their hints and conditions.
+        "PowerPC" => vec![mend("ppc_instructions.sinc", r"b\S*lr\S*\s.*LK=0", r"goto \[LR\]", "return [LR]")],
         _ => Vec::new(),
     };
     for Mend { file, constructors, wrong, right } in all {

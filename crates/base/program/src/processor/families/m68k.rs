@@ -15,7 +15,7 @@ const ABI: Abi = Abi {
     second_result: 1,
     float_result: FLOAT,
     float_results: floats(0, 1),
-    extended_result: None,
+    extended_result: Some(FLOAT),
     volatile: range(0, 1) | range(8, 9) | range(FLOAT, FLOAT + 1),
     registers_are_optional: false,
     global_pointer: None,
