@@ -1,10 +1,12 @@
 //! Processors other than x86-64, on stripped files without unwind tables.
 
+use std::process::Command;
+
 use fixtures::processors::{MORE_PROCESSORS, build_for};
-use fixtures::{Fixture, Subject, Target};
+use fixtures::{Fixture, Subject, Target, run};
 use serde_json::json;
 
-use crate::support::{Home, assert_has, assert_lacks, column, hex};
+use crate::support::{Home, Open, assert_has, assert_lacks, column, hex};
 
 const PLATFORMS: &[(&str, &str)] = &[
     ("i686-linux-gnu", "x86"),
@@ -178,9 +180,7 @@ fn mips64_extends_an_inserted_field_and_rotates_all_64_bits() {
     let result = |word: u32, arguments: [&str; 2]| {
         let home = Home::new();
         // The instruction, which changes `a0`, and then `jr ra; move v0, a0`.
-        let code = [word, 0x03e0_0008, 0x0080_1025].into_iter().flat_map(u32::to_be_bytes);
-        let open = home.open(home.write("code.bin", Vec::from_iter(code)));
-        open.call("open_binary", json!({ "arch": "mips64", "base": "0x1000", "entry": "0x1000" }));
+        let open = words(&home, "mips64", &[word, 0x03e0_0008, 0x0080_1025]);
         let call = json!({ "target": "0x1000", "arguments": arguments, "result": "i64" });
         open.call("emulate", call)["return_value"].clone()
     };
@@ -198,4 +198,71 @@ fn superh_has_the_floating_point_modes_that_linux_starts_a_function_with() {
     assert_has(&open.code(&target), &["/ 1024.0", "* 0.75"]);
     assert_lacks(&open.code(&target), &["warning", "bit_cast"]);
     assert_eq!(open.call("check", json!({ "target": target }))["status"], "agrees");
+}
+
+fn compiled<'h>(home: &'h Home, compiler: &str, source: &str) -> Open<'h> {
+    let (mut words, output) = (compiler.split(' '), home.path("own"));
+    let mut command = Command::new(words.next().unwrap());
+    run(command.args(words).arg("-O2").arg(home.write("own.c", source)).arg("-o").arg(&output));
+    home.open(output)
+}
+
+fn assert_agrees(open: &Open, target: &str) {
+    let checked = open.call("check", json!({ "target": target }));
+    assert_eq!(checked["status"], "agrees", "{checked}\n{}", open.code(target));
+    assert_lacks(&open.code(target), &["warning"]);
+}
+
+#[test]
+fn an_unsigned_value_of_32_bits_has_its_sign_extended_where_the_processor_does_that() {
+    let source = "volatile unsigned kept;
+        __attribute__((noinline)) unsigned get(unsigned x, unsigned char c) { return x == -1u ? c + 7 : kept; }
+        long wide(long x) { return x > 0 ? (int)x : 3; }
+        int main(int count) { return get(count, kept) == -2u ? 5 : 9; }";
+    for target in ["riscv64", "mips64", "mips64el", "loongarch64"] {
+        let home = Home::new();
+        let compiler =
+            format!("clang-19 --target={target}-linux-gnu -w -g -nostdlib -static -fuse-ld=lld -Wl,-e,main");
+        let open = compiled(&home, &compiler, source);
+        assert_has(&open.code("get"), &["= 0xffffffff"]);
+        assert_lacks(&open.code("get"), &["0xfffffffff"]);
+        ["get", "wide", "main"].iter().for_each(|it| assert_agrees(&open, it));
+    }
+}
+
+#[test]
+fn the_68000_returns_a_double_in_an_extended_register() {
+    let source = "#include <stdio.h>\n#include <stdlib.h>
+        __attribute__((noipa)) double half(int n) { return n / 2.0; }
+        int main(int n, char **v) { return printf(\"%s %d\", v[1], half(n) + atof(v[2]) < 7); }";
+    for flags in ["-g", "-g0"] {
+        let home = Home::new();
+        let open = compiled(&home, &format!("m68k-linux-gnu-gcc {flags}"), source);
+        assert_lacks(&open.code("half"), &["bit_cast"]);
+        ["half", "main"].iter().for_each(|it| assert_agrees(&open, it));
+    }
+}
+
+fn words<'h>(home: &'h Home, arch: &str, words: &[u32]) -> Open<'h> {
+    let open =
+        home.open(home.write("code.bin", Vec::from_iter(words.iter().flat_map(|it| it.to_be_bytes()))));
+    open.call("open_binary", json!({ "arch": arch, "base": "0x1000", "entry": "0x1000" }));
+    open
+}
+
+#[test]
+fn powerpc_can_return_when_its_counter_runs_out() {
+    // mtctr r4; stwu r4, 4(r3); bdzlr; b .-8
+    let home = Home::new();
+    let open = words(&home, "powerpc", &[0x7c89_03a6, 0x9483_0004, 0x4e40_0020, 0x4bff_fff8]);
+    assert_agrees(&open, "0x1000");
+}
+
+#[test]
+fn mips_code_can_have_the_global_pointer_in_gp_and_then_something_else() {
+    let source = r#"int total; __asm__(".globl twice; .type twice, @function; .set noreorder; twice: .cpload $25;"
+        "lw $2, %got(total)($gp); sw $0, 0($2); addu $gp, $4, $4; jr $31; lw $2, 8($gp)");"#;
+    let home = Home::new();
+    let open = compiled(&home, "mips-linux-gnu-gcc -w -fPIC -shared", source);
+    assert_has(&open.code("twice"), &["total = 0", "a1 * 2"]);
 }

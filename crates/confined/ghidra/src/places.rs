@@ -120,10 +120,15 @@ pub fn place_declared(image: &Image, function: &mut ffi::Function, result: &Type
             value
         });
     }
-    let is_x87 = matches!((image.arch, result.plain()), (Arch::X86, Type::Float(_)) | (_, Type::Float(10)));
-    if let (true, [value]) = (is_x87, &mut function.result[..]) {
-        value.place = ffi::Place::Parts;
-        value.parts = vec![ffi::Part { register_name: "ST0".into(), offset: 0, size: 10 }];
+    let is_extended = matches!(
+        (image.arch, result.plain()),
+        (Arch::X86 | Arch::M68k, Type::Float(_)) | (_, Type::Float(10))
+    );
+    let extended = program::processor::Abi::of_c(image).extended_result.filter(|_| is_extended);
+    if let (Some(register), [value]) = (extended, &mut function.result[..]) {
+        let register_name = Registers::of(image.arch).name(register).into();
+        (value.place, value.parts) =
+            (ffi::Place::Parts, vec![ffi::Part { register_name, offset: 0, size: 10 }]);
     }
     let scalars =
         parameters.iter().map(|ty| scalar(image, ty)).collect::<Option<Vec<_>>>().unwrap_or_default();

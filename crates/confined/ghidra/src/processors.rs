@@ -46,6 +46,8 @@ const MENDS: &[(&str, &str, &str)] = &[
         "<unaffected>",
         r#"<unaffected><register name="cr2"/><register name="cr3"/><register name="cr4"/>"#,
     ),
+    // The core would take any argument whose low half is used alone to have only 32 bits.
+    ("mips64", r#"<aggressivetrim signext="true"/>"#, ""),
     ("AARCH64_golang", r#"extrapop="8" stackshift="8""#, r#"extrapop="0" stackshift="0""#),
     // The core would join the halves of a result in the wrong order.
     (
@@ -61,6 +63,23 @@ const MENDS: &[(&str, &str, &str)] = &[
         r#"first="0xfffffffffff0bdc1" last="0xffffffffffffffff""#,
     ),
 ];
+
+/// These processors extend the sign of any value of 32 bits, also of an unsigned one. Narrower ones go by their type.
+fn with_signs_extended(cspec: &str) -> String {
+    let entry = |text: &str| {
+        let (attributes, rest) = text.split_once('>')?;
+        let (register, _) = rest.split_once("</pentry>")?;
+        let is_general =
+            attributes.starts_with(r#" minsize="1" maxsize="8""#) && !attributes.contains("float");
+        (is_general && register.contains("<register")).then(|| {
+            format!(
+                r#" minsize="4" maxsize="8" extension="sign">{register}</pentry>
+                <pentry minsize="1" maxsize="8" extension="inttype">{rest}"#
+            )
+        })
+    };
+    Vec::from_iter(cspec.split("<pentry").map(|it| entry(it).unwrap_or_else(|| it.into()))).join("<pentry")
+}
 
 fn mended(image: &Image) -> String {
     let [_, _, cspec] = files(image);
@@ -113,7 +132,13 @@ pub fn specification(host: &Host) -> Specification<'static> {
         } else {
             file(&format!("{pspec}.pspec")).into()
         },
-        cspec: mended(image).into_bytes(),
+        cspec: match image.arch {
+            Arch::RiscV64 | Arch::LoongArch64 | Arch::Mips64 | Arch::Mips64el => {
+                with_signs_extended(&mended(image))
+            }
+            _ => mended(image),
+        }
+        .into_bytes(),
         registers: Registers::of(image.arch).numbered().to_vec(),
         constant: host
             .constant()

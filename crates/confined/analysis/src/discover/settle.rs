@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use program::processor::Processor;
 use program::{Address, Reference, ReferenceKind, Span};
 use rayon::prelude::*;
 use rustc_hash::{FxHashMap, FxHashSet};
@@ -39,13 +40,20 @@ impl Discovery<'_, '_> {
 
     /// Takes back the entries that prove to be inside another function: those that only jumps lead to
     /// and that it runs straight into, such as where a cold part jumps back, and any guess that it
-    /// reaches with its frame up. Returns the functions that this affects.
+    /// reaches with its frame up or reads as a constant. Returns the functions that this affects.
     fn demote_labels(&mut self) -> BTreeSet<Address> {
         let (known, roots) = (&**self.world, &self.roots);
         let doubted = self.functions.par_iter().flat_map_iter(|(_, found)| {
             found.falls_into.iter().filter(|entry| !roots.contains(entry)).chain(&found.runs_through)
         });
-        let labels: FxHashSet<_> = doubted.copied().filter(|entry| known.is_guessed(*entry)).collect();
+        let mut labels: FxHashSet<_> = doubted.copied().filter(|entry| known.is_guessed(*entry)).collect();
+        if Processor::of(known.memory.image.arch).has_literal_pools {
+            let read = Span::merge(self.functions.values().flat_map(|it| &it.literals).copied().collect());
+            let is_constant = |entry: &&Address| {
+                known.is_guessed(**entry) && Span::find(&read, **entry, |it| *it).is_some()
+            };
+            labels.extend(self.functions.keys().filter(is_constant));
+        }
         if labels.is_empty() {
             return BTreeSet::new();
         }

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::isa::ir::{Reads, Register, Role, X87, bit};
 
+const MIPS_FRAME_POINTER: Register = 30;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Callee {
     Code(Address),
@@ -211,9 +213,22 @@ impl Body {
     pub fn pinned(&self, known: &super::Known) -> Option<(Register, Address)> {
         let (register, value) = known.pinned?;
         let writers = || self.steps.iter().filter(|it| it.writes & bit(register) != 0);
-        let is_kept = !known.memory.image.arch.is_mips()
+        let arch = known.memory.image.arch;
+        // What is used, and is neither the address nor loaded from the frame. MIPS16 loads it by way of another register.
+        let is_foreign = |(index, step): (usize, &Step)| {
+            let frame = bit(known.abi.stack_pointer) | bit(MIPS_FRAME_POINTER);
+            let mut later = self.steps[index + 1..].iter();
+            step.writes & bit(register) != 0
+                && step.value != Some(value.0)
+                && step.reads.any & frame == 0
+                && later
+                    .find(|it| (it.reads.any | it.writes) & bit(register) != 0)
+                    .is_some_and(|it| it.writes & bit(register) == 0 && it.slot.is_none())
+        };
+        let is_kept = !arch.is_mips()
             || writers().all(|it| it.slot.is_some())
-            || writers().any(|it| it.value == Some(value.0));
+            || (writers().any(|it| it.value == Some(value.0))
+                && (arch.has_modes() || !self.steps.iter().enumerate().any(is_foreign)));
         is_kept.then_some((register, value))
     }
 

@@ -60,7 +60,8 @@ pub struct Translator {
     temporaries: Vec<u64>,
     /// The temporaries that hold a known number, and that number.
     constants: Vec<(u64, u64)>,
-    /// PowerPC copies this flag into every comparison's result. It is clear in compiled code.
+    /// PowerPC copies such a flag into every comparison's result, and SuperH's moves of floats depend on one. It is
+    /// clear in compiled code.
     assumed_clear: Option<u64>,
     /// SPARC's `restore` sets this, which makes a call with one in its delay slot a tail call.
     restored: Option<u64>,
@@ -75,7 +76,7 @@ impl Translator {
             others: FxHashMap::default(),
             temporaries: Vec::new(),
             constants: Vec::new(),
-            assumed_clear: lifter.register("xer_so"),
+            assumed_clear: lifter.register("xer_so").or_else(|| lifter.register("FPSCR_SZ")),
             restored: lifter.register("didrestore"),
             reads_pc: arch.is_arm(),
             address: Address(0),
@@ -100,13 +101,24 @@ impl Translator {
         let mut skip = None;
         // Operations before this one may be jumped over.
         let mut doubtful_until = 0;
+        // And those before this one are.
+        let mut skipped_until = 0;
         for (index, op) in ops.iter().enumerate() {
             let is_last = index + 1 == ops.len();
             match op.code {
+                _ if index < skipped_until => {}
                 code::BRANCH | code::CBRANCH if op.a.kind == CellKind::Constant => {
                     let target = index.saturating_add_signed(ir::sign_extend(op.a.value, op.a.size) as isize);
                     let condition = self.read(op.b, out);
-                    if target >= ops.len() && op.code == code::CBRANCH {
+                    if op.code == code::CBRANCH && condition == Operand::Number(0) {
+                        continue;
+                    } else if op.code == code::BRANCH
+                        && index >= doubtful_until
+                        && target > index
+                        && skip.is_none()
+                    {
+                        skipped_until = target;
+                    } else if target >= ops.len() && op.code == code::CBRANCH {
                         skip = skip.or_else(|| Some(out.push(OpKind::Copy, 1, CONDITION, condition, NONE)));
                     } else {
                         doubtful_until = doubtful_until.max(target);

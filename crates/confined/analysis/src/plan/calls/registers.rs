@@ -77,7 +77,9 @@ impl Finder<'_, '_> {
         if structure.is_some() {
             return Some(self.with_rest_of_structure(index, call));
         }
-        if abi.registers_are_optional {
+        if abi.registers_are_optional
+            || (image.arch == Arch::M68k && call.callee.prototype != Prototype::Unknown)
+        {
             return self.on_x86(index, held, call);
         }
         if (image.arch, image.platform) == (Arch::AArch64, Platform::Apple)
