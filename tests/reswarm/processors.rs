@@ -6,7 +6,7 @@ use fixtures::processors::{MORE_PROCESSORS, build_for};
 use fixtures::{Fixture, Subject, Target, run};
 use serde_json::json;
 
-use crate::support::{Home, Open, assert_has, assert_lacks, column, hex};
+use crate::support::{Home, Open, assert_has, assert_in_order, assert_lacks, column, hex};
 
 const PLATFORMS: &[(&str, &str)] = &[
     ("i686-linux-gnu", "x86"),
@@ -265,4 +265,34 @@ fn mips_code_can_have_the_global_pointer_in_gp_and_then_something_else() {
     let home = Home::new();
     let open = compiled(&home, "mips-linux-gnu-gcc -w -fPIC -shared", source);
     assert_has(&open.code("twice"), &["total = 0", "a1 * 2"]);
+}
+
+#[test]
+fn a_powerpc64_switch_scales_its_index_by_rotating_it_as_gcc_does() {
+    // cmplwi r3, 2; bgtlr; li r10, 0x1020; rldic r3, r3, 2, 30; lwax r9, r10, r3; add r9, r9, r10; mtctr r9; bctr
+    let jump = [
+        0x2803_0002,
+        0x4d81_0020,
+        0x3940_1020,
+        0x7863_1788,
+        0x7d2a_1aaa,
+        0x7d29_5214,
+        0x7d29_03a6,
+        0x4e80_0420,
+    ];
+    // Each case is `li r3, NUMBER; blr`.
+    let cases = [0x3860_0007, 0x4e80_0020, 0x3860_0008, 0x4e80_0020, 0x3860_0009, 0x4e80_0020];
+    let home = Home::new();
+    let open = words(&home, "powerpc64", &[&jump[..], &[12, 20, 28], &cases].concat());
+    assert_in_order(&open.code("0x1000"), &["switch", "case 0", "7", "case 1", "8", "case 2", "9"]);
+    assert_agrees(&open, "0x1000");
+}
+
+#[test]
+fn a_mips_function_that_keeps_an_argument_in_its_callers_frame_is_not_variadic() {
+    // sw a3, 12(sp); lw v0, 16(sp); lw v1, 12(sp); jr ra; subu v0, v0, v1
+    let home = Home::new();
+    let open = words(&home, "mips", &[0xafa7_000c, 0x8fa2_0010, 0x8fa3_000c, 0x03e0_0008, 0x0043_1023]);
+    assert_has(&open.code("0x1000"), &["a5 - a4"]);
+    assert_lacks(&open.code("0x1000"), &["..."]);
 }

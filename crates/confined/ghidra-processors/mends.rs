@@ -296,6 +296,15 @@ fn superh() -> Vec<Mend> {
     ]
 }
 
+fn powerpc() -> Vec<Mend> {
+    vec![
+        // These return too, whatever their hints and conditions.
+        mend("ppc_instructions.sinc", r"b\S*lr\S*\s.*LK=0", r"goto \[LR\]", "return [LR]"),
+        // The masks are numbers, and would be loaded from a space of those.
+        mend("ppc_common.sinc", r"rotmask\w*:", r"export \*\[const\]:8 mask_tmp", "export mask_tmp"),
+    ]
+}
+
 /// The flags of floating point. Here `N` is never set together with `Z` or `NAN`, which makes each condition simple.
 fn m68k() -> Vec<Mend> {
     const FILE: &str = "68000.sinc";
@@ -484,8 +493,7 @@ pub fn apply(processor: &str, folder: &Path) {
         "Xtensa" => xtensa(),
         "SuperH4" => superh(),
         "68000" => m68k(),
-        // These return too, whatever their hints and conditions.
-        "PowerPC" => vec![mend("ppc_instructions.sinc", r"b\S*lr\S*\s.*LK=0", r"goto \[LR\]", "return [LR]")],
+        "PowerPC" => powerpc(),
         _ => Vec::new(),
     };
     for Mend { file, constructors, wrong, right } in all {

@@ -158,11 +158,12 @@ fn find_main(world: &mut World, entry: Address) -> Option<(Address, &'static str
 
 /// Every Unix C library has its entry point pass `main` as the first argument of a call.
 fn passed_to_libc(tracer: &mut Tracer, call: usize) -> Option<(Address, &'static str)> {
+    let arch = tracer.world.memory.image.arch;
     let main = match tracer.arguments(call, 6)[..] {
         [Some(Node::Number(main)), ..] => tracer.world.without_mode(Address(main)),
         // Except glibc on PowerPC, where the sixth points to a record that has it second.
-        [.., Some(Node::Number(record))] if tracer.world.memory.image.arch == program::Arch::PowerPc => {
-            tracer.world.memory.pointer(Address(record) + 4)?
+        [.., Some(Node::Number(record))] if arch == program::Arch::PowerPc || arch.is_powerpc64() => {
+            tracer.world.memory.pointer(Address(record) + u64::from(arch.pointer_size()))?
         }
         _ => return None,
     };

@@ -140,7 +140,8 @@ fn named_registers(abi: &Abi, frame: &Frame) -> Option<u64> {
     let adjoins = abi.return_address_size == 0 && top + word == abi.first_stack_argument;
     // There, any other row of them is a copy of a structure.
     (adjoins || abi.remainder == 0).then_some(())?;
-    let taken = address_taken.or(adjoins.then_some(0))?;
+    // MIPS has that room in the caller's frame, where any function may keep its arguments.
+    let taken = address_taken.or((adjoins && top < 0).then_some(0))?;
     let is_unnamed = |(back, register): &(usize, &Register)| {
         let place = top - *back as i32 * word;
         spills.contains(&(**register, place)) && (place < 0 || place >= taken)

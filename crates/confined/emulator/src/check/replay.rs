@@ -2,6 +2,7 @@
 
 use std::rc::Rc;
 
+use program::calling::{Place, Scalar};
 use program::checking::{Content, Difference, Input};
 use program::emulation::Stop;
 use program::plan::{Plan, Rewrite};
@@ -16,6 +17,8 @@ use crate::machine::{Hook, Machine};
 use crate::overlay::{JUNK, Layout, Overlay};
 use crate::slots::Bits;
 use crate::translate::Exit;
+
+const TOC_SAVE: i32 = 24;
 
 /// How many instructions the machine code may take for each step of the C, and besides.
 const STEPS_A_STEP: i64 = 100;
@@ -344,6 +347,12 @@ impl<'r> Replay<'r> {
             let is_long =
                 machine.arch == Arch::X86_16 && matches!(machine.number(self.site, 1)?, 0x66 | 0x9a);
             return_to_caller(machine, call.pops + 2 * u16::from(is_long))?;
+        }
+        // The stub that leads to another file keeps the caller's `r2` in its frame.
+        if machine.arch.is_powerpc64() && !call.is_system_call {
+            let place = (Place::Stack(TOC_SAVE), 8);
+            let table = machine.register("r2");
+            machine.deliver(&vec![place], Scalar::integer(8), table)?;
         }
         let changed = self.volatile.iter().filter(|it| call.preserves >> it.0 & 1 == 0);
         changed.for_each(|it| machine.slots.fill(&it.1, JUNK));
