@@ -72,6 +72,7 @@ mod scripted;
 mod serving;
 mod signatures;
 mod support;
+mod tangles;
 mod transfer;
 mod transports;
 mod triage;

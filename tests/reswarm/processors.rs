@@ -296,3 +296,26 @@ fn a_mips_function_that_keeps_an_argument_in_its_callers_frame_is_not_variadic()
     assert_has(&open.code("0x1000"), &["a5 - a4"]);
     assert_lacks(&open.code("0x1000"), &["..."]);
 }
+
+#[test]
+fn a_mips_call_through_a_pointer_has_no_integer_before_its_double() {
+    let source = "int (*make)(double); int main(int count) { return make(count ? 1.5 : 2.5) + 1; }";
+    let home = Home::new();
+    let open = compiled(&home, "mips-linux-gnu-gcc -w", source);
+    assert_has(&open.code("main"), &["make)("]);
+    assert_lacks(&open.code("main"), &["(argc, "]);
+    assert_agrees(&open, "main");
+}
+
+#[test]
+fn powerpc_converts_a_double_to_an_unsigned_integer() {
+    // lfd f1, 0(r3); fctiduz f1, f1; stfd f1, 8(r3); blr
+    let home = Home::new();
+    let open = words(&home, "powerpc64", &[0xc823_0000, 0xfc20_0f5e, 0xd823_0008, 0x4e80_0020]);
+    assert_lacks(&open.code("0x1000"), &["IS_NAN", "-1.0"]);
+    let run = open.call(
+        "emulate",
+        json!({ "target": "0x1000", "arguments": ["hex:43e8000000000000ffffffffffffffff"] }),
+    );
+    assert_eq!(run["buffers"][0]["hex"], "43e8000000000000c000000000000000");
+}

@@ -300,6 +300,8 @@ fn powerpc() -> Vec<Mend> {
     vec![
         // These return too, whatever their hints and conditions.
         mend("ppc_instructions.sinc", r"b\S*lr\S*\s.*LK=0", r"goto \[LR\]", "return [LR]"),
+        // The float is compared after it has been replaced, and then with a limit of -1.
+        mend("FPRC.sinc", r"fcti[dw]uz\^", BODY, "{ fT = trunc(fB); build period; }"),
         // The masks are numbers, and would be loaded from a space of those.
         mend("ppc_common.sinc", r"rotmask\w*:", r"export \*\[const\]:8 mask_tmp", "export mask_tmp"),
     ]

@@ -104,7 +104,7 @@ public:
     if (function.hasNoStructBlocks())
       throw g::LowlevelError("the function has no structure");
     expressions->start(output.nodes, table, numbers);
-    Statements(*expressions).writeBlock(function.getStructure());
+    Statements(*expressions).writeFunction(function);
     if (job.wants_pcode)
       PcodeWriter(table, numbers, output).write(function);
     for (auto it = commentdb->beginComment(function.getAddress());

@@ -6,6 +6,7 @@
 
 #include "expressions.hh"
 #include "readable.hh"
+#include "structure.hh"
 
 namespace reswarm {
 
@@ -13,9 +14,22 @@ class Statements {
 public:
   explicit Statements(Expressions &expressions) : expressions(expressions), nodes(*expressions.nodes) {}
 
-  void writeBlock(const g::FlowBlock &block) {
+  // Where the core's structure is wrong, each edge is a `goto`. The C is given its structure again later in
+  // any case.
+  void writeFunction(g::Funcdata &function) {
+    StructureCheck check(function.getStructure());
+    if (check.isFaithful)
+      return writeBlock(function.getStructure());
     g::int4 first = nodes.position();
-    write(block);
+    writeGoto(nullptr, *function.getBasicBlocks().getStartBlock());
+    for (const g::FlowBlock *basic : function.getBasicBlocks().getList()) {
+      nodes.add(labelled(node(NodeKind::Label), *basic));
+      const auto &moved = check.inLoopHeads;
+      for (const g::PcodeOp *op : static_cast<const g::BlockBasic *>(basic)->op)
+        if (hasEffect(*op) || std::find(moved.begin(), moved.end(), op) != moved.end())
+          writeOperation(*op);
+      writeEdges(function, *basic);
+    }
     nodes.add(node(NodeKind::Block), first);
   }
 
@@ -25,22 +39,54 @@ private:
   // The blocks that have a label, by their addresses.
   std::unordered_map<uint64_t, vector<const g::BlockBasic *>> labels;
 
-  static const g::FlowBlock &part(const g::FlowBlock &block, g::int4 index) { return *block.subBlock(index); }
-
   static const std::list<g::PcodeOp *> &operations(const g::FlowBlock &copy) {
     return static_cast<const g::BlockBasic &>(part(copy, 0)).op;
   }
 
-  static bool endsInEndlessLoop(const g::FlowBlock &block) {
-    const auto *graph = dynamic_cast<const g::BlockGraph *>(&block);
-    if (graph == nullptr || block.getType() == g::FlowBlock::t_infloop)
-      return graph != nullptr;
-    const vector<g::FlowBlock *> &parts = graph->getList();
-    auto first = block.getType() == g::FlowBlock::t_ls ? parts.end() - 1 : parts.begin();
-    return std::any_of(first, parts.end(), [](const g::FlowBlock *it) { return endsInEndlessLoop(*it); });
+  static bool hasEffect(const g::PcodeOp &op) { return isStatement(op) && !op.isBranch(); }
+
+  void writeGoto(const g::PcodeOp *from, const g::FlowBlock &basic) {
+    nodes.add(labelled(node(NodeKind::Goto, from), basic));
   }
 
-  static bool hasEffect(const g::PcodeOp &op) { return isStatement(op) && !op.isBranch(); }
+  void writeEdges(const g::Funcdata &function, const g::FlowBlock &basic) {
+    if (basic.sizeOut() == 0)
+      return;
+    const g::PcodeOp *last = basic.lastOp();
+    auto writeEdge = [&](g::int4 edge) {
+      g::int4 first = nodes.position();
+      writeGoto(last, *basic.getOut(edge));
+      nodes.add(node(NodeKind::Block), first);
+    };
+    g::int4 first = nodes.position();
+    if (last != nullptr && last->code() == g::CPUI_BRANCHIND) {
+      const g::JumpTable &table = *function.findJumpTable(last);
+      expressions.writeInput(*last, 0);
+      for (g::int4 edge = 0; edge < basic.sizeOut(); ++edge) {
+        g::int4 firstLabel = nodes.position();
+        const g::FlowBlock *target = basic.getOut(edge);
+        bool isDefault = basic.isDefaultBranch(edge);
+        for (g::int4 label = 0; !isDefault && label < table.numIndicesByBlock(target); ++label)
+          expressions.writeCase(table.getLabelByIndex(table.getIndexByBlock(target, label)),
+                                last->getIn(0)->getHighTypeReadFacing(last));
+        writeEdge(edge);
+        nodes.add(node(NodeKind::Case), firstLabel);
+      }
+      return nodes.add(node(NodeKind::Switch, last), first);
+    }
+    if (basic.sizeOut() == 2) {
+      expressions.writeEffect(*last);
+      writeEdge(1);
+      nodes.add(node(NodeKind::If, last), first);
+    }
+    writeGoto(last, *basic.getOut(0));
+  }
+
+  void writeBlock(const g::FlowBlock &block) {
+    g::int4 first = nodes.position();
+    write(block);
+    nodes.add(node(NodeKind::Block), first);
+  }
 
   void write(const g::FlowBlock &block) {
     switch (block.getType()) {
@@ -229,9 +275,7 @@ private:
       writeJump(*block.getSwitchBlock(), &body, block.getGotoType(index));
     } else {
       write(body);
-      // The core lets a `break` from a loop at the end of a case stand for one from the switch.
-      bool goesOn = block.isExit(index) || (body.sizeOut() == 0 && endsInEndlessLoop(body));
-      if (goesOn && index + 1 < block.getNumCaseBlocks())
+      if (needsBreak(block, index))
         writeJump(body, nullptr, g::FlowBlock::f_break_goto);
     }
     nodes.add(node(NodeKind::Block), firstStatement);
@@ -240,7 +284,7 @@ private:
 
   void writeJump(const g::FlowBlock &from, const g::FlowBlock *target, g::uint4 type) {
     if (type == g::FlowBlock::f_goto_goto)
-      nodes.add(labelled(node(NodeKind::Goto, from.lastOp()), *target->getFrontLeaf()));
+      writeGoto(from.lastOp(), part(*target->getFrontLeaf(), 0));
     else
       nodes.add(
           node(type == g::FlowBlock::f_break_goto ? NodeKind::Break : NodeKind::Continue, from.lastOp()));
@@ -250,11 +294,11 @@ private:
   void writeLabel(const g::FlowBlock &block) {
     const g::FlowBlock *front = block.getFrontLeaf();
     if (!block.isLabelBumpUp() && front != nullptr && front->isUnstructuredTarget())
-      nodes.add(labelled(node(NodeKind::Label), *front));
+      nodes.add(labelled(node(NodeKind::Label), part(*front, 0)));
   }
 
-  Node labelled(Node made, const g::FlowBlock &copy) {
-    const auto &block = static_cast<const g::BlockBasic &>(part(copy, 0));
+  Node labelled(Node made, const g::FlowBlock &basic) {
+    const auto &block = static_cast<const g::BlockBasic &>(basic);
     made.value = block.getEntryAddr().getOffset();
     vector<const g::BlockBasic *> &alike = labels[made.value];
     made.size = static_cast<uint32_t>(std::find(alike.begin(), alike.end(), &block) - alike.begin());

@@ -61,6 +61,20 @@ impl Finder<'_, '_> {
         carriers
     }
 
+    /// On 32-bit MIPS, the floats that a call starts with use up general registers. These are the arguments of an
+    /// unknown callee for which the caller has set such a float, and none of those registers.
+    fn after_floats(&self, held: Held, call: &Call) -> Option<Vec<Slot>> {
+        let (abi, is_set) = (self.world.abi, |it: &&Register| held.unread & held.defined & bit(**it) != 0);
+        let is_unknown =
+            self.world.memory.image.arch.is_mips32() && call.callee.prototype == Prototype::Unknown;
+        let floats = abi.float_arguments.iter().take_while(is_set).count();
+        let (taken, free) = abi.integer_arguments.split_at_checked(2 * floats)?;
+        (is_unknown && floats > 0 && !taken.iter().any(|it| is_set(&it))).then(|| {
+            let registers = abi.float_arguments[..floats].iter().chain(free.iter().take_while(is_set));
+            registers.map(|it| self.slot(held, *it)).collect()
+        })
+    }
+
     pub(super) fn open_call(&mut self, index: usize, held: Held) -> Option<Call> {
         let (step, abi, image) = (&self.body.steps[index], self.world.abi, self.world.memory.image);
         let mut callee = self.callee(step)?.cloned().unwrap_or(Known::unknown(Address(u64::MAX)));
@@ -89,6 +103,9 @@ impl Finder<'_, '_> {
             call.is_complete = true;
             let has_format = matches!(call.callee.prototype, Prototype::Declared { format: Some(_), .. });
             return (!(call.more.is_empty() || has_format && step.formatted.is_some())).then_some(call);
+        }
+        if let Some(more) = self.after_floats(held, &call) {
+            return Some(Call { more, is_complete: self.stored_arguments(index).is_empty(), ..call });
         }
         let named = register_slots(self.world, &call.callee.prototype);
         let is_declared = matches!(call.callee.prototype, Prototype::Declared { .. });
