@@ -42,7 +42,7 @@ fn a_flow_has_its_path_and_its_guards() {
     let file = build(&home, "gcc -O2");
     let printed = home.printed("flows", &file, &["--source", "recv", "--sink", "memmove:3"]);
     let steps = [
-        "1 flows, among 2 calls",
+        "1 flow, among 2 calls",
         "read_length: if (recv(",
         "read_length: *",
         "flow_out_parameter: memmove(",
