@@ -319,3 +319,27 @@ fn powerpc_converts_a_double_to_an_unsigned_integer() {
     );
     assert_eq!(run["buffers"][0]["hex"], "43e8000000000000c000000000000000");
 }
+
+#[test]
+fn the_stack_protector_is_left_out_where_registers_are_saved_before_its_handler() {
+    let source = r#"__asm__(".globl guarded; .type guarded, %function; guarded: stp x29, x30, [sp, -96]!;"
+        "adrp x1, :got:__stack_chk_guard; ldr x1, [x1, :got_lo12:__stack_chk_guard]; ldr x2, [x1]; str x2, [sp, 88]; cbz w0, 1f;"
+        "ldr x3, [sp, 88]; ldr x2, [x1]; subs x3, x3, x2; b.ne 2f; ldp x29, x30, [sp], 96; b close;"
+        "1: ldr x3, [sp, 88]; ldr x2, [x1]; subs x3, x3, x2; b.ne 3f; ldp x29, x30, [sp], 96; b dup;"
+        "2: stp x19, x20, [sp, 16]; stp x21, x22, [sp, 32]; stp x23, x24, [sp, 48]; stp x25, x26, [sp, 64];"
+        "3: bl __stack_chk_fail");"#;
+    let home = Home::new();
+    let open = compiled(&home, "aarch64-linux-gnu-gcc -shared", source);
+    assert_has(&open.code("guarded"), &["close(", "dup("]);
+    assert_lacks(&open.code("guarded"), &["stack_chk"]);
+}
+
+#[test]
+fn a_variadic_function_can_have_named_parameters_on_the_stack() {
+    let source =
+        "#include <stdio.h>\nchar text[40]; int main(int n) { return snprintf(text, n, \"%d\", n * 3); }";
+    let home = Home::new();
+    let open = compiled(&home, "arm-linux-gnueabihf-gcc -w -D_FORTIFY_SOURCE=2", source);
+    assert_has(&open.code("main"), &["__snprintf_chk(", "\"%d\", argc * 3)"]);
+    assert_agrees(&open, "main");
+}

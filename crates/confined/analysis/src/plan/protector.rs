@@ -12,6 +12,8 @@ use crate::isa::ir::Role;
 const HANDLERS: &[&str] = &["__stack_chk_fail", "__stack_chk_fail_local", "__stack_smash_handler"];
 /// How far apart the instructions of one check may be.
 const REACH: usize = 12;
+/// A path that has not saved the registers which others have does so before it calls the handler.
+const MAX_TO_HANDLER: usize = 16;
 
 pub fn rewrites(tracer: &mut Tracer, facts: &Facts) -> Vec<(Address, Rewrite)> {
     let steps = &tracer.body.steps[..tracer.body.reachable];
@@ -76,8 +78,10 @@ fn leads_to_handler(tracer: &Tracer, facts: &Facts, address: Address, branch: us
         Kind::Plain | Kind::Jump(_) if !body.steps[*index].conditional => body.successors(*index).next(),
         _ => None,
     };
-    let Some(call) =
-        std::iter::successors(body.step_at(address), next).take(4).last().map(|index| &body.steps[index])
+    let Some(call) = std::iter::successors(body.step_at(address), next)
+        .take(MAX_TO_HANDLER)
+        .last()
+        .map(|index| &body.steps[index])
     else {
         return false;
     };

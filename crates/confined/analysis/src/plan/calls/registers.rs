@@ -176,7 +176,13 @@ impl Finder<'_, '_> {
             // While registers are free, only something of several words goes on the stack. One word aligns it.
             && (stored.is_empty() || (has_room && stored.len() == 1 && floats.count_ones() < 8 && abi.float_count.is_some()));
         // Few functions have both named parameters on the stack and unnamed ones.
-        let named_words = named.iter().filter(|it| matches!(it.storage, Storage::Stack(_))).count();
+        let named_words = match &call.callee.prototype {
+            Prototype::Declared { parameters, .. } if abi.word == 4 && named.iter().all(|it| !it.float) => {
+                usize::from(abi.stack_bytes(parameters.iter().map(|it| &it.ty)) / 4)
+                    .saturating_sub(named.len())
+            }
+            _ => named.iter().filter(|it| matches!(it.storage, Storage::Stack(_))).count(),
+        };
         call.is_complete |=
             named_words >= stored.len().max(1) && matches!(call.callee.prototype, Prototype::Inferred { .. });
         // The core may yet find the format, which settles all.
