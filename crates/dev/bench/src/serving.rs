@@ -33,7 +33,7 @@ fn compare(transport: &str, ask: &mut dyn FnMut(&str) -> String) {
             message("tools/call", json!({ "name": "decompile", "arguments": arguments })),
         ];
         let answer = ask(&requests[1]);
-        assert!(answer.contains("return"), "{answer}");
+        assert!(answer.contains(r"\n}"), "{answer}");
         let mut times = [Vec::new(), Vec::new()];
         for kind in (0..2 * CALLS).map(|it| it % 2) {
             let start = Instant::now();
