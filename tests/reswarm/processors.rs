@@ -343,3 +343,10 @@ fn a_variadic_function_can_have_named_parameters_on_the_stack() {
     assert_has(&open.code("main"), &["__snprintf_chk(", "\"%d\", argc * 3)"]);
     assert_agrees(&open, "main");
 }
+
+#[test]
+fn a_processors_description_loads_under_a_low_limit_on_memory() {
+    let (home, fixture) = (Home::new(), build(Subject::Zlib, "arm-linux-gnueabihf"));
+    let code = home.printed("decompile", &fixture.stripped, &["main", "--worker-memory-mb", "512"]);
+    assert_has(&code, &[" main("]);
+}

@@ -12,7 +12,7 @@ use std::time::Duration;
 
 pub struct Child(std::process::Child);
 
-/// Starts a child with an empty environment, so that it sees neither the parent's keys nor its terminal. Returns it with its
+/// Starts a child without the parent's environment, so that it sees neither the parent's keys nor its terminal. Returns it with its
 /// input and its output. It confines itself, so `_is_confined` changes nothing here.
 pub fn spawn(
     program: &Path,
@@ -24,6 +24,9 @@ pub fn spawn(
         .arg0(std::env::args_os().next().unwrap_or_default())
         .args(arguments)
         .env_clear()
+        // What the allocator reserves counts towards the limit on memory. Its usual gigabyte would leave nothing for the C
+        // library under a lower limit, and would itself not be held to that.
+        .env("MIMALLOC_ARENA_RESERVE", "64MiB")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
