@@ -70,6 +70,9 @@ pub fn confine(
 
 /// Whether the host gives this variable to a process that was started with none.
 pub fn is_hosts_variable(name: &std::ffi::OsStr) -> bool {
+    if name == ARENA_RESERVE {
+        return true;
+    }
     host::OWN_VARIABLES.iter().any(|it| name.eq_ignore_ascii_case(it))
 }
 
@@ -94,3 +97,6 @@ pub fn allow_huge_pages(allowed: bool) {
 pub fn is_own_user(server: std::net::SocketAddr, client: std::net::SocketAddr) -> io::Result<bool> {
     host::is_own_user(server, client)
 }
+
+/// The setting of the allocator that a worker is started with. Its value is ours, and no secret of the parent's.
+const ARENA_RESERVE: &str = "MIMALLOC_ARENA_RESERVE";

@@ -26,7 +26,7 @@ pub fn spawn(
         .env_clear()
         // What the allocator reserves counts towards the limit on memory. Its usual gigabyte would leave nothing for the C
         // library under a lower limit, and would itself not be held to that.
-        .env("MIMALLOC_ARENA_RESERVE", "64MiB")
+        .env(crate::ARENA_RESERVE, "64MiB")
         .stdin(Stdio::piped())
         .stdout(Stdio::piped())
         .stderr(Stdio::null())
